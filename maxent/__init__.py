@@ -1,0 +1,60 @@
+"""Maximum-entropy modelling, with logistic regression as its conditional case."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from maxent.errors import (
+    ConvergenceError,
+    InfeasibleError,
+    MaxEntError,
+    SeparationError,
+    SeparationWarning,
+)
+
+if TYPE_CHECKING:
+    from maxent.classifiers.conditional import ConditionalMaxEnt as ConditionalMaxEnt
+    from maxent.classifiers.logistic import LogisticRegression as LogisticRegression
+    from maxent.distributions.finite import Finite as Finite
+    from maxent.distributions.information import conditional_entropy as conditional_entropy
+    from maxent.distributions.information import entropy as entropy
+    from maxent.distributions.information import kl_divergence as kl_divergence
+    from maxent.distributions.information import mutual_information as mutual_information
+    from maxent.distributions.marginal import Marginal as Marginal
+    from maxent.distributions.moment import Moment as Moment
+    from maxent.distributions.solve import solve as solve
+
+# Each name is imported on first use, since scikit-learn alone takes a second to load.
+_HOMES = {
+    "ConditionalMaxEnt": "classifiers.conditional",
+    "LogisticRegression": "classifiers.logistic",
+    "Finite": "distributions.finite",
+    "Marginal": "distributions.marginal",
+    "Moment": "distributions.moment",
+    "conditional_entropy": "distributions.information",
+    "entropy": "distributions.information",
+    "kl_divergence": "distributions.information",
+    "mutual_information": "distributions.information",
+    "solve": "distributions.solve",
+}
+
+__all__ = [
+    "ConvergenceError",
+    "InfeasibleError",
+    "MaxEntError",
+    "SeparationError",
+    "SeparationWarning",
+]
+__all__ += list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "testing":
+        return import_module("maxent.testing")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'maxent' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"maxent.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,1 @@
+"""Conditional maximum entropy, and logistic regression as its special case."""

@@ -1,0 +1,252 @@
+"""Conditional maximum entropy with users' own features."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
+
+from maxent.classifiers.design import Design, Terms, interleave, per_outcome
+from maxent.classifiers.fitting import Fitted, Penalties, fit, make_loss
+from maxent.classifiers.inputs import Rows, read_penalty, read_rows
+from maxent.dual.grouped import softmax
+from maxent.dual.solve import MAX_ITER, TOL, Options
+from maxent.errors import SeparationWarning
+from maxent.matrices import Array, Matrix, NonFiniteError, View, parallel, products, wrap
+from maxent.tables.frames import index_of
+from maxent.tables.levels import as_labels, encode, plain
+from maxent.tables.numbers import as_finite, as_stored, reject_non_finite
+
+
+class ConditionalMaxEnt(ClassifierMixin, BaseEstimator):
+    """The P(y | x) of greatest entropy under constraints on the means of features r(x, y).
+
+    The answer has the form P(y | x) ∝ exp(β·r(x, y)). With targets taken from labels, it is also
+    the maximum-likelihood fit of that form.
+
+    Parameters
+    ----------
+    features : callable
+        `features(X, label)` gets X untouched, once per label, and returns (n, m), dense or sparse.
+    l2 : "auto", float, or one per feature
+        Adds Σ l2·β² to the negative log-likelihood. "auto" adds nothing unless the classes are
+        separated; then it warns, and puts a unit-free ridge on the terms at fault.
+    l1 : float
+        Adds l1·Σ|β|.
+    feature_names : sequence of str, optional
+    solver : {"newton", "scipy", "cvxpy"}
+    tol : float
+        The largest residual allowed, per unit weight, in standard deviations of its feature.
+    max_iter : int
+    n_jobs : int, optional
+        Threads to use. By default, as many as BLAS is allowed.
+
+    Attributes
+    ----------
+    beta_ : ndarray of shape (m,)
+    classes_ : ndarray
+        Sorted.
+    loglik_ : float
+        The weighted log-likelihood, without the penalty.
+    l2_ : float or ndarray
+        The ridge that was used.
+    separation_ : Separation or None
+    report_ : Report
+        Both sides of each constraint, as means per unit weight.
+    n_iter_ : ndarray of shape (1,)
+    """
+
+    def __init__(
+        self,
+        features: Callable[[Any, Any], Any],
+        l2: Any = "auto",
+        l1: float = 0.0,
+        feature_names: Sequence[str] | None = None,
+        solver: str = "newton",
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.features = features
+        self.l2 = l2
+        self.l1 = l1
+        self.feature_names = feature_names
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Take each target from the labels: the mean of r(x_i, y_i)."""
+        return self._fit_own(X, read_rows(y, _count_rows(X), index_of(X), sample_weight))
+
+    @available_if(lambda self: hasattr(self, "features"))
+    def fit_moments(self, X: Any, targets: Any, classes: Any) -> Self:
+        """Fit to declared targets, with no labels.
+
+        Parameters
+        ----------
+        X : anything that `features` takes
+        targets : array of shape (m,)
+            The mean over the rows that each feature should have. With `feature_names`, it may be
+            a dict or a Series by name.
+        classes : sequence
+            The labels.
+        """
+        labels = as_labels(classes)
+        distinct = encode(labels, "classes")[1]
+        if len(distinct) < max(len(labels), 2):
+            raise ValueError("classes must list two or more labels, each of them once.")
+        if self.feature_names is not None and (isinstance(targets, Mapping) or _has_names(targets)):
+            if set(targets.keys()) != set(self.feature_names):
+                raise ValueError("The names of the targets must be those of feature_names.")
+            targets = [targets[name] for name in self.feature_names]
+        rows = Rows(distinct, None, np.ones(_count_rows(X)))
+        return self._fit_own(X, rows, np.atleast_1d(as_finite(targets, "targets")))
+
+    def _fit_own(self, X: Any, rows: Rows, targets: Array | None = None) -> Self:
+        k = len(rows.classes)
+        matrix = interleave(
+            [self._features_of(X, label) for label in rows.classes],
+        )
+        width = matrix.shape[1]
+        if self.feature_names is not None and len(self.feature_names) != width:
+            raise ValueError(
+                f"There are {len(self.feature_names)} feature_names for {width} features."
+            )
+        if targets is not None and targets.shape != (width,):
+            raise ValueError(
+                f"targets must have shape ({width},), one per feature, not {targets.shape}."
+            )
+        terms = Terms(width, None if self.feature_names is None else list(self.feature_names), "r")
+        groups = np.arange(len(rows.weights)) if rows.index is None else rows.index
+        if rows.index is not None:
+            matrix = View(matrix, (groups[:, None] * k + np.arange(k)).ravel())
+
+        def place(row: int, column: int) -> str:
+            label = plain(rows.classes[row % k])
+            return f"The feature {terms[column]!r} of row {groups[row // k]} and label {label!r}"
+
+        fitted = self._solve(matrix, terms, rows, place, targets=targets)
+        self.beta_ = fitted.coefficients[0]
+        return self
+
+    def _features_of(self, X: Any, label: Any) -> Any:
+        what, count = f"features(X, {plain(label)!r})", _count_rows(X)
+        values = as_stored(self.features(X, plain(label)), what)
+        if values.ndim not in (1, 2) or values.shape[0] != count or not values.shape[-1]:
+            raise ValueError(
+                f"{what} has shape {values.shape}, but must have shape ({count}, m): it gets all "
+                "the rows at once, and returns a row of features for each."
+            )
+        return values[:, None] if values.ndim == 1 else values
+
+    def _design(self, matrix: Matrix, terms: Terms, shares: Array, classes: int) -> Design:
+        return per_outcome(matrix, terms, shares, classes)
+
+    def _solve(
+        self,
+        matrix: Matrix,
+        terms: Terms,
+        rows: Rows,
+        place: Callable[[int, int], str],
+        offset: Array | None = None,
+        targets: Array | None = None,
+    ) -> Fitted:
+        """Fit, and set the attributes that all classifiers share. `place` names an entry."""
+        options = Options(self.solver, self.tol, self.max_iter)
+        is_auto = isinstance(self.l2, str) and self.l2 == "auto"
+        l2 = read_penalty(0.0 if is_auto else self.l2, "l2", terms.columns)
+        penalties = Penalties(l2, float(read_penalty(self.l1, "l1")), is_auto)
+        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
+            raise ValueError(f"n_jobs must be None or a nonzero integer, not {self.n_jobs!r}.")
+        with parallel(self.n_jobs):
+            try:
+                design = self._design(
+                    matrix, terms, rows.weights / rows.weights.sum(), len(rows.classes)
+                )
+                fitted = fit(
+                    design, rows, make_loss(design, rows, offset, targets), penalties, options
+                )
+            except NonFiniteError:
+                # The passes notice such values for free; only naming one needs a scan.
+                reject_non_finite(matrix, place)
+                raise
+        if (separation := fitted.separation) is not None:
+            which = "those terms" if separation.exhaustive else "every column"
+            warnings.warn(
+                f"{separation!r}, so the likelihood has no finite maximum. A unit-free ridge was "
+                f"put on {which}: see l2_ and separation_. Set l2 to choose the penalty yourself.",
+                SeparationWarning,
+                stacklevel=3 + hasattr(self, "features"),
+            )
+        self.classes_, self.loglik_, self.l2_ = rows.classes, fitted.loglik, fitted.l2
+        self.report_, self.separation_ = fitted.report, separation
+        self.n_iter_ = np.array([fitted.report.iterations])
+        return fitted
+
+    def _require_fitted(self) -> None:
+        if not hasattr(self, "classes_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _scores(self, X: Any) -> Array:
+        """(k, n) log probabilities, up to a constant in each column."""
+        self._require_fitted()
+        scores = []
+        for label in self.classes_:
+            matrix, what = wrap(self._features_of(X, label)), f"features(X, {plain(label)!r})"
+            if matrix.shape[1] != len(self.beta_):
+                raise ValueError(
+                    f"{what} has {matrix.shape[1]} columns, but had {len(self.beta_)} in fit."
+                )
+            scores.append(self._products(matrix, self.beta_[None], what)[0])
+        return np.array(scores)
+
+    def _products(self, matrix: Matrix, coefficients: Array, what: str) -> Array:
+        with parallel(self.n_jobs):
+            scores = products(matrix, coefficients)
+        if not np.isfinite(scores).all():
+            reject_non_finite(matrix, lambda row, column: f"{what} at row {row}, column {column}")
+            raise ValueError(f"{what} holds values so large that the scores overflow.")
+        return scores
+
+    def predict_proba(self, X: Any) -> Array:
+        """P(y | x), with a column for each of `classes_`."""
+        return probabilities(self._scores(X))
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """log P(y | x), exact also where the probability underflows."""
+        return log_probabilities(self._scores(X))
+
+    def predict(self, X: Any) -> Array:
+        """The most probable label of each row."""
+        scores = self._scores(X)
+        return self.classes_[scores.argmax(axis=0)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def probabilities(scores: Array) -> Array:
+    return softmax(scores)[0].T
+
+
+def log_probabilities(scores: Array) -> Array:
+    return (scores - softmax(scores.copy())[1]).T
+
+
+def _count_rows(X: Any) -> int:
+    count = X.shape[0] if hasattr(X, "shape") else len(X)
+    if not count:
+        raise ValueError("X has no rows.")
+    return count
+
+
+def _has_names(targets: Any) -> bool:
+    return index_of(targets) is not None and targets.index.dtype.kind != "i"

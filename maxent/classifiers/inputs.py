@@ -1,0 +1,153 @@
+"""Check a classifier's input once, at the boundary."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import check_array
+
+from maxent.errors import listing
+from maxent.matrices import Array, Matrix, wrap
+from maxent.tables import frames
+from maxent.tables.levels import as_labels, encode, plain
+from maxent.tables.numbers import as_finite, as_numbers, as_weights
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The training rows that have positive weight."""
+
+    classes: Array
+    chosen: Array | None
+    """Each row's class, unless the targets were declared."""
+    weights: Array
+    index: Array | None = None
+    """Where these rows are in X, unless they are all of it."""
+
+
+def read_rows(y: Any, count: int, index: Any, sample_weight: Any, class_weight: Any = None) -> Rows:
+    index = frames.index_of(y) if index is None else index
+    codes, classes = _read_labels(frames.aligned(y, index, "y"), count)
+    if sample_weight is None and class_weight is None:
+        return Rows(classes, codes, np.ones(count))
+    weights = np.ones(count)
+    if sample_weight is not None:
+        weights = as_weights(sample_weight, count, "sample_weight", index)
+    if class_weight is not None:
+        weights = (
+            weights * _class_weights(class_weight, classes, np.bincount(codes, weights))[codes]
+        )
+    if not (totals := np.bincount(codes, weights)).all():
+        raise ValueError(
+            f"The class {listing(repr(plain(c)) for c in classes[totals == 0])} has zero total "
+            "weight. Drop its rows, or give them weight."
+        )
+    if weights.all():
+        return Rows(classes, codes, weights)
+    kept = np.flatnonzero(weights)
+    return Rows(classes, codes[kept], weights[kept], kept)
+
+
+def _read_labels(y: Any, count: int) -> tuple[Array, Array]:
+    if y is None:
+        raise ValueError("This classifier requires y to be passed, but the target y is None.")
+    if sparse.issparse(y):
+        raise TypeError("y must be dense, with one label per row.")
+    labels = as_labels(y)
+    if labels.dtype == object and labels.ndim == 1 and len(labels):
+        labels = np.array(labels.tolist()) if isinstance(labels[0], list) else labels
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        message = "A column-vector y was passed when a 1d array was expected."
+        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        labels = labels[:, 0]
+    if labels.shape != (count,):
+        raise ValueError(
+            f"y should be a 1d array of {count} labels, one per row, not {labels.shape}."
+        )
+    if not count:
+        raise ValueError("There are no rows to fit.")
+    codes, classes = encode(labels, "y")
+    if classes.dtype == object:
+        kinds = {Number if isinstance(c, Number | np.bool_) else type(plain(c)) for c in classes}
+        if len(kinds) > 1:
+            raise ValueError(
+                f"y mixes types of label: {listing(map(repr, classes))}. Use one type."
+            )
+        classes = as_labels(classes.tolist()) if kinds == {Number} else classes
+    if (
+        classes.dtype.kind in "fc"
+        and not (np.isfinite(classes) & (classes == classes.round())).all()
+    ):
+        raise ValueError(
+            f"Unknown label type: y is continuous or infinite: {listing(classes[-3:])}."
+        )
+    if len(classes) < 2:
+        raise ValueError(
+            f"y has only one class, {plain(classes[0])!r}; a classifier needs two or more."
+        )
+    return codes, classes
+
+
+def _class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return totals.mean() / np.where(totals > 0, totals, 1)
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(f"class_weight must be 'balanced', a dict or None, not {class_weight!r}.")
+    labels = classes.tolist()
+    # A fold may lack a class, so a stray key is a mistake only if some class has no key.
+    if (stray := set(class_weight) - set(labels)) and not set(labels) <= set(class_weight):
+        raise ValueError(
+            f"class_weight names {listing(map(repr, stray))}, but the classes are {labels}."
+        )
+    return as_weights([class_weight.get(label, 1) for label in labels], len(labels), "class_weight")
+
+
+def read_matrix(X: Any, columns: Any = None) -> tuple[Matrix, list[Any] | None]:
+    """X as a matrix, and its column names. A frame is read in the order of `columns`."""
+    names = None
+    if frames.is_frame(X):
+        names = frames.column_names(X) if columns is None else list(columns)
+        X = _frame_values(X, names)
+    elif np.ma.isMaskedArray(X):
+        X = as_numbers(X, "X")
+    is_ready = isinstance(X, np.ndarray) or (sparse.issparse(X) and X.format == "csr")
+    if not (is_ready and X.ndim == 2 and min(X.shape) and X.dtype.kind in "biuf"):
+        X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+    return wrap(X if sparse.issparse(X) else np.asarray(X)), names
+
+
+def _frame_values(frame: Any, names: list[Any]) -> Array:
+    if names == list(frame.columns) and all(getattr(t, "kind", "") == "f" for t in frame.dtypes):
+        return frame.to_numpy()
+    columns = [as_numbers(frames.column(frame, name), f"Column {name!r}") for name in names]
+    return np.array(columns, float).reshape(len(names), len(frame)).T
+
+
+def read_offset(offset: Any, count: int, classes: int, reference: int, index: Any) -> Array:
+    """Offsets as (k, n) scores."""
+    values = as_finite(frames.aligned(offset, index, "offset"), "offset")
+    if classes == 2 and values.shape == (count,):
+        return np.outer(np.arange(2) != reference, values)
+    if values.shape != (count, classes):
+        wanted = (count,) if classes == 2 else (count, classes)
+        raise ValueError(f"offset must have shape {wanted}, not {values.shape}.")
+    return np.ascontiguousarray(values.T)
+
+
+def read_penalty(value: Any, name: str, columns: int | None = None) -> Array:
+    """One non-negative number or, where `columns` is given, one per column."""
+    if isinstance(value, str) or value is None:
+        choices = "a number" if columns is None else "'auto', a number, or one number per column"
+        raise ValueError(f"{name} must be {choices}, not {value!r}.")
+    amounts = as_finite(value, name)
+    if amounts.shape not in ((), (columns,)):
+        wanted = "one number" if columns is None else f"one number, or {columns} (one per column)"
+        raise ValueError(f"{name} must be {wanted}, not shape {amounts.shape}.")
+    if amounts.min() < 0:
+        raise ValueError(f"{name} must not be negative, but is {amounts.min():g}.")
+    return amounts

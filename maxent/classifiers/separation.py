@@ -1,0 +1,110 @@
+"""Describe separated classes in the user's terms."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from maxent.classifiers.design import Design
+from maxent.dual.existence.face import Face
+from maxent.dual.features import PerClass
+from maxent.errors import listing
+from maxent.matrices import Array, column_sums
+
+WIDE = 1000
+"""Past this many unpenalised parameters, a separating column ends the search for terms."""
+
+
+@dataclass(frozen=True, repr=False)
+class Separation:
+    """Terms along which the likelihood rises for ever.
+
+    Attributes
+    ----------
+    complete : bool
+        Whether every row can be classified with certainty, and not just some.
+    terms : list of str
+        The terms that are nonzero in some separating direction.
+    direction : ndarray
+        One such direction, over the intercept and the columns: a vector for two classes, and a
+        row for each class otherwise.
+    exhaustive : bool
+        False if the problem was too wide to search in full. Then `terms` may lack some, and
+        `complete` may be False though the separation is complete.
+    """
+
+    complete: bool
+    terms: list[str]
+    direction: Array
+    exhaustive: bool = True
+
+    def __repr__(self) -> str:
+        if self.complete:
+            return f"The classes are completely separated by the terms {listing(self.terms)}"
+        how = "quasi-completely separated" if self.exhaustive else "separated"
+        return f"The classes are {how} by the terms {listing(self.terms)}"
+
+
+def _separation(
+    design: Design, mask: Array, direction: Array, **facts: bool
+) -> tuple[Separation, Array]:
+    direction = direction / np.abs(direction).max()
+    named = design.terms.at(np.flatnonzero(mask))
+    return Separation(
+        terms=named, direction=direction[0] if len(direction) == 1 else direction, **facts
+    ), mask
+
+
+def from_face(design: Design, face: Face, loose: Array) -> tuple[Separation, Array]:
+    """The separation, and a mask of its terms. `loose` marks the terms with no penalty."""
+    assert face.vanishing is not None
+    assert face.direction is not None
+    pairs = design.features.work.rows * (design.features.outcomes - 1)
+    complete, direction = bool(face.vanishing[:pairs].all()), design.coefficients(face.direction)
+    if complete or face.span is None:
+        return _separation(design, loose, direction, complete=complete)
+    span = face.span.reshape(design.width, len(loose), -1)
+    mask = span.any(axis=(0, 2))
+    if design.has_intercept and design.shift.any():
+        parts = span * np.concatenate([[1], -(design.shift * design.factor)[1:]])[:, None]
+        mask[0] = np.abs(parts.sum(axis=1)).max() > 1e-9 * np.abs(parts).max()
+    return _separation(
+        design, mask, direction * mask, complete=False, exhaustive=face.aliased is not None
+    )
+
+
+def by_single_columns(
+    design: Design, chosen: Array, loose: Array
+) -> tuple[Separation, Array] | None:
+    """Find the columns that separate alone: never below 0 on one side, nor above on the other."""
+    features = design.features
+    picked = np.arange(features.outcomes)[:, None] == chosen
+    sides = (
+        picked
+        if isinstance(features, PerClass)
+        else np.array([picked.T.ravel(), ~picked.T.ravel()])
+    )
+    positive, negative = (
+        column_sums(design.source, sides * 1.0, test) for test in (_is_positive, _is_negative)
+    )
+    other_positive, other_negative = (
+        positive.sum(axis=0) - positive,
+        negative.sum(axis=0) - negative,
+    )
+    direction = np.zeros((len(sides), len(loose)))
+    direction[:, design.has_intercept :] = (negative + other_positive == 0) * 1.0 - (
+        positive + other_negative == 0
+    )
+    direction *= loose
+    if len(sides) == 2:
+        direction = direction[1:] if isinstance(features, PerClass) else direction[:1]
+    if not direction.any():
+        return None
+    return _separation(design, direction.any(axis=0), direction, complete=False, exhaustive=False)
+
+
+def _is_positive(values: Array) -> Array:
+    return (values > 0) * 1.0
+
+
+def _is_negative(values: Array) -> Array:
+    return (values < 0) * 1.0

@@ -1,0 +1,1 @@
+"""Maximum-entropy distributions: supports, constraints and the fitted result."""

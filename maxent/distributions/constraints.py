@@ -1,0 +1,157 @@
+"""Constraints once they have been evaluated on points."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from maxent.distributions.points import Points
+from maxent.matrices import Array, Matrix, as_dense, wrap
+
+
+@dataclass(frozen=True)
+class Targets:
+    """What is asked of each of m moments. An exact target is its own lower and upper bound."""
+
+    names: list[str]
+    target: Array
+    """NaN where only bounds were given."""
+    lower: Array
+    upper: Array
+    sigma: Array
+
+    @classmethod
+    def exact(cls, names: list[str], target: Array) -> "Targets":
+        return cls(names, target, target, target, np.zeros(len(target)))
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    """One declared constraint: its (n, m) values, its targets and the event that it is given."""
+
+    values: Any
+    targets: Targets
+    event: Array | None = None
+
+
+class Constraint(Protocol):
+    def evaluate(self, points: Points, default_name: str) -> Evaluated: ...
+
+    def values_at(self, points: Points, fitted: Targets) -> Evaluated:
+        """The same features on other points."""
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """All of a problem's moments, and the coordinates of β that they give rise to.
+
+    A moment is one coordinate, except a conditional one: E[r | event] ≥ c is the plain constraint
+    E[1[event]·(r − c)] ≥ 0, so each of its bounds has a coordinate of its own.
+    """
+
+    parts: Sequence[Evaluated]
+
+    @classmethod
+    def evaluate(cls, declared: Sequence[Constraint], points: Points) -> "Constraints":
+        return cls([c.evaluate(points, f"r{number}") for number, c in enumerate(declared)])
+
+    @cached_property
+    def targets(self) -> Targets:
+        seen: Counter[str] = Counter()
+        names = []
+        for name in (name for part in self.parts for name in part.targets.names):
+            seen[name] += 1
+            names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+        columns = (
+            np.concatenate([[], *(getattr(part.targets, field.name) for part in self.parts)])
+            for field in fields(Targets)[1:]
+        )
+        return Targets(names, *columns)
+
+    @cached_property
+    def events(self) -> dict[int, tuple[Array, Array]]:
+        """The event and the values of each conditional moment, by its position."""
+        events, position = {}, 0
+        for part in self.parts:
+            if part.event is not None:
+                for offset, values in enumerate(as_dense(part.values).T):
+                    events[position + offset] = part.event, values
+            position += len(part.targets.names)
+        return events
+
+    @cached_property
+    def _coordinates(self) -> tuple[Array, Array, Array, Array]:
+        owner = np.arange(len(self.targets.names))
+        lower, upper = self.targets.lower, self.targets.upper
+        if not self.events:
+            return owner, np.zeros(len(owner)), lower, upper
+        rows = []
+        for moment, low, high in zip(owner, lower, upper, strict=True):
+            if moment not in self.events:
+                rows.append((moment, 0, low, high))
+            elif low == high:
+                rows.append((moment, low, 0, 0))
+            else:
+                sides = [(moment, low, 0, np.inf), (moment, high, -np.inf, 0)]
+                rows += [side for side in sides if np.isfinite(side[1])] or [(moment, 0, low, high)]
+        owner, centre, lower, upper = np.array(rows, float).T
+        return owner.astype(int), centre, lower, upper
+
+    @property
+    def owner(self) -> Array:
+        """The moment that each coordinate belongs to."""
+        return self._coordinates[0]
+
+    @property
+    def centre(self) -> Array:
+        """The c of a conditional coordinate, and 0 for the others."""
+        return self._coordinates[1]
+
+    @property
+    def bounds(self) -> tuple[Array, Array]:
+        """The least and the greatest mean allowed for each coordinate's feature."""
+        return self._coordinates[2:]
+
+    def by_moment(self, coordinates: Array) -> Array:
+        return np.bincount(self.owner, coordinates, len(self.targets.names)).astype(float)
+
+    def start_from(self, earlier: Any) -> Array | None:
+        """The β of an earlier solution, if there is one."""
+        if earlier is not None and len(earlier.beta) != len(self.targets.names):
+            raise ValueError(
+                f"start has {len(earlier.beta)} features, but this problem has "
+                f"{len(self.targets.names)}. It must have the same features."
+            )
+        return None if earlier is None else earlier.beta
+
+    def matrix(self, points: int) -> Matrix:
+        """A column for each coordinate. A lone constraint's array is used as it is."""
+        blocks, position = [], 0
+        for part in self.parts:
+            width = len(part.targets.names)
+            if part.event is None:
+                blocks.append(part.values)
+            else:
+                own = (self.owner >= position) & (self.owner < position + width)
+                values = as_dense(part.values)[:, self.owner[own] - position]
+                blocks.append(np.where(part.event[:, None], values - self.centre[own], 0.0))
+            position += width
+        if len(blocks) == 1:
+            return wrap(blocks[0])
+        if any(sparse.issparse(block) for block in blocks):
+            return wrap(sparse.hstack([sparse.csr_array(b, dtype=float) for b in blocks], "csr"))
+        columns = np.empty((len(self.owner), points))
+        return wrap(np.concatenate([np.empty((0, points)), *(b.T for b in blocks)], out=columns).T)
+
+    def with_events(self) -> "Constraints":
+        """Add each event as a feature, with no bounds."""
+        if not self.events:
+            return self
+        values = np.array([event for event, _ in self.events.values()], float).T
+        wide = np.full(values.shape[1], np.inf)
+        free = Targets(["event"] * len(wide), wide * np.nan, -wide, wide, np.zeros(len(wide)))
+        return replace(self, parts=[*self.parts, Evaluated(values, free)])

@@ -1,0 +1,194 @@
+"""A fitted distribution on a finite support."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from maxent.distributions.distribution import Distribution, as_probabilities, read_only
+from maxent.distributions.information import in_base
+from maxent.distributions.marginal import as_variables, variable_name
+from maxent.distributions.moment import weighted_mean
+from maxent.distributions.points import Points
+from maxent.dual.pooled import normalise
+from maxent.matrices import Array, as_dense
+from maxent.tables.levels import encode_jointly, lookalike
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class FiniteDistribution(Distribution):
+    """The result of `solve` on a `Finite` support."""
+
+    _points: Points
+    _log_probabilities: Array
+    _log_prior: Array
+
+    @cached_property
+    def _probabilities(self) -> Array:
+        return normalise(self._log_probabilities)[0]
+
+    @property
+    def probabilities(self) -> Array:
+        """One probability per point, in order."""
+        return read_only(self._probabilities)
+
+    @property
+    def effective_size(self) -> float:
+        """Kish's effective sample size, 1 / Σ p²."""
+        return float(1 / (self._probabilities @ self._probabilities))
+
+    def _queries(self, x: Any) -> tuple[Points, tuple[int, ...]]:
+        """The points asked about, and the shape of the answer."""
+        own = self._points
+        if own.is_frame and isinstance(x, Mapping):
+            import pandas as pd
+
+            return Points(pd.DataFrame([x])), ()
+        if own.is_frame:
+            if not (points := Points(x)).is_frame:
+                raise TypeError("The support is a frame, so give a frame, or a dict for one row.")
+            return points, (len(points),)
+        if own.data.ndim == 2:
+            rows = np.asarray(x)
+            if rows.shape[-1:] != own.data.shape[1:]:
+                raise ValueError(
+                    f"A point has {own.data.shape[1]} coordinates, not shape {rows.shape}."
+                )
+            return Points(rows.reshape(-1, rows.shape[-1])), rows.shape[:-1]
+        if (
+            isinstance(x, str)
+            or not np.iterable(x)
+            or (own.data.dtype == object and isinstance(x, tuple | frozenset))
+        ):
+            return Points(np.fromiter([x[()] if isinstance(x, np.ndarray) else x], object)), ()
+        if own.is_numeric:
+            return Points(np.ravel(x)), np.shape(x)
+        points = Points(x)
+        return points, (len(points),)
+
+    def _keys(self, points: Points) -> "pd.Index":
+        import pandas as pd
+
+        columns = [points.labels(variable) for variable in self._points.variables]
+        if len(columns) > 1:
+            return pd.MultiIndex.from_arrays(columns)
+        return pd.Index(columns[0], tupleize_cols=False)
+
+    @cached_property
+    def _log_masses(self) -> tuple["pd.Index", Array]:
+        """The distinct points, and their log masses followed by that of any other point."""
+        codes, distinct = self._keys(self._points).factorize(use_na_sentinel=False)
+        log_masses = np.full(len(distinct) + 1, -np.inf)
+        np.logaddexp.at(log_masses, codes, self._log_probabilities)
+        return distinct, log_masses
+
+    def logpmf(self, x: Any) -> Any:
+        """The log probability of a point, or of each of several. Repeats of a point are summed."""
+        points, shape = self._queries(x)
+        distinct, log_masses = self._log_masses
+        return log_masses[distinct.get_indexer(self._keys(points))].reshape(shape)[()]
+
+    def pmf(self, x: Any) -> Any:
+        """The probability of a point, or of each of several: 0 off the support."""
+        return np.exp(self.logpmf(x))
+
+    def log_ratio(self, x: Any) -> Any:
+        """β0 + β·r(x), the log of the ratio to the prior, also at new points."""
+        points, shape = self._queries(x)
+        return self._log_ratio(points).reshape(shape)[()]
+
+    def _mean_of(self, log_terms: Array) -> float:
+        alive = self._probabilities > 0
+        return float(self._probabilities[alive] @ log_terms[alive])
+
+    def entropy(self, base: float | None = None) -> float:
+        """The entropy over the rows, so a repeated point counts each time. In nats by default."""
+        return in_base(-self._mean_of(self._log_probabilities), base)
+
+    def kl_divergence(self, base: float | None = None) -> float:
+        """The divergence from the prior, or from the uniform distribution without one."""
+        log_prior = np.maximum(self._log_prior, -1e300) - normalise(self._log_prior)[1]
+        return in_base(self._mean_of(self._log_probabilities - log_prior), base)
+
+    def expect(self, f: Any, given: Any = None, *, vectorized: bool = True) -> Any:
+        """E[f], or E[f | given]. Both are spelled like the `r` of a `Moment`."""
+        values, weights = self._points.evaluate(f, "f", vectorized)[0], self._probabilities
+        if given is not None:
+            weights = weights * self._points.event(given, "The event", vectorized)
+        columns = values.reshape(len(weights), -1)
+        return weighted_mean(columns, weights, self._points, "f").reshape(values.shape[1:])[()]
+
+    def _numbers(self) -> Array:
+        points = self._points
+        return points.evaluate(points.variables if points.is_frame else points.data, "The support")[
+            0
+        ]
+
+    def mean(self) -> Any:
+        """The mean of numeric points, by coordinate."""
+        return self.expect(self._numbers())
+
+    def var(self) -> Any:
+        """The variance of numeric points, by coordinate."""
+        return self.expect((self._numbers() - self.mean()) ** 2)
+
+    def _steps(self, f: Any) -> tuple[Array, Array]:
+        """The sorted values of f that have mass, and the mass up to each."""
+        values = as_dense(self._points.evaluate(f, "f")[0])
+        if values.size != len(self._points):
+            raise ValueError("This needs one number per point; use quantile(f, q) to choose it.")
+        self.expect(values)  # names any value that is not finite
+        alive = np.flatnonzero(self._probabilities)
+        order = alive[np.argsort(values.ravel()[alive], kind="stable")]
+        cumulative = np.cumsum(self._probabilities[order])
+        return values.ravel()[order], cumulative / cumulative[-1]
+
+    def cdf(self, x: Any) -> Any:
+        """P(X ≤ x)."""
+        values, cumulative = self._steps(self._numbers())
+        below = np.concatenate([[0], cumulative])[np.searchsorted(values, x, "right")]
+        return np.where(np.isnan(x), np.nan, below)[()]
+
+    def quantile(self, f: Any, q: Any) -> Any:
+        """The least value of f with at least probability q at or below it."""
+        values, cumulative = self._steps(f)
+        # Six sixths must reach a half at the third, whatever the rounding of their sum.
+        return values[np.searchsorted(cumulative, as_probabilities(q) * (1 - 1e-13))]
+
+    def ppf(self, q: Any) -> Any:
+        """The inverse of `cdf`."""
+        return self.quantile(self._numbers(), q)
+
+    def sample(self, n: int, rng: Any = None) -> Any:
+        """Draw n points, as an array or as rows of the frame. `rng` is a seed or a Generator."""
+        rows = np.random.default_rng(rng).choice(len(self._points), n, p=self._probabilities)
+        return self._points.take(rows)
+
+    def marginal(self, variables: Any) -> "pd.Series":
+        """The distribution of some variables, named as in `Marginal`, as a Series by label."""
+        import pandas as pd
+
+        variables = as_variables(variables)
+        names = [variable_name(variable) for variable in variables]
+        codes, levels = encode_jointly([self._points.labels(v) for v in variables], names)
+        index = pd.Index(levels, tupleize_cols=len(names) > 1).set_names(names)
+        return pd.Series(np.bincount(codes, self._probabilities), index, name="probability")
+
+    def condition(self, values: Mapping[Any, Any]) -> "FiniteDistribution":
+        """The distribution given that each variable has its value. `report` stays the joint's."""
+        log_masses = self._log_probabilities
+        for variable, value in values.items():
+            codes, levels = encode_jointly([self._points.labels(variable)], [variable])
+            if value not in levels:
+                raise ValueError(f"{variable!r} is never {value!r}.{lookalike(value, levels)}")
+            log_masses = np.where(codes == levels.index(value), log_masses, -np.inf)
+        if log_masses.max() == -np.inf:
+            raise ValueError(f"Cannot condition on {dict(values)!r}, which has probability 0.")
+        log_mass = normalise(log_masses)[1]
+        exponent = replace(self._exponent, constant=self._exponent.constant - log_mass)
+        return replace(self, _log_probabilities=log_masses - log_mass, _exponent=exponent)

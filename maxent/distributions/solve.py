@@ -1,0 +1,68 @@
+"""The entry point for distributions."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol, TypeVar
+
+from maxent.distributions.constraints import Constraint
+from maxent.dual.solve import MAX_ITER, TOL, Options
+from maxent.matrices import parallel
+
+Result_co = TypeVar("Result_co", covariant=True)
+
+
+class Support(Protocol[Result_co]):
+    """A set of values that knows how to fit a distribution on itself."""
+
+    def fit(
+        self, constraints: Sequence[Constraint], prior: Any, options: Options, start: Any
+    ) -> Result_co: ...
+
+
+def solve(
+    support: Support[Result_co],
+    constraints: Constraint | Iterable[Constraint] = (),
+    *,
+    prior: Any = None,
+    solver: str = "newton",
+    tol: float = TOL,
+    max_iter: int = MAX_ITER,
+    start: Any = None,
+) -> Result_co:
+    """Find the distribution of greatest entropy that meets the constraints.
+
+    Parameters
+    ----------
+    support : Finite
+        The values that the distribution may take.
+    constraints : Moment, Marginal, or a list of them
+    prior : array, function or frozen scipy.stats distribution, optional
+        With a prior, the answer is the feasible distribution nearest it in KL divergence. On a
+        finite support it is normalised first, and may also be a column name or a dict by label.
+    solver : {"newton", "scipy", "cvxpy"}
+        All three end in the same check.
+    tol : float
+        The largest residual allowed, in standard deviations of its feature.
+    max_iter : int
+    start : distribution, optional
+        An earlier solution with the same features, to start from.
+
+    Raises
+    ------
+    InfeasibleError
+        If no distribution meets the targets.
+    ConvergenceError
+        If the answer fails the final check.
+    """
+    options = Options(solver, tol, max_iter)
+    if not hasattr(support, "fit"):
+        raise TypeError(
+            f"support must be a support such as Finite(points), not {type(support).__name__}."
+        )
+    declared = list(constraints) if isinstance(constraints, Iterable) else [constraints]
+    for constraint in declared:
+        if not hasattr(constraint, "values_at"):
+            raise TypeError(f"A constraint must be a Moment or a Marginal, not {constraint!r}.")
+    if start is not None and not hasattr(start, "beta"):
+        raise TypeError(f"start must be a distribution that solve returned, not {start!r}.")
+    with parallel():
+        return support.fit(declared, prior, options, start)

@@ -1,0 +1,1 @@
+"""The convex problem under every model: its losses, penalties, solvers and final check."""

@@ -1,0 +1,111 @@
+"""Decide whether a problem has a minimiser, as cheaply as the problem allows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from maxent.dual.curvature import DENSE_LIMIT
+from maxent.dual.existence.cone import Cone
+from maxent.dual.existence.face import Face, complete_face, search_face
+from maxent.dual.existence.proof import balance
+from maxent.dual.loss import Family
+from maxent.dual.minimise import State, descend, pilot
+from maxent.dual.problem import Problem
+from maxent.matrices import Array
+
+# An ordinary fit is over by then, and one that diverges would take three times as many.
+_NEWTON_PATIENCE, _STEP_PATIENCE = 12, 100
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The face, and the progress made while finding it."""
+
+    face: Face
+    start: Array
+    state: State | None = None
+    """The last iterate, if the search ran on the whole problem."""
+
+
+def head_start(problem: Problem, start: Array) -> Verdict:
+    """The verdict on a problem that is known to have a minimiser."""
+    sampled = pilot(problem, start)
+    return Verdict(Face(), start if sampled is None else sampled[1])
+
+
+def examine(problem: Problem, start: Array, max_iter: int, is_warm: bool = False) -> Verdict:
+    """Prove that a minimiser exists, or find the face along which β diverges."""
+    loss, penalty = problem.loss, problem.penalty
+    assert isinstance(loss, Family)
+    loose = penalty.movable & (penalty.ridge == 0)
+    if not loose.any():
+        return Verdict(Face(), start) if is_warm else head_start(problem, start)
+    if (
+        loose.mean() < 0.5
+        and loss.size > 100
+        and (verdict := _examine_part(problem, loose, start, max_iter))
+    ):
+        return verdict
+
+    # A sample's rows are rows of the whole, so a balance among them holds for the whole.
+    state, witness = None, loss
+    if (sampled := pilot(problem, start)) is None:
+        state = _explore(replace(problem, care="damped"), start, max_iter)
+        start = beta = state.point.beta
+    else:
+        witness, beta = sampled[0].loss, sampled[1]
+        start = start if is_warm else beta
+    assert isinstance(witness, Family)
+    cone = Cone(witness.contrasts(beta), penalty, beta)
+    if not cone.dimension:
+        return Verdict(Face(), start, state)
+    at_optimum = state is not None and state.converged
+    if state is not None and not at_optimum and (face := complete_face(cone, beta)):
+        return Verdict(face, start)
+    known = balance(cone, at_optimum)
+    if known is not None and known.drift is None:
+        return Verdict(Face(), start, state)
+    if witness is not loss:
+        cone = Cone(loss.contrasts(beta), penalty, beta)
+    if known is None and (face := complete_face(cone, beta)):
+        return Verdict(face, start)
+    return Verdict(search_face(cone, beta, known), start, state)
+
+
+def _explore(problem: Problem, start: Array, max_iter: int) -> State:
+    """Descend until the fit converges, or looks as if it never will."""
+    loss = problem.loss
+    assert isinstance(loss, Family)
+    # The floor of a labelled loss holds for the loss alone, but a penalty only adds to it.
+    is_patient, last_value = loss.contrasts_need_optimum or loss.size > DENSE_LIMIT, np.inf
+    for state in descend(problem, start):
+        value = state.point.value
+        is_slow = state.exact_hessians > _NEWTON_PATIENCE or state.iterations > _STEP_PATIENCE
+        # A loss that keeps halving is about to separate every row, which is quick to check.
+        is_collapsing = 0 < value < 0.7 * last_value and loss.floor > 0
+        if value < loss.floor or state.iterations >= max_iter:
+            break
+        if is_slow and not (is_patient or is_collapsing):
+            break
+        last_value = value
+    return state
+
+
+def _examine_part(problem: Problem, loose: Array, start: Array, max_iter: int) -> Verdict | None:
+    """A ridge keeps its coordinates finite, so the others decide alone."""
+    restricted = problem.loss.restricted(loose)
+    if restricted is None or len(restricted[1]) == len(loose):
+        return None
+    loss, index = restricted
+    part = replace(problem, loss=loss, penalty=problem.penalty.take(index))
+    face = examine(part, start[index], max_iter).face
+
+    def widen(values: Array | None) -> Array | None:
+        if values is None:
+            return None
+        wide = np.zeros((len(loose), *values.shape[1:]), values.dtype)
+        wide[index] = values
+        return wide
+
+    names = "direction", "span", "aliased", "idle", "slack", "pinned"
+    return Verdict(replace(face, **{name: widen(getattr(face, name)) for name in names}), start)  # type: ignore[arg-type]

@@ -1,0 +1,272 @@
+"""What a model supplies in order to inherit the minimiser, the penalties and the final check."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+
+from maxent.dual.curvature import DENSE_LIMIT, Curvature, Full, Recipe
+from maxent.dual.penalty import Penalty
+from maxent.matrices import EPS, Array, Columns
+
+Care: TypeAlias = Literal["damped", "auto", "exact"]
+"""How to treat a nearly singular Hessian: damp it, as features may still be redundant; factor it
+by QR should the need arise; or expect it, and use no rougher model."""
+
+
+@dataclass(frozen=True)
+class Scales:
+    """The size of each feature, in the units in which the loss holds it."""
+
+    spread: Array
+    """Its standard deviation, or failing that its size."""
+    unit: Array
+    """What `tol` is a fraction of."""
+    typical: Array
+    """A typical nonzero entry."""
+    offset: Array
+    """Its distance from zero as the user gave it, which sets its rounding."""
+
+    @classmethod
+    def of(cls, columns: Columns, factor: Array) -> "Scales":
+        # An outlier drags the mean, but never as far as it drags the deviation.
+        offset = np.abs(columns.mean) * factor * (np.abs(columns.mean) > columns.deviation)
+        varies, fallback = columns.deviation > 0, offset + (offset == 0)
+        sizes = columns.deviation, columns.least_deviation, columns.typical
+        spread, unit, typical = (np.where(varies, size * factor, fallback) for size in sizes)
+        return cls(spread, unit, np.where(columns.far, spread, typical), offset)
+
+    def take(self, index: Array) -> "Scales":
+        return Scales(*(getattr(self, field.name)[index] for field in fields(self)))
+
+    def tolerance(self, tol: float) -> Array:
+        return tol * self.unit + 8 * EPS * self.offset
+
+
+class Loss(ABC):
+    """The smooth part of the dual, per unit weight."""
+
+    scales: Scales
+
+    floor: float = -np.inf
+    """A value that the penalised dual passes below only if it has no minimiser."""
+
+    @property
+    def size(self) -> int:
+        return len(self.scales.spread)
+
+    @abstractmethod
+    def evaluate(self, beta: Array) -> tuple[float, Array]:
+        """The value and the gradient, in one pass."""
+
+    @abstractmethod
+    def hessian(self, beta: Array) -> Array: ...
+
+    def root(self, beta: Array) -> Array:
+        """R with RᵀR equal to the Hessian. It gains digits only where it avoids the Hessian."""
+        values, vectors = np.linalg.eigh(self.hessian(beta))
+        return (vectors * np.sqrt(np.maximum(values, EPS * values.max()))).T
+
+    def recipes(self, penalty: Penalty, care: Care) -> list[Recipe]:
+        """Ways to model the curvature, from the roughest to the best."""
+        return [Recipe(0.0, partial(self._exact, penalty, care), is_exact=True)]
+
+    def pilot(self) -> tuple[Self, Array] | None:
+        """A much smaller loss with nearly this minimiser, and a ridge that keeps it finite."""
+        return None
+
+    def restricted(self, wanted: Array) -> tuple[Self, Array] | None:
+        """The loss of a cheaper model that holds the wanted coordinates, and its coordinates."""
+        return None
+
+    def _exact(self, penalty: Penalty, care: Care, beta: Array) -> Curvature:
+        # Probabilities can underflow, and then the Hessian alone says nothing about the step.
+        ridge = penalty.ridge + 1e-30 * self.scales.spread**2
+        hessian = add_diagonal(self.hessian(beta), ridge)
+
+        def root() -> Array:
+            return np.vstack([self.root(beta), np.diag(np.sqrt(ridge))])
+
+        return Full(hessian, None if care == "damped" else root)
+
+
+def add_diagonal(matrix: Array, diagonal: Array) -> Array:
+    matrix.flat[:: len(matrix) + 1] += diagonal
+    return matrix
+
+
+@dataclass(frozen=True)
+class Work:
+    """The shape of a pass: `rows` of `entries` stored entries, each giving `scores` scores."""
+
+    rows: int
+    entries: float
+    scores: int
+    is_sparse: bool
+    together: int = 1
+    """How many rows of the matrix make one of `rows`."""
+
+    # The figures below are rough nanoseconds. Only their ratios matter, and only for speed.
+    @property
+    def pass_time(self) -> float:
+        per_entry = 0.8 + 0.6 * self.scores if self.is_sparse else 0.45 + 0.08 * self.scores
+        return 8e4 + self.rows * self.together * (self.entries * per_entry + 10 * self.scores)
+
+    def gram_cost(self, size: int, share: float = 1.0, grams: int = 1) -> float:
+        """The passes that `grams` Gram matrices on a share of the rows, and a Cholesky, cost."""
+        per_pair = 0.018 if share == 1 else 0.011
+        if self.is_sparse:
+            per_pair = min(2.0, 0.02 * (size / self.scores / max(self.entries, 1)) ** 2)
+        per_gram = self.entries * (self.entries * per_pair + (8 if self.is_sparse else 0.8))
+        per_row = grams * per_gram + self.entries + 10 * self.scores
+        time = share * self.rows * self.together * per_row
+        return (time + 1e4 * grams + size**2 * (6 + size / 80)) / self.pass_time
+
+
+class RowLoss(Loss):
+    """A loss made from many rows, of which a sample gives a start and a preconditioner."""
+
+    _PILOT_SHARE = 16
+    _PILOT_ROWS_PER_COLUMN = 25
+
+    @property
+    @abstractmethod
+    def work(self) -> Work: ...
+
+    @abstractmethod
+    def _subset(self, index: Array, copy: bool) -> Self:
+        """The loss on some of the rows, with their weights scaled to sum to 1."""
+
+    @abstractmethod
+    def hessian(self, beta: Array, rough: bool = False) -> Array: ...
+
+    @abstractmethod
+    def _structured_recipes(self, penalty: Penalty) -> list[Recipe]:
+        """Models that need no dense Hessian, from the roughest."""
+
+    def _sample(self, count: int, copy: bool = False) -> tuple[Self, Array]:
+        """Evenly spread random rows, and the curvature of one more row in each coordinate.
+
+        That row stands in for rare levels which the sample misses.
+        """
+        if count == self.work.rows:
+            return self, 1e-9 * self.scales.spread**2
+        index = spread_sample(self.work.rows, count)
+        return self._subset(index, copy), self.scales.typical**2 / (4 * count)
+
+    def pilot(self) -> tuple[Self, Array] | None:
+        count, columns = self.work.rows // self._PILOT_SHARE, self.size // self.work.scores
+        if count < self._PILOT_ROWS_PER_COLUMN * columns or self.work.pass_time < 1e6:
+            return None
+        return self._sample(count, copy=True)
+
+    def _sampled(self, penalty: Penalty, count: int, beta: Array) -> Curvature:
+        sample, missed = self._sample(count)
+        return Full(add_diagonal(sample.hessian(beta, rough=True), penalty.ridge + missed))
+
+    def recipes(self, penalty: Penalty, care: Care) -> list[Recipe]:
+        work, size = self.work, self.size
+        if size > DENSE_LIMIT:
+            return self._structured_recipes(penalty)
+        grams = work.scores**2
+        build = partial(self._exact, penalty, care)
+        exact = Recipe(work.gram_cost(size, grams=grams), build, is_exact=True)
+        if exact.cost < 2 or care == "exact":
+            return [exact]
+        counts = [] if work.is_sparse else [size // work.scores * c for c in (20, 80, 320, 1280)]
+        sampled = [
+            Recipe(work.gram_cost(size, c / work.rows, grams), partial(self._sampled, penalty, c))
+            for c in counts
+            if 2 * c <= work.rows
+        ]
+        rough = [r for r in self._structured_recipes(penalty) if r.cost < exact.cost]
+        return [*rough, *sampled, exact]
+
+
+def spread_sample(population: int, count: int) -> Array:
+    """One random index from each of `count` equal stretches: safe on sorted and periodic rows."""
+    edges = np.arange(count + 1) * population // count
+    return edges[:-1] + (np.random.default_rng(0).random(count) * np.diff(edges)).astype(int)
+
+
+def spread_mask(population: int, count: int) -> Array:
+    mask = np.zeros(population, bool)
+    mask[spread_sample(population, min(count, population))] = True
+    return mask
+
+
+def stack_roots(upper: Array, lower: Array) -> Array:
+    return np.linalg.qr(np.vstack([upper, lower]), mode="r")
+
+
+@dataclass(frozen=True)
+class Table:
+    """A loss written out in full, a row for each outcome of each group."""
+
+    features: Any
+    """A sparse array, with the outcomes of a group side by side."""
+    log_prior: Array
+    """(groups, outcomes)."""
+    weights: Array
+    target: Array
+
+
+class Family(RowLoss):
+    """Σ_g w_g · log Σ_y q(g, y) exp(β·r(g, y)) − β·α, the dual of a maximum-entropy problem."""
+
+    @property
+    def contrasts_need_optimum(self) -> bool:
+        """Whether `contrasts` can miss a direction when β is far from the optimum."""
+        return False
+
+    @property
+    @abstractmethod
+    def outcome_count(self) -> int: ...
+
+    @abstractmethod
+    def table(self) -> Table: ...
+
+    @abstractmethod
+    def contrasts(self, beta: Array) -> "Contrasts":
+        """The rows that decide whether a minimiser exists, weighted as at this β."""
+
+    @abstractmethod
+    def extremes(self, direction: Array, count: int) -> Array:
+        """Up to `count` attainable values of E[r] − α, those furthest along a direction."""
+
+
+class Contrasts(ABC):
+    """Rows a, one for each outcome that could vanish: α − r(y), or r(chosen) − r(y).
+
+    The loss keeps falling along d when no a·d is negative and some are positive. Its gradient is
+    −Σ mass·a.
+    """
+
+    masses: Array
+    holds_target: Array
+    """The rows that hold α. If they can all be positive, the targets cannot be met."""
+    scales: Scales
+    gram_cost: float
+    """In passes."""
+
+    @abstractmethod
+    def sample(self, rows: int) -> Array:
+        """A mask of about this many rows, whose `gram` is cheap."""
+
+    @abstractmethod
+    def margins(self, direction: Array) -> Array:
+        """a·d for every row."""
+
+    @abstractmethod
+    def pull(self, masses: Array) -> Array:
+        """Σ mass·a."""
+
+    @abstractmethod
+    def gram(self, masses: Array) -> Array:
+        """Σ mass·a·aᵀ, at a cost that follows the number of nonzero masses."""
+
+    @abstractmethod
+    def rows(self, index: Array) -> Array:
+        """Some rows, as a dense array."""

@@ -1,0 +1,188 @@
+"""The one minimiser: Newton's method where Hessians are cheap, preconditioned L-BFGS elsewhere."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from maxent.dual.curvature import Curvature, Full, Recipe
+from maxent.dual.problem import Point, Problem
+from maxent.dual.steps import direction, line_search
+from maxent.matrices import EPS, Array, NonFiniteError
+
+_MEMORY = 12
+_PILOT_TOL, _PILOT_STEPS = 2e-3, 20
+# Below this many kinked coordinates, leaving some out saves less than choosing them costs.
+_WORKING_SET = 128
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    point: Point
+    iterations: int
+    exact_hessians: int = 0
+    converged: bool = False
+
+
+def descend(problem: Problem, start: Array) -> Iterator[State]:
+    """Yield each iterate, until one converges or no step helps. The caller sets the budget."""
+    if problem.penalty.kinked.sum() > _WORKING_SET:
+        return _on_working_sets(problem, start)
+    return _quasi_newton(problem, _first_point(problem, start))
+
+
+def minimise(problem: Problem, start: Array, max_iter: int) -> State:
+    for state in descend(problem, start):
+        if state.iterations >= max_iter:
+            break
+    return state
+
+
+def pilot(problem: Problem, start: Array) -> tuple[Problem, Array] | None:
+    """A sample of the problem and its rough solution, if the problem is large enough to gain."""
+    sampled = problem.loss.pilot()
+    if sampled is None:
+        return None
+    loss, ridge = sampled
+    penalty = replace(problem.penalty, ridge=problem.penalty.ridge + ridge)
+    # The sample's own error is about 1/√rows, and it is no use to go far below that.
+    small = Problem(loss, penalty, max(problem.tol, _PILOT_TOL), "damped")
+    if (smaller := pilot(small, start)) is not None:
+        start = smaller[1]
+    return small, minimise(small, start, _PILOT_STEPS).point.beta
+
+
+def _first_point(problem: Problem, start: Array) -> Point:
+    point = problem.at(start)
+    if not np.isfinite(point.value + point.excess):
+        if not start.any():
+            raise NonFiniteError
+        return _first_point(problem, np.zeros_like(start))
+    return point
+
+
+def _next_recipe(recipes: list[Recipe], level: int, trail: list[float], spent: int) -> int | None:
+    """Which model to build now, if any, given the excess at each step since the last one.
+
+    A model is bought when the steps that it should save would pay for it.
+    """
+    steps = len(trail) - 1
+    if not steps:
+        return None
+    window = min(steps, 4)
+    rate = (trail[-1 - window] - min(trail[-window:])) / window
+    remaining = trail[-1] / max(rate, 1e-3)
+    if recipes[level].is_exact and recipes[level].cost < 2:
+        return level if remaining > 2 else None
+    budget = min((remaining - 4) / 2, 4 * spent)
+    for better in range(len(recipes) - 1, level, -1):
+        if recipes[better].cost <= budget and steps >= 2:
+            return better
+    overdue = steps >= max(2 * recipes[level].cost, 3, spent / 3)
+    return level if overdue and recipes[level].cost <= budget / 2 else None
+
+
+def _quasi_newton(problem: Problem, point: Point) -> Iterator[State]:
+    recipes = problem.loss.recipes(problem.penalty, problem.care)
+    affordable = [i for i, recipe in enumerate(recipes) if recipe.cost <= 0.7]
+    wanted: int | None = max(affordable, default=0)
+    pairs: deque[tuple[Array, Array]] = deque(maxlen=_MEMORY)
+    curvature: Curvature
+    level = iterations = exact_hessians = 0
+    trail: list[float] = []
+    last_decrement = np.inf
+    while True:
+        if wanted is not None:
+            if wanted != level or recipes[wanted].is_exact:
+                pairs.clear()
+            level, curvature, trail = wanted, recipes[wanted].build(point.beta), []
+            exact_hessians += recipes[level].is_exact
+        is_newton = recipes[level].is_exact and not trail
+        step = direction(problem, point, curvature, pairs)
+        decrement = math.sqrt(abs(point.residual @ step))
+        trail.append(math.log(max(_distance(problem, point, step, decrement), 1e-300)))
+        stalled = decrement > 0.7 * last_decrement and _at_rounding(problem, point, step, curvature)
+        if trail[-1] <= 0 or stalled:
+            if recipes[level].is_exact and recipes[level].cost < 2:
+                point = _last_step(problem, point, step)
+            yield State(point, iterations, exact_hessians, converged=True)
+            return
+        yield State(point, iterations, exact_hessians)
+
+        moved = line_search(problem, point, step, may_cross=isinstance(curvature, Full))
+        iterations, last_decrement = iterations + 1, decrement
+        if moved is None:
+            if is_newton or (len(trail) == 1 and not pairs and level == len(recipes) - 1):
+                yield State(point, iterations, exact_hessians, problem.is_met(point))
+                return
+            pairs.clear()
+            wanted = min(level + 1, len(recipes) - 1)
+            continue
+        step, change = moved.beta - point.beta, moved.gradient - point.gradient
+        if step @ change > 0:
+            pairs.append((step, change))
+        point = moved
+        latest = math.log(max(point.excess, 1e-300))
+        # With small residuals and a large decrement, only the decrement can show the progress.
+        wanted = _next_recipe(recipes, level, [*trail, latest] if latest > 0 else trail, iterations)
+
+
+def _distance(problem: Problem, point: Point, step: Array, decrement: float) -> float:
+    """How far the point is from converged: at most 1 once it is.
+
+    Residuals alone miss errors along near-collinear features, which the Newton decrement shows.
+    Both are tiny while one far outlier holds all the curvature, which the step's size shows.
+    """
+    reach = float((np.abs(step) * problem.loss.scales.spread).max(initial=0))
+    aim = problem.tol * max(len(step), 1) ** 0.5
+    return max(point.excess, decrement / aim, reach / (2 * problem.tol**0.5))
+
+
+def _at_rounding(problem: Problem, point: Point, step: Array, curvature: Curvature) -> bool:
+    size = problem.loss.scales.spread
+    if isinstance(curvature, Full):
+        size = np.minimum(size, 30 * np.sqrt(np.abs(curvature.matrix.diagonal())))
+    noise = (4 * EPS * (8 + np.abs(point.beta) @ size)) ** 2 + 4 * EPS * (np.abs(step) @ size)
+    return bool(abs(point.residual @ step) <= noise) and problem.is_met(point)
+
+
+def _last_step(problem: Problem, point: Point, step: Array) -> Point:
+    if point.excess < 1e-7 * (1e-8 / problem.tol):  # nothing is left but rounding
+        return point
+    final = problem.at(point.beta + step)
+    return final if final.excess < point.excess else point
+
+
+def _on_working_sets(problem: Problem, start: Array) -> Iterator[State]:
+    """Solve on the nonzero coordinates and the worst violators, then check all the others."""
+    penalty, iterations = problem.penalty, 0
+    point = _first_point(problem, start)
+    while True:
+        yield State(point, iterations)
+        wanted = penalty.movable & (~penalty.kinked | (point.beta != 0))
+        violation = np.abs(point.residual) / problem.tolerance * ~wanted
+        room = max(_WORKING_SET, wanted.sum())
+        worst = np.argpartition(-violation, min(room, len(wanted) - 1))[:room]
+        wanted[worst[violation[worst] > 0]] = True
+        smaller = problem.loss.restricted(wanted) if wanted.mean() < 0.5 and wanted.any() else None
+        if smaller is None:
+            for state in _quasi_newton(problem, point):
+                yield replace(state, iterations=iterations + state.iterations)
+            return
+        loss, index = smaller
+        # While violators are still turning up, an exact answer on this set would be wasted.
+        tol = problem.tol * max(1.0, 0.03 * violation.max())
+        part = Problem(loss, penalty.take(index), tol, problem.care)
+        for state in _quasi_newton(part, part.at(point.beta[index])):
+            if state.iterations >= 200:
+                break
+        beta = np.zeros_like(start)
+        beta[index] = state.point.beta
+        point, iterations = problem.at(beta), iterations + max(state.iterations, 1)
+        if state.converged and (
+            point.excess <= 1 or (tol == problem.tol and problem.is_met(point))
+        ):
+            yield State(point, iterations, converged=True)
+            return

@@ -1,0 +1,182 @@
+"""The dual of one distribution: all the rows are normalised together."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from maxent.dual.curvature import Curvature, Diagonal, Recipe
+from maxent.dual.loss import Contrasts, Family, Scales, Table, Work, spread_mask, stack_roots
+from maxent.dual.penalty import Penalty
+from maxent.matrices import (
+    Array,
+    Matrix,
+    View,
+    as_dense,
+    column_sums,
+    gather,
+    products,
+    row_blocks,
+    select,
+    total,
+)
+
+
+def normalise(log_masses: Array) -> tuple[Array, float]:
+    """Probabilities, and the log of the total that they were divided by."""
+    top = log_masses.max()
+    masses = np.exp(log_masses - top)
+    mass = masses.sum()
+    masses /= mass
+    return masses, top + np.log(mass)
+
+
+def _merge(left: tuple[float, Any], right: tuple[float, Any]) -> tuple[float, Any]:
+    """Join two log totals and the means under each."""
+    log_total = np.logaddexp(left[0], right[0])
+    return log_total, np.exp(left[0] - log_total) * left[1] + np.exp(right[0] - log_total) * right[
+        1
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class Pooled(Family):
+    """log Σ exp(log_prior + β·r) − β·target, over the rows r of a matrix."""
+
+    matrix: Matrix
+    log_prior: Array
+    """Finite, and not necessarily normalised."""
+    target: Array
+    scales: Scales
+
+    @cached_property
+    def work(self) -> Work:
+        return Work(self.matrix.shape[0], self.matrix.row_entries, 1, self.matrix.is_sparse)
+
+    @property
+    def outcome_count(self) -> int:
+        return len(self.log_prior)
+
+    @cached_property
+    def floor(self) -> float:  # type: ignore[override]
+        # No distribution is further from the prior than the one on its least likely point.
+        return float(self.log_prior.min()) - 1e-6
+
+    @cached_property
+    def _blocks(self) -> list[tuple[Matrix, Array]]:
+        return [(self.matrix.take(cut), self.log_prior[cut]) for cut in row_blocks(self.matrix)]
+
+    def on(self, rows: Array) -> Self:
+        """The loss with only these rows left."""
+        return replace(self, matrix=View(self.matrix, rows), log_prior=self.log_prior[rows])
+
+    def _subset(self, index: Array, copy: bool) -> Self:
+        subset = self.on(index)
+        return replace(subset, matrix=gather(subset.matrix)) if copy else subset
+
+    def restricted(self, wanted: Array) -> tuple[Self, Array]:
+        index = np.flatnonzero(wanted)
+        matrix, scales = select(self.matrix, index), self.scales.take(index)
+        return replace(self, matrix=matrix, target=self.target[index], scales=scales), index
+
+    def evaluate(self, beta: Array) -> tuple[float, Array]:
+        def terms(block: tuple[Matrix, Array]) -> tuple[float, Array]:
+            rows = block[0].load()
+            p, log_total = normalise(rows.times(beta[None])[0] + block[1])
+            return log_total, rows.pull(p[None])[0]
+
+        log_total, mean = total(terms, self._blocks, _merge)
+        return log_total - beta @ self.target, mean - self.target
+
+    def scores(self, beta: Array) -> Array:
+        return products(self.matrix, beta[None])[0]
+
+    def probabilities(self, beta: Array) -> Array:
+        return normalise(self.scores(beta) + self.log_prior)[0]
+
+    def moments(self, masses: Array, rough: bool = False) -> tuple[Array, Array]:
+        """Σ mass·r and Σ mass·r·rᵀ."""
+
+        def sums(cut: slice) -> tuple[Array, Array]:
+            rows, weights = self.matrix.take(cut).load(), masses[None, cut]
+            return rows.pull(weights)[0], rows.gram(weights, rough)[0]
+
+        return total(sums, row_blocks(self.matrix, sums=self.size))
+
+    def hessian(self, beta: Array, rough: bool = False) -> Array:
+        mean, second = self.moments(self.probabilities(beta), rough)
+        # A distribution that sits on one point leaves only the rounding of this difference.
+        noise = 1e-15 * second.diagonal()
+        second -= mean[:, None] * mean
+        second.flat[:: len(mean) + 1] += noise
+        return second
+
+    def root(self, beta: Array) -> Array:
+        p = self.probabilities(beta)
+        mean, step = column_sums(self.matrix, p), max(4 * self.size, 2048)
+
+        def factor(cut: slice) -> Array:
+            rows = as_dense(self.matrix.take(cut).load().stored()) - mean
+            return np.linalg.qr(rows * np.sqrt(p[cut, None]), mode="r")
+
+        return total(factor, [slice(i, i + step) for i in range(0, len(p), step)], stack_roots)
+
+    def _diagonal(self, penalty: Penalty, count: int, beta: Array) -> Curvature:
+        loss, missed = self._sample(count)
+        p = loss.probabilities(beta)
+        second = column_sums(loss.matrix, p, np.square)
+        variance = np.maximum(second - column_sums(loss.matrix, p) ** 2, 1e-12 * second)
+        return Diagonal((variance + penalty.ridge + missed)[None])
+
+    def _structured_recipes(self, penalty: Penalty) -> list[Recipe]:
+        work = self.work
+        count = work.rows if work.is_sparse else min(work.rows, 8000)
+        return [Recipe(2 * count / work.rows, partial(self._diagonal, penalty, count))]
+
+    def table(self) -> Table:
+        rows = sparse.csr_array(self.matrix.load().stored())
+        return Table(rows, self.log_prior[None], np.ones(1), self.target)
+
+    def differences(self, index: Array) -> Array:
+        """r − target for some rows."""
+        return as_dense(self.matrix.take(index).load().stored()) - self.target
+
+    def extremes(self, direction: Array, count: int) -> Array:
+        scores = self.scores(direction)
+        return self.differences(np.argpartition(-scores, min(count, len(scores) - 1))[:count])
+
+    def contrasts(self, beta: Array) -> Contrasts:
+        return _PooledContrasts(self, self.probabilities(beta))
+
+
+class _PooledContrasts(Contrasts):
+    """Rows α − r."""
+
+    def __init__(self, loss: Pooled, probabilities: Array) -> None:
+        self._loss = loss
+        self.masses = probabilities
+        self.holds_target = np.ones(len(probabilities), bool)
+        self.scales = loss.scales
+        self.gram_cost = loss.work.gram_cost(loss.size)
+
+    def sample(self, rows: int) -> Array:
+        return spread_mask(len(self.masses), rows)
+
+    def margins(self, direction: Array) -> Array:
+        return self._loss.target @ direction - self._loss.scores(direction)
+
+    def pull(self, masses: Array) -> Array:
+        return masses.sum() * self._loss.target - column_sums(self._loss.matrix, masses)
+
+    def gram(self, masses: Array) -> Array:
+        loss, used = self._loss, np.flatnonzero(masses)
+        if 0 < len(used) < len(masses) / 2:
+            loss, masses = loss.on(used), masses[used]
+        first, second = loss.moments(masses)
+        cross = loss.target[:, None] * (first - masses.sum() * loss.target / 2)
+        return second - cross - cross.T
+
+    def rows(self, index: Array) -> Array:
+        return -self._loss.differences(index)

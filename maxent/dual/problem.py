@@ -1,0 +1,58 @@
+"""The penalised dual, and the optimality conditions that end a fit."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from maxent.dual.loss import Care, Loss
+from maxent.dual.penalty import Penalty
+from maxent.matrices import EPS, Array
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    """The dual at one β."""
+
+    beta: Array
+    loss: float
+    value: float
+    """With the penalty."""
+    gradient: Array
+    """Of the loss and the ridge."""
+    residual: Array
+    excess: float
+    """The largest residual, as a multiple of its tolerance."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    loss: Loss
+    penalty: Penalty
+    tol: float
+    care: Care = "auto"
+
+    @cached_property
+    def tolerance(self) -> Array:
+        return self.loss.scales.tolerance(self.tol)
+
+    def at(self, beta: Array) -> Point:
+        loss, gradient = self.loss.evaluate(beta)
+        shrinkage = self.penalty.ridge * beta
+        gradient = gradient + shrinkage
+        value = loss + 0.5 * (shrinkage @ beta) + self.penalty.kink_value(beta)
+        if (tilt := self.penalty.tilt) is not None:
+            value, gradient = value + tilt @ beta, gradient + tilt
+        residual = self.penalty.residual(beta, gradient)
+        excess = (np.abs(residual) / self.tolerance).max(initial=0)
+        return Point(beta, loss, value, gradient, residual, excess)
+
+    def rounding(self, beta: Array) -> float:
+        """How far rounding can move a score β·r."""
+        return 4 * EPS * float(8 + np.abs(beta) @ self.loss.scales.spread)
+
+    def is_met(self, point: Point, residual: Array | None = None) -> bool:
+        """Whether the residuals are within `tol`, or as near as rounding lets them be."""
+        slack = min(self.rounding(point.beta), 1e-6) * self.loss.scales.spread
+        residual = point.residual if residual is None else residual
+        return bool((np.abs(residual) <= self.tolerance + slack).all())

@@ -1,0 +1,115 @@
+"""Choose a direction, and how far to go along it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from maxent.dual.curvature import Curvature, Full
+from maxent.dual.penalty import Penalty
+from maxent.dual.problem import Point, Problem
+from maxent.matrices import Array
+
+Pairs = Sequence[tuple[Array, Array]]
+
+
+def direction(problem: Problem, point: Point, curvature: Curvature, pairs: Pairs) -> Array:
+    """The step to the minimum of the quadratic model, as corrected by earlier steps."""
+    penalty = problem.penalty
+    if penalty.is_smooth:
+        return -_two_loop(point.residual, curvature, pairs, penalty.movable)
+    if isinstance(curvature, Full):
+        return _active_set(problem, point, curvature.updated(pairs)) - point.beta
+    at_kink = penalty.kinked & (point.beta == 0)
+    free = penalty.movable & ~(at_kink & (point.residual == 0))
+    pairs = [(step * free, change * free) for step, change in pairs]
+    step = -_two_loop(point.residual, curvature, [p for p in pairs if p[0] @ p[1] > 0], free)
+    step[at_kink & (step * point.residual > 0)] = 0
+    return step
+
+
+def _two_loop(gradient: Array, curvature: Curvature, pairs: Pairs, free: Array) -> Array:
+    """L-BFGS, starting from the curvature model."""
+    if not pairs:
+        return curvature.solve(gradient, free)
+    vector, shares = gradient.copy(), []
+    curves = [step @ change for step, change in pairs]
+    for (step, change), curve in zip(reversed(pairs), reversed(curves), strict=True):
+        shares.append(step @ vector / curve)
+        vector -= shares[-1] * change
+    vector = curvature.solve(vector, free)
+    if not isinstance(curvature, Full):
+        change = pairs[-1][1]
+        vector *= curves[-1] / (change @ curvature.solve(change, free))
+    for (step, change), curve in zip(pairs, curves, strict=True):
+        vector += (shares.pop() - change @ vector / curve) * step
+    return vector
+
+
+def _stop_at_kinks(penalty: Penalty, beta: Array, moved: Array) -> Array:
+    return np.where(penalty.kinked & (beta * moved < 0), 0.0, moved)
+
+
+def _active_set(problem: Problem, point: Point, curvature: Full) -> Array:
+    """Minimise the quadratic model with the kinked penalty, freeing and fixing many at a time."""
+    penalty, beta, settled = problem.penalty, point.beta, True
+    negligible = 1e-3 * np.minimum(problem.tolerance, point.excess * problem.tolerance)
+
+    def model(trial: Array) -> float:
+        step = trial - point.beta
+        return step @ (point.gradient + curvature.times(step) / 2) + penalty.kink_value(trial)
+
+    for turn in range(20 + len(beta)):
+        residual = penalty.residual(beta, point.gradient + curvature.times(beta - point.beta))
+        at_kink = penalty.kinked & (beta == 0)
+        entering = at_kink & (np.abs(residual) > negligible) & settled
+        if turn and settled and not entering.any():
+            break
+        free = penalty.movable & ~at_kink | entering
+        while True:
+            step = -curvature.solve(residual, free)
+            if not (backwards := entering & (step * residual > 0)).any():
+                break
+            free = free & ~backwards
+        crossing = np.flatnonzero(penalty.kinked & (beta * (beta + step) < 0))
+        if not len(crossing):
+            if turn and settled and not (entering & free).any():
+                break
+            beta, settled = beta + step, True
+            continue
+        # Going as far as the first kink always helps. Passing many at once usually helps more.
+        lengths = -beta[crossing] / step[crossing]
+        first = _stop_at_kinks(penalty, beta, beta + lengths.min() * step)
+        first[crossing[lengths.argmin()]] = 0
+        further = [t for t in (1, 0.5, 0.2, 0.05) if t > lengths.min()]
+        trials = [first, *(_stop_at_kinks(penalty, beta, beta + t * step) for t in further)]
+        beta, settled = min(trials, key=model), False
+    return beta
+
+
+def line_search(problem: Problem, point: Point, step: Array, may_cross: bool) -> Point | None:
+    """The first acceptable point along the step, or None if rounding hides every gain.
+
+    A step that was not planned with the kinks in mind stops at each of them.
+    """
+    penalty, length = problem.penalty, 1.0
+    noise = problem.rounding(point.beta) * (1 + abs(point.value))
+    for _ in range(60):
+        beta = point.beta + length * step
+        if not (may_cross or penalty.is_smooth):
+            beta = _stop_at_kinks(penalty, point.beta, beta)
+        moved = beta - point.beta
+        if not moved.any():
+            break
+        trial = problem.at(beta)
+        start, end = point.residual @ moved, trial.gradient @ moved
+        if not penalty.is_smooth:
+            end += penalty.kink_slope(np.sign(np.where(beta == 0, point.beta, beta))) @ moved
+        gain = trial.value - point.value
+        # Near the optimum the values agree to rounding, and only the slopes tell progress.
+        if gain < 1e-4 * min(start, 0) - noise or (gain <= noise and end <= -0.8 * start):
+            return trial
+        # The tangents at the two ends meet near the bend that a wild step has passed.
+        bend = (end - gain) / (end - start)
+        shrink = max(bend, start / (start - end)) if bend < 0.3 else start / (2 * (start - gain))
+        length *= min(max(shrink, 1e-4), 0.6) if np.isfinite(shrink) else 1e-4
+    return None

@@ -1,0 +1,54 @@
+"""The ways in which a well-formed problem can have no answer."""
+
+from collections.abc import Iterable
+from typing import Any
+
+
+class MaxEntError(Exception):
+    """A well-formed problem has no answer that can be vouched for."""
+
+
+class InfeasibleError(MaxEntError):
+    """No distribution meets the targets.
+
+    Attributes
+    ----------
+    constraints : list of str
+        A minimal conflicting set: without any one of them, the others can be met.
+    closest : ndarray or None
+        The nearest attainable targets, measured in standard deviations, in the order declared.
+    """
+
+    def __init__(self, message: str, constraints: Iterable[str] = (), closest: Any = None) -> None:
+        super().__init__(message)
+        self.constraints = list(constraints)
+        self.closest = closest
+
+
+class SeparationError(MaxEntError):
+    """Unpenalised terms separate the classes, so the likelihood has no finite maximiser.
+
+    Attributes
+    ----------
+    separation : Separation
+        The terms at fault, and a direction along which the likelihood keeps rising.
+    """
+
+    def __init__(self, message: str, separation: Any = None) -> None:
+        super().__init__(message)
+        self.separation = separation
+
+
+class ConvergenceError(MaxEntError):
+    """The final check failed, so there is no result to return."""
+
+
+class SeparationWarning(UserWarning):
+    """The classes are separated, and a ridge keeps the terms at fault finite."""
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """Join items for a message, cutting a long list short."""
+    items = list(items)
+    shown = ", ".join(str(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"

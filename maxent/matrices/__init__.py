@@ -1,0 +1,45 @@
+"""Feature matrices, read in row blocks on threads and never copied whole."""
+
+from maxent.matrices.columns import Columns, NonFiniteError, describe, require_finite
+from maxent.matrices.dense import Dense
+from maxent.matrices.matrix import EPS, Array, Index, Matrix, as_dense, row_blocks
+from maxent.matrices.sparse import Sparse
+from maxent.matrices.threads import collect, parallel, total
+from maxent.matrices.views import (
+    View,
+    WithIntercept,
+    column_sums,
+    gather,
+    is_small,
+    products,
+    select,
+    settle,
+    wrap,
+)
+
+__all__ = [
+    "EPS",
+    "Array",
+    "Columns",
+    "Dense",
+    "Index",
+    "Matrix",
+    "NonFiniteError",
+    "Sparse",
+    "View",
+    "WithIntercept",
+    "as_dense",
+    "collect",
+    "column_sums",
+    "describe",
+    "gather",
+    "is_small",
+    "parallel",
+    "products",
+    "require_finite",
+    "row_blocks",
+    "select",
+    "settle",
+    "total",
+    "wrap",
+]

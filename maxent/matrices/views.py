@@ -1,0 +1,162 @@
+"""Matrices derived from another, one block at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from maxent.matrices.dense import Dense
+from maxent.matrices.matrix import Array, Index, Loaded, Matrix, as_dense, row_blocks
+from maxent.matrices.sparse import Sparse
+from maxent.matrices.threads import collect, total
+
+# Below this many entries a copy costs less than the bookkeeping that avoids it.
+SMALL_ENTRIES = 1 << 17
+
+
+def wrap(stored: Any) -> Dense | Sparse:
+    """A NumPy array or a SciPy sparse array as a matrix."""
+    return Dense(stored) if isinstance(stored, np.ndarray) else Sparse(sparse.csr_array(stored))
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """(source[rows, columns] − shift)·factor, where None leaves a step out."""
+
+    source: Matrix
+    rows: Array | None = None
+    columns: Array | None = None
+    shift: Array | None = None
+    factor: Array | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        n, d = self.source.shape
+        return (
+            n if self.rows is None else len(self.rows),
+            d if self.columns is None else len(self.columns),
+        )
+
+    @property
+    def row_entries(self) -> float:
+        return self.source.row_entries
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.source.is_sparse
+
+    def take(self, rows: Index) -> "View":
+        if self.rows is None:
+            return replace(self, source=self.source.take(rows))
+        return replace(self, rows=self.rows[rows])
+
+    def load(self) -> Dense | Sparse:
+        source = self.source if self.rows is None else self.source.take(self.rows)
+        data = source.load().stored()
+        if self.columns is not None:
+            data = data[:, self.columns]
+        if self.shift is not None and self.shift.any():
+            ones = np.ones((data.shape[0], 1))
+            spread = sparse.kron(ones, self.shift[None], "csr") if self.is_sparse else self.shift
+            data = data - spread
+        if self.factor is not None and (self.factor != 1).any():
+            data = data * self.factor
+        return wrap(data)
+
+
+@dataclass(frozen=True, slots=True)
+class WithIntercept:
+    """A column of ones, then the source's columns."""
+
+    source: Any
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.source.shape[0], self.source.shape[1] + 1
+
+    @property
+    def row_entries(self) -> float:
+        return self.source.row_entries + 1
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.source.is_sparse
+
+    def take(self, rows: Index) -> "WithIntercept":
+        return WithIntercept(self.source.take(rows))
+
+    def load(self) -> "WithIntercept":
+        loaded = self.source.load()
+        return self if loaded is self.source else WithIntercept(loaded)
+
+    def times(self, coefficients: Array) -> Array:
+        scores = self.source.times(coefficients[:, 1:])
+        scores += coefficients[:, :1]
+        return scores
+
+    def pull(self, weights: Array) -> Array:
+        return np.concatenate([weights.sum(1, keepdims=True), self.source.pull(weights)], axis=1)
+
+    def gram(self, weights: Array, rough: bool = False) -> Array:
+        grams = np.empty((len(weights), self.shape[1], self.shape[1]))
+        grams[:, 0] = grams[:, :, 0] = self.pull(weights)
+        grams[:, 1:, 1:] = self.source.gram(weights, rough)
+        return grams
+
+    def entrywise(self, function: Callable[[Array], Array]) -> "WithIntercept":
+        """Apply a function that also maps 1 to 1."""
+        return WithIntercept(self.source.entrywise(function))
+
+    def stored(self) -> Any:
+        parts = [np.ones((self.shape[0], 1)), self.source.stored()]
+        return sparse.hstack(parts, "csr") if self.is_sparse else np.hstack(parts)
+
+
+def gather(matrix: Matrix) -> Dense | Sparse:
+    """Copy a matrix that is known to be small enough, with no larger copy on the way."""
+    parts = collect(lambda cut: matrix.take(cut).load().stored(), row_blocks(matrix))
+    if matrix.is_sparse:
+        return wrap(sparse.vstack(parts, "csr"))
+    return Dense(np.concatenate([part.T for part in parts], axis=1).T)
+
+
+def is_small(matrix: Matrix) -> bool:
+    return matrix.shape[0] * matrix.shape[1] <= SMALL_ENTRIES
+
+
+def settle(matrix: Matrix) -> Matrix:
+    """A small matrix as one plain array of contiguous columns; a large one as it is."""
+    if not is_small(matrix):
+        return matrix
+    return Dense(np.asfortranarray(as_dense(matrix.load().stored())))
+
+
+def select(matrix: Matrix, columns: Array) -> Matrix:
+    """Some columns: a copy if that takes little memory, or else a view."""
+    view = View(matrix, columns=columns)
+    n, d = matrix.shape
+    cheap = matrix.is_sparse or 5 * len(columns) <= d or n * len(columns) <= 32 * SMALL_ENTRIES
+    return gather(view) if cheap else view
+
+
+def products(matrix: Matrix, coefficients: Array) -> Array:
+    """(c, d) coefficients to (c, n) scores, block by block."""
+
+    def score(cut: slice) -> Array:
+        loaded: Loaded = matrix.take(cut).load()
+        return loaded.times(coefficients)
+
+    return np.concatenate(collect(score, row_blocks(matrix, len(coefficients))), axis=1)
+
+
+def column_sums(matrix: Matrix, weights: Array, power: Any = None) -> Array:
+    """Σ weight·x, or Σ weight·power(x), for (n,) or (c, n) weights, block by block."""
+    stack = np.atleast_2d(weights)
+
+    def sums(cut: slice) -> Array:
+        rows = matrix.take(cut).load()
+        return (rows if power is None else rows.entrywise(power)).pull(stack[:, cut])
+
+    return total(sums, row_blocks(matrix, len(stack))).reshape(*weights.shape[:-1], -1)

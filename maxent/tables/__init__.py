@@ -1,0 +1,1 @@
+"""Frames, labels and other input as users bring it, turned into arrays."""

@@ -1,0 +1,106 @@
+"""Read pandas and polars objects, without importing either."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from narwhals import dependencies
+
+from maxent.errors import listing
+from maxent.matrices import Array
+
+
+def is_frame(data: Any) -> bool:
+    return not isinstance(data, np.ndarray) and dependencies.is_into_dataframe(data)
+
+
+def is_series(data: Any) -> bool:
+    return not isinstance(data, np.ndarray) and dependencies.is_into_series(data)
+
+
+def index_of(data: Any) -> Any:
+    """The index of a pandas object, or None."""
+    is_pandas = dependencies.is_pandas_series(data) or dependencies.is_pandas_dataframe(data)
+    return data.index if is_pandas else None
+
+
+def column_names(frame: Any) -> list[Any]:
+    names = list(frame.columns)
+    if len(set(names)) < len(names):
+        repeated = dict.fromkeys(name for name in names if names.count(name) > 1)
+        raise ValueError(
+            f"The frame has more than one column named {listing(map(repr, repeated))}."
+        )
+    return names
+
+
+def column(frame: Any, name: Hashable) -> Any:
+    """One column, as the frame's own kind of series."""
+    names = column_names(frame)
+    if name not in names:
+        raise ValueError(
+            f"There is no column {name!r}. The columns are {listing(map(repr, names), 20)}."
+        )
+    return frame[name]
+
+
+def take_rows(frame: Any, rows: Array) -> Any:
+    return nw.from_native(frame, eager_only=True)[rows].to_native()
+
+
+def with_float_columns(frame: Any) -> Any:
+    """A new frame with integers as floats, where that is exact, so that powers cannot overflow."""
+    table = nw.from_native(frame, eager_only=True)
+    narrow = [
+        table.get_column(name).cast(nw.Float64)
+        for name, kind in table.schema.items()
+        if kind == nw.Float32 or (kind.is_integer() and _fits_a_float(table.get_column(name)))
+    ]
+    return (table.with_columns(*narrow) if narrow else table.clone()).to_native()
+
+
+def _fits_a_float(series: Any) -> bool:
+    known = series.drop_nulls()
+    return not len(known) or max(int(known.max()), -int(known.min())) <= 2**53
+
+
+def categories(series: Any) -> list[Any] | None:
+    """The declared order of a categorical series, or None if it declares none."""
+    if dependencies.is_pandas_series(series):
+        return list(series.cat.categories) if series.dtype == "category" else None
+    if is_series(series) and isinstance(
+        kind := nw.from_native(series, series_only=True).dtype, nw.Enum
+    ):
+        return list(kind.categories)
+    return None
+
+
+def aligned(values: Any, index: Any, what: str) -> Any:
+    """Check that pairing a pandas object with rows by position also pairs them by index.
+
+    Where the two disagree, either could be meant: a shuffled frame beside a freshly made series
+    looks just like a frame beside a series that was sorted on its own.
+    """
+    own = index_of(values)
+    if own is None or index is None or len(own) != len(index) or own.equals(index):
+        return values
+    if not own.isin(index).all() and (
+        own.equals(_positions(own)) or index.equals(_positions(index))
+    ):
+        return values  # one side was renumbered, so only positions can be meant
+    raise ValueError(
+        f"The index of {what} does not match the index of the rows, in order. To pair them by "
+        "label, use .loc[frame.index]; to pair them by position, use .to_numpy()."
+    )
+
+
+def _positions(index: Any) -> Any:
+    import pandas as pd
+
+    return pd.RangeIndex(len(index))
+
+
+def rows(frame: Any) -> Any:
+    """Each row as a dict."""
+    return nw.from_native(frame, eager_only=True).iter_rows(named=True)

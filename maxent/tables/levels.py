@@ -1,0 +1,87 @@
+"""Labels, and the integer codes that stand for them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from maxent.matrices import Array
+
+
+def as_labels(values: Any) -> Array:
+    """An array that keeps each label as it is: NumPy alone would turn [1, "a"] into text."""
+    if hasattr(values, "__array__"):
+        return np.asarray(values)
+    items = list(values)
+    kinds = set(map(type, items))
+    if all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds) or kinds == {
+        str
+    }:
+        return np.array(items)
+    return np.fromiter(items, object, len(items))
+
+
+def plain(label: Any) -> Any:
+    """A label as Python would print it, without NumPy's wrapping."""
+    if isinstance(label, tuple | np.ndarray):
+        return tuple(map(plain, label))
+    is_scalar = isinstance(label, np.generic) and label.dtype.kind not in "mM"
+    return label.item() if is_scalar else label
+
+
+def encode(labels: Array, what: str) -> tuple[Array, Array]:
+    """Codes, and the distinct labels that they index: sorted, where labels can be compared."""
+    if (whole := _small_integers(labels)) is not None:
+        low = whole.min()
+        whole = whole - low if low else whole
+        seen = np.bincount(whole) > 0
+        codes = whole if seen.all() else (np.cumsum(seen) - 1)[whole]
+        return codes, (np.flatnonzero(seen) + low).astype(labels.dtype)
+    import pandas as pd
+
+    codes, levels = pd.factorize(labels)
+    if (missing := codes < 0).any():
+        raise ValueError(
+            f"{what} has {missing.sum():,} missing (NaN) values, the first at position "
+            f"{missing.argmax()}. Drop those rows, or give them a label."
+        )
+    try:
+        order = np.argsort(levels)
+    except TypeError:
+        return codes, levels
+    return np.argsort(order)[codes], levels[order].astype(labels.dtype)
+
+
+def _small_integers(labels: Array) -> Array | None:
+    """The labels as integers, if counting them is quicker than hashing."""
+    if labels.dtype.kind not in "biuf" or not len(labels):
+        return None
+    if not -(2**16) <= float(labels.min()) <= float(labels.max()) <= 2**16:
+        return None
+    whole = labels.astype(np.intp, copy=False)
+    return whole if labels.dtype.kind != "f" or (whole == labels).all() else None
+
+
+def encode_jointly(columns: Sequence[Array], names: Sequence[Any]) -> tuple[Array, list[Any]]:
+    """Codes for the combinations that occur, and their labels: tuples, for several columns."""
+    encoded = [encode(c, f"Variable {name!r}") for c, name in zip(columns, names, strict=True)]
+    codes, levels = encoded[0]
+    if len(encoded) == 1:
+        return codes, [plain(level) for level in levels]
+    cells = [(plain(level),) for level in levels]
+    for more, levels in encoded[1:]:
+        codes, pairs = encode(codes * len(levels) + more, "")
+        cells = [(*cells[p // len(levels)], plain(levels[p % len(levels)])) for p in pairs]
+    return codes, cells
+
+
+def lookalike(label: Any, levels: Iterable[Any]) -> str:
+    """A remark on a level that differs from the label only by case, outer spaces or type."""
+
+    def folded(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(folded, value))
+        return str(value).strip().casefold().removesuffix(".0")
+
+    twins = [plain(level) for level in levels if folded(level) == folded(label)]
+    return f" Is {plain(label)!r} another spelling of {twins[0]!r}?" if twins else ""

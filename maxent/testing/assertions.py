@@ -1,0 +1,148 @@
+"""Both sides of Equation (4), and the two assertions."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from maxent.testing.case import Array, Case, read_case
+from maxent.testing.likelihood import is_separated, maximise
+from maxent.testing.recovery import fit_log_odds, readings
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+TOL = 1e-6
+
+
+def equation_4(model: Any, X: Any, y: Any, *, tol: float = TOL, **options: Any) -> "pd.DataFrame":
+    """Both sides of Equation (4), by class and term.
+
+    Parameters
+    ----------
+    model : classifier or array
+        Anything with `predict_proba` and `classes_`, or (n, k) probabilities of the sorted labels.
+    X, y
+        The training data.
+    tol : float
+        Unit-free. Under a lasso, a standardised coefficient below it counts as 0.
+    l2, l1 : float, default 0
+        The penalty Σ l2·b² + l1·Σ|b| that the fit claims; `l2` may be one per column. It is never
+        read from the model, so pass `l2=model.l2_`.
+    sample_weight, offset : array, optional
+    fit_intercept : bool, default True
+    penalize_intercept : bool, default False
+        As liblinear does.
+    features : callable, optional
+        Users' own r(x, y), as for `ConditionalMaxEnt`. The rows are then the features.
+
+    Returns
+    -------
+    DataFrame
+        `left` is Σ w·x·P(j | x) plus `penalty`, and `right` is Σ w·x over the rows labelled j.
+        `residual` is their difference per unit weight, for the standardised term.
+    """
+    case = read_case(model, X, y, **options)
+    return _table(case, *_balance(case, fit_log_odds(case), tol))
+
+
+def assert_equation_4(model: Any, X: Any, y: Any, *, tol: float = TOL, **options: Any) -> None:
+    """Assert that a model has the form of Equation (3) and satisfies Equation (4).
+
+    Both are needed, since a model that memorises the labels satisfies (4). The arguments are
+    those of `equation_4`. `tol` bounds the residuals, and the probabilities' distance from (3).
+    """
+    case = read_case(model, X, y, **options)
+    coefficients = fit_log_odds(case)
+    distance = np.abs(case.predict(coefficients) - case.probabilities).max()
+    if not distance <= tol:
+        raise AssertionError(
+            "The model does not have the form of Equation (3): the nearest model with linear "
+            f"log-odds differs from it by {distance:.2g} in probability (tol is {tol:g})."
+        )
+    penalty, residual = _balance(case, coefficients, tol)
+    if not np.abs(residual).max() <= tol:
+        table = _table(case, penalty, residual)
+        worst = table["residual"].abs().to_numpy().argmax()
+        row, term = table.iloc[worst], table.index[worst]
+        where = f"feature {term!r}" if case.is_own else f"class {term[0]!r}, term {term[1]!r}"
+        raise AssertionError(
+            f"Equation (4) fails for {where}: the left side is {row['left']:.10g} and the right is "
+            f"{row['right']:.10g}, a residual of {row['residual']:.2g} (tol is {tol:g})."
+            + _explanation(case, coefficients, residual, tol)
+        )
+
+
+def assert_maximum_likelihood(
+    model: Any, X: Any, y: Any, *, tol: float = TOL, **options: Any
+) -> float:
+    """Assert that a model's probabilities are those of an independent maximum-likelihood fit.
+
+    The arguments are those of `equation_4`. `tol` bounds the gap in any probability.
+
+    Returns
+    -------
+    float
+        The largest gap.
+    """
+    case = read_case(model, X, y, **options)
+    best = maximise(case)
+    # On separated data the maximiser drives some probability towards 0.
+    if best.min() < 1e-4 and is_separated(case):
+        raise AssertionError(
+            "The classes are separated by unpenalised terms, so no maximum-likelihood fit exists. "
+            "If the model was penalised, pass l2=model.l2_."
+        )
+    gaps = np.abs(best - case.probabilities)
+    if not gaps.max() <= tol:
+        row, column = np.unravel_index(gaps.argmax(), gaps.shape)
+        raise AssertionError(
+            f"The model is not the maximum-likelihood fit: it gives class {case.classes[column]!r} "
+            f"probability {case.probabilities[row, column]:.10g} where the maximum gives "
+            f"{best[row, column]:.10g}, a gap of {gaps.max():.2g} (tol is {tol:g})."
+        )
+    return float(gaps.max())
+
+
+def _balance(case: Case, coefficients: Array, tol: float) -> tuple[Array, Array]:
+    """The penalty's term in the user's units, and the unit-free residual."""
+    gap = case.sums(case.probabilities - case.observed)
+    gap_in_user_units = np.linalg.solve(case.to_user.T, gap)
+    balances = []
+    for reading, used in readings(case, coefficients):
+        user, l1 = case.to_user @ reading, case.l1[:, None]
+        is_zero = np.abs(user) <= tol * case.to_user.diagonal()[:, None]
+        # At a zero, the lasso can make up any gap as large as l1.
+        lasso = np.where(is_zero, np.clip(-gap_in_user_units, -l1, l1), l1 * np.sign(user))
+        penalty = 2 * case.l2[:, None] * user + lasso
+        residual = (gap + case.to_user.T @ penalty) / case.weights.sum()
+        balances.append((penalty, residual * used[:, None]))
+    return min(balances, key=lambda balance: np.abs(balance[1]).max())
+
+
+def _table(case: Case, penalty: Array, residual: Array) -> "pd.DataFrame":
+    import pandas as pd
+
+    if case.is_own:
+        index = pd.Index(case.terms, name="term")
+    else:
+        index = pd.MultiIndex.from_product([case.classes, case.terms], names=["class", "term"])
+        if len(case.classes) == 2:
+            penalty, residual = np.hstack([-penalty, penalty]), np.hstack([-residual, residual])
+    fitted, right = (case.user_sums(table) for table in (case.probabilities, case.observed))
+    columns = {"left": fitted + penalty, "right": right, "penalty": penalty, "residual": residual}
+    return pd.DataFrame({name: values.T.ravel() for name, values in columns.items()}, index)
+
+
+def _explanation(case: Case, coefficients: Array, residual: Array, tol: float) -> str:
+    is_column = np.array(case.terms) != "Intercept"
+    for what, terms in ("", is_column), (", penalize_intercept=True", np.ones(len(is_column))):
+        unit_ridge = replace(case, l2=terms * 1.0, l1=0 * case.l1)
+        gap = _balance(replace(unit_ridge, l2=0 * case.l2), coefficients, tol)[1]
+        pull = _balance(unit_ridge, coefficients, tol)[1] - gap
+        ridge = -(gap * pull).sum() / max((pull * pull).sum(), 1e-300)
+        if ridge > 0 and np.abs(gap + ridge * pull).max() < 0.1 * np.abs(residual).max():
+            return f" A ridge would explain it: try l2={ridge:.3g}{what}."
+    if is_separated(case):
+        return " The classes are separated, so only a penalised fit exists: pass l2=model.l2_."
+    return ""

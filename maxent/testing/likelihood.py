@@ -1,0 +1,119 @@
+"""Maximise the likelihood plainly, with SciPy and none of the library's own solver."""
+
+import numpy as np
+from scipy import optimize, special
+
+from maxent.testing.case import Array, Case
+from maxent.testing.recovery import RANK
+
+
+def _whitening(rows: Array) -> Array:
+    _, sizes, axes = np.linalg.svd(np.linalg.qr(rows, mode="r"), full_matrices=False)
+    kept = sizes > RANK * sizes[0]
+    return axes[kept].T / sizes[kept]
+
+
+def _batches(case: Case) -> list[Array]:
+    n, k = case.observed.shape
+    return np.array_split(np.arange(n), min(n, 1 + n * k * int(np.prod(case.shape)) // 4_000_000))
+
+
+def maximise(case: Case) -> Array:
+    """The probabilities at the maximum: L-BFGS-B, and then Newton steps for the last digits."""
+    total, rows = case.weights.sum(), case.shape[1]
+    root = np.sqrt(2 * case.l2 / total)[:, None] * case.to_user
+    if case.l1.any():
+        # Each of the user's coefficients must keep an axis of its own, for its kink to lie on.
+        scale = case.to_user.diagonal()
+        basis = np.linalg.inv(case.to_user) * scale if case.l1[0] else np.eye(len(scale))
+        slopes = np.repeat(case.l1 * scale / total, rows)
+    else:
+        shares = np.resize(
+            case.weights / total, (len(case.design) // len(case.weights), len(case.weights))
+        )
+        basis = _whitening(np.vstack([case.design * np.sqrt(shares.T.reshape(-1, 1)), root]))
+        slopes = np.zeros(basis.shape[1] * rows)
+    ridge = (root @ basis).T @ (root @ basis)
+
+    def smooth(point: Array) -> tuple[float, Array]:
+        point = point.reshape(-1, rows)
+        logs = special.log_softmax(case.scores(basis @ point) + case.offset, axis=1)
+        value = -case.weights @ (logs * case.observed).sum(axis=1) / total
+        gradient = basis.T @ case.sums(np.exp(logs) - case.observed) / total + ridge @ point
+        return value + (point * (ridge @ point)).sum() / 2, gradient.ravel()
+
+    def split(parts: Array) -> tuple[float, Array]:
+        up, down = parts.reshape(2, -1)
+        value, gradient = smooth(up - down)
+        return value + slopes @ (up + down), np.concatenate([slopes + gradient, slopes - gradient])
+
+    options = {"maxiter": 20_000, "maxfun": 50_000, "ftol": 0, "gtol": 1e-11, "maxcor": 30}
+    start = np.zeros(2 * len(slopes))
+    found = optimize.minimize(
+        split, start, jac=True, method="L-BFGS-B", bounds=optimize.Bounds(0), options=options
+    )
+    point = np.subtract(*found.x.reshape(2, -1))
+    free, signs, mixing = (point != 0) | (slopes == 0), np.sign(point), np.kron(basis, np.eye(rows))
+
+    def residual(point: Array) -> Array:
+        return (smooth(point)[1] + slopes * signs)[free]
+
+    for _ in range(3):
+        p = case.predict(basis @ point.reshape(-1, rows))
+        hessian = _information(case, p, mixing) / total + np.kron(ridge, np.eye(rows))
+        trial = point.copy()
+        trial[free] -= np.linalg.lstsq(hessian[free][:, free], residual(point), RANK)[0]
+        if (
+            np.linalg.norm(residual(trial)) >= np.linalg.norm(residual(point))
+            or (trial * signs * slopes < 0).any()
+        ):
+            break
+        point = trial
+    return case.predict(basis @ point.reshape(-1, rows))
+
+
+def _information(case: Case, p: Array, mixing: Array) -> Array:
+    information = np.zeros((mixing.shape[1], mixing.shape[1]))
+    for batch in _batches(case):
+        features, masses = case.by_outcome(batch), p[batch, :, None]
+        centred = features - (masses * features).sum(axis=1, keepdims=True)
+        rows = (centred * np.sqrt(masses * case.weights[batch, None, None])).reshape(
+            -1, len(mixing)
+        ) @ mixing
+        information += rows.T @ rows
+    return information
+
+
+def is_separated(case: Case) -> bool:
+    """Whether the unpenalised terms can raise some rows' likelihood and lower none."""
+    loose = np.repeat(case.l2 + case.l1 == 0, case.shape[1])
+    if not loose.any():
+        return False
+    n, k = case.observed.shape
+    # The programme starts from a sample of the rows, and takes in those that its answer violates.
+    count = 200 + 20 * len(case.terms)
+    order, parts = (
+        np.random.default_rng(0).permutation(n),
+        [_margin_rows(case, b, loose) for b in _batches(case)],
+    )
+    rows = np.concatenate(parts)
+    if not rows.any():
+        return False
+    rows = rows @ _whitening(rows)
+    rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
+    used = np.repeat(order < count, k - 1)
+    tolerances = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+    while True:
+        found = optimize.linprog(
+            -rows.sum(axis=0), -rows[used], np.zeros(used.sum()), bounds=(-1, 1), options=tolerances
+        )
+        margins = rows @ found.x
+        worst = np.argsort(np.where(used, 0, margins))[:count]
+        if not (violated := worst[~used[worst] & (margins[worst] < -1e-10)]).size:
+            return bool(margins.max() > 1e-6)
+        used[violated] = True
+
+
+def _margin_rows(case: Case, batch: Array, loose: Array) -> Array:
+    features, is_label = case.by_outcome(batch)[:, :, loose], case.observed[batch] == 1
+    return (features[is_label][:, None] - features)[~is_label]

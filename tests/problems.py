@@ -1,0 +1,59 @@
+"""Problems whose outcome is known by construction."""
+
+import numpy as np
+from hypothesis import strategies as st
+from scipy import sparse, special
+
+import maxent as me
+
+SOLVERS = ["newton", "scipy", "cvxpy"]
+DIE = me.Finite(range(1, 7))
+rngs = st.integers(0, 2**32 - 1).map(np.random.default_rng)
+
+
+def identity(x):
+    return x
+
+
+def labelled(n, d, classes=2, seed=0, signal=1.0):
+    """Normal rows with labels drawn from a softmax model."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, d))
+    return X, draw_labels(rng, X @ rng.standard_normal((d, classes)) * signal / d**0.5)
+
+
+def draw_labels(rng, scores):
+    return (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+
+
+def word_counts(n, d, classes=2, words=20, seed=0):
+    """Documents whose words follow Zipf's law, so that many words occur in one class only."""
+    rng = np.random.default_rng(seed)
+    frequency = 1 / np.arange(1, d + 1)
+    columns = rng.choice(d, n * words, p=frequency / frequency.sum())
+    X = sparse.csr_array((np.ones(n * words), (np.repeat(np.arange(n), words), columns)), (n, d))
+    scores = X @ rng.standard_normal((d, classes))
+    return X, draw_labels(rng, (scores - scores.mean(axis=0)) / scores.std(axis=0))
+
+
+def tilted(rng, features, prior=None):
+    """A random member of the exponential family of these features."""
+    beta = rng.standard_normal(features.shape[1]) / (features.std(axis=0) + 1e-300) / 2
+    return special.softmax(features @ beta + (0 if prior is None else np.log(prior)))
+
+
+def disguise(rng, columns, extra=None):
+    """Scale, shift and repeat columns. `extra` is a row, such as a target, treated alike."""
+    stacked = columns if extra is None else np.vstack([columns, extra])
+    width = stacked.shape[1]
+    stacked = stacked[
+        :, np.concatenate([np.arange(width), rng.integers(width, size=rng.integers(3))])
+    ]
+    shift = rng.standard_normal(stacked.shape[1]) * 10.0 ** rng.integers(-1, 4, stacked.shape[1])
+    stacked = (stacked + shift) * 10.0 ** rng.uniform(-8, 8, stacked.shape[1])
+    return stacked if extra is None else (stacked[:-1], stacked[-1])
+
+
+def solve_matrix(features, targets=None, prior=None, solver="newton", **options):
+    moment = me.Moment(features, targets, **options)
+    return me.solve(me.Finite(range(features.shape[0])), moment, prior=prior, solver=solver)
