@@ -1,15 +1,15 @@
 """A classifier's features in well-conditioned units, and the way back to the user's."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from typing import Any, overload
 
 import numpy as np
 from scipy import sparse
 
 from maxent.dual.features import PerClass, PerOutcome, reference_contrast, symmetric_contrast
-from maxent.dual.loss import Scales
 from maxent.dual.penalty import Penalty
+from maxent.dual.scales import Scales
 from maxent.matrices import Array, Matrix, View, WithIntercept, describe, settle, wrap
 
 INTERCEPT = "Intercept"
@@ -69,7 +69,7 @@ class Design:
 
     @property
     def width(self) -> int:
-        return self.features.work.scores
+        return self.features.width
 
     @property
     def has_intercept(self) -> bool:
@@ -87,9 +87,9 @@ class Design:
     def loss_scales(self) -> Scales:
         if self.width == 1:
             return self.scales
-        # A class's residual mixes those of all the contrasts.
-        scales = replace(self.scales, unit=self.scales.unit / self.width**0.5)
-        return scales.take(self.tiled(np.arange(len(self.factor))))
+        scales = self.scales.take(self.tiled(np.arange(len(self.factor))))
+        scales.unit[:] /= self.width**0.5  # a class's residual mixes those of all the contrasts
+        return scales
 
     def penalty(self, l2: Any, l1: Any, total_weight: float) -> Penalty:
         ridge = self.by_term(l2) * self.factor * self.factor * (2 / total_weight)
@@ -127,24 +127,20 @@ def per_class(matrix: Matrix, terms: Terms, shares: Array, classes: int, is_lass
     source, matrix, has_intercept = matrix, settle(matrix), terms.has_intercept
     columns = describe(matrix, shares)
     constant = (columns.deviation == 0) & (has_intercept | (columns.mean == 0))
-    factor = columns.factor()
-    scales, shift = Scales.of(columns, factor), np.zeros(len(factor))
-    if has_intercept:
-        shift = columns.mean * (columns.far & ~constant)
-    else:
-        scales = replace(scales, spread=np.hypot(scales.spread, scales.offset * ~constant))
-    if shift.any() or (factor != 1).any():
+    factor, shift = columns.factor(), columns.mean * (columns.far & ~constant & has_intercept)
+    sizes = Scales.of(columns, factor).stacked
+    if is_shifted := bool(shift.any()) or (factor != 1).any():
         matrix = View(matrix, shift=shift, factor=factor)
     if has_intercept:
-        matrix = WithIntercept(matrix)
-        # The intercept's residual enters that of a shifted column, times the shift.
-        unit = (scales.unit / np.maximum(np.abs(shift) * factor, scales.unit)).min()
-        first = Scales(*np.array([[1], [unit], [1], [1.0]]))
-        scales = Scales(
-            *(np.concatenate([getattr(s, f.name) for s in (first, scales)]) for f in fields(Scales))
-        )
+        matrix, sizes = WithIntercept(matrix), np.concatenate([np.ones((4, 1)), sizes], axis=1)
         shift, factor = np.concatenate([[0], shift]), np.concatenate([[1], factor])
         constant = np.concatenate([[False], constant])
+    scales = Scales(sizes)
+    if not has_intercept:
+        scales.spread[:] = np.hypot(scales.spread, scales.offset * ~constant)
+    elif is_shifted:
+        # The intercept's residual enters that of a shifted column, times the shift.
+        scales.unit[0] = (scales.unit / np.maximum(np.abs(shift) * factor, scales.unit)).min()
     if classes == 2:
         contrast = reference_contrast(2)
     else:

@@ -46,7 +46,7 @@ def make_loss(design: Design, rows: Rows, offset: Array | None, targets: Array |
         targets = design.scaled_targets(targets)
     is_binary = isinstance(features, PerClass) and features.width == 1 and targets is None
     kind = Binary if is_binary else Grouped
-    return kind(features, shares, design.loss_scales(), rows.chosen, targets, offset)
+    return kind(features, shares, design.loss_scales(), rows.chosen, targets, offset, tallies=True)
 
 
 def fit(
@@ -158,11 +158,7 @@ def _report(
     assert isinstance(loss, Grouped)
     if isinstance(loss.features, PerClass):
         names = replace(names, classes=rows.classes[-len(coefficients) :].tolist())
-        if design.width > 1:
-            loss = replace(
-                loss, features=replace(loss.features, contrast=np.eye(len(rows.classes)))
-            )
-    target = design.unscaled(loss.observed().reshape(len(coefficients), -1))
+    target = design.unscaled(loss.tally())
     achieved = target + design.moments(point.gradient - problem.penalty.ridge * point.beta)
     aliased = (
         design.constant

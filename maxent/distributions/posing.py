@@ -1,14 +1,14 @@
 """State constraints on weighted points as a dual problem, in well-conditioned units."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from maxent.distributions.constraints import Constraints
-from maxent.dual.loss import Scales
 from maxent.dual.penalty import Penalty
 from maxent.dual.pooled import Pooled
 from maxent.dual.problem import Problem
+from maxent.dual.scales import Scales
 from maxent.matrices import Array, View, describe, is_small, settle
 
 
@@ -36,7 +36,7 @@ def pose(constraints: Constraints, log_prior: Array, tol: float) -> Posed:
     lower, upper = constraints.bounds
     anchor, factor = np.clip(columns.mean, lower, upper), columns.factor()
     scales = Scales.of(columns, factor)
-    scales = replace(scales, offset=np.maximum(scales.offset, np.abs(constraints.centre) * factor))
+    scales.offset[:] = np.maximum(scales.offset, np.abs(constraints.centre) * factor)
 
     # Rows measured from the target keep their digits near a boundary. A large matrix is shifted
     # only where it must be, since that costs a copy of each block in each pass.

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from maxent.dual.contrasts import Contrasts, RowContrasts
 from maxent.dual.grouped import Grouped
 from maxent.matrices import Array
 
@@ -27,22 +28,35 @@ class Binary(Grouped):
         odds = features.matrix.times(beta[None])[0]
         return odds if self.log_prior is None else odds + (self.log_prior[1] - self.log_prior[0])
 
-    def _terms(self, features: Any, beta: Array) -> tuple[float, Array]:
+    def _misses(self, features: Any, beta: Array) -> tuple[Array, Array]:
+        """The probability of the other class, and the loss, of each row."""
         against = self._log_odds(features, beta)
         against *= self._signs
-        # Past 700 the exponential would overflow, and the loss is linear there to the last bit.
-        capped = np.minimum(against, 700)
-        odds = np.exp(capped)
+        odds = np.exp(np.minimum(against, 700))
         normaliser = odds + 1
         odds /= normaliser
-        odds *= self._signed_weights
-        against -= capped
-        against += np.log(normaliser, out=normaliser)
-        return against @ self.weights, features.matrix.pull(odds[None])[0]
+        # Past 700 the exponential would overflow, and the loss is linear there to the last bit.
+        return odds, np.maximum(np.log(normaliser, out=normaliser), against, out=against)
 
-    def _variances(self, features: Any, beta: Array) -> Array:
-        odds = np.exp(-np.abs(self._log_odds(features, beta)))
-        return (odds * self.weights / np.square(1 + odds))[None]
+    def _terms(self, features: Any, beta: Array) -> tuple[float, Array]:
+        misses, losses = self._misses(features, beta)
+        misses *= self._signed_weights
+        return float(np.dot(losses, self.weights)), features.matrix.pull(misses[None])[0]
+
+    def contrasts(self, beta: Array) -> Contrasts:
+        misses = self.by_group(lambda block, features: block._misses(features, beta)[0])
+        return RowContrasts(
+            self.features.matrix, misses * self.weights, self.scales, -self._signs, None
+        )
+
+    def _tally_terms(self, features: Any) -> Array:
+        return features.matrix.pull((self.chosen * self.weights)[None])
 
     def _hessian(self, features: Any, beta: Array, rough: bool) -> Array:
-        return features.matrix.gram(self._variances(features, beta), rough)[0]
+        odds = np.exp(-np.abs(self._log_odds(features, beta)))
+        return features.matrix.gram((odds * self.weights / np.square(1 + odds))[None], rough)[0]
+
+    def first_stretch(self, decrement: float) -> float:
+        # From the intercept alone, a Newton step is least squares with R² = decrement², and
+        # dividing by 1 − R² makes it the discriminant, which is nearer the answer.
+        return 1 / max(1 - decrement**2, 0.4)

@@ -78,13 +78,13 @@ class Full(Curvature):
         return Full(matrix)
 
     def _factor(self, free: Array) -> Solver:
-        block = self.matrix if free.all() else self.matrix[free][:, free]
+        block = self.matrix if np.count_nonzero(free) == len(free) else self.matrix[free][:, free]
         scale = np.maximum(block.diagonal(), 1e-300) ** -0.5
         damping = 0.0
         while len(scale):
-            unit = block * scale
+            unit = np.multiply(block, scale, order="C")
             unit *= scale[:, None]
-            unit.flat[:: len(scale) + 1] = 1 + damping
+            unit.ravel()[:: len(scale) + 1] = 1 + damping
             factor, failed = lapack.dpotrf(unit.T, overwrite_a=True)
             if not failed and factor.diagonal().min() ** 2 > _LEAST_PIVOT:
                 return _scattered(factor, scale, free)
@@ -130,6 +130,33 @@ class Diagonal(Curvature):
             return solution.ravel()
 
         return solve
+
+
+class ByContext(Curvature):
+    """A diagonal, less one direction for each context: a set of features with the same rows.
+
+    Raising all the features of a context together changes little, because they belong to labels
+    that compete. A plain diagonal would take that direction for a steep one.
+    """
+
+    def __init__(
+        self, variances: Array, masses: Array, codes: Array, weights: Array, ridge: Array
+    ) -> None:
+        super().__init__()
+        self._variances, self._codes, self._diagonal = variances, codes, variances + ridge
+        self._shares = masses / np.maximum(weights, 1e-300)
+
+    def _factor(self, free: Array) -> Solver:
+        codes, variances, shares = self._codes, self._variances * free, self._shares * free
+        joint, apart = np.bincount(codes, shares), np.bincount(codes, shares * (1 - shares))
+        # The curvature along that direction, as a fraction of what the diagonal would give it.
+        kept = np.clip(joint * (1 - joint) / np.maximum(apart, 1e-300), 1e-6, 1)
+        removed = np.where((joint < 1 + 1e-9) & (apart > 0), 1 - kept, 0)
+        inverse = free / self._diagonal
+        leverage = variances * inverse
+        rest = np.bincount(codes, variances) - removed * np.bincount(codes, variances * leverage)
+        gain = removed / np.maximum(rest, 1e-300)
+        return lambda v: inverse * v + leverage * (gain * np.bincount(codes, leverage * v))[codes]
 
 
 class Rotated(Curvature):

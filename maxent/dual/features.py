@@ -27,7 +27,14 @@ class Features(Protocol):
     """The products from `scores` on need features that have been loaded."""
 
     @property
+    def matrix(self) -> Any: ...
+
+    @property
     def outcomes(self) -> int: ...
+
+    @property
+    def width(self) -> int:
+        """How many coefficients each column of the matrix has."""
 
     @property
     def work(self) -> Work: ...
@@ -39,9 +46,6 @@ class Features(Protocol):
     def copy(self) -> Self: ...
 
     def restricted(self, wanted: Array) -> tuple[Self, Array]: ...
-
-    def diagonal(self, sums: Array, ridge: Array) -> Curvature:
-        """The diagonal model, from the total of `diagonal_sums` over the blocks."""
 
     def load(self) -> Self: ...
 
@@ -58,7 +62,11 @@ class Features(Protocol):
         from a probable base keeps the digits of a nearly certain group.
         """
 
-    def diagonal_sums(self, variances: Array) -> Array: ...
+    def tally(self, masses: Array) -> Array:
+        """Like `pull`, but by class where the features are: for the second alone if there are two."""
+
+    def diagonal_sums(self, probabilities: Array, weights: Array) -> Array:
+        """The column sums that a diagonal model of the curvature needs."""
 
     def rows(self) -> Any:
         """A row for each outcome, with those of a group side by side."""
@@ -152,7 +160,12 @@ class PerClass:
         scatter[first, :, second] = scatter[second, :, first] = grams
         return scatter.reshape(self.width * d, -1)
 
-    def diagonal_sums(self, variances: Array) -> Array:
+    def tally(self, masses: Array) -> Array:
+        return self.matrix.pull(masses[self.width == 1 :])
+
+    def diagonal_sums(self, probabilities: Array, weights: Array) -> Array:
+        p = probabilities[self.width == 1 :]
+        variances = p * (1 - p) * weights
         powers = self.matrix, self.matrix.entrywise(np.square)
         return np.array([power.pull(variances) for power in powers])
 
@@ -192,6 +205,7 @@ class PerOutcome:
 
     matrix: Any
     outcomes: int
+    width = 1
 
     @property
     def work(self) -> Work:
@@ -234,11 +248,12 @@ class PerOutcome:
             scatter -= wrap(sums).gram(1 / totals[None], rough)[0]
         return scatter
 
-    def diagonal_sums(self, variances: Array) -> Array:
-        return self.matrix.entrywise(np.square).pull(variances.T.reshape(1, -1))
+    def tally(self, masses: Array) -> Array:
+        return self.pull(masses)[None]
 
-    def diagonal(self, sums: Array, ridge: Array) -> Curvature:
-        return Diagonal(sums + ridge)
+    def diagonal_sums(self, probabilities: Array, weights: Array) -> Array:
+        masses, squares = probabilities * weights, self.matrix.entrywise(np.square)
+        return squares.pull(np.array([(masses * (1 - probabilities)).T.ravel(), masses.T.ravel()]))
 
     def rows(self) -> Any:
         return self.matrix.stored()

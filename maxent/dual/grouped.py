@@ -1,27 +1,20 @@
 """The conditional dual: each group of outcomes is normalised on its own."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from maxent.dual.curvature import DENSE_LIMIT, Curvature, Full, Recipe, Rotated
-from maxent.dual.features import Features, PerClass
-from maxent.dual.loss import (
-    Contrasts,
-    Family,
-    Scales,
-    Table,
-    Work,
-    add_diagonal,
-    spread_mask,
-    stack_roots,
-)
+from maxent.dual.contrasts import Contrasts, GroupedContrasts
+from maxent.dual.curvature import DENSE_LIMIT, ByContext, Curvature, Full, Recipe, Rotated
+from maxent.dual.features import Features, PerClass, PerOutcome
+from maxent.dual.loss import Family, Table, Work, add_diagonal, stack_roots
 from maxent.dual.penalty import Penalty
-from maxent.matrices import Array, Index, as_dense, collect, total
+from maxent.dual.scales import Scales
+from maxent.matrices import Array, Index, as_dense, collect, column_sums, total
 
 
 def softmax(scores: Array) -> tuple[Array, Array]:
@@ -46,6 +39,9 @@ class Grouped(Family):
     target: Array | None = None
     log_prior: Array | None = None
     """(k, n) offsets."""
+    tallies: bool = False
+    """Whether the first pass also takes the `tally`, while each block is in cache."""
+    _tally: list[Array] = field(default_factory=list, init=False)
 
     @cached_property
     def work(self) -> Work:
@@ -77,17 +73,21 @@ class Grouped(Family):
 
     @cached_property
     def _blocks(self) -> list[Self]:
-        cuts = self.features.blocks()
-        return [self.part(cut) for cut in cuts] if len(cuts) > 1 else []
+        return self._parts(self.features.blocks())
 
-    def total(self, term: Callable[..., Any], *arguments: Any) -> Any:
+    def total(self, term: Callable[..., Any], *arguments: Any, for_gram: bool = False) -> Any:
         """Add `term(block, loaded features, *arguments)` over the blocks."""
-        return total(lambda b: term(b, b.features.load(), *arguments), self._blocks or [self])
+        if not (blocks := self._gram_blocks if for_gram else self._blocks):
+            return term(self, self.features.load(), *arguments)
+        return total(lambda block: term(block, block.features.load(), *arguments), blocks)
 
-    def _gram_total(self, term: Callable[[Self, Features], Any]) -> Any:
-        cuts = self.features.blocks(for_gram=True)
-        parts = [self.part(cut) for cut in cuts] if len(cuts) > 1 else [self]
-        return total(lambda part: term(part, part.features.load()), parts)
+    @cached_property
+    def _gram_blocks(self) -> list[Self]:
+        return self._parts(self.features.blocks(for_gram=True))
+
+    def _parts(self, cuts: list[slice]) -> list[Self]:
+        """Empty for a single block, since holding itself would keep X alive in a cycle."""
+        return [self.part(cut) for cut in cuts] if len(cuts) > 1 else []
 
     def _subset(self, index: Array, copy: bool) -> Self:
         part = self.part(index)
@@ -102,7 +102,7 @@ class Grouped(Family):
         features, index = self.features.restricted(wanted)
         target = None if self.target is None else self.target[index]
         return replace(
-            self, features=features, scales=self.scales.take(index), target=target
+            self, features=features, scales=self.scales.take(index), target=target, tallies=False
         ), index
 
     def _scores(self, features: Features, beta: Array) -> Array:
@@ -135,20 +135,35 @@ class Grouped(Family):
         residuals *= self.weights
         return losses @ self.weights, features.pull(residuals)
 
-    def _chosen_sum(self, features: Features) -> Array:
-        masses = np.zeros((features.outcomes, len(self.weights)))
+    def _chosen_masses(self, outcomes: int) -> Array:
+        masses = np.zeros((outcomes, len(self.weights)))
         masses.ravel()[self._chosen_cells] = self.weights
-        return features.pull(masses)
+        return masses
+
+    def _tally_terms(self, features: Features) -> Array:
+        return features.tally(self._chosen_masses(features.outcomes))
 
     def evaluate(self, beta: Array) -> tuple[float, Array]:
-        if self.target is None:
+        if self.target is not None:
+            value, gradient = self.total(type(self)._terms, beta)
+            return value - beta @ self.target, gradient - self.target
+        if self._tally or not self.tallies:
             return self.total(type(self)._terms, beta)
-        value, gradient = self.total(type(self)._terms, beta)
-        return value - beta @ self.target, gradient - self.target
+        value, gradient, tally = self.total(lambda b, f: (*b._terms(f, beta), b._tally_terms(f)))
+        self._tally.append(tally)
+        return value, gradient
+
+    def tally(self) -> Array:
+        """The right side of Equation (4) per unit weight, with a row for each class in a report."""
+        if self.target is not None:
+            return self.target[None]
+        return self._tally[0] if self._tally else self.total(type(self)._tally_terms)
 
     def observed(self) -> Array:
-        """α, the right side of Equation (4), per unit weight."""
-        return self.total(type(self)._chosen_sum) if self.target is None else self.target
+        """α."""
+        if self.target is not None:
+            return self.target
+        return self.total(lambda b, features: features.pull(b._chosen_masses(features.outcomes)))
 
     def _hessian(self, features: Features, beta: Array, rough: bool) -> Array:
         masses = self._probabilities(features, beta) * self.weights
@@ -157,7 +172,7 @@ class Grouped(Family):
         return features.scatter(masses, base, self.weights, rough)
 
     def hessian(self, beta: Array, rough: bool = False) -> Array:
-        return self._gram_total(lambda part, features: part._hessian(features, beta, rough))
+        return self.total(type(self)._hessian, beta, rough, for_gram=True)
 
     def root(self, beta: Array) -> Array:
         def factor(cut: slice) -> Array:
@@ -173,16 +188,24 @@ class Grouped(Family):
         n, step = len(self.weights), max(4 * self.size, 2048) // self.features.outcomes + 1
         return total(factor, [slice(i, min(i + step, n)) for i in range(0, n, step)], stack_roots)
 
-    def _variances(self, features: Features, beta: Array) -> Array:
-        p = self._probabilities(features, beta)
-        return p * (1 - p) * self.weights
+    def _diagonal_terms(self, features: Features, beta: Array) -> Array:
+        return features.diagonal_sums(self._probabilities(features, beta), self.weights)
+
+    @cached_property
+    def _contexts(self) -> tuple[Array, Array]:
+        """A code shared by the features that are active in the same groups, and their weight."""
+        k, marks = self.features.outcomes, np.random.default_rng(0).random(len(self.weights))
+        assert isinstance(self.features, PerOutcome)
+        masses = np.repeat([marks, self.weights], k, axis=1)
+        hashes, weights = column_sums(self.features.matrix, masses, np.square)
+        return np.unique(hashes, return_inverse=True)[1], weights
 
     def _diagonal(self, penalty: Penalty, count: int, beta: Array) -> Curvature:
-        def sums(part: Self, features: Features) -> Array:
-            return features.diagonal_sums(part._variances(features, beta))
-
         loss, missed = self._sample(count)
-        return self.features.diagonal(loss.total(sums), penalty.ridge + missed)
+        sums = loss.total(type(self)._diagonal_terms, beta)
+        if isinstance(self.features, PerClass):
+            return self.features.diagonal(sums, penalty.ridge + missed)
+        return ByContext(*sums, *loss._contexts, penalty.ridge + missed)
 
     def _kronecker(self, penalty: Penalty, count: int, beta: Array) -> Curvature:
         """The product of a covariance of the classes and a Gram matrix of the columns."""
@@ -196,7 +219,7 @@ class Grouped(Family):
             doubt = (masses * (1 - p)).sum(axis=0, keepdims=True)
             return np.diag(masses.sum(axis=1)) - masses @ p.T, features.matrix.gram(doubt, True)[0]
 
-        classes, columns = sample._gram_total(sums)
+        classes, columns = sample.total(sums, for_gram=True)
         shares, rotation = np.linalg.eigh(contrast.T @ classes @ contrast / classes.trace())
         ridge = (penalty.ridge + missed / len(contrast))[: len(columns)]
         return Rotated(rotation.T, [Full(add_diagonal(s * columns, ridge)) for s in shares])
@@ -219,81 +242,15 @@ class Grouped(Family):
         log_prior = np.zeros(shape) if self.log_prior is None else self.log_prior.T
         return Table(rows, log_prior, self.weights, self.observed())
 
-    def scores(self, direction: Array) -> Array:
-        return self.by_group(lambda _, features: features.scores(direction))
+    def _sum_over(self, chosen: Array) -> Array:
+        return replace(self, chosen=chosen, target=None).observed()
 
     def extremes(self, direction: Array, count: int) -> Array:
-        best = replace(self, chosen=self.scores(direction).argmax(axis=0), target=None)
-        return (best.observed() - self.observed())[None]
+        scores = self.by_group(lambda _, features: features.scores(direction))
+        return (self._sum_over(scores.argmax(axis=0)) - self.observed())[None]
 
     def contrasts(self, beta: Array) -> Contrasts:
-        return _GroupedContrasts(self, self.probabilities(beta))
-
-
-class _GroupedContrasts(Contrasts):
-    """Rows r(chosen) − r(other), laid out (k − 1, n).
-
-    Declared targets have no chosen outcome, so the most probable stands in, and a last row holds
-    what is left of α. Every direction found that way is real.
-    """
-
-    def __init__(self, loss: Grouped, probabilities: Array) -> None:
-        k, n = probabilities.shape
-        self._rest = np.zeros((0, loss.size))
-        if loss.chosen is None:
-            target = loss.observed()
-            loss = replace(loss, chosen=probabilities.argmax(axis=0), target=None)
-            self._rest = (target - loss.observed())[None]
-        assert loss.chosen is not None
-        self._loss, self._chosen, self._count = loss, loss.chosen, (k - 1) * n
-        self._others = (loss.chosen + np.arange(1, k)[:, None]) % k
-        self._cells = (self._others * n + np.arange(n)).ravel()
-        masses = (probabilities * loss.weights).ravel()[self._cells]
-        self.masses = np.concatenate([masses, np.ones(len(self._rest))])
-        self.holds_target = np.arange(len(self.masses)) >= self._count
-        self.scales = loss.scales
-        self.gram_cost = loss.work.gram_cost(loss.size, grams=loss.work.scores**2)
-
-    def sample(self, rows: int) -> Array:
-        groups = spread_mask(len(self._chosen), rows // len(self._others))
-        return np.concatenate([np.tile(groups, len(self._others)), np.ones(len(self._rest), bool)])
-
-    def margins(self, direction: Array) -> Array:
-        scores = self._loss.scores(direction)
-        scores = scores.ravel()[self._loss._chosen_cells] - scores
-        return np.concatenate([scores.ravel()[self._cells], self._rest @ direction])
-
-    def _by_outcome(self, masses: Array) -> Array:
-        table = np.zeros((len(self._others) + 1, len(self._chosen)))
-        table.ravel()[self._cells] = masses[: self._count]
-        return table
-
-    def pull(self, masses: Array) -> Array:
-        table, features = self._by_outcome(masses), self._loss.features
-        table.ravel()[self._loss._chosen_cells] = -table.sum(axis=0)
-        pulled = total(lambda c: features.take(c).load().pull(table[:, c]), features.blocks())
-        return masses[self._count :] @ self._rest - pulled
-
-    def gram(self, masses: Array) -> Array:
-        table, features, chosen = self._by_outcome(masses), self._loss.features, self._chosen
-        used = np.flatnonzero(table.any(axis=0))
-        if 0 < len(used) < len(chosen) / 2:
-            table, features, chosen = table[:, used], features.take(used), chosen[used]
-
-        def scatter(cut: slice) -> Array:
-            return features.take(cut).load().scatter(table[:, cut], chosen[cut], None, False)
-
-        gram = total(scatter, features.blocks(for_gram=True))
-        if len(self._rest):
-            gram += masses[-1] * self._rest.T @ self._rest
-        return gram
-
-    def rows(self, index: Array) -> Array:
-        rows, plain = np.empty((len(index), self._loss.size)), index < self._count
-        if plain.any():
-            groups = index[plain] % len(self._chosen)
-            features = self._loss.features.take(groups).load()
-            others = self._others.ravel()[index[plain]]
-            rows[plain] = features.differences(self._chosen[groups], others)
-        rows[~plain] = self._rest[index[~plain] - self._count]
-        return rows
+        masses = self.probabilities(beta) * self.weights
+        chosen = masses.argmax(axis=0) if self.chosen is None else self.chosen
+        rest = None if self.target is None else self.target - self._sum_over(chosen)
+        return GroupedContrasts(self.features, masses, self.scales, chosen, rest)

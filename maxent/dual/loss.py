@@ -1,48 +1,21 @@
 """What a model supplies in order to inherit the minimiser, the penalties and the final check."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
+from maxent.dual.contrasts import Contrasts
 from maxent.dual.curvature import DENSE_LIMIT, Curvature, Full, Recipe
 from maxent.dual.penalty import Penalty
-from maxent.matrices import EPS, Array, Columns
+from maxent.dual.scales import Scales
+from maxent.matrices import EPS, Array, spread_sample
 
 Care: TypeAlias = Literal["damped", "auto", "exact"]
 """How to treat a nearly singular Hessian: damp it, as features may still be redundant; factor it
 by QR should the need arise; or expect it, and use no rougher model."""
-
-
-@dataclass(frozen=True)
-class Scales:
-    """The size of each feature, in the units in which the loss holds it."""
-
-    spread: Array
-    """Its standard deviation, or failing that its size."""
-    unit: Array
-    """What `tol` is a fraction of."""
-    typical: Array
-    """A typical nonzero entry."""
-    offset: Array
-    """Its distance from zero as the user gave it, which sets its rounding."""
-
-    @classmethod
-    def of(cls, columns: Columns, factor: Array) -> "Scales":
-        # An outlier drags the mean, but never as far as it drags the deviation.
-        offset = np.abs(columns.mean) * factor * (np.abs(columns.mean) > columns.deviation)
-        varies, fallback = columns.deviation > 0, offset + (offset == 0)
-        sizes = columns.deviation, columns.least_deviation, columns.typical
-        spread, unit, typical = (np.where(varies, size * factor, fallback) for size in sizes)
-        return cls(spread, unit, np.where(columns.far, spread, typical), offset)
-
-    def take(self, index: Array) -> "Scales":
-        return Scales(*(getattr(self, field.name)[index] for field in fields(self)))
-
-    def tolerance(self, tol: float) -> Array:
-        return tol * self.unit + 8 * EPS * self.offset
 
 
 class Loss(ABC):
@@ -68,6 +41,10 @@ class Loss(ABC):
         """R with RᵀR equal to the Hessian. It gains digits only where it avoids the Hessian."""
         values, vectors = np.linalg.eigh(self.hessian(beta))
         return (vectors * np.sqrt(np.maximum(values, EPS * values.max()))).T
+
+    def first_stretch(self, decrement: float) -> float:
+        """How far to stretch the first step from a cold start."""
+        return 1.0
 
     def recipes(self, penalty: Penalty, care: Care) -> list[Recipe]:
         """Ways to model the curvature, from the roughest to the best."""
@@ -146,6 +123,11 @@ class RowLoss(Loss):
     def _structured_recipes(self, penalty: Penalty) -> list[Recipe]:
         """Models that need no dense Hessian, from the roughest."""
 
+    @property
+    def exact_cost(self) -> float:
+        """What the exact Hessian costs, in passes."""
+        return self.work.gram_cost(self.size, grams=self.work.scores**2)
+
     def _sample(self, count: int, copy: bool = False) -> tuple[Self, Array]:
         """Evenly spread random rows, and the curvature of one more row in each coordinate.
 
@@ -172,10 +154,12 @@ class RowLoss(Loss):
             return self._structured_recipes(penalty)
         grams = work.scores**2
         build = partial(self._exact, penalty, care)
-        exact = Recipe(work.gram_cost(size, grams=grams), build, is_exact=True)
-        if exact.cost < 2 or care == "exact":
+        exact = Recipe(self.exact_cost, build, is_exact=True)
+        if (exact.cost < 2 and work.pass_time < 2e6) or care == "exact":
             return [exact]
-        counts = [] if work.is_sparse else [size // work.scores * c for c in (20, 80, 320, 1280)]
+        counts = (
+            [] if work.is_sparse else [size // work.scores * c for c in (20, 80, 320, 1280, 5120)]
+        )
         sampled = [
             Recipe(work.gram_cost(size, c / work.rows, grams), partial(self._sampled, penalty, c))
             for c in counts
@@ -183,18 +167,6 @@ class RowLoss(Loss):
         ]
         rough = [r for r in self._structured_recipes(penalty) if r.cost < exact.cost]
         return [*rough, *sampled, exact]
-
-
-def spread_sample(population: int, count: int) -> Array:
-    """One random index from each of `count` equal stretches: safe on sorted and periodic rows."""
-    edges = np.arange(count + 1) * population // count
-    return edges[:-1] + (np.random.default_rng(0).random(count) * np.diff(edges)).astype(int)
-
-
-def spread_mask(population: int, count: int) -> Array:
-    mask = np.zeros(population, bool)
-    mask[spread_sample(population, min(count, population))] = True
-    return mask
 
 
 def stack_roots(upper: Array, lower: Array) -> Array:
@@ -229,44 +201,9 @@ class Family(RowLoss):
     def table(self) -> Table: ...
 
     @abstractmethod
-    def contrasts(self, beta: Array) -> "Contrasts":
+    def contrasts(self, beta: Array) -> Contrasts:
         """The rows that decide whether a minimiser exists, weighted as at this β."""
 
     @abstractmethod
     def extremes(self, direction: Array, count: int) -> Array:
         """Up to `count` attainable values of E[r] − α, those furthest along a direction."""
-
-
-class Contrasts(ABC):
-    """Rows a, one for each outcome that could vanish: α − r(y), or r(chosen) − r(y).
-
-    The loss keeps falling along d when no a·d is negative and some are positive. Its gradient is
-    −Σ mass·a.
-    """
-
-    masses: Array
-    holds_target: Array
-    """The rows that hold α. If they can all be positive, the targets cannot be met."""
-    scales: Scales
-    gram_cost: float
-    """In passes."""
-
-    @abstractmethod
-    def sample(self, rows: int) -> Array:
-        """A mask of about this many rows, whose `gram` is cheap."""
-
-    @abstractmethod
-    def margins(self, direction: Array) -> Array:
-        """a·d for every row."""
-
-    @abstractmethod
-    def pull(self, masses: Array) -> Array:
-        """Σ mass·a."""
-
-    @abstractmethod
-    def gram(self, masses: Array) -> Array:
-        """Σ mass·a·aᵀ, at a cost that follows the number of nonzero masses."""
-
-    @abstractmethod
-    def rows(self, index: Array) -> Array:
-        """Some rows, as a dense array."""

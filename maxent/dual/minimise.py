@@ -3,23 +3,22 @@
 import math
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from maxent.dual.curvature import Curvature, Full, Recipe
-from maxent.dual.problem import Point, Problem
+from maxent.dual.problem import Point, Problem, largest
 from maxent.dual.steps import direction, line_search
 from maxent.matrices import EPS, Array, NonFiniteError
 
-_MEMORY = 12
 _PILOT_TOL, _PILOT_STEPS = 2e-3, 20
 # Below this many kinked coordinates, leaving some out saves less than choosing them costs.
 _WORKING_SET = 128
 
 
-@dataclass(frozen=True, slots=True)
-class State:
+class State(NamedTuple):
     point: Point
     iterations: int
     exact_hessians: int = 0
@@ -28,7 +27,7 @@ class State:
 
 def descend(problem: Problem, start: Array) -> Iterator[State]:
     """Yield each iterate, until one converges or no step helps. The caller sets the budget."""
-    if problem.penalty.kinked.sum() > _WORKING_SET:
+    if np.count_nonzero(problem.penalty.kinked) > _WORKING_SET:
         return _on_working_sets(problem, start)
     return _quasi_newton(problem, _first_point(problem, start))
 
@@ -56,14 +55,16 @@ def pilot(problem: Problem, start: Array) -> tuple[Problem, Array] | None:
 
 def _first_point(problem: Problem, start: Array) -> Point:
     point = problem.at(start)
-    if not np.isfinite(point.value + point.excess):
+    if not math.isfinite(point.value + point.excess):
         if not start.any():
             raise NonFiniteError
         return _first_point(problem, np.zeros_like(start))
     return point
 
 
-def _next_recipe(recipes: list[Recipe], level: int, trail: list[float], spent: int) -> int | None:
+def _next_recipe(
+    recipes: list[Recipe], level: int, trail: list[float], spent: int, travelled: float
+) -> int | None:
     """Which model to build now, if any, given the excess at each step since the last one.
 
     A model is bought when the steps that it should save would pay for it.
@@ -80,7 +81,10 @@ def _next_recipe(recipes: list[Recipe], level: int, trail: list[float], spent: i
     for better in range(len(recipes) - 1, level, -1):
         if recipes[better].cost <= budget and steps >= 2:
             return better
-    overdue = steps >= max(2 * recipes[level].cost, 3, spent / 3)
+    # Until β has moved some way, the same recipe would give the same model.
+    overdue = steps >= max(2 * recipes[level].cost, 3, spent / 2) and (
+        travelled > 0.1 or steps > 30
+    )
     return level if overdue and recipes[level].cost <= budget / 2 else None
 
 
@@ -88,7 +92,7 @@ def _quasi_newton(problem: Problem, point: Point) -> Iterator[State]:
     recipes = problem.loss.recipes(problem.penalty, problem.care)
     affordable = [i for i, recipe in enumerate(recipes) if recipe.cost <= 0.7]
     wanted: int | None = max(affordable, default=0)
-    pairs: deque[tuple[Array, Array]] = deque(maxlen=_MEMORY)
+    pairs: deque[tuple[Array, Array, float]] = deque(maxlen=12 if problem.loss.size < 20_000 else 6)
     curvature: Curvature
     level = iterations = exact_hessians = 0
     trail: list[float] = []
@@ -98,10 +102,10 @@ def _quasi_newton(problem: Problem, point: Point) -> Iterator[State]:
             if wanted != level or recipes[wanted].is_exact:
                 pairs.clear()
             level, curvature, trail = wanted, recipes[wanted].build(point.beta), []
-            exact_hessians += recipes[level].is_exact
+            exact_hessians, travelled = exact_hessians + recipes[level].is_exact, 0.0
         is_newton = recipes[level].is_exact and not trail
         step = direction(problem, point, curvature, pairs)
-        decrement = math.sqrt(abs(point.residual @ step))
+        decrement = math.sqrt(abs(np.dot(point.residual, step)))
         trail.append(math.log(max(_distance(problem, point, step, decrement), 1e-300)))
         stalled = decrement > 0.7 * last_decrement and _at_rounding(problem, point, step, curvature)
         if trail[-1] <= 0 or stalled:
@@ -111,6 +115,8 @@ def _quasi_newton(problem: Problem, point: Point) -> Iterator[State]:
             return
         yield State(point, iterations, exact_hessians)
 
+        if not iterations and isinstance(curvature, Full) and problem.penalty.is_smooth:
+            step = step * problem.loss.first_stretch(decrement)
         moved = line_search(problem, point, step, may_cross=isinstance(curvature, Full))
         iterations, last_decrement = iterations + 1, decrement
         if moved is None:
@@ -121,12 +127,15 @@ def _quasi_newton(problem: Problem, point: Point) -> Iterator[State]:
             wanted = min(level + 1, len(recipes) - 1)
             continue
         step, change = moved.beta - point.beta, moved.gradient - point.gradient
-        if step @ change > 0:
-            pairs.append((step, change))
+        if (curve := np.dot(step, change)) > 0:
+            pairs.append((step, change, float(curve)))
+        travelled += decrement
         point = moved
         latest = math.log(max(point.excess, 1e-300))
         # With small residuals and a large decrement, only the decrement can show the progress.
-        wanted = _next_recipe(recipes, level, [*trail, latest] if latest > 0 else trail, iterations)
+        wanted = _next_recipe(
+            recipes, level, [*trail, latest] if latest > 0 else trail, iterations, travelled
+        )
 
 
 def _distance(problem: Problem, point: Point, step: Array, decrement: float) -> float:
@@ -135,7 +144,7 @@ def _distance(problem: Problem, point: Point, step: Array, decrement: float) -> 
     Residuals alone miss errors along near-collinear features, which the Newton decrement shows.
     Both are tiny while one far outlier holds all the curvature, which the step's size shows.
     """
-    reach = float((np.abs(step) * problem.loss.scales.spread).max(initial=0))
+    reach = largest(step * problem.loss.scales.spread)
     aim = problem.tol * max(len(step), 1) ** 0.5
     return max(point.excess, decrement / aim, reach / (2 * problem.tol**0.5))
 
@@ -155,34 +164,43 @@ def _last_step(problem: Problem, point: Point, step: Array) -> Point:
     return final if final.excess < point.excess else point
 
 
+def _working_set(problem: Problem, point: Point) -> Array:
+    """The nonzero coordinates, and those at zero that are nearest to leaving it."""
+    penalty = problem.penalty
+    wanted = penalty.movable & (~penalty.kinked | (point.beta != 0))
+    pull = np.maximum(-point.gradient - 0.8 * penalty.rise, point.gradient - 0.8 * penalty.fall)
+    pull = np.where(wanted | penalty.held, 0, pull / problem.tolerance)
+    candidates = np.flatnonzero(pull > 0)
+    if len(candidates) > (room := max(len(wanted) // 6, 2 * wanted.sum(), _WORKING_SET)):
+        candidates = candidates[np.argpartition(-pull[candidates], room)[:room]]
+    wanted[candidates] = True
+    return wanted
+
+
 def _on_working_sets(problem: Problem, start: Array) -> Iterator[State]:
-    """Solve on the nonzero coordinates and the worst violators, then check all the others."""
-    penalty, iterations = problem.penalty, 0
-    point = _first_point(problem, start)
+    """Solve on a set of the coordinates, then check all the others."""
+    point, iterations, inside = _first_point(problem, start), 0, np.zeros(len(start), bool)
     while True:
         yield State(point, iterations)
-        wanted = penalty.movable & (~penalty.kinked | (point.beta != 0))
-        violation = np.abs(point.residual) / problem.tolerance * ~wanted
-        room = max(_WORKING_SET, wanted.sum())
-        worst = np.argpartition(-violation, min(room, len(wanted) - 1))[:room]
-        wanted[worst[violation[worst] > 0]] = True
-        smaller = problem.loss.restricted(wanted) if wanted.mean() < 0.5 and wanted.any() else None
-        if smaller is None:
-            for state in _quasi_newton(problem, point):
-                yield replace(state, iterations=iterations + state.iterations)
-            return
-        loss, index = smaller
-        # While violators are still turning up, an exact answer on this set would be wasted.
-        tol = problem.tol * max(1.0, 0.03 * violation.max())
-        part = Problem(loss, penalty.take(index), tol, problem.care)
+        missed = (np.abs(point.residual) / problem.tolerance)[~inside].max(initial=0)
+        if missed > 1 or not inside.any():
+            wanted = _working_set(problem, point)
+            smaller = problem.loss.restricted(wanted) if 0 < wanted.mean() < 0.5 else None
+            if smaller is None:
+                for state in _quasi_newton(problem, point):
+                    yield state._replace(iterations=iterations + state.iterations)
+                return
+            loss, index = smaller
+            inside = np.isin(np.arange(len(start)), index, kind="table")
+        # Far from the answer the set will change again, so an exact answer on it would be wasted.
+        tol = max(problem.tol, 0.02 * missed * problem.tol * (missed * problem.tol > 2e-3))
+        part = Problem(loss, problem.penalty.take(index), tol, problem.care)
         for state in _quasi_newton(part, part.at(point.beta[index])):
             if state.iterations >= 200:
                 break
         beta = np.zeros_like(start)
         beta[index] = state.point.beta
         point, iterations = problem.at(beta), iterations + max(state.iterations, 1)
-        if state.converged and (
-            point.excess <= 1 or (tol == problem.tol and problem.is_met(point))
-        ):
+        if state.converged and tol == problem.tol and problem.is_met(point):
             yield State(point, iterations, converged=True)
             return

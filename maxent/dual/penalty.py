@@ -37,6 +37,10 @@ class Penalty:
         return not self.kinked.any()
 
     @cached_property
+    def has_ridge(self) -> bool:
+        return bool(self.ridge.any())
+
+    @cached_property
     def movable(self) -> Array:
         return ~self.held
 
@@ -71,5 +75,7 @@ class Penalty:
 
     def clip(self, beta: Array) -> Array:
         """The nearest β at which the penalty is finite."""
+        if self.is_smooth:
+            return beta * self.movable
         barred = ((beta > 0) & np.isinf(self.rise)) | ((beta < 0) & np.isinf(self.fall))
         return np.where(barred | self.held, 0.0, beta)

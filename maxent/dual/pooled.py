@@ -7,9 +7,11 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from maxent.dual.contrasts import Contrasts, RowContrasts
 from maxent.dual.curvature import Curvature, Diagonal, Recipe
-from maxent.dual.loss import Contrasts, Family, Scales, Table, Work, spread_mask, stack_roots
+from maxent.dual.loss import Family, Table, Work, stack_roots
 from maxent.dual.penalty import Penalty
+from maxent.dual.scales import Scales
 from maxent.matrices import (
     Array,
     Matrix,
@@ -17,6 +19,7 @@ from maxent.matrices import (
     as_dense,
     column_sums,
     gather,
+    moments,
     products,
     row_blocks,
     select,
@@ -96,17 +99,8 @@ class Pooled(Family):
     def probabilities(self, beta: Array) -> Array:
         return normalise(self.scores(beta) + self.log_prior)[0]
 
-    def moments(self, masses: Array, rough: bool = False) -> tuple[Array, Array]:
-        """Σ mass·r and Σ mass·r·rᵀ."""
-
-        def sums(cut: slice) -> tuple[Array, Array]:
-            rows, weights = self.matrix.take(cut).load(), masses[None, cut]
-            return rows.pull(weights)[0], rows.gram(weights, rough)[0]
-
-        return total(sums, row_blocks(self.matrix, sums=self.size))
-
     def hessian(self, beta: Array, rough: bool = False) -> Array:
-        mean, second = self.moments(self.probabilities(beta), rough)
+        mean, second = moments(self.matrix, self.probabilities(beta), rough)
         # A distribution that sits on one point leaves only the rounding of this difference.
         noise = 1e-15 * second.diagonal()
         second -= mean[:, None] * mean
@@ -139,44 +133,12 @@ class Pooled(Family):
         rows = sparse.csr_array(self.matrix.load().stored())
         return Table(rows, self.log_prior[None], np.ones(1), self.target)
 
-    def differences(self, index: Array) -> Array:
-        """r − target for some rows."""
-        return as_dense(self.matrix.take(index).load().stored()) - self.target
-
     def extremes(self, direction: Array, count: int) -> Array:
         scores = self.scores(direction)
-        return self.differences(np.argpartition(-scores, min(count, len(scores) - 1))[:count])
+        furthest = np.argpartition(-scores, min(count, len(scores) - 1))[:count]
+        return as_dense(self.matrix.take(furthest).load().stored()) - self.target
 
     def contrasts(self, beta: Array) -> Contrasts:
-        return _PooledContrasts(self, self.probabilities(beta))
-
-
-class _PooledContrasts(Contrasts):
-    """Rows α − r."""
-
-    def __init__(self, loss: Pooled, probabilities: Array) -> None:
-        self._loss = loss
-        self.masses = probabilities
-        self.holds_target = np.ones(len(probabilities), bool)
-        self.scales = loss.scales
-        self.gram_cost = loss.work.gram_cost(loss.size)
-
-    def sample(self, rows: int) -> Array:
-        return spread_mask(len(self.masses), rows)
-
-    def margins(self, direction: Array) -> Array:
-        return self._loss.target @ direction - self._loss.scores(direction)
-
-    def pull(self, masses: Array) -> Array:
-        return masses.sum() * self._loss.target - column_sums(self._loss.matrix, masses)
-
-    def gram(self, masses: Array) -> Array:
-        loss, used = self._loss, np.flatnonzero(masses)
-        if 0 < len(used) < len(masses) / 2:
-            loss, masses = loss.on(used), masses[used]
-        first, second = loss.moments(masses)
-        cross = loss.target[:, None] * (first - masses.sum() * loss.target / 2)
-        return second - cross - cross.T
-
-    def rows(self, index: Array) -> Array:
-        return -self._loss.differences(index)
+        return RowContrasts(
+            self.matrix, self.probabilities(beta), self.scales, -np.ones(1), self.target
+        )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +11,12 @@ from maxent.dual.penalty import Penalty
 from maxent.matrices import EPS, Array
 
 
-@dataclass(frozen=True, slots=True)
-class Point:
+def largest(values: Array) -> float:
+    """The greatest magnitude, or NaN if there is one."""
+    return float(np.maximum.reduce(np.abs(values), initial=0))
+
+
+class Point(NamedTuple):
     """The dual at one β."""
 
     beta: Array
@@ -38,21 +43,21 @@ class Problem:
 
     def at(self, beta: Array) -> Point:
         loss, gradient = self.loss.evaluate(beta)
-        shrinkage = self.penalty.ridge * beta
-        gradient = gradient + shrinkage
-        value = loss + 0.5 * (shrinkage @ beta) + self.penalty.kink_value(beta)
+        value = loss + self.penalty.kink_value(beta)
+        if self.penalty.has_ridge:
+            shrinkage = self.penalty.ridge * beta
+            value, gradient = value + 0.5 * float(np.dot(shrinkage, beta)), gradient + shrinkage
         if (tilt := self.penalty.tilt) is not None:
             value, gradient = value + tilt @ beta, gradient + tilt
         residual = self.penalty.residual(beta, gradient)
-        excess = (np.abs(residual) / self.tolerance).max(initial=0)
+        excess = largest(residual / self.tolerance)
         return Point(beta, loss, value, gradient, residual, excess)
 
     def rounding(self, beta: Array) -> float:
         """How far rounding can move a score β·r."""
-        return 4 * EPS * float(8 + np.abs(beta) @ self.loss.scales.spread)
+        return 4 * EPS * (8 + float(np.dot(np.abs(beta), self.loss.scales.spread)))
 
-    def is_met(self, point: Point, residual: Array | None = None) -> bool:
+    def is_met(self, point: Point) -> bool:
         """Whether the residuals are within `tol`, or as near as rounding lets them be."""
         slack = min(self.rounding(point.beta), 1e-6) * self.loss.scales.spread
-        residual = point.residual if residual is None else residual
-        return bool((np.abs(residual) <= self.tolerance + slack).all())
+        return bool((np.abs(point.residual) <= self.tolerance + slack).all())

@@ -98,16 +98,17 @@ def _finish(
 ) -> State:
     """Take Newton steps until every residual, redundant ones too, passes the final check."""
     steps = 0
-    for tighter in (1, 1e-2, 1e-4):
-        state = minimise(replace(reduced, tol=reduced.tol * tighter), start, budget - steps)
+    for _ in range(3):
+        state = minimise(reduced, start, budget - steps)
         steps, start = steps + state.iterations, state.point.beta
-        point = replace(state.point, residual=problem.penalty.residual(start, state.point.gradient))
+        point = state.point._replace(residual=problem.penalty.residual(start, state.point.gradient))
         if face.pinned is not None:
             point = problem.at(face.with_signs(start))
         if not state.converged:
             break
         if problem.is_met(point):
-            return replace(state, point=point, iterations=steps)
+            return State(point, steps, converged=True)
+        reduced = replace(reduced, tol=reduced.tol / 100)
     remedy = (
         "Raise max_iter."
         if steps >= budget

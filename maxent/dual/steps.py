@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.linalg.blas import daxpy
 
 from maxent.dual.curvature import Curvature, Full
 from maxent.dual.penalty import Penalty
 from maxent.dual.problem import Point, Problem
 from maxent.matrices import Array
 
-Pairs = Sequence[tuple[Array, Array]]
+Pairs = Sequence[tuple[Array, Array, float]]
+"""Earlier steps, the changes of gradient that they made, and the products of the two."""
 
 
 def direction(problem: Problem, point: Point, curvature: Curvature, pairs: Pairs) -> Array:
@@ -18,11 +20,15 @@ def direction(problem: Problem, point: Point, curvature: Curvature, pairs: Pairs
     if penalty.is_smooth:
         return -_two_loop(point.residual, curvature, pairs, penalty.movable)
     if isinstance(curvature, Full):
-        return _active_set(problem, point, curvature.updated(pairs)) - point.beta
+        return (
+            _active_set(problem, point, curvature.updated([pair[:2] for pair in pairs]))
+            - point.beta
+        )
     at_kink = penalty.kinked & (point.beta == 0)
     free = penalty.movable & ~(at_kink & (point.residual == 0))
-    pairs = [(step * free, change * free) for step, change in pairs]
-    step = -_two_loop(point.residual, curvature, [p for p in pairs if p[0] @ p[1] > 0], free)
+    masked = [(step * free, change * free) for step, change, _ in pairs]
+    pairs = [(step, change, curve) for step, change in masked if (curve := step @ change) > 0]
+    step = -_two_loop(point.residual, curvature, pairs, free)
     step[at_kink & (step * point.residual > 0)] = 0
     return step
 
@@ -32,16 +38,15 @@ def _two_loop(gradient: Array, curvature: Curvature, pairs: Pairs, free: Array) 
     if not pairs:
         return curvature.solve(gradient, free)
     vector, shares = gradient.copy(), []
-    curves = [step @ change for step, change in pairs]
-    for (step, change), curve in zip(reversed(pairs), reversed(curves), strict=True):
+    for step, change, curve in reversed(pairs):
         shares.append(step @ vector / curve)
-        vector -= shares[-1] * change
+        vector = daxpy(change, vector, a=-shares[-1])
     vector = curvature.solve(vector, free)
     if not isinstance(curvature, Full):
-        change = pairs[-1][1]
-        vector *= curves[-1] / (change @ curvature.solve(change, free))
-    for (step, change), curve in zip(pairs, curves, strict=True):
-        vector += (shares.pop() - change @ vector / curve) * step
+        _, change, curve = pairs[-1]
+        vector *= curve / (change @ curvature.solve(change, free))
+    for step, change, curve in pairs:
+        vector = daxpy(step, vector, a=shares.pop() - change @ vector / curve)
     return vector
 
 
@@ -98,10 +103,10 @@ def line_search(problem: Problem, point: Point, step: Array, may_cross: bool) ->
         if not (may_cross or penalty.is_smooth):
             beta = _stop_at_kinks(penalty, point.beta, beta)
         moved = beta - point.beta
-        if not moved.any():
+        if not np.count_nonzero(moved):
             break
         trial = problem.at(beta)
-        start, end = point.residual @ moved, trial.gradient @ moved
+        start, end = np.dot(point.residual, moved), np.dot(trial.gradient, moved)
         if not penalty.is_smooth:
             end += penalty.kink_slope(np.sign(np.where(beta == 0, point.beta, beta))) @ moved
         gain = trial.value - point.value

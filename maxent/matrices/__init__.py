@@ -2,7 +2,7 @@
 
 from maxent.matrices.columns import Columns, NonFiniteError, describe, require_finite
 from maxent.matrices.dense import Dense
-from maxent.matrices.matrix import EPS, Array, Index, Matrix, as_dense, row_blocks
+from maxent.matrices.matrix import EPS, Array, Index, Matrix, as_dense, row_blocks, spread_sample
 from maxent.matrices.sparse import Sparse
 from maxent.matrices.threads import collect, parallel, total
 from maxent.matrices.views import (
@@ -11,6 +11,7 @@ from maxent.matrices.views import (
     column_sums,
     gather,
     is_small,
+    moments,
     products,
     select,
     settle,
@@ -34,12 +35,14 @@ __all__ = [
     "describe",
     "gather",
     "is_small",
+    "moments",
     "parallel",
     "products",
     "require_finite",
     "row_blocks",
     "select",
     "settle",
+    "spread_sample",
     "total",
     "wrap",
 ]

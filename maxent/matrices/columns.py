@@ -1,12 +1,13 @@
 """The location and size of each column, which make tolerances free of units."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from maxent.matrices.matrix import Array, Matrix, as_dense, row_blocks
+from maxent.matrices.matrix import Array, Matrix, as_dense, row_blocks, spread_sample
 from maxent.matrices.threads import total
-from maxent.matrices.views import View
+from maxent.matrices.views import View, column_sums, gather
 
 # A column this many standard deviations from zero loses digits in products unless it is shifted.
 _FAR = 30
@@ -28,7 +29,7 @@ def require_finite(values: Array) -> Array:
     return values
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Columns:
     """One figure per column. On a tall dense matrix they come from a sample of the rows."""
 
@@ -36,17 +37,24 @@ class Columns:
     deviation: Array
     """The standard deviation, which is 0 only if the whole column is constant."""
     least_deviation: Array
-    """A value that the standard deviation over all rows is sure to reach."""
+    """A safe lower bound on the standard deviation over all the rows."""
     typical: Array
     """The size of a typical nonzero entry."""
 
-    @property
+    @cached_property
     def far(self) -> Array:
         """Which columns lie so far from zero that they should be shifted."""
         return np.abs(self.mean) > _FAR * self.deviation
 
     def factor(self) -> Array:
         """Powers of two, so exact, that bring columns of extreme size near 1."""
+        if (
+            1 / _EXTREME
+            <= self.deviation.min(initial=1)
+            <= self.deviation.max(initial=1)
+            <= _EXTREME
+        ):
+            return np.ones(len(self.mean))
         size = np.where(self.deviation > 0, self.deviation, np.abs(self.mean))
         extreme = (size > _EXTREME) | (size < 1 / _EXTREME)
         return _reciprocal_power(size * extreme)
@@ -75,13 +83,18 @@ def describe(matrix: Matrix, shares: Array) -> Columns:
     stride = 1 if matrix.is_sparse else min(_SAMPLE_SHARE, n // _SAMPLE_ROWS)
     sample, sample_shares, seen = matrix, shares, 1.0
     if stride > 1:
-        rows = np.arange(0, n, stride)
+        rows = spread_sample(n, n // stride)
         seen = shares[rows].sum()
-        sample, sample_shares = View(matrix, rows), shares[rows] / seen
+        sample, sample_shares = gather(View(matrix, rows)), shares[rows] / seen
     mean, size, square = _moments(sample, sample_shares)
     variance = square - mean * mean
     deviation = np.sqrt(np.maximum(variance, 0))
     least, typical = deviation * seen**0.5, square / np.maximum(size, 1e-300)
+    if stride > 1 and shares.max() * n < 2:
+        # No standard deviation is below its mean absolute deviation, which a sample estimates
+        # to within a fortieth of it, however heavy the tails.
+        absolute = column_sums(View(sample, shift=mean), sample_shares, np.abs)
+        least = np.maximum(least, 0.85 * absolute)
 
     # Constant in the sample, far from zero, or beyond the range of squares: measure those again.
     sound = (variance > 1e-6 * square) & (size > 1e-100) & (size < 1e100)

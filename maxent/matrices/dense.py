@@ -7,6 +7,8 @@ import numpy as np
 
 from maxent.matrices.matrix import Array, Index
 
+_STREAMS = 8
+
 
 @dataclass(frozen=True, slots=True)
 class Dense:
@@ -24,31 +26,41 @@ class Dense:
         return self.data.shape[1]
 
     def take(self, rows: Index) -> "Dense":
-        return Dense(self.data[rows])
+        is_gather = not isinstance(rows, slice) and self.data.flags.c_contiguous
+        return Dense(self.data.take(rows, axis=0) if is_gather else self.data[rows])
 
     def load(self) -> "Dense":
         return self if self.data.dtype == np.float64 else Dense(self.data.astype(float))
 
+    # `dot` releases the GIL however small its result is, but copies a strided block; `@` does
+    # neither.
     def times(self, coefficients: Array) -> Array:
-        return coefficients @ self.data.T
+        data = self.data
+        if not data.flags.forc:
+            return coefficients @ data.T
+        n, d = data.shape
+        if len(coefficients) > 1 or not (40 <= d <= 300 and n > 1000 and data.flags.c_contiguous):
+            return np.dot(coefficients, data.T)
+        # Short rows come from memory a third faster when several stretches are read at once.
+        scores, whole = np.empty((1, n)), n - n % _STREAMS
+        stretches = data[:whole].reshape(_STREAMS, -1, d).transpose(1, 0, 2)
+        np.matmul(stretches, coefficients[0], out=scores[0, :whole].reshape(_STREAMS, -1).T)
+        scores[0, whole:] = data[whole:] @ coefficients[0]
+        return scores
 
     def pull(self, weights: Array) -> Array:
-        # `dot` releases the GIL for a small result, but copies a strided block; `@` does neither.
         return np.dot(weights, self.data) if self.data.flags.forc else weights @ self.data
 
     def gram(self, weights: Array, rough: bool = False) -> Array:
         data = self.data
         if rough:
             data, weights = data.astype(np.float32), weights.astype(np.float32)
-        grams = np.empty((len(weights), data.shape[1], data.shape[1]))
-        for gram, row_weights in zip(grams, weights, strict=True):
-            if row_weights.min(initial=0) < 0:
-                gram[...] = np.dot(data.T * row_weights, data)
-            else:
-                # NumPy spots the symmetric product, which halves the work.
-                scaled = data.T * np.sqrt(row_weights)
-                gram[...] = np.dot(scaled, scaled.T)
-        return grams
+        if len(weights) == 1 and not np.count_nonzero(weights < 0):
+            # NumPy spots the symmetric product, which halves the work.
+            scaled = data.T * np.sqrt(weights)
+            return np.dot(scaled, scaled.T)[None].astype(float, copy=False)
+        columns = np.ascontiguousarray(data.T)
+        return np.array([np.dot(columns * row, data) for row in weights], float)
 
     def entrywise(self, function: Callable[[Array], Array]) -> "Dense":
         return Dense(function(self.data))

@@ -11,8 +11,9 @@ Index: TypeAlias = slice | Array
 
 EPS = float(np.finfo(float).eps)
 
-# 2 MB of float64: a block is still in cache when the second product of a pass reads it.
-BLOCK_ENTRIES = 1 << 18
+# 4 MB of float64: a block is still in cache when the second product of a pass reads it, and
+# the threads seldom wait for the GIL.
+BLOCK_ENTRIES = 1 << 19
 
 
 class Matrix(Protocol):
@@ -62,7 +63,7 @@ def row_blocks(matrix: Matrix, per_row: int = 1, together: int = 1, sums: int = 
     """
     n, d = matrix.shape
     groups = n // together
-    entries = max(BLOCK_ENTRIES * (2 if matrix.is_sparse else 1), d * max(sums, 8 * per_row))
+    entries = max(BLOCK_ENTRIES, d * max(sums, 8 * per_row))
     count = int(n * (matrix.row_entries + 3 * per_row) / entries + 0.5)
     if count <= 1:
         return [slice(0, groups)]
@@ -73,3 +74,9 @@ def row_blocks(matrix: Matrix, per_row: int = 1, together: int = 1, sums: int = 
 def as_dense(stored: Any) -> Array:
     """A few rows of either storage as a NumPy array."""
     return stored if isinstance(stored, np.ndarray) else stored.toarray()
+
+
+def spread_sample(population: int, count: int) -> Array:
+    """One random index from each of `count` equal stretches: safe on sorted and periodic rows."""
+    edges = np.arange(count + 1) * population // count
+    return edges[:-1] + (np.random.default_rng(0).random(count) * np.diff(edges)).astype(int)

@@ -56,7 +56,11 @@ class View:
         source = self.source if self.rows is None else self.source.take(self.rows)
         data = source.load().stored()
         if self.columns is not None:
-            data = data[:, self.columns]
+            data = (
+                data[:, self.columns]
+                if self.is_sparse or not data.flags.c_contiguous
+                else data.take(self.columns, axis=1)
+            )
         if self.shift is not None and self.shift.any():
             ones = np.ones((data.shape[0], 1))
             spread = sparse.kron(ones, self.shift[None], "csr") if self.is_sparse else self.shift
@@ -110,16 +114,23 @@ class WithIntercept:
         return WithIntercept(self.source.entrywise(function))
 
     def stored(self) -> Any:
-        parts = [np.ones((self.shape[0], 1)), self.source.stored()]
-        return sparse.hstack(parts, "csr") if self.is_sparse else np.hstack(parts)
+        if self.is_sparse:
+            return sparse.hstack([np.ones((self.shape[0], 1)), self.source.stored()], "csr")
+        stored = np.empty(self.shape, order="F")
+        stored[:, 0], stored[:, 1:] = 1, self.source.stored()
+        return stored
 
 
 def gather(matrix: Matrix) -> Dense | Sparse:
     """Copy a matrix that is known to be small enough, with no larger copy on the way."""
-    parts = collect(lambda cut: matrix.take(cut).load().stored(), row_blocks(matrix))
+    cuts = row_blocks(matrix)
+    if len(cuts) == 1:
+        return wrap(matrix.load().stored())
     if matrix.is_sparse:
-        return wrap(sparse.vstack(parts, "csr"))
-    return Dense(np.concatenate([part.T for part in parts], axis=1).T)
+        return wrap(sparse.vstack(collect(lambda c: matrix.take(c).load().stored(), cuts), "csr"))
+    copy = np.empty(matrix.shape)
+    collect(lambda cut: copy.__setitem__(cut, matrix.take(cut).load().stored()), cuts)
+    return Dense(copy)
 
 
 def is_small(matrix: Matrix) -> bool:
@@ -160,3 +171,13 @@ def column_sums(matrix: Matrix, weights: Array, power: Any = None) -> Array:
         return (rows if power is None else rows.entrywise(power)).pull(stack[:, cut])
 
     return total(sums, row_blocks(matrix, len(stack))).reshape(*weights.shape[:-1], -1)
+
+
+def moments(matrix: Matrix, weights: Array, rough: bool = False) -> tuple[Array, Array]:
+    """Σ weight·x and Σ weight·x·xᵀ, block by block."""
+
+    def sums(cut: slice) -> tuple[Array, Array]:
+        rows, shares = matrix.take(cut).load(), weights[None, cut]
+        return rows.pull(shares)[0], rows.gram(shares, rough)[0]
+
+    return total(sums, row_blocks(matrix, sums=matrix.shape[1]))

@@ -21,6 +21,8 @@ def is_series(data: Any) -> bool:
 
 def index_of(data: Any) -> Any:
     """The index of a pandas object, or None."""
+    if isinstance(data, np.ndarray):
+        return None
     is_pandas = dependencies.is_pandas_series(data) or dependencies.is_pandas_dataframe(data)
     return data.index if is_pandas else None
 
@@ -67,6 +69,8 @@ def _fits_a_float(series: Any) -> bool:
 
 def categories(series: Any) -> list[Any] | None:
     """The declared order of a categorical series, or None if it declares none."""
+    if isinstance(series, np.ndarray):
+        return None
     if dependencies.is_pandas_series(series):
         return list(series.cat.categories) if series.dtype == "category" else None
     if is_series(series) and isinstance(

@@ -22,8 +22,8 @@ SUITES = {
     "core": {
         "1,000 × 10": lambda: ridge(*normal(1000, 10)),
         "500,000 × 100": lambda: ridge(*normal(500_000, 100)),
-        "500,000 × 100, correlated": lambda: ridge(*normal(500_000, 100, correlation=0.9)),
-        "nycflights13": lambda: ridge(*flights()),
+        "500,000 × 100, correlated": lambda: ridge(*normal(500_000, 100, correlation=0.9), "glum"),
+        "nycflights13": lambda: ridge(*flights(), "glum"),
         "20,000 × 2,000": lambda: ridge(*normal(20_000, 2000, correlation=0.5)),
         "100,000 × 50, 10 classes": lambda: ridge(*normal(100_000, 50, 10, 0.5)),
         "30,000 × 400, 10 classes": lambda: ridge(*normal(30_000, 400, 10, 0.5)),
@@ -32,7 +32,7 @@ SUITES = {
         "1,000,000 points, 30 moments": distributions.moments,
     },
     "other": {
-        "RAND visits, 20,190 × 9": lambda: ridge(*doctor_visits()),
+        "RAND visits, 20,190 × 9": lambda: ridge(*doctor_visits(), "glum"),
         "300,000 × 60, sorted by label": lambda: ridge(
             *sorted_by_label(*normal(300_000, 60, 2, 0.7))
         ),

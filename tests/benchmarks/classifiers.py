@@ -1,7 +1,10 @@
 """Contests between classifiers."""
 
+from importlib import import_module
+
 import numpy as np
 from scipy import optimize, sparse, special
+from sklearn.linear_model import LogisticRegression
 
 import maxent as me
 from tests.benchmarks.race import Contest, Entrant
@@ -49,8 +52,6 @@ def ours(X, y, **penalty):
 
 def _scikit_learn(X, y, solver, **options):
     def fit(tol, threads):
-        from sklearn.linear_model import LogisticRegression
-
         effort = {} if tol is None else {"tol": tol, "max_iter": 10_000}
         # liblinear penalises the intercept, unless its column is made large.
         scaling = {"intercept_scaling": 1000} if solver == "liblinear" and tol else {}
@@ -66,7 +67,7 @@ def _intelex(X, y):
         effort = {} if tol is None else {"tol": tol, "max_iter": 10_000}
         return LogisticRegression(C=1 / (2 * L2), n_jobs=threads, **effort).fit(X, y)
 
-    return Entrant("intelex", fit)
+    return Entrant("intelex", fit, prepare=lambda: import_module("sklearnex.linear_model"))
 
 
 def _glum(X, y, alpha, l1_ratio):
@@ -78,7 +79,7 @@ def _glum(X, y, alpha, l1_ratio):
         options = {"alpha": alpha / len(y), "l1_ratio": l1_ratio, **_tolerance("gradient_tol", tol)}
         return GeneralizedLinearRegressor(family="binomial", **options).fit(X, y)
 
-    return Entrant("glum", fit)
+    return Entrant("glum", fit, prepare=lambda: import_module("glum"))
 
 
 def _skglm(X, y, l1):
@@ -90,7 +91,7 @@ def _skglm(X, y, l1):
         effort = {} if tol is None else {"tol": tol, "max_iter": 200}
         return SparseLogisticRegression(alpha=l1 / len(y), **effort).fit(X, y)
 
-    return Entrant("skglm", fit)
+    return Entrant("skglm", fit, prepare=lambda: fit(0.1, 1))
 
 
 def _narrow_indices(X):
@@ -99,17 +100,18 @@ def _narrow_indices(X):
     return X
 
 
-def ridge(X, y):
-    X, classes = _narrow_indices(X), y.max() + 1
-    solvers = ["newton-cg", "lbfgs"]
-    if X.shape[1] * (1 if classes == 2 else classes) <= 5000:
-        solvers.insert(0 if X.shape[1] <= 200 and classes == 2 else 2, "newton-cholesky")
-    peers = [
-        _scikit_learn(X, y, s, C=1 / (2 * L2)) for s in solvers + ["liblinear"] * int(classes == 2)
-    ]
-    peers.insert(1, _intelex(X, y))
-    if classes == 2 and X.shape[1] <= 5000:
-        peers.insert(2, _glum(X, y, 2 * L2, 0))
+def ridge(X, y, likely="intelex"):
+    """The `likely` winner runs first, so that the others can be stopped sooner."""
+    X, is_binary = _narrow_indices(X), y.max() == 1
+    fits_a_hessian = X.shape[1] * (1 if is_binary else y.max() + 1) <= 5000
+    solvers = (
+        ["lbfgs", "newton-cg"]
+        + ["newton-cholesky"] * int(fits_a_hessian)
+        + ["liblinear"] * int(is_binary)
+    )
+    peers = [_intelex(X, y), *(_scikit_learn(X, y, s, C=1 / (2 * L2)) for s in solvers)]
+    peers += [_glum(X, y, 2 * L2, 0)] * int(is_binary and fits_a_hessian)
+    peers.sort(key=lambda peer: peer.name != ("newton-cg" if sparse.issparse(X) else likely))
     return Contest(ours(X, y, l2=L2), peers, judge(X, y, L2))
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-TOLERANCES = [10 ** (-half / 2) for half in range(2, 29)]
+TOLERANCES = [10 ** (-half / 2) for half in range(4, 25)]
 OBJECTIVE_GAP = RESIDUAL = 1e-8
 
 
@@ -21,6 +21,8 @@ class Entrant:
     fit: Callable
     """fit(tol, threads) returns an answer that `judge` reads. A tol of None is the default."""
     tolerances: Sequence = tuple(TOLERANCES)
+    prepare: Callable = lambda: None
+    """Imports and compiles, before any clock starts."""
 
 
 @dataclass
@@ -41,15 +43,14 @@ class Outcome:
     megabytes: float = np.nan
 
 
-def best_time(function, budget=1.5):
-    """The least of at least three runs, or of as many as fit in the budget."""
+def best_time(function, budget=1.5, between=lambda: None):
+    """The least time over as many runs as the budget allows, and at least two."""
     times = []
-    while len(times) < 3 or (sum(times) < budget and len(times) < 300):
+    while len(times) < 2 or (sum(times) < budget and len(times) < 300):
+        between()
         start = time.perf_counter()
         function()
         times.append(time.perf_counter() - start)
-        if times[-1] > 10:
-            break
     return min(times)
 
 
@@ -67,41 +68,49 @@ def extra_megabytes(function):
 
 def _run(entrant, judge, optimum, is_ours, pipe):
     warnings.simplefilter("ignore")
-    outcome = Outcome(entrant.name)
+    outcome, threads = Outcome(entrant.name), 2
 
-    def fit(tol, threads=2):
+    def fit(tol):
         pipe.send(outcome)  # also a sign of life
-        return entrant.fit(tol, threads)
+        with threadpool_limits(threads):
+            return entrant.fit(tol, threads)
 
-    def fastest(tol):
-        times = []
-        for threads in (2,) if is_ours else (2, 1):
-            with threadpool_limits(threads):
-                times.append(best_time(lambda threads=threads: entrant.fit(tol, threads), 0.8))
-            pipe.send(outcome)
-        return min(times)
+    def seconds(tol):
+        with threadpool_limits(threads):
+            return best_time(
+                lambda: entrant.fit(tol, threads), 0.6 + is_ours, lambda: pipe.send(None)
+            )
 
     def accuracy(answer):
         objective, residual = judge(answer)
-        return (objective - optimum) / abs(optimum), residual
+        return abs(objective - optimum) / abs(optimum), residual
 
+    entrant.prepare()
     answers = []
     outcome.megabytes = extra_megabytes(lambda: answers.append(fit(None)))
     outcome.default_gap, outcome.default_residual = accuracy(answers[0])
-    outcome.seconds["default"] = fastest(None)
+    outcome.seconds["default"] = seconds(None)
     if is_ours:
         assert outcome.default_residual <= RESIDUAL
         outcome.seconds["residual"] = outcome.seconds["default"]
-    for tol in entrant.tolerances:
+    else:
+        threads = 1
+        if (alone := seconds(None)) >= outcome.seconds["default"]:
+            threads = 2
+        outcome.seconds["default"] = min(alone, outcome.seconds["default"])
+    position = 0
+    while position < len(entrant.tolerances) and len(outcome.seconds) < 3:
+        tol = entrant.tolerances[position]
         gap, residual = accuracy(fit(tol))
-        for goal, is_met in (
-            ("objective", abs(gap) <= OBJECTIVE_GAP),
-            ("residual", residual <= RESIDUAL),
-        ):
-            if is_met and goal not in outcome.seconds:
-                outcome.seconds[goal] = fastest(tol)
-        if len(outcome.seconds) == 3:
-            break
+        misses = {"objective": (gap / OBJECTIVE_GAP) ** 0.5, "residual": residual / RESIDUAL}
+        for goal, miss in misses.items():
+            if miss <= 1 and goal not in outcome.seconds:
+                outcome.seconds[goal] = seconds(tol)
+        # Skip a third of the way to the tolerance that the miss suggests.
+        least = min(
+            (miss for goal, miss in misses.items() if goal not in outcome.seconds), default=1
+        )
+        position += 1 + int(np.log10(least) / 2)
     pipe.send(outcome)
 
 
@@ -112,10 +121,10 @@ def _apart(entrant, judge, optimum, is_ours, patience):
     process = context.Process(target=_run, args=(entrant, judge, optimum, is_ours, sender))
     process.start()
     sender.close()
-    outcome = Outcome(entrant.name)
+    outcome, wait = Outcome(entrant.name), 120
     try:
-        while receiver.poll(patience):
-            outcome = receiver.recv()
+        while receiver.poll(wait):
+            outcome, wait = receiver.recv() or outcome, patience
     except EOFError:
         pass
     process.kill()
@@ -124,13 +133,11 @@ def _apart(entrant, judge, optimum, is_ours, patience):
 
 
 def race(contest, ours_only=False):
-    """Our outcome and the peers'. A peer far behind the leader is stopped where it stands."""
+    """Our outcome and the peers'. A peer is stopped once one fit takes it 1.5× the leader's time."""
     optimum = contest.judge(contest.ours.fit(1e-11, 2))[0]
     ours = _apart(contest.ours, contest.judge, optimum, True, 600)
     peers = []
     for peer in [] if ours_only else contest.peers:
-        leader = min(
-            (p.seconds.get("residual", p.seconds.get("objective", 60)) for p in peers), default=60
-        )
-        peers.append(_apart(peer, contest.judge, optimum, False, 3 + 5 * min(leader, 20)))
+        leader = min((p.seconds.get("residual", 100) for p in peers), default=100)
+        peers.append(_apart(peer, contest.judge, optimum, False, 0.7 + 1.5 * leader))
     return ours, peers

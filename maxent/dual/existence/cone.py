@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from maxent.dual.loss import Contrasts
+from maxent.dual.contrasts import Contrasts
 from maxent.dual.penalty import Penalty
 from maxent.matrices import Array, require_finite
 

@@ -62,7 +62,7 @@ def examine(problem: Problem, start: Array, max_iter: int, is_warm: bool = False
     at_optimum = state is not None and state.converged
     if state is not None and not at_optimum and (face := complete_face(cone, beta)):
         return Verdict(face, start)
-    known = balance(cone, at_optimum)
+    known = balance(cone, at_optimum and loss.exact_cost > 3)
     if known is not None and known.drift is None:
         return Verdict(Face(), start, state)
     if witness is not loss:

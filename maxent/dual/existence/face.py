@@ -8,9 +8,8 @@ import numpy as np
 from maxent.dual.existence import exact
 from maxent.dual.existence.cone import Cone
 from maxent.dual.existence.proof import Balance
-from maxent.dual.loss import spread_sample
 from maxent.errors import ConvergenceError
-from maxent.matrices import EPS, Array
+from maxent.matrices import EPS, Array, spread_sample
 
 # Up to this many rows × variables², all rows are examined at once, to the limit of rounding.
 _SMALL_WORK = 200_000

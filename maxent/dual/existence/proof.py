@@ -125,10 +125,13 @@ class Balance:
     """The relative error of `span.null`."""
 
 
-def balance(cone: Cone, at_optimum: bool) -> Balance | None:
-    """Balance as many rows as possible, or return None if rounding makes that unsafe."""
+def balance(cone: Cone, try_few: bool) -> Balance | None:
+    """Balance as many rows as possible, or return None if rounding makes that unsafe.
+
+    `try_few` is for masses at the optimum, when a Gram matrix of all the rows is dear.
+    """
     masses = cone.masses
-    if at_optimum and cone.contrasts.gram_cost > 3 and cone.dimension <= DENSE_LIMIT:
+    if try_few and cone.dimension <= DENSE_LIMIT:
         # Near the optimum, a few rows can absorb all of the imbalance.
         few = masses.copy()
         few[: cone.points] *= cone.contrasts.sample(500 + 2 * cone.dimension)
