@@ -136,7 +136,10 @@ class RowLoss(Loss):
         if count == self.work.rows:
             return self, 1e-9 * self.scales.spread**2
         index = spread_sample(self.work.rows, count)
-        return self._subset(index, copy), self.scales.typical**2 / (4 * count)
+        typical, spread = self.scales.typical, self.scales.spread
+        # A rare level may also be the one left out of a set of dummies, so all share one more.
+        doubt = np.exp(-count / 3 * (spread / typical) ** 2) + self.work.scores / self.size
+        return self._subset(index, copy), doubt * typical**2 / (4 * count)
 
     def pilot(self) -> tuple[Self, Array] | None:
         count, columns = self.work.rows // self._PILOT_SHARE, self.size // self.work.scores

@@ -76,7 +76,7 @@ def _next_recipe(
     rate = (trail[-1 - window] - min(trail[-window:])) / window
     remaining = trail[-1] / max(rate, 1e-3)
     if recipes[level].is_exact and recipes[level].cost < 2:
-        return level if remaining > 2 else None
+        return level if remaining > 2 or travelled > 0.1 else None
     budget = min((remaining - 4) / 2, 4 * spent)
     for better in range(len(recipes) - 1, level, -1):
         if recipes[better].cost <= budget and steps >= 2:

@@ -1,6 +1,7 @@
 """Choose a direction, and how far to go along it."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import daxpy
@@ -91,13 +92,22 @@ def _active_set(problem: Problem, point: Point, curvature: Full) -> Array:
     return beta
 
 
+class _Probe(NamedTuple):
+    """A step length, with the change in value and the slope there."""
+
+    length: float
+    gain: float
+    slope: float
+
+
 def line_search(problem: Problem, point: Point, step: Array, may_cross: bool) -> Point | None:
-    """The first acceptable point along the step, or None if rounding hides every gain.
+    """An acceptable point along the step, or None if rounding hides every gain.
 
     A step that was not planned with the kinks in mind stops at each of them.
     """
     penalty, length = problem.penalty, 1.0
     noise = problem.rounding(point.beta) * (1 + abs(point.value))
+    short, long, best, refinements = None, None, None, 0
     for _ in range(60):
         beta = point.beta + length * step
         if not (may_cross or penalty.is_smooth):
@@ -107,14 +117,33 @@ def line_search(problem: Problem, point: Point, step: Array, may_cross: bool) ->
             break
         trial = problem.at(beta)
         start, end = np.dot(point.residual, moved), np.dot(trial.gradient, moved)
+        expected = start
         if not penalty.is_smooth:
             end += penalty.kink_slope(np.sign(np.where(beta == 0, point.beta, beta))) @ moved
-        gain = trial.value - point.value
-        # Near the optimum the values agree to rounding, and only the slopes tell progress.
-        if gain < 1e-4 * min(start, 0) - noise or (gain <= noise and end <= -0.8 * start):
+            kinks = penalty.kink_value(beta) - penalty.kink_value(point.beta)
+            expected = point.gradient @ moved + kinks
+        probe = _Probe(length, trial.value - point.value, end / length)
+        if abs(expected) < 100 * noise:
+            # Near the optimum the values agree to rounding, and only the slopes tell progress.
+            is_better = probe.gain <= noise and end <= -0.8 * start
+        else:
+            is_better = probe.gain < 0.1 * min(expected, 0)
+        if not is_better:
+            long = probe
+        elif long is None or end >= 0.9 * start or refinements == 3:
             return trial
-        # The tangents at the two ends meet near the bend that a wild step has passed.
-        bend = (end - gain) / (end - start)
-        shrink = max(bend, start / (start - end)) if bend < 0.3 else start / (2 * (start - gain))
-        length *= min(max(shrink, 1e-4), 0.6) if np.isfinite(shrink) else 1e-4
-    return None
+        else:
+            # A point short of the bend would teach the curvature model nothing about it.
+            short, best, refinements = probe, trial, refinements + 1
+        length = _between(short or _Probe(0, 0, start / length), long)
+    return best
+
+
+def _between(short: _Probe, long: _Probe) -> float:
+    """Guess where the least value lies."""
+    width = long.length - short.length
+    gain, start, end = long.gain - short.gain, short.slope * width, long.slope * width
+    # The tangents at the two ends meet near the bend that a wild step has passed.
+    bend = (end - gain) / (end - start)
+    share = bend if bend < 0.3 else min(bend, start / (2 * (start - gain)))
+    return short.length + width * (min(max(share, 1e-4), 0.7) if np.isfinite(share) else 1e-4)
