@@ -7,10 +7,9 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
-from scipy import sparse
 
 from maxent.distributions.points import Points
-from maxent.matrices import Array, Matrix, as_dense, wrap
+from maxent.matrices import Array, Matrix, Stack, as_dense, wrap
 
 
 @dataclass(frozen=True)
@@ -142,8 +141,8 @@ class Constraints:
             position += width
         if len(blocks) == 1:
             return wrap(blocks[0])
-        if any(sparse.issparse(block) for block in blocks):
-            return wrap(sparse.hstack([sparse.csr_array(b, dtype=float) for b in blocks], "csr"))
+        if not all(isinstance(block, np.ndarray) for block in blocks):
+            return Stack([wrap(block) for block in blocks])
         columns = np.empty((len(self.owner), points))
         return wrap(np.concatenate([np.empty((0, points)), *(b.T for b in blocks)], out=columns).T)
 

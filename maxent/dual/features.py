@@ -63,7 +63,7 @@ class Features(Protocol):
         """
 
     def tally(self, masses: Array) -> Array:
-        """Like `pull`, but by class where the features are: for the second alone if there are two."""
+        """Like `pull`, but a row for each class (of two, the second) if features are by class."""
 
     def diagonal_sums(self, probabilities: Array, weights: Array) -> Array:
         """The column sums that a diagonal model of the curvature needs."""

@@ -1,9 +1,11 @@
 """Feature matrices, read in row blocks on threads and never copied whole."""
 
+from maxent.matrices.codes import Codes
 from maxent.matrices.columns import Columns, NonFiniteError, describe, require_finite
 from maxent.matrices.dense import Dense
 from maxent.matrices.matrix import EPS, Array, Index, Matrix, as_dense, row_blocks, spread_sample
 from maxent.matrices.sparse import Sparse
+from maxent.matrices.stack import Stack
 from maxent.matrices.threads import collect, parallel, total
 from maxent.matrices.views import (
     View,
@@ -21,12 +23,14 @@ from maxent.matrices.views import (
 __all__ = [
     "EPS",
     "Array",
+    "Codes",
     "Columns",
     "Dense",
     "Index",
     "Matrix",
     "NonFiniteError",
     "Sparse",
+    "Stack",
     "View",
     "WithIntercept",
     "as_dense",

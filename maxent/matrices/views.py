@@ -10,20 +10,50 @@ from scipy import sparse
 from maxent.matrices.dense import Dense
 from maxent.matrices.matrix import Array, Index, Loaded, Matrix, as_dense, row_blocks
 from maxent.matrices.sparse import Sparse
+from maxent.matrices.stack import Stack
 from maxent.matrices.threads import collect, total
 
 # Below this many entries a copy costs less than the bookkeeping that avoids it.
 SMALL_ENTRIES = 1 << 17
 
 
-def wrap(stored: Any) -> Dense | Sparse:
-    """A NumPy array or a SciPy sparse array as a matrix."""
-    return Dense(stored) if isinstance(stored, np.ndarray) else Sparse(sparse.csr_array(stored))
+def wrap(stored: Any) -> Any:
+    """A NumPy array or a SciPy sparse array as a matrix. A matrix is returned as it is."""
+    if isinstance(stored, np.ndarray):
+        return Dense(stored)
+    return Sparse(sparse.csr_array(stored)) if sparse.issparse(stored) else stored
+
+
+def _changed(loaded: Any, columns: Array | None, shift: Array | None, factor: Array | None) -> Any:
+    if isinstance(loaded, Stack) and (columns is None or len(columns)):
+        parts = []
+        for part, cut in zip(loaded.parts, loaded.cuts, strict=True):
+            own: Index = cut if columns is None else (columns >= cut.start) & (columns < cut.stop)
+            kept = None if columns is None else columns[own] - cut.start
+            if kept is None or len(kept):
+                parts.append(
+                    _changed(part, kept, *(v if v is None else v[own] for v in (shift, factor)))
+                )
+        return Stack(parts)
+    is_shifted, is_scaled = (
+        shift is not None and shift.any(),
+        factor is not None and (factor != 1).any(),
+    )
+    if columns is None and not is_shifted and not is_scaled:
+        return loaded
+    data = loaded.stored()
+    if columns is not None:
+        is_plain = not loaded.is_sparse and data.flags.c_contiguous
+        data = data.take(columns, axis=1) if is_plain else data[:, columns]
+    if shift is not None and is_shifted:
+        ones = np.ones((data.shape[0], 1))
+        data = data - (sparse.kron(ones, shift[None], "csr") if loaded.is_sparse else shift)
+    return wrap(data * factor if is_scaled else data)
 
 
 @dataclass(frozen=True, slots=True)
 class View:
-    """(source[rows, columns] − shift)·factor, where None leaves a step out."""
+    """(source[rows, columns] − shift)·factor, where None leaves a step out. Columns ascend."""
 
     source: Matrix
     rows: Array | None = None
@@ -52,22 +82,9 @@ class View:
             return replace(self, source=self.source.take(rows))
         return replace(self, rows=self.rows[rows])
 
-    def load(self) -> Dense | Sparse:
+    def load(self) -> Loaded:
         source = self.source if self.rows is None else self.source.take(self.rows)
-        data = source.load().stored()
-        if self.columns is not None:
-            data = (
-                data[:, self.columns]
-                if self.is_sparse or not data.flags.c_contiguous
-                else data.take(self.columns, axis=1)
-            )
-        if self.shift is not None and self.shift.any():
-            ones = np.ones((data.shape[0], 1))
-            spread = sparse.kron(ones, self.shift[None], "csr") if self.is_sparse else self.shift
-            data = data - spread
-        if self.factor is not None and (self.factor != 1).any():
-            data = data * self.factor
-        return wrap(data)
+        return _changed(source.load(), self.columns, self.shift, self.factor)
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,9 +144,13 @@ def gather(matrix: Matrix) -> Dense | Sparse:
     if len(cuts) == 1:
         return wrap(matrix.load().stored())
     if matrix.is_sparse:
-        return wrap(sparse.vstack(collect(lambda c: matrix.take(c).load().stored(), cuts), "csr"))
+        return wrap(
+            sparse.vstack(
+                collect(lambda c: sparse.csr_array(matrix.take(c).load().stored()), cuts), "csr"
+            )
+        )
     copy = np.empty(matrix.shape)
-    collect(lambda cut: copy.__setitem__(cut, matrix.take(cut).load().stored()), cuts)
+    collect(lambda cut: copy.__setitem__(cut, as_dense(matrix.take(cut).load().stored())), cuts)
     return Dense(copy)
 
 

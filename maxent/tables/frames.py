@@ -39,12 +39,12 @@ def column_names(frame: Any) -> list[Any]:
 
 def column(frame: Any, name: Hashable) -> Any:
     """One column, as the frame's own kind of series."""
-    names = column_names(frame)
-    if name not in names:
-        raise ValueError(
-            f"There is no column {name!r}. The columns are {listing(map(repr, names), 20)}."
-        )
-    return frame[name]
+    if name not in frame.columns:
+        names = listing(map(repr, frame.columns), 20)
+        raise ValueError(f"There is no column {name!r}. The columns are {names}.")
+    if is_frame(series := frame[name]):
+        raise ValueError(f"The frame has more than one column named {name!r}.")
+    return series
 
 
 def take_rows(frame: Any, rows: Array) -> Any:

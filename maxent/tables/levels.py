@@ -75,13 +75,14 @@ def encode_jointly(columns: Sequence[Array], names: Sequence[Any]) -> tuple[Arra
     return codes, cells
 
 
+def folded(label: Any) -> Any:
+    """A label without its case, its outer spaces or its type."""
+    if isinstance(label, tuple):
+        return tuple(map(folded, label))
+    return str(label).strip().casefold().removesuffix(".0")
+
+
 def lookalike(label: Any, levels: Iterable[Any]) -> str:
-    """A remark on a level that differs from the label only by case, outer spaces or type."""
-
-    def folded(value: Any) -> Any:
-        if isinstance(value, tuple):
-            return tuple(map(folded, value))
-        return str(value).strip().casefold().removesuffix(".0")
-
+    """A remark on a level that is the label in another spelling, if there is one."""
     twins = [plain(level) for level in levels if folded(level) == folded(label)]
     return f" Is {plain(label)!r} another spelling of {twins[0]!r}?" if twins else ""

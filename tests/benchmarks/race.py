@@ -1,4 +1,4 @@
-"""Time entrants side by side, each at its loosest sufficient tolerance and its best thread count."""
+"""Time entrants side by side, each at its loosest sufficient tolerance and best thread count."""
 
 import multiprocessing
 import re
@@ -106,7 +106,11 @@ def _run(entrant, judge, optimum, is_ours, pipe):
         for goal, miss in misses.items():
             if miss <= 1 and goal not in outcome.seconds:
                 outcome.seconds[goal] = seconds(tol)
-        # Skip a third of the way to the tolerance that the miss suggests.
+        if "residual" in outcome.seconds and "objective" in outcome.seconds:
+            outcome.seconds["objective"] = min(
+                outcome.seconds["objective"], outcome.seconds["residual"]
+            )
+        # Skip a quarter of the way to the tolerance that the miss suggests.
         least = min(
             (miss for goal, miss in misses.items() if goal not in outcome.seconds), default=1
         )
@@ -133,7 +137,7 @@ def _apart(entrant, judge, optimum, is_ours, patience):
 
 
 def race(contest, ours_only=False):
-    """Our outcome and the peers'. A peer is stopped once one fit takes it 1.5× the leader's time."""
+    """Our outcome and the peers'. A peer is stopped once a fit takes 1.5× the leader's time."""
     optimum = contest.judge(contest.ours.fit(1e-11, 2))[0]
     ours = _apart(contest.ours, contest.judge, optimum, True, 600)
     peers = []

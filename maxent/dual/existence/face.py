@@ -50,7 +50,7 @@ class Face:
         )
 
     def with_signs(self, beta: Array) -> Array:
-        """Move along the ray, which changes nothing on the face, until pinned bounds pull rightly."""
+        """Move along the ray, which changes nothing on the face, until each bound's sign fits."""
         if self.pinned is None or self.direction is None:
             return beta
         pinned = self.pinned * self.direction > 0
