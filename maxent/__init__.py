@@ -13,7 +13,14 @@ from maxent.errors import (
 
 if TYPE_CHECKING:
     from maxent.classifiers.conditional import ConditionalMaxEnt as ConditionalMaxEnt
+    from maxent.classifiers.formulas import conditional_logit as conditional_logit
+    from maxent.classifiers.formulas import logit as logit
+    from maxent.classifiers.formulas import probit as probit
     from maxent.classifiers.logistic import LogisticRegression as LogisticRegression
+    from maxent.classifiers.probit import ProbitRegression as ProbitRegression
+    from maxent.classifiers.storage import load as load
+    from maxent.classifiers.storage import save as save
+    from maxent.classifiers.validation import LogisticRegressionCV as LogisticRegressionCV
     from maxent.distributions.finite import Finite as Finite
     from maxent.distributions.information import conditional_entropy as conditional_entropy
     from maxent.distributions.information import entropy as entropy
@@ -25,6 +32,13 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, since scikit-learn alone takes a second to load.
 _HOMES = {
+    "load": "classifiers.storage",
+    "save": "classifiers.storage",
+    "conditional_logit": "classifiers.formulas",
+    "probit": "classifiers.formulas",
+    "logit": "classifiers.formulas",
+    "LogisticRegressionCV": "classifiers.validation",
+    "ProbitRegression": "classifiers.probit",
     "ConditionalMaxEnt": "classifiers.conditional",
     "LogisticRegression": "classifiers.logistic",
     "Finite": "distributions.finite",

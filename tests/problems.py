@@ -1,6 +1,7 @@
 """Problems whose outcome is known by construction."""
 
 import numpy as np
+import pandas as pd
 from hypothesis import strategies as st
 from scipy import sparse, special
 
@@ -57,3 +58,20 @@ def disguise(rng, columns, extra=None):
 def solve_matrix(features, targets=None, prior=None, solver="newton", **options):
     moment = me.Moment(features, targets, **options)
     return me.solve(me.Finite(range(features.shape[0])), moment, prior=prior, solver=solver)
+
+
+def people(n=400, seed=0):
+    """A table of numbers, text and booleans, with an outcome that depends on them."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "age": rng.integers(18, 80, n),
+            "income": rng.lognormal(10, 0.5, n),
+            "kids": rng.integers(4, size=n),
+            "smokes": rng.random(n) < 0.3,
+            "town": rng.choice(["east", "north", "west"], n),
+            "plan": rng.choice(["free", "paid"], n),
+        }
+    )
+    odds = 0.03 * (frame.age - 50) + 0.8 * frame.smokes - 0.5 * (frame.town == "west")
+    return frame.assign(y=(rng.random(n) < special.expit(odds)).astype(int))

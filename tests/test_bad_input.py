@@ -93,7 +93,7 @@ def test_an_unconverged_result_is_never_returned():
     [
         ({}, {"X": changed(X, (3, 1), np.nan)}, "row 3, column 'x1' is NaN"),
         ({}, {"X": sparse.csr_array(changed(X, (3, 0), np.inf))}, "row 3, column 'x0' is infinite"),
-        ({}, {"X": np.ma.masked_greater(X, 2)}, "is NaN"),
+        ({}, {"X": np.ma.masked_greater(X, 1)}, "is NaN"),
         ({}, {"X": X[:, 0]}, "Reshape"),
         ({}, {"X": X[:0], "y": Y[:0]}, "0 sample"),
         ({}, {"y": Y[1:]}, "30 labels"),

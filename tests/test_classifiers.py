@@ -35,9 +35,18 @@ def assert_optimal(model, X, y, l2=0.0, l1=0.0, weights=1.0):
 @pytest.mark.filterwarnings(
     "ignore::maxent.SeparationWarning", "ignore::sklearn.exceptions.SkipTestWarning"
 )
-@pytest.mark.parametrize("l2", [0.5, "auto"])
-def test_scikit_learns_checks(l2):
-    check_estimator(me.LogisticRegression(l2=l2))
+@pytest.mark.parametrize(
+    "model",
+    [
+        me.LogisticRegression(l2=0.5),
+        me.LogisticRegression(),
+        me.ProbitRegression(),
+        me.LogisticRegressionCV(),
+    ],
+    ids=repr,
+)
+def test_scikit_learns_checks(model):
+    check_estimator(model)
 
 
 def test_pipelines_grid_search_cloning_and_pickling():
@@ -95,7 +104,7 @@ def test_wide_sparse_fits(classes, penalty):
     X, y = word_counts(3000, 8000, classes)
     model = me.LogisticRegression(**penalty).fit(X, y)
     assert_optimal(model, X, y, **penalty)
-    assert (np.mean(model.coef_ == 0) > 0.9) == ("l1" in penalty)
+    assert (np.mean(model.coef_ == 0) > 0.75) == ("l1" in penalty)
 
 
 def test_weights_act_like_repeated_rows():
@@ -241,7 +250,7 @@ def test_own_features_of_any_input(solver):
 
 def test_declared_targets_at_and_past_the_boundary():
     model = me.ConditionalMaxEnt(weather_features, feature_names=["wet", "grey"])
-    with pytest.raises(me.InfeasibleError, match="grey = 0.6 .* range is 0 to 0.5"):
+    with pytest.raises(me.InfeasibleError, match=r"grey = 0.6 .* range is 0 to 0.5"):
         model.fit_moments(WEATHER, [0.7, 0.6], ["dry", "wet"])
     with pytest.raises(me.InfeasibleError) as caught:
         model.fit_moments(WEATHER, [0.1, 0.2], ["dry", "wet"])

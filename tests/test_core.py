@@ -120,6 +120,10 @@ def test_an_interrupt_stops_a_fit_and_leaves_nothing_behind(monkeypatch):
         before, model = (threading.active_count(), blas_threads()), me.LogisticRegression(n_jobs=2)
         with pytest.raises(KeyboardInterrupt):
             model.fit(X, y)
+        # A thread that was interrupted while it was being started ends on its own.
+        for thread in threading.enumerate():
+            if thread.name.startswith("maxent"):
+                thread.join(5)
         assert (threading.active_count(), blas_threads()) == before
     assert len(calls) < 15
     assert not hasattr(model, "classes_")

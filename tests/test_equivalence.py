@@ -59,6 +59,8 @@ def test_equation_4_written_out(problem, rng, l2):
     )
 
 
+# Its line search gives up when it starts at the optimum.
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @given(problems, ridges)
 def test_fit_matches_scikit_learn(problem, l2):
     X, y = problem[0] / problem[0].std(axis=0), problem[1]

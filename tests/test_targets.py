@@ -72,7 +72,7 @@ def test_noisy_targets_may_conflict():
 
 
 def test_a_target_out_of_range():
-    with pytest.raises(me.InfeasibleError, match="mean = 7 .* range is 1 to 6") as caught:
+    with pytest.raises(me.InfeasibleError, match=r"mean = 7 .* range is 1 to 6") as caught:
         me.solve(DIE, [me.Moment(identity, 7, name="mean")])
     error = pickle.loads(pickle.dumps(caught.value))
     assert error.constraints == ["mean"]
@@ -96,7 +96,7 @@ def test_targets_that_conflict_only_together():
         me.Moment(identity, 3.5, name="mean"),
         me.Moment(np.square, 11, name="square"),
     ]
-    with pytest.raises(me.InfeasibleError, match="mean = 3.5, square = 11.*closest") as caught:
+    with pytest.raises(me.InfeasibleError, match=r"mean = 3.5, square = 11.*closest") as caught:
         me.solve(DIE, moments)
     assert caught.value.constraints == ["mean", "square"]
     _, mean, square = caught.value.closest

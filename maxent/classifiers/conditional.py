@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -16,7 +17,7 @@ from maxent.classifiers.inputs import Rows, read_penalty, read_rows
 from maxent.dual.grouped import softmax
 from maxent.dual.solve import MAX_ITER, TOL, Options
 from maxent.errors import SeparationWarning
-from maxent.matrices import Array, Matrix, NonFiniteError, View, parallel, products, wrap
+from maxent.matrices import Array, Matrix, NonFiniteError, View, is_small, parallel, products, wrap
 from maxent.tables.frames import index_of
 from maxent.tables.levels import as_labels, encode, plain
 from maxent.tables.numbers import as_finite, as_stored, reject_non_finite
@@ -131,7 +132,11 @@ class ConditionalMaxEnt(ClassifierMixin, BaseEstimator):
             label = plain(rows.classes[row % k])
             return f"The feature {terms[column]!r} of row {groups[row // k]} and label {label!r}"
 
-        fitted = self._solve(matrix, terms, rows, place, targets=targets)
+        def pose() -> tuple[Design, Any]:
+            design = per_outcome(matrix, terms, rows.weights / rows.weights.sum(), k)
+            return design, make_loss(design, rows, None, targets)
+
+        fitted = self._solve(pose, rows, partial(reject_non_finite, matrix, place))
         self.beta_ = fitted.coefficients[0]
         return self
 
@@ -145,36 +150,28 @@ class ConditionalMaxEnt(ClassifierMixin, BaseEstimator):
             )
         return values[:, None] if values.ndim == 1 else values
 
-    def _design(self, matrix: Matrix, terms: Terms, shares: Array, classes: int) -> Design:
-        return per_outcome(matrix, terms, shares, classes)
+    def _penalties(self, columns: int) -> Penalties:
+        is_auto = isinstance(self.l2, str) and self.l2 == "auto"
+        l2 = read_penalty(0.0 if is_auto else self.l2, "l2", columns)
+        return Penalties(l2, float(read_penalty(self.l1, "l1")), is_auto)
+
+    def _minimise(self, design: Design, rows: Rows, loss: Any, options: Options) -> Fitted:
+        return fit(design, rows, loss, self._penalties(design.terms.columns), options)
 
     def _solve(
-        self,
-        matrix: Matrix,
-        terms: Terms,
-        rows: Rows,
-        place: Callable[[int, int], str],
-        offset: Array | None = None,
-        targets: Array | None = None,
+        self, pose: Callable[[], tuple[Design, Any]], rows: Rows, name_bad_value: Callable[[], None]
     ) -> Fitted:
-        """Fit, and set the attributes that all classifiers share. `place` names an entry."""
+        """Fit the design and the loss that `pose` makes, and set what all classifiers have."""
         options = Options(self.solver, self.tol, self.max_iter)
-        is_auto = isinstance(self.l2, str) and self.l2 == "auto"
-        l2 = read_penalty(0.0 if is_auto else self.l2, "l2", terms.columns)
-        penalties = Penalties(l2, float(read_penalty(self.l1, "l1")), is_auto)
         if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
             raise ValueError(f"n_jobs must be None or a nonzero integer, not {self.n_jobs!r}.")
         with parallel(self.n_jobs):
             try:
-                design = self._design(
-                    matrix, terms, rows.weights / rows.weights.sum(), len(rows.classes)
-                )
-                fitted = fit(
-                    design, rows, make_loss(design, rows, offset, targets), penalties, options
-                )
+                design, loss = pose()
+                fitted = self._minimise(design, rows, loss, options)
             except NonFiniteError:
                 # The passes notice such values for free; only naming one needs a scan.
-                reject_non_finite(matrix, place)
+                name_bad_value()
                 raise
         if (separation := fitted.separation) is not None:
             which = "those terms" if separation.exhaustive else "every column"
@@ -182,7 +179,7 @@ class ConditionalMaxEnt(ClassifierMixin, BaseEstimator):
                 f"{separation!r}, so the likelihood has no finite maximum. A unit-free ridge was "
                 f"put on {which}: see l2_ and separation_. Set l2 to choose the penalty yourself.",
                 SeparationWarning,
-                stacklevel=3 + hasattr(self, "features"),
+                stacklevel=4,
             )
         self.classes_, self.loglik_, self.l2_ = rows.classes, fitted.loglik, fitted.l2
         self.report_, self.separation_ = fitted.report, separation
@@ -206,11 +203,18 @@ class ConditionalMaxEnt(ClassifierMixin, BaseEstimator):
             scores.append(self._products(matrix, self.beta_[None], what)[0])
         return np.array(scores)
 
-    def _products(self, matrix: Matrix, coefficients: Array, what: str) -> Array:
-        with parallel(self.n_jobs):
+    def _products(
+        self, matrix: Matrix, coefficients: Array, what: str, names: Sequence[str] | None = None
+    ) -> Array:
+        with np.errstate(all="ignore") if is_small(matrix) else parallel(self.n_jobs):
             scores = products(matrix, coefficients)
         if not np.isfinite(scores).all():
-            reject_non_finite(matrix, lambda row, column: f"{what} at row {row}, column {column}")
+            reject_non_finite(
+                matrix,
+                lambda row, column: (
+                    f"{what} at row {row}, column {names[column] if names else column!r}"
+                ),
+            )
             raise ValueError(f"{what} holds values so large that the scores overflow.")
         return scores
 

@@ -66,6 +66,8 @@ class Design:
     factor: Array
     constant: Array
     """Terms that only repeat the intercept."""
+    shares: Array
+    """The weight of each row of the source."""
 
     @property
     def width(self) -> int:
@@ -154,6 +156,7 @@ def per_class(matrix: Matrix, terms: Terms, shares: Array, classes: int, is_lass
         shift,
         factor,
         constant,
+        shares,
     )
 
 
@@ -169,19 +172,16 @@ def interleave(by_class: Sequence[Any]) -> Matrix:
 
 
 def per_outcome(matrix: Matrix, terms: Terms, shares: Array, classes: int) -> Design:
-    """Users' own features, from `interleave`. A shift changes no probability here."""
-    source, matrix = matrix, settle(matrix)
-    columns = describe(matrix, np.repeat(shares / classes, classes))
-    factor, shift = columns.factor(), columns.mean * columns.far
+    """Users' own features, from `interleave`. A shift changes no probability here.
+
+    With one "class", the rows are differences within groups, which must not be shifted.
+    """
+    source, matrix, shares = matrix, settle(matrix), np.repeat(shares / classes, classes)
+    columns = describe(matrix, shares)
+    factor, shift = columns.factor(), columns.mean * (columns.far & (classes > 1))
     if shift.any() or (factor != 1).any():
         matrix = settle(View(matrix, shift=shift, factor=factor))
-    scales = Scales.of(columns, factor)
+    scales, constant = Scales.of(columns, factor), np.zeros(len(factor), bool)
     return Design(
-        PerOutcome(matrix, classes),
-        terms,
-        source,
-        scales,
-        shift,
-        factor,
-        np.zeros(len(factor), bool),
+        PerOutcome(matrix, classes), terms, source, scales, shift, factor, constant, shares
     )

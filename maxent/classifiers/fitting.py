@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
+from scipy.special import ndtri
 
 from maxent.classifiers.design import Design
 from maxent.classifiers.inputs import Rows
@@ -11,14 +13,16 @@ from maxent.classifiers.separation import WIDE, Separation, by_single_columns, f
 from maxent.dual.binary import Binary
 from maxent.dual.existence.conflict import attainable_range, find_conflict
 from maxent.dual.existence.examine import Verdict, examine, head_start
-from maxent.dual.existence.face import Face
+from maxent.dual.existence.face import Face, redundant
 from maxent.dual.features import PerClass
+from maxent.dual.firth import MOST_TERMS, Firth
 from maxent.dual.grouped import Grouped
+from maxent.dual.loss import Care
 from maxent.dual.problem import Problem
 from maxent.dual.report import Report
 from maxent.dual.solve import Options, Solution, solve
 from maxent.errors import InfeasibleError, SeparationError
-from maxent.matrices import Array
+from maxent.matrices import Array, require_finite
 from maxent.matrices.medians import median_scales
 
 
@@ -32,33 +36,49 @@ class Penalties:
 
 @dataclass(frozen=True)
 class Fitted:
+    design: Design
+    loss: Any
+    beta: Array
+    """In the design's units."""
     coefficients: Array
-    """As `Design.coefficients` lays them out."""
+    """In the user's, as `Design.coefficients` lays them out."""
     loglik: float
     l2: Any
     report: Report
     separation: Separation | None
+    aliased: Array
+    """A mask of the terms that are held at 0."""
 
 
-def make_loss(design: Design, rows: Rows, offset: Array | None, targets: Array | None) -> Grouped:
+def make_loss(
+    design: Design,
+    rows: Rows,
+    offset: Array | None,
+    targets: Array | None,
+    binary: type[Binary] = Binary,
+) -> Grouped:
     features, shares = design.features, rows.weights / rows.weights.sum()
     if targets is not None:
         targets = design.scaled_targets(targets)
-    is_binary = isinstance(features, PerClass) and features.width == 1 and targets is None
-    kind = Binary if is_binary else Grouped
+    kind = binary if isinstance(features, PerClass) and features.width == 1 else Grouped
     return kind(features, shares, design.loss_scales(), rows.chosen, targets, offset, tallies=True)
 
 
-def fit(
-    design: Design, rows: Rows, loss: Grouped, penalties: Penalties, options: Options
-) -> Fitted:
+def pose(design: Design, rows: Rows, loss: Any, l2: Any, l1: float, tol: float) -> Problem:
+    penalty = design.penalty(l2, l1, rows.weights.sum())
+    if design.width < len(rows.classes):
+        return Problem(loss, penalty, tol)
+    # With a row for every class, adding a constant to a term's coefficients changes no probability.
+    # The lasso settles that for the columns, and a ridge on one intercept for the others.
+    penalty.ridge[0] += 1e-3 * design.has_intercept
+    return Problem(loss, penalty, tol, "damped")
+
+
+def fit(design: Design, rows: Rows, loss: Any, penalties: Penalties, options: Options) -> Fitted:
     """Call this inside `parallel`."""
     options.admit(loss)
-    weight, l2 = rows.weights.sum(), penalties.l2
-    # With a row for every class, adding a constant to the intercepts changes nothing.
-    care: Any = "damped" if design.width == len(rows.classes) else "auto"
-    problem = Problem(loss, design.penalty(l2, penalties.l1, weight), options.tol, care)
-    start = _start(design, loss)
+    l2, start = penalties.l2, cold_start(design, loss)
+    problem = pose(design, rows, loss, l2, penalties.l1, options.tol)
     verdict, found = _examine(design, problem, start, options)
     face, separation = verdict.face, None
     if found is not None:
@@ -71,31 +91,46 @@ def fit(
             )
         everywhere = separation.complete or not separation.exhaustive
         columns = np.flatnonzero((terms | everywhere)[design.has_intercept :])
-        weights = np.repeat(rows.weights, design.source.shape[0] // len(rows.weights))
         l2 = np.zeros(design.source.shape[1])
-        l2[columns] = median_scales(design.source, weights, columns) ** 2 / 2
-        penalty = design.penalty(l2, penalties.l1, weight)
+        l2[columns] = median_scales(design.source, design.shares, columns) ** 2 / 2
+        problem = pose(design, rows, loss, l2, penalties.l1, options.tol)
         face = Face(aliased=None if everywhere else face.aliased, is_delicate=face.is_delicate)
-        problem = replace(
-            problem, penalty=penalty if face.aliased is None else penalty.holding(face.aliased)
-        )
+        if face.aliased is not None:
+            problem = replace(problem, penalty=problem.penalty.holding(face.aliased))
         verdict = replace(head_start(problem, start), face=face)
     solution = solve(problem, options, verdict)
-
-    coefficients = design.coefficients(solution.point.beta)
-    if care == "damped" and design.has_intercept:
-        coefficients[:, 0] -= coefficients[:, 0].mean()
-    report = _report(design, rows, problem, solution, coefficients, face)
-    loglik = -solution.point.loss * weight
-    return Fitted(coefficients, float(loglik), l2 if l2.ndim else float(l2), report, separation)
+    return _fitted(design, rows, problem, solution, face, l2, separation)
 
 
-def _start(design: Design, loss: Grouped) -> Array:
+def fit_firth(design: Design, rows: Rows, loss: Binary, options: Options) -> Fitted:
+    """Firth's penalty keeps every term finite, so only redundant ones need finding."""
+    if loss.size > MOST_TERMS:
+        raise ValueError(
+            f"firth=True takes at most {MOST_TERMS:,} terms, not {loss.size:,}. Use l2."
+        )
+    problem, start = pose(design, rows, loss, 0, 0, options.tol), np.zeros(loss.size)
+    level = replace(loss, log_prior=None)
+    hessian = require_finite(level.hessian(start))
+    root, failed = lapack.dpotrf(hessian)
+    aliased = design.constant
+    if failed or (root.diagonal() ** 2 < 1e-8 * (hessian.diagonal() + loss.scales.offset**2)).any():
+        aliased = aliased | redundant(level.root(start), loss.scales)
+    firth = Firth(loss, rows.weights.sum(), ~aliased)
+    options.admit(firth)
+    face = Face(aliased=aliased)
+    penalised = Problem(firth, problem.penalty.holding(aliased), options.tol)
+    solution = solve(penalised, options, Verdict(face, start))
+    plain = problem.at(solution.point.beta)._replace(residual=solution.point.residual)
+    return _fitted(design, rows, problem, replace(solution, point=plain), face, np.zeros(()), None)
+
+
+def cold_start(design: Design, loss: Any) -> Array:
     """The best fit by intercepts alone."""
     beta = np.zeros((design.width, len(design.factor)))
-    if design.has_intercept and loss.chosen is not None and loss.log_prior is None:
+    if design.has_intercept and loss.log_prior is None:
         assert isinstance(design.features, PerClass)
-        logs = np.log(np.bincount(loss.chosen, loss.weights))
+        shares = np.bincount(loss.chosen, loss.weights)
+        logs = np.log(shares) if loss.is_exponential else ndtri(shares.clip(1e-9, 1 - 1e-9)) / 2
         beta[:, 0] = (logs - logs[0]) @ design.features.contrast
     return beta.ravel()
 
@@ -104,23 +139,23 @@ def _examine(
     design: Design, problem: Problem, start: Array, options: Options
 ) -> tuple[Verdict, tuple[Separation, Array] | None]:
     loss, penalty = problem.loss, problem.penalty
-    assert isinstance(loss, Grouped)
+    is_declared = isinstance(loss, Grouped) and loss.chosen is None
     loose = (penalty.ridge == 0)[: len(design.factor)]
-    if loss.chosen is not None:
+    if not is_declared:
         loose &= penalty.rise[: len(loose)] == 0
         # Every class has rows, so the intercepts alone cannot separate them.
         if not loose[design.has_intercept :].any():
             return head_start(problem, start), None
-        if loose.sum() * design.width > WIDE and (
-            found := by_single_columns(design, loss.chosen, loose)
-        ):
-            return Verdict(Face("boundary"), start), found
+    is_wide = loose.sum() * design.width > WIDE
+    chosen = loss.chosen if isinstance(loss, Grouped) and is_wide else None
+    if chosen is not None and (found := by_single_columns(design, chosen, loose)):
+        return Verdict(Face("boundary"), start), found
     verdict = examine(problem, start, options.max_iter)
     if verdict.face.status == "infeasible":
         raise _infeasible(design, problem, verdict.face)
-    return verdict, from_face(
-        design, verdict.face, loose
-    ) if verdict.face.status == "boundary" else None
+    if verdict.face.status == "interior":
+        return verdict, None
+    return verdict, from_face(design, verdict.face, loose, is_declared)
 
 
 def _infeasible(design: Design, problem: Problem, face: Face) -> InfeasibleError:
@@ -145,27 +180,27 @@ def _infeasible(design: Design, problem: Problem, face: Face) -> InfeasibleError
     return conflict.error(design.terms, wanted, closest, limits, "l2=")
 
 
-def _report(
+def _fitted(
     design: Design,
     rows: Rows,
     problem: Problem,
     solution: Solution,
-    coefficients: Array,
     face: Face,
-) -> Report:
-    """Both sides of Equation (4), per unit weight."""
-    loss, point, names = problem.loss, solution.point, design.terms
-    assert isinstance(loss, Grouped)
-    if isinstance(loss.features, PerClass):
+    l2: Array,
+    separation: Separation | None,
+) -> Fitted:
+    loss: Any = problem.loss
+    point, names, aliased = solution.point, design.terms, design.constant
+    coefficients = design.coefficients(point.beta)
+    if design.width == len(rows.classes) and design.has_intercept:
+        coefficients[:, 0] -= coefficients[:, 0].mean()
+    if isinstance(design.features, PerClass):
         names = replace(names, classes=rows.classes[-len(coefficients) :].tolist())
+    if face.aliased is not None:
+        aliased = aliased | face.aliased[: len(aliased)]
     target = design.unscaled(loss.tally())
     achieved = target + design.moments(point.gradient - problem.penalty.ridge * point.beta)
-    aliased = (
-        design.constant
-        if face.aliased is None
-        else design.constant | face.aliased[: len(design.factor)]
-    )
-    return Report(
+    report = Report(
         names,
         target.ravel(),
         achieved.ravel(),
@@ -174,3 +209,5 @@ def _report(
         **solution.account(),
         redundant=design.terms.at(np.flatnonzero(aliased)),
     )
+    loglik, used = -float(point.loss * rows.weights.sum()), l2 if l2.ndim else float(l2)
+    return Fitted(design, loss, point.beta, coefficients, loglik, used, report, separation, aliased)

@@ -1,8 +1,8 @@
 """Check a classifier's input once, at the boundary."""
 
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from numbers import Number
 from typing import Any
 
@@ -14,6 +14,7 @@ from sklearn.utils import check_array
 from maxent.errors import listing
 from maxent.matrices import Array, Matrix, wrap
 from maxent.tables import frames
+from maxent.tables.columns import Categories
 from maxent.tables.levels import as_labels, encode, plain
 from maxent.tables.numbers import as_finite, as_numbers, as_weights
 
@@ -28,6 +29,10 @@ class Rows:
     weights: Array
     index: Array | None = None
     """Where these rows are in X, unless they are all of it."""
+    is_grouped: bool = False
+    """Whether the weights are counts, with a row for each class that a row of X has."""
+    folds: Sequence[Sequence[Array]] = ()
+    """The training and test rows of each split, in cross-validation."""
 
 
 def read_rows(y: Any, count: int, index: Any, sample_weight: Any, class_weight: Any = None) -> Rows:
@@ -38,24 +43,33 @@ def read_rows(y: Any, count: int, index: Any, sample_weight: Any, class_weight: 
     weights = np.ones(count)
     if sample_weight is not None:
         weights = as_weights(sample_weight, count, "sample_weight", index)
+    return _weighted(classes, codes, weights, class_weight, None)
+
+
+def _weighted(
+    classes: Array, codes: Array, weights: Array, class_weight: Any, index: Array | None
+) -> Rows:
+    totals = np.bincount(codes, weights, len(classes))
     if class_weight is not None:
-        weights = (
-            weights * _class_weights(class_weight, classes, np.bincount(codes, weights))[codes]
-        )
-    if not (totals := np.bincount(codes, weights)).all():
+        factors = _class_weights(class_weight, classes, totals)
+        weights, totals = weights * factors[codes], totals * factors
+    if not totals.all():
         raise ValueError(
             f"The class {listing(repr(plain(c)) for c in classes[totals == 0])} has zero total "
             "weight. Drop its rows, or give them weight."
         )
     if weights.all():
-        return Rows(classes, codes, weights)
+        return Rows(classes, codes, weights, index)
     kept = np.flatnonzero(weights)
-    return Rows(classes, codes[kept], weights[kept], kept)
+    return Rows(classes, codes[kept], weights[kept], kept if index is None else index[kept])
 
 
 def _read_labels(y: Any, count: int) -> tuple[Array, Array]:
     if y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
+    if isinstance(y, Categories):
+        codes, classes = _read_labels(y.levels, len(y.levels))
+        return codes[y.codes], classes
     if sparse.issparse(y):
         raise TypeError("y must be dense, with one label per row.")
     labels = as_labels(y)
@@ -107,25 +121,39 @@ def _class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:
     return as_weights([class_weight.get(label, 1) for label in labels], len(labels), "class_weight")
 
 
-def read_matrix(X: Any, columns: Any = None) -> tuple[Matrix, list[Any] | None]:
-    """X as a matrix, and its column names. A frame is read in the order of `columns`."""
-    names = None
-    if frames.is_frame(X):
-        names = frames.column_names(X) if columns is None else list(columns)
-        X = _frame_values(X, names)
-    elif np.ma.isMaskedArray(X):
+def read_counts(
+    counts: Any, classes: Any, count: int, index: Any, weights: Any, class_weight: Any
+) -> Rows:
+    """A row for each cell with a positive count. Those of one row of X lie side by side."""
+    table = as_finite(frames.aligned(counts, index, "counts"), "counts")
+    if table.ndim != 2 or len(table) != count or table.shape[1] < 2:
+        raise ValueError(
+            f"counts must have shape ({count}, k), a column for each class, not {table.shape}."
+        )
+    if table.min() < 0:
+        raise ValueError(f"counts is negative in row {table.min(axis=1).argmin()}.")
+    if frames.is_frame(counts) and classes is not None and set(classes) == set(counts.columns):
+        classes = None  # the frame's own labels say which column is which
+    if classes is None:
+        classes = list(counts.columns) if frames.is_frame(counts) else range(table.shape[1])
+    codes, labels = _read_labels(classes, table.shape[1])
+    if len(labels) < len(codes):
+        raise ValueError("classes must name each column of counts with a different label.")
+    if weights is not None:
+        table = table * as_weights(weights, count, "sample_weight", index)[:, None]
+    rows, columns = np.nonzero(table)
+    return replace(
+        _weighted(labels, codes[columns], table[rows, columns], class_weight, rows), is_grouped=True
+    )
+
+
+def read_matrix(X: Any) -> Matrix:
+    if np.ma.isMaskedArray(X):
         X = as_numbers(X, "X")
     is_ready = isinstance(X, np.ndarray) or (sparse.issparse(X) and X.format == "csr")
     if not (is_ready and X.ndim == 2 and min(X.shape) and X.dtype.kind in "biuf"):
         X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
-    return wrap(X if sparse.issparse(X) else np.asarray(X)), names
-
-
-def _frame_values(frame: Any, names: list[Any]) -> Array:
-    if names == list(frame.columns) and all(getattr(t, "kind", "") == "f" for t in frame.dtypes):
-        return frame.to_numpy()
-    columns = [as_numbers(frames.column(frame, name), f"Column {name!r}") for name in names]
-    return np.array(columns, float).reshape(len(names), len(frame)).T
+    return wrap(X if sparse.issparse(X) else np.asarray(X))
 
 
 def read_offset(offset: Any, count: int, classes: int, reference: int, index: Any) -> Array:

@@ -1,21 +1,29 @@
 """Logistic regression: conditional maximum entropy with the features 1[y=j]·(1, x)."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from maxent.classifiers.conditional import ConditionalMaxEnt, log_probabilities, probabilities
 from maxent.classifiers.design import Design, Terms, per_class
-from maxent.classifiers.inputs import read_matrix, read_offset, read_rows
-from maxent.dual.solve import MAX_ITER, TOL
-from maxent.matrices import Array, Matrix, View
-from maxent.tables.frames import categories, index_of
+from maxent.classifiers.evidence import Evidence, LinearEvidence
+from maxent.classifiers.fitting import Fitted, fit_firth, make_loss
+from maxent.classifiers.inputs import Rows, read_counts, read_offset, read_penalty, read_rows
+from maxent.classifiers.samples import Sample, from_arrays, matrix_for_prediction
+from maxent.classifiers.summary import Summarised
+from maxent.dual.binary import Binary
+from maxent.dual.solve import MAX_ITER, TOL, Options
+from maxent.matrices import Array, View
+from maxent.tables import frames
+from maxent.tables.columns import Categories
+from maxent.tables.numbers import reject_non_finite
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class LogisticRegression(ConditionalMaxEnt):
+class LogisticRegression(Summarised, ConditionalMaxEnt):
     """Logistic regression for two or more classes, as a scikit-learn estimator.
 
     Minimises −Σ w_i log P(y_i | x_i) + Σ l2·b² + l1·Σ|b|, with the intercepts free. With three or
@@ -27,11 +35,18 @@ class LogisticRegression(ConditionalMaxEnt):
         scikit-learn's `C` is 1/(2·l2). "auto" adds no penalty unless the classes are separated;
         then it warns, and puts a unit-free ridge on the terms at fault.
     l1 : float
+    firth : bool
+        Firth's bias reduction, which is finite on separated data. For two classes, with no other
+        penalty.
     fit_intercept : bool
     reference : label, optional
         The class that `reference_form` and `offset` compare with. By default, the first category
         of a categorical outcome, or else the first of `classes_`.
     class_weight : dict or "balanced", optional
+    missing : {"raise", "drop"}
+        What to do with training rows of a frame that have missing values.
+    unseen : {"raise", "reference"}
+        What to do at prediction with a level that the fit never saw.
     solver : {"newton", "scipy", "cvxpy"}
     tol : float
         The largest residual of Equation (4), per unit weight, in standard deviations.
@@ -44,15 +59,21 @@ class LogisticRegression(ConditionalMaxEnt):
     coef_, intercept_, classes_, n_iter_, n_features_in_, feature_names_in_
         As in scikit-learn.
     reference_ : label
+    terms_ : list of str
+        The name of each column of `coef_`. A categorical column has one for each level but its
+        first.
     beta_, loglik_, l2_, separation_, report_
         As in `ConditionalMaxEnt`.
     """
+
+    _binary_loss = Binary
+    _title = "Logistic regression"
 
     def __init__(
         self,
         l2: Any = "auto",
         l1: float = 0.0,
-        *,
+        firth: bool = False,
         fit_intercept: bool = True,
         reference: Any = None,
         class_weight: Any = None,
@@ -60,9 +81,13 @@ class LogisticRegression(ConditionalMaxEnt):
         tol: float = TOL,
         max_iter: int = MAX_ITER,
         n_jobs: int | None = None,
+        *,
+        missing: str = "raise",
+        unseen: str = "raise",
     ) -> None:
         self.l2 = l2
         self.l1 = l1
+        self.firth = firth
         self.fit_intercept = fit_intercept
         self.reference = reference
         self.class_weight = class_weight
@@ -70,6 +95,8 @@ class LogisticRegression(ConditionalMaxEnt):
         self.tol = tol
         self.max_iter = max_iter
         self.n_jobs = n_jobs
+        self.missing = missing
+        self.unseen = unseen
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit to labels.
@@ -82,93 +109,182 @@ class LogisticRegression(ConditionalMaxEnt):
         offset : array of shape (n,) or, with more classes, (n, k), optional
             Added to the log-odds against `reference`. Prediction then needs it too.
         """
-        if not isinstance(self.fit_intercept, bool | np.bool_):
-            raise ValueError(f"fit_intercept must be True or False, not {self.fit_intercept!r}.")
-        matrix, names = read_matrix(X)
-        (count, width), index = matrix.shape, index_of(X)
-        rows = read_rows(y, count, index, sample_weight, self.class_weight)
-        reference = self._reference_position(rows.classes, y)
+        beside = {"y": y, "sample_weight": sample_weight, "offset": offset}
+        return self._fit_sample(from_arrays(X, bool(self.fit_intercept), self.missing, **beside))
+
+    def fit_counts(self, X: Any, counts: Any, classes: Any = None, offset: Any = None) -> Self:
+        """Fit to grouped counts or soft labels, with no copy of X.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, d)
+        counts : array or frame of shape (n, k)
+        classes : sequence, optional
+            The label of each column. By default the frame's column names, or 0 to k − 1.
+        offset : array, optional
+            As in `fit`.
+        """
+        sample = from_arrays(
+            X, bool(self.fit_intercept), self.missing, counts=counts, offset=offset
+        )
+        return self._fit_sample(sample, classes)
+
+    def _read_rows(self, sample: Sample, classes: Any) -> Rows:
+        beside, count = sample.beside, sample.matrix.shape[0]
+        weighting = sample.index, beside.get("sample_weight"), self.class_weight
+        if "counts" in beside:
+            return read_counts(beside["counts"], classes, count, *weighting)
+        return read_rows(beside["y"], count, *weighting)
+
+    def _fit_sample(self, sample: Sample, classes: Any = None) -> Self:
+        for name in "fit_intercept", "firth":
+            if not isinstance(value := getattr(self, name, False), bool | np.bool_):
+                raise ValueError(f"{name} must be True or False, not {value!r}.")
+        if self.unseen not in ("raise", "reference"):
+            raise ValueError(f"unseen must be 'raise' or 'reference', not {self.unseen!r}.")
+        matrix, rows, encoder = sample.matrix, self._read_rows(sample, classes), sample.encoder
+        (count, width), k, offset = matrix.shape, len(rows.classes), sample.beside.get("offset")
+        if not (width or self.fit_intercept):
+            raise ValueError("The model has no terms, not even an intercept.")
+        reference = self._reference_position(rows.classes, sample.beside.get("y"))
         if offset is not None:
-            offset = read_offset(offset, count, len(rows.classes), reference, index)
+            offset = read_offset(offset, count, k, reference, sample.index)
         if rows.index is not None:
             matrix = View(matrix, rows.index)
             offset = None if offset is None else offset[:, rows.index]
-        terms = Terms(width, names, has_intercept=bool(self.fit_intercept))
+        terms = Terms(width, encoder and encoder.names, has_intercept=bool(self.fit_intercept))
 
         def place(row: int, column: int) -> str:
-            name = terms[column + terms.has_intercept]
-            return f"X at row {row if rows.index is None else rows.index[row]}, column {name!r}"
+            row = row if rows.index is None else rows.index[row]
+            row = row if sample.kept is None else int(np.flatnonzero(sample.kept)[row])
+            return f"X at row {row}, column {terms[column + terms.has_intercept]!r}"
 
-        coefficients = self._solve(matrix, terms, rows, place, offset).coefficients
+        def pose() -> tuple[Design, Any]:
+            design = per_class(
+                matrix, terms, rows.weights / rows.weights.sum(), k, self._is_lasso()
+            )
+            return design, make_loss(design, rows, offset, None, self._binary_loss)
+
+        fitted = self._solve(pose, rows, partial(reject_non_finite, matrix, place))
+        self._adopt(
+            fitted.coefficients, terms, encoder, rows.classes[reference], offset is not None
+        )
+        self._evidence: Evidence | None = LinearEvidence(self, fitted, rows, sample)
+        return self
+
+    def _adopt(
+        self, coefficients: Array, terms: Terms, encoder: Any, reference: Any, needs_offset: bool
+    ) -> None:
+        """Set all that prediction needs, but for `classes_`."""
         self.beta_ = coefficients.ravel()
         self.coef_ = coefficients[:, terms.has_intercept :].copy()
-        self.intercept_ = coefficients[:, 0] * terms.has_intercept + 0.0
-        self.reference_, self.n_features_in_ = rows.classes[reference], width
-        self._terms, self._needs_offset = terms, offset is not None
-        vars(self).pop("feature_names_in_", None)
-        if names is not None and all(isinstance(name, str) for name in names):
-            self.feature_names_in_ = np.array(names, object)
-        return self
+        self.intercept_ = coefficients[:, : int(terms.has_intercept)].sum(axis=1)
+        self.reference_, self._terms, self._encoder = reference, terms, encoder
+        self._needs_offset = needs_offset
+        self._offset_column: str | None = None
+        self.n_features_in_ = terms.columns if encoder is None else len(encoder.levels)
+        self.__dict__.pop("feature_names_in_", None)
+        if encoder is not None and all(isinstance(name, str) for name in encoder.levels):
+            self.feature_names_in_ = np.array(list(encoder.levels), object)
+
+    @property
+    def terms_(self) -> list[str]:
+        self._require_fitted()
+        return self._terms[self._terms.has_intercept :]
+
+    def _is_lasso(self) -> bool:
+        return bool(read_penalty(self.l1, "l1"))
+
+    def _minimise(self, design: Design, rows: Rows, loss: Any, options: Options) -> Fitted:
+        if not getattr(self, "firth", False):
+            return super()._minimise(design, rows, loss, options)
+        if len(rows.classes) > 2:
+            raise ValueError(f"firth=True needs two classes, but there are {len(rows.classes)}.")
+        if self._is_lasso() or not self._penalties(design.terms.columns).is_auto:
+            raise ValueError(
+                "firth=True is a penalty of its own, so it cannot go with l1 or a numeric l2."
+            )
+        return fit_firth(design, rows, loss, options)
 
     def _reference_position(self, classes: Array, y: Any) -> int:
         labels = classes.tolist()
         if self.reference is None:
-            return next((labels.index(c) for c in categories(y) or () if c in labels), 0)
+            order = y.levels if isinstance(y, Categories) else frames.categories(y) or ()
+            return next((labels.index(label) for label in order if label in labels), 0)
         if self.reference not in labels:
             raise ValueError(f"reference is {self.reference!r}, but the classes are {labels}.")
         return labels.index(self.reference)
-
-    def _design(self, matrix: Matrix, terms: Terms, shares: Array, classes: int) -> Design:
-        return per_class(matrix, terms, shares, classes, is_lasso=self.l1 > 0)
 
     def _by_class(self, values: Array) -> Array:
         """Give the first of two classes its row of zeros."""
         return np.vstack([np.zeros_like(values), values]) if len(values) == 1 else values
 
-    def _scores(self, X: Any, offset: Any = None) -> Array:
+    def _linear(self, X: Any, offset: Any) -> Array:
+        """The scores of each class, or of the second alone if there are two."""
         self._require_fitted()
-        matrix = read_matrix(X, self._terms.names)[0]
-        if matrix.shape[1] != self.n_features_in_:
+        matrix = matrix_for_prediction(X, self._encoder, self.unseen)
+        if matrix.shape[1] != self._terms.columns:
             raise ValueError(
                 f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
+                f"{self._terms.columns} features as input."
             )
-        scores = self._by_class(self._products(matrix, self.coef_, "X") + self.intercept_[:, None])
+        scores = self._products(matrix, self.coef_, "X", self._terms.names)
+        scores += self.intercept_[:, None]
+        if offset is None and self._offset_column is not None and frames.is_frame(X):
+            offset = frames.column(X, self._offset_column)
         if offset is not None:
-            reference = self.classes_.tolist().index(self.reference_)
-            return scores + read_offset(
-                offset, matrix.shape[0], len(scores), reference, index_of(X)
+            labels, index = self.classes_.tolist(), frames.index_of(X)
+            shifts = read_offset(
+                offset, matrix.shape[0], len(labels), labels.index(self.reference_), index
             )
-        if self._needs_offset:
+            scores += shifts if len(scores) > 1 else shifts[1] - shifts[0]
+        elif self._needs_offset:
             raise ValueError(
                 "This model was fitted with an offset, so prediction needs offset= too."
             )
         return scores
 
+    def _probabilities(self, scores: Array) -> Array:
+        if len(scores) > 1:
+            return probabilities(scores)
+        p = np.empty((2, scores.shape[1]))
+        with np.errstate(over="ignore"):
+            odds = np.minimum(np.exp(scores[0]), 1e308)
+        np.multiply(odds, np.reciprocal(odds + 1, out=p[0]), out=p[1])
+        return np.minimum(p, 1, out=p).T
+
+    def _log_probabilities(self, scores: Array) -> Array:
+        return log_probabilities(self._by_class(scores))
+
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """The log-odds of the second class or, with more classes, a score for each."""
-        scores = self._scores(X, offset)
-        return scores[1] - scores[0] if len(scores) == 2 else scores.T
+        scores = self._linear(X, offset)
+        return scores[0] if len(scores) == 1 else scores.T
 
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """P(y | x), with a column for each of `classes_`."""
-        return probabilities(self._scores(X, offset))
+        return self._probabilities(self._linear(X, offset))
 
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
         """log P(y | x), exact also where the probability underflows."""
-        return log_probabilities(self._scores(X, offset))
+        return self._log_probabilities(self._linear(X, offset))
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The most probable label of each row."""
-        scores = self._scores(X, offset)
-        return self.classes_[scores.argmax(axis=0)]
+        scores = self._linear(X, offset)
+        return self.classes_[
+            scores.argmax(axis=0) if len(scores) > 1 else (scores[0] > 0).view(np.uint8)
+        ]
 
     def reference_form(self) -> "pd.DataFrame":
         """The parameters of Equation (3), by class (all but the reference) and term."""
         import pandas as pd
 
         self._require_fitted()
+        others = pd.Index(self.classes_[self.classes_ != self.reference_], name="class")
+        return pd.DataFrame(self._reference_coefficients(), others, list(self._terms))
+
+    def _reference_coefficients(self) -> Array:
         table = self._by_class(np.column_stack([self.intercept_, self.coef_]))
         others = self.classes_ != self.reference_
-        table = (table[others] - table[~others])[:, not self._terms.has_intercept :]
-        return pd.DataFrame(table, pd.Index(self.classes_[others], name="class"), list(self._terms))
+        return (table[others] - table[~others])[:, not self._terms.has_intercept :]

@@ -8,7 +8,7 @@ from maxent.classifiers.design import Design
 from maxent.dual.existence.face import Face
 from maxent.dual.features import PerClass
 from maxent.errors import listing
-from maxent.matrices import Array, column_sums
+from maxent.matrices import Array, column_sums, require_finite
 
 WIDE = 1000
 """Past this many unpenalised parameters, a separating column ends the search for terms."""
@@ -54,12 +54,14 @@ def _separation(
     ), mask
 
 
-def from_face(design: Design, face: Face, loose: Array) -> tuple[Separation, Array]:
+def from_face(
+    design: Design, face: Face, loose: Array, is_declared: bool
+) -> tuple[Separation, Array]:
     """The separation, and a mask of its terms. `loose` marks the terms with no penalty."""
     assert face.vanishing is not None
     assert face.direction is not None
-    pairs = design.features.work.rows * (design.features.outcomes - 1)
-    complete, direction = bool(face.vanishing[:pairs].all()), design.coefficients(face.direction)
+    complete = bool(face.vanishing[: -1 if is_declared else None].all())
+    direction = design.coefficients(face.direction)
     if complete or face.span is None:
         return _separation(design, loose, direction, complete=complete)
     span = face.span.reshape(design.width, len(loose), -1)
@@ -103,7 +105,7 @@ def by_single_columns(
 
 
 def _is_positive(values: Array) -> Array:
-    return (values > 0) * 1.0
+    return (require_finite(values) > 0) * 1.0
 
 
 def _is_negative(values: Array) -> Array:

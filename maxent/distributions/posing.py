@@ -9,7 +9,7 @@ from maxent.dual.penalty import Penalty
 from maxent.dual.pooled import Pooled
 from maxent.dual.problem import Problem
 from maxent.dual.scales import Scales
-from maxent.matrices import Array, View, describe, is_small, settle
+from maxent.matrices import Array, View, column_sums, describe, is_small, settle
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,13 @@ def pose(constraints: Constraints, log_prior: Array, tol: float) -> Posed:
     shift = np.where(is_near, anchor, columns.mean) * (columns.far | is_small(matrix))
     if shift.any() or (factor != 1).any():
         matrix = settle(View(matrix, shift=shift, factor=factor))
-    # No point is this far out, so a wilder target changes nothing except that squares overflow.
-    target = np.clip((anchor - shift) * factor, -1e60, 1e60)
+    target, sigma = (anchor - shift) * factor, constraints.targets.sigma[constraints.owner]
+    if not is_near.all():
+        # A target far beyond every point would swamp their digits, and is as infeasible nearer in.
+        reach = 1e4 * scales.spread + 2 * column_sums(matrix, np.ones(len(log_prior)), np.abs)
+        target = np.where(sigma > 0, target, np.clip(target, -reach, reach))
     loss = Pooled(matrix, log_prior, target, scales)
-    ridge = np.minimum((constraints.targets.sigma[constraints.owner] * factor) ** 2, 1e250)
+    ridge = np.minimum((sigma * factor) ** 2, 1e250)
     rise, fall = (anchor - lower) * factor, (upper - anchor) * factor
     penalty = Penalty(ridge, rise, fall, held=np.isinf(rise) & np.isinf(fall))
     return Posed(Problem(loss, penalty, tol), loss, rows, anchor, shift, factor)

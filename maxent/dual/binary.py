@@ -8,7 +8,7 @@ import numpy as np
 
 from maxent.dual.contrasts import Contrasts, RowContrasts
 from maxent.dual.grouped import Grouped
-from maxent.matrices import Array
+from maxent.matrices import Array, as_dense
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +52,24 @@ class Binary(Grouped):
     def _tally_terms(self, features: Any) -> Array:
         return features.matrix.pull((self.chosen * self.weights)[None])
 
-    def _hessian(self, features: Any, beta: Array, rough: bool) -> Array:
+    def _variances(self, features: Any, beta: Array) -> Array:
+        """The weighted second derivative of each row's loss."""
         odds = np.exp(-np.abs(self._log_odds(features, beta)))
-        return features.matrix.gram((odds * self.weights / np.square(1 + odds))[None], rough)[0]
+        return odds * self.weights / np.square(1 + odds)
+
+    def _hessian(self, features: Any, beta: Array, rough: bool) -> Array:
+        return features.matrix.gram(self._variances(features, beta)[None], rough)[0]
+
+    def _diagonal_terms(self, features: Any, beta: Array) -> Array:
+        return features.power_sums(self._variances(features, beta)[None])
+
+    def _root_rows(self, features: Any, beta: Array) -> Array:
+        return (
+            as_dense(features.matrix.stored()) * np.sqrt(self._variances(features, beta))[:, None]
+        )
+
+    def _row_gradients(self, features: Any, beta: Array) -> Array:
+        return (self._misses(features, beta)[0] * self._signs)[None]
 
     def first_stretch(self, decrement: float) -> float:
         # From the intercept alone, a Newton step is least squares with R² = decrement², and

@@ -37,7 +37,7 @@ class Curvature(ABC):
 
 def _scattered(factor: Array, scale: Array, free: Array) -> Solver:
     """Solve with an upper-triangular factor of the free block, scaled to a unit diagonal."""
-    if len(scale) == len(free):
+    if 0 < len(scale) == len(free):
         return lambda vector: lapack.dpotrs(factor, vector * scale)[0] * scale
 
     def solve(vector: Array) -> Array:

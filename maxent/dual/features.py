@@ -165,7 +165,9 @@ class PerClass:
 
     def diagonal_sums(self, probabilities: Array, weights: Array) -> Array:
         p = probabilities[self.width == 1 :]
-        variances = p * (1 - p) * weights
+        return self.power_sums(p * (1 - p) * weights)
+
+    def power_sums(self, variances: Array) -> Array:
         powers = self.matrix, self.matrix.entrywise(np.square)
         return np.array([power.pull(variances) for power in powers])
 

@@ -174,16 +174,27 @@ class Grouped(Family):
     def hessian(self, beta: Array, rough: bool = False) -> Array:
         return self.total(type(self)._hessian, beta, rough, for_gram=True)
 
+    def _root_rows(self, features: Features, beta: Array) -> Array:
+        p = self._probabilities(features, beta).T[:, :, None]
+        rows = as_dense(features.rows()).reshape(len(p), features.outcomes, -1)
+        rows = rows - rows[np.arange(len(p)), p.argmax(axis=1)[:, 0], None]
+        rows -= (p * rows).sum(axis=1, keepdims=True)
+        rows *= np.sqrt(p * self.weights[:, None, None])
+        return rows.reshape(-1, self.size)
+
+    def _row_gradients(self, features: Any, beta: Array) -> Array:
+        residuals = self._probabilities(features, beta)
+        residuals.ravel()[self._chosen_cells] -= 1
+        return features.contrast.T @ residuals
+
+    def row_gradients(self, beta: Array) -> Array:
+        """(c, n) factors of `PerClass` features: times x, they give each row's own gradient."""
+        return self.by_group(type(self)._row_gradients, beta)
+
     def root(self, beta: Array) -> Array:
         def factor(cut: slice) -> Array:
             part = self.part(cut)
-            features = part.features.load()
-            p = part._probabilities(features, beta).T[:, :, None]
-            rows = as_dense(features.rows()).reshape(len(p), features.outcomes, -1)
-            rows = rows - rows[np.arange(len(p)), p.argmax(axis=1)[:, 0], None]
-            rows -= (p * rows).sum(axis=1, keepdims=True)
-            rows *= np.sqrt(p * part.weights[:, None, None])
-            return np.linalg.qr(rows.reshape(-1, self.size), mode="r")
+            return np.linalg.qr(part._root_rows(part.features.load(), beta), mode="r")
 
         n, step = len(self.weights), max(4 * self.size, 2048) // self.features.outcomes + 1
         return total(factor, [slice(i, min(i + step, n)) for i in range(0, n, step)], stack_roots)

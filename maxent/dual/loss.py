@@ -191,6 +191,9 @@ class Table:
 class Family(RowLoss):
     """Σ_g w_g · log Σ_y q(g, y) exp(β·r(g, y)) − β·α, the dual of a maximum-entropy problem."""
 
+    is_exponential = True
+    """False for a loss of another form that has a minimiser exactly when such a dual has."""
+
     @property
     def contrasts_need_optimum(self) -> bool:
         """Whether `contrasts` can miss a direction when β is far from the optimum."""
@@ -207,6 +210,9 @@ class Family(RowLoss):
     def contrasts(self, beta: Array) -> Contrasts:
         """The rows that decide whether a minimiser exists, weighted as at this β."""
 
-    @abstractmethod
     def extremes(self, direction: Array, count: int) -> Array:
-        """Up to `count` attainable values of E[r] − α, those furthest along a direction."""
+        """Up to `count` attainable values of E[r] − α, those furthest along a direction.
+
+        Only a loss whose targets can be infeasible needs this.
+        """
+        raise NotImplementedError

@@ -73,7 +73,7 @@ def by_scipy(problem: Problem, max_iter: int) -> tuple[Array, int]:
 
 def require_cvxpy_fit(loss: Loss) -> Family:
     """Refuse at once what cvxpy cannot state or cannot hold."""
-    if not isinstance(loss, Family):
+    if not (isinstance(loss, Family) and loss.is_exponential):
         raise ValueError("solver='cvxpy' needs a maximum-entropy model. Use 'newton' or 'scipy'.")
     entries = int(loss.outcome_count * loss.work.entries * loss.work.scores)
     if loss.outcome_count > CVXPY_OUTCOMES or entries > CVXPY_ENTRIES:
@@ -95,11 +95,12 @@ def by_cvxpy(problem: Problem, max_iter: int) -> tuple[Array, int]:
     smooth, rise, fall = _kinks(problem, transform)
     groups, outcomes = table.log_prior.shape
     # Clarabel's tolerances are absolute, so each variable and each term is kept near 1.
-    weights, size = np.repeat(table.weights, outcomes) * groups, groups * outcomes
-    p = cp.Variable(size)
-    entropy = weights @ cp.entr(p) + (weights * table.log_prior.ravel()) @ p
-    miss = ((table.features @ transform).T * weights) @ p - size * (table.target @ transform)
-    totals = sparse.kron(sparse.eye(groups), np.ones((1, outcomes)), "csr")
+    possible, size = np.flatnonzero(table.log_prior > -np.inf), groups * outcomes
+    weights, p = table.weights[possible // outcomes] * groups, cp.Variable(len(possible))
+    entropy = weights @ cp.entr(p) + (weights * table.log_prior.ravel()[possible]) @ p
+    features = table.features[possible] @ transform
+    miss = (features.T * weights) @ p - size * (table.target @ transform)
+    totals = sparse.csr_array((np.ones(p.size), (possible // outcomes, np.arange(p.size))))
     constraints = [totals @ p == outcomes]
     if len(noisy := np.flatnonzero(ridge * problem.penalty.movable)):
         noise = cp.Variable(len(noisy))

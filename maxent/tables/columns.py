@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from datetime import date, time, timedelta
 from numbers import Number
 from typing import Any, TypeAlias
 
@@ -84,6 +85,8 @@ def read_column(series: Any, name: Hashable) -> Column:
     column = read_categories(series, name)
     if kind == "category":
         return column
+    if isinstance(column.levels[0], date | time | timedelta):
+        raise _date_error(name, column.levels[0])
     if all(isinstance(level, Number) for level in column.levels):
         numbers = np.array(column.levels)
         return (numbers if numbers.dtype.kind in "biuf" else numbers.astype(float))[column.codes]

@@ -47,8 +47,23 @@ def column(frame: Any, name: Hashable) -> Any:
     return series
 
 
+def as_one_array(frame: Any) -> Array | None:
+    """A pandas frame of plain floats as an array, which usually takes no copy."""
+    is_plain = index_of(frame) is not None and all(
+        isinstance(kind, np.dtype) and kind.kind == "f" for kind in set(frame.dtypes)
+    )
+    return frame.to_numpy() if is_plain else None
+
+
 def take_rows(frame: Any, rows: Array) -> Any:
     return nw.from_native(frame, eager_only=True)[rows].to_native()
+
+
+def take(values: Any, rows: Array) -> Any:
+    """Some rows of a frame, a series or a sequence, which keep their labels and categories."""
+    if index_of(values) is not None:
+        return values.iloc[rows]
+    return values[rows] if hasattr(values, "shape") else [values[row] for row in rows]
 
 
 def with_float_columns(frame: Any) -> Any:

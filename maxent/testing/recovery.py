@@ -1,5 +1,6 @@
 """Recover coefficients from probabilities."""
 
+import warnings
 from collections.abc import Iterator
 
 import numpy as np
@@ -77,10 +78,13 @@ def _least_lasso(case: Case, coefficients: Array, null: Array) -> Array:
     terms, rows = case.shape
     moved = cp.Constant(coefficients)
     if null.size:
-        moved = moved + null @ cp.Variable((null.shape[1], rows))
+        # The shift that all classes share is a variable of its own, below.
+        across = linalg.helmert(rows) if rows > 1 else np.ones((1, 1))
+        moved = moved + null @ cp.Variable((null.shape[1], len(across))) @ across
     if rows > 1:
         moved = moved + cp.Variable((terms, 1)) @ np.ones((1, rows))
     user = case.to_user @ moved
     penalty = cp.sum(case.l1 @ cp.abs(user)) + cp.sum(case.l2 @ cp.square(user))
-    cp.Problem(cp.Minimize(penalty)).solve(cp.CLARABEL, tol_gap_abs=1e-12, tol_gap_rel=1e-12)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # the residuals will tell
+        cp.Problem(cp.Minimize(penalty)).solve(cp.CLARABEL, tol_gap_abs=1e-12, tol_gap_rel=1e-12)
     return np.asarray(moved.value)

@@ -27,7 +27,7 @@ class Resolution:
     condition: float
 
 
-def _whiten(rows: Array, rounding: float) -> tuple[Array, Array]:
+def whiten(rows: Array, rounding: float) -> tuple[Array, Array]:
     """A map to coordinates in which the rows are uncorrelated, and the directions it drops."""
     if not len(rows):
         return np.zeros((rows.shape[1], 0)), np.eye(rows.shape[1])
@@ -44,7 +44,7 @@ def rest_limit(direction: Array, rounding: float) -> float:
 def resolve(rows: Array, rounding: float, hint: Array) -> Resolution:
     """Find every row that can be positive. `hint` is a guess at the direction."""
     strict, direction = np.zeros(len(rows), bool), np.zeros(rows.shape[1])
-    basis, null = _whiten(rows, rounding)
+    basis, null = whiten(rows, rounding)
     face_null, lengths = null, np.linalg.norm(basis, axis=0)
     while basis.size and (found := _search(rows[~strict], basis, rounding, hint)) is not None:
         found = found / np.linalg.norm(found)
@@ -57,7 +57,7 @@ def resolve(rows: Array, rounding: float, hint: Array) -> Resolution:
             direction *= max(1.0, 2 * (-margins[strict] / (rows[strict] @ direction)).max())
         direction = direction + found
         strict |= fresh
-        basis, face_null = _whiten(rows[~strict], rounding)
+        basis, face_null = whiten(rows[~strict], rounding)
         hint = np.zeros_like(hint)
     return Resolution(
         strict, direction, face_null, null, lengths.max(initial=1) / lengths.min(initial=1e300)
@@ -125,7 +125,7 @@ def _verified(rows: Array, direction: Array, rounding: float, slack: float) -> A
     margins = rows @ direction
     resting, length = margins < slack * margins.max(), np.linalg.norm(direction)
     while True:
-        null = _whiten(rows[resting], rounding)[1]
+        null = whiten(rows[resting], rounding)[1]
         direction = null @ (direction @ null)
         if np.linalg.norm(direction) < 1e-10 * length:
             return None

@@ -8,8 +8,9 @@ import numpy as np
 from maxent.dual.existence import exact
 from maxent.dual.existence.cone import Cone
 from maxent.dual.existence.proof import Balance
+from maxent.dual.scales import Scales
 from maxent.errors import ConvergenceError
-from maxent.matrices import EPS, Array, spread_sample
+from maxent.matrices import EPS, Array, require_finite, spread_sample
 
 # Up to this many rows × variables², all rows are examined at once, to the limit of rounding.
 _SMALL_WORK = 200_000
@@ -71,7 +72,7 @@ def complete_face(cone: Cone, beta: Array) -> Face | None:
     """The face if β itself makes every outcome vanish that can."""
     variables, scales = cone.from_beta(beta), cone.scales
     limit = 1e3 * EPS * (np.abs(variables) @ (scales.typical + scales.offset))
-    if not (cone.margins(variables)[: cone.points] > limit).all():
+    if not (require_finite(cone.margins(variables))[: cone.points] > limit).all():
         return None
     return _face(cone, np.ones(cone.points, bool), variables)
 
@@ -90,7 +91,7 @@ def search_face(cone: Cone, beta: Array, known: Balance | None) -> Face:
     if known is None or len(everything) * cone.dimension**2 <= _SMALL_WORK:
         return _search(cone, beta, everything, None, 0.0)
     assert known.drift is not None
-    moved = np.abs(cone.margins(known.drift)) > known.span.rest_limit(known.drift)
+    moved = np.abs(require_finite(cone.margins(known.drift))) > known.span.rest_limit(known.drift)
     if known.span.null is None:
         return _wide_face(cone, beta, moved, known)
     if known.noise > 1e-10:
@@ -135,7 +136,9 @@ def _search(cone: Cone, beta: Array, candidates: Array, within: Array | None, no
         """In multiples of the most that rounding can give."""
         limit = 4 * exact.rest_limit(direction, rounding)
         return (
-            cone.margins(basis @ direction / scale) / limit if limit else np.zeros(len(candidates))
+            require_finite(cone.margins(basis @ direction / scale)) / limit
+            if limit
+            else np.zeros(len(candidates))
         )
 
     def moved_by(null: Array) -> Array:
@@ -229,3 +232,12 @@ def _describe(
         pinned=cone.to_beta(is_pinned * 1.0) if is_pinned.any() else None,
         is_delicate=found.condition > 1e4,
     )
+
+
+def redundant(root: Array, scales: Scales) -> Array:
+    """The coordinates that repeat earlier ones, given a square root of any full-support Hessian."""
+    scale = 8 * np.linalg.norm(root, axis=0) + scales.offset
+    null = exact.whiten(
+        root * (len(root) ** 0.5 / (scale + (scale == 0))), 8 * EPS * len(scale) ** 0.5
+    )[1]
+    return _eliminate(null, np.arange(len(scale))[::-1])[0]

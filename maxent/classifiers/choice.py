@@ -1,0 +1,155 @@
+"""The conditional logit, for choices among sets of alternatives."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from maxent.classifiers.conditional import ConditionalMaxEnt
+from maxent.classifiers.design import Design, Terms, per_outcome
+from maxent.classifiers.evidence import ChoiceEvidence, Evidence
+from maxent.classifiers.inputs import Rows
+from maxent.classifiers.samples import Sample, matrix_for_prediction
+from maxent.classifiers.summary import Summarised
+from maxent.dual.choices import Choices, ragged_softmax
+from maxent.dual.solve import MAX_ITER, TOL
+from maxent.matrices import Array, View, column_sums, gather, wrap
+from maxent.tables import frames
+from maxent.tables.columns import Categories
+from maxent.tables.levels import as_labels, encode, plain
+from maxent.tables.numbers import as_weights, reject_non_finite
+
+
+class ConditionalLogit(Summarised, ConditionalMaxEnt):
+    """P(row is chosen) ∝ exp(b·x) within each group. Make one with `conditional_logit`.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (d,)
+    terms_ : list of str
+    loglik_, l2_, separation_, report_, n_iter_
+        As in `ConditionalMaxEnt`.
+    """
+
+    _title = "Conditional logit"
+
+    def __init__(
+        self,
+        l2: Any = "auto",
+        l1: float = 0.0,
+        solver: str = "newton",
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
+        n_jobs: int | None = None,
+        unseen: str = "raise",
+    ) -> None:
+        self.l2, self.l1, self.solver, self.tol = l2, l1, solver, tol
+        self.max_iter, self.n_jobs, self.unseen = max_iter, n_jobs, unseen
+
+    def fit(self, *arguments: Any, **options: Any) -> Self:
+        """Not available, since the groups and terms come from `conditional_logit`."""
+        raise TypeError("Fit a choice model with conditional_logit(formula, data, group=...).")
+
+    def _fit_sample(self, sample: Sample, group_column: str | None) -> Self:
+        matrix, terms = sample.matrix, Terms(sample.matrix.shape[1], sample.encoder.names)
+        if not terms.columns:
+            raise ValueError("A choice model has no intercept, so it needs at least one term.")
+        codes, labels = _read_groups(sample.beside["group"], matrix.shape[0], sample.index)
+        chosen = _chosen_rows(sample.beside["y"], codes, labels)
+        weights = np.ones(len(labels))
+        if (given := sample.beside["weights"]) is not None:
+            by_row = as_weights(given, len(codes), "weights", sample.index)
+            weights = by_row[chosen]
+            if (uneven := by_row != weights[codes]).any():
+                raise ValueError(
+                    f"weights must be the same within a group, but differ in {plain(labels[codes[uneven][0]])!r}."
+                )
+        # A set of one alternative says nothing.
+        sizes = (np.bincount(codes) - 1) * (weights > 0)
+        if not sizes.any():
+            raise ValueError("No group has more than one row, so there is no choice to model.")
+        is_other = sizes[codes] > 0
+        is_other[chosen] = False
+        others = np.flatnonzero(is_other)
+        others, used = others[np.argsort(codes[others], kind="stable")], sizes > 0
+        rows, sizes = Rows(np.array([False, True]), None, weights[used], chosen[used]), sizes[used]
+
+        def pose() -> tuple[Design, Any]:
+            shares = rows.weights / rows.weights.sum()
+            first, second = (
+                gather(View(matrix, r)).stored() for r in (others, chosen[codes[others]])
+            )
+            design = per_outcome(wrap(first - second), terms, np.repeat(shares / sizes, sizes), 1)
+            starts, mean = (
+                np.concatenate([[0], np.cumsum(sizes)]),
+                column_sums(View(matrix, rows.index), shares),
+            )
+            return design, Choices(
+                design.features.matrix, starts, shares, design.scales, mean * design.factor
+            )
+
+        name = partial(reject_non_finite, matrix, lambda row, j: f"{terms[j]!r} at row {row}")
+        fitted = self._solve(pose, rows, name)
+        self.coef_ = self.beta_ = fitted.coefficients[0]
+        self.terms_, self._encoder, self._group_column = list(terms), sample.encoder, group_column
+        self._evidence: Evidence | None = ChoiceEvidence(self, fitted, rows, sample)
+        return self
+
+    def _by_group(self, data: Any, group: Any) -> tuple[Array, Array]:
+        """The log probability of each row within its group, and the groups' codes."""
+        group = self._group_column if group is None else group
+        if group is None:
+            raise ValueError(
+                "This model was fitted with an array of groups, so prediction needs group= too."
+            )
+        matrix = matrix_for_prediction(data, self._encoder, self.unseen)
+        values = frames.column(data, group) if isinstance(group, str) else group
+        codes = _read_groups(values, matrix.shape[0], frames.index_of(data))[0]
+        scores = self._products(matrix, self.coef_[None], "The data", self.terms_)[0]
+        starts = np.concatenate([[0], np.cumsum(np.bincount(codes))])
+        return scores - ragged_softmax(scores[np.argsort(codes, kind="stable")], starts)[1][
+            codes
+        ], codes
+
+    def predict_log_proba(self, X: Any, group: Any = None) -> Array:
+        """The log of `predict_proba`."""
+        return self._by_group(X, group)[0]
+
+    def predict_proba(self, X: Any, group: Any = None) -> Array:
+        """The probability that each row is the one chosen from its group, of shape (n,)."""
+        return np.exp(self.predict_log_proba(X, group))
+
+    def predict(self, X: Any, group: Any = None) -> Array:
+        """True for the most probable row of each group: the first, if several tie."""
+        logs, codes = self._by_group(X, group)
+        order, best = np.lexsort((-logs, codes)), np.zeros(len(codes), bool)
+        best[order[np.flatnonzero(np.diff(codes[order], prepend=-1))]] = True
+        return best
+
+
+def _read_groups(group: Any, count: int, index: Any) -> tuple[Array, Array]:
+    labels = as_labels(frames.aligned(group, index, "group"))
+    if labels.shape != (count,):
+        raise ValueError(f"group must have {count} labels, one per row, not shape {labels.shape}.")
+    return encode(labels, "group")
+
+
+def _chosen_rows(outcomes: list[Any], codes: Array, labels: Array) -> Array:
+    """The chosen row of each group."""
+    outcome = outcomes[0]
+    if isinstance(outcome, Categories):
+        words = {"no": 0, "yes": 1, "false": 0, "true": 1}
+        outcome = as_labels([words.get(str(v).casefold(), v) for v in outcome.levels])[
+            outcome.codes
+        ]
+    if len(outcomes) > 1 or not np.isin(outcome, (0, 1)).all():
+        raise ValueError(
+            "The outcome of a choice model must be one column of 0 and 1, booleans, or yes and no."
+        )
+    rows = np.flatnonzero(outcome)
+    if (wrong := (counts := np.bincount(codes[rows], minlength=len(labels))) != 1).any():
+        raise ValueError(
+            f"Each group needs exactly one chosen row, but {wrong.sum():,} do not: group "
+            f"{plain(labels[wrong][0])!r} has {counts[wrong][0]}."
+        )
+    return rows[np.argsort(codes[rows])]

@@ -1,0 +1,98 @@
+"""Average marginal effects, by variable, so that interactions and transforms are followed."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from maxent.classifiers.evidence import Evidence, LinearEvidence
+from maxent.classifiers.samples import Sample
+from maxent.matrices import Array, Matrix, View, WithIntercept, column_sums, parallel, products
+from maxent.tables.columns import Categories
+
+# In standard deviations: central differences are then good to about nine digits.
+_STEP = 1e-5
+
+
+def _changes(
+    sample: Sample, deviations: Array, names: list[str]
+) -> Iterator[tuple[str, Matrix, Matrix, float]]:
+    """For each effect: its name, the rows after and before a change, and the change's size."""
+    if sample.table is None:
+        for j, name in enumerate(names):
+            step = np.eye(1, len(names), j)[0] * _STEP * deviations[j]
+            yield (
+                name,
+                View(sample.matrix, shift=-step),
+                View(sample.matrix, shift=step),
+                2 * step[j],
+            )
+        return
+    table, count = sample.table, sample.matrix.shape[0]
+    for variable, column in table.items():
+
+        def setting(values: Any, variable: Any = variable) -> Matrix:
+            return sample.encoder.matrix(table | {variable: values}, count)
+
+        if isinstance(column, Categories):
+            first = setting(Categories(np.zeros(count, np.int32), column.levels))
+            for code, level in enumerate(column.levels[1:], 1):
+                others = Categories(np.full(count, code, np.int32), column.levels)
+                yield f"{variable}[T.{level}]", setting(others), first, 1.0
+        elif column.dtype == bool:
+            yield str(variable), setting(np.ones(count, bool)), setting(np.zeros(count, bool)), 1.0
+        else:
+            values = column.astype(float)
+            size = _STEP * (values.std() or 1)
+            yield str(variable), setting(values + size), setting(values - size), 2 * size
+
+
+def marginal_effects(
+    link: Callable[[Array], Array] | None, evidence: Evidence, coef: Array, covariance: Array | None
+) -> tuple[Any, Array, Array]:
+    """An index, the effects, and their standard errors by the delta method."""
+    import pandas as pd
+
+    if link is None or not isinstance(evidence, LinearEvidence):
+        raise ValueError(
+            "A choice model has no average marginal effects, since they depend on the set."
+        )
+    (fitted, rows, sample), terms = evidence.data, evidence.terms
+    design, loss, k = fitted.design, fitted.loss, len(evidence.labels)
+    placing = np.delete(np.eye(k), evidence.labels.index(evidence.reference), axis=1)
+
+    def average(matrix: Matrix) -> Array:
+        """Each class's mean probability, beside its gradient in the coefficients."""
+        matrix = matrix if rows.index is None else View(matrix, rows.index)
+        matrix = WithIntercept(matrix) if terms.has_intercept else matrix
+        scores = placing @ products(matrix, coef.reshape(k - 1, -1))
+        scores = scores if loss.log_prior is None else scores + loss.log_prior
+        p = link(scores[1:] - scores[0] if k == 2 else scores).T
+        if evidence.has_odds:
+            slopes = p[:, None] * (placing[:, :, None] - placing.T @ p)
+        else:
+            density = np.exp(-((scores[1] - scores[0]) ** 2) / 2) / np.sqrt(2 * np.pi)
+            slopes = (2 * placing - 1)[:, :, None] * density
+        gradients = column_sums(matrix, (slopes * loss.weights).reshape(k * (k - 1), -1))
+        return np.column_stack([p @ loss.weights, gradients.reshape(k, -1)])
+
+    first = int(terms.has_intercept)
+    with parallel(evidence.n_jobs):
+        evidence.require_unchanged()
+        changes = _changes(sample, (design.scales.spread / design.factor)[first:], terms[first:])
+        found = {
+            name: (average(after) - average(before)) / size for name, after, before, size in changes
+        }
+    shown = [evidence.labels.index(evidence.compared[0])] if k == 2 else list(range(k))
+    stack = np.array(list(found.values())).reshape(len(found), k, 1 + len(coef))[:, shown]
+    stack = stack.transpose(1, 0, 2).reshape(-1, 1 + len(coef))
+    errors = np.full(len(stack), np.nan)
+    if covariance is not None and not evidence.aliased.any():
+        errors = np.sqrt(np.vecdot(stack[:, 1:] @ covariance, stack[:, 1:]))
+    if k == 2:
+        return pd.Index(list(found), name="variable"), stack[:, 0], errors
+    return (
+        pd.MultiIndex.from_product([evidence.labels, list(found)], names=["class", "variable"]),
+        stack[:, 0],
+        errors,
+    )

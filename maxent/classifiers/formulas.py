@@ -1,0 +1,110 @@
+"""Fit classifiers through formulas."""
+
+import sys
+from collections import ChainMap
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from maxent.classifiers.choice import ConditionalLogit
+from maxent.classifiers.logistic import LogisticRegression
+from maxent.classifiers.probit import ProbitRegression
+from maxent.classifiers.samples import Sample, from_formula, read_formula
+from maxent.tables.columns import Categories
+
+Model = TypeVar("Model", bound=LogisticRegression)
+
+
+def logit(
+    formula: str, data: Any, *, weights: Any = None, offset: Any = None, **params: Any
+) -> LogisticRegression:
+    """Fit a logistic regression, of two or more classes, through a formula.
+
+    Parameters
+    ----------
+    formula : str
+        In formulaic's language, such as "low ~ age + race". It is evaluated as Python code, so it
+        must not come from an untrusted source. "cases + controls ~ dose" fits grouped counts, in
+        which the first column is the event, class 1, and the second is class 0.
+    data : pandas or polars frame
+    weights, offset : column name or array, optional
+        An offset that is named is read from new frames too.
+    **params
+        Passed to `LogisticRegression`.
+    """
+    model = LogisticRegression(**params)
+    return _named_offset(
+        model._fit_sample(*_sample(model, formula, data, weights, offset, params)), offset
+    )
+
+
+def probit(
+    formula: str, data: Any, *, weights: Any = None, offset: Any = None, **params: Any
+) -> ProbitRegression:
+    """Fit a probit regression through a formula. The arguments are those of `logit`."""
+    model = ProbitRegression(**params)
+    return _named_offset(
+        model._fit_sample(*_sample(model, formula, data, weights, offset, params)), offset
+    )
+
+
+def conditional_logit(
+    formula: str, data: Any, *, group: Any, weights: Any = None, **params: Any
+) -> ConditionalLogit:
+    """Fit McFadden's choice model, in which one row of each group is chosen.
+
+    Parameters
+    ----------
+    formula : str
+        Such as "chosen ~ price + mode". The outcome is 0 or 1. The model has no intercept.
+    data : pandas or polars frame
+        A row for each alternative. Groups may differ in size, and their rows may be in any order.
+    group : column name or array
+    weights : column name or array, optional
+        The same on all the rows of a group.
+    **params
+        `l2`, `l1`, `solver`, `tol`, `max_iter`, `n_jobs` and `unseen`, as in `LogisticRegression`.
+    """
+    model = ConditionalLogit(**params)
+    sample = from_formula(
+        read_formula(formula, data), data, _caller(2), "raise", group=group, weights=weights
+    )
+    return model._fit_sample(sample, group if isinstance(group, str) else None)
+
+
+def _caller(depth: int) -> Mapping[str, Any]:
+    """The names that a formula may use beside the frame's columns."""
+    frame = sys._getframe(depth)
+    return ChainMap(dict(frame.f_locals), frame.f_globals)
+
+
+def _sample(
+    model: LogisticRegression,
+    text: str,
+    data: Any,
+    weights: Any,
+    offset: Any,
+    params: dict[str, Any],
+) -> tuple[Sample, Any]:
+    formula = read_formula(text, data)
+    if params.get("fit_intercept", formula.has_intercept) != formula.has_intercept:
+        raise ValueError("The formula decides on the intercept: write '- 1' to leave it out.")
+    model.fit_intercept = formula.has_intercept
+    sample = from_formula(
+        formula, data, _caller(3), model.missing, sample_weight=weights, offset=offset
+    )
+    beside = dict(sample.beside)
+    outcomes = beside.pop("y")
+    if len(outcomes) == 1:
+        return replace(sample, beside=beside | {"y": outcomes[0]}), None
+    if any(isinstance(column, Categories) for column in outcomes):
+        raise ValueError(f"The outcomes {sample.outcome} must all be counts.")
+    classes = [1, 0] if len(outcomes) == 2 else [str(term) for term in formula.outcomes]
+    return replace(sample, beside=beside | {"counts": np.column_stack(outcomes)}), classes
+
+
+def _named_offset(model: Model, offset: Any) -> Model:
+    model._offset_column = offset if isinstance(offset, str) else None
+    return model

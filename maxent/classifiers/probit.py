@@ -1,0 +1,44 @@
+"""Probit regression."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr
+
+from maxent.classifiers.inputs import Rows
+from maxent.classifiers.logistic import LogisticRegression
+from maxent.classifiers.samples import Sample
+from maxent.dual.probit import Probit
+from maxent.matrices import Array
+
+
+class ProbitRegression(LogisticRegression):
+    """P(y = 1 | x) = Φ(b0 + b·x), for two classes, with the interface of `LogisticRegression`.
+
+    It is not a maximum-entropy model, so it does not satisfy Equation (4), `report_` shows its
+    score equations, and it takes neither `solver="cvxpy"` nor `firth=True`.
+    """
+
+    _binary_loss = Probit
+    _title = "Probit regression"
+
+    def _read_rows(self, sample: Sample, classes: Any) -> Rows:
+        rows = super()._read_rows(sample, classes)
+        if len(rows.classes) > 2:
+            raise ValueError(
+                f"Only binary classification is supported. There are {len(rows.classes)} classes."
+            )
+        if self.firth:
+            raise ValueError("firth=True is for the logit; a probit cannot take it.")
+        return rows
+
+    def _probabilities(self, scores: Array) -> Array:
+        return ndtr(np.vstack([-scores, scores])).T
+
+    def _log_probabilities(self, scores: Array) -> Array:
+        return log_ndtr(np.vstack([-scores, scores])).T
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags

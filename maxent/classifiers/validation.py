@@ -1,0 +1,263 @@
+"""Choose a logistic regression's penalty by cross-validation."""
+
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import check_cv
+
+from maxent.classifiers.design import Design, per_class
+from maxent.classifiers.fitting import Fitted, Penalties, cold_start, fit, make_loss, pose
+from maxent.classifiers.inputs import Rows
+from maxent.classifiers.logistic import LogisticRegression
+from maxent.classifiers.samples import from_arrays
+from maxent.dual.existence.examine import Verdict
+from maxent.dual.existence.face import Face
+from maxent.dual.solve import MAX_ITER, TOL, Options, solve
+from maxent.matrices import (
+    Array,
+    Matrix,
+    View,
+    WithIntercept,
+    column_sums,
+    gather,
+    products,
+    require_finite,
+)
+from maxent.tables import frames
+from maxent.tables.levels import as_labels, plain
+from maxent.tables.numbers import as_finite
+
+# Scores are compared to far fewer digits than a final fit has.
+_PATH_TOL = 1e-6
+# A fold of up to this many entries (400 MB) is copied, since each pass would gather it anew.
+_COPIED_ENTRIES = 50_000_000
+
+
+class LogisticRegressionCV(LogisticRegression):
+    """Logistic regression whose penalty is chosen along a warm-started path.
+
+    The penalty is strength·(l1_ratio·Σ|b| + (1 − l1_ratio)·Σ b²).
+
+    Parameters
+    ----------
+    strengths : int or sequence of float
+        The strengths to try, or how many to space between a model with no slopes and a nearly
+        unpenalised one.
+    l1_ratio : float
+        0 is a ridge, 1 a lasso, and anything between an elastic net.
+    cv : int, splitter or iterable of splits
+        As in scikit-learn. A number gives stratified folds.
+    scoring : str or callable
+        A scikit-learn scorer. It gets the test rows' weights, and their encoded columns.
+    fit_intercept, reference, class_weight, solver, tol, max_iter, n_jobs, missing, unseen
+        As in `LogisticRegression`.
+
+    Attributes
+    ----------
+    strengths_ : ndarray
+        From the strongest.
+    scores_ : ndarray of shape (folds, strengths)
+    strength_, l1_, l2_ : float
+        The penalty with the best mean score, at which the model is fitted to all the rows.
+    """
+
+    def __init__(
+        self,
+        strengths: Any = 10,
+        l1_ratio: float = 0.0,
+        *,
+        cv: Any = 5,
+        scoring: Any = "neg_log_loss",
+        fit_intercept: bool = True,
+        reference: Any = None,
+        class_weight: Any = None,
+        solver: str = "newton",
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
+        n_jobs: int | None = None,
+        missing: str = "raise",
+        unseen: str = "raise",
+    ) -> None:
+        self.strengths, self.l1_ratio, self.cv, self.scoring = strengths, l1_ratio, cv, scoring
+        self.fit_intercept, self.reference, self.class_weight = (
+            fit_intercept,
+            reference,
+            class_weight,
+        )
+        self.solver, self.tol, self.max_iter, self.n_jobs = solver, tol, max_iter, n_jobs
+        self.missing, self.unseen = missing, unseen
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
+    ) -> Self:
+        """As `LogisticRegression.fit`. `groups` goes to the splitter."""
+        beside = {"y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}
+        return self._fit_sample(from_arrays(X, bool(self.fit_intercept), self.missing, **beside))
+
+    def _read_rows(self, sample: Any, classes: Any) -> Rows:
+        if not (isinstance(self.l1_ratio, Real) and 0 <= self.l1_ratio <= 1):
+            raise ValueError(f"l1_ratio must be a number from 0 to 1, not {self.l1_ratio!r}.")
+        rows, count = super()._read_rows(sample, classes), sample.matrix.shape[0]
+        origin = np.arange(count) if rows.index is None else rows.index
+        # A row of counts is in one fold, whichever classes it has.
+        strata = np.zeros(count, np.intp)
+        strata[origin] = 0 if rows.is_grouped else rows.chosen
+        groups = sample.beside.get("groups")
+        groups = (
+            None if groups is None else as_labels(frames.aligned(groups, sample.index, "groups"))
+        )
+        splitter = check_cv(self.cv, strata, classifier=True)
+        if (
+            groups is not None
+            and "Group" not in type(splitter).__name__
+            and isinstance(self.cv, Integral)
+        ):
+            raise ValueError("groups= needs a splitter that uses it, such as cv=GroupKFold().")
+        splits = splitter.split(np.empty((count, 0)), strata, groups)
+        folds = [
+            [np.flatnonzero(np.isin(origin, side, kind="table")) for side in split]
+            for split in splits
+        ]
+        return replace(rows, folds=folds)
+
+    def _is_lasso(self) -> bool:
+        return self.l1_ratio > 0
+
+    def _grid(self, design: Design, loss: Any, weight: float) -> Array:
+        if not isinstance(self.strengths, Integral):
+            strengths = as_finite(self.strengths, "strengths")
+            if strengths.ndim != 1 or not len(strengths) or strengths.min() <= 0:
+                raise ValueError("strengths must be a count, or a list of positive numbers.")
+            return np.sort(strengths)[::-1]
+        if self.strengths < 1:
+            raise ValueError(f"strengths must be at least 1, not {self.strengths}.")
+        first = int(design.has_intercept)
+        if self.l1_ratio:
+            gradient = design.moments(require_finite(loss.evaluate(cold_start(design, loss))[1]))
+            top = weight * np.abs(gradient[:, first:]).max(initial=0) / self.l1_ratio or 1.0
+            return np.geomspace(top, top * 1e-3, int(self.strengths))
+        # From shrinking the widest column tenfold, to a thousandth of a row in a typical one.
+        shares, source = design.shares, design.source
+        variances = (
+            column_sums(source, shares, np.square) - column_sums(source, shares) ** 2 * first
+        )
+        variances = require_finite(variances)[~design.constant[first:]].clip(1e-300)
+        if not len(variances):
+            return np.ones(1)
+        return np.geomspace(
+            weight * variances.max(),
+            np.median(variances) * 1e-2 * max(1, weight / 1e3),
+            int(self.strengths),
+        )
+
+    def _minimise(self, design: Design, rows: Rows, loss: Any, options: Options) -> Fitted:
+        strengths = self._grid(design, loss, rows.weights.sum())
+        coarse = replace(options, tol=max(options.tol, _PATH_TOL))
+        scores = np.array(
+            [self._path(design, rows, loss, strengths, coarse, *fold) for fold in rows.folds]
+        )
+        if not np.isfinite(scores).all():
+            raise ValueError(
+                "The scorer gave a score that is not finite. Use larger folds, or another scorer."
+            )
+        # Of strengths that tie, the strongest.
+        means = scores.mean(axis=0)
+        strength = float(strengths[np.argmax(means >= means.max() - 1e-12)])
+        penalties = Penalties(
+            np.array(strength * (1 - self.l1_ratio)), strength * self.l1_ratio, False
+        )
+        fitted = fit(design, rows, loss, penalties, options)
+        self.strengths_, self.scores_, self.strength_, self.l1_ = (
+            strengths,
+            scores,
+            strength,
+            penalties.l1,
+        )
+        return fitted
+
+    def _path(
+        self,
+        whole: Design,
+        rows: Rows,
+        loss: Any,
+        strengths: Array,
+        options: Options,
+        train: Array,
+        test: Array,
+    ) -> list[float]:
+        """One fold's score at each strength."""
+        assert rows.chosen is not None
+        part, k = Rows(rows.classes, rows.chosen[train], rows.weights[train]), len(rows.classes)
+        if not (counts := np.bincount(rows.chosen[train], minlength=k)).all():
+            raise ValueError(
+                f"A training fold has no rows of class {plain(rows.classes[counts.argmin()])!r}. Use fewer folds, or stratified ones."
+            )
+        if not len(test):
+            raise ValueError("A test fold has no rows with positive weight. Use fewer folds.")
+        offsets = [
+            None if loss.log_prior is None else loss.log_prior[:, side] for side in (train, test)
+        ]
+        shares = part.weights / part.weights.sum()
+        design = per_class(_rows_of(whole.source, train), whole.terms, shares, k, self._is_lasso())
+        fold_loss, held_out = (
+            make_loss(design, part, offsets[0], None),
+            _rows_of(whole.source, test),
+        )
+        options.admit(fold_loss)
+        beta, scores = cold_start(design, fold_loss), []
+        for strength in strengths:
+            problem = pose(
+                design,
+                part,
+                fold_loss,
+                strength * (1 - self.l1_ratio),
+                strength * self.l1_ratio,
+                options.tol,
+            )
+            beta = solve(problem, options, Verdict(Face(), beta)).point.beta
+            scores.append(
+                self._score(design, design.coefficients(beta), held_out, rows, test, offsets[1])
+            )
+        return scores
+
+    def _score(
+        self,
+        design: Design,
+        coefficients: Array,
+        matrix: Matrix,
+        rows: Rows,
+        test: Array,
+        offset: Array | None,
+    ) -> float:
+        assert rows.chosen is not None
+        chosen, weights = rows.chosen[test], rows.weights[test]
+        if self.scoring in ("neg_log_loss", "accuracy", None):
+            # scikit-learn's scorers take longer to check their input than a small fit takes.
+            scores = self._by_class(
+                products(WithIntercept(matrix) if design.has_intercept else matrix, coefficients)
+            )
+            scores = scores if offset is None else scores + offset
+            if self.scoring != "neg_log_loss":
+                return float(np.average(scores.argmax(axis=0) == chosen, weights=weights))
+            return float(
+                self._log_probabilities(scores)[np.arange(len(test)), chosen]
+                @ weights
+                / weights.sum()
+            )
+        if offset is not None:
+            raise ValueError("With an offset, scoring must be 'neg_log_loss' or 'accuracy'.")
+        model = LogisticRegression(fit_intercept=design.has_intercept, n_jobs=self.n_jobs)
+        model.classes_ = rows.classes
+        model._adopt(coefficients, replace(design.terms, names=None), None, rows.classes[0], False)
+        extra = {} if (rows.weights == 1).all() else {"sample_weight": weights}
+        return float(
+            get_scorer(self.scoring)(model, matrix.load().stored(), rows.classes[chosen], **extra)
+        )
+
+
+def _rows_of(matrix: Matrix, rows: Array) -> Matrix:
+    view = View(matrix, rows)
+    return gather(view) if len(rows) * matrix.row_entries <= _COPIED_ENTRIES else view

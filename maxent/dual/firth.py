@@ -1,0 +1,70 @@
+"""Firth's loss: the logit's, less half the log determinant of the information."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from maxent.dual.binary import Binary
+from maxent.dual.curvature import Recipe
+from maxent.dual.loss import Care, Loss
+from maxent.dual.penalty import Penalty
+from maxent.matrices import Array, require_finite
+
+MOST_TERMS = 2000
+
+
+class Firth(Loss):
+    """It is finite on separated data, but not convex, so a minimiser is a local one."""
+
+    def __init__(self, plain: Binary, total_weight: float, free: Array) -> None:
+        self.plain, self.scales = plain, plain.scales
+        self._weight, self._free = total_weight, free
+        self._latest = np.zeros(0), np.zeros(0)
+
+    def _whitening(self, beta: Array) -> tuple[Array, float] | None:
+        """W with W·H·Wᵀ = I on the free terms, and half the log determinant of H."""
+        free = self._free
+        hessian = self.plain.hessian(beta)[free][:, free]
+        root, failed = lapack.dpotrf(hessian if beta.any() else require_finite(hessian))
+        if failed or (root.diagonal() ** 2 < 1e-6 * hessian.diagonal()).any():
+            root = np.linalg.qr(self.plain.root(beta)[:, free], mode="r")
+        inverse, failed = lapack.dtrtri(root)
+        if failed:
+            return None
+        whitening = np.zeros((len(root), self.size))
+        whitening[:, free] = inverse.T
+        return whitening, float(np.log(np.abs(root.diagonal())).sum())
+
+    def _terms(self, block: Any, features: Any, beta: Array, whitening: Array) -> Any:
+        misses, losses = block._misses(features, beta)
+        variances, white = misses * (1 - misses), features.matrix.times(whitening)
+        # Each row gains half its leverage as a success, and half as a failure.
+        extra = block.weights * variances * np.einsum("ij,ij->j", white, white) / self._weight
+        slopes = (block.weights * misses + extra * (misses - 0.5)) * block._signs
+        curves = np.maximum(block.weights + extra, 0) * variances
+        return (
+            losses @ block.weights,
+            features.matrix.pull(slopes[None])[0],
+            features.matrix.gram(curves[None])[0],
+        )
+
+    def evaluate(self, beta: Array) -> tuple[float, Array]:
+        if (found := self._whitening(beta)) is None:
+            return np.inf, np.full(self.size, np.nan)
+        value, gradient, curvature = self.plain.total(self._terms, beta, found[0], for_gram=True)
+        self._latest = beta, curvature
+        return value - found[1] / self._weight, gradient
+
+    def hessian(self, beta: Array) -> Array:
+        """With the leverages held still. The minimiser's BFGS updates supply the rest."""
+        if self._latest[0] is not beta:
+            self.evaluate(beta)
+        return self._latest[1].copy()
+
+    def root(self, beta: Array) -> Array:
+        return self.plain.root(beta)
+
+    def recipes(self, penalty: Penalty, care: Care) -> list[Recipe]:
+        return [Recipe(0.1, partial(self._exact, penalty, care))]
