@@ -32,9 +32,8 @@ def assert_optimal(model, X, y, l2=0.0, l1=0.0, weights=1.0):
     assert np.abs(errors.sum(axis=0)).max() / weights.sum() <= 1e-8
 
 
-@pytest.mark.filterwarnings(
-    "ignore::maxent.SeparationWarning", "ignore::sklearn.exceptions.SkipTestWarning"
-)
+@pytest.mark.filterwarnings("ignore::maxent.SeparationWarning")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize(
     "model",
     [

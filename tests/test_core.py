@@ -20,6 +20,7 @@ from maxent.dual.grouped import Grouped
 from maxent.dual.pooled import Pooled
 from maxent.dual.scales import Scales
 from maxent.matrices import WithIntercept, wrap
+from maxent.matrices.blas import BlasLimit
 from tests.problems import labelled, solve_matrix
 
 
@@ -96,12 +97,24 @@ def test_fits_from_several_threads_at_once():
     def fit(problem):
         return me.LogisticRegression(n_jobs=2).fit(*problem).coef_
 
-    with threadpool_limits(2), ThreadPoolExecutor(4) as pool:
-        before = blas_threads()
+    before = blas_threads()
+    fit(problems[0])
+    with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(fit, problems))
         assert blas_threads() == before
     for problem, coefficients in zip(problems, together, strict=True):
         assert_array_equal(coefficients, fit(problem))
+
+
+def test_the_last_thread_to_finish_lifts_the_limit_that_the_first_set():
+    before, first, second = blas_threads(), BlasLimit(), BlasLimit()
+    with ThreadPoolExecutor(1) as other:
+        other.submit(first.hold).result()
+        second.hold()
+        other.submit(first.release).result()
+        assert min(blas_threads()) == 1
+        second.release()
+        assert blas_threads() == before
 
 
 def test_an_interrupt_stops_a_fit_and_leaves_nothing_behind(monkeypatch):

@@ -199,7 +199,7 @@ def test_no_invalid_p_value_is_printed():
 
 
 def test_a_summary_names_the_event_and_escapes_text():
-    frame = people().replace({"town": {"west": "<img src=x>"}})
+    frame = people().replace({"town": {"west": "w<img src=x>"}})
     frame["y"] = pd.Categorical(np.where(frame.y, "ill", "well"), ["well", "ill"])
     summary = me.logit(FORMULA, frame).summary()
     assert "the event is 'ill', against 'well'" in str(summary)

@@ -101,12 +101,14 @@ def test_every_kind_of_column_gives_the_same_fit():
 
 def test_a_level_first_seen_at_prediction():
     frame = people()
-    new = frame.head(2).assign(town=["East", "east"])
+    new = frame.head(2).assign(town=["East", "west"])
     for terms in "town + age", "town + np.log(age)":
         with pytest.raises(ValueError, match=r"'town' has the level 'East'.*spelling of 'east'"):
             me.logit(f"y ~ {terms}", frame).predict(new)
         lenient = me.logit(f"y ~ {terms}", frame, unseen="reference")
-        assert_allclose(lenient.predict_proba(new), lenient.predict_proba(new.assign(town="east")))
+        assert_allclose(
+            lenient.predict_proba(new), lenient.predict_proba(new.assign(town=["east", "west"]))
+        )
     with pytest.raises(ValueError, match="99"):
         me.logit("y ~ C(kids) + np.log(age)", frame).predict(frame.assign(kids=99))
     with pytest.raises(ValueError, match="99"):

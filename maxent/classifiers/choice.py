@@ -62,7 +62,8 @@ class ConditionalLogit(Summarised, ConditionalMaxEnt):
             weights = by_row[chosen]
             if (uneven := by_row != weights[codes]).any():
                 raise ValueError(
-                    f"weights must be the same within a group, but differ in {plain(labels[codes[uneven][0]])!r}."
+                    "weights must be the same within a group, but differ in "
+                    f"{plain(labels[codes[uneven][0]])!r}."
                 )
         # A set of one alternative says nothing.
         sizes = (np.bincount(codes) - 1) * (weights > 0)

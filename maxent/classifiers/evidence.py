@@ -26,6 +26,7 @@ from maxent.matrices import (
     parallel,
     row_blocks,
     total,
+    triangle,
     wrap,
 )
 from maxent.tables import frames
@@ -57,7 +58,8 @@ class Evidence(ABC):
     def data(self) -> tuple[Fitted, Rows, Sample]:
         if self._data is None:
             raise ValueError(
-                "This needs the training rows, which a pickle or a copy leaves out. Fit the model again."
+                "This needs the training rows, which a pickle or a copy leaves out. Fit the "
+                "model again."
             )
         return self._data
 
@@ -100,7 +102,8 @@ class Evidence(ABC):
         fitted, free = self.data[0], self._free
         if self.size > DENSE_LIMIT:
             raise ValueError(
-                f"Standard errors need at most {DENSE_LIMIT:,} parameters, but there are {self.size:,}."
+                f"Standard errors need at most {DENSE_LIMIT:,} parameters, but there are "
+                f"{self.size:,}."
             )
         loss = fitted.loss
         if isinstance(loss, Probit):
@@ -108,7 +111,7 @@ class Evidence(ABC):
         hessian = loss.hessian(fitted.beta)[free][:, free]
         root, failed = lapack.dpotrf(hessian)
         if failed or (root.diagonal() ** 2 < 1e-7 * hessian.diagonal()).any():
-            root = np.linalg.qr(loss.root(fitted.beta)[:, free], mode="r")
+            root = triangle(loss.root(fitted.beta)[:, free])
         upper, inverse = np.triu(lapack.dpotri(root)[0]), np.zeros((self.size, self.size))
         inverse[np.ix_(free, free)] = (upper + np.triu(upper, 1).T) / self.counts[1]
         return inverse

@@ -17,7 +17,6 @@ from maxent.dual.existence.face import Face, redundant
 from maxent.dual.features import PerClass
 from maxent.dual.firth import MOST_TERMS, Firth
 from maxent.dual.grouped import Grouped
-from maxent.dual.loss import Care
 from maxent.dual.problem import Problem
 from maxent.dual.report import Report
 from maxent.dual.solve import Options, Solution, solve

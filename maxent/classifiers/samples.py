@@ -95,7 +95,7 @@ def from_arrays(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sam
 def from_formula(
     formula: Any, data: Any, context: Mapping[str, Any], missing: str, **beside: Any
 ) -> Sample:
-    """`beside` may name columns. The outcome joins it as "y": a list, with a value for each term."""
+    """`beside` may name columns. The outcome joins it as "y", with a value for each term."""
     named = {key: value for key, value in beside.items() if isinstance(value, str)}
     beside = {key: value for key, value in beside.items() if key not in named}
     on_left = formula.columns_in(formula.outcomes)

@@ -65,7 +65,7 @@ def from_face(
     if complete or face.span is None:
         return _separation(design, loose, direction, complete=complete)
     span = face.span.reshape(design.width, len(loose), -1)
-    mask = span.any(axis=(0, 2))
+    mask = np.any(span, axis=(0, 2))
     if design.has_intercept and design.shift.any():
         parts = span * np.concatenate([[1], -(design.shift * design.factor)[1:]])[:, None]
         mask[0] = np.abs(parts.sum(axis=1)).max() > 1e-9 * np.abs(parts).max()
@@ -101,7 +101,9 @@ def by_single_columns(
         direction = direction[1:] if isinstance(features, PerClass) else direction[:1]
     if not direction.any():
         return None
-    return _separation(design, direction.any(axis=0), direction, complete=False, exhaustive=False)
+    return _separation(
+        design, np.any(direction, axis=0), direction, complete=False, exhaustive=False
+    )
 
 
 def _is_positive(values: Array) -> Array:

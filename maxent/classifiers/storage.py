@@ -78,7 +78,8 @@ def load(path: str | os.PathLike[str]) -> LogisticRegression:
         raise ValueError(f"{name} is not a model that maxent saved.")
     if isinstance(version := document.get("version"), int) and version > VERSION:
         raise ValueError(
-            f"{name} has format version {version}, and this maxent reads up to {VERSION}. Upgrade to a newer maxent."
+            f"{name} has format version {version}, and this maxent reads up to {VERSION}. Upgrade "
+            "to a newer maxent."
         )
     try:
         if version != VERSION or document["sha256"] != _digest(document["model"]):
@@ -98,7 +99,8 @@ def _label(value: Any, what: str) -> Any:
     value = plain(value)
     if type(value) not in (str, int, float, bool):
         raise ValueError(
-            f"Cannot save the {what} {value!r}: only text, numbers and booleans can be stored. Convert it to text, and fit again."
+            f"Cannot save the {what} {value!r}: only text, numbers and booleans can be stored. "
+            "Convert it to text, and fit again."
         )
     return value
 
@@ -109,7 +111,8 @@ def _describe(model: LogisticRegression) -> dict[str, Any]:
         if not isinstance(layout, Layout):
             raise ValueError(
                 "Cannot save a formula that holds Python code, since loading would have to run it. "
-                "Compute those terms as columns first; plain columns, C() and interactions can be saved."
+                "Compute those terms as columns first; plain columns, C() and interactions can "
+                "be saved."
             )
         columns = [
             {

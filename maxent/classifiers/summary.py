@@ -28,7 +28,7 @@ class LikelihoodRatio(NamedTuple):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Summary:
-    """The estimates of a fit, with their uncertainty. A figure that would not be valid is NaN or None.
+    """Estimates with their uncertainty. A figure that would not be valid is NaN or None.
 
     Attributes
     ----------
@@ -246,7 +246,8 @@ def _summarise(
         notes.append(f"{separation!r}. Their estimates come from a ridge, and have no valid test.")
     if evidence.aliased.any():
         notes.append(
-            f"Aliased with earlier terms, and held at 0: {listing(np.array(terms)[evidence.aliased])}."
+            "Aliased with earlier terms, and held at 0: "
+            f"{listing(np.array(terms)[evidence.aliased])}."
         )
     covariance, errors = None, np.full(len(coef), np.nan)
     if is_penalised:

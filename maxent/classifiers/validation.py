@@ -193,7 +193,8 @@ class LogisticRegressionCV(LogisticRegression):
         part, k = Rows(rows.classes, rows.chosen[train], rows.weights[train]), len(rows.classes)
         if not (counts := np.bincount(rows.chosen[train], minlength=k)).all():
             raise ValueError(
-                f"A training fold has no rows of class {plain(rows.classes[counts.argmin()])!r}. Use fewer folds, or stratified ones."
+                f"A training fold has no rows of class {plain(rows.classes[counts.argmin()])!r}. "
+                "Use fewer folds, or stratified ones."
             )
         if not len(test):
             raise ValueError("A test fold has no rows with positive weight. Use fewer folds.")

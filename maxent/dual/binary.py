@@ -1,14 +1,19 @@
 """Two classes need one score a row, and one exponential."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from maxent.dual.contrasts import Contrasts, RowContrasts
+from maxent.dual.curvature import Blocked, Curvature, Recipe
 from maxent.dual.grouped import Grouped
-from maxent.matrices import Array, as_dense
+from maxent.dual.loss import add_diagonal
+from maxent.dual.penalty import Penalty
+from maxent.matrices import Array, Dense, WithIntercept, as_dense
+
+_BLOCK = 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +75,47 @@ class Binary(Grouped):
 
     def _row_gradients(self, features: Any, beta: Array) -> Array:
         return (self._misses(features, beta)[0] * self._signs)[None]
+
+    def _blocked(self, penalty: Penalty, count: int, beta: Array) -> Curvature:
+        sample, missed = self._sample(count)
+        has_intercept = getattr(self.features, "has_intercept", False)
+        cuts = [slice(j, j + _BLOCK) for j in range(has_intercept, self.size, _BLOCK)]
+
+        def sums(part: Binary, features: Any) -> tuple[Array, ...]:
+            matrix, variances = features.matrix, part._variances(features, beta)[None]
+            data = (
+                matrix.source.stored()
+                if isinstance(matrix, WithIntercept)
+                else matrix.stored()[:, has_intercept:]
+            )
+            grams = (
+                Dense(data[:, j : j + _BLOCK]).gram(variances, True)[0]
+                for j in range(0, data.shape[1], _BLOCK)
+            )
+            return matrix.pull(variances)[0], *grams
+
+        first, *grams = sample.total(sums)
+        ridge, means = penalty.ridge + missed, None
+        if has_intercept:
+            means = np.concatenate([[0], first[1:] / max(first[0], 1e-300)])
+            grams = [
+                gram - np.outer(means[cut], first[cut])
+                for gram, cut in zip(grams, cuts, strict=True)
+            ]
+            grams, cuts = [first[:1, None], *grams], [slice(0, 1), *cuts]
+        return Blocked(
+            [add_diagonal(gram, ridge[cut]) for gram, cut in zip(grams, cuts, strict=True)], means
+        )
+
+    def _structured_recipes(self, penalty: Penalty) -> list[Recipe]:
+        recipes, work, count = (
+            super()._structured_recipes(penalty),
+            self.work,
+            min(self.work.rows, 5000),
+        )
+        if not work.is_sparse and self.size > 8 * _BLOCK and penalty.is_smooth:
+            recipes.append(Recipe(6 * count / work.rows, partial(self._blocked, penalty, count)))
+        return recipes
 
     def first_stretch(self, decrement: float) -> float:
         # From the intercept alone, a Newton step is least squares with R² = decrement², and

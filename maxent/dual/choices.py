@@ -23,6 +23,7 @@ from maxent.matrices import (
     gather,
     row_blocks,
     total,
+    triangle,
     wrap,
 )
 
@@ -123,7 +124,7 @@ class Choices(Family):
                 [as_dense(rows.stored()) - np.repeat(means, np.diff(block.starts), axis=0), -means]
             )
             masses = np.concatenate([masses, block.weights * np.exp(-losses)])
-            return np.linalg.qr(centred * np.sqrt(masses)[:, None], mode="r")
+            return triangle(centred * np.sqrt(masses)[:, None])
 
         return total(factor, self._blocks, stack_roots)
 

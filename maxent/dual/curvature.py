@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from maxent.matrices import Array
+from maxent.matrices import Array, triangle
 
 Solver = Callable[[Array], Array]
 
@@ -100,11 +100,11 @@ class Full(Curvature):
 
 def _factor_root(root: Array, free: Array) -> Solver:
     scale = 1 / np.maximum(np.linalg.norm(root, axis=0), 1e-150)
-    factor = np.linalg.qr(root * scale, mode="r")
+    factor = triangle(root * scale)
     # Bounds that depend on one another leave exact zeros, which must not amplify rounding.
     singular = np.abs(factor.diagonal()) < 1e-13
     if singular.any():
-        factor = np.linalg.qr(np.vstack([factor, 1e-6 * np.diag(singular)]), mode="r")
+        factor = triangle(np.vstack([factor, 1e-6 * np.diag(singular)]))
     return _scattered(factor, scale, free)
 
 
@@ -128,6 +128,32 @@ class Diagonal(Curvature):
             solution *= inverse
             solution[:, 0] -= np.vecdot(means, solution)
             return solution.ravel()
+
+        return solve
+
+
+class Blocked(Curvature):
+    """Dense blocks along the diagonal, for columns centred through the intercept if there is one.
+
+    Related columns tend to lie side by side: lags, pixels, the levels of a category.
+    """
+
+    def __init__(self, blocks: Sequence[Array], means: Array | None) -> None:
+        super().__init__()
+        self._blocks, self._means = [Full(block) for block in blocks], means
+        self._edges = np.cumsum([len(block) for block in blocks])[:-1]
+
+    def _factor(self, free: Array) -> Solver:
+        means = np.zeros(len(free)) if self._means is None else self._means * free[0]
+        masks = np.split(free, self._edges)
+
+        def solve(vector: Array) -> Array:
+            parts = zip(
+                self._blocks, np.split(vector - means * vector[0], self._edges), masks, strict=True
+            )
+            solution = np.concatenate([block.solve(part, mask) for block, part, mask in parts])
+            solution[0] -= means @ solution
+            return solution
 
         return solve
 
@@ -171,7 +197,7 @@ class Rotated(Curvature):
 
     def _factor(self, free: Array) -> Solver:
         rotation = self._rotation
-        columns = free.reshape(rotation.shape[1], -1).all(axis=0)
+        columns = np.all(free.reshape(rotation.shape[1], -1), axis=0)
 
         def solve(vector: Array) -> Array:
             mixed = rotation @ vector.reshape(rotation.shape[1], -1)

@@ -129,7 +129,7 @@ class PerClass:
         return self._on(settle(self._inside(gather)))
 
     def restricted(self, wanted: Array) -> tuple["PerClass", Array]:
-        kept = wanted.reshape(self.width, -1).any(axis=0)
+        kept = np.any(wanted.reshape(self.width, -1), axis=0)
         kept[0] |= self.has_intercept
         columns = np.flatnonzero(kept[isinstance(self.matrix, WithIntercept) :])
         index = np.flatnonzero(np.tile(kept, self.width))

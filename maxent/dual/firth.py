@@ -10,7 +10,7 @@ from maxent.dual.binary import Binary
 from maxent.dual.curvature import Recipe
 from maxent.dual.loss import Care, Loss
 from maxent.dual.penalty import Penalty
-from maxent.matrices import Array, require_finite
+from maxent.matrices import Array, require_finite, triangle
 
 MOST_TERMS = 2000
 
@@ -29,7 +29,7 @@ class Firth(Loss):
         hessian = self.plain.hessian(beta)[free][:, free]
         root, failed = lapack.dpotrf(hessian if beta.any() else require_finite(hessian))
         if failed or (root.diagonal() ** 2 < 1e-6 * hessian.diagonal()).any():
-            root = np.linalg.qr(self.plain.root(beta)[:, free], mode="r")
+            root = triangle(self.plain.root(beta)[:, free])
         inverse, failed = lapack.dtrtri(root)
         if failed:
             return None

@@ -14,7 +14,7 @@ from maxent.dual.features import Features, PerClass, PerOutcome
 from maxent.dual.loss import Family, Table, Work, add_diagonal, stack_roots
 from maxent.dual.penalty import Penalty
 from maxent.dual.scales import Scales
-from maxent.matrices import Array, Index, as_dense, collect, column_sums, total
+from maxent.matrices import Array, Index, as_dense, collect, column_sums, total, triangle
 
 
 def softmax(scores: Array) -> tuple[Array, Array]:
@@ -133,7 +133,7 @@ class Grouped(Family):
         if self.chosen is not None:
             residuals.ravel()[self._chosen_cells] -= 1
         residuals *= self.weights
-        return losses @ self.weights, features.pull(residuals)
+        return float(losses @ self.weights), features.pull(residuals)
 
     def _chosen_masses(self, outcomes: int) -> Array:
         masses = np.zeros((outcomes, len(self.weights)))
@@ -194,7 +194,7 @@ class Grouped(Family):
     def root(self, beta: Array) -> Array:
         def factor(cut: slice) -> Array:
             part = self.part(cut)
-            return np.linalg.qr(part._root_rows(part.features.load(), beta), mode="r")
+            return triangle(part._root_rows(part.features.load(), beta))
 
         n, step = len(self.weights), max(4 * self.size, 2048) // self.features.outcomes + 1
         return total(factor, [slice(i, min(i + step, n)) for i in range(0, n, step)], stack_roots)
@@ -216,7 +216,7 @@ class Grouped(Family):
         sums = loss.total(type(self)._diagonal_terms, beta)
         if isinstance(self.features, PerClass):
             return self.features.diagonal(sums, penalty.ridge + missed)
-        return ByContext(*sums, *loss._contexts, penalty.ridge + missed)
+        return ByContext(sums[0], sums[1], *loss._contexts, penalty.ridge + missed)
 
     def _kronecker(self, penalty: Penalty, count: int, beta: Array) -> Curvature:
         """The product of a covariance of the classes and a Gram matrix of the columns."""
@@ -241,10 +241,14 @@ class Grouped(Family):
         recipes = [Recipe(2 * count / work.rows, partial(self._diagonal, penalty, count))]
         columns = self.size // work.scores
         if work.scores > 1 and penalty.is_smooth and columns * work.scores**0.5 <= DENSE_LIMIT:
-            count = work.rows if work.is_sparse else min(200 * columns, work.rows)
+            count = (
+                work.rows if work.is_sparse else min(max(25 * columns, work.rows // 10), work.rows)
+            )
             share = count / work.rows
             cost = work.gram_cost(int(columns * work.scores ** (1 / 3)), share) + share
-            recipes.append(Recipe(cost, partial(self._kronecker, penalty, count)))
+            kronecker = Recipe(cost, partial(self._kronecker, penalty, count))
+            # A diagonal needs so many more steps that this pays from the first.
+            return [kronecker] if cost < 4 else [*recipes, kronecker]
         return recipes
 
     def table(self) -> Table:

@@ -11,7 +11,7 @@ from maxent.dual.contrasts import Contrasts
 from maxent.dual.curvature import DENSE_LIMIT, Curvature, Full, Recipe
 from maxent.dual.penalty import Penalty
 from maxent.dual.scales import Scales
-from maxent.matrices import EPS, Array, spread_sample
+from maxent.matrices import EPS, Array, spread_sample, triangle
 
 Care: TypeAlias = Literal["damped", "auto", "exact"]
 """How to treat a nearly singular Hessian: damp it, as features may still be redundant; factor it
@@ -173,7 +173,7 @@ class RowLoss(Loss):
 
 
 def stack_roots(upper: Array, lower: Array) -> Array:
-    return np.linalg.qr(np.vstack([upper, lower]), mode="r")
+    return triangle(np.vstack([upper, lower]))
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,7 @@ def _next_recipe(
             return better
     # Until β has moved some way, the same recipe would give the same model.
     overdue = steps >= max(2 * recipes[level].cost, 3, spent / 2) and (
-        travelled > 0.1 or steps > 30
+        travelled > 0.1 + 0.15 * recipes[level].cost or steps > 30
     )
     return level if overdue and recipes[level].cost <= budget / 2 else None
 

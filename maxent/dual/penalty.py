@@ -1,6 +1,6 @@
 """Penalties on β. A ridge is a noisy target, and a lasso is a target that may lie in a band."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -53,8 +53,10 @@ class Penalty:
         return replace(self, rise=rise, fall=fall, tilt=self.kink_slope(sides))
 
     def take(self, index: Array) -> "Penalty":
-        parts = (getattr(self, field.name) for field in fields(self))
-        return Penalty(*(part if part is None else part[index] for part in parts))
+        tilt = None if self.tilt is None else self.tilt[index]
+        return Penalty(
+            self.ridge[index], self.rise[index], self.fall[index], self.held[index], tilt
+        )
 
     def kink_value(self, beta: Array) -> float:
         if self.is_smooth:

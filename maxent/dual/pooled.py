@@ -24,6 +24,7 @@ from maxent.matrices import (
     row_blocks,
     select,
     total,
+    triangle,
 )
 
 
@@ -113,7 +114,7 @@ class Pooled(Family):
 
         def factor(cut: slice) -> Array:
             rows = as_dense(self.matrix.take(cut).load().stored()) - mean
-            return np.linalg.qr(rows * np.sqrt(p[cut, None]), mode="r")
+            return triangle(rows * np.sqrt(p[cut, None]))
 
         return total(factor, [slice(i, i + step) for i in range(0, len(p), step)], stack_roots)
 

@@ -75,7 +75,7 @@ class Report:
         """The constraints that put the answer on a boundary."""
         if self.direction is None:
             return []
-        return [self.names[i] for i in np.flatnonzero(self.direction)]
+        return [self.names[i] for i in np.flatnonzero(self.direction).tolist()]
 
     def _remarks(self) -> list[str]:
         finish = f" and {self.finishing_steps} Newton steps" if self.finishing_steps else ""

@@ -3,7 +3,16 @@
 from maxent.matrices.codes import Codes
 from maxent.matrices.columns import Columns, NonFiniteError, describe, require_finite
 from maxent.matrices.dense import Dense
-from maxent.matrices.matrix import EPS, Array, Index, Matrix, as_dense, row_blocks, spread_sample
+from maxent.matrices.matrix import (
+    EPS,
+    Array,
+    Index,
+    Matrix,
+    as_dense,
+    row_blocks,
+    spread_sample,
+    triangle,
+)
 from maxent.matrices.sparse import Sparse
 from maxent.matrices.stack import Stack
 from maxent.matrices.threads import collect, parallel, total
@@ -48,5 +57,6 @@ __all__ = [
     "settle",
     "spread_sample",
     "total",
+    "triangle",
     "wrap",
 ]

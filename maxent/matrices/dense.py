@@ -26,8 +26,9 @@ class Dense:
         return self.data.shape[1]
 
     def take(self, rows: Index) -> "Dense":
-        is_gather = not isinstance(rows, slice) and self.data.flags.c_contiguous
-        return Dense(self.data.take(rows, axis=0) if is_gather else self.data[rows])
+        if isinstance(rows, slice) or not self.data.flags.c_contiguous:
+            return Dense(self.data[rows])
+        return Dense(self.data.take(rows, axis=0))
 
     def load(self) -> "Dense":
         return self if self.data.dtype == np.float64 else Dense(self.data.astype(float))

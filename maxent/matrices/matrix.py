@@ -80,3 +80,8 @@ def spread_sample(population: int, count: int) -> Array:
     """One random index from each of `count` equal stretches: safe on sorted and periodic rows."""
     edges = np.arange(count + 1) * population // count
     return edges[:-1] + (np.random.default_rng(0).random(count) * np.diff(edges)).astype(int)
+
+
+def triangle(rows: Array) -> Array:
+    """The R of a QR factorisation: RᵀR = rowsᵀ·rows, with no loss of digits by squaring."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))

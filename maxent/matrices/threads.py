@@ -1,51 +1,19 @@
 """Run a function over blocks on a team of threads, with BLAS held to one thread."""
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
-from functools import cache, cached_property, reduce
+from functools import cached_property, reduce
 from typing import Any, TypeVar
 
 import numpy as np
-import scipy.linalg  # noqa: F401 - loads SciPy's own BLAS, so that the limit covers it
-from threadpoolctl import ThreadpoolController
+
+from maxent.matrices.blas import BlasLimit, limit_this_thread
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
-
-
-@cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-class _BlasLimit:
-    """The limit is process-wide, so the first fit sets it and the last one lifts it."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._holders: set[object] = set()
-        self._before: list[int] = []
-
-    def hold(self, holder: object) -> int:
-        """Return how many threads BLAS was allowed before."""
-        with self._lock:
-            if not self._holders:
-                self._before = [library.num_threads for library in _blas()]
-            self._holders.add(holder)
-            for library in _blas():
-                library.set_num_threads(1)
-            return max(self._before, default=1)
-
-    def release(self, holder: object) -> None:
-        with self._lock:
-            if self._holders == {holder}:
-                for library, count in zip(_blas(), self._before, strict=True):
-                    library.set_num_threads(count)
-            self._holders.discard(holder)
 
 
 @dataclass(eq=False)
@@ -56,11 +24,10 @@ class _Team:
 
     @cached_property
     def pool(self) -> ThreadPoolExecutor:
-        self.pools.append(ThreadPoolExecutor(self.size - 1, "maxent"))
+        self.pools.append(ThreadPoolExecutor(self.size - 1, "maxent", limit_this_thread))
         return self.pools[0]
 
 
-_LIMIT = _BlasLimit()
 _TEAM: ContextVar[_Team | None] = ContextVar("team", default=None)
 
 
@@ -71,10 +38,10 @@ def parallel(n_jobs: int | None = None) -> Iterator[None]:
     Negative counts follow joblib: -1 is all of those, -2 all but one. NumPy's floating-point
     warnings are off inside, since trial steps overflow by design and results are checked.
     """
-    team = _Team()
+    team, limit = _Team(), BlasLimit()
     token = _TEAM.set(team)
     try:
-        allowed = _LIMIT.hold(team)
+        allowed = limit.hold()
         n_jobs = n_jobs or -1
         team.size = n_jobs if n_jobs > 0 else max(allowed + 1 + n_jobs, 1)
         with np.errstate(all="ignore"):
@@ -82,7 +49,7 @@ def parallel(n_jobs: int | None = None) -> Iterator[None]:
     finally:
         team.stopping = True
         _TEAM.reset(token)
-        _LIMIT.release(team)
+        limit.release()
         for pool in team.pools:
             pool.shutdown()
 

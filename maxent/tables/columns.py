@@ -121,7 +121,8 @@ def read_categories(series: Any, name: Hashable) -> Categories:
         seen: dict[Any, Any] = {}
         twin = next(level for level in levels if seen.setdefault(folded(level), level) != level)
         raise ValueError(
-            f"Column {name!r} has the levels {seen[folded(twin)]!r} and {twin!r}, which differ only "
+            f"Column {name!r} has the levels {seen[folded(twin)]!r} and {twin!r}, which differ "
+            "only "
             "by case, spaces or type. Use one spelling, or rename one if they are distinct."
         )
     if order != list(range(len(order))):
@@ -130,7 +131,7 @@ def read_categories(series: Any, name: Hashable) -> Categories:
 
 
 def _factorize(series: Any, name: Hashable) -> tuple[Array, Any]:
-    """Codes and distinct labels in any order, by the frame library's own fast route."""
+    """Codes and distinct labels in any order, by the frame library's fast route."""
     what = f"Column {name!r}"
     if not frames.is_series(series) or _kind(series) == "number":
         return encode(as_labels(series), what)

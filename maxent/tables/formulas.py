@@ -146,7 +146,7 @@ def parse(text: str, columns: tuple[Hashable, ...]) -> Formula:
         parsed = formulaic.Formula(text, _context={"__formulaic_variables_available__": available})
     except (FormulaicError, SyntaxError) as error:
         raise _bad(text, error) from error
-    sides = getattr(parsed, "lhs", None), getattr(parsed, "rhs", None)
+    sides: list[Any] = [getattr(parsed, side, None) for side in ("lhs", "rhs")]
     if not all(isinstance(side, formulaic.SimpleFormula) for side in sides) or not len(sides[0]):
         raise ValueError(f"A formula has the form 'outcome ~ terms', not {text!r}.")
     return Formula(text, columns, *sides)
@@ -164,7 +164,7 @@ def _structure(formula: Formula, kinds: tuple[tuple[Hashable, bool], ...]) -> li
     terms = [
         [factor(f.expr, True) for f in term.factors] for term in formula.terms if str(term) != "1"
     ]
-    present = {frozenset(term) for term in terms} | (
+    present: set[frozenset[Factor]] = {frozenset(term) for term in terms} | (
         {frozenset()} if formula.has_intercept else set()
     )
     # Where every margin of a term is in the model, all its factors are reduced.

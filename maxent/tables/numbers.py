@@ -14,7 +14,7 @@ from maxent.tables.frames import aligned
 def as_numbers(values: Any, what: str) -> Array:
     """A real array, with NaN for missing values. One that is real already is not copied."""
     if np.ma.isMaskedArray(values):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     try:
         array = np.asarray(values)
     except ValueError as error:

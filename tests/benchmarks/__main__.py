@@ -5,7 +5,7 @@ from statistics import geometric_mean
 
 import numpy as np
 
-from tests.benchmarks import costs, distributions
+from tests.benchmarks import costs, distributions, tables
 from tests.benchmarks.classifiers import lasso, ridge, tagger
 from tests.benchmarks.data import doctor_visits, flights, normal, sorted_by_label
 from tests.benchmarks.race import race
@@ -58,6 +58,8 @@ SUITES = {
     "views": {"bounded views, 1,000,000 scenarios": distributions.bounded_views},
 }
 
+MEASURES = {"costs": costs.ALL, "tables": tables.ALL}
+
 
 def _line(outcome):
     times = "".join(f"{outcome.seconds.get(goal, np.nan) * 1e3:11.2f}" for goal in GOALS)
@@ -76,7 +78,9 @@ def _ratios(ours, peers):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="*", help=f"{', '.join(SUITES)}, costs, or part of a name")
+    parser.add_argument(
+        "only", nargs="*", help=f"{', '.join(SUITES | MEASURES)}, or part of a name"
+    )
     parser.add_argument("--ours", action="store_true", help="leave out the peers")
     arguments = parser.parse_args()
 
@@ -98,9 +102,10 @@ def main():
         if len(table) > 1:
             means = "".join(f"{geometric_mean(column):11.2f}" for column in np.transpose(table))
             print(f"{suite + ', geometric mean':28}{means}\n")
-    for measure in costs.ALL:
-        if is_wanted("costs", measure.__name__):
-            measure()
+    for suite, measures in MEASURES.items():
+        for measure in measures:
+            if is_wanted(suite, measure.__name__):
+                measure()
 
 
 main()

@@ -3,6 +3,7 @@
 import multiprocessing
 import re
 import time
+import tracemalloc
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -145,3 +146,29 @@ def race(contest, ours_only=False):
         leader = min((p.seconds.get("residual", 100) for p in peers), default=100)
         peers.append(_apart(peer, contest.judge, optimum, False, 0.7 + 1.5 * leader))
     return ours, peers
+
+
+def duel(name, ours, peers, memory_beside=None):
+    """Time calls that return the same array, and print the ratio to the fastest peer."""
+
+    def measure(function):
+        with warnings.catch_warnings(action="ignore"):
+            start, answer = time.perf_counter(), function()
+            first = time.perf_counter() - start
+            return first if first > 5 else best_time(function, 0.5), np.asarray(answer)
+
+    seconds, answer = measure(ours)
+    results = {peer: measure(function) for peer, function in peers.items()}
+    peer = min(results, key=lambda peer: results[peer][0])
+    theirs, gap = results[peer][0], np.abs(results[peer][1] - answer).max() / np.abs(answer).max()
+    line = (
+        f"{name:52}{seconds * 1e3:10.2f} ms  {peer} {theirs * 1e3:.2f} ms  {theirs / seconds:.1f}×"
+    )
+    if memory_beside:
+        tracemalloc.start()
+        ours()
+        line += (
+            f"  extra memory {tracemalloc.get_traced_memory()[1] / memory_beside:.1f}× the frame"
+        )
+        tracemalloc.stop()
+    print(f"{line}  apart by {gap:.0e}", flush=True)

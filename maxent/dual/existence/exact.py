@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from maxent.errors import ConvergenceError
-from maxent.matrices import Array
+from maxent.matrices import Array, triangle
 
 _NEWTON_STEPS = 60
 
@@ -31,7 +31,7 @@ def whiten(rows: Array, rounding: float) -> tuple[Array, Array]:
     """A map to coordinates in which the rows are uncorrelated, and the directions it drops."""
     if not len(rows):
         return np.zeros((rows.shape[1], 0)), np.eye(rows.shape[1])
-    _, sizes, axes = np.linalg.svd(np.linalg.qr(rows, mode="r") / len(rows) ** 0.5)
+    _, sizes, axes = np.linalg.svd(triangle(rows) / len(rows) ** 0.5)
     rank = int((sizes > rounding).sum())
     return axes[:rank].T / sizes[:rank], axes[rank:].T
 

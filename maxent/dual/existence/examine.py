@@ -8,7 +8,7 @@ from maxent.dual.curvature import DENSE_LIMIT
 from maxent.dual.existence.cone import Cone
 from maxent.dual.existence.face import Face, complete_face, search_face
 from maxent.dual.existence.proof import balance
-from maxent.dual.loss import Family
+from maxent.dual.loss import Family, Loss
 from maxent.dual.minimise import State, descend, pilot
 from maxent.dual.problem import Problem
 from maxent.matrices import Array
@@ -48,7 +48,8 @@ def examine(problem: Problem, start: Array, max_iter: int, is_warm: bool = False
         return verdict
 
     # A sample's rows are rows of the whole, so a balance among them holds for the whole.
-    state, witness = None, loss
+    state: State | None = None
+    witness: Loss = loss
     if (sampled := pilot(problem, start)) is None:
         state = _explore(replace(problem, care="damped"), start, max_iter)
         start = beta = state.point.beta

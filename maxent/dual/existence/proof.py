@@ -151,7 +151,7 @@ def balance(cone: Cone, try_few: bool) -> Balance | None:
             continue
         if span.is_whole:
             return Balance(span)
-        if (found := _drift(span)) is None:
+        if (found := _drift(span)) is None or found.drift is None:
             break
         moved = np.abs(cone.margins(found.drift)) * (masses > 0)
         if moved.max() <= span.rest_limit(found.drift):
@@ -171,4 +171,4 @@ def _drift(span: Span) -> Balance | None:
     if rough is None or (drift := span.project(rough)) is None:
         return None
     error, length = (np.linalg.norm(vector * span.scale) for vector in (drift - rough, rough))
-    return Balance(span, drift, float(error / max(length, 1e-300)))
+    return Balance(span, drift, float(error / (length + 1e-300)))
