@@ -67,7 +67,8 @@ def test_every_container_gives_the_same_fit_and_is_left_alone(classes, n, tmp_pa
     expected = me.LogisticRegression().fit(X, y)
     np.save(tmp_path / "X.npy", X)
     containers = [
-        X.astype(np.float32), X.astype(np.int16), np.asfortranarray(X), np.repeat(X, 2, axis=1)[:, ::2],
+        X.astype(np.float32), X.astype(np.int16), np.asfortranarray(X),
+        np.repeat(X, 2, axis=1)[:, ::2],
         sparse.csr_array(X), sparse.csc_matrix(X), sparse.coo_array(X.astype(int)),
         pd.DataFrame(X), pl.DataFrame(X), np.load(tmp_path / "X.npy", mmap_mode="r"),
     ]  # fmt: skip

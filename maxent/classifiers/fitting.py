@@ -17,6 +17,7 @@ from maxent.dual.existence.face import Face, redundant
 from maxent.dual.features import PerClass
 from maxent.dual.firth import MOST_TERMS, Firth
 from maxent.dual.grouped import Grouped
+from maxent.dual.minimise import minimise
 from maxent.dual.problem import Problem
 from maxent.dual.report import Report
 from maxent.dual.solve import Options, Solution, solve
@@ -118,6 +119,11 @@ def fit_firth(design: Design, rows: Rows, loss: Binary, options: Options) -> Fit
     options.admit(firth)
     face = Face(aliased=aliased)
     penalised = Problem(firth, problem.penalty.holding(aliased), options.tol)
+    if len(rows.weights) > 200 * loss.size:
+        # With many rows the answer is near the plain fit, whose steps cost far less.
+        ridge = 0.1 * loss.scales.spread**2 / rows.weights.sum()
+        near = Problem(loss, replace(penalised.penalty, ridge=ridge), max(options.tol, 1e-5))
+        start = minimise(near, head_start(near, start).start, 20).point.beta
     solution = solve(penalised, options, Verdict(face, start))
     plain = problem.at(solution.point.beta)._replace(residual=solution.point.residual)
     return _fitted(design, rows, problem, replace(solution, point=plain), face, np.zeros(()), None)

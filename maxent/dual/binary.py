@@ -11,7 +11,7 @@ from maxent.dual.curvature import Blocked, Curvature, Recipe
 from maxent.dual.grouped import Grouped
 from maxent.dual.loss import add_diagonal
 from maxent.dual.penalty import Penalty
-from maxent.matrices import Array, Dense, WithIntercept, as_dense
+from maxent.matrices import Array, WithIntercept, as_dense
 
 _BLOCK = 48
 
@@ -88,11 +88,10 @@ class Binary(Grouped):
                 if isinstance(matrix, WithIntercept)
                 else matrix.stored()[:, has_intercept:]
             )
-            grams = (
-                Dense(data[:, j : j + _BLOCK]).gram(variances, True)[0]
-                for j in range(0, data.shape[1], _BLOCK)
-            )
-            return matrix.pull(variances)[0], *grams
+            scaled = np.empty_like(data, np.float32)
+            np.multiply(data, np.sqrt(variances).T, out=scaled, casting="same_kind")
+            runs = (scaled[:, j : j + _BLOCK] for j in range(0, data.shape[1], _BLOCK))
+            return matrix.pull(variances)[0], *((run.T @ run).astype(float) for run in runs)
 
         first, *grams = sample.total(sums)
         ridge, means = penalty.ridge + missed, None
@@ -111,10 +110,15 @@ class Binary(Grouped):
         recipes, work, count = (
             super()._structured_recipes(penalty),
             self.work,
-            min(self.work.rows, 5000),
+            min(self.work.rows, 4000),
         )
-        if not work.is_sparse and self.size > 8 * _BLOCK and penalty.is_smooth:
-            recipes.append(Recipe(6 * count / work.rows, partial(self._blocked, penalty, count)))
+        if (
+            not work.is_sparse
+            and self.size > 8 * _BLOCK
+            and count > 20 * _BLOCK
+            and penalty.is_smooth
+        ):
+            return [Recipe(4 * count / work.rows, partial(self._blocked, penalty, count))]
         return recipes
 
     def first_stretch(self, decrement: float) -> float:

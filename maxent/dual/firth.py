@@ -26,7 +26,8 @@ class Firth(Loss):
     def _whitening(self, beta: Array) -> tuple[Array, float] | None:
         """W with W·H·Wᵀ = I on the free terms, and half the log determinant of H."""
         free = self._free
-        hessian = self.plain.hessian(beta)[free][:, free]
+        self._latest = beta, self.plain.hessian(beta)
+        hessian = self._latest[1][free][:, free]
         root, failed = lapack.dpotrf(hessian if beta.any() else require_finite(hessian))
         if failed or (root.diagonal() ** 2 < 1e-6 * hessian.diagonal()).any():
             root = triangle(self.plain.root(beta)[:, free])
@@ -37,31 +38,25 @@ class Firth(Loss):
         whitening[:, free] = inverse.T
         return whitening, float(np.log(np.abs(root.diagonal())).sum())
 
-    def _terms(self, block: Any, features: Any, beta: Array, whitening: Array) -> Any:
+    def _terms(
+        self, block: Any, features: Any, beta: Array, whitening: Array
+    ) -> tuple[float, Array]:
         misses, losses = block._misses(features, beta)
-        variances, white = misses * (1 - misses), features.matrix.times(whitening)
+        white = features.matrix.times(whitening)
         # Each row gains half its leverage as a success, and half as a failure.
-        extra = block.weights * variances * np.einsum("ij,ij->j", white, white) / self._weight
-        slopes = (block.weights * misses + extra * (misses - 0.5)) * block._signs
-        curves = np.maximum(block.weights + extra, 0) * variances
-        return (
-            losses @ block.weights,
-            features.matrix.pull(slopes[None])[0],
-            features.matrix.gram(curves[None])[0],
-        )
+        extra = misses * (1 - misses) * np.einsum("ij,ij->j", white, white) / self._weight
+        slopes = (misses + extra * (misses - 0.5)) * block._signed_weights
+        return losses @ block.weights, features.matrix.pull(slopes[None])[0]
 
     def evaluate(self, beta: Array) -> tuple[float, Array]:
         if (found := self._whitening(beta)) is None:
             return np.inf, np.full(self.size, np.nan)
-        value, gradient, curvature = self.plain.total(self._terms, beta, found[0], for_gram=True)
-        self._latest = beta, curvature
+        value, gradient = self.plain.total(self._terms, beta, found[0])
         return value - found[1] / self._weight, gradient
 
     def hessian(self, beta: Array) -> Array:
-        """With the leverages held still. The minimiser's BFGS updates supply the rest."""
-        if self._latest[0] is not beta:
-            self.evaluate(beta)
-        return self._latest[1].copy()
+        """That of the plain loss. The minimiser's BFGS updates supply the penalty's."""
+        return self._latest[1].copy() if self._latest[0] is beta else self.plain.hessian(beta)
 
     def root(self, beta: Array) -> Array:
         return self.plain.root(beta)

@@ -99,7 +99,10 @@ class Work:
         per_gram = self.entries * (self.entries * per_pair + (8 if self.is_sparse else 0.8))
         per_row = grams * per_gram + self.entries + 10 * self.scores
         time = share * self.rows * self.together * per_row
-        return (time + 1e4 * grams + size**2 * (6 + size / 80)) / self.pass_time
+        time += 1e4 * grams + size**2 * (6 + size / 80)
+        # A Hessian larger than the data is a last resort, for the sake of memory.
+        is_outsize = size**2 > max(self.rows * self.together * self.entries, 2e6)
+        return time * (5 if is_outsize else 1) / self.pass_time
 
 
 class RowLoss(Loss):

@@ -13,7 +13,7 @@ from maxent.matrices.views import View, column_sums, gather
 _FAR = 30
 # Outside 1/_EXTREME to _EXTREME, squares leave the range of single precision.
 _EXTREME = 1e12
-_SAMPLE_SHARE, _SAMPLE_ROWS = 64, 2048
+_SAMPLE_SHARE, _SAMPLE_ROWS = 64, 1024
 
 
 class NonFiniteError(ValueError):
@@ -92,7 +92,7 @@ def describe(matrix: Matrix, shares: Array) -> Columns:
     least, typical = deviation * seen**0.5, square / np.maximum(size, 1e-300)
     if stride > 1 and shares.max() * n < 2:
         # No standard deviation is below its mean absolute deviation, which a sample estimates
-        # to within a fortieth of it, however heavy the tails.
+        # to within a thirtieth of it, however heavy the tails.
         absolute = column_sums(View(sample, shift=mean), sample_shares, np.abs)
         least = np.maximum(least, 0.85 * absolute)
 

@@ -1,6 +1,7 @@
 """Decide whether a problem has a minimiser, as cheaply as the problem allows."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -63,7 +64,7 @@ def examine(problem: Problem, start: Array, max_iter: int, is_warm: bool = False
     at_optimum = state is not None and state.converged
     if state is not None and not at_optimum and (face := complete_face(cone, beta)):
         return Verdict(face, start)
-    known = balance(cone, at_optimum and loss.exact_cost > 3)
+    known = balance(cone, _shortcut(loss, cone) if at_optimum else None)
     if known is not None and known.drift is None:
         return Verdict(Face(), start, state)
     if witness is not loss:
@@ -71,6 +72,15 @@ def examine(problem: Problem, start: Array, max_iter: int, is_warm: bool = False
     if known is None and (face := complete_face(cone, beta)):
         return Verdict(face, start)
     return Verdict(search_face(cone, beta, known), start, state)
+
+
+def _shortcut(loss: Family, cone: Cone) -> Literal["few", "iterate"] | None:
+    if cone.dimension > DENSE_LIMIT:
+        return None
+    # A few sparse rows would miss most of the columns.
+    if loss.work.is_sparse:
+        return "iterate" if loss.exact_cost > 100 else None
+    return "few" if loss.exact_cost > 3 else None
 
 
 def _explore(problem: Problem, start: Array, max_iter: int) -> State:

@@ -8,6 +8,7 @@ that leave them at rest remain to be searched.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
@@ -125,13 +126,26 @@ class Balance:
     """The relative error of `span.null`."""
 
 
-def balance(cone: Cone, try_few: bool) -> Balance | None:
+def _spans_all(span: Span) -> bool:
+    """Whether the rows balance at once, and leave no direction at rest."""
+    step = span.solve(span.cone.pull(span.masses))
+    if step is None or not span.cone.margins(step)[span.masses > 0].max() < 0.5:
+        return False
+    probe = np.random.default_rng(0).standard_normal(len(step))
+    rest = span.project(probe / span.scale)
+    return rest is not None and bool(np.abs(rest * span.scale).max() < 1e-6)
+
+
+def balance(cone: Cone, shortcut: Literal["few", "iterate"] | None = None) -> Balance | None:
     """Balance as many rows as possible, or return None if rounding makes that unsafe.
 
-    `try_few` is for masses at the optimum, when a Gram matrix of all the rows is dear.
+    The shortcuts are for masses at the optimum, when a Gram matrix of all the rows is dear.
     """
     masses = cone.masses
-    if try_few and cone.dimension <= DENSE_LIMIT:
+    span: Span
+    if shortcut == "iterate" and _spans_all(span := _Iterative(cone, masses)):
+        return Balance(span)
+    if shortcut == "few":
         # Near the optimum, a few rows can absorb all of the imbalance.
         few = masses.copy()
         few[: cone.points] *= cone.contrasts.sample(500 + 2 * cone.dimension)
