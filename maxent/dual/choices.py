@@ -33,11 +33,11 @@ def ragged_softmax(scores: Array, starts: Array, floor: float = -np.inf) -> tupl
 
     Each run also has an unlisted outcome whose score is `floor`.
     """
-    sizes = np.diff(starts)
+    sizes = starts[1:] - starts[:-1]
     top = np.maximum(np.maximum.reduceat(scores, starts[:-1]), floor)
-    masses = np.exp(scores - np.repeat(top, sizes))
+    masses = np.exp(scores - top.repeat(sizes))
     sums = np.add.reduceat(masses, starts[:-1]) + np.exp(floor - top)
-    return masses / np.repeat(sums, sizes), np.log(sums) + top
+    return masses / sums.repeat(sizes), np.log(sums) + top
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,13 +90,19 @@ class Choices(Family):
             self, matrix=gather(matrix) if copy else matrix, starts=starts, weights=weights
         )
 
+    @cached_property
+    def _row_weights(self) -> Array:
+        return np.repeat(self.weights, np.diff(self.starts))
+
     def _fit(self, beta: Array) -> tuple[Any, Array, Array, Array]:
         """A block's loaded rows, their probabilities, the same weighted, and the groups' losses."""
         rows = self.matrix.load()
         p, losses = ragged_softmax(rows.times(beta[None])[0], self.starts, floor=0)
-        return rows, p, p * np.repeat(self.weights, np.diff(self.starts)), losses
+        return rows, p, p * self._row_weights, losses
 
     def _means(self, rows: Any, p: Array) -> Any:
+        if not rows.is_sparse and len(p) < 5000:  # too few to repay making a sparse matrix
+            return np.add.reduceat(rows.stored().T * p, self.starts[:-1], axis=1).T
         return sparse.csr_array((p, np.arange(len(p)), self.starts)) @ rows.stored()
 
     def evaluate(self, beta: Array) -> tuple[float, Array]:

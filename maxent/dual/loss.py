@@ -213,6 +213,10 @@ class Family(RowLoss):
     def contrasts(self, beta: Array) -> Contrasts:
         """The rows that decide whether a minimiser exists, weighted as at this β."""
 
+    def deviations(self) -> Array:
+        """Each feature's standard deviation, in which the distance to a target is measured."""
+        return self.scales.spread
+
     def extremes(self, direction: Array, count: int) -> Array:
         """Up to `count` attainable values of E[r] − α, those furthest along a direction.
 

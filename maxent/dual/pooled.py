@@ -18,6 +18,7 @@ from maxent.matrices import (
     View,
     as_dense,
     column_sums,
+    describe,
     gather,
     moments,
     products,
@@ -133,6 +134,13 @@ class Pooled(Family):
     def table(self) -> Table:
         rows = sparse.csr_array(self.matrix.load().stored())
         return Table(rows, self.log_prior[None], np.ones(1), self.target)
+
+    def deviations(self) -> Array:
+        # On a tall matrix the scales come from a sample.
+        deviations = describe(
+            self.matrix, np.full(self.work.rows, 1 / self.work.rows), exact=True
+        ).deviation
+        return np.where(deviations > 0, deviations, self.scales.spread)
 
     def extremes(self, direction: Array, count: int) -> Array:
         scores = self.scores(direction)

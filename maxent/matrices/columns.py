@@ -77,10 +77,10 @@ def _moments(matrix: Matrix, shares: Array) -> Array:
     return moments
 
 
-def describe(matrix: Matrix, shares: Array) -> Columns:
+def describe(matrix: Matrix, shares: Array, exact: bool = False) -> Columns:
     """Describe the columns under positive row weights that sum to 1."""
     n = matrix.shape[0]
-    stride = 1 if matrix.is_sparse else min(_SAMPLE_SHARE, n // _SAMPLE_ROWS)
+    stride = 1 if exact or matrix.is_sparse else min(_SAMPLE_SHARE, n // _SAMPLE_ROWS)
     sample, sample_shares, seen = matrix, shares, 1.0
     if stride > 1:
         rows = spread_sample(n, n // stride)

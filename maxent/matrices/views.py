@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from maxent.matrices.codes import Codes
 from maxent.matrices.dense import Dense
 from maxent.matrices.matrix import Array, Index, Loaded, Matrix, as_dense, row_blocks
 from maxent.matrices.sparse import Sparse
@@ -158,11 +159,17 @@ def is_small(matrix: Matrix) -> bool:
     return matrix.shape[0] * matrix.shape[1] <= SMALL_ENTRIES
 
 
+def _densified(loaded: Any) -> Array:
+    if isinstance(loaded, Stack):
+        return np.concatenate([_densified(part).T for part in loaded.parts]).T
+    return loaded.dense() if isinstance(loaded, Codes) else as_dense(loaded.stored())
+
+
 def settle(matrix: Matrix) -> Matrix:
     """A small matrix as one plain array of contiguous columns; a large one as it is."""
     if not is_small(matrix):
         return matrix
-    return Dense(np.asfortranarray(as_dense(matrix.load().stored())))
+    return Dense(np.asfortranarray(_densified(matrix.load())))
 
 
 def select(matrix: Matrix, columns: Array) -> Matrix:

@@ -150,10 +150,12 @@ def _factorize(series: Any, name: Hashable) -> tuple[Array, Any]:
         codes, found = series.array.factorize()
     if codes.min(initial=0) < 0:
         raise missing_error({name: codes < 0})
+    # The first rows usually show that every declared category occurs.
     if (
         series.dtype.name == "category"
-        and not (used := np.bincount(codes, minlength=len(found)) > 0).all()
+        and not np.bincount(codes[:4096], minlength=len(found)).all()
     ):
+        used = np.bincount(codes, minlength=len(found)) > 0
         return (np.cumsum(used) - 1).astype(codes.dtype)[codes], found[used].tolist()
     return codes, found.tolist()
 

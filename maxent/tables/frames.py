@@ -1,29 +1,31 @@
 """Read pandas and polars objects, without importing either."""
 
+import sys
 from collections.abc import Hashable
 from typing import Any
 
 import narwhals as nw
 import numpy as np
-from narwhals import dependencies
 
 from maxent.errors import listing
 from maxent.matrices import Array
 
 
+def _is_a(data: Any, library: str, kind: str) -> bool:
+    return isinstance(data, getattr(sys.modules.get(library), kind, ()))
+
+
 def is_frame(data: Any) -> bool:
-    return not isinstance(data, np.ndarray) and dependencies.is_into_dataframe(data)
+    return _is_a(data, "pandas", "DataFrame") or _is_a(data, "polars", "DataFrame")
 
 
 def is_series(data: Any) -> bool:
-    return not isinstance(data, np.ndarray) and dependencies.is_into_series(data)
+    return _is_a(data, "pandas", "Series") or _is_a(data, "polars", "Series")
 
 
 def index_of(data: Any) -> Any:
     """The index of a pandas object, or None."""
-    if isinstance(data, np.ndarray):
-        return None
-    is_pandas = dependencies.is_pandas_series(data) or dependencies.is_pandas_dataframe(data)
+    is_pandas = _is_a(data, "pandas", "Series") or _is_a(data, "pandas", "DataFrame")
     return data.index if is_pandas else None
 
 
@@ -84,10 +86,8 @@ def _fits_a_float(series: Any) -> bool:
 
 def categories(series: Any) -> list[Any] | None:
     """The declared order of a categorical series, or None if it declares none."""
-    if isinstance(series, np.ndarray):
-        return None
-    if dependencies.is_pandas_series(series):
-        return list(series.cat.categories) if series.dtype == "category" else None
+    if _is_a(series, "pandas", "Series"):
+        return list(series.cat.categories) if series.dtype.name == "category" else None
     if is_series(series) and isinstance(
         kind := nw.from_native(series, series_only=True).dtype, nw.Enum
     ):

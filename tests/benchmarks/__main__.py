@@ -43,7 +43,6 @@ SUITES = {
         "60,000 × 500, Fortran order": lambda: ridge(
             *_converted(np.asfortranarray, *normal(60_000, 500, 2, 0.8))
         ),
-        "45 labels, 200,000 own features": tagger,
     },
     "lasso": {
         "lasso 100,000 × 100": lambda: lasso(*normal(100_000, 100, correlation=0.5), 0.05),
@@ -58,7 +57,7 @@ SUITES = {
     "views": {"bounded views, 1,000,000 scenarios": distributions.bounded_views},
 }
 
-MEASURES = {"costs": costs.ALL, "tables": tables.ALL}
+MEASURES = {"costs": costs.ALL, "tables": tables.ALL, "own": [tagger]}
 
 
 def _line(outcome):

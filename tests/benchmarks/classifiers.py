@@ -1,5 +1,6 @@
 """Contests between classifiers."""
 
+import time
 from importlib import import_module
 
 import numpy as np
@@ -7,7 +8,7 @@ from scipy import optimize, sparse, special
 from sklearn.linear_model import LogisticRegression
 
 import maxent as me
-from tests.benchmarks.race import Contest, Entrant
+from tests.benchmarks.race import OBJECTIVE_GAP, Contest, Entrant
 from tests.problems import draw_labels
 
 L2 = 0.5
@@ -165,7 +166,7 @@ def tagger(n=100_000, labels=45, width=200_000, contexts=50_000, per_row=10):
     ]
     stacked = sparse.vstack(by_label, "csr")
     y = draw_labels(rng, (stacked @ rng.standard_normal(width)).reshape(labels, n).T)
-    target, deviation = stacked[y * n + np.arange(n)].sum(axis=0), _deviation(stacked)
+    target = stacked[y * n + np.arange(n)].sum(axis=0)
 
     def dual(beta):
         scores = (stacked @ beta).reshape(labels, n)
@@ -175,11 +176,25 @@ def tagger(n=100_000, labels=45, width=200_000, contexts=50_000, per_row=10):
         value = (np.log(sums) + top).sum() - beta @ target + L2 * beta @ beta
         return value / n, ((p / sums).ravel() @ stacked - target + 2 * L2 * beta) / n
 
-    def fit(tol, threads):
-        model = me.ConditionalMaxEnt(lambda _, j: by_label[j], l2=L2, **_tolerance("tol", tol))
-        return model.fit(X, y).beta_
+    start = time.perf_counter()
+    model = me.ConditionalMaxEnt(lambda _, j: by_label[j], l2=L2).fit(X, y)
+    seconds, optimum = time.perf_counter() - start, dual(model.beta_)[0]
 
-    return Contest(Entrant("maxent", fit), [lbfgsb(dual, width)], dual_judge(dual, deviation))
+    def stop(intermediate_result):
+        is_there = intermediate_result.fun <= optimum * (1 + OBJECTIVE_GAP)
+        if is_there or time.perf_counter() - start > 4 * seconds:
+            raise StopIteration
+
+    start, options = time.perf_counter(), {"ftol": 0, "gtol": 0}
+    result = optimize.minimize(
+        dual, np.zeros(width), jac=True, method="L-BFGS-B", callback=stop, options=options
+    )
+    theirs = time.perf_counter() - start
+    print(
+        f"45 labels, 200,000 own features: {seconds:.1f} s at the default tol; L-BFGS-B stopped "
+        "after "
+        f"{theirs:.1f} s ({theirs / seconds:.1f}×), {result.fun / optimum - 1:.0e} from the optimum"
+    )
 
 
 def dual_judge(dual, deviation):

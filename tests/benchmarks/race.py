@@ -45,9 +45,9 @@ class Outcome:
 
 
 def best_time(function, budget=1.5, between=lambda: None):
-    """The least time over as many runs as the budget allows, and at least two."""
+    """The least time over as many runs as the budget allows."""
     times = []
-    while len(times) < 2 or (sum(times) < budget and len(times) < 300):
+    while not times or (sum(times) < budget and len(times) < 300):
         between()
         start = time.perf_counter()
         function()
@@ -74,13 +74,18 @@ def _run(entrant, judge, optimum, is_ours, pipe):
     def fit(tol):
         pipe.send(outcome)  # also a sign of life
         with threadpool_limits(threads):
-            return entrant.fit(tol, threads)
+            start = time.perf_counter()
+            return entrant.fit(tol, threads), time.perf_counter() - start
 
-    def seconds(tol):
+    def seconds(tol, first=0):
+        """A fit of over two seconds varies too little to be worth repeating."""
+        if first > 2:
+            return first
         with threadpool_limits(threads):
-            return best_time(
+            again = best_time(
                 lambda: entrant.fit(tol, threads), 0.6 + is_ours, lambda: pipe.send(None)
             )
+        return min(again, first or again)
 
     def accuracy(answer):
         objective, residual = judge(answer)
@@ -89,8 +94,8 @@ def _run(entrant, judge, optimum, is_ours, pipe):
     entrant.prepare()
     answers = []
     outcome.megabytes = extra_megabytes(lambda: answers.append(fit(None)))
-    outcome.default_gap, outcome.default_residual = accuracy(answers[0])
-    outcome.seconds["default"] = seconds(None)
+    outcome.default_gap, outcome.default_residual = accuracy(answers[0][0])
+    outcome.seconds["default"] = seconds(None, answers[0][1])
     if is_ours:
         assert outcome.default_residual <= RESIDUAL
         outcome.seconds["residual"] = outcome.seconds["default"]
@@ -102,20 +107,21 @@ def _run(entrant, judge, optimum, is_ours, pipe):
     position = 0
     while position < len(entrant.tolerances) and len(outcome.seconds) < 3:
         tol = entrant.tolerances[position]
-        gap, residual = accuracy(fit(tol))
+        answer, first = fit(tol)
+        gap, residual = accuracy(answer)
         misses = {"objective": (gap / OBJECTIVE_GAP) ** 0.5, "residual": residual / RESIDUAL}
         for goal, miss in misses.items():
             if miss <= 1 and goal not in outcome.seconds:
-                outcome.seconds[goal] = seconds(tol)
+                outcome.seconds[goal] = seconds(tol, first)
         if "residual" in outcome.seconds and "objective" in outcome.seconds:
             outcome.seconds["objective"] = min(
                 outcome.seconds["objective"], outcome.seconds["residual"]
             )
-        # Skip a quarter of the way to the tolerance that the miss suggests.
+        # Skip half of the way to the tolerance that the miss suggests.
         least = min(
             (miss for goal, miss in misses.items() if goal not in outcome.seconds), default=1
         )
-        position += 1 + int(np.log10(least) / 2)
+        position += max(1, int(np.log10(least)))
     pipe.send(outcome)
 
 
@@ -138,13 +144,16 @@ def _apart(entrant, judge, optimum, is_ours, patience):
 
 
 def race(contest, ours_only=False):
-    """Our outcome and the peers'. A peer is stopped once a fit takes 1.5× the leader's time."""
+    """Our outcome and the peers'. A peer is stopped once a fit takes 1.2× the leader's time."""
     optimum = contest.judge(contest.ours.fit(1e-11, 2))[0]
     ours = _apart(contest.ours, contest.judge, optimum, True, 600)
     peers = []
     for peer in [] if ours_only else contest.peers:
-        leader = min((p.seconds.get("residual", 100) for p in peers), default=100)
-        peers.append(_apart(peer, contest.judge, optimum, False, 0.7 + 1.5 * leader))
+        leader = min(
+            (p.seconds.get("residual", 2 * p.seconds.get("objective", 20)) for p in peers),
+            default=40,
+        )
+        peers.append(_apart(peer, contest.judge, optimum, False, 0.3 + 1.2 * leader))
     return ours, peers
 
 

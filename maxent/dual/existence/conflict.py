@@ -63,7 +63,7 @@ class _Hull:
         self, loss: Family, penalty: Penalty, direction: Array, event: Event | None
     ) -> None:
         self._loss, self._penalty, self._event = loss, penalty, event
-        self._pool = loss.extremes(direction, 20)
+        self._pool, self._spread = loss.extremes(direction, 20), loss.deviations()
 
     @staticmethod
     def _mass(points: Array, coordinate: int, anchor: float) -> Array:
@@ -83,7 +83,7 @@ class _Hull:
         )
         signs = np.repeat([0, -1, 1], [(~kinked).sum(), len(below), len(above)])
         slack = np.vstack([np.diag(signs)[:, signs != 0], np.zeros((signs != 0).sum())])
-        spread, goal = scales.spread[index], np.eye(1, len(index) + 1, len(index))[0]
+        spread, goal = self._spread[index], np.eye(1, len(index) + 1, len(index))[0]
         rounding = 16 * EPS * np.linalg.norm(1 + scales.offset[index] / spread)
 
         def columns(points: Array) -> Array:
