@@ -163,13 +163,17 @@ class RowLoss(Loss):
         exact = Recipe(self.exact_cost, build, is_exact=True)
         if (exact.cost < 2 and work.pass_time < 2e6) or care == "exact":
             return [exact]
+        # Rows a column. So few as four make a poor model, worth having only when more are dear.
+        columns = size // work.scores
+        multiples = [4] * (columns > 500) + [20, 80, 320, 1280, 5120]
         counts = (
-            [] if work.is_sparse else [size // work.scores * c for c in (20, 80, 320, 1280, 5120)]
+            []
+            if work.is_sparse
+            else [columns * m for m in multiples if 2 * columns * m <= work.rows]
         )
         sampled = [
             Recipe(work.gram_cost(size, c / work.rows, grams), partial(self._sampled, penalty, c))
             for c in counts
-            if 2 * c <= work.rows
         ]
         rough = [r for r in self._structured_recipes(penalty) if r.cost < exact.cost]
         return [*rough, *sampled, exact]

@@ -90,8 +90,12 @@ def main():
     for suite, contests in SUITES.items():
         table = []
         for name in (name for name in contests if is_wanted(suite, name)):
-            ours, peers = race(contests[name](), arguments.ours)
-            print(name, *map(_line, [ours, *peers]), sep="\n", flush=True)
+            print(name)
+            outcomes = []
+            for outcome in race(contests[name](), arguments.ours):
+                print(_line(outcome), flush=True)
+                outcomes.append(outcome)
+            ours, *peers = outcomes
             if peers:
                 table.append(_ratios(ours, peers))
                 print(

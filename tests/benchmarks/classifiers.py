@@ -84,15 +84,16 @@ def _glum(X, y, alpha, l1_ratio):
 
 
 def _skglm(X, y, l1):
-    X = sparse.csc_matrix(X) if sparse.issparse(X) else np.asfortranarray(X)
+    arrange = sparse.csc_matrix if sparse.issparse(X) else np.asfortranarray
+    X = arrange(X)
 
-    def fit(tol, threads):
+    def fit(tol, threads, X=X, y=y):
         from skglm import SparseLogisticRegression
 
         effort = {} if tol is None else {"tol": tol, "max_iter": 200}
         return SparseLogisticRegression(alpha=l1 / len(y), **effort).fit(X, y)
 
-    return Entrant("skglm", fit, prepare=lambda: fit(0.1, 1))
+    return Entrant("skglm", fit, prepare=lambda: fit(1e-4, 1, arrange(X[:200, :20]), y[:200]))
 
 
 def _narrow_indices(X):
@@ -125,6 +126,8 @@ def lasso(X, y, share):
         _scikit_learn(X, y, "liblinear", C=1 / l1, l1_ratio=1),
         _glum(X, y, l1, 1),
     ]
+    if sparse.issparse(X):
+        peers.insert(0, peers.pop(1))
     return Contest(ours(X, y, l1=l1), peers, judge(X, y, 0, l1))
 
 

@@ -144,17 +144,17 @@ def _apart(entrant, judge, optimum, is_ours, patience):
 
 
 def race(contest, ours_only=False):
-    """Our outcome and the peers'. A peer is stopped once a fit takes 1.2× the leader's time."""
+    """Yield our outcome, and then the peers'.
+
+    A peer is stopped once a fit takes 1.2× the leader's time, or 40× ours.
+    """
     optimum = contest.judge(contest.ours.fit(1e-11, 2))[0]
-    ours = _apart(contest.ours, contest.judge, optimum, True, 600)
-    peers = []
+    yield (ours := _apart(contest.ours, contest.judge, optimum, True, 600))
+    patience = 40 * ours.seconds["residual"]
     for peer in [] if ours_only else contest.peers:
-        leader = min(
-            (p.seconds.get("residual", 2 * p.seconds.get("objective", 20)) for p in peers),
-            default=40,
-        )
-        peers.append(_apart(peer, contest.judge, optimum, False, 0.3 + 1.2 * leader))
-    return ours, peers
+        yield (outcome := _apart(peer, contest.judge, optimum, False, 0.5 + patience))
+        times = outcome.seconds
+        patience = min(patience, 1.2 * times.get("residual", 2 * times.get("objective", np.inf)))
 
 
 def duel(name, ours, peers, memory_beside=None):
