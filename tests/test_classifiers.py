@@ -281,3 +281,14 @@ def test_a_feature_that_ignores_the_label_is_redundant():
     assert_allclose(
         model.predict_proba(X)[:, 1], special.expit(X[:, 0] * model.beta_[0]), atol=1e-8
     )
+
+
+@pytest.mark.parametrize("l1", [0.0, 0.01])
+@pytest.mark.parametrize("seed", range(8))
+def test_wild_offsets_and_weights(seed, l1):
+    rng = np.random.default_rng(seed)
+    X, y = labelled(60, 3, 2 + seed % 3, seed)
+    weights, offset = rng.lognormal(0, 6, 60), 30 * rng.standard_normal((60, y.max() + 1))
+    model = me.LogisticRegression(l1=l1).fit(X, y, weights, offset)
+    errors = (model.predict_proba(X, offset) - np.eye(y.max() + 1)[y]) * weights[:, None]
+    assert np.abs(X.T @ errors).max() < l1 + 1e-7 * weights.sum()

@@ -358,3 +358,14 @@ def test_awkward_choices():
             frame.assign(perk=frame.chosen & (frame.trip < 3)),
             group="trip",
         )
+
+
+def test_marginal_effects_of_steep_and_bounded_transforms():
+    frame = people().assign(income=lambda f: f.income**6 / 1e26)
+    model = me.logit("y ~ np.log(income) + bs(age, df=4) + C(kids, contr.sum)", frame)
+    effects, p = model.summary().marginal_effects["effect"], model.predict_proba(frame)[:, 1]
+    assert effects["income"] == pytest.approx(
+        np.mean(p * (1 - p) * model.coef_[0, 0] / frame.income)
+    )
+    assert list(effects.index) == ["income", "age", "kids[T.1]", "kids[T.2]", "kids[T.3]"]
+    assert np.isfinite(effects).all()

@@ -238,3 +238,30 @@ def test_thousands_of_levels_take_memory_like_the_frames():
         pd.Series(y - model.predict_proba(frame)[:, 1]).groupby(frame.shop, observed=True).sum()
     )
     assert_allclose(errors[1:], 2 * model.coef_[0, :-1], atol=1e-4)
+
+
+def test_rows_are_never_paired_wrongly():
+    frame = people()
+    outside = frame.income[::-1]  # noqa: F841 - the formula reads it
+    with pytest.raises(ValueError, match="'outside', outside the frame"):
+        me.logit("y ~ np.log(outside)", frame)
+    model = me.logit("y ~ age + town", frame)
+    with pytest.raises(ValueError, match="index of y"):
+        model.score(frame, frame.y[::-1])
+    before = model.summary(groups="age").table
+    frame.sort_values("income", inplace=True, ignore_index=True)
+    assert_array_equal(model.summary(groups="age").table, before)
+
+
+def test_a_ridge_by_name():
+    frame = people()
+    by_name, in_order = (
+        me.logit("y ~ age + kids", frame, l2=l2)
+        for l2 in (pd.Series({"kids": 0, "age": 1e6}), [1e6, 0])
+    )
+    assert_array_equal(by_name.coef_, in_order.coef_)
+
+
+def test_weights_are_not_a_term_and_can_remove_a_level():
+    frame = people()[["y", "town"]].assign(w=lambda f: 2 * (f.town != "east"))
+    assert me.logit("y ~ .", frame, weights="w").terms_ == ["town[T.west]"]

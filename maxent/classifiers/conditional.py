@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
 from maxent.classifiers.design import Design, Terms, interleave, per_outcome
@@ -16,9 +17,9 @@ from maxent.classifiers.fitting import Fitted, Penalties, fit, make_loss
 from maxent.classifiers.inputs import Rows, read_penalty, read_rows
 from maxent.dual.grouped import softmax
 from maxent.dual.solve import MAX_ITER, TOL, Options
-from maxent.errors import SeparationWarning
+from maxent.errors import SeparationWarning, listing
 from maxent.matrices import Array, Matrix, NonFiniteError, View, is_small, parallel, products, wrap
-from maxent.tables.frames import index_of
+from maxent.tables.frames import aligned, index_of
 from maxent.tables.levels import as_labels, encode, plain
 from maxent.tables.numbers import as_finite, as_stored, reject_non_finite
 
@@ -102,14 +103,10 @@ class ConditionalMaxEnt(ClassifierMixin, BaseEstimator):
         distinct = encode(labels, "classes")[1]
         if len(distinct) < max(len(labels), 2):
             raise ValueError("classes must list two or more labels, each of them once.")
-        if self.feature_names is not None and (isinstance(targets, Mapping) or _has_names(targets)):
-            if set(targets.keys()) != set(self.feature_names):
-                raise ValueError("The names of the targets must be those of feature_names.")
-            targets = [targets[name] for name in self.feature_names]
         rows = Rows(distinct, None, np.ones(_count_rows(X)))
-        return self._fit_own(X, rows, np.atleast_1d(as_finite(targets, "targets")))
+        return self._fit_own(X, rows, targets)
 
-    def _fit_own(self, X: Any, rows: Rows, targets: Array | None = None) -> Self:
+    def _fit_own(self, X: Any, rows: Rows, targets: Any = None) -> Self:
         k = len(rows.classes)
         matrix = interleave(
             [self._features_of(X, label) for label in rows.classes],
@@ -119,11 +116,13 @@ class ConditionalMaxEnt(ClassifierMixin, BaseEstimator):
             raise ValueError(
                 f"There are {len(self.feature_names)} feature_names for {width} features."
             )
-        if targets is not None and targets.shape != (width,):
-            raise ValueError(
-                f"targets must have shape ({width},), one per feature, not {targets.shape}."
-            )
         terms = Terms(width, None if self.feature_names is None else list(self.feature_names), "r")
+        if rows.chosen is None:
+            targets = np.atleast_1d(as_finite(_by_name(targets, terms, "targets"), "targets"))
+            if targets.shape != (width,):
+                raise ValueError(
+                    f"targets must have shape ({width},), one per feature, not {targets.shape}."
+                )
         groups = np.arange(len(rows.weights)) if rows.index is None else rows.index
         if rows.index is not None:
             matrix = View(matrix, (groups[:, None] * k + np.arange(k)).ravel())
@@ -150,13 +149,15 @@ class ConditionalMaxEnt(ClassifierMixin, BaseEstimator):
             )
         return values[:, None] if values.ndim == 1 else values
 
-    def _penalties(self, columns: int) -> Penalties:
+    def _penalties(self, terms: Terms) -> Penalties:
         is_auto = isinstance(self.l2, str) and self.l2 == "auto"
-        l2 = read_penalty(0.0 if is_auto else self.l2, "l2", columns)
-        return Penalties(l2, float(read_penalty(self.l1, "l1")), is_auto)
+        l2 = 0.0 if is_auto else _by_name(self.l2, terms, "l2")
+        return Penalties(
+            read_penalty(l2, "l2", terms.columns), float(read_penalty(self.l1, "l1")), is_auto
+        )
 
     def _minimise(self, design: Design, rows: Rows, loss: Any, options: Options) -> Fitted:
-        return fit(design, rows, loss, self._penalties(design.terms.columns), options)
+        return fit(design, rows, loss, self._penalties(design.terms), options)
 
     def _solve(
         self, pose: Callable[[], tuple[Design, Any]], rows: Rows, name_bad_value: Callable[[], None]
@@ -231,6 +232,14 @@ class ConditionalMaxEnt(ClassifierMixin, BaseEstimator):
         scores = self._scores(X)
         return self.classes_[scores.argmax(axis=0)]
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> float:
+        """The weighted share of rows that are predicted rightly. `options` go to `predict`."""
+        y, weights = (
+            aligned(y, index_of(X), "y"),
+            aligned(sample_weight, index_of(X), "sample_weight"),
+        )
+        return float(accuracy_score(y, self.predict(X, **options), sample_weight=weights))
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -252,5 +261,14 @@ def _count_rows(X: Any) -> int:
     return count
 
 
-def _has_names(targets: Any) -> bool:
-    return index_of(targets) is not None and targets.index.dtype.kind != "i"
+def _by_name(values: Any, terms: Terms, what: str) -> Any:
+    """Put a dict, or a Series with names, in the order of the terms."""
+    index = index_of(values)
+    if not (isinstance(values, Mapping) or (index is not None and index.dtype.kind != "i")):
+        return values
+    names = terms[terms.has_intercept :]
+    if set(values.keys()) != set(names):
+        raise ValueError(
+            f"{what} names {listing(values.keys())}, but the terms are {listing(names)}."
+        )
+    return [values[name] for name in names]

@@ -9,6 +9,7 @@ from maxent.classifiers.evidence import Evidence, LinearEvidence
 from maxent.classifiers.samples import Sample
 from maxent.matrices import Array, Matrix, View, WithIntercept, column_sums, parallel, products
 from maxent.tables.columns import Categories
+from maxent.tables.layout import Layout
 
 # In standard deviations: central differences are then good to about nine digits.
 _STEP = 1e-5
@@ -16,7 +17,7 @@ _STEP = 1e-5
 
 def _changes(
     sample: Sample, deviations: Array, names: list[str]
-) -> Iterator[tuple[str, Matrix, Matrix, float]]:
+) -> Iterator[tuple[str, Matrix, Matrix, Any]]:
     """For each effect: its name, the rows after and before a change, and the change's size."""
     if sample.table is None:
         for j, name in enumerate(names):
@@ -41,10 +42,20 @@ def _changes(
                 yield f"{variable}[T.{level}]", setting(others), first, 1.0
         elif column.dtype == bool:
             yield str(variable), setting(np.ones(count, bool)), setting(np.zeros(count, bool)), 1.0
+        elif variable in getattr(sample.encoder, "spelled", ()):
+            values = np.unique(column)
+            first = setting(np.full(count, values[0]))
+            for value in values[1:]:
+                yield f"{variable}[T.{value}]", setting(np.full(count, value)), first, 1.0
         else:
             values = column.astype(float)
-            size = _STEP * (values.std() or 1)
-            yield str(variable), setting(values + size), setting(values - size), 2 * size
+            size = np.full(count, _STEP * (values.std() or 1))
+            up, down = values + size, values - size
+            if not isinstance(sample.encoder, Layout):
+                # Transforms can be steep near 0, and undefined past the range that they have seen.
+                size = np.where(values == 0, size, np.minimum(size, _STEP * np.abs(values)))
+                up, down = (np.clip(values + s, values.min(), values.max()) for s in (size, -size))
+            yield str(variable), setting(up), setting(down), np.where(up > down, up - down, np.inf)
 
 
 def marginal_effects(
@@ -61,8 +72,11 @@ def marginal_effects(
     design, loss, k = fitted.design, fitted.loss, len(evidence.labels)
     placing = np.delete(np.eye(k), evidence.labels.index(evidence.reference), axis=1)
 
-    def average(matrix: Matrix) -> Array:
-        """Each class's mean probability, beside its gradient in the coefficients."""
+    def average(matrix: Matrix, size: Any) -> Array:
+        """Each class's mean probability, beside its gradient in the coefficients, over `size`."""
+        weights = loss.weights / (
+            size[rows.index] if np.ndim(size) and rows.index is not None else size
+        )
         matrix = matrix if rows.index is None else View(matrix, rows.index)
         matrix = WithIntercept(matrix) if terms.has_intercept else matrix
         scores = placing @ products(matrix, coef.reshape(k - 1, -1))
@@ -73,15 +87,16 @@ def marginal_effects(
         else:
             density = np.exp(-((scores[1] - scores[0]) ** 2) / 2) / np.sqrt(2 * np.pi)
             slopes = (2 * placing - 1)[:, :, None] * density
-        gradients = column_sums(matrix, (slopes * loss.weights).reshape(k * (k - 1), -1))
-        return np.column_stack([p @ loss.weights, gradients.reshape(k, -1)])
+        gradients = column_sums(matrix, (slopes * weights).reshape(k * (k - 1), -1))
+        return np.column_stack([p @ weights, gradients.reshape(k, -1)])
 
     first = int(terms.has_intercept)
     with parallel(evidence.n_jobs):
         evidence.require_unchanged()
         changes = _changes(sample, (design.scales.spread / design.factor)[first:], terms[first:])
         found = {
-            name: (average(after) - average(before)) / size for name, after, before, size in changes
+            name: average(after, size) - average(before, size)
+            for name, after, before, size in changes
         }
     shown = [evidence.labels.index(evidence.compared[0])] if k == 2 else list(range(k))
     stack = np.array(list(found.values())).reshape(len(found), k, 1 + len(coef))[:, shown]

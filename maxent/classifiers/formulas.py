@@ -69,7 +69,12 @@ def conditional_logit(
     """
     model = ConditionalLogit(**params)
     sample = from_formula(
-        read_formula(formula, data), data, _caller(2), "raise", group=group, weights=weights
+        read_formula(formula, data, group, weights),
+        data,
+        _caller(2),
+        "raise",
+        group=group,
+        weights=weights,
     )
     return model._fit_sample(sample, group if isinstance(group, str) else None)
 
@@ -88,7 +93,7 @@ def _sample(
     offset: Any,
     params: dict[str, Any],
 ) -> tuple[Sample, Any]:
-    formula = read_formula(text, data)
+    formula = read_formula(text, data, weights, offset)
     if params.get("fit_intercept", formula.has_intercept) != formula.has_intercept:
         raise ValueError("The formula decides on the intercept: write '- 1' to leave it out.")
     model.fit_intercept = formula.has_intercept

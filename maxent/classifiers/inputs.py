@@ -98,7 +98,8 @@ def _read_labels(y: Any, count: int) -> tuple[Array, Array]:
         and not (np.isfinite(classes) & (classes == classes.round())).all()
     ):
         raise ValueError(
-            f"Unknown label type: y is continuous or infinite: {listing(classes[-3:])}."
+            f"Unknown label type: y is continuous or infinite: {listing(classes[-3:])}. "
+            "For proportions, use fit_counts, or a formula such as 'cases + controls ~ dose'."
         )
     if len(classes) < 2:
         raise ValueError(

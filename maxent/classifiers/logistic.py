@@ -200,7 +200,7 @@ class LogisticRegression(Summarised, ConditionalMaxEnt):
             return super()._minimise(design, rows, loss, options)
         if len(rows.classes) > 2:
             raise ValueError(f"firth=True needs two classes, but there are {len(rows.classes)}.")
-        if self._is_lasso() or not self._penalties(design.terms.columns).is_auto:
+        if self._is_lasso() or not self._penalties(design.terms).is_auto:
             raise ValueError(
                 "firth=True is a penalty of its own, so it cannot go with l1 or a numeric l2."
             )

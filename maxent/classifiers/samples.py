@@ -17,6 +17,7 @@ from maxent.tables.columns import (
 )
 from maxent.tables.layout import Layout, Table, levels_of, read_again
 from maxent.tables.levels import as_labels
+from maxent.tables.numbers import as_numbers
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,20 @@ def _complete_rows(
     return frames.take_rows(frame, rows), beside, kept
 
 
+def _weighed_levels(table: Table, beside: dict[str, Any]) -> Table:
+    """Forget the levels that occur only in rows of weight 0, as leaving those rows out would."""
+    if (weights := beside.get("sample_weight")) is None:
+        return table
+    counted = as_numbers(weights, "sample_weight") > 0
+    if counted.all() or not counted.any():
+        return table
+    for name, column in table.items():
+        if isinstance(column, Categories) and counted.shape == (len(column),):
+            levels = tuple(column.levels[code] for code in np.unique(column.codes[counted]))
+            table[name] = column.recode(levels, name, unseen="reference")
+    return table
+
+
 def from_arrays(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sample:
     if not frames.is_frame(X):
         if missing != "raise":
@@ -82,13 +97,19 @@ def from_arrays(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sam
             dict(zip(names, values.T, strict=True)),
             beside,
             frames.index_of(X),
-            frame=X,
+            frame=frames.snapshot(X),
         )
     X, beside, kept = _complete_rows(X, names, beside, missing)
-    table = {name: read_column(X[name], name) for name in names}
+    table = _weighed_levels({name: read_column(X[name], name) for name in names}, beside)
     layout = Layout.of_columns(levels_of(table), has_intercept)
     return Sample(
-        layout.matrix(table, len(X)), layout, table, beside, frames.index_of(X), kept, frame=X
+        layout.matrix(table, len(X)),
+        layout,
+        table,
+        beside,
+        frames.index_of(X),
+        kept,
+        frame=frames.snapshot(X),
     )
 
 
@@ -118,6 +139,7 @@ def from_formula(
     }
     beside |= {key: data[name] for key, name in named.items()}
     beside["y"] = formula.evaluate_outcomes(left, len(data), context)
+    table = _weighed_levels(table, beside)
     encoder = formula.encoder(table, len(data), context)
     outcome = " + ".join(str(term) for term in formula.outcomes)
     return Sample(
@@ -128,16 +150,16 @@ def from_formula(
         frames.index_of(data),
         kept,
         outcome,
-        data,
+        frames.snapshot(data),
     )
 
 
-def read_formula(text: Any, data: Any) -> Any:
+def read_formula(text: Any, data: Any, *beside: Any) -> Any:
     from maxent.tables.formulas import parse
 
     if not isinstance(text, str) or not frames.is_frame(data):
         raise TypeError("Give a formula such as 'y ~ a + b', and then a pandas or polars frame.")
-    return parse(text, tuple(data.columns))
+    return parse(text, tuple(data.columns), tuple(b for b in beside if isinstance(b, str)))
 
 
 def matrix_for_prediction(X: Any, encoder: Any, unseen: str) -> Matrix:

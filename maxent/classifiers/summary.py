@@ -214,6 +214,7 @@ def _covariance(evidence: Evidence, cov: str, is_sampled: bool, groups: Any) -> 
     if cov == "cluster":
         spread, clusters = evidence.clustered_spread(groups)
         covariance, kind = covariance @ spread @ covariance, f"sandwich over {clusters:,} clusters"
+        kind += " (too few for the errors to be reliable)" * (clusters < 20)
     elif cov == "HC0":
         covariance, kind = covariance @ evidence.spreads[is_sampled] @ covariance, "HC0 sandwich"
     mixing, factor, shift = evidence.to_user

@@ -1,14 +1,14 @@
 """The one minimiser: Newton's method where Hessians are cheap, preconditioned L-BFGS elsewhere."""
 
 import math
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from maxent.dual.curvature import Curvature, Full, Recipe
+from maxent.dual.curvature import Curvature, Full
+from maxent.dual.ladder import Ladder
 from maxent.dual.problem import Point, Problem, largest
 from maxent.dual.steps import direction, line_search
 from maxent.matrices import EPS, Array, NonFiniteError
@@ -62,80 +62,33 @@ def _first_point(problem: Problem, start: Array) -> Point:
     return point
 
 
-def _next_recipe(
-    recipes: list[Recipe], level: int, trail: list[float], spent: int, travelled: float
-) -> int | None:
-    """Which model to build now, if any, given the excess at each step since the last one.
-
-    A model is bought when the steps that it should save would pay for it.
-    """
-    steps = len(trail) - 1
-    if not steps:
-        return None
-    window = min(steps, 4)
-    rate = (trail[-1 - window] - min(trail[-window:])) / window
-    remaining = trail[-1] / max(rate, 1e-3)
-    if recipes[level].is_exact and recipes[level].cost < 2:
-        return level if remaining > 2 or travelled > 0.1 else None
-    budget = min((remaining - 4) / 2, 4 * spent)
-    for better in range(len(recipes) - 1, level, -1):
-        if recipes[better].cost <= budget and steps >= 2:
-            return better
-    # Until β has moved some way, the same recipe would give the same model.
-    overdue = steps >= max(2 * recipes[level].cost, 3, spent / 2) and (
-        travelled > 0.1 + 0.15 * recipes[level].cost or steps > 30
-    )
-    return level if overdue and recipes[level].cost <= budget / 2 else None
-
-
 def _quasi_newton(problem: Problem, point: Point) -> Iterator[State]:
-    recipes = problem.loss.recipes(problem.penalty, problem.care)
-    affordable = [i for i, recipe in enumerate(recipes) if recipe.cost <= 0.7]
-    wanted: int | None = max(affordable, default=0)
-    pairs: deque[tuple[Array, Array, float]] = deque(maxlen=12 if problem.loss.size < 20_000 else 6)
-    curvature: Curvature
-    level = iterations = exact_hessians = 0
-    trail: list[float] = []
-    last_decrement = np.inf
+    model, iterations, last_decrement = Ladder(problem, point.beta), 0, np.inf
     while True:
-        if wanted is not None:
-            if wanted != level or recipes[wanted].is_exact:
-                pairs.clear()
-            level, curvature, trail = wanted, recipes[wanted].build(point.beta), []
-            exact_hessians, travelled = exact_hessians + recipes[level].is_exact, 0.0
-        is_newton = recipes[level].is_exact and not trail
-        step = direction(problem, point, curvature, pairs)
+        step = direction(problem, point, model.curvature, model.pairs)
         decrement = math.sqrt(abs(np.dot(point.residual, step)))
-        trail.append(math.log(max(_distance(problem, point, step, decrement), 1e-300)))
-        stalled = decrement > 0.7 * last_decrement and _at_rounding(problem, point, step, curvature)
-        if trail[-1] <= 0 or stalled:
-            if recipes[level].is_exact and recipes[level].cost < 2:
-                point = _last_step(problem, point, step)
-            yield State(point, iterations, exact_hessians, converged=True)
-            return
-        yield State(point, iterations, exact_hessians)
-
-        if not iterations and isinstance(curvature, Full) and problem.penalty.is_smooth:
-            step = step * problem.loss.first_stretch(decrement)
-        moved = line_search(problem, point, step, may_cross=isinstance(curvature, Full))
-        iterations, last_decrement = iterations + 1, decrement
-        if moved is None:
-            if is_newton or (len(trail) == 1 and not pairs and level == len(recipes) - 1):
-                yield State(point, iterations, exact_hessians, problem.is_met(point))
-                return
-            pairs.clear()
-            wanted = min(level + 1, len(recipes) - 1)
-            continue
-        step, change = moved.beta - point.beta, moved.gradient - point.gradient
-        if (curve := np.dot(step, change)) > 0:
-            pairs.append((step, change, float(curve)))
-        travelled += decrement
-        point = moved
-        latest = math.log(max(point.excess, 1e-300))
-        # With small residuals and a large decrement, only the decrement can show the progress.
-        wanted = _next_recipe(
-            recipes, level, [*trail, latest] if latest > 0 else trail, iterations, travelled
+        distance = _distance(problem, point, step, decrement)
+        model.trail.append(math.log(max(distance, 1e-300)))
+        stalled = decrement > 0.7 * last_decrement and _at_rounding(
+            problem, point, step, model.curvature
         )
+        if (distance <= 1 or stalled) and not model.damping:
+            point = _last_step(problem, point, step) if model.is_newton else point
+            yield State(point, iterations, model.exact_hessians, converged=True)
+            return
+        yield State(point, iterations, model.exact_hessians)
+
+        is_full = isinstance(model.curvature, Full)
+        if not iterations and is_full and problem.penalty.is_smooth:
+            step = step * problem.loss.first_stretch(decrement)
+        moved = line_search(problem, point, step, may_cross=is_full)
+        iterations, last_decrement = iterations + 1, decrement
+        if moved is not None:
+            model.learn(point, moved, step, decrement, iterations)
+            point = moved
+        elif not model.improve(point.beta):
+            yield State(point, iterations, model.exact_hessians, problem.is_met(point))
+            return
 
 
 def _distance(problem: Problem, point: Point, step: Array, decrement: float) -> float:

@@ -97,18 +97,21 @@ class Formula:
         if all(found and (levels[found[0]] is not None or not found[1]) for found in plain):
             kinds = tuple((name, known is not None) for name, known in levels.items())
             return Layout(levels, _structure(self, kinds))
-        used = {
-            name: context[name]
-            for name in self.names_in(self.terms) + self._callees
-            if name in context
-        }
-        return Evaluator(
-            self,
-            levels,
-            {k: v for k, v in used.items() if k not in self.columns and k != "np"},
-            table,
-            rows,
-        )
+        return Evaluator(self, levels, self._borrowed(self.terms, context, rows), table, rows)
+
+    def _borrowed(self, terms: Any, context: Mapping[str, Any], rows: int) -> dict[str, Any]:
+        """The caller's functions and constants that the terms use."""
+        names = {*self.names_in(terms), *self._callees} - {*self.columns, "np"}
+        borrowed = {name: context[name] for name in names if name in context}
+        for name, value in borrowed.items():
+            if getattr(value, "shape", ())[:1] == (rows,) or (
+                isinstance(value, list) and len(value) == rows
+            ):
+                raise ValueError(
+                    f"The formula takes a value for each row from {name!r}, outside the frame, "
+                    "where new rows could not be matched to it. Make it a column."
+                )
+        return borrowed
 
     @property
     def _callees(self) -> list[str]:
@@ -126,7 +129,7 @@ class Formula:
                 formulaic.ModelSpec(formula=[term], output="numpy", na_action="ignore"),
                 table,
                 rows,
-                context,
+                self._borrowed([term], context, rows),
             )
             if matrix.shape[1] != 1:
                 raise ValueError(
@@ -140,8 +143,9 @@ class Formula:
 
 
 @lru_cache(256)
-def parse(text: str, columns: tuple[Hashable, ...]) -> Formula:
-    available = [name for name in columns if isinstance(name, str)]
+def parse(text: str, columns: tuple[Hashable, ...], reserved: tuple[str, ...]) -> Formula:
+    """`reserved` columns, such as the weights, are left out of a "." in the formula."""
+    available = [name for name in columns if isinstance(name, str) and name not in reserved]
     try:
         parsed = formulaic.Formula(text, _context={"__formulaic_variables_available__": available})
     except (FormulaicError, SyntaxError) as error:
@@ -181,6 +185,10 @@ def _structure(formula: Formula, kinds: tuple[tuple[Hashable, bool], ...]) -> li
     return [[factor(f.factor.expr, f.reduced) for f in term.factors] for term in scoped]
 
 
+def _inside_c(text: str) -> set[str]:
+    return set(re.findall(r"C\(\s*`?([^`(),]+?)`?\s*[,)]", text))
+
+
 def _evaluate(text: str, spec: Any, table: Table, rows: int, context: Mapping[str, Any]) -> Any:
     frame = pd.DataFrame(
         {
@@ -192,7 +200,7 @@ def _evaluate(text: str, spec: Any, table: Table, rows: int, context: Mapping[st
         pd.RangeIndex(rows),
     )
     # Powers of integers would overflow. Inside C() they must keep their spelling.
-    spelled = set(re.findall(r"C\(\s*`?([^`(),]+?)`?\s*[,)]", text))
+    spelled = _inside_c(text)
     frame = frame.astype(
         {n: float for n, t in frame.dtypes.items() if t.kind in "iu" and n not in spelled}
     )
@@ -213,6 +221,8 @@ class Evaluator:
         self, formula: Formula, levels: Levels, context: dict[str, Any], table: Table, rows: int
     ) -> None:
         self.levels, self._text, self._context = levels, formula.text, context
+        self.spelled = _inside_c(formula.text)
+        """The variables whose values are levels, even if they are numbers."""
         is_wide = (
             "C(" in formula.text
             or sum(len(known or ()) for known in levels.values()) > _DENSE_LEVELS

@@ -57,6 +57,11 @@ def as_one_array(frame: Any) -> Array | None:
     return frame.to_numpy() if is_plain else None
 
 
+def snapshot(frame: Any) -> Any:
+    """The frame as it is now, safe from a sort in place, with no copy of its columns."""
+    return frame.clone() if index_of(frame) is None else frame.copy(deep=False)
+
+
 def take_rows(frame: Any, rows: Array) -> Any:
     return nw.from_native(frame, eager_only=True)[rows].to_native()
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from maxent.tables.levels import plain
 from maxent.testing.case import Array, Case, read_case
 from maxent.testing.likelihood import is_separated, maximise
 from maxent.testing.recovery import fit_log_odds, readings
@@ -65,7 +66,9 @@ def assert_equation_4(model: Any, X: Any, y: Any, *, tol: float = TOL, **options
         table = _table(case, penalty, residual)
         worst = table["residual"].abs().to_numpy().argmax()
         row, term = table.iloc[worst], table.index[worst]
-        where = f"feature {term!r}" if case.is_own else f"class {term[0]!r}, term {term[1]!r}"
+        where = (
+            f"feature {term!r}" if case.is_own else f"class {plain(term[0])!r}, term {term[1]!r}"
+        )
         raise AssertionError(
             f"Equation (4) fails for {where}: the left side is {row['left']:.10g} and the right is "
             f"{row['right']:.10g}, a residual of {row['residual']:.2g} (tol is {tol:g})."
