@@ -70,3 +70,29 @@ def test_frames_and_groups():
         me.LogisticRegressionCV().fit(X, y, groups=frame.kids)
     with pytest.raises(ValueError, match="no rows of class"):
         me.LogisticRegressionCV(cv=GroupKFold(2)).fit(X, y, groups=y)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_the_default_strengths_ignore_shifts_and_reach_the_narrowest_column(l1_ratio):
+    X, y = labelled(400, 1, signal=3)
+    plain, shifted = (
+        me.LogisticRegressionCV(l1_ratio=l1_ratio).fit(X + s, y) for s in (1.5, 1.7e9)
+    )
+    assert_allclose(shifted.strengths_, plain.strengths_, rtol=1e-4)
+    noise = np.random.default_rng(1).uniform(1e9, 4e9, (400, 1))
+    mixed = me.LogisticRegressionCV(l1_ratio=l1_ratio).fit(np.hstack([X, noise]), y)
+    assert mixed.coef_[0, 0] == pytest.approx(plain.coef_[0, 0], rel=0.2)
+
+
+def test_splits_mean_the_users_own_rows():
+    frame = people()[["age", "kids", "y"]].astype(float)
+    frame.loc[:9, "age"] = np.nan
+    train, test = np.repeat(np.arange(250), 2), np.arange(400) >= 250
+    model = me.LogisticRegressionCV([3], cv=[(train, test)], missing="drop").fit(
+        frame[["age", "kids"]], frame.y
+    )
+    rows = frame.iloc[train].dropna()
+    alone = me.LogisticRegression(3).fit(rows[["age", "kids"]], rows.y)
+    assert model.scores_[0, 0] == pytest.approx(
+        get_scorer("neg_log_loss")(alone, frame[test], frame.y[test]), abs=1e-5
+    )

@@ -142,7 +142,9 @@ def per_class(matrix: Matrix, terms: Terms, shares: Array, classes: int, is_lass
         scales.spread[:] = np.hypot(scales.spread, scales.offset * ~constant)
     elif is_shifted:
         # The intercept's residual enters that of a shifted column, times the shift.
-        scales.unit[0] = (scales.unit / np.maximum(np.abs(shift) * factor, scales.unit)).min()
+        # Past a thousand deviations, that column is judged as if centred.
+        nearness = scales.unit / np.maximum(np.abs(shift) * factor, scales.unit)
+        scales.unit[0] = max(nearness.min(), 1e-3)
     if classes == 2:
         contrast = reference_contrast(2)
     else:

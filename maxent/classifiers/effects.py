@@ -53,7 +53,7 @@ def _changes(
             up, down = values + size, values - size
             if not isinstance(sample.encoder, Layout):
                 # Transforms can be steep near 0, and undefined past the range that they have seen.
-                size = np.where(values == 0, size, np.minimum(size, _STEP * np.abs(values)))
+                size = np.where(values == 0, size, np.minimum(size, _STEP * np.abs(values))) / 10
                 up, down = (np.clip(values + s, values.min(), values.max()) for s in (size, -size))
             yield str(variable), setting(up), setting(down), np.where(up > down, up - down, np.inf)
 

@@ -10,6 +10,7 @@ from maxent.classifiers.inputs import read_matrix
 from maxent.matrices import Array, Matrix
 from maxent.tables import frames
 from maxent.tables.columns import (
+    Categories,
     missing_error,
     missing_rows,
     read_categories,

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import PredefinedSplit, check_cv
 
 from maxent.classifiers.design import Design, per_class
 from maxent.classifiers.fitting import Fitted, Penalties, cold_start, fit, make_loss, pose
@@ -21,7 +21,6 @@ from maxent.matrices import (
     Matrix,
     View,
     WithIntercept,
-    column_sums,
     gather,
     products,
     require_finite,
@@ -51,7 +50,8 @@ class LogisticRegressionCV(LogisticRegression):
     cv : int, splitter or iterable of splits
         As in scikit-learn. A number gives stratified folds.
     scoring : str or callable
-        A scikit-learn scorer. It gets the test rows' weights, and their encoded columns.
+        A scikit-learn scorer. It gets the test rows' encoded columns, and their weights, which
+        include any class weights.
     fit_intercept, reference, class_weight, solver, tol, max_iter, n_jobs, missing, unseen
         As in `LogisticRegression`.
 
@@ -116,12 +116,16 @@ class LogisticRegressionCV(LogisticRegression):
             and isinstance(self.cv, Integral)
         ):
             raise ValueError("groups= needs a splitter that uses it, such as cv=GroupKFold().")
+        if sample.kept is not None and (
+            isinstance(splitter, PredefinedSplit)
+            or not (isinstance(self.cv, Integral | None) or hasattr(self.cv, "split"))
+        ):
+            # Splits that the user wrote out count the rows that were dropped.
+            origin, count = np.flatnonzero(sample.kept)[origin], len(sample.kept)
         splits = splitter.split(np.empty((count, 0)), strata, groups)
-        folds = [
-            [np.flatnonzero(np.isin(origin, side, kind="table")) for side in split]
-            for split in splits
-        ]
-        return replace(rows, folds=folds)
+        return replace(
+            rows, folds=[[_cells(origin, count, side) for side in split] for split in splits]
+        )
 
     def _is_lasso(self) -> bool:
         return self.l1_ratio > 0
@@ -134,23 +138,26 @@ class LogisticRegressionCV(LogisticRegression):
             return np.sort(strengths)[::-1]
         if self.strengths < 1:
             raise ValueError(f"strengths must be at least 1, not {self.strengths}.")
-        first = int(design.has_intercept)
-        if self.l1_ratio:
-            gradient = design.moments(require_finite(loss.evaluate(cold_start(design, loss))[1]))
-            top = weight * np.abs(gradient[:, first:]).max(initial=0) / self.l1_ratio or 1.0
-            return np.geomspace(top, top * 1e-3, int(self.strengths))
-        # From shrinking the widest column tenfold, to a thousandth of a row in a typical one.
-        shares, source = design.shares, design.source
-        variances = (
-            column_sums(source, shares, np.square) - column_sums(source, shares) ** 2 * first
-        )
-        variances = require_finite(variances)[~design.constant[first:]].clip(1e-300)
-        if not len(variances):
+        used, scales = ~design.constant, design.scales
+        used[: int(design.has_intercept)] = False
+        if not used.any():
+            return np.ones(1)
+        # From flattening the widest column, to barely touching the narrowest. A rare dummy is
+        # as wide as a common one here.
+        sizes = (np.where(scales.offset > 0, scales.spread, scales.typical) / design.factor)[used]
+        if not self.l1_ratio:
+            top = weight * ((scales.spread / design.factor)[used] ** 2).max()
+            return np.geomspace(
+                top,
+                1e-5 * max(weight, 1e3) * min(sizes.min() ** 2, top / weight),
+                int(self.strengths),
+            )
+        gradient = design.moments(require_finite(loss.evaluate(cold_start(design, loss))[1]))
+        pulls = weight * np.abs(gradient[:, used]).max(axis=0) / self.l1_ratio
+        if not pulls.any():
             return np.ones(1)
         return np.geomspace(
-            weight * variances.max(),
-            np.median(variances) * 1e-2 * max(1, weight / 1e3),
-            int(self.strengths),
+            pulls.max(), 1e-3 * (pulls / sizes).max() * sizes.min(), int(self.strengths)
         )
 
     def _minimise(self, design: Design, rows: Rows, loss: Any, options: Options) -> Fitted:
@@ -262,3 +269,12 @@ class LogisticRegressionCV(LogisticRegression):
 def _rows_of(matrix: Matrix, rows: Array) -> Matrix:
     view = View(matrix, rows)
     return gather(view) if len(rows) * matrix.row_entries <= _COPIED_ENTRIES else view
+
+
+def _cells(origin: Array, count: int, side: Any) -> Array:
+    """The fit's rows on one side of a split, which is a mask or indices that may repeat."""
+    try:
+        times = np.bincount(np.arange(count)[side], minlength=count)
+    except IndexError as error:
+        raise ValueError(f"A split of cv does not fit the {count} rows: {error}") from error
+    return np.repeat(np.arange(len(origin)), times[origin])

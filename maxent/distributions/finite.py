@@ -105,6 +105,11 @@ def _by_label(prior: Any, points: Points) -> Any:
     labels = [plain(point) for point in points.data]
     if index is not None:
         is_unlabelled = list(index) == list(range(len(labels)))
+        if is_unlabelled and set(labels) == set(index) and labels != list(index):
+            raise ValueError(
+                "The prior's index could be the points or their positions. Pass a dict to match "
+                "by label, or .to_numpy() to match by position."
+            )
         if is_unlabelled or (index.dtype.kind == "i" and not set(labels) <= set(index)):
             return prior
     table = dict(prior.items())

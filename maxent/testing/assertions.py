@@ -119,6 +119,9 @@ def _balance(case: Case, coefficients: Array, tol: float) -> tuple[Array, Array]
         lasso = np.where(is_zero, np.clip(-gap_in_user_units, -l1, l1), l1 * np.sign(user))
         penalty = 2 * case.l2[:, None] * user + lasso
         residual = (gap + case.to_user.T @ penalty) / case.weights.sum()
+        # A ridge this stiff would blow up the rounding in the recovered coefficient.
+        stiffness = 2e-6 * case.l2 * case.to_user.diagonal() ** 2 / case.weights.sum()
+        residual /= np.maximum(stiffness, 1)[:, None]
         balances.append((penalty, residual * used[:, None]))
     return min(balances, key=lambda balance: np.abs(balance[1]).max())
 

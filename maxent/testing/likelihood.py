@@ -48,11 +48,16 @@ def maximise(case: Case) -> Array:
         return value + slopes @ (up + down), np.concatenate([slopes + gradient, slopes - gradient])
 
     options = {"maxiter": 20_000, "maxfun": 50_000, "ftol": 0, "gtol": 1e-11, "maxcor": 30}
-    start = np.zeros(2 * len(slopes))
-    found = optimize.minimize(
-        split, start, jac=True, method="L-BFGS-B", bounds=optimize.Bounds(0), options=options
-    )
-    point = np.subtract(*found.x.reshape(2, -1))
+    point, bounds = np.zeros(len(slopes)), optimize.Bounds(0)
+    # L-BFGS-B can stop early where the two parts of a coefficient are both positive.
+    for _ in range(20):
+        start = np.maximum([point, -point], 0).ravel()
+        found = optimize.minimize(
+            split, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        )
+        point = np.subtract(*found.x.reshape(2, -1))
+        if found.fun > split(start)[0] - 1e-14:
+            break
     free, signs, mixing = (point != 0) | (slopes == 0), np.sign(point), np.kron(basis, np.eye(rows))
 
     def residual(point: Array) -> Array:

@@ -64,12 +64,26 @@ def _least_penalty(case: Case, coefficients: Array, null: Array) -> Array:
     if is_symmetric:
         coefficients = coefficients - coefficients.mean(axis=1, keepdims=True)
     null = null * (np.abs(null) > 1e-10)
-    if case.l1.any() and (is_symmetric or null.size):
-        return _least_lasso(case, coefficients, null)
+    if case.l1.any() and null.size:
+        coefficients = _least_lasso(case, coefficients, null)
+    if case.l1.any():
+        return _least_shift(case, coefficients) if is_symmetric else coefficients
     if not null.size:
         return coefficients
     root = np.sqrt(case.l2)[:, None] * case.to_user
     return coefficients - null @ np.linalg.lstsq(root @ null, root @ coefficients)[0]
+
+
+def _least_shift(case: Case, coefficients: Array) -> Array:
+    """Shift each term's coefficients together. The best shift is at a kink, or is stationary."""
+    user, k = case.to_user @ coefficients, case.shape[1]
+    l1, l2 = case.l1[:, None], case.l2[:, None]
+    slopes = l1 * np.arange(-k, k + 1, 2) / (2 * k * np.where(l2 > 0, l2, np.inf))
+    shifts = np.hstack([-user, -user.mean(axis=1, keepdims=True) - slopes])
+    shifted = user[:, None, :] + shifts[:, :, None]
+    costs = l1 * np.abs(shifted).sum(axis=2) + l2 * np.square(shifted).sum(axis=2)
+    best = shifts[np.arange(len(user)), costs.argmin(axis=1)]
+    return coefficients + linalg.solve_triangular(case.to_user, best)[:, None]
 
 
 def _least_lasso(case: Case, coefficients: Array, null: Array) -> Array:
