@@ -203,3 +203,22 @@ def test_a_far_outlier_is_not_separation(distance, n):
     model, without = me.LogisticRegression().fit(X, y), me.LogisticRegression().fit(X[1:], y[1:])
     assert model.separation_ is None
     assert_allclose(model.coef_, without.coef_, atol=1e-6)
+
+
+def test_terms_are_named_beside_a_column_far_from_zero():
+    rng = np.random.default_rng(0)
+    X = rng.integers(3, size=(300, 4)).astype(float)
+    side = X[:, 0] + X[:, 1] - X[:, 2] - 1
+    y = np.where(side == 0, rng.random(300) < 0.5, side > 0)
+    with pytest.raises(me.SeparationError) as caught:
+        me.LogisticRegression(l2=0).fit(X + np.array([1.7e9, 0, 0, 0]), y)
+    assert caught.value.separation.terms == ["Intercept", "x0", "x1", "x2"]
+    start, duration = 1.7e12 + rng.integers(1e5, size=300), rng.integers(100, size=300)
+    model = me.LogisticRegression().fit(np.column_stack([start, start + duration, duration]), y)
+    assert model.report_.redundant == ["x2"]
+
+
+@pytest.mark.parametrize("hair", [0.1, 1e-6, 1e-9])
+def test_a_mean_near_the_largest_of_many_points(hair):
+    x = np.random.default_rng(0).standard_normal(300_000)
+    assert solve_matrix(x, x.max() - hair).expect(x.max() - x) == pytest.approx(hair, rel=1e-3)

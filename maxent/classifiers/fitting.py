@@ -119,8 +119,9 @@ def fit_firth(design: Design, rows: Rows, loss: Binary, options: Options) -> Fit
     options.admit(firth)
     face = Face(aliased=aliased)
     penalised = Problem(firth, problem.penalty.holding(aliased), options.tol)
-    if len(rows.weights) > 200 * loss.size:
-        # With many rows the answer is near the plain fit, whose steps cost far less.
+    if len(rows.weights) > 200 * loss.size or loss.log_prior is not None:
+        # With many rows the answer is near the plain fit, whose steps cost far less. And
+        # with an offset, the information at 0 can underflow.
         ridge = 0.1 * loss.scales.spread**2 / rows.weights.sum()
         near = Problem(loss, replace(penalised.penalty, ridge=ridge), max(options.tol, 1e-5))
         start = minimise(near, head_start(near, start).start, 20).point.beta

@@ -68,7 +68,7 @@ def from_face(
     mask = np.any(span, axis=(0, 2))
     if design.has_intercept and design.shift.any():
         parts = span * np.concatenate([[1], -(design.shift * design.factor)[1:]])[:, None]
-        mask[0] = np.abs(parts.sum(axis=1)).max() > 1e-9 * np.abs(parts).max()
+        mask[0] = np.abs(parts.sum(axis=1)).max() > 1e-11 * np.abs(parts).max()
     return _separation(
         design, mask, direction * mask, complete=False, exhaustive=face.aliased is not None
     )

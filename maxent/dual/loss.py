@@ -60,7 +60,7 @@ class Loss(ABC):
 
     def _exact(self, penalty: Penalty, care: Care, beta: Array) -> Curvature:
         # Probabilities can underflow, and then the Hessian alone says nothing about the step.
-        ridge = penalty.ridge + 1e-30 * self.scales.spread**2
+        ridge = penalty.ridge + 1e-50 * self.scales.spread**2
         hessian = add_diagonal(self.hessian(beta), ridge)
 
         def root() -> Array:

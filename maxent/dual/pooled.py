@@ -32,7 +32,8 @@ from maxent.matrices import (
 def normalise(log_masses: Array) -> tuple[Array, float]:
     """Probabilities, and the log of the total that they were divided by."""
     top = log_masses.max()
-    masses = np.exp(log_masses - top)
+    masses = log_masses - top
+    np.exp(masses, out=masses)
     mass = masses.sum()
     masses /= mass
     return masses, top + np.log(mass)

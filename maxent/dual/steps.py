@@ -130,20 +130,24 @@ def line_search(problem: Problem, point: Point, step: Array, may_cross: bool) ->
             is_better = probe.gain < 0.1 * min(expected, 0)
         if not is_better:
             long = probe
+        elif long is None and end < 0.95 * start < 0 and penalty.is_smooth and length < 1e12:
+            # The slope has hardly changed, so the model is far too steep here.
+            short, best, length = probe, trial, 8 * length
+            continue
         elif long is None or end >= 0.9 * start or refinements == 3:
             return trial
         else:
             # A point short of the bend would teach the curvature model nothing about it.
             short, best, refinements = probe, trial, refinements + 1
-        length = _between(short or _Probe(0, 0, start / length), long)
+        length = _between(short or _Probe(0, 0, start / length), long, 0.4 if is_better else 1e-4)
     return best
 
 
-def _between(short: _Probe, long: _Probe) -> float:
-    """Guess where the least value lies."""
+def _between(short: _Probe, long: _Probe, least: float) -> float:
+    """Guess where the least value lies, at least this share of the way along."""
     width = long.length - short.length
     gain, start, end = long.gain - short.gain, short.slope * width, long.slope * width
     # The tangents at the two ends meet near the bend that a wild step has passed.
     bend = (end - gain) / (end - start)
     share = bend if bend < 0.3 else min(bend, start / (2 * (start - gain)))
-    return short.length + width * (min(max(share, 1e-4), 0.7) if np.isfinite(share) else 1e-4)
+    return short.length + width * (min(max(share, least), 0.7) if np.isfinite(share) else least)

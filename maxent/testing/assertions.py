@@ -110,7 +110,9 @@ def assert_maximum_likelihood(
 def _balance(case: Case, coefficients: Array, tol: float) -> tuple[Array, Array]:
     """The penalty's term in the user's units, and the unit-free residual."""
     gap = case.sums(case.probabilities - case.observed)
-    gap_in_user_units = np.linalg.solve(case.to_user.T, gap)
+    # With a free intercept, a column's own gap is that of the centred column.
+    mixing = case.to_user if case.l1[0] else np.diag(case.to_user.diagonal())
+    gap_in_user_units = np.linalg.solve(mixing.T, gap)
     balances = []
     for reading, used in readings(case, coefficients):
         user, l1 = case.to_user @ reading, case.l1[:, None]

@@ -25,6 +25,8 @@ class Resolution:
     null: Array
     """Likewise for all the rows."""
     condition: float
+    blur: Array
+    """Columns that span the error which rounding can leave in either null space."""
 
 
 def whiten(rows: Array, rounding: float) -> tuple[Array, Array]:
@@ -45,7 +47,7 @@ def resolve(rows: Array, rounding: float, hint: Array) -> Resolution:
     """Find every row that can be positive. `hint` is a guess at the direction."""
     strict, direction = np.zeros(len(rows), bool), np.zeros(rows.shape[1])
     basis, null = whiten(rows, rounding)
-    face_null, lengths = null, np.linalg.norm(basis, axis=0)
+    face_null, lengths, first_basis = null, np.linalg.norm(basis, axis=0), basis
     while basis.size and (found := _search(rows[~strict], basis, rounding, hint)) is not None:
         found = found / np.linalg.norm(found)
         margins = rows @ found
@@ -59,8 +61,9 @@ def resolve(rows: Array, rounding: float, hint: Array) -> Resolution:
         strict |= fresh
         basis, face_null = whiten(rows[~strict], rounding)
         hint = np.zeros_like(hint)
+    condition = lengths.max(initial=1) / lengths.min(initial=1e300)
     return Resolution(
-        strict, direction, face_null, null, lengths.max(initial=1) / lengths.min(initial=1e300)
+        strict, direction, face_null, null, condition, rounding * np.hstack([first_basis, basis])
     )
 
 

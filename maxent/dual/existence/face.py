@@ -16,7 +16,7 @@ from maxent.matrices import EPS, Array, require_finite, spread_sample
 _SMALL_WORK = 200_000
 # The exact search holds its rows dense, and factors them many times.
 _MOST_WORK = 4e10
-# An entry of an orthonormal basis below this is rounding.
+# An entry of a well-conditioned basis above this is never rounding.
 _NEGLIGIBLE = 1e-7
 
 
@@ -165,7 +165,7 @@ def _search(cone: Cone, beta: Array, candidates: Array, within: Array | None, no
             wrong = wrong[np.argsort(reached[wrong] + rng.random(len(wrong)))[:most]]
         working, rows = np.concatenate([working, wrong]), np.vstack([rows, cone.rows(wrong)])
     strict[working] = found.strict
-    return _describe(cone, strict, found, basis, scale)
+    return _describe(cone, strict, found, basis, scale, rounding)
 
 
 def _first_rows(cone: Cone, candidates: Array, size: int) -> Array:
@@ -190,33 +190,39 @@ def _column_scale(cone: Cone, rows: Array) -> Array:
     return 8 * typical + cone.scales.offset
 
 
-def _eliminate(basis: Array, order: Array) -> tuple[Array, Array]:
+def _eliminate(basis: Array, order: Array, noise: Array) -> tuple[Array, Array]:
     """Hold at 0, in this order, each coordinate that the span of the basis can still move.
 
-    Returns those coordinates, and columns that span what is left.
+    `noise` is the error in each row of the basis. Returns those coordinates, and columns that span
+    what is left.
     """
     basis, held = basis.copy(), np.zeros(len(basis), bool)
-    for coordinate in order[np.linalg.norm(basis[order], axis=1) > _NEGLIGIBLE]:
+    limit = np.clip(10 * noise, 1e-12, 1e-2)
+    most = np.maximum(limit, _NEGLIGIBLE)
+    for coordinate in order[np.linalg.norm(basis[order], axis=1) > limit[order]]:
         length = np.linalg.norm(basis[coordinate])
-        if length > _NEGLIGIBLE:
+        if length > limit[coordinate]:
             axis = basis[coordinate] / length
-            basis -= np.outer(basis @ axis, axis)
+            along = basis @ axis
+            basis -= np.outer(along, axis)
+            limit = np.minimum(limit + np.abs(along) * (limit[coordinate] / length), most)
             held[coordinate] = True
-    basis[np.linalg.norm(basis, axis=1) <= _NEGLIGIBLE] = 0
+    basis[np.linalg.norm(basis, axis=1) <= limit] = 0
     return held, basis
 
 
 def _describe(
-    cone: Cone, strict: Array, found: exact.Resolution, basis: Array, scale: Array
+    cone: Cone, strict: Array, found: exact.Resolution, basis: Array, scale: Array, rounding: float
 ) -> Face:
     """Name the redundant coordinates, and express the answer with those held at 0."""
     last_first = np.arange(cone.equalities)[::-1]
     is_pinned = np.concatenate([np.zeros(cone.equalities, bool), strict[cone.points :]])
     null, face_null = basis @ found.null, basis @ found.face_null
-    aliased = _eliminate(null, last_first)[0]
+    noise = np.linalg.norm(basis @ found.blur, axis=1) + 10 * rounding
+    aliased = _eliminate(null, last_first, noise)[0]
     order = np.concatenate([np.flatnonzero(aliased), np.flatnonzero(is_pinned), last_first])
-    idle = _eliminate(face_null, order)[0]
-    span = _eliminate(face_null, np.flatnonzero(aliased))[1]
+    idle = _eliminate(face_null, order, noise)[0]
+    span = _eliminate(face_null, np.flatnonzero(aliased), noise)[1]
     direction = _cancel(basis @ found.direction, null, aliased) * span.any(axis=1)
     direction[np.abs(direction) < 1e-12 * np.abs(direction).max(initial=0)] = 0
 
@@ -237,7 +243,8 @@ def _describe(
 def redundant(root: Array, scales: Scales) -> Array:
     """The coordinates that repeat earlier ones, given a square root of any full-support Hessian."""
     scale = 8 * np.linalg.norm(root, axis=0) + scales.offset
-    null = exact.whiten(
-        root * (len(root) ** 0.5 / (scale + (scale == 0))), 8 * EPS * len(scale) ** 0.5
-    )[1]
-    return _eliminate(null, np.arange(len(scale))[::-1])[0]
+    rounding = 8 * EPS * len(scale) ** 0.5
+    basis, null = exact.whiten(root * (len(root) ** 0.5 / (scale + (scale == 0))), rounding)
+    return _eliminate(
+        null, np.arange(len(scale))[::-1], rounding * (10 + np.linalg.norm(basis, axis=1))
+    )[0]
