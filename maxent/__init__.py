@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from maxent.distributions.marginal import Marginal as Marginal
     from maxent.distributions.moment import Moment as Moment
     from maxent.distributions.solve import solve as solve
+    from maxent.weighting.balancing import balance as balance
+    from maxent.weighting.raking import reweight as reweight
 
 # Each name is imported on first use, since scikit-learn alone takes a second to load.
 _HOMES = {
@@ -39,6 +41,8 @@ _HOMES = {
     "logit": "classifiers.formulas",
     "LogisticRegressionCV": "classifiers.validation",
     "ProbitRegression": "classifiers.probit",
+    "balance": "weighting.balancing",
+    "reweight": "weighting.raking",
     "ConditionalMaxEnt": "classifiers.conditional",
     "LogisticRegression": "classifiers.logistic",
     "Finite": "distributions.finite",
