@@ -1,0 +1,255 @@
+"""Entropy balancing: weight the arms of a study so that their covariates match."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from maxent.distributions.distribution import read_only
+from maxent.distributions.points import Points
+from maxent.dual.report import Report
+from maxent.dual.solve import MAX_ITER, TOL, Options
+from maxent.errors import InfeasibleError, listing
+from maxent.matrices import Array, parallel
+from maxent.weighting import diagnostics, inputs
+from maxent.weighting.calibration import Calibration, calibrate
+from maxent.weighting.cells import Cells
+from maxent.weighting.covariates import Covariates, Group, per_covariate
+from maxent.weighting.study import Study, read_study
+from maxent.weighting.variance import Estimate, Influence, Regression, estimate
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def balance(
+    frame: Any,
+    treatment: Any,
+    covariates: Any,
+    *,
+    estimand: str = "ATT",
+    moments: int | Mapping[Any, int] = 1,
+    tolerance: float | Mapping[Any, float] = 0.0,
+    treated: Any = None,
+    base_weights: Any = None,
+    bounds: tuple[float | None, float | None] | None = None,
+    tol: float = TOL,
+    max_iter: int = MAX_ITER,
+) -> "Balanced":
+    """Find the weights of greatest entropy that give both arms the same covariate means.
+
+    Parameters
+    ----------
+    frame : pandas or polars DataFrame
+    treatment : column name or array
+        0 and 1, booleans, or any two labels of which `treated` names one.
+    covariates : list of column names
+        Numeric columns are matched in mean, and text or categorical ones in each level's share.
+    estimand : {"ATT", "ATC", "ATE"}
+        Whom the effect is for. The controls are weighted to match the treated, the treated to
+        match the controls, or each arm to match the whole sample.
+    moments : int, or a dict by covariate
+        2 also matches the variances of numeric covariates, 3 their skewness, and so on.
+    tolerance : float, or a dict by covariate
+        The standardised mean difference that may remain.
+    treated : label, optional
+        The value of `treatment` that marks the treated rows.
+    base_weights : column name or array, optional
+        Sampling weights. They define the population to match, and the weights stay near them.
+    bounds : (low, high), optional
+        Limits on each weight, as multiples of its base weight's share of its arm.
+    tol : float
+        The largest residual allowed, in standard deviations of its term.
+    max_iter : int
+
+    Returns
+    -------
+    Balanced
+
+    Raises
+    ------
+    InfeasibleError
+        If the arms overlap too little for any weights to balance them.
+    ConvergenceError
+        If the answer fails the final check.
+    """
+    options, points = Options("newton", tol, max_iter), inputs.read_frame(frame)
+    limits, names = inputs.read_bounds(bounds), _read_names(covariates, treatment)
+    allowed = per_covariate(tolerance, names, 0.0, "tolerance")
+    if wrong := [v for v in allowed.values() if not (isinstance(v, Real) and float(v) >= 0)]:
+        raise ValueError(f"tolerance must be a number that is 0 or more, not {wrong[0]!r}.")
+    with parallel():
+        base = inputs.read_base_weights(points, base_weights)
+        with inputs.naming_gaps(points, [treatment, *names]):
+            study = read_study(points, treatment, treated, base, estimand)
+            terms = Covariates(points, names, moments, study.population)
+        target = terms.means(study.population)
+        if not (finite := np.isfinite(target)).all():
+            raise ValueError(f"{terms.names[finite.argmin()]!r} overflows. Rescale the covariate.")
+        slack = np.array([allowed[name] for name in terms.owners], float)
+        if slack.any():
+            # Two arms that each stray half the tolerance still differ by no more than all of it.
+            slack *= np.maximum(study.deviations(terms), 1e-300) / len(study.weighted)
+        weights, fits = np.zeros(len(points)), {}
+        for arm, group in study.arms.items():
+            if arm in study.weighted:
+                fits[arm] = _fit_arm(study, arm, terms, (target, slack), limits, options)
+            weights[group.rows] = fits[arm].shares if arm in fits else group.shares
+    return Balanced(read_only(weights), points, study, terms, target, fits)
+
+
+def _read_names(covariates: Any, treatment: Any) -> list[Any]:
+    is_one = isinstance(covariates, str) or not np.iterable(covariates)
+    names = [covariates] if is_one else list(covariates)
+    if getattr(covariates, "ndim", 1) != 1 or not all(map(inputs.is_name, names)):
+        raise TypeError("covariates must be a list of column names. Add new columns to the frame.")
+    if not names:
+        raise ValueError("There are no covariates to balance.")
+    if inputs.is_name(treatment) and treatment in names:
+        raise ValueError(f"The treatment {treatment!r} cannot be one of the covariates.")
+    return list(dict.fromkeys(names))
+
+
+def _fit_arm(
+    study: Study,
+    arm: str,
+    terms: Covariates,
+    aims: Sequence[Array],
+    bounds: inputs.Bounds | None,
+    options: Options,
+) -> Calibration:
+    group = study.arms[arm]
+    lead = f"The {arm} rows cannot be weighted to match {study.population_name}."
+    remedy = "Allow some imbalance with tolerance=, or drop the rows or terms that do not overlap."
+    constraints = terms.constraints(group.rows, *aims)
+    levels = constraints.parts[bool(terms.powers) :]
+    for column, part in zip(terms.categorical.values(), levels, strict=True):
+        absent = (group.level_shares(column) == 0) & (part.targets.lower > 0)
+        if names := [part.targets.names[level] for level in np.flatnonzero(absent)]:
+            message = f"{lead} None of them has {listing(names)}. Merge levels, or drop those rows."
+            raise InfeasibleError(message, names[:1])
+    try:
+        return calibrate(constraints, group.shares, bounds, options)
+    except InfeasibleError as error:
+        # The targets come from the data here, so the advice to change one would be no use.
+        cause = str(error).partition(" Change a target")[0]
+        raise InfeasibleError(f"{lead} {cause} {remedy}", error.constraints, error.closest) from None
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Balanced(diagnostics.Shown):
+    """The result of `balance`.
+
+    Attributes
+    ----------
+    weights : ndarray
+        One per row, in order, summing to 1 in each arm.
+    """
+
+    weights: Array
+    _points: Points
+    _study: Study
+    _terms: Covariates
+    _target: Array
+    _fits: dict[str, Calibration]
+
+    @property
+    def estimand(self) -> str:
+        """Whom the effect is for: ATT, ATC or ATE."""
+        return self._study.estimand
+
+    @property
+    def reports(self) -> dict[str, Report]:
+        """The solver's report for each arm that was reweighted: "treated", "control" or both."""
+        return {arm: fit.report for arm, fit in self._fits.items()}
+
+    @cached_property
+    def _columns(self) -> dict[str, Array]:
+        with parallel():
+            before = {arm: self._terms.means(group) for arm, group in self._study.arms.items()}
+            after = before | {arm: fit.report.achieved for arm, fit in self._fits.items()}
+            deviations, columns = self._study.deviations(self._terms), {}
+            for stage, means in ("before", before), ("after", after):
+                gap = means["treated"] - means["control"]
+                columns |= {f"{arm}_{stage}": values for arm, values in means.items()}
+                # Rounding to well below any tolerance keeps 1e-17 and -0 out of printed tables.
+                smd = np.where(deviations > 0, gap / deviations, 0).round(12) + 0.0
+                columns |= {f"smd_{stage}": smd, "target": self._target}
+        return columns
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """For each term, the arms' means and their standardised difference, before and after."""
+        import pandas as pd
+
+        return pd.DataFrame(self._columns, pd.Index(self._terms.names, name="term"))
+
+    @property
+    def _by_arm(self) -> dict[str, Array]:
+        return {arm: self.weights[group.rows] for arm, group in self._study.arms.items()}
+
+    @property
+    def effective_size(self) -> "pd.Series":
+        """Kish's effective sample size, by arm."""
+        import pandas as pd
+
+        return pd.Series({arm: diagnostics.effective_size(w) for arm, w in self._by_arm.items()})
+
+    @property
+    def design_effect(self) -> "pd.Series":
+        """Kish's, by arm: the number of rows with a positive base weight over the effective size."""
+        return [len(group.rows) for group in self._study.arms.values()] / self.effective_size
+
+    @property
+    def spread(self) -> "pd.DataFrame":
+        """Quantiles of each arm's weights, as multiples of their mean."""
+        import pandas as pd
+
+        return pd.DataFrame({arm: diagnostics.spread(w) for arm, w in self._by_arm.items()})
+
+    @cached_property
+    def _regressions(self) -> dict[str, Regression]:
+        return {arm: Regression(fit) for arm, fit in self._fits.items()}
+
+    def _influence(self, arm: str, group: Group, centred: Array) -> Influence:
+        if arm in self._fits:
+            return self._regressions[arm].influence(centred, group.shares, Cells([], len(centred)))
+        terms = group.shares * centred / np.sqrt(1 - group.shares)
+        return Influence(terms, np.zeros(len(self._target)), len(centred) - 1)
+
+    def effect(self, outcome: Any, *, clusters: Any = None, strata: Any = None) -> Estimate:
+        """The weighted mean of the treated less that of the controls.
+
+        The standard error accounts for the fitted weights, and for the targets being estimates.
+
+        Parameters
+        ----------
+        outcome : column name, array, or function of the frame
+        clusters, strata : column name or array, optional
+            The sampling design. By default rows were drawn independently.
+
+        Returns
+        -------
+        Estimate
+        """
+        points, what, population = self._points, inputs.outcome_name(outcome), self._study.population
+        with parallel():
+            values = np.where(self.weights > 0, inputs.read_numbers(points, outcome, what), 0.0)
+            values = inputs.require_finite_rows(points, values.astype(float), what)
+            effect, terms, slopes, dfs = 0.0, np.zeros(len(points)), 0 * self._target, []
+            for sign, (arm, group) in zip((1, -1), self._study.arms.items(), strict=True):
+                mean = self.weights[group.rows] @ values[group.rows]
+                own = self._influence(arm, group, values[group.rows] - mean)
+                terms[group.rows] = sign * own.rows
+                effect, slopes = effect + sign * mean, slopes + sign * own.slopes
+                dfs.append(own.df)
+            shares, rows = population.shares, population.rows
+            moved = self._terms.scores(rows, slopes, self._target)
+            terms[rows] += shares * moved / np.sqrt(1 - shares)
+            return estimate(effect, terms, min(dfs), points, clusters, strata)
+
+    def _remarks(self) -> list[str]:
+        return [f"{arm}: {diagnostics.account(w)}" for arm, w in self._by_arm.items()]

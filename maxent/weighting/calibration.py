@@ -1,0 +1,164 @@
+"""Fit the multiples of the base weights that meet the constraints."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from maxent.distributions.constraints import Constraints, Evaluated
+from maxent.distributions.fitting import fit_points
+from maxent.dual.report import Report
+from maxent.dual.solve import Options
+from maxent.errors import InfeasibleError
+from maxent.matrices import Array, Codes, View, column_sums
+from maxent.weighting.attainable import Programme
+from maxent.weighting.clipped import fit_clipped, require_narrow
+from maxent.weighting.inputs import Bounds
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The weights of some units, which are rows or cells of rows."""
+
+    constraints: Constraints
+    base: Array
+    """Shares that sum to 1."""
+    ratios: Array
+    """Each unit's share as a multiple of its base share."""
+    beta: Array
+    """One per coordinate."""
+    report: Report
+    bounds: Bounds | None = None
+
+    @property
+    def shares(self) -> Array:
+        return self.base * self.ratios
+
+    @property
+    def is_clipped(self) -> Array:
+        low, high = self.bounds or (0, np.inf)
+        return (self.ratios == high) | ((self.ratios == low) & (low > 0))
+
+
+def moments_under(constraints: Constraints, shares: Array) -> Array:
+    """The value of each declared moment, conditional ones included."""
+    matrix, live = constraints.matrix(len(shares)), shares > 0
+    if not live.all():
+        matrix = View(matrix, np.flatnonzero(live))
+    means = constraints.by_moment(column_sums(matrix, shares[live]) if matrix.shape[1] else [])
+    for moment, (event, values) in constraints.events.items():
+        inside = event & live
+        means[moment] = shares[inside] @ values[inside] / shares[inside].sum()
+    return means
+
+
+def calibrate(
+    constraints: Constraints, base: Array, bounds: Bounds | None, options: Options
+) -> Calibration:
+    """The shares nearest `base` in KL divergence. Call this inside `parallel`."""
+    if bounds is not None:
+        require_narrow(constraints, "Bounds")
+    log_base, (lean, implied) = np.log(base), _without_implied_levels(constraints)
+    try:
+        fit = fit_points(lean, log_base, options)
+    except InfeasibleError:
+        if not implied:
+            raise
+        fit = None
+    if fit is None:
+        # The level that was left out may be the one to blame, so explain with all of them.
+        lean, implied, fit = constraints, [], fit_points(constraints, log_base, options)
+    ratios = np.subtract(fit.log_probabilities, log_base, out=log_base)
+    np.exp(ratios, out=ratios)
+    ratios[base == 0] = 0
+    ratios /= base @ ratios
+    report = _with_implied_levels(fit.report, constraints, implied)
+    free = Calibration(constraints, base, ratios, fit.exponent.beta, report)
+    if bounds is None:
+        return free
+    reach = Bounds(ratios[base > 0].min(), ratios.max())
+    if bounds.low <= reach.low and reach.high <= bounds.high:
+        return free
+    return _bounded(free, lean, fit.log_probabilities > -np.inf, bounds, reach, options)
+
+
+def _without_implied_levels(constraints: Constraints) -> tuple[Constraints, list[int]]:
+    """Lift the target of each margin's last level, which the others imply.
+
+    Otherwise the existence test would have to find that redundancy by its slowest route.
+    """
+    parts: list[Evaluated] = []
+    implied, position = [], 0
+    for part in constraints.parts:
+        targets = part.targets
+        if isinstance(part.values, Codes) and (targets.lower == targets.upper).all():
+            last = int(np.flatnonzero(targets.target)[-1])
+            lower, upper = targets.lower.copy(), targets.upper.copy()
+            lower[last], upper[last] = -np.inf, np.inf
+            part = replace(part, targets=replace(targets, lower=lower, upper=upper))
+            implied.append(position + last)
+        parts.append(part)
+        position += len(targets.names)
+    return Constraints(parts), implied
+
+
+def _with_implied_levels(report: Report, constraints: Constraints, implied: list[int]) -> Report:
+    targets, residuals = constraints.targets, report.residuals.copy()
+    residuals[implied] = (report.achieved - targets.target)[implied]
+    redundant = {*report.redundant, *(targets.names[moment] for moment in implied)}
+    columns = {key: value for key, value in report.columns.items() if key == "sigma"}
+    if (targets.lower < targets.upper).any():
+        columns = report.columns | {"lower": targets.lower, "upper": targets.upper}
+    in_order = [name for name in targets.names if name in redundant]
+    return replace(report, residuals=residuals, redundant=in_order, columns=columns)
+
+
+def _bounded(
+    free: Calibration,
+    lean: Constraints,
+    survives: Array,
+    bounds: Bounds,
+    reach: Bounds,
+    options: Options,
+) -> Calibration:
+    """Fit again with the clipped loss, on the units that the targets leave any weight."""
+    constraints, base = free.constraints, free.base
+
+    def require_attainable() -> None:
+        programme = Programme(constraints, base, bounds)
+        if (conflict := programme.conflict()) is not None:
+            closest = moments_under(constraints, conflict.nearest)
+            raise programme.error(conflict, closest, reach)
+
+    if bounds.low > 0 and (~survives & (base > 0)).any():
+        require_attainable()
+        # Rows too light for the programme to notice still cannot be both zero and above a bound.
+        raise InfeasibleError(
+            "The targets leave some rows no weight at all, which the lower bound forbids. "
+            "Drop those rows, or use a lower bound of 0.",
+            [*free.report.boundary, "bounds"],
+        )
+    if lean.events:
+        # The solver's residual is the conditional one times the probability of the event.
+        rarest = min(free.shares[event].sum() for event, _ in lean.events.values())
+        options = replace(options, tol=max(options.tol * rarest / 10, 1e-15))
+    fit = fit_clipped(lean, base * survives, bounds, options, require_attainable)
+
+    targets, beta = constraints.targets, constraints.by_moment(fit.beta)
+    achieved = moments_under(constraints, base * fit.ratios)
+    residuals = constraints.by_moment(fit.residuals)
+    for moment, (event, _) in constraints.events.items():
+        residuals[moment] /= base[event] @ fit.ratios[event]
+    exact = (targets.lower == targets.upper) & (targets.sigma == 0)
+    columns = dict(free.report.columns)
+    if "active" in columns:
+        sides = np.select([beta > 0, beta < 0], ["lower", "upper"], "")
+        columns["active"] = np.where(targets.lower < targets.upper, sides, "")
+    report = replace(
+        free.report,
+        achieved=achieved,
+        beta=beta,
+        residuals=np.where(exact, achieved - targets.target, residuals),
+        columns=columns,
+        **fit.solution.account(),
+    )
+    return Calibration(constraints, base, fit.ratios, fit.beta, report, bounds)

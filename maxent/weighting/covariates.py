@@ -1,0 +1,154 @@
+"""The terms that `balance` matches: numeric columns, their central powers, and levels."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from maxent.distributions.constraints import Constraints, Evaluated, Targets
+from maxent.distributions.points import Points
+from maxent.errors import listing
+from maxent.matrices import Array, Codes, collect
+from maxent.tables import frames
+from maxent.tables.columns import Categories, read_column
+from maxent.weighting.inputs import require_finite_rows
+
+_HIGHEST_MOMENT = 8
+
+
+class Group(NamedTuple):
+    """Some rows, and their positive base weights unless those are equal."""
+
+    rows: Array
+    weights: Array | None
+
+    @property
+    def shares(self) -> Array:
+        if self.weights is None:
+            return np.full(len(self.rows), 1 / len(self.rows))
+        return self.weights / self.weights.sum()
+
+    def average(self, values: Array) -> float:
+        """The mean of values on these rows, to the last digits.
+
+        A rougher one would make a constant or a redundant covariate look unattainable.
+        """
+        first = np.average(values, weights=self.weights)
+        return float(first + np.average(values - first, weights=self.weights))
+
+    def level_shares(self, column: Categories) -> Array:
+        codes, count = column.codes[self.rows], len(column.levels)
+        if self.weights is None:
+            return np.bincount(codes, minlength=count) / len(codes)
+        # Multiples of 2⁻⁵² add up exactly, which leaves only tiny remainders to round.
+        coarse = ((shares := self.shares) + 1) - 1
+        sums = np.bincount(codes, coarse, count) + np.bincount(codes, shares - coarse, count)
+        return sums / sums.sum()
+
+
+@dataclass(frozen=True)
+class Power:
+    """A numeric column or, from the second power on, that power of its distance from `centre`."""
+
+    covariate: Hashable
+    column: Array
+    power: int = 1
+    centre: float = 0.0
+
+    @property
+    def name(self) -> str:
+        return f"({self.covariate} - mean)^{self.power}" if self.power > 1 else str(self.covariate)
+
+    def at(self, rows: Array) -> Array:
+        values = self.column[rows].astype(float, copy=False)
+        return (values - self.centre) ** self.power if self.power > 1 else values
+
+
+class Covariates:
+    """Numeric terms come first, so that they make one dense block, and then each column's levels."""
+
+    def __init__(self, points: Points, names: list[Any], moments: Any, population: Group) -> None:
+        self.powers: list[Power] = []
+        self.categorical: dict[Hashable, Categories] = {}
+        orders = per_covariate(moments, names, 1, "moments")
+        for name in names:
+            if not (isinstance(orders[name], Integral) and 1 <= orders[name] <= _HIGHEST_MOMENT):
+                raise ValueError(
+                    f"moments must be a whole number from 1 to {_HIGHEST_MOMENT}, not "
+                    f"{orders[name]!r}."
+                )
+            column = read_column(frames.column(points.data, name), name)
+            if isinstance(column, Categories):
+                if isinstance(moments, Mapping) and orders[name] > 1:
+                    raise ValueError(f"{name!r} is categorical, so it has no higher moments.")
+                self.categorical[name] = column
+            else:
+                require_finite_rows(points, column, f"The covariate {name!r}")
+                self.powers += _powers(Power(name, column), orders[name], population)
+        levels = [(name, v) for name, column in self.categorical.items() for v in column.levels]
+        self.names = [term.name for term in self.powers] + [f"{n}={v}" for n, v in levels]
+        self.owners = [term.covariate for term in self.powers] + [name for name, _ in levels]
+
+    def means(self, group: Group) -> Array:
+        numeric = collect(lambda term: group.average(term.at(group.rows)), self.powers)
+        return np.concatenate([numeric, *map(group.level_shares, self.categorical.values())])
+
+    def variances(self, group: Group) -> Array:
+        """With no correction for degrees of freedom, so p(1 − p) for a level."""
+        means, count = self.means(group), len(self.powers)
+
+        def variance(j: int) -> float:
+            return group.average((self.powers[j].at(group.rows) - means[j]) ** 2)
+
+        return np.concatenate([collect(variance, range(count)), (means * (1 - means))[count:]])
+
+    def constraints(self, rows: Array, target: Array, slack: Array) -> Constraints:
+        """Ask that these rows have means within `slack` of the target."""
+        numeric = np.empty((len(self.powers), len(rows)))
+        collect(lambda j: numeric.__setitem__(j, self.powers[j].at(rows)), range(len(numeric)))
+        blocks: list[Any] = [numeric.T] if self.powers else []
+        blocks += [Codes(c.codes[rows], len(c.levels)) for c in self.categorical.values()]
+        parts, start = [], 0
+        for block in blocks:
+            cut = slice(start, start := start + block.shape[1])
+            aim, room = target[cut], slack[cut]
+            parts.append(
+                Evaluated(block, Targets(self.names[cut], aim, aim - room, aim + room, 0 * aim))
+            )
+        return Constraints(parts)
+
+    def scores(self, rows: Array, slopes: Array, centre: Array) -> Array:
+        """slopes·(x − centre) for each of these rows."""
+        scores, start = np.zeros(len(rows)), len(self.powers)
+        for term, slope, middle in zip(self.powers, slopes, centre, strict=False):
+            scores += slope * (term.at(rows) - middle)
+        for column in self.categorical.values():
+            cut = slice(start, start := start + len(column.levels))
+            scores += slopes[cut][column.codes[rows]] - slopes[cut] @ centre[cut]
+        return scores
+
+
+def _powers(term: Power, order: int, population: Group) -> list[Power]:
+    column = term.column
+    # The mean of a column with two values fixes all its moments.
+    if order == 1 or ((column == column.min()) | (column == column.max())).all():
+        return [term]
+    centre = population.average(term.at(population.rows))
+    return [Power(term.covariate, column, power, centre) for power in range(1, order + 1)]
+
+
+def per_covariate(option: Any, names: list[Any], default: float, what: str) -> dict[Any, Any]:
+    """Read one number for all the covariates, or a dict with numbers for some."""
+    if isinstance(option, Real):
+        return dict.fromkeys(names, option)
+    if not hasattr(option, "items"):
+        raise TypeError(f"{what} must be a number, or a dict by covariate, not {option!r}.")
+    given = dict(option.items())
+    if strays := [name for name in given if name not in names]:
+        raise ValueError(
+            f"{what} is given for {listing(map(repr, strays))}, but the covariates are "
+            f"{listing(map(repr, names), 20)}."
+        )
+    return dict.fromkeys(names, default) | given

@@ -1,0 +1,136 @@
+"""Read the arguments that `reweight` and `balance` share."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from maxent.distributions.points import Points
+from maxent.errors import InfeasibleError
+from maxent.matrices import Array
+from maxent.tables import frames
+from maxent.tables.columns import (
+    Categories,
+    missing_error,
+    missing_rows,
+    read_categories,
+    read_column,
+)
+from maxent.tables.numbers import as_weights, spell
+
+
+class Bounds(NamedTuple):
+    """The least and the greatest weight, as multiples of the base weight."""
+
+    low: float
+    high: float
+
+
+def read_frame(frame: Any) -> Points:
+    if not frames.is_frame(frame):
+        raise TypeError(
+            f"frame must be a pandas or polars DataFrame, not {type(frame).__name__}. "
+            "Wrap arrays in one, or collect a lazy frame."
+        )
+    if not len(frame):
+        raise ValueError("The frame has no rows.")
+    # A shallow copy, so that sorting the frame later cannot pair weights with other rows.
+    return Points(frame[:])
+
+
+def is_name(column: Any) -> bool:
+    """Whether a column is given by name, and not as values or a function."""
+    return isinstance(column, Hashable) and not callable(column)
+
+
+@contextmanager
+def naming_gaps(points: Points, columns: Iterable[Any]) -> Iterator[None]:
+    """If reading fails and values are missing, count them in every column at once.
+
+    Looking only then saves a pass over each column of a sound frame.
+    """
+    try:
+        yield
+    except (ValueError, TypeError):
+        names = [c for c in columns if is_name(c) and c in points.variables]
+        if masks := missing_rows(points.data, names):
+            raise missing_error(masks) from None
+        raise
+
+
+def read_labels(points: Points, column: Any, name: Hashable) -> Categories:
+    """A column as categories, whatever its type, with codes as narrow as they can be."""
+    values = frames.column(points.data, column) if is_name(column) else points.labels(column)
+    found = read_categories(values, name)
+    narrow = np.min_scalar_type(-len(found.levels))
+    return Categories(found.codes.astype(narrow, copy=False), found.levels)
+
+
+def read_numbers(points: Points, column: Any, what: str) -> Array:
+    """One number per row, with NaN for a missing one."""
+    if not is_name(column):
+        values = points.evaluate(column, what)[0]
+        if not isinstance(values, np.ndarray) or values.size != len(points):
+            raise ValueError(f"{what} must be one number per row, not shape {values.shape}.")
+        return values.ravel()
+    series = frames.column(points.data, column)
+    try:
+        found = read_column(series, column)
+    except (ValueError, TypeError):
+        if not missing_rows(points.data, [column]):
+            raise
+        return points.evaluate(series, what)[0]
+    if isinstance(found, Categories):
+        raise TypeError(
+            f"{what} must be numeric, but column {column!r} holds labels such as "
+            f"{found.levels[0]!r}. For one level's share, compare the column with that level."
+        )
+    return found
+
+
+def require_finite_rows(points: Points, values: Array, what: str) -> Array:
+    if not (finite := np.isfinite(values)).all():
+        row = int(finite.argmin())
+        raise ValueError(
+            f"{what} is {spell(values[row])} at {points.describe(row)}, and is missing or infinite "
+            f"in {len(values) - finite.sum():,} of {len(values):,} rows. Fill those in, or leave "
+            "them out."
+        )
+    return values
+
+
+def read_base_weights(points: Points, base_weights: Any) -> Array | None:
+    if base_weights is None:
+        return None
+    with naming_gaps(points, [base_weights]):
+        values = read_numbers(points, base_weights, "base_weights")
+        weights = as_weights(values, len(points), "base_weights")
+    if not 1e-290 < weights.sum() < 1e290:
+        raise ValueError(f"base_weights sum to {weights.sum():g}. Rescale them.")
+    # The standard errors read them later, when the caller may have reused the array.
+    return weights if is_name(base_weights) else weights.copy()
+
+
+def read_bounds(bounds: Any) -> Bounds | None:
+    if bounds is None:
+        return None
+    ends = list(bounds) if np.iterable(bounds) else []
+    if len(ends) != 2 or not all(end is None or isinstance(end, Real) for end in ends):
+        raise TypeError(f"bounds must be a pair (low, high) of numbers or None, not {bounds!r}.")
+    low = 0.0 if ends[0] is None else float(ends[0])
+    high = np.inf if ends[1] is None else float(ends[1])
+    if not 0 <= low <= high:
+        raise ValueError(f"bounds must have 0 ≤ low ≤ high, not {bounds!r}.")
+    if not low <= 1 <= high:
+        raise InfeasibleError(
+            f"No weights lie within bounds={bounds!r}. Bounds are multiples of the base weights "
+            "once those are scaled to the total, so they must enclose 1.",
+            ["bounds"],
+        )
+    return Bounds(low, high)
+
+
+def outcome_name(column: Any) -> str:
+    return f"The outcome {column!r}" if is_name(column) else "The outcome"

@@ -1,0 +1,82 @@
+"""Match a frame's categorical columns to their tables of targets, keeping them as codes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from maxent.distributions.constraints import Evaluated
+from maxent.distributions.marginal import Marginal
+from maxent.distributions.points import Points
+from maxent.errors import InfeasibleError, listing
+from maxent.matrices import Array, Codes
+from maxent.tables.columns import Categories
+from maxent.tables.levels import encode_jointly
+from maxent.weighting.cells import Cells, merge
+from maxent.weighting.inputs import is_name, read_labels
+
+
+def declared_margins(margins: Any, points: Points) -> list[Marginal]:
+    if margins is None:
+        return []
+    if not hasattr(margins, "items"):
+        raise TypeError(
+            "margins must be a dict such as {'sex': {'f': 51, 'm': 49}}, not "
+            f"{type(margins).__name__}. Marginal objects go in constraints=."
+        )
+    columns = points.variables
+    return [Marginal([key] if key in columns else key, table) for key, table in margins.items()]
+
+
+class Margins:
+    """The margins' columns, each read once, and the cells that their rows fall in."""
+
+    def __init__(self, marginals: Sequence[Marginal], points: Points, may_merge: bool) -> None:
+        self._marginals, read = marginals, dict[Any, Categories]()
+        for marginal in marginals:
+            for variable, name in zip(marginal.variables, marginal.names, strict=True):
+                if _key(variable) not in read:
+                    read[_key(variable)] = read_labels(points, variable, name)
+        self.cells = (merge if may_merge else Cells)(list(read.values()), len(points))
+        self._columns = {
+            key: Categories(codes, column.levels)
+            for (key, column), codes in zip(read.items(), self.cells.codes, strict=True)
+        }
+
+    def _crossed(self, marginal: Marginal) -> Categories:
+        columns = [self._columns[_key(variable)] for variable in marginal.variables]
+        if len(columns) == 1:
+            return columns[0]
+        codes, cells = encode_jointly([column.codes for column in columns], marginal.names)
+        levels = (
+            tuple(column.levels[code] for column, code in zip(columns, cell, strict=True))
+            for cell in cells
+        )
+        return Categories(codes, tuple(levels))
+
+    def evaluate(self, masses: Array) -> list[Evaluated]:
+        """The dummies and the targets of each margin, given the cells' base weights."""
+        parts, has_gaps = [], not masses.all()
+        for marginal in self._marginals:
+            column, width = self._crossed(marginal), len(marginal.levels)
+            rows = marginal.positions(column.levels)
+            marginal.require_support(rows, column.levels)
+            codes = rows.astype(np.min_scalar_type(-width))[column.codes]
+            if has_gaps:
+                _require_weight(marginal, np.bincount(codes, masses, width))
+            parts.append(Evaluated(Codes(codes, width), marginal.targets()))
+        return parts
+
+
+def _key(variable: Any) -> Any:
+    return ("name", variable) if is_name(variable) else id(variable)
+
+
+def _require_weight(marginal: Marginal, masses: Array) -> None:
+    empty = np.flatnonzero((masses == 0) & (marginal.shares > 0))
+    if names := [marginal.level_name(marginal.levels[row]) for row in empty]:
+        raise InfeasibleError(
+            f"There is a positive target for {listing(names)}, whose rows all have a base weight "
+            "of 0. Merge it with another level, or set its target to 0.",
+            names[:1],
+        )

@@ -1,0 +1,169 @@
+"""Standard errors by linearisation: what each row adds to an estimate, with the weights refitted.
+
+Calibration removes from an outcome whatever the constraints explain, so a row's influence is its
+weight times its residual from the regression of the outcome on the constraints that bind.
+"""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from maxent.distributions.points import Points
+from maxent.distributions.posing import pose
+from maxent.matrices import Array, collect, column_sums, moments, products, row_blocks
+from maxent.tables.levels import encode
+from maxent.weighting.calibration import Calibration
+from maxent.weighting.cells import Cells
+from maxent.weighting.clipped import require_narrow
+from maxent.weighting.inputs import read_labels
+
+# A direction with less than this share of the features' variance is a redundancy.
+_REDUNDANT = 1e-12
+# Clipped rows do not respond to the targets, and count only where no free row can decide.
+_CLIPPED_SAY = 1e-7
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A weighted mean or an effect.
+
+    Attributes
+    ----------
+    estimate : float
+    se : float
+        Its standard error, which accounts for the fitting of the weights. It is NaN if the
+        constraints leave no degrees of freedom.
+    df : int
+        The degrees of freedom of `interval`.
+    """
+
+    estimate: float
+    se: float
+    df: int
+
+    def interval(self, level: float = 0.95) -> tuple[float, float]:
+        """A confidence interval, from Student's t."""
+        if not (isinstance(level, Real) and 0 < level < 1):
+            raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
+        reach = float(special.stdtrit(self.df, (1 + level) / 2)) * self.se
+        return self.estimate - reach, self.estimate + reach
+
+    def __repr__(self) -> str:
+        low, high = self.interval()
+        return f"{self.estimate:.6g} (se {self.se:.4g}; 95% interval {low:.6g} to {high:.6g})"
+
+
+class Influence(NamedTuple):
+    rows: Array
+    """What each row adds to the error of the weighted mean."""
+    slopes: Array
+    """How the mean moves with the target of each coordinate."""
+    df: int
+
+
+class Regression:
+    """Least squares on a calibration's binding constraints, weighted as its Hessian is."""
+
+    def __init__(self, calibration: Calibration) -> None:
+        require_narrow(calibration.constraints, "Standard errors")
+        shares = calibration.shares
+        posed = pose(calibration.constraints, np.log(shares), tol=1)
+        self._calibration, self._factor = calibration, posed.factor
+        self._matrix, penalty = posed.loss.matrix, posed.problem.penalty
+        self._live = slice(None) if posed.rows is None else posed.rows
+        say = (shares * np.where(calibration.is_clipped, _CLIPPED_SAY, 1))[self._live]
+        mass = say.sum()
+        self._say = say / mass
+        self._centre, second = moments(self._matrix, self._say)
+        covariance = second - np.outer(self._centre, self._centre) + np.diag(penalty.ridge / mass)
+        binds = penalty.movable & (~penalty.kinked | (calibration.beta != 0))
+        scale = binds / np.hypot(posed.loss.scales.spread, np.sqrt(penalty.ridge))
+        sizes, axes = np.linalg.eigh(covariance * np.outer(scale, scale))
+        kept = sizes > _REDUNDANT * sizes.max(initial=1)
+        self._whitener = (axes[:, kept] / np.sqrt(sizes[kept])).T * scale
+        self._leverages = self._by_unit(self._say * (1 + self._distances()))
+
+    def _by_unit(self, values: Array) -> Array:
+        placed = np.zeros(len(self._calibration.base))
+        placed[self._live] = values
+        return placed
+
+    def _distances(self) -> Array:
+        """Each unit's squared Mahalanobis distance from the centre."""
+        centre = (self._whitener @ self._centre)[:, None]
+
+        def distances(cut: slice) -> Array:
+            whitened = self._matrix.take(cut).load().times(self._whitener) - centre
+            return np.einsum("ij,ij->j", whitened, whitened)
+
+        if not len(centre):
+            return np.zeros(len(self._say))
+        return np.concatenate(collect(distances, row_blocks(self._matrix, len(centre))))
+
+    def _explain(self, outcome: Array) -> tuple[Array, Array]:
+        """The fitted value of each unit, and the slopes."""
+        mean = self._say @ outcome[self._live]
+        if not len(self._whitener):
+            return self._by_unit(np.array(mean)), np.zeros(len(self._centre))
+        covariances = column_sums(self._matrix, self._say * (outcome[self._live] - mean))
+        slopes = (self._whitener @ covariances) @ self._whitener
+        fitted = products(self._matrix, slopes[None])[0] - slopes @ self._centre + mean
+        return self._by_unit(fitted), slopes * self._factor
+
+    def influence(self, outcome: Array, base: Array, cells: Cells) -> Influence:
+        """`base` is each row's base share, and `outcome` should be centred near 0."""
+        calibration = self._calibration
+        divisor = np.where(calibration.base > 0, calibration.base, 1)
+        fitted, slopes = self._explain(cells.sum(base * outcome) / divisor)
+        shares = base * cells.spread(calibration.ratios)
+        terms = shares * (outcome - cells.spread(fitted))
+        # Bounds move with the base weights' total, which matters only if some rows are clipped.
+        terms -= base * terms.sum()
+        # A row draws the regression towards itself, which shrinks its residual (as in HC2).
+        room = 1 - base * cells.spread(self._leverages / divisor)
+        terms /= np.sqrt(np.maximum(room, 1e-8))
+        return Influence(terms, slopes, np.count_nonzero(shares) - len(self._whitener) - 1)
+
+
+def estimate(
+    value: float,
+    terms: Array,
+    df: int,
+    points: Points,
+    clusters: Any,
+    strata: Any,
+    extra_variance: float = 0.0,
+) -> Estimate:
+    """Add up the rows' influences, as independent or as clusters drawn within strata."""
+    if clusters is None and strata is None:
+        variance = terms @ terms
+    else:
+        variance, design_df = _design_variance(terms, points, clusters, strata)
+        df = min(df, design_df)
+    se = float(np.sqrt(variance + extra_variance)) if df > 0 else np.nan
+    return Estimate(float(value), se, max(int(df), 0))
+
+
+def _design_variance(terms: Array, points: Points, clusters: Any, strata: Any) -> tuple[float, int]:
+    rows = len(terms)
+    layers = None if strata is None else read_labels(points, strata, "strata")
+    stratum = np.zeros(rows, np.intp) if layers is None else layers.codes.astype(np.intp)
+    if clusters is not None:
+        # Surveys often number their clusters afresh in each stratum.
+        labels = read_labels(points, clusters, "clusters")
+        cluster, pairs = encode(stratum * len(labels.levels) + labels.codes, "clusters")
+        terms, stratum = np.bincount(cluster, terms), pairs // len(labels.levels)
+    counts = np.bincount(stratum)
+    if counts.min() < 2:
+        where = "The sample" if layers is None else f"Stratum {layers.levels[counts.argmin()]!r}"
+        raise ValueError(
+            f"{where} has only one {'row' if clusters is None else 'cluster'}, so its variance "
+            "cannot be estimated. Each stratum needs two or more; merge small ones."
+        )
+    deviations = terms - (np.bincount(stratum, terms) / counts)[stratum]
+    variance = np.bincount(stratum, deviations**2) @ (counts / (counts - 1))
+    # The residuals have been enlarged for the overall mean already.
+    return variance * (rows - 1) / rows, len(terms) - len(counts)
