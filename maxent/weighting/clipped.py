@@ -1,7 +1,7 @@
 """The dual for bounded weights, whose answer is base·clip(exp(β0 + β·r), low, high)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -110,20 +110,41 @@ def fit_clipped(
     target = np.append(1.0, posed.loss.target)
     loss = Clipped(WithIntercept(posed.loss.matrix), base[rows], target, scales, bounds)
     own = posed.problem.penalty
-    slopes = (np.append(0.0, part) for part in (own.ridge, own.rise, own.fall))
-    penalty = Penalty(*slopes, held=np.append(False, own.held))  # type: ignore[misc, call-arg]
-    reduced = penalty if face.idle is None else penalty.holding(face.idle)
-
+    ridge, rise, fall = (np.append(0.0, part) for part in (own.ridge, own.rise, own.fall))
+    penalty = Penalty(ridge, rise, fall, np.append(False, own.held))
     # The least value is 1 less the divergence, which no weights within the bounds take this far.
     floor = 1 - np.log(min(bounds.high, 1 / loss.base.min()))
-    for state in descend(Problem(loss, reduced, options.tol), np.zeros(loss.size)):
-        if state.point.value < floor or state.iterations >= min(_PATIENCE, options.max_iter):
-            break
-    if not state.converged:
-        require_attainable()
-    verdict = Verdict(face, state.point.beta, state)
-    solution = solve(Problem(loss, penalty, options.tol), options, verdict)
+    solution = _decide_and_solve(
+        Problem(loss, penalty, options.tol), floor, face, options, require_attainable
+    )
     point, ratios = solution.point, np.zeros(len(base))
     ratios[rows] = loss.ratios(point.beta)
     beta, residuals = point.beta[1:] * posed.factor, point.residual[1:] / posed.factor
     return ClippedFit(ratios, beta, residuals, solution)
+
+
+def _decide_and_solve(
+    problem: Problem,
+    floor: float,
+    face: Face,
+    options: Options,
+    require_attainable: Callable[[], None],
+) -> Solution:
+    penalty = problem.penalty if face.idle is None else problem.penalty.holding(face.idle)
+    is_decided = False
+    for state in descend(replace(problem, penalty=penalty), np.zeros(problem.loss.size)):
+        if state.converged:
+            break
+        is_slow = state.iterations >= min(_PATIENCE, options.max_iter)
+        if not is_decided and (is_slow or state.point.value < floor):
+            require_attainable()
+            is_decided = True
+        # At the very edge of what the bounds allow, β can drift for ever with the weights at rest.
+        is_near = is_slow and state.point.excess <= 1
+        if is_near and problem.is_met(point := problem.at(state.point.beta)):
+            return Solution(point, options.solver, state.iterations)
+        if state.iterations >= options.max_iter:
+            break
+    if not (state.converged or is_decided):
+        require_attainable()
+    return solve(problem, options, Verdict(face, state.point.beta, state))

@@ -1,0 +1,183 @@
+"""Race `reweight` and `balance` against their peers, from frame to weights.
+
+python -m tests.benchmarks.weighting [raking] [balancing] [memory] [bounds]
+"""
+
+import contextlib
+import io
+import sys
+import tracemalloc
+import warnings
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from threadpoolctl import threadpool_limits
+
+import maxent as me
+from tests.benchmarks.data import normal
+from tests.benchmarks.race import RESIDUAL, best_time
+
+LEVELS = {"sex": 2, "age": 6, "education": 5, "region": 9, "income": 4}
+
+
+def survey(rows, kind="category", levels=LEVELS, seed=0):
+    """Correlated answers, and percentages that the sample misses by about a third."""
+    rng = np.random.default_rng(seed)
+    shared, columns, margins = rng.standard_normal(rows, np.float32), {}, {}
+    for name, count in levels.items():
+        edges = special.ndtri(np.cumsum(shares := rng.dirichlet(np.full(count, 8)))[:-1])
+        answers = 0.6 * shared + 0.8 * rng.standard_normal(rows, np.float32)
+        codes = np.searchsorted(edges, answers)
+        labels = range(count) if kind == "integer" else [f"{name} {j}" for j in range(count)]
+        column = codes if kind == "integer" else pd.Categorical.from_codes(codes, labels)
+        columns[name] = column.astype("str") if kind == "text" else column
+        shares *= rng.lognormal(0, 0.3, count)
+        margins[name] = dict(zip(labels, 100 * shares / shares.sum(), strict=True))
+    return pd.DataFrame(columns), margins
+
+
+def margin_residual(frame, margins, weights):
+    """The largest miss, in standard deviations of its dummy."""
+    shares, misses = pd.Series(np.asarray(weights) / np.sum(weights)), []
+    for name, table in margins.items():
+        groups = shares.groupby(frame[name].to_numpy())
+        plain = groups.size() / len(frame)
+        misses.append((groups.sum() - pd.Series(table) / 100).abs() / np.sqrt(plain * (1 - plain)))
+    return pd.concat(misses).max()
+
+
+def by_weightipy(frame, margins, iterations):
+    """Its own stopping rule looks at progress, so it is given the fewest sweeps that suffice."""
+    import weightipy
+
+    scheme = weightipy.scheme_from_dict(margins, rim_params={"max_iterations": iterations})
+    with contextlib.redirect_stdout(io.StringIO()):
+        return weightipy.weight(frame, scheme)
+
+
+def _seconds(function):
+    """At the better of one thread and two."""
+    times = []
+    for threads in 1, 2:
+        with threadpool_limits(threads):
+            times.append(best_time(function, 0.4))
+    return min(times)
+
+
+def _show(workload, ours, residual, peers):
+    print(f"{workload}: maxent {ours * 1000:.1f} ms (residual {residual:.0e})")
+    for name, seconds, miss in peers:
+        print(f"    {name} {seconds * 1000:.1f} ms (residual {miss:.0e}): {seconds / ours:.1f}×")
+
+
+def _race_raking(rows, kind, levels=LEVELS):
+    frame, margins = survey(rows, kind, levels)
+    residual = margin_residual(frame, margins, me.reweight(frame, margins=margins).weights)
+    assert residual <= RESIDUAL
+    sweeps, miss = 4, np.inf
+    while miss > RESIDUAL and sweeps < 200:
+        sweeps += 1 if miss == np.inf else max(1, int(np.log10(miss / RESIDUAL)))
+        miss = margin_residual(frame, margins, by_weightipy(frame, margins, sweeps))
+    peer = best_time(lambda: by_weightipy(frame, margins, sweeps), 0.4)
+    ours = _seconds(lambda: me.reweight(frame, margins=margins))
+    workload = f"{rows:,} rows, {len(levels)} margins, {sum(levels.values())} levels as {kind}"
+    _show(workload, ours, residual, [("weightipy", peer, miss)])
+
+
+def raking():
+    for kind in "category", "integer", "text":
+        _race_raking(2000, kind)
+        _race_raking(1_000_000, kind)
+    _race_raking(50_000, "category", {f"q{j}": 3 + j for j in range(10)} | {"state": 51})
+
+
+def study(rows, width, seed=0):
+    """Correlated covariates, and a third of the rows treated with a logistic propensity."""
+    rng, X = np.random.default_rng(seed), normal(rows, width, correlation=0.5, seed=seed)[0]
+    scores = X @ rng.standard_normal(width)
+    frame = pd.DataFrame(X, columns=[f"x{j}" for j in range(width)])
+    return frame.assign(treated=rng.random(rows) < special.expit(0.8 * scores / scores.std() - 0.8))
+
+
+def _race_balancing(rows, width):
+    import empirical_calibration as ec
+    from entropy_pooling import ep
+
+    frame = study(rows, width)
+    names, is_treated = list(frame.columns[:-1]), frame["treated"].to_numpy()
+
+    def arms():
+        X = frame[names].to_numpy()
+        return X[~is_treated], X[is_treated]
+
+    def pooling(method):
+        controls, treated = arms()
+        A = np.vstack([np.ones(len(controls)), controls.T])
+        b = np.append(1, treated.mean(axis=0))[:, None]
+        return ep(np.full((len(controls), 1), 1 / len(controls)), A, b, method=method)[:, 0]
+
+    def residual(weights):
+        controls, treated = arms()
+        return np.abs((weights @ controls - treated.mean(axis=0)) / controls.std(axis=0)).max()
+
+    def ours():
+        return me.balance(frame, "treated", names).weights
+
+    # Neither peer takes a tolerance.
+    peers = {
+        "entropy-pooling TNC": lambda: pooling("TNC"),
+        "entropy-pooling L-BFGS-B": lambda: pooling("L-BFGS-B"),
+        "empirical_calibration": lambda: ec.calibrate(*arms(), objective=ec.Objective.ENTROPY)[0],
+    }
+    assert (miss := residual(ours()[~is_treated])) <= RESIDUAL
+    seconds = _seconds(ours)
+    results = [(name, _seconds(peer), residual(peer())) for name, peer in peers.items()]
+    _show(f"{rows:,} rows, {width} covariates", seconds, miss, results)
+
+
+def balancing():
+    for rows, width in (200_000, 50), (20_000, 20), (600, 8):
+        _race_balancing(rows, width)
+
+
+def memory(rows=10_000_000):
+    for kind in "category", "integer", "text":
+        frame, margins = survey(rows, kind)
+        tracemalloc.start()
+        me.reweight(frame, margins=margins)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        size = frame.memory_usage(deep=True).sum()
+        print(f"{rows:,} rows as {kind}: {peak / 1e6:.0f} MB extra, {peak / size:.2f}× the frame")
+
+
+def bounds(rows=1_000_000):
+    """No peer holds bounds inside the solve, so these are our times alone."""
+    frame, margins = survey(rows)
+    frame["spend"] = np.random.default_rng(1).lognormal(size=rows)
+    cases = {
+        "bounds": {"bounds": (0.3, 3)},
+        "a mean": {"means": {"spend": 1.7}},
+        "a mean and bounds": {"means": {"spend": 1.7}, "bounds": (0.3, 3)},
+        "a mean and bounds that cannot be met": {"means": {"spend": 1.7}, "bounds": (0.8, 1.3)},
+    }
+    for name, options in cases.items():
+
+        def fit(options=options):
+            with contextlib.suppress(me.InfeasibleError):
+                return me.reweight(frame, margins=margins, **options)
+
+        outcome = "infeasible" if fit() is None else "solved"
+        print(f"{rows:,} rows, 5 margins, {name}: {outcome} in {best_time(fit, 0.4):.3f} s")
+
+
+def main(parts=()):
+    warnings.simplefilter("ignore")
+    for part in raking, balancing, memory, bounds:
+        if not parts or part.__name__ in parts:
+            part()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
