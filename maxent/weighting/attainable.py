@@ -71,7 +71,9 @@ class Programme:
         count, size, unit = len(masses), len(coordinates), sparse.eye_array(len(coordinates))
         # The variables: each group's share, each moment's place in its band, and its two misses.
         means = self._group_means(groups, masses, coordinates)
-        system = sparse.block_array([[means, -unit, -unit, unit], [np.ones((1, count)), *[None] * 3]])
+        system = sparse.block_array(
+            [[means, -unit, -unit, unit], [np.ones((1, count)), *[None] * 3]]
+        )
         band = -self._penalty.rise[coordinates] / spread, self._penalty.fall[coordinates] / spread
         limits = [
             np.concatenate([masses * bound, side, np.full(2 * size, miss)])

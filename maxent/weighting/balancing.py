@@ -136,7 +136,9 @@ def _fit_arm(
     except InfeasibleError as error:
         # The targets come from the data here, so the advice to change one would be no use.
         cause = str(error).partition(" Change a target")[0]
-        raise InfeasibleError(f"{lead} {cause} {remedy}", error.constraints, error.closest) from None
+        raise InfeasibleError(
+            f"{lead} {cause} {remedy}", error.constraints, error.closest
+        ) from None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -235,7 +237,11 @@ class Balanced(diagnostics.Shown):
         -------
         Estimate
         """
-        points, what, population = self._points, inputs.outcome_name(outcome), self._study.population
+        points, what, population = (
+            self._points,
+            inputs.outcome_name(outcome),
+            self._study.population,
+        )
         with parallel():
             values = np.where(self.weights > 0, inputs.read_numbers(points, outcome, what), 0.0)
             values = inputs.require_finite_rows(points, values.astype(float), what)

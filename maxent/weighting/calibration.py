@@ -52,12 +52,21 @@ def moments_under(constraints: Constraints, shares: Array) -> Array:
 
 
 def calibrate(
-    constraints: Constraints, base: Array, bounds: Bounds | None, options: Options
+    constraints: Constraints,
+    base: Array,
+    bounds: Bounds | None,
+    options: Options,
+    counts: Array | None = None,
 ) -> Calibration:
-    """The shares nearest `base` in KL divergence. Call this inside `parallel`."""
+    """The shares nearest `base` in KL divergence. Call this inside `parallel`.
+
+    `counts` is the number of rows in each unit, by default 1.
+    """
     if bounds is not None:
         require_narrow(constraints, "Bounds")
     log_base, (lean, implied) = np.log(base), _without_implied_levels(constraints)
+    tighter = options.tol * min((_tightening(p, counts) for p in constraints.parts), default=1)
+    options = replace(options, tol=max(tighter, min(options.tol, 1e-14)))
     try:
         fit = fit_points(lean, log_base, options)
     except InfeasibleError:
@@ -81,6 +90,28 @@ def calibrate(
     return _bounded(free, lean, fit.log_probabilities > -np.inf, bounds, reach, options)
 
 
+def _implied_level(part: Evaluated) -> int | None:
+    """In an exact margin, the last level with a positive target."""
+    targets = part.targets
+    is_margin = isinstance(part.values, Codes) and (targets.lower == targets.upper).all()
+    return int(np.flatnonzero(targets.target)[-1]) if is_margin else None
+
+
+def _tightening(part: Evaluated, counts: Array | None) -> float:
+    """What `tol` must be multiplied by, for it to hold over the rows at every level of a margin.
+
+    The implied level's residual is the sum of the others' and the total's, and the solver
+    measures those in standard deviations over units, not rows.
+    """
+    if _implied_level(part) is None:
+        return 1.0
+    units, width = part.values.shape
+    tally = column_sums(part.values, np.broadcast_to(1.0, units) if counts is None else counts)
+    rarest = tally[tally > 0].min() / tally.sum()
+    # The deviations of a margin's dummies add up to at most the root of their number.
+    return float(np.sqrt(rarest / 2) / (1 + np.sqrt(width)))
+
+
 def _without_implied_levels(constraints: Constraints) -> tuple[Constraints, list[int]]:
     """Lift the target of each margin's last level, which the others imply.
 
@@ -90,8 +121,7 @@ def _without_implied_levels(constraints: Constraints) -> tuple[Constraints, list
     implied, position = [], 0
     for part in constraints.parts:
         targets = part.targets
-        if isinstance(part.values, Codes) and (targets.lower == targets.upper).all():
-            last = int(np.flatnonzero(targets.target)[-1])
+        if (last := _implied_level(part)) is not None:
             lower, upper = targets.lower.copy(), targets.upper.copy()
             lower[last], upper[last] = -np.inf, np.inf
             part = replace(part, targets=replace(targets, lower=lower, upper=upper))

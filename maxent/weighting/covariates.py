@@ -10,10 +10,10 @@ import numpy as np
 from maxent.distributions.constraints import Constraints, Evaluated, Targets
 from maxent.distributions.points import Points
 from maxent.errors import listing
-from maxent.matrices import Array, Codes, collect
+from maxent.matrices import Array, Codes
 from maxent.tables import frames
 from maxent.tables.columns import Categories, read_column
-from maxent.weighting.inputs import require_finite_rows
+from maxent.weighting.inputs import each_column, require_finite_rows
 
 _HIGHEST_MOMENT = 8
 
@@ -35,8 +35,13 @@ class Group(NamedTuple):
 
         A rougher one would make a constant or a redundant covariate look unattainable.
         """
-        first = np.average(values, weights=self.weights)
-        return float(first + np.average(values - first, weights=self.weights))
+        first = self._rough_average(values)
+        return float(first + self._rough_average(values - first))
+
+    def _rough_average(self, values: Array) -> float:
+        if self.weights is None:
+            return values.sum() / len(values)
+        return (values * self.weights).sum() / self.weights.sum()
 
     def level_shares(self, column: Categories) -> Array:
         codes, count = column.codes[self.rows], len(column.levels)
@@ -65,6 +70,13 @@ class Power:
         values = self.column[rows].astype(float, copy=False)
         return (values - self.centre) ** self.power if self.power > 1 else values
 
+    def fill(self, out: Array, rows: Array) -> None:
+        if self.power == 1 and self.column.dtype == float and self.column.flags.c_contiguous:
+            # Unless told what to do with a bad index, `take` buffers its output.
+            self.column.take(rows, out=out, mode="clip")
+        else:
+            out[:] = self.at(rows)
+
 
 class Covariates:
     """Numeric terms come first, so that they make one dense block, and then each column's levels."""
@@ -85,14 +97,20 @@ class Covariates:
                     raise ValueError(f"{name!r} is categorical, so it has no higher moments.")
                 self.categorical[name] = column
             else:
-                require_finite_rows(points, column, f"The covariate {name!r}")
                 self.powers += _powers(Power(name, column), orders[name], population)
+
+        def check(term: Power) -> None:
+            require_finite_rows(points, term.column, f"The covariate {term.covariate!r}")
+
+        each_column(check, [term for term in self.powers if term.power == 1], len(points))
         levels = [(name, v) for name, column in self.categorical.items() for v in column.levels]
         self.names = [term.name for term in self.powers] + [f"{n}={v}" for n, v in levels]
         self.owners = [term.covariate for term in self.powers] + [name for name, _ in levels]
 
     def means(self, group: Group) -> Array:
-        numeric = collect(lambda term: group.average(term.at(group.rows)), self.powers)
+        numeric = each_column(
+            lambda t: group.average(t.at(group.rows)), self.powers, len(group.rows)
+        )
         return np.concatenate([numeric, *map(group.level_shares, self.categorical.values())])
 
     def variances(self, group: Group) -> Array:
@@ -102,12 +120,13 @@ class Covariates:
         def variance(j: int) -> float:
             return group.average((self.powers[j].at(group.rows) - means[j]) ** 2)
 
-        return np.concatenate([collect(variance, range(count)), (means * (1 - means))[count:]])
+        numeric = each_column(variance, range(count), len(group.rows))
+        return np.concatenate([numeric, (means * (1 - means))[count:]])
 
     def constraints(self, rows: Array, target: Array, slack: Array) -> Constraints:
         """Ask that these rows have means within `slack` of the target."""
         numeric = np.empty((len(self.powers), len(rows)))
-        collect(lambda j: numeric.__setitem__(j, self.powers[j].at(rows)), range(len(numeric)))
+        each_column(lambda j: self.powers[j].fill(numeric[j], rows), range(len(numeric)), len(rows))
         blocks: list[Any] = [numeric.T] if self.powers else []
         blocks += [Codes(c.codes[rows], len(c.levels)) for c in self.categorical.values()]
         parts, start = [], 0

@@ -1,6 +1,6 @@
 """Read the arguments that `reweight` and `balance` share."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Real
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 
 from maxent.distributions.points import Points
 from maxent.errors import InfeasibleError
-from maxent.matrices import Array
+from maxent.matrices import Array, collect
 from maxent.tables import frames
 from maxent.tables.columns import (
     Categories,
@@ -19,6 +19,10 @@ from maxent.tables.columns import (
     read_column,
 )
 from maxent.tables.numbers import as_weights, spell
+
+# With fewer rows, starting a thread costs more than it saves. With more, each thread's temporary
+# copies of its column would set the peak of memory.
+_THREADED_ROWS = range(20_000, 4_000_000)
 
 
 class Bounds(NamedTuple):
@@ -38,6 +42,10 @@ def read_frame(frame: Any) -> Points:
         raise ValueError("The frame has no rows.")
     # A shallow copy, so that sorting the frame later cannot pair weights with other rows.
     return Points(frame[:])
+
+
+def each_column(function: Callable[[Any], Any], columns: Sequence[Any], rows: int) -> list[Any]:
+    return collect(function, columns) if rows in _THREADED_ROWS else list(map(function, columns))
 
 
 def is_name(column: Any) -> bool:

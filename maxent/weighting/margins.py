@@ -13,7 +13,7 @@ from maxent.matrices import Array, Codes
 from maxent.tables.columns import Categories
 from maxent.tables.levels import encode_jointly
 from maxent.weighting.cells import Cells, merge
-from maxent.weighting.inputs import is_name, read_labels
+from maxent.weighting.inputs import each_column, is_name, read_labels
 
 
 def declared_margins(margins: Any, points: Points) -> list[Marginal]:
@@ -32,15 +32,17 @@ class Margins:
     """The margins' columns, each read once, and the cells that their rows fall in."""
 
     def __init__(self, marginals: Sequence[Marginal], points: Points, may_merge: bool) -> None:
-        self._marginals, read = marginals, dict[Any, Categories]()
-        for marginal in marginals:
-            for variable, name in zip(marginal.variables, marginal.names, strict=True):
-                if _key(variable) not in read:
-                    read[_key(variable)] = read_labels(points, variable, name)
-        self.cells = (merge if may_merge else Cells)(list(read.values()), len(points))
+        self._marginals = marginals
+        named = {
+            _key(variable): (variable, name)
+            for marginal in marginals
+            for variable, name in zip(marginal.variables, marginal.names, strict=True)
+        }
+        read = each_column(lambda pair: read_labels(points, *pair), [*named.values()], len(points))
+        self.cells = (merge if may_merge else Cells)(read, len(points))
         self._columns = {
             key: Categories(codes, column.levels)
-            for (key, column), codes in zip(read.items(), self.cells.codes, strict=True)
+            for key, column, codes in zip(named, read, self.cells.codes, strict=True)
         }
 
     def _crossed(self, marginal: Marginal) -> Categories:

@@ -95,7 +95,7 @@ def reweight(
         mass = float(masses.sum())
         evaluated = Constraints(labelled.evaluate(masses) + numeric)
         try:
-            calibration = calibrate(evaluated, masses / mass, limits, options)
+            calibration = calibrate(evaluated, masses / mass, limits, options, cells.counts)
         except NonFiniteError:
             _name_non_finite(numeric, points, np.flatnonzero(masses))
             raise
