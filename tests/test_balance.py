@@ -132,6 +132,17 @@ def test_a_treatment_may_be_labels_or_an_array_and_the_frame_polars(study):
         assert_allclose(me.balance(frame, study.t.to_numpy() == 1, NAMES).weights, expected)
 
 
+@pytest.mark.parametrize("copies", [1, 400])
+@pytest.mark.parametrize("arm", [0, 1])
+@pytest.mark.parametrize("options", [{}, {"tolerance": np.inf}, {"moments": 2}])
+def test_one_bad_value_is_found_in_either_arm(study, copies, arm, options):
+    study = pd.concat([study] * copies, ignore_index=True)
+    for value, message in (np.nan, "1 in 'pay'"), (-np.inf, "'pay' is infinite"):
+        study.loc[study.index[study.t == arm][-2], "pay"] = value
+        with pytest.raises(ValueError, match=message):
+            me.balance(study, "t", ["age", "pay"], **options)
+
+
 def test_arms_that_do_not_overlap_are_an_error_with_a_remedy(study):
     study["dose"] = study.base + 5 * study.t
     with pytest.raises(me.InfeasibleError, match=r"control rows.*dose.*tolerance=") as caught:

@@ -112,7 +112,7 @@ def test_the_form_and_order_of_the_tables_do_not_matter(people, scale, form):
         lambda f: f.set_index(np.arange(200)[::-1] // 2),
         lambda f: pl.DataFrame(f.to_dict("list")),
         lambda f: pl.DataFrame(f.to_dict("list")).cast(
-            {"sex": pl.Categorical, "age": pl.Enum(AGE)}
+            {"sex": pl.Categorical, "age": pl.Enum(list(AGE))}
         ),
     ],
 )

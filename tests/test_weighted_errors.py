@@ -64,6 +64,15 @@ def test_the_error_ignores_the_total_and_counts_a_noisy_target():
 def test_no_degrees_of_freedom_give_no_error():
     frame = pd.DataFrame({"g": [0, 1, 2], "y": [1.0, 5, 2]})
     assert np.isnan(me.reweight(frame, margins={"g": GROUPS}).mean("y").se)
+    frame = patients(np.random.default_rng(0), 40)
+    assert np.isnan(me.balance(frame, "t", "x").effect("y", clusters="t").se)
+    assert np.isnan(me.reweight(frame).mean("y", given="t", clusters="t").se)
+
+
+def test_the_only_row_of_a_level_is_not_taken_to_be_exact():
+    frame = pd.DataFrame({"g": [0] * 99 + [1], "y": np.random.default_rng(0).normal(size=100)})
+    se = me.reweight(frame, margins={"g": {0: 1, 1: 1}}).mean("y").se
+    assert se == pytest.approx(frame.y[:99].std() * np.sqrt(1 / 99 + 1) / 2)
 
 
 def test_an_outcome_may_be_missing_only_where_it_does_not_count():
@@ -100,7 +109,7 @@ def balanced(**options):
 @pytest.mark.parametrize(
     ("draw", "statistic"),
     [
-        raked(means={"x": 0}, bounds=(0.4, 1.9)),
+        raked(means={"x": 0}, bounds=(0.25, 3)),
         raked(constraints=me.Moment("x", upper=0)),
         raked(constraints=me.Moment("x", upper=3)),
         raked(constraints=me.Moment("x", 0, given=lambda f: f.g == 0)),

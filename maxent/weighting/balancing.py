@@ -13,13 +13,13 @@ from maxent.distributions.points import Points
 from maxent.dual.report import Report
 from maxent.dual.solve import MAX_ITER, TOL, Options
 from maxent.errors import InfeasibleError, listing
-from maxent.matrices import Array, parallel
+from maxent.matrices import Array, NonFiniteError, parallel, require_finite
 from maxent.weighting import diagnostics, inputs
 from maxent.weighting.calibration import Calibration, calibrate
 from maxent.weighting.cells import Cells
 from maxent.weighting.covariates import Covariates, Group, per_covariate
 from maxent.weighting.study import Study, read_study
-from maxent.weighting.variance import Estimate, Influence, Regression, estimate
+from maxent.weighting.variance import Design, Estimate, Influence, Regression
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -81,22 +81,25 @@ def balance(
     allowed = per_covariate(tolerance, names, 0.0, "tolerance")
     if wrong := [v for v in allowed.values() if not (isinstance(v, Real) and float(v) >= 0)]:
         raise ValueError(f"tolerance must be a number that is 0 or more, not {wrong[0]!r}.")
-    with parallel():
+    with parallel(), inputs.naming_gaps(points, [treatment, *names]):
         base = inputs.read_base_weights(points, base_weights)
-        with inputs.naming_gaps(points, [treatment, *names]):
-            study = read_study(points, treatment, treated, base, estimand)
-            terms = Covariates(points, names, moments, study.population)
-        target = terms.means(study.population)
-        if not (finite := np.isfinite(target)).all():
-            raise ValueError(f"{terms.names[finite.argmin()]!r} overflows. Rescale the covariate.")
+        study = read_study(points, treatment, treated, base, estimand)
+        terms = Covariates(points, names, moments, study.population)
         slack = np.array([allowed[name] for name in terms.owners], float)
-        if slack.any():
-            # Two arms that each stray half the tolerance still differ by no more than all of it.
-            slack *= np.maximum(study.deviations(terms), 1e-300) / len(study.weighted)
-        weights, fits = np.zeros(len(points)), {}
+        try:
+            target = require_finite(terms.means(study.population))
+            if slack.any():
+                # Two arms that each stray half the tolerance differ by no more than all of it.
+                deviations = require_finite(study.deviations(terms))
+                slack *= np.maximum(deviations, 1e-300) / len(study.weighted)
+            fits = {
+                arm: _fit_arm(study, arm, terms, (target, slack), limits, options)
+                for arm in study.weighted
+            }
+        except NonFiniteError:
+            terms.name_non_finite(points)
+        weights = np.zeros(len(points))
         for arm, group in study.arms.items():
-            if arm in study.weighted:
-                fits[arm] = _fit_arm(study, arm, terms, (target, slack), limits, options)
             weights[group.rows] = fits[arm].shares if arm in fits else group.shares
     return Balanced(read_only(weights), points, study, terms, target, fits)
 
@@ -202,7 +205,7 @@ class Balanced(diagnostics.Shown):
 
     @property
     def design_effect(self) -> "pd.Series":
-        """Kish's, by arm: the number of rows with a positive base weight over the effective size."""
+        """Kish's, by arm: the rows with a positive base weight, over the effective size."""
         return [len(group.rows) for group in self._study.arms.values()] / self.effective_size
 
     @property
@@ -237,25 +240,23 @@ class Balanced(diagnostics.Shown):
         -------
         Estimate
         """
-        points, what, population = (
-            self._points,
-            inputs.outcome_name(outcome),
-            self._study.population,
-        )
+        points, population = self._points, self._study.population
+        what = inputs.outcome_name(outcome)
         with parallel():
             values = np.where(self.weights > 0, inputs.read_numbers(points, outcome, what), 0.0)
             values = inputs.require_finite_rows(points, values.astype(float), what)
-            effect, terms, slopes, dfs = 0.0, np.zeros(len(points)), 0 * self._target, []
+            effect, terms, slopes = 0.0, np.zeros(len(points)), 0 * self._target
+            design, dfs = Design(points, clusters, strata), list[int]()
             for sign, (arm, group) in zip((1, -1), self._study.arms.items(), strict=True):
                 mean = self.weights[group.rows] @ values[group.rows]
                 own = self._influence(arm, group, values[group.rows] - mean)
                 terms[group.rows] = sign * own.rows
                 effect, slopes = effect + sign * mean, slopes + sign * own.slopes
-                dfs.append(own.df)
+                dfs += own.df, design.df(group.rows)
             shares, rows = population.shares, population.rows
             moved = self._terms.scores(rows, slopes, self._target)
             terms[rows] += shares * moved / np.sqrt(1 - shares)
-            return estimate(effect, terms, min(dfs), points, clusters, strata)
+            return Estimate.of(effect, design.variance(terms), min(dfs))
 
     def _remarks(self) -> list[str]:
         return [f"{arm}: {diagnostics.account(w)}" for arm, w in self._by_arm.items()]

@@ -3,19 +3,21 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from maxent.distributions.constraints import Constraints, Evaluated, Targets
 from maxent.distributions.points import Points
 from maxent.errors import listing
-from maxent.matrices import Array, Codes
+from maxent.matrices import Array, Codes, collect
 from maxent.tables import frames
 from maxent.tables.columns import Categories, read_column
 from maxent.weighting.inputs import each_column, require_finite_rows
 
 _HIGHEST_MOMENT = 8
+# Not a power of two, which would make the columns of a block compete for the same cache lines.
+_BLOCK_ROWS = 17_000
 
 
 class Group(NamedTuple):
@@ -66,20 +68,21 @@ class Power:
     def name(self) -> str:
         return f"({self.covariate} - mean)^{self.power}" if self.power > 1 else str(self.covariate)
 
-    def at(self, rows: Array) -> Array:
-        values = self.column[rows].astype(float, copy=False)
-        return (values - self.centre) ** self.power if self.power > 1 else values
-
-    def fill(self, out: Array, rows: Array) -> None:
-        if self.power == 1 and self.column.dtype == float and self.column.flags.c_contiguous:
+    def at(self, rows: Array, out: Array | None = None) -> Array:
+        out = np.empty(len(rows)) if out is None else out
+        if self.column.dtype == float and self.column.flags.c_contiguous:
             # Unless told what to do with a bad index, `take` buffers its output.
             self.column.take(rows, out=out, mode="clip")
         else:
-            out[:] = self.at(rows)
+            out[:] = self.column[rows]
+        if self.power > 1:
+            out -= self.centre
+            out **= self.power
+        return out
 
 
 class Covariates:
-    """Numeric terms come first, so that they make one dense block, and then each column's levels."""
+    """Numeric terms come first, as one dense block, and then each column's levels."""
 
     def __init__(self, points: Points, names: list[Any], moments: Any, population: Group) -> None:
         self.powers: list[Power] = []
@@ -98,14 +101,15 @@ class Covariates:
                 self.categorical[name] = column
             else:
                 self.powers += _powers(Power(name, column), orders[name], population)
-
-        def check(term: Power) -> None:
-            require_finite_rows(points, term.column, f"The covariate {term.covariate!r}")
-
-        each_column(check, [term for term in self.powers if term.power == 1], len(points))
         levels = [(name, v) for name, column in self.categorical.items() for v in column.levels]
         self.names = [term.name for term in self.powers] + [f"{n}={v}" for n, v in levels]
         self.owners = [term.covariate for term in self.powers] + [name for name, _ in levels]
+
+    def name_non_finite(self, points: Points) -> NoReturn:
+        """Say why a sum over the terms was not finite."""
+        for term in self.powers:
+            require_finite_rows(points, term.column, f"The covariate {term.covariate!r}")
+        raise ValueError("A covariate, or a power of one, is too large to add up. Rescale it.")
 
     def means(self, group: Group) -> Array:
         numeric = each_column(
@@ -123,11 +127,23 @@ class Covariates:
         numeric = each_column(variance, range(count), len(group.rows))
         return np.concatenate([numeric, (means * (1 - means))[count:]])
 
+    def _numeric(self, rows: Array) -> Array:
+        """The numeric terms, stored row by row, since the solver takes samples of rows."""
+        matrix = np.empty((len(rows), len(self.powers)))
+
+        def fill(start: int) -> None:
+            own = rows[start : start + _BLOCK_ROWS]
+            columns = np.empty((len(self.powers), len(own)))
+            for term, column in zip(self.powers, columns, strict=True):
+                term.at(own, out=column)
+            matrix[start : start + _BLOCK_ROWS] = columns.T
+
+        collect(fill, range(0, len(rows), _BLOCK_ROWS))
+        return matrix
+
     def constraints(self, rows: Array, target: Array, slack: Array) -> Constraints:
         """Ask that these rows have means within `slack` of the target."""
-        numeric = np.empty((len(self.powers), len(rows)))
-        each_column(lambda j: self.powers[j].fill(numeric[j], rows), range(len(numeric)), len(rows))
-        blocks: list[Any] = [numeric.T] if self.powers else []
+        blocks: list[Any] = [self._numeric(rows)] if self.powers else []
         blocks += [Codes(c.codes[rows], len(c.levels)) for c in self.categorical.values()]
         parts, start = [], 0
         for block in blocks:

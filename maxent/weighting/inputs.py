@@ -62,7 +62,7 @@ def naming_gaps(points: Points, columns: Iterable[Any]) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError):
-        names = [c for c in columns if is_name(c) and c in points.variables]
+        names = [c for c in columns if is_name(c) and c in points.data.columns]
         if masks := missing_rows(points.data, names):
             raise missing_error(masks) from None
         raise

@@ -24,7 +24,7 @@ def declared_margins(margins: Any, points: Points) -> list[Marginal]:
             "margins must be a dict such as {'sex': {'f': 51, 'm': 49}}, not "
             f"{type(margins).__name__}. Marginal objects go in constraints=."
         )
-    columns = points.variables
+    columns = points.data.columns
     return [Marginal([key] if key in columns else key, table) for key, table in margins.items()]
 
 

@@ -22,7 +22,7 @@ from maxent.weighting import diagnostics, inputs
 from maxent.weighting.calibration import Calibration, calibrate, moments_under
 from maxent.weighting.cells import Cells
 from maxent.weighting.margins import Margins, declared_margins
-from maxent.weighting.variance import Estimate, Regression, estimate
+from maxent.weighting.variance import Design, Estimate, Regression
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -224,8 +224,9 @@ class Reweighted(diagnostics.Shown):
             terms, slopes, df = self._regression.influence(centred, base / base.sum(), self._cells)
             constraints = self._calibration.constraints
             noise = slopes * constraints.targets.sigma[constraints.owner]
-            df = min(df, np.count_nonzero(counted) - 1)
-            return estimate(value, terms, df, points, clusters, strata, noise @ noise)
+            design = Design(points, clusters, strata)
+            df = min(df, design.df(np.flatnonzero(counted)))
+            return Estimate.of(value, design.variance(terms) + noise @ noise, df)
 
     def _remarks(self) -> list[str]:
         lines = [diagnostics.account(self._eligible)]

@@ -43,9 +43,9 @@ class Study:
         pooled = (variances["treated"] + variances["control"]) / 2
         if not pooled.all():
             gap = terms.means(self.arms["treated"]) - terms.means(self.arms["control"])
-            pooled = np.where(pooled > 0, pooled, gap**2)
+            pooled = np.where(pooled == 0, gap**2, pooled)
         focal = variances.get(_FOCAL[self.estimand] or "", pooled)
-        return np.sqrt(np.where(focal > 0, focal, pooled))
+        return np.sqrt(np.where(focal == 0, pooled, focal))
 
 
 def read_study(

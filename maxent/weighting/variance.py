@@ -24,6 +24,8 @@ from maxent.weighting.inputs import read_labels
 _REDUNDANT = 1e-12
 # Clipped rows do not respond to the targets, and count only where no free row can decide.
 _CLIPPED_SAY = 1e-7
+# A row whose leverage is this near 1 is fitted exactly.
+_NO_ROOM = 1e-8
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Estimate:
     estimate : float
     se : float
         Its standard error, which accounts for the fitting of the weights. It is NaN if the
-        constraints leave no degrees of freedom.
+        constraints or the design leave no degrees of freedom.
     df : int
         The degrees of freedom of `interval`.
     """
@@ -43,6 +45,10 @@ class Estimate:
     estimate: float
     se: float
     df: int
+
+    @classmethod
+    def of(cls, value: float, variance: float, df: int) -> "Estimate":
+        return cls(float(value), float(np.sqrt(variance)) if df > 0 else np.nan, max(int(df), 0))
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """A confidence interval, from Student's t."""
@@ -124,46 +130,54 @@ class Regression:
         terms -= base * terms.sum()
         # A row draws the regression towards itself, which shrinks its residual (as in HC2).
         room = 1 - base * cells.spread(self._leverages / divisor)
-        terms /= np.sqrt(np.maximum(room, 1e-8))
-        return Influence(terms, slopes, np.count_nonzero(shares) - len(self._whitener) - 1)
+        terms /= np.sqrt(np.maximum(room, _NO_ROOM))
+        if (alone := (room < _NO_ROOM) & (outcome != 0)).any():
+            # The only row of a level has a residual of 0 however wrong it is, so lend it the
+            # typical residual of the others.
+            others = (room >= _NO_ROOM) & (outcome != 0)
+            typical = np.linalg.norm(terms[others]) / max(np.linalg.norm(shares[others]), 1e-300)
+            terms[alone] = shares[alone] * typical
+        return Influence(terms, slopes, int(np.count_nonzero(shares)) - len(self._whitener) - 1)
 
 
-def estimate(
-    value: float,
-    terms: Array,
-    df: int,
-    points: Points,
-    clusters: Any,
-    strata: Any,
-    extra_variance: float = 0.0,
-) -> Estimate:
-    """Add up the rows' influences, as independent or as clusters drawn within strata."""
-    if clusters is None and strata is None:
-        variance = terms @ terms
-    else:
-        variance, design_df = _design_variance(terms, points, clusters, strata)
-        df = min(df, design_df)
-    se = float(np.sqrt(variance + extra_variance)) if df > 0 else np.nan
-    return Estimate(float(value), se, max(int(df), 0))
+class Design:
+    """How the rows were drawn: independently, or as clusters within strata."""
 
+    def __init__(self, points: Points, clusters: Any, strata: Any) -> None:
+        self._cluster: Array | None = None
+        self._stratum: Array | None = None
+        if clusters is None and strata is None:
+            return
+        layers = None if strata is None else read_labels(points, strata, "strata")
+        stratum = np.zeros(len(points), np.intp) if layers is None else layers.codes.astype(np.intp)
+        if clusters is not None:
+            # Surveys often number their clusters afresh in each stratum.
+            labels = read_labels(points, clusters, "clusters")
+            self._cluster, pairs = encode(stratum * len(labels.levels) + labels.codes, "clusters")
+            stratum = pairs // len(labels.levels)
+        self._stratum, self._counts = stratum, np.bincount(stratum)
+        if self._counts.min() < 2:
+            lone = self._counts.argmin()
+            where = "The sample" if layers is None else f"Stratum {layers.levels[lone]!r}"
+            raise ValueError(
+                f"{where} has only one {'row' if clusters is None else 'cluster'}, so its "
+                "variance cannot be estimated. Each stratum needs two or more; merge small ones."
+            )
 
-def _design_variance(terms: Array, points: Points, clusters: Any, strata: Any) -> tuple[float, int]:
-    rows = len(terms)
-    layers = None if strata is None else read_labels(points, strata, "strata")
-    stratum = np.zeros(rows, np.intp) if layers is None else layers.codes.astype(np.intp)
-    if clusters is not None:
-        # Surveys often number their clusters afresh in each stratum.
-        labels = read_labels(points, clusters, "clusters")
-        cluster, pairs = encode(stratum * len(labels.levels) + labels.codes, "clusters")
-        terms, stratum = np.bincount(cluster, terms), pairs // len(labels.levels)
-    counts = np.bincount(stratum)
-    if counts.min() < 2:
-        where = "The sample" if layers is None else f"Stratum {layers.levels[counts.argmin()]!r}"
-        raise ValueError(
-            f"{where} has only one {'row' if clusters is None else 'cluster'}, so its variance "
-            "cannot be estimated. Each stratum needs two or more; merge small ones."
-        )
-    deviations = terms - (np.bincount(stratum, terms) / counts)[stratum]
-    variance = np.bincount(stratum, deviations**2) @ (counts / (counts - 1))
-    # The residuals have been enlarged for the overall mean already.
-    return variance * (rows - 1) / rows, len(terms) - len(counts)
+    def df(self, rows: Array) -> int:
+        """The most degrees of freedom that a mean over these rows can have."""
+        draws = len(rows if self._cluster is None else np.unique(self._cluster[rows]))
+        if self._stratum is None:
+            return draws - 1
+        return min(draws - 1, len(self._stratum) - len(self._counts))
+
+    def variance(self, terms: Array) -> float:
+        """The variance of the sum of the rows' influences."""
+        if self._stratum is None:
+            return float(terms @ terms)
+        stratum, counts = self._stratum, self._counts
+        draws = terms if self._cluster is None else np.bincount(self._cluster, terms)
+        deviations = draws - (np.bincount(stratum, draws) / counts)[stratum]
+        variance = np.bincount(stratum, deviations**2) @ (counts / (counts - 1))
+        # The residuals have been enlarged for the overall mean already.
+        return float(variance * (len(terms) - 1) / len(terms))

@@ -1,6 +1,6 @@
 """Race `reweight` and `balance` against their peers, from frame to weights.
 
-python -m tests.benchmarks.weighting [raking] [balancing] [memory] [bounds]
+python -m tests.benchmarks.weighting [raking] [balancing] [memory] [bounds] [intervals]
 """
 
 import contextlib
@@ -8,6 +8,7 @@ import io
 import sys
 import tracemalloc
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from threadpoolctl import threadpool_limits
 import maxent as me
 from tests.benchmarks.data import normal
 from tests.benchmarks.race import RESIDUAL, best_time
+from tests.test_weighted_errors import SIMULATIONS, coverage
 
 LEVELS = {"sex": 2, "age": 6, "education": 5, "region": 9, "income": 4}
 
@@ -65,10 +67,11 @@ def _seconds(function):
     return min(times)
 
 
-def _show(workload, ours, residual, peers):
-    print(f"{workload}: maxent {ours * 1000:.1f} ms (residual {residual:.0e})")
-    for name, seconds, miss in peers:
-        print(f"    {name} {seconds * 1000:.1f} ms (residual {miss:.0e}): {seconds / ours:.1f}×")
+def _show(workload, ours, residual, peer, seconds, miss):
+    print(
+        f"{workload}: maxent {ours * 1000:.1f} ms (residual {residual:.0e}), "
+        f"{peer} {seconds * 1000:.1f} ms ({miss:.0e}): {seconds / ours:.1f}×"
+    )
 
 
 def _race_raking(rows, kind, levels=LEVELS):
@@ -82,7 +85,7 @@ def _race_raking(rows, kind, levels=LEVELS):
     peer = best_time(lambda: by_weightipy(frame, margins, sweeps), 0.4)
     ours = _seconds(lambda: me.reweight(frame, margins=margins))
     workload = f"{rows:,} rows, {len(levels)} margins, {sum(levels.values())} levels as {kind}"
-    _show(workload, ours, residual, [("weightipy", peer, miss)])
+    _show(workload, ours, residual, "weightipy", peer, miss)
 
 
 def raking():
@@ -121,19 +124,22 @@ def _race_balancing(rows, width):
         controls, treated = arms()
         return np.abs((weights @ controls - treated.mean(axis=0)) / controls.std(axis=0)).max()
 
-    def ours():
-        return me.balance(frame, "treated", names).weights
+    def ours(tol=RESIDUAL):
+        return me.balance(frame, "treated", names, tol=tol).weights
 
-    # Neither peer takes a tolerance.
     peers = {
         "entropy-pooling TNC": lambda: pooling("TNC"),
         "entropy-pooling L-BFGS-B": lambda: pooling("L-BFGS-B"),
         "empirical_calibration": lambda: ec.calibrate(*arms(), objective=ec.Objective.ENTROPY)[0],
     }
-    assert (miss := residual(ours()[~is_treated])) <= RESIDUAL
-    seconds = _seconds(ours)
-    results = [(name, _seconds(peer), residual(peer())) for name, peer in peers.items()]
-    _show(f"{rows:,} rows, {width} covariates", seconds, miss, results)
+    workload = f"{rows:,} rows, {width} covariates"
+    print(f"{workload}: maxent {_seconds(ours) * 1000:.1f} ms at its default tol")
+    # Neither peer takes a tolerance, so ours is set to the residual that each one leaves.
+    for name, peer in peers.items():
+        tol = residual(peer())
+        miss = residual(ours(tol)[~is_treated])
+        assert miss <= 1.05 * tol
+        _show(workload, _seconds(partial(ours, tol)), miss, name, _seconds(peer), tol)
 
 
 def balancing():
@@ -172,9 +178,16 @@ def bounds(rows=1_000_000):
         print(f"{rows:,} rows, 5 margins, {name}: {outcome} in {best_time(fit, 0.4):.3f} s")
 
 
+def intervals(repeats=2000):
+    """How often the 95% intervals hold the truth."""
+    for rows in 100, 1000:
+        rates = (f"{name} {coverage(*s, repeats, rows):.1%}" for name, s in SIMULATIONS.items())
+        print(f"{rows:,} rows, {repeats:,} samples:", ", ".join(rates))
+
+
 def main(parts=()):
     warnings.simplefilter("ignore")
-    for part in raking, balancing, memory, bounds:
+    for part in raking, balancing, memory, bounds, intervals:
         if not parts or part.__name__ in parts:
             part()
 
