@@ -7,7 +7,7 @@ from scipy.special import expit
 import maxent as me
 
 # Simulated workers, so that the true effect is known.
-rng, size, true_effect = np.random.default_rng(2), 5000, 1800
+rng, size, true_effect = np.random.default_rng(0), 5000, 1800
 workers = pd.DataFrame(
     {
         "age": rng.integers(18, 56, size),

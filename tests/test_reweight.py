@@ -252,6 +252,20 @@ def test_every_level_of_wide_margins_is_within_tol():
     assert margin_residual(frame, margins, me.reweight(frame, margins=margins).weights) < 1e-8
 
 
+def test_a_mean_that_margins_fix_up_to_its_rounding_is_met():
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        frame = pd.DataFrame({"a": [2, 0, 2, 1, 0, 2], "b": list("wyxxyy")})
+        frame["far"], shares = 1e6 + rng.normal(size=6), rng.dirichlet(np.ones(6))
+        frame["farther"] = 1e6 + rng.normal(size=3)[frame.a]
+        result = me.reweight(
+            frame,
+            margins={column: sums(frame, shares, column) for column in "ab"},
+            means={c: 1e6 + shares @ (frame[c] - 1e6) for c in ("farther", "far")},
+        )
+        assert_allclose(result.weights, shares, atol=1e-6)
+
+
 def test_a_large_frame_costs_little_more_memory_than_its_weights():
     frame, margins = survey(2_000_000)
     me.reweight(frame[:5000], margins=margins)

@@ -176,7 +176,7 @@ class Balanced(diagnostics.Shown):
         with parallel():
             before = {arm: self._terms.means(group) for arm, group in self._study.arms.items()}
             after = before | {arm: fit.report.achieved for arm, fit in self._fits.items()}
-            deviations, columns = self._study.deviations(self._terms), {}
+            deviations, columns = self._study.deviations(self._terms), dict[str, Array]()
             for stage, means in ("before", before), ("after", after):
                 gap = means["treated"] - means["control"]
                 columns |= {f"{arm}_{stage}": values for arm, values in means.items()}

@@ -1,14 +1,15 @@
 """Fit the multiples of the base weights that meet the constraints."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from maxent.distributions.constraints import Constraints, Evaluated
-from maxent.distributions.fitting import fit_points
+from maxent.distributions.fitting import Fit, fit_points
 from maxent.dual.report import Report
 from maxent.dual.solve import Options
-from maxent.errors import InfeasibleError
+from maxent.errors import ConvergenceError, InfeasibleError
 from maxent.matrices import Array, Codes, View, column_sums
 from maxent.weighting.attainable import Programme
 from maxent.weighting.clipped import fit_clipped, require_narrow
@@ -41,10 +42,12 @@ class Calibration:
 
 def moments_under(constraints: Constraints, shares: Array) -> Array:
     """The value of each declared moment, conditional ones included."""
+    if not constraints.parts:
+        return np.zeros(0)
     matrix, live = constraints.matrix(len(shares)), shares > 0
     if not live.all():
         matrix = View(matrix, np.flatnonzero(live))
-    means = constraints.by_moment(column_sums(matrix, shares[live]) if matrix.shape[1] else [])
+    means = constraints.by_moment(column_sums(matrix, shares[live]))
     for moment, (event, values) in constraints.events.items():
         inside = event & live
         means[moment] = shares[inside] @ values[inside] / shares[inside].sum()
@@ -64,24 +67,41 @@ def calibrate(
     """
     if bounds is not None:
         require_narrow(constraints, "Bounds")
-    log_base, (lean, implied) = np.log(base), _without_implied_levels(constraints)
-    tighter = options.tol * min((_tightening(p, counts) for p in constraints.parts), default=1)
-    options = replace(options, tol=max(tighter, min(options.tol, 1e-14)))
+    lean, implied = _without_implied_levels(constraints)
+    if implied:
+        tighter = options.tol * min(_tightening(part, counts) for part in constraints.parts)
+        strict = replace(options, tol=max(tighter, min(options.tol, 1e-14)))
+        # A failure is left to the problem as it was asked: the level that was left out may be the
+        # one to blame, and rounding may allow `tol` but nothing tighter.
+        with suppress(ConvergenceError):
+            if (fit := _fit_if_feasible(lean, base, strict)) is not None:
+                report = _with_implied_levels(fit.report, constraints, implied)
+                return _finish(constraints, lean, base, replace(fit, report=report), bounds, strict)
+    fit = fit_points(constraints, np.log(base), options)
+    return _finish(constraints, constraints, base, fit, bounds, options)
+
+
+def _fit_if_feasible(constraints: Constraints, base: Array, options: Options) -> Fit | None:
     try:
-        fit = fit_points(lean, log_base, options)
+        return fit_points(constraints, np.log(base), options)
     except InfeasibleError:
-        if not implied:
-            raise
-        fit = None
-    if fit is None:
-        # The level that was left out may be the one to blame, so explain with all of them.
-        lean, implied, fit = constraints, [], fit_points(constraints, log_base, options)
-    ratios = np.subtract(fit.log_probabilities, log_base, out=log_base)
-    np.exp(ratios, out=ratios)
+        return None
+
+
+def _finish(
+    constraints: Constraints,
+    lean: Constraints,
+    base: Array,
+    fit: Fit,
+    bounds: Bounds | None,
+    options: Options,
+) -> Calibration:
+    """Turn a fit to `lean` into multiples, and bring those within the bounds."""
+    ratios = np.log(base)
+    np.exp(np.subtract(fit.log_probabilities, ratios, out=ratios), out=ratios)
     ratios[base == 0] = 0
     ratios /= base @ ratios
-    report = _with_implied_levels(fit.report, constraints, implied)
-    free = Calibration(constraints, base, ratios, fit.exponent.beta, report)
+    free = Calibration(constraints, base, ratios, fit.exponent.beta, fit.report)
     if bounds is None:
         return free
     reach = Bounds(ratios[base > 0].min(), ratios.max())

@@ -135,7 +135,7 @@ class Regression:
             # The only row of a level has a residual of 0 however wrong it is, so lend it the
             # typical residual of the others.
             others = (room >= _NO_ROOM) & (outcome != 0)
-            typical = np.linalg.norm(terms[others]) / max(np.linalg.norm(shares[others]), 1e-300)
+            typical = np.linalg.norm(terms[others]) / (np.linalg.norm(shares[others]) + 1e-300)
             terms[alone] = shares[alone] * typical
         return Influence(terms, slopes, int(np.count_nonzero(shares)) - len(self._whitener) - 1)
 
