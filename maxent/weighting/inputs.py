@@ -53,6 +53,11 @@ def is_name(column: Any) -> bool:
     return isinstance(column, Hashable) and not callable(column)
 
 
+def has_column(points: Points, column: Any) -> bool:
+    frame: Any = points.data
+    return is_name(column) and column in frame.columns
+
+
 @contextmanager
 def naming_gaps(points: Points, columns: Iterable[Any]) -> Iterator[None]:
     """If reading fails and values are missing, count them in every column at once.
@@ -62,7 +67,7 @@ def naming_gaps(points: Points, columns: Iterable[Any]) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError):
-        names = [c for c in columns if is_name(c) and c in points.data.columns]
+        names = [column for column in columns if has_column(points, column)]
         if masks := missing_rows(points.data, names):
             raise missing_error(masks) from None
         raise

@@ -13,7 +13,7 @@ from maxent.matrices import Array, Codes
 from maxent.tables.columns import Categories
 from maxent.tables.levels import encode_jointly
 from maxent.weighting.cells import Cells, merge
-from maxent.weighting.inputs import each_column, is_name, read_labels
+from maxent.weighting.inputs import each_column, has_column, is_name, read_labels
 
 
 def declared_margins(margins: Any, points: Points) -> list[Marginal]:
@@ -24,8 +24,9 @@ def declared_margins(margins: Any, points: Points) -> list[Marginal]:
             "margins must be a dict such as {'sex': {'f': 51, 'm': 49}}, not "
             f"{type(margins).__name__}. Marginal objects go in constraints=."
         )
-    columns = points.data.columns
-    return [Marginal([key] if key in columns else key, table) for key, table in margins.items()]
+    return [
+        Marginal([key] if has_column(points, key) else key, table) for key, table in margins.items()
+    ]
 
 
 class Margins:
