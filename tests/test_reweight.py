@@ -266,13 +266,13 @@ def test_a_mean_that_margins_fix_up_to_its_rounding_is_met():
         assert_allclose(result.weights, shares, atol=1e-6)
 
 
-def test_a_large_frame_costs_little_more_memory_than_its_weights():
-    frame, margins = survey(2_000_000)
+def test_a_large_frame_costs_less_memory_than_twice_itself():
+    frame, margins = survey(4_000_000)
     me.reweight(frame[:5000], margins=margins)
     tracemalloc.start()
     weights = me.reweight(frame, margins=margins).weights
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 2.5 * weights.nbytes
+    assert peak < 2 * frame.memory_usage().sum()
     shares = np.bincount(frame["region"].cat.codes, weights)
     assert_allclose(shares, list(margins["region"].values()))

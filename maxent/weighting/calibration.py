@@ -12,6 +12,7 @@ from maxent.dual.solve import Options
 from maxent.errors import ConvergenceError, InfeasibleError
 from maxent.matrices import Array, Codes, View, column_sums
 from maxent.weighting.attainable import Programme
+from maxent.weighting.cells import keeping_constant
 from maxent.weighting.clipped import fit_clipped, require_narrow
 from maxent.weighting.inputs import Bounds
 
@@ -77,13 +78,13 @@ def calibrate(
             if (fit := _fit_if_feasible(lean, base, strict)) is not None:
                 report = _with_implied_levels(fit.report, constraints, implied)
                 return _finish(constraints, lean, base, replace(fit, report=report), bounds, strict)
-    fit = fit_points(constraints, np.log(base), options)
+    fit = fit_points(constraints, keeping_constant(np.log, base), options)
     return _finish(constraints, constraints, base, fit, bounds, options)
 
 
 def _fit_if_feasible(constraints: Constraints, base: Array, options: Options) -> Fit | None:
     try:
-        return fit_points(constraints, np.log(base), options)
+        return fit_points(constraints, keeping_constant(np.log, base), options)
     except InfeasibleError:
         return None
 
@@ -97,17 +98,19 @@ def _finish(
     options: Options,
 ) -> Calibration:
     """Turn a fit to `lean` into multiples, and bring those within the bounds."""
-    ratios = np.log(base)
-    np.exp(np.subtract(fit.log_probabilities, ratios, out=ratios), out=ratios)
-    ratios[base == 0] = 0
-    ratios /= base @ ratios
+    # The fit's own array is reused, since on a tall frame such arrays are most of the memory.
+    survives, ratios = fit.log_probabilities > -np.inf, fit.log_probabilities
+    ratios -= keeping_constant(np.log, base)
+    np.exp(ratios, out=ratios)
+    ratios[~survives] = 0
+    ratios /= (base * ratios).sum()
     free = Calibration(constraints, base, ratios, fit.exponent.beta, fit.report)
     if bounds is None:
         return free
     reach = Bounds(ratios[base > 0].min(), ratios.max())
     if bounds.low <= reach.low and reach.high <= bounds.high:
         return free
-    return _bounded(free, lean, fit.log_probabilities > -np.inf, bounds, reach, options)
+    return _bounded(free, lean, survives, bounds, reach, options)
 
 
 def _implied_level(part: Evaluated) -> int | None:

@@ -1,7 +1,7 @@
 """Merge the rows that share every level, since they get the same multiple of their base weight."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -9,6 +9,13 @@ from maxent.matrices import Array, collect, total
 from maxent.tables.columns import Categories
 
 _BLOCK_ROWS = 1 << 16
+
+
+def keeping_constant(function: Callable[[Array], Array], values: Array) -> Array:
+    """Apply an entrywise function. A broadcast constant stays one, and so takes no memory."""
+    if values.strides == (0,):
+        return np.broadcast_to(function(values[:1]), values.shape)
+    return function(values)
 
 
 class Cells:

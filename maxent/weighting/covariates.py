@@ -17,7 +17,7 @@ from maxent.weighting.inputs import each_column, require_finite_rows
 
 _HIGHEST_MOMENT = 8
 # Not a power of two, which would make the columns of a block compete for the same cache lines.
-_BLOCK_ROWS = 17_000
+_BLOCK_ROWS = 8_400
 
 
 class Group(NamedTuple):
@@ -29,7 +29,7 @@ class Group(NamedTuple):
     @property
     def shares(self) -> Array:
         if self.weights is None:
-            return np.full(len(self.rows), 1 / len(self.rows))
+            return np.broadcast_to(1 / len(self.rows), len(self.rows))
         return self.weights / self.weights.sum()
 
     def average(self, values: Array) -> float:

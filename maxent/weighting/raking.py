@@ -20,7 +20,7 @@ from maxent.matrices import Array, NonFiniteError, View, parallel, wrap
 from maxent.tables.numbers import reject_non_finite
 from maxent.weighting import diagnostics, inputs
 from maxent.weighting.calibration import Calibration, calibrate, moments_under
-from maxent.weighting.cells import Cells
+from maxent.weighting.cells import Cells, keeping_constant
 from maxent.weighting.margins import Margins, declared_margins
 from maxent.weighting.variance import Design, Estimate, Regression
 
@@ -94,8 +94,9 @@ def reweight(
         masses = cells.counts if base is None else cells.sum(base)
         mass = float(masses.sum())
         evaluated = Constraints(labelled.evaluate(masses) + numeric)
+        shares = keeping_constant(lambda values: values / mass, masses)
         try:
-            calibration = calibrate(evaluated, masses / mass, limits, options, cells.counts)
+            calibration = calibrate(evaluated, shares, limits, options, cells.counts)
         except NonFiniteError:
             _name_non_finite(numeric, points, np.flatnonzero(masses))
             raise
