@@ -40,6 +40,8 @@ def is_feasible(features, targets, base, bounds):
     return linprog(0 * base, A_eq=system, b_eq=np.append(1, targets), bounds=bounds).status == 0
 
 
+# Clarabel now and then stalls short of the optimum, and then SCS takes over.
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 @given(
     seed=st.integers(0, 10**6),
     rows=st.integers(12, 80),
@@ -67,6 +69,8 @@ def test_bounded_weights_match_the_primal_programme(seed, rows, bounds, extra):
         held.append((event * (square - level)) @ shares == 0)
     primal = cp.Problem(cp.Maximize(entropy), held)
     primal.solve(cp.CLARABEL, tol_gap_abs=1e-10, tol_gap_rel=1e-10, tol_feas=1e-10)
+    if primal.status == cp.OPTIMAL_INACCURATE:
+        primal.solve(cp.SCS, eps=1e-9)
     result = me.reweight(frame, **options, constraints=more, bounds=bounds)
     found = result.weights / base
     assert_allclose(found, ratios.value, atol=1e-4)
