@@ -1,0 +1,217 @@
+"""Fit the multiples of the base weights that meet the constraints."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from maxent.distributions.constraints import Constraints, Evaluated
+from maxent.distributions.fitting import Fit, fit_points
+from maxent.dual.report import Report
+from maxent.dual.solve import Options
+from maxent.errors import ConvergenceError, InfeasibleError
+from maxent.matrices import Array, Codes, View, column_sums
+from maxent.weighting.attainable import Programme
+from maxent.weighting.cells import keeping_constant
+from maxent.weighting.clipped import fit_clipped, require_narrow
+from maxent.weighting.inputs import Bounds
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The weights of some units, which are rows or cells of rows."""
+
+    constraints: Constraints
+    base: Array
+    """Shares that sum to 1."""
+    ratios: Array
+    """Each unit's share as a multiple of its base share."""
+    beta: Array
+    """One per coordinate."""
+    report: Report
+    bounds: Bounds | None = None
+
+    @property
+    def shares(self) -> Array:
+        return self.base * self.ratios
+
+    @property
+    def is_clipped(self) -> Array:
+        low, high = self.bounds or (0, np.inf)
+        return (self.ratios == high) | ((self.ratios == low) & (low > 0))
+
+
+def moments_under(constraints: Constraints, shares: Array) -> Array:
+    """The value of each declared moment, conditional ones included."""
+    if not constraints.parts:
+        return np.zeros(0)
+    matrix, live = constraints.matrix(len(shares)), shares > 0
+    if not live.all():
+        matrix = View(matrix, np.flatnonzero(live))
+    means = constraints.by_moment(column_sums(matrix, shares[live]))
+    for moment, (event, values) in constraints.events.items():
+        inside = event & live
+        means[moment] = shares[inside] @ values[inside] / shares[inside].sum()
+    return means
+
+
+def calibrate(
+    constraints: Constraints,
+    base: Array,
+    bounds: Bounds | None,
+    options: Options,
+    counts: Array | None = None,
+) -> Calibration:
+    """The shares nearest `base` in KL divergence. Call this inside `parallel`.
+
+    `counts` is the number of rows in each unit, by default 1.
+    """
+    if bounds is not None:
+        require_narrow(constraints, "Bounds")
+    lean, implied = _without_implied_levels(constraints)
+    if implied:
+        tighter = options.tol * min(_tightening(part, counts) for part in constraints.parts)
+        strict = replace(options, tol=max(tighter, min(options.tol, 1e-14)))
+        # A failure is left to the problem as it was asked: the level that was left out may be the
+        # one to blame, and rounding may allow `tol` but nothing tighter.
+        with suppress(ConvergenceError):
+            if (fit := _fit_if_feasible(lean, base, strict)) is not None:
+                report = _with_implied_levels(fit.report, constraints, implied)
+                return _finish(constraints, lean, base, replace(fit, report=report), bounds, strict)
+    fit = fit_points(constraints, keeping_constant(np.log, base), options)
+    return _finish(constraints, constraints, base, fit, bounds, options)
+
+
+def _fit_if_feasible(constraints: Constraints, base: Array, options: Options) -> Fit | None:
+    try:
+        return fit_points(constraints, keeping_constant(np.log, base), options)
+    except InfeasibleError:
+        return None
+
+
+def _finish(
+    constraints: Constraints,
+    lean: Constraints,
+    base: Array,
+    fit: Fit,
+    bounds: Bounds | None,
+    options: Options,
+) -> Calibration:
+    """Turn a fit to `lean` into multiples, and bring those within the bounds."""
+    # The fit's own array is reused, since on a tall frame such arrays are most of the memory.
+    survives, ratios = fit.log_probabilities > -np.inf, fit.log_probabilities
+    ratios -= keeping_constant(np.log, base)
+    np.exp(ratios, out=ratios)
+    ratios[~survives] = 0
+    ratios /= (base * ratios).sum()
+    free = Calibration(constraints, base, ratios, fit.exponent.beta, fit.report)
+    if bounds is None:
+        return free
+    reach = Bounds(ratios[base > 0].min(), ratios.max())
+    if bounds.low <= reach.low and reach.high <= bounds.high:
+        return free
+    return _bounded(free, lean, survives, bounds, reach, options)
+
+
+def _implied_level(part: Evaluated) -> int | None:
+    """In an exact margin, the last level with a positive target."""
+    targets = part.targets
+    is_margin = isinstance(part.values, Codes) and (targets.lower == targets.upper).all()
+    return int(np.flatnonzero(targets.target)[-1]) if is_margin else None
+
+
+def _tightening(part: Evaluated, counts: Array | None) -> float:
+    """What `tol` must be multiplied by, for it to hold over the rows at every level of a margin.
+
+    The implied level's residual is the sum of the others' and the total's, and the solver
+    measures those in standard deviations over units, not rows.
+    """
+    if _implied_level(part) is None:
+        return 1.0
+    units, width = part.values.shape
+    tally = column_sums(part.values, np.broadcast_to(1.0, units) if counts is None else counts)
+    rarest = tally[tally > 0].min() / tally.sum()
+    # The deviations of a margin's dummies add up to at most the root of their number.
+    return float(np.sqrt(rarest / 2) / (1 + np.sqrt(width)))
+
+
+def _without_implied_levels(constraints: Constraints) -> tuple[Constraints, list[int]]:
+    """Lift the target of each margin's last level, which the others imply.
+
+    Otherwise the existence test would have to find that redundancy by its slowest route.
+    """
+    parts: list[Evaluated] = []
+    implied, position = [], 0
+    for part in constraints.parts:
+        targets = part.targets
+        if (last := _implied_level(part)) is not None:
+            lower, upper = targets.lower.copy(), targets.upper.copy()
+            lower[last], upper[last] = -np.inf, np.inf
+            part = replace(part, targets=replace(targets, lower=lower, upper=upper))
+            implied.append(position + last)
+        parts.append(part)
+        position += len(targets.names)
+    return Constraints(parts), implied
+
+
+def _with_implied_levels(report: Report, constraints: Constraints, implied: list[int]) -> Report:
+    targets, residuals = constraints.targets, report.residuals.copy()
+    residuals[implied] = (report.achieved - targets.target)[implied]
+    redundant = {*report.redundant, *(targets.names[moment] for moment in implied)}
+    columns = {key: value for key, value in report.columns.items() if key == "sigma"}
+    if (targets.lower < targets.upper).any():
+        columns = report.columns | {"lower": targets.lower, "upper": targets.upper}
+    in_order = [name for name in targets.names if name in redundant]
+    return replace(report, residuals=residuals, redundant=in_order, columns=columns)
+
+
+def _bounded(
+    free: Calibration,
+    lean: Constraints,
+    survives: Array,
+    bounds: Bounds,
+    reach: Bounds,
+    options: Options,
+) -> Calibration:
+    """Fit again with the clipped loss, on the units that the targets leave any weight."""
+    constraints, base = free.constraints, free.base
+
+    def require_attainable() -> None:
+        programme = Programme(constraints, base, bounds)
+        if (conflict := programme.conflict()) is not None:
+            closest = moments_under(constraints, conflict.nearest)
+            raise programme.error(conflict, closest, reach)
+
+    if bounds.low > 0 and (~survives & (base > 0)).any():
+        require_attainable()
+        # Rows too light for the programme to notice still cannot be both zero and above a bound.
+        raise InfeasibleError(
+            "The targets leave some rows no weight at all, which the lower bound forbids. "
+            "Drop those rows, or use a lower bound of 0.",
+            [*free.report.boundary, "bounds"],
+        )
+    if lean.events:
+        # The solver's residual is the conditional one times the probability of the event.
+        rarest = min(free.shares[event].sum() for event, _ in lean.events.values())
+        options = replace(options, tol=max(options.tol * rarest / 10, 1e-15))
+    fit = fit_clipped(lean, base * survives, bounds, options, require_attainable)
+
+    targets, beta = constraints.targets, constraints.by_moment(fit.beta)
+    achieved = moments_under(constraints, base * fit.ratios)
+    residuals = constraints.by_moment(fit.residuals)
+    for moment, (event, _) in constraints.events.items():
+        residuals[moment] /= base[event] @ fit.ratios[event]
+    exact = (targets.lower == targets.upper) & (targets.sigma == 0)
+    columns = dict(free.report.columns)
+    if "active" in columns:
+        sides = np.select([beta > 0, beta < 0], ["lower", "upper"], "")
+        columns["active"] = np.where(targets.lower < targets.upper, sides, "")
+    report = replace(
+        free.report,
+        achieved=achieved,
+        beta=beta,
+        residuals=np.where(exact, achieved - targets.target, residuals),
+        columns=columns,
+        **fit.solution.account(),
+    )
+    return Calibration(constraints, base, fit.ratios, fit.beta, report, bounds)
