@@ -7,6 +7,7 @@ from maxent.errors import (
     ConvergenceError,
     InfeasibleError,
     MaxEntError,
+    NoMaximumError,
     SeparationError,
     SeparationWarning,
 )
@@ -21,6 +22,11 @@ if TYPE_CHECKING:
     from maxent.classifiers.storage import load as load
     from maxent.classifiers.storage import save as save
     from maxent.classifiers.validation import LogisticRegressionCV as LogisticRegressionCV
+    from maxent.classifiers.generative import GenerativeMaxEnt as GenerativeMaxEnt
+    from maxent.classifiers.logistic import LogisticRegression as LogisticRegression
+    from maxent.distributions.continuous.supports import Box as Box
+    from maxent.distributions.continuous.supports import Integers as Integers
+    from maxent.distributions.continuous.supports import Interval as Interval
     from maxent.distributions.finite import Finite as Finite
     from maxent.distributions.information import conditional_entropy as conditional_entropy
     from maxent.distributions.information import entropy as entropy
@@ -59,6 +65,7 @@ __all__ = [
     "ConvergenceError",
     "InfeasibleError",
     "MaxEntError",
+    "NoMaximumError",
     "SeparationError",
     "SeparationWarning",
 ]

@@ -25,6 +25,10 @@ class InfeasibleError(MaxEntError):
         self.closest = closest
 
 
+class NoMaximumError(MaxEntError):
+    """Distributions meet the targets, but none of them has greatest entropy."""
+
+
 class SeparationError(MaxEntError):
     """Unpenalised terms separate the classes, so the likelihood has no finite maximiser.
 
