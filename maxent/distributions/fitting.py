@@ -37,17 +37,28 @@ class Fit:
     log_probabilities: Array
     exponent: Exponent
     report: Report
+    ray: Array | None = None
+    """On a boundary, the direction in which each coordinate of β diverges."""
 
 
 def fit_points(
-    constraints: Constraints, log_prior: Array, options: Options, start: Array | None = None
+    constraints: Constraints,
+    log_prior: Array,
+    options: Options,
+    start: Array | None = None,
+    held: Array | None = None,
+    ranges: Array | None = None,
 ) -> Fit:
     """The distribution nearest exp(log_prior) that meets the constraints.
 
-    `start` is a β with one entry per moment. Call this inside `parallel`.
+    `start` is a β with one entry per moment, and `held` marks coordinates that stay at 0. If the
+    points only stand for a larger support, `ranges` has each coordinate's least and greatest value
+    on that. Call this inside `parallel`.
     """
     posed = pose(constraints, log_prior, options.tol)
     problem, rows = posed.problem, posed.rows
+    if held is not None and held.any():
+        problem = replace(problem, penalty=problem.penalty.holding(held))
     options.admit(problem.loss)
     beta = np.zeros(problem.loss.size)
     if start is not None:
@@ -56,7 +67,7 @@ def fit_points(
     verdict = examine(problem, beta, options.max_iter, is_warm=bool(beta.any()))
     face, loss = verdict.face, posed.loss
     if face.status == "infeasible":
-        raise infeasible(constraints, log_prior, face.direction)
+        raise infeasible(constraints, log_prior, face.direction, ranges=ranges)
     if face.vanishing is not None:
         kept = np.flatnonzero(~face.vanishing)
         loss, rows = loss.on(kept), kept if rows is None else rows[kept]
@@ -119,9 +130,10 @@ def _fit(
         achieved[moment] = shares @ values[inside]
         residuals[moment] /= max(np.exp(log_mass), 1e-300)
     beta = by_moment(exponent.beta)
-    direction = None
+    ray = direction = None
     if face.status == "boundary" and face.direction is not None:
-        direction = by_moment(face.direction * posed.factor)
+        ray = face.direction * posed.factor
+        direction = by_moment(ray)
     columns: dict[str, Array] = {}
     if (bounded := targets.lower < targets.upper).any():
         pull = (beta if direction is None else np.where(direction == 0, beta, direction)) * bounded
@@ -142,4 +154,4 @@ def _fit(
         redundant=[targets.names[moment] for moment in aliased],
         columns=columns,
     )
-    return Fit(log_probabilities, exponent, report)
+    return Fit(log_probabilities, exponent, report, ray)

@@ -10,9 +10,16 @@ from maxent.matrices import Array, View, as_dense, gather
 
 
 def infeasible(
-    constraints: Constraints, log_prior: Array, direction: Array | None, vanished: int | None = None
+    constraints: Constraints,
+    log_prior: Array,
+    direction: Array | None,
+    vanished: int | None = None,
+    ranges: Array | None = None,
 ) -> InfeasibleError:
-    """`direction` is the dual's ray. `vanished` is a conditional moment whose event has no mass."""
+    """`direction` is the dual's ray. `vanished` is a conditional moment whose event has no mass.
+
+    `ranges` has each coordinate's least and greatest value, if the points do not show them.
+    """
     targets, size = constraints.targets, len(constraints.owner)
     possible = log_prior > -np.inf
     if vanished is not None and not (constraints.events[vanished][0] & possible).any():
@@ -52,7 +59,7 @@ def infeasible(
                 constraints.matrix(len(possible)), np.flatnonzero(possible), np.array([j])
             )
             values = as_dense(gather(column).stored())
-            limits = values.min(), values.max()
+            limits = (values.min(), values.max()) if ranges is None else tuple(ranges[j])
     wanted = [_wanted(targets, moment) for moment in conflict.members]
     remark = (
         ""

@@ -50,7 +50,13 @@ def pose(constraints: Constraints, log_prior: Array, tol: float) -> Posed:
         reach = 1e4 * scales.spread + 2 * column_sums(matrix, np.ones(len(log_prior)), np.abs)
         target = np.where(sigma > 0, target, np.clip(target, -reach, reach))
     loss = Pooled(matrix, log_prior, target, scales)
-    ridge = np.minimum((sigma * factor) ** 2, 1e250)
-    rise, fall = (anchor - lower) * factor, (upper - anchor) * factor
-    penalty = Penalty(ridge, rise, fall, held=np.isinf(rise) & np.isinf(fall))
+    penalty = penalty_about(constraints, anchor, factor)
     return Posed(Problem(loss, penalty, tol), loss, rows, anchor, shift, factor)
+
+
+def penalty_about(constraints: Constraints, anchor: Array, factor: Array) -> Penalty:
+    """The bounds and noise of the targets, for features measured as (r − anchor)·factor."""
+    lower, upper = constraints.bounds
+    ridge = np.minimum((constraints.targets.sigma[constraints.owner] * factor) ** 2, 1e250)
+    rise, fall = (anchor - lower) * factor, (upper - anchor) * factor
+    return Penalty(ridge, rise, fall, held=np.isinf(rise) & np.isinf(fall))

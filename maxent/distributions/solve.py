@@ -32,7 +32,7 @@ def solve(
 
     Parameters
     ----------
-    support : Finite
+    support : Finite, Integers, Interval or Box
         The values that the distribution may take.
     constraints : Moment, Marginal, or a list of them
     prior : array, function or frozen scipy.stats distribution, optional
@@ -41,7 +41,8 @@ def solve(
     solver : {"newton", "scipy", "cvxpy"}
         All three end in the same check.
     tol : float
-        The largest residual allowed, in standard deviations of its feature.
+        The largest residual allowed, in standard deviations of its feature. On a support that
+        is integrated, it bounds the integration error too.
     max_iter : int
     start : distribution, optional
         An earlier solution with the same features, to start from.
@@ -50,6 +51,8 @@ def solve(
     ------
     InfeasibleError
         If no distribution meets the targets.
+    NoMaximumError
+        If some do, but none of them has greatest entropy.
     ConvergenceError
         If the answer fails the final check.
     """

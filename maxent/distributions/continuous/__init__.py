@@ -1,0 +1,1 @@
+"""Supports that cannot be listed, as weighted rules over the same dual."""

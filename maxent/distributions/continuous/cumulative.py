@@ -1,0 +1,130 @@
+"""The distribution function of a fit on a line, its inverse, and random draws."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from maxent.distributions.continuous.line import Line
+from maxent.distributions.continuous.mesh import Panels
+from maxent.distributions.continuous.rules import COUNTLESS, ORDER, log_width
+from maxent.matrices import Array
+
+_CELLS, _BLOCK = 8192, 4096
+
+
+class Cumulative:
+    """The panels of a fit, cut into cells so small that the log density is straight in each."""
+
+    def __init__(self, line: Line, panels: Panels, log_density: Callable[[Array], Array]) -> None:
+        self._line, self._log_density, arms = line, log_density, line.arms
+        panels = panels.take(np.lexsort([panels.near * arms.sign[panels.arm], panels.arm]))
+        roots = np.cbrt(self._masses(panels))
+        pieces = ORDER + (_CELLS * roots / roots.sum()).astype(int)
+        owner = np.repeat(np.arange(len(pieces)), pieces)
+        place = np.arange(len(owner)) - np.repeat(np.cumsum(pieces) - pieces, pieces)
+        arm, near, far = panels.take(owner)
+        place = np.where(arms.sign[arm] > 0, place, pieces[owner] - 1 - place)
+        near, far = arms.between(near, far, np.array([place, place + 1]) / pieces[owner])
+        self._cells = Panels(arm, near, far).take(far > near)
+        self._shares = self._masses(self._cells)
+        self._total = self._shares.sum()
+        self._shares /= self._total
+        self._below = np.append(0, np.cumsum(self._shares))
+        self._above = np.append(np.cumsum(self._shares[::-1])[::-1], 0)
+        rise = np.subtract(*(self._logs(self._cells.arm, d) for d in self._cell_ends()[::-1]))
+        self._tilt = np.clip(np.nan_to_num(rise, nan=0, posinf=0, neginf=0), -1, 1)
+
+    def _cell_ends(self) -> list[Array]:
+        return [self._cells.near, self._cells.far - self._line.arms.is_discrete]
+
+    def _logs(self, arm: Array, distance: Array) -> Array:
+        """The log density, in the measure that `Arms.between` spaces evenly."""
+        logs = self._log_density(self._line.raw_table(arm, distance))
+        return logs if self._line.arms.is_discrete else logs + np.log(distance)
+
+    def _masses(self, panels: Panels) -> Array:
+        masses = np.zeros(len(panels.arm))
+        filled = np.flatnonzero(panels.far > panels.near)
+        for start in range(0, len(filled), _BLOCK):
+            block = filled[start : start + _BLOCK]
+            arm, near, far = panels.take(block)
+            distances, log_volumes = self._line.arms.rule(near, far)
+            logs = self._log_density(self._line.raw_table(np.repeat(arm, ORDER), distances.ravel()))
+            masses[block] = np.exp(logs.reshape(distances.shape) + log_volumes).sum(axis=1)
+        return masses
+
+    def _part(self, cells: Panels, distance: Array, is_inner: Array) -> Array:
+        """The share of all the mass that lies in each cell on one side of a distance."""
+        near = np.where(is_inner, cells.near, distance)
+        far = np.where(is_inner, distance, cells.far)
+        return self._masses(Panels(cells.arm, near, far)) / self._total
+
+    def up_to(self, x: Array, upper: bool = False) -> Array:
+        """P(X ≤ x) or, with `upper`, P(X > x)."""
+        arms, cells = self._line.arms, self._cells
+        arm, distance = arms.locate(np.floor(x) if arms.is_discrete else x)
+        is_rising = arms.sign[arm] > 0
+        distance = distance + (is_rising & arms.is_discrete)
+        index = np.zeros(len(x), int)
+        for number, sign in enumerate(arms.sign):
+            own = np.flatnonzero(cells.arm == number)[:: int(sign)]
+            place = np.searchsorted(cells.near[own], distance[arm == number], "right") - 1
+            index[arm == number] = own[np.maximum(place, 0)]
+        chosen = cells.take(index)
+        part = self._part(chosen, np.clip(distance, chosen.near, chosen.far), is_rising != upper)
+        return np.minimum((self._above[index + 1] if upper else self._below[index]) + part, 1)
+
+    def quantiles(self, q: Array) -> Array:
+        """The least x with P(X ≤ x) ≥ q, for q strictly between 0 and 1."""
+        arms = self._line.arms
+        if arms.is_discrete:
+            q = q * (1 - 1e-12)  # six sixths must reach a half at the third, however they round
+        # Sums from the nearer end keep the digits of a tail.
+        from_below = np.searchsorted(self._below, q) - 1
+        from_above = np.searchsorted(-self._above, q - 1) - 1
+        index = np.clip(np.where(q <= 0.5, from_below, from_above), 0, len(self._shares) - 1)
+        wanted = np.where(q <= 0.5, q - self._below[index], self._above[index] - (1 - q))
+        cells, mass = self._cells.take(index), np.maximum(self._shares[index], 1e-300)
+        is_rising = arms.sign[cells.arm] > 0
+        if arms.is_discrete:
+            return self._bisect(cells, wanted, is_rising)
+        inner = np.where(is_rising, wanted, mass - wanted)
+        share, width = self._spread(np.clip(inner / mass, 0, 1), index), log_width(*cells[1:])
+        for _ in range(3):
+            distance = arms.between(cells.near, cells.far, share)
+            slope = np.exp(self._logs(cells.arm, distance)) * width / self._total
+            step = (self._part(cells, distance, np.array(True)) - inner) / slope
+            share = np.clip(share - np.where(np.isfinite(step), step, 0), 0, 1)
+        return arms.points(cells.arm, arms.between(cells.near, cells.far, share))
+
+    def _bisect(self, cells: Panels, wanted: Array, is_rising: Array) -> Array:
+        short, enough = np.zeros(len(wanted)), cells.far - cells.near
+        while (enough - short > np.maximum(1, 2 * np.spacing(cells.far))).any():
+            count = np.ceil((short + enough) / 2)
+            distance = np.where(is_rising, cells.near + count, cells.far - count)
+            is_enough = self._part(cells, distance, is_rising) >= wanted
+            is_open = enough - short > 1
+            short = np.where(is_open & ~is_enough, count, short)
+            enough = np.where(is_open & is_enough, count, enough)
+        distance = np.where(is_rising, cells.near + enough - 1, cells.far - enough)
+        return self._line.arms.points(cells.arm, distance)
+
+    def _spread(self, shares: Array, index: Array) -> Array:
+        """Where in its cell a share of the cell's mass is reached, to second order."""
+        return shares + self._tilt[index] / 2 * shares * (1 - shares)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        arms, (arm, near, far) = self._line.arms, self._cells
+        # The last cell takes whatever rounding leaves over, so it must be one that has mass.
+        order = np.argsort(self._shares)
+        index = np.repeat(order, rng.multinomial(count, self._shares[order]))
+        shares = self._spread(rng.random(count), index)
+        if arms.is_discrete:
+            distance = near[index] + np.floor(shares * (far - near)[index])
+            if (far - near).max() > COUNTLESS:
+                distance = np.minimum(distance, far[index] - 1)
+        else:
+            distance = near[index] * np.exp(shares * log_width(near, far)[index])
+        points = arms.points(arm[index], distance)
+        rng.shuffle(points)
+        return points

@@ -1,0 +1,140 @@
+"""What distributions on supports that are integrated have in common."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from maxent.distributions.continuous.features import Features
+from maxent.distributions.continuous.nodes import IntegratedReport, Weighed
+from maxent.distributions.distribution import Distribution
+from maxent.distributions.information import in_base
+from maxent.distributions.moment import Moment
+from maxent.distributions.points import Points
+from maxent.dual.solve import Options
+from maxent.matrices import Array, parallel
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Integrated(Distribution, ABC):
+    report: IntegratedReport
+    _features: Features
+    _beta: Array
+    """One per row of the features' table."""
+    _log_total: float
+    _divergence: float
+    _entropy: float
+    _tol: float
+
+    @abstractmethod
+    def _queries(self, x: Any) -> tuple[Array, Array, tuple[int, ...]]:
+        """Points as the features take them, which are on the support, and the answer's shape."""
+
+    @abstractmethod
+    def _means(self, features: Features, beta: Array, rows: slice, tol: float) -> Array:
+        """The mean of each row of a wider table. Those in `rows`, and events, are within `tol`."""
+
+    def _log_density(self, x: Any) -> Any:
+        points, is_inside, shape = self._queries(x)
+        logs = np.where(np.isnan(points.reshape(len(points), -1 if len(points) else 1)).any(axis=1), np.nan, -np.inf)
+        if is_inside.any():
+            with np.errstate(all="ignore"):
+                logs[is_inside] = self._log_density_of(self._features(points[is_inside]))
+        return logs.reshape(shape)[()]
+
+    def _log_density_of(self, table: Array) -> Array:
+        table[:-1][self._beta == 0] = 0
+        logs = self._features.scores(self._beta, table) + table[-1] - self._log_total
+        # Features overflow only far out, where the fit has shown that there is no mass.
+        return np.where(np.isnan(logs), -np.inf, logs)
+
+    def log_ratio(self, x: Any) -> Any:
+        """β0 + β·r(x), the log of the ratio to the prior, also off the support."""
+        points, _, shape = self._queries(x)
+        return self._log_ratio(Points(points)).reshape(shape)[()]
+
+    def entropy(self, base: float | None = None) -> float:
+        """The entropy, which for a density is the differential one. In nats by default."""
+        return in_base(self._entropy, base)
+
+    def kl_divergence(self, base: float | None = None) -> float:
+        """The divergence from the prior as it was given, or from the uniform distribution."""
+        if self._features.prior is not None:
+            return in_base(self._divergence, base)
+        if (log_volume := self._log_volume()) == np.inf:
+            raise ValueError(
+                "There is no prior, and no uniform distribution on an infinite support, to measure "
+                "the divergence from. Use entropy()."
+            )
+        return in_base(log_volume - self._entropy, base)
+
+    @abstractmethod
+    def _log_volume(self) -> float: ...
+
+    def expect(
+        self, f: Any, given: Any = None, *, vectorized: bool = True, tol: float | None = None
+    ) -> Any:
+        """E[f], or E[f | given]. Both are spelled like the `r` of a `Moment`.
+
+        The rule is refined for `f` until the error is within `tol` standard deviations of it: by
+        default, the `tol` of the fit.
+        """
+        if not (callable(f) and (given is None or callable(given))):
+            raise TypeError("This support cannot be listed, so f and given must be functions.")
+        tol = self._tol if tol is None else Options(tol=tol).tol
+        moment = Moment(f, lower=-np.inf, given=given, name="f", vectorized=vectorized)
+        with parallel():
+            shape = Points(self._features.example).evaluate(f, "f", vectorized)[0].shape[1:]
+            features, beta, rows = self._features.including(moment, self._beta)
+            means = self._means(features, beta, rows, tol)
+        if given is not None and not means[-1] > 0:
+            raise ValueError("The event has no mass, so the mean of f given it is undefined.")
+        return (means[rows] / (1 if given is None else means[-1])).reshape(shape)[()]
+
+    def mean(self) -> Any:
+        """The mean, by coordinate on a `Box`."""
+        return self.expect(lambda x: x)
+
+    def var(self) -> Any:
+        """The variance, by coordinate on a `Box`."""
+        mean = self.mean()
+        if not np.isfinite(mean).all():
+            return np.abs(mean)
+        return self.expect(lambda x: (x - mean) ** 2)
+
+    def std(self) -> Any:
+        """The standard deviation, by coordinate on a `Box`."""
+        return np.sqrt(self.var())
+
+
+class HasDensity(Integrated, ABC):
+    def logpdf(self, x: Any) -> Any:
+        """The log density at a point, or at each of several: −inf off the support."""
+        return self._log_density(x)
+
+    def pdf(self, x: Any) -> Any:
+        """The density at a point, or at each of several: 0 off the support."""
+        with np.errstate(all="ignore"):
+            return np.exp(self._log_density(x))
+
+
+def summary(features: Features, table: Array, at: Weighed) -> tuple[Array, float, float, float]:
+    """β, the log of the total mass, the divergence from the prior, and the entropy."""
+    divergence = float(at.shares @ features.scores(at.beta, table)) - at.log_total
+    log_prior = float(at.shares @ np.where(at.shares > 0, table[-1], 0))
+    return at.beta, at.log_total, divergence, -divergence - log_prior
+
+
+def first_beta(features: Features, start: Any) -> Array:
+    """The β of an earlier solution, with the signs that the bounds allow, or else zeros."""
+    beta = np.zeros(features.size)
+    if (earlier := features.stated.start_from(start)) is not None:
+        beta[: len(features.stated.owner)] = earlier[features.stated.owner]
+    return np.where(np.isfinite(features.pulled_to(beta)), beta, 0.0)
+
+
+def check_count(n: Any) -> int:
+    if not (isinstance(n, int | np.integer) and n >= 0):
+        raise ValueError(f"n must be a whole number of points, not {n!r}.")
+    return int(n)

@@ -1,0 +1,158 @@
+"""The features and the prior of a problem, as one function of the points."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from maxent.distributions.constraints import Constraint, Constraints, Evaluated, Targets
+from maxent.distributions.finite import log_density
+from maxent.distributions.moment import Moment
+from maxent.distributions.points import Points
+from maxent.errors import ConvergenceError, listing
+from maxent.matrices import Array, as_dense
+from maxent.tables.levels import plain
+from maxent.tables.numbers import spell
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Maps n points to a table: a row for each coordinate of β, and last the log prior.
+
+    The event of a conditional moment gets a row too, with no bounds, so that rules resolve it.
+    """
+
+    declared: Sequence[tuple[Constraint, Targets]]
+    stated: Constraints
+    """The constraints on a few points, kept for their layout alone."""
+    example: Array
+    prior: Any = None
+    in_logs: Callable[[Array], Array] | None = None
+    faces: tuple[tuple[Array, Array], ...] = ()
+    """Rays of β that boundary targets diverge along, each with the features of a point it keeps."""
+
+    @classmethod
+    def read(cls, constraints: Sequence[Constraint], prior: Any, example: Array) -> "Features":
+        for constraint in constraints:
+            if not isinstance(constraint, Moment):
+                raise TypeError("This support cannot be listed, so it takes only Moments.")
+            if not (callable(constraint.r) and (constraint.given is None or callable(constraint.given))):
+                raise TypeError(
+                    "This support cannot be listed, so features and events must be functions, "
+                    "not arrays or column names."
+                )
+        in_logs = None if prior is None else log_density(prior)
+        if not (prior is None or in_logs or callable(prior)):
+            raise TypeError(
+                "This support cannot be listed, so the prior must be a function or a frozen "
+                f"scipy.stats distribution, not {type(prior).__name__}."
+            )
+        stated = Constraints.evaluate(constraints, Points(example))
+        declared = [(c, part.targets) for c, part in zip(constraints, stated.parts, strict=True)]
+        return cls(declared, stated, example, prior, in_logs)
+
+    def including(self, moment: Moment, beta: Array) -> tuple["Features", Array, slice]:
+        """These features and one more: also β laid out for them, and the new one's rows."""
+        part, old = moment.evaluate(Points(self.example), "f"), len(self.stated.owner)
+        wider = replace(
+            self,
+            declared=[*self.declared, (moment, part.targets)],
+            stated=Constraints([*self.stated.parts, part]),
+        )
+
+        def pad(vector: Array) -> Array:
+            return np.pad(vector[:old], (0, wider.size - old))
+
+        faces = tuple((pad(ray), pad(kept)) for ray, kept in self.faces)
+        return replace(wider, faces=faces), pad(beta), slice(old, len(wider.stated.owner))
+
+    @cached_property
+    def layout(self) -> Constraints:
+        return self.stated.with_events()
+
+    @cached_property
+    def size(self) -> int:
+        return len(self.layout.owner)
+
+    @cached_property
+    def sigma(self) -> Array:
+        return self.layout.targets.sigma[self.layout.owner]
+
+    def name(self, row: int) -> str:
+        return self.layout.targets.names[self.layout.owner[row]]
+
+    def __call__(self, x: Array) -> Array:
+        table, points = np.zeros((self.size + 1, len(x))), Points(x)
+        parts = [c.values_at(points, targets) for c, targets in self.declared]
+        if self.stated.events:
+            table[:-1] = as_dense(Constraints(parts).with_events().matrix(len(x)).stored()).T
+        elif parts:
+            np.concatenate([as_dense(part.values).T for part in parts], out=table[:-1])
+        if self.prior is not None:
+            table[-1] = self._log_prior(points)
+        for ray, kept in self.faces:
+            table[-1, side_of_face(ray, kept, table) < 0] = -np.inf
+        return table
+
+    def _log_prior(self, points: Points) -> Array:
+        values = points.evaluate(self.in_logs or self.prior, "The prior")[0]
+        if values.size != len(points):
+            raise ValueError(f"The prior needs one value per point, not shape {values.shape}.")
+        if self.in_logs:
+            return values.ravel()
+        if (negative := values.ravel() < 0).any():
+            raise ValueError(f"The prior is negative at {points.describe(negative.argmax())}.")
+        return np.log(values.ravel(), dtype=float)
+
+    def pulled_to(self, beta: Array) -> Array:
+        """The target or bound that each coordinate of β pulls towards."""
+        lower, upper = self.layout.bounds
+        return np.where(beta > 0, lower, np.where(beta < 0, upper, 0.0))
+
+    def scores(self, beta: Array, table: Array) -> Array:
+        """β·(r − α) at each point of a table."""
+        return beta @ (table[:-1] - self.pulled_to(beta)[:, None])
+
+    def as_constraints(self, table: Array) -> Constraints:
+        """The constraints as a finite support would state them on the points of a table."""
+        stated, parts, position = self.stated, [], 0
+        events = dict(zip(stated.events, table[len(stated.owner) : -1] > 0, strict=True))
+        for part in stated.parts:
+            rows = np.searchsorted(stated.owner, position + np.arange(len(part.targets.names)))
+            values = table[rows] + stated.centre[rows, None]
+            parts.append(Evaluated(values.T, part.targets, events.get(position)))
+            position += len(rows)
+        return Constraints(parts)
+
+    def undefined(self, column: Array, x: Array) -> ValueError:
+        """The error for a point whose column of the table is not finite."""
+        row = int(np.argmin(np.isfinite(column)))
+        what = "The prior" if row == self.size else f"The feature {self.name(row)!r}"
+        return ValueError(
+            f"{what} is {spell(column[row])} at point {plain(x)!r}. It must be finite inside the "
+            "support: narrow the support or, for a lone singular point, list it in breakpoints=."
+        )
+
+    def never_varied(self, rows: Array, where: str) -> ConvergenceError:
+        return ConvergenceError(
+            f"The feature {listing(repr(self.name(row)) for row in rows)} was never seen to vary "
+            f"{where}, and its one value misses the target. If it varies only on a narrow band, "
+            "give the band's ends as breakpoints= of an Interval, or narrow the support. If it is "
+            "constant, the target cannot be met."
+        )
+
+
+def side_of_face(ray: Array, kept: Array, table: Array) -> Array:
+    """-1 at the points that a ray of β empties, 0 at those it keeps, and 1 at those it favours."""
+    rows = np.flatnonzero(ray)
+    gain = ray[rows] @ (table[rows] - kept[rows, None])
+    rounding = 1e-13 * (np.abs(ray[rows]) @ (np.abs(table[rows]) + np.abs(kept[rows, None])))
+    return np.sign(gain) * (np.abs(gain) > rounding)
+
+
+def usable(table: Array) -> Array:
+    """Which points have finite features or no prior mass. Blanks the features of the latter."""
+    table[:-1, table[-1] == -np.inf] = 0
+    return np.isfinite(table[:-1]).all(axis=0) & (table[-1] < np.inf)

@@ -1,0 +1,163 @@
+"""Widen the window until the tails are negligible, or it is clear that they never will be."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from maxent.distributions.continuous.features import side_of_face
+from maxent.distributions.continuous.follow import Budget, follow
+from maxent.distributions.continuous.line import Line
+from maxent.distributions.continuous.mesh import Mesh
+from maxent.distributions.continuous.nodes import Weighed
+from maxent.distributions.continuous.survey import Survey, Window
+from maxent.distributions.continuous.tails import Tails, open_ends
+from maxent.distributions.continuous.verdicts import (
+    beyond_floats,
+    conflict_on,
+    no_density,
+    no_maximum,
+    stalled,
+)
+from maxent.distributions.fitting import Fit
+from maxent.errors import ConvergenceError, InfeasibleError, MaxEntError, NoMaximumError
+from maxent.matrices import Array
+
+# How many times its size near the target a feature may reach in each window.
+_REACHES = [64, 6e3, 6e5, 6e7, 1e10, 1e14, 1e18]
+# Mass that still escapes from this window is taken to escape for ever.
+_LAST_REACH = 1e10
+
+
+@dataclass(frozen=True)
+class Found:
+    survey: Survey
+    window: Window
+    mesh: Mesh
+    at: Weighed
+    held: Array
+    """Coordinates that must be exactly zero for the mass to be finite."""
+
+
+class OnBoundary(Exception):
+    """The targets empty part of the support, so the search must start again on the rest."""
+
+    def __init__(self, line: Line, fit: Fit, face: tuple[Array, Array]) -> None:
+        self.fit = fit
+        self.line = replace(line, features=replace(line.features, faces=(*line.features.faces, face)))
+
+
+def search(survey: Survey, beta: Array, held: Array, budget: Budget) -> Found:
+    """Solve on the whole line, with some coordinates of β held at zero."""
+    tol, reaches, has_tried_holding = budget.options.tol, iter(_REACHES), False
+    window = survey.window(reach := next(reaches))
+    mesh = Mesh(survey.line, survey.panels(window))
+    while True:
+        outcome, at = follow(mesh, beta * ~(idle := held | mesh.nodes.repeated()), idle, budget)
+        if outcome == "edge":
+            raise _on_edge(survey, mesh, at, held, budget)
+        wider = window
+        if outcome == "beyond":
+            _refute(survey, window, mesh, at, held, budget, reach)
+            beta = 0 * beta
+        else:
+            tails, beta = Tails(survey, window, at, tol), at.beta
+            if (np.abs(mesh.nodes.misses(at)) > at.allowance(tol))[idle & ~held].any():
+                raise _on_edge(survey, mesh, at, held, budget)
+            if tails.are_negligible:
+                return Found(survey, window, mesh, at, held)
+            if not tails.escapes:
+                wider = tails.needed
+            elif not has_tried_holding and (beta != 0).any():
+                has_tried_holding = True
+                if (found := _hold_fastest(tails, held, budget)) is not None:
+                    return found
+        while (wider == window).all():
+            is_whole = (window == survey.limits).all()
+            if outcome == "met" and (is_whole or reach >= _LAST_REACH):
+                raise _escape(tails, window, mesh, at, budget)
+            if is_whole or reach == _REACHES[-1]:
+                raise conflict_on(mesh.nodes, at.beta, held, survey) or stalled(mesh.nodes, at, held)
+            wider = survey.window(reach := next(reaches))
+            wider = np.array([np.minimum(wider, window)[:, 0], np.maximum(wider, window)[:, 1]]).T
+        window, mesh = wider, Mesh(survey.line, survey.panels(wider, mesh.panels))
+
+
+def _hold_fastest(tails: Tails, held: Array, budget: Budget) -> Found | None:
+    """Try the β whose fastest-growing feature has coefficient 0: the edge of the dual's domain.
+
+    If that meets the target too, it is the answer. If the target pulls the coefficient the way
+    that makes the mass infinite, the dual's least value is there, and no density attains it.
+    """
+    survey, tol = tails.survey, budget.options.tol
+    row = tails.fastest(tails.at.beta != 0)
+    name = survey.line.features.name(row)
+    try:
+        found = search(survey, 0 * tails.at.beta, held | (np.arange(len(held)) == row), budget)
+    except (NoMaximumError, ConvergenceError):
+        return None
+    miss = found.mesh.nodes.misses(found.at)[row]
+    if abs(miss) <= found.at.allowance(tol / 2)[row]:
+        return found
+    if Tails(survey, found.window, found.at, tol).forbids(row, -np.sign(miss)):
+        raise no_maximum(survey.describe(survey.limits), (name, found.at.mean[row]))
+    return None
+
+
+def _refute(
+    survey: Survey, window: Window, mesh: Mesh, at: Weighed, held: Array, budget: Budget, reach: float
+) -> None:
+    """Raise if the ray that rules out the window rules out the rest of the line too."""
+    features = survey.line.features
+    scores = features.scores(at.beta * (features.sigma == 0), survey.table)
+    scores = np.where(survey.table[-1] > -np.inf, scores, -np.inf)
+    error = conflict_on(mesh.nodes, at.beta, held, survey)
+    if not (scores >= 0).any():
+        for end in open_ends(survey):
+            if scores[end.probe] - scores[end.before] > 1e-6 * abs(scores[end.probe]):
+                raise beyond_floats(survey, end)
+        raise error or no_density(features, at)
+    if isinstance(error, InfeasibleError) and reach == _REACHES[0]:
+        # Features that have no part in the conflict can spoil the ray, so try without them.
+        others = ~np.isin([features.name(row) for row in range(features.size)], error.constraints)
+        if (others & ~held & (at.beta != 0)).any():
+            try:
+                search(survey, 0 * at.beta, held | others, budget)
+            except InfeasibleError:
+                raise error from None
+            except (MaxEntError, OnBoundary):
+                return
+
+
+def _on_edge(survey: Survey, mesh: Mesh, at: Weighed, held: Array, budget: Budget) -> Exception:
+    """Explain a fit that cannot go on: a boundary, a point mass, a conflict, or rounding."""
+    nodes, features = mesh.nodes, survey.line.features
+    if (error := conflict_on(nodes, at.beta, held, survey)) is not None:
+        is_exact = survey.line.arms.is_discrete or not isinstance(error, InfeasibleError)
+        is_flat = (np.abs(nodes.misses(at)) > at.allowance(1e-3))[nodes.repeated()].any()
+        return error if is_exact or is_flat else no_density(features, at)
+    fit = nodes.fit(at.beta, replace(budget.options, solver="newton"), held)
+    if (face := nodes.face_of(fit, at)) is not None and at.rounding < 1e-3:
+        if (side_of_face(*face, survey.table)[survey.table[-1] > -np.inf] > 0).any():
+            return stalled(nodes, at, held)
+        return OnBoundary(survey.line, fit, face)
+    if fit.ray is not None or at.rounding > 0.25:
+        return no_density(features, at)
+    return stalled(nodes, at, held)
+
+
+def _escape(tails: Tails, window: Window, mesh: Mesh, at: Weighed, budget: Budget) -> Exception:
+    """Tell mass that escapes for ever from mass that floats cannot follow."""
+    survey = tails.survey
+    ends = [end for end in tails.escapes if window[end.arm, end.side] == end.probe]
+    if len(ends) == len(tails.escapes):
+        scores = survey.line.features.scores(at.beta, survey.table)
+        rates = [tails.growth(end) for end in ends]
+        is_unchecked = any(
+            rate > -1e-9 and abs(scores[end.probe] - scores[end.before]) < 1e-9
+            for end, rate in zip(ends, rates, strict=True)
+        )
+        # As with x^β on a half-line, where what holds one end in lets the other out.
+        is_seesaw = len(rates) > 1 and abs(max(rates) + min(rates)) < 1e-6
+        if not (is_unchecked or is_seesaw):
+            return beyond_floats(survey, ends[int(np.argmax(rates))])
+    return no_maximum(survey.describe(window))

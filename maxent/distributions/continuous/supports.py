@@ -1,0 +1,163 @@
+"""Supports that are integrated or summed by rules."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from maxent.distributions.constraints import Constraint
+from maxent.distributions.continuous.features import Features
+from maxent.distributions.continuous.line import Arms, Line
+from maxent.distributions.continuous.multivariate import BoxDistribution, fit_box
+from maxent.distributions.continuous.univariate import (
+    IntegerDistribution,
+    IntervalDistribution,
+    fit_line,
+)
+from maxent.distributions.finite import log_density
+from maxent.dual.solve import Options
+from maxent.matrices import Array
+from maxent.tables.numbers import as_finite, as_numbers
+
+MOST_DIMENSIONS = 32
+
+
+def _ends(low: Any, high: Any) -> tuple[float, float]:
+    for end in (low, high):
+        if not isinstance(end, Real):
+            raise TypeError(f"An end must be a number, such as 0 or numpy.inf, not {end!r}.")
+    if not (low <= high and low < np.inf and high > -np.inf):
+        raise ValueError(f"The ends must be in order, low then high, not {low!r} and {high!r}.")
+    return float(low), float(high)
+
+
+def _require_kind(prior: Any, is_discrete: bool) -> None:
+    if prior is not None and (in_logs := log_density(prior)) is not None:
+        name = getattr(in_logs, "__name__", "")
+        if name == "logpmf" and not is_discrete:
+            raise TypeError("The prior is discrete, but the support is not. Use Integers.")
+
+
+@dataclass(frozen=True)
+class Interval:
+    """The real numbers between two ends, either of which may be infinite.
+
+    Parameters
+    ----------
+    low, high : float
+    breakpoints : sequence of float
+        Points inside where a feature or the prior is singular, or that bound a very narrow band.
+        Ordinary kinks and steps are found without them.
+    """
+
+    low: float
+    high: float
+    breakpoints: Sequence[float] = ()
+
+    def __post_init__(self) -> None:
+        low, high = _ends(self.low, self.high)
+        if high - low <= 64 * np.spacing(min(abs(low), abs(high), 1e300)) + 1e-290:
+            raise ValueError(
+                f"The interval from {low!r} to {high!r} has no width to hold a density. Widen it, "
+                "or use Finite for a single point."
+            )
+        points = as_finite(self.breakpoints, "breakpoints").ravel()
+        if (outside := (points < low) | (points > high)).any():
+            raise ValueError(f"The breakpoint {points[outside][0]:g} is not in [{low:g}, {high:g}].")
+        for name, value in [("low", low), ("high", high), ("breakpoints", tuple(points.tolist()))]:
+            object.__setattr__(self, name, value)
+
+    def _arms(self, prior: Any) -> Arms:
+        cuts = [0.0, *self.breakpoints]
+        if callable(getattr(prior, "support", None)):
+            cuts += np.ravel(prior.support()).tolist()
+        return Arms.of_interval(
+            [self.low, *sorted({c for c in cuts if self.low < c < self.high}), self.high]
+        )
+
+    def fit(
+        self,
+        constraints: Sequence[Constraint],
+        prior: Any,
+        options: Options,
+        start: Any,
+        as_column: bool = False,
+    ) -> IntervalDistribution:
+        _require_kind(prior, is_discrete=False)
+        arms = self._arms(prior)
+        example = arms.points(0, min(arms.length[0], 1) * np.array([0.25, 0.5, 0.75]))
+        features = Features.read(constraints, prior, example[:, None] if as_column else example)
+        line = Line(arms, features, as_column)
+        return fit_line(IntervalDistribution, line, (self.low, self.high), options, start)
+
+
+@dataclass(frozen=True)
+class Integers:
+    """The whole numbers from `low` to `high`. A finite end is included.
+
+    Parameters
+    ----------
+    low, high : int, or an infinity
+    """
+
+    low: float
+    high: float
+
+    def __post_init__(self) -> None:
+        for end in _ends(self.low, self.high):
+            if np.isfinite(end) and not (end.is_integer() and abs(end) <= 2**52):
+                raise ValueError(
+                    f"An end of Integers must be infinite, or whole and within ±2^52, not {end!r}."
+                )
+
+    def fit(
+        self, constraints: Sequence[Constraint], prior: Any, options: Options, start: Any
+    ) -> IntegerDistribution:
+        ends = float(self.low), float(self.high)
+        arms = Arms.of_integers(*ends)
+        example = arms.points(0, np.minimum([1, 2, 3], arms.length[0] - 1))
+        line = Line(arms, Features.read(constraints, prior, example))
+        return fit_line(IntegerDistribution, line, ends, options, start)
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Box:
+    """A product of intervals. Features receive points of shape (n, d).
+
+    Two and three dimensions are integrated by a product rule, and more by quasi-Monte Carlo, which
+    needs a looser `tol` than the default.
+
+    Parameters
+    ----------
+    bounds : sequence of (low, high)
+        Any end may be infinite.
+    """
+
+    bounds: Array
+
+    def __init__(self, bounds: Iterable[Sequence[float]]) -> None:
+        ends = as_numbers(list(bounds), "The bounds of a Box").astype(float)
+        if ends.ndim != 2 or ends.shape[1] != 2 or not len(ends):
+            raise ValueError(f"A Box needs a (low, high) for each dimension, not shape {ends.shape}.")
+        for low, high in ends.tolist():
+            Interval(low, high)
+        ends.flags.writeable = False
+        object.__setattr__(self, "bounds", ends)
+
+    def __repr__(self) -> str:
+        return f"Box({list(map(tuple, self.bounds.tolist()))})"
+
+    def fit(
+        self, constraints: Sequence[Constraint], prior: Any, options: Options, start: Any
+    ) -> BoxDistribution | IntervalDistribution:
+        if len(self.bounds) == 1:
+            return Interval(*self.bounds[0]).fit(constraints, prior, options, start, as_column=True)
+        if len(self.bounds) > MOST_DIMENSIONS:
+            raise ValueError(
+                f"A Box of {len(self.bounds)} dimensions is too many to integrate; the limit is "
+                f"{MOST_DIMENSIONS}. If each feature reads one coordinate, solve each on an Interval."
+            )
+        _require_kind(prior, is_discrete=False)
+        return fit_box(self.bounds, constraints, prior, options, start)

@@ -1,0 +1,170 @@
+"""Probe a line at every scale, to find where to integrate and to vouch for what is left out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from maxent.distributions.continuous import rules
+from maxent.distributions.continuous.features import usable
+from maxent.distributions.continuous.line import Line
+from maxent.distributions.continuous.mesh import Panels
+from maxent.distributions.continuous.narrow import find_narrow
+from maxent.matrices import Array
+
+_DISTANCES = 2.0 ** np.r_[-1000:-104:8, -104:104, 104:1001:8]
+_GAPS = np.isin(np.arange(len(_DISTANCES)), [0, *2 ** np.arange(10)])
+# A feature that oscillates crosses its target at every scale; only the first few count.
+_MOST_CROSSINGS = 6
+# exp overflows past 709, so NaN beyond this, or within its reciprocal, may be inf − inf.
+_ORDINARY = 512
+# Integers are listed one by one up to the first distance, or the second if that is all of them.
+_LISTED, _ALL_LISTED = 200, 20_000
+
+Window = Array
+"""For each arm, the first and the last probe between which it is integrated."""
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The first probe at which an arm's features stop being finite."""
+
+    point: Array
+    column: Array
+
+
+class Survey:
+    """The probes of all arms, side by side, and the scale of each feature."""
+
+    def __init__(self, line: Line, marks: Array) -> None:
+        """`marks` are points that are known to matter."""
+        self.line, self.cuts = line, dict[tuple[int, int], Cut]()
+        self._probe()
+        found, self.constant = find_narrow(line, self.arm, self.distance, self.table)
+        self._marks = line.arms.locate(np.concatenate([marks, found]))
+        self._seeds = self._find_seeds()
+
+    def _probe(self) -> None:
+        arms, distances = self.line.arms, []
+        for length in arms.length:
+            inside = _DISTANCES[(_DISTANCES >= arms.is_discrete) & (_DISTANCES < length)]
+            distances.append(np.append(inside, length) if length < np.inf else inside)
+        arm = np.repeat(np.arange(len(distances)), [len(d) for d in distances])
+        distance = np.concatenate(distances)
+        reached = np.minimum(distance, arms.length[arm] - arms.is_discrete)
+        table = self.line.raw_table(arm, reached)
+        is_usable = usable(table)
+        for number in np.unique(arm[~is_usable]):
+            self._trim(np.flatnonzero(arm == number), number, is_usable, table, reached)
+        self.arm, self.distance = arm[is_usable], distance[is_usable]
+        self.table = table[:, is_usable]
+        edges = np.searchsorted(self.arm, np.arange(len(distances) + 1))
+        self.limits: Window = np.array([edges[:-1], edges[1:] - 1]).T
+
+    def _trim(self, own: Array, arm: int, is_usable: Array, table: Array, distance: Array) -> None:
+        """Allow overflow towards the ends of an arm, and nothing else that is not finite."""
+        arms, bad, good = self.line.arms, own[~is_usable[own]], own[is_usable[own]]
+        points = arms.points(arm, distance[bad])
+        is_fault = np.ones(len(bad), bool)
+        if len(good) > 1:
+            has_nan = np.isnan(table[:, bad]).any(axis=0)
+            is_near = (bad < good[0]) & ~(has_nan & (distance[bad] > 1 / _ORDINARY))
+            is_far = (bad > good[-1]) & ~(has_nan & (np.abs(points) < _ORDINARY))
+            is_fault = ~(is_near & (not arms.is_discrete) | is_far & (arms.length[arm] == np.inf))
+        if is_fault.any():
+            plainest = np.where(is_fault, np.abs(np.log(distance[bad])), np.inf).argmin()
+            raise self.line.features.undefined(table[:, bad[plainest]], points[plainest])
+        for side, probe in enumerate([good[0] - 1, good[-1] + 1]):
+            if own[0] <= probe <= own[-1]:
+                self.cuts[arm, side] = Cut(arms.points(arm, distance[probe]), table[:, probe])
+
+    def _crossings(self, values: Array, is_alive: Array) -> Iterator[Array]:
+        signs = np.sign(values) * is_alive
+        signed = np.flatnonzero(signs)
+        before, after = signed[:-1], signed[1:]
+        crosses = (signs[before] != signs[after]) & (self.arm[before] == self.arm[after])
+        for probes in (before[crosses], after[crosses]):
+            if len(probes) > _MOST_CROSSINGS:
+                probes = probes[np.argsort(self.distance[probes])[:_MOST_CROSSINGS]]
+            if len(probes):
+                yield probes
+
+    def _find_seeds(self) -> Array:
+        """The probes next to where a feature meets its target, or comes nearest to it."""
+        features, is_alive, seeds = self.line.features, self.table[-1] > -np.inf, []
+        for values, *bounds in zip(self.table, *features.layout.bounds, strict=False):
+            for bound in {bound for bound in bounds if np.isfinite(bound)}:
+                miss = values - bound
+                if not (found := list(self._crossings(miss, is_alive))):
+                    least = np.abs(miss[is_alive]).min(initial=np.inf)
+                    if least > 1e-100:
+                        found = list(self._crossings(np.abs(miss) - 2 * least, is_alive))
+                seeds += found
+        for arm, distance in zip(*self._marks, strict=True):
+            first, last = self.limits[arm]
+            after = first + np.searchsorted(self.distance[first:last], distance)
+            seeds.append(np.array([max(after - 1, first), after]))
+        if features.prior is not None:
+            likeliest = (self.table[-1] + np.log(self.distance)).argmax()
+            if 1e-100 < self.distance[likeliest] < 1e100:
+                seeds.append(np.array([likeliest]))
+        if not seeds:
+            seeds = [first + np.abs(np.log(self.distance[first : last + 1])).argmin(keepdims=True)
+                     for first, last in self.limits]  # fmt: skip
+        return np.unique(np.concatenate(seeds))
+
+    def window(self, reach: float) -> Window:
+        """Out from the seeds, while each feature is within `reach` times its size among them."""
+        values, seeds, arms = self.table[:-1], self._seeds, self.line.arms
+        centre = np.clip(values[:, seeds].mean(axis=1), *self.line.features.layout.bounds)
+        misses = np.abs(values - centre[:, None])
+        scales = misses[:, seeds].max(axis=1)
+        sizes = (misses / np.where(scales > 0, scales, np.inf)[:, None]).max(axis=0, initial=0)
+        if self.line.features.prior is not None:
+            # A prior can confine a distribution whose features are bounded.
+            below = self.table[-1, seeds].max() - self.table[-1]
+            sizes = np.fmax(sizes, np.where(below < np.inf, below / 4, 0))
+        stops, window = np.flatnonzero(sizes > reach), self.limits.copy()
+        for arm, (first, last) in enumerate(self.limits):
+            own = seeds[(seeds >= first) & (seeds <= last)]
+            if not len(own):
+                own = first + sizes[first : last + 1].argmin(keepdims=True)
+            low = stops[stops < own[0]].max(initial=first - 1) + 1
+            high = stops[stops > own[-1]].min(initial=last + 1) - 1
+            low = first if arms.is_discrete else min(low, last - 1)
+            window[arm] = low, last if arms.length[arm] < np.inf else max(high, low + 1)
+        return window
+
+    def covering(self, panels: Panels) -> Window:
+        """The least window that holds these panels, as far as the probes go."""
+        window = self.limits.copy()
+        for arm, (first, last) in enumerate(self.limits):
+            own, distances = panels.take(panels.arm == arm), self.distance[first : last + 1]
+            low = np.clip(np.searchsorted(distances, own.near.min()), 0, last - first - 1)
+            high = np.clip(np.searchsorted(distances, own.far.max()), low + 1, last - first)
+            window[arm] = first + low, first + high
+        return window
+
+    def panels(self, window: Window, finer: Panels | None = None) -> Panels:
+        """One panel an octave near the seeds, and ever wider ones further off."""
+        arms, parts = self.line.arms, []
+        for arm, (low, high) in enumerate(window):
+            probes = np.arange(low, high + 1)
+            centres = np.append(self._seeds[self.arm[self._seeds] == arm], high)
+            is_edge = _GAPS[np.abs(probes - centres[:, None]).min(axis=0)] | (probes == low)
+            distances = self.distance[low : high + 1]
+            edges = [distances[is_edge], self._marks[1][self._marks[0] == arm]]
+            if arms.is_discrete:
+                listed = arms.length[arm] if arms.length[arm] <= _ALL_LISTED else _LISTED
+                edges += [np.arange(1, listed, rules.ORDER), edges[1] + 1]
+                edges.append(distances[distances <= 4 * rules.COUNTLESS])
+            if finer is not None:
+                edges.append(finer.near[finer.arm == arm])
+            cuts = np.unique(np.concatenate(edges))
+            cuts = cuts[(cuts >= distances[0]) & (cuts <= distances[-1])]
+            parts.append((np.full(len(cuts) - 1, arm), cuts[:-1], cuts[1:]))
+        return Panels(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def describe(self, window: Window) -> str:
+        points = self.line.arms.points(self.arm[window], self.distance[window])
+        return f"from {points.min():.3g} to {points.max():.3g}"

@@ -1,0 +1,209 @@
+"""Fit on a line, and the distribution that results."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from maxent.distributions.continuous.cumulative import Cumulative
+from maxent.distributions.continuous.density import (
+    HasDensity,
+    Integrated,
+    check_count,
+    first_beta,
+    summary,
+)
+from maxent.distributions.continuous.features import Features
+from maxent.distributions.continuous.follow import Budget, follow
+from maxent.distributions.continuous.line import Line
+from maxent.distributions.continuous.mesh import Mesh, Panels
+from maxent.distributions.continuous.nodes import Weighed, integrated_report
+from maxent.distributions.continuous.search import Found, OnBoundary, search
+from maxent.distributions.continuous.survey import Survey
+from maxent.distributions.continuous.tails import Tails
+from maxent.distributions.continuous.verdicts import beyond_floats, out_of_reach, stalled
+from maxent.distributions.distribution import as_probabilities
+from maxent.distributions.fitting import Exponent, Fit
+from maxent.dual.solve import Options
+from maxent.errors import ConvergenceError
+from maxent.matrices import Array
+from maxent.tables.numbers import as_numbers
+
+_ATTEMPTS = 8
+_ADVICE = "List any point where a feature is singular in breakpoints=."
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Univariate(Integrated):
+    _line: Line
+    _ends: tuple[float, float]
+    _panels: Panels
+
+    def _queries(self, x: Any) -> tuple[Array, Array, tuple[int, ...]]:
+        points = as_numbers(x, "x").astype(float)
+        flat, shape = points.ravel(), points.shape
+        is_inside = (flat >= self._ends[0]) & (flat <= self._ends[1]) & np.isfinite(flat)
+        if self._line.arms.is_discrete:
+            is_inside &= flat == np.round(flat)
+        if self._line.as_column:
+            return flat[:, None], is_inside, shape[:-1] if shape[-1:] == (1,) else shape
+        return flat, is_inside, shape
+
+    def _log_volume(self) -> float:
+        return float(np.log(self._ends[1] - self._ends[0] + self._line.arms.is_discrete))
+
+    def _means(self, features: Features, beta: Array, rows: slice, tol: float) -> Array:
+        survey = Survey(replace(self._line, features=features), np.empty(0))
+        window = survey.covering(self._panels)
+        mesh = Mesh(survey.line, survey.panels(window, self._panels))
+        for _ in range(2 * _ATTEMPTS):
+            at = mesh.refine(beta, tol / 100)
+            tails = Tails(survey, window, at, tol)
+            if (tails.needed != window).any():
+                window = tails.needed
+                mesh = Mesh(survey.line, survey.panels(window, mesh.panels))
+                continue
+            if tails.escapes:
+                return _diverging(tails, at, tol)
+            error, faulty = mesh.confirm(at, tol)
+            if faulty is None:
+                return at.mean
+            mesh.split(faulty)
+        raise out_of_reach(error, tol, _ADVICE)
+
+    @cached_property
+    def _cumulative(self) -> Cumulative:
+        return Cumulative(self._line, self._panels, self._log_density_of)
+
+    def _probability(self, x: Any, upper: bool) -> Any:
+        points, _, shape = self._queries(x)
+        flat, (low, high) = points.ravel(), self._ends
+        values = np.where(np.isnan(flat), np.nan, (flat >= high) != upper)
+        is_inside = (flat >= low) & (flat < high) & np.isfinite(flat)
+        with np.errstate(all="ignore"):
+            values[is_inside] = self._cumulative.up_to(flat[is_inside], upper)
+        return values.reshape(shape)[()]
+
+    def cdf(self, x: Any) -> Any:
+        """P(X ≤ x)."""
+        return self._probability(x, upper=False)
+
+    def sf(self, x: Any) -> Any:
+        """P(X > x)."""
+        return self._probability(x, upper=True)
+
+    def ppf(self, q: Any) -> Any:
+        """The inverse of `cdf`. At 0 and 1 it gives the ends of the support."""
+        levels = as_probabilities(q)
+        points, is_inside = np.where(levels == 0, *map(float, self._ends)), (0 < levels) & (levels < 1)
+        with np.errstate(all="ignore"):
+            points[is_inside] = self._cumulative.quantiles(levels[is_inside])
+        return points[()]
+
+    def median(self) -> Any:
+        """`ppf(0.5)`."""
+        return self.ppf(0.5)
+
+    def sample(self, n: int, rng: Any = None) -> Array:
+        """Draw n points. `rng` is a seed or a Generator."""
+        with np.errstate(all="ignore"):
+            points = self._cumulative.draw(check_count(n), np.random.default_rng(rng))
+        if self._line.arms.is_discrete and np.abs(points).max(initial=0) < 2.0**63:
+            return points.astype(np.int64)
+        return points[:, None] if self._line.as_column else points
+
+
+class IntervalDistribution(Univariate, HasDensity):
+    """The result of `solve` on an `Interval`, or on a `Box` of one dimension."""
+
+
+class IntegerDistribution(Univariate):
+    """The result of `solve` on `Integers`."""
+
+    def logpmf(self, x: Any) -> Any:
+        """The log probability of a point, or of each of several: −inf off the support."""
+        return self._log_density(x)
+
+    def pmf(self, x: Any) -> Any:
+        """The probability of a point, or of each of several: 0 off the support."""
+        with np.errstate(all="ignore"):
+            return np.exp(self._log_density(x))
+
+
+def _diverging(tails: Tails, at: Weighed, tol: float) -> Array:
+    """The means, with ±inf for those that diverge, and NaN for those that do so both ways."""
+    means, survey = at.mean.copy(), tails.survey
+    for row, values in enumerate(survey.table[:-1]):
+        logs = tails.log_masses + np.log(np.abs(values))
+        for end in tails.escapes:
+            if tails.growth(end, logs) > -1e-7:
+                means[row] += np.sign(values[end.probe]) * np.inf
+            elif logs[end.probe] > np.log(at.allowance(tol / 1000)[row]):
+                raise beyond_floats(survey, end)
+    return means
+
+
+Result = TypeVar("Result", bound=Univariate)
+
+
+def fit_line(
+    kind: type[Result], line: Line, ends: tuple[float, float], options: Options, start: Any
+) -> Result:
+    budget, boundary, marks = Budget(options), None, _prior_quantiles(line.features.prior, ends)
+    beta = first_beta(line.features, start)
+    while True:
+        try:
+            found = search(Survey(line, marks), beta, np.zeros(len(beta), bool), budget)
+            fit, at, error = _confirm(found, budget)
+            break
+        except OnBoundary as face:
+            budget.spend()
+            line, boundary = face.line, boundary or face.fit.report
+    features, nodes = line.features, found.mesh.nodes
+    nodes.require_readable_prior(at, options.tol)
+    notes = [
+        f"{features.name(row)} was never seen to vary."
+        for row in np.flatnonzero(found.survey.constant & (boundary is None))
+    ]
+    report = integrated_report(fit.report, budget.steps, error, len(at.shares), boundary, notes)
+    size = len(features.stated.owner)
+    exponent = Exponent(at.beta[:size], features.pulled_to(at.beta)[:size], -at.log_total)
+    figures = summary(features, nodes.table, at)
+    return kind(
+        features.declared, exponent, report, features, *figures, options.tol, line, ends, found.mesh.panels
+    )
+
+
+def _confirm(found: Found, budget: Budget) -> tuple[Fit, Weighed, float]:
+    """Run the chosen solver on the final mesh, and accept only what a finer rule agrees with."""
+    mesh, at, tol = found.mesh, found.at, budget.options.tol
+    for _ in range(_ATTEMPTS):
+        fit = mesh.nodes.finish(at, budget.options, found.held)
+        if (face := mesh.nodes.face_of(fit, at)) is not None:
+            raise OnBoundary(mesh.line, fit, face)
+        searched, at = at, mesh.nodes.weigh(mesh.nodes.beta_of(fit))
+        if at.rounding > 1e-3 or not (np.abs(mesh.nodes.misses(at)) <= at.allowance(tol)).all():
+            raise stalled(mesh.nodes, at, found.held)
+        has_moved = (np.abs(at.beta - searched.beta) > 1e-9 * np.abs(searched.beta)).any()
+        if has_moved and not Tails(found.survey, found.window, at, 100 * tol).are_negligible:
+            raise ConvergenceError(
+                "The answer lies within rounding of a β whose mass is infinite. Drop the "
+                "constraint that grows fastest, or give the support finite ends."
+            )
+        error, faulty = mesh.confirm(at, tol)
+        if faulty is None:
+            return fit, at, error
+        if not mesh.split(faulty):
+            break
+        at = follow(mesh, at.beta, found.held | mesh.nodes.repeated(), budget)[1]
+    raise out_of_reach(4 * error, tol, _ADVICE)
+
+
+def _prior_quantiles(prior: Any, ends: tuple[float, float]) -> Array:
+    """Points that show where a SciPy prior has its mass, however narrow it is."""
+    inverse = getattr(prior, "ppf", None) or getattr(prior, "icdf", None)
+    if inverse is None:
+        return np.empty(0)
+    points = np.ravel(inverse(np.array([1e-3, 0.1, 0.5, 0.9, 0.999])))
+    return points[(points > ends[0]) & (points < ends[1]) & (points != 0)]
