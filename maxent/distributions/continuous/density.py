@@ -7,7 +7,11 @@ from typing import Any
 import numpy as np
 
 from maxent.distributions.continuous.features import Features
-from maxent.distributions.continuous.nodes import IntegratedReport, Weighed
+from maxent.distributions.continuous.nodes import IntegratedReport, Nodes, Weighed
+from maxent.distributions.continuous.follow import Budget
+from maxent.distributions.fitting import Exponent, Fit
+from maxent.dual.report import Report
+from maxent.errors import listing
 from maxent.distributions.distribution import Distribution
 from maxent.distributions.information import in_base
 from maxent.distributions.moment import Moment
@@ -22,7 +26,6 @@ class Integrated(Distribution, ABC):
     _features: Features
     _beta: Array
     """One per row of the features' table."""
-    _log_total: float
     _divergence: float
     _entropy: float
     _tol: float
@@ -37,7 +40,7 @@ class Integrated(Distribution, ABC):
 
     def _log_density(self, x: Any) -> Any:
         points, is_inside, shape = self._queries(x)
-        logs = np.where(np.isnan(points.reshape(len(points), -1 if len(points) else 1)).any(axis=1), np.nan, -np.inf)
+        logs = np.where(np.isnan(points).any(axis=tuple(range(1, points.ndim))), np.nan, -np.inf)
         if is_inside.any():
             with np.errstate(all="ignore"):
                 logs[is_inside] = self._log_density_of(self._features(points[is_inside]))
@@ -45,7 +48,7 @@ class Integrated(Distribution, ABC):
 
     def _log_density_of(self, table: Array) -> Array:
         table[:-1][self._beta == 0] = 0
-        logs = self._features.scores(self._beta, table) + table[-1] - self._log_total
+        logs = self._features.scores(self._beta, table) + table[-1] + self._exponent.constant
         # Features overflow only far out, where the fit has shown that there is no mass.
         return np.where(np.isnan(logs), -np.inf, logs)
 
@@ -119,11 +122,34 @@ class HasDensity(Integrated, ABC):
             return np.exp(self._log_density(x))
 
 
-def summary(features: Features, table: Array, at: Weighed) -> tuple[Array, float, float, float]:
-    """β, the log of the total mass, the divergence from the prior, and the entropy."""
-    divergence = float(at.shares @ features.scores(at.beta, table)) - at.log_total
-    log_prior = float(at.shares @ np.where(at.shares > 0, table[-1], 0))
-    return at.beta, at.log_total, divergence, -divergence - log_prior
+def common_fields(
+    nodes: Nodes,
+    at: Weighed,
+    fit: Fit,
+    error: float,
+    budget: Budget,
+    boundary: Report | None,
+    constant: Array | None = None,
+) -> tuple[Any, ...]:
+    """The fields of `Integrated`. `boundary` is the report of the fit that found a face, if any."""
+    features, tol = nodes.features, budget.options.tol
+    nodes.require_readable_prior(at, tol)
+    fields = vars(fit.report) | {"integration_error": error, "nodes": len(at.shares)}
+    if fit.report.solver == "newton":
+        fields["iterations"] += budget.steps
+    else:
+        fields["notes"] += (f"{budget.steps} Newton steps placed the nodes first.",)
+    if boundary is not None:
+        fields |= {name: getattr(boundary, name) for name in ("status", "direction", "redundant")}
+    elif constant is not None and constant.any():
+        names = listing(map(features.name, np.flatnonzero(constant)))
+        fields["notes"] += (f"Never seen to vary: {names}",)
+    size = len(features.stated.owner)
+    exponent = Exponent(at.beta[:size], features.pulled_to(at.beta)[:size], -at.log_total)
+    divergence = float(at.shares @ features.scores(at.beta, nodes.table)) - at.log_total
+    entropy = -divergence - float(at.shares @ np.where(at.shares > 0, nodes.table[-1], 0))
+    report = IntegratedReport(**fields)
+    return features.declared, exponent, report, features, at.beta, divergence, entropy, tol
 
 
 def first_beta(features: Features, start: Any) -> Array:

@@ -27,8 +27,8 @@ class Budget:
     options: Options
     steps: int = 0
 
-    def spend(self) -> None:
-        self.steps += 1
+    def spend(self, steps: int = 1) -> None:
+        self.steps += steps
         if self.steps > self.options.max_iter:
             raise ConvergenceError(
                 f"Not converged after {self.options.max_iter} steps. Raise max_iter, or narrow "
@@ -85,7 +85,7 @@ def follow(mesh: Mesh, beta: Array, held: Array, budget: Budget) -> tuple[Outcom
             goal = min(goal, tol / 100)
             if mesh.split(mesh.unresolved(at, goal, seek_peaks=True)):
                 at = mesh.nodes.weigh(at.beta)
-            elif (held | (np.abs(mesh.nodes.misses(at)) <= at.allowance(tol / 2))).all():
+            elif mesh.nodes.are_met(at, tol / 2, held):
                 return "met", at
             elif not _has_rescaled(posed_at, at, 1.5):
                 return "edge", at

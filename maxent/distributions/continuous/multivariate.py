@@ -1,2 +1,115 @@
-class BoxDistribution: ...
-def fit_box(): ...
+"""Fit on a box, and the distribution that results."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from maxent.distributions.constraints import Constraint
+from maxent.distributions.continuous.converge import converge, integrate
+from maxent.distributions.continuous.cubature import Frame, Rule
+from maxent.distributions.continuous.density import HasDensity, check_count, common_fields, first_beta
+from maxent.distributions.continuous.features import Features
+from maxent.distributions.continuous.follow import Budget
+from maxent.distributions.continuous.locate import locate
+from maxent.distributions.continuous.nodes import OnBoundary
+from maxent.dual.solve import Options
+from maxent.errors import ConvergenceError
+from maxent.matrices import Array
+from maxent.tables.numbers import as_numbers
+
+_WIDTHS, _BATCH, _MOST_TRIES = (0.75, 0.9, 1.1, 1.5, 2.5), 1 << 15, 2000
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class BoxDistribution(HasDensity):
+    """The result of `solve` on a `Box`. Points have their coordinates along the last axis."""
+
+    _rule: Rule
+
+    def _queries(self, x: Any) -> tuple[Array, Array, tuple[int, ...]]:
+        points, (low, high) = as_numbers(x, "x").astype(float), self._rule.frame.bounds.T
+        if points.shape[-1:] != low.shape:
+            raise ValueError(f"A point has {len(low)} coordinates, not shape {points.shape}.")
+        rows = points.reshape(-1, len(low))
+        return rows, ((rows >= low) & (rows <= high) & np.isfinite(rows)).all(1), points.shape[:-1]
+
+    def _log_volume(self) -> float:
+        return float(np.log(np.ptp(self._rule.frame.bounds, axis=1)).sum())
+
+    def _means(self, features: Features, beta: Array, rows: slice, tol: float) -> Array:
+        return integrate(self._rule, features, beta, rows, tol)
+
+    def cov(self) -> Array:
+        """The covariance matrix."""
+        mean = self.mean()
+        first, second = np.triu_indices(len(mean))
+        matrix = np.empty((len(mean), len(mean)))
+        matrix[first, second] = matrix[second, first] = self.expect(
+            lambda x: (x - mean)[:, first] * (x - mean)[:, second]
+        )
+        return matrix
+
+    def _propose(self, width: float, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Student's t in the rule's own coordinates, and the log ratio of the density to it."""
+        d = self._rule.dimension
+        freedom = 2 * d + 6
+        t = rng.standard_normal((_BATCH, d)) / np.sqrt(rng.chisquare(freedom, (_BATCH, 1)) / freedom)
+        _, x, log_volumes = self._rule.frame.place(width * t)
+        log_proposal = -(freedom + d) / 2 * np.log1p(np.vecdot(t, t) / freedom) - d * np.log(width)
+        ratios = self._log_density_of(self._features(x)) + log_volumes - log_proposal
+        return x, np.where(np.isfinite(ratios), ratios, -np.inf)
+
+    @cached_property
+    def _proposal(self) -> tuple[float, float]:
+        """The least ceiling on the ratio, and the width that has it."""
+        rng = np.random.default_rng(0)
+        return min((self._propose(width, rng)[1].max() + 0.1, width) for width in _WIDTHS)
+
+    def sample(self, n: int, rng: Any = None) -> Array:
+        """Draw (n, d) points, by rejection. `rng` is a seed or a Generator."""
+        n, rng = check_count(n), np.random.default_rng(rng)
+        points, tries = np.empty((0, self._rule.dimension)), 0
+        with np.errstate(all="ignore"):
+            ceiling, width = self._proposal
+            batches, margins = [points], [np.empty(0)]
+            while (count := sum(map(len, batches))) < n:
+                if (tries := tries + _BATCH) > _MOST_TRIES * (count + 1000):
+                    raise ConvergenceError(
+                        "The density is too far from any bell shape to sample by rejection. Pass "
+                        "logpdf to a Markov-chain sampler."
+                    )
+                x, ratios = self._propose(width, rng)
+                batches.append(x)
+                margins.append(ratios + rng.standard_exponential(_BATCH))
+                # A ratio above the ceiling raises it, for the draws already made too.
+                first = 0 if ratios.max() > ceiling else len(batches) - 1
+                ceiling = ratios.max() + 0.1 if first == 0 else ceiling
+                for i in range(first, len(batches)):
+                    kept = margins[i] > ceiling
+                    batches[i], margins[i] = batches[i][kept], margins[i][kept]
+        return np.concatenate(batches)[:n]
+
+
+def fit_box(
+    bounds: Array, constraints: Sequence[Constraint], prior: Any, options: Options, start: Any
+) -> BoxDistribution:
+    d = len(bounds)
+    # One more point than coordinates, so that a feature that mixes up the axes has a wrong shape.
+    steps = np.linspace(0.2, 0.9, d * (d + 1)).reshape(d + 1, d)
+    features = Features.read(constraints, prior, Frame(bounds, steps[0], np.eye(d)).chart(steps)[0])
+    budget, boundary = Budget(options), None
+    frame, beta = locate(bounds, features)
+    beta = beta if start is None else first_beta(features, start)
+    while True:
+        try:
+            done = converge(frame, features, beta, budget)
+            break
+        except OnBoundary as face:
+            budget.spend()
+            features, boundary = face.features, boundary or face.fit.report
+    nodes = done.laid.nodes
+    fields = common_fields(nodes, done.at, done.fit, done.error, budget, boundary)
+    return BoxDistribution(*fields, done.laid.rule)

@@ -135,6 +135,9 @@ class Nodes:
         )
         return at.mean - goal + self.features.sigma**2 * at.beta
 
+    def are_met(self, at: Weighed, tol: float, excused: Array | bool = False) -> bool:
+        return bool((excused | (np.abs(self.misses(at)) <= at.allowance(tol))).all())
+
     def fit(self, beta: Array, options: Options, held: Array | None = None) -> Fit:
         """Hand the nodes to the existence test, the chosen solver and the final check."""
         constraints = self.features.as_constraints(self.table)
@@ -178,15 +181,8 @@ class Nodes:
                 )
 
 
-def integrated_report(
-    report: Report, steps: int, error: float, nodes: int, boundary: Report | None, notes: list[str]
-) -> IntegratedReport:
-    """`boundary` is the report of the fit that found the face, if there is one."""
-    fields = vars(report) | {"integration_error": error, "nodes": nodes, "notes": tuple(notes)}
-    if report.solver == "newton":
-        fields["iterations"] += steps
-    else:
-        fields["notes"] += (f"{steps} Newton steps placed the nodes first.",)
-    if boundary is not None:
-        fields |= {name: getattr(boundary, name) for name in ("status", "direction", "redundant")}
-    return IntegratedReport(**fields)
+class OnBoundary(Exception):
+    """The targets empty part of the support, so the search must start again on the rest."""
+
+    def __init__(self, features: Features, fit: Fit, face: tuple[Array, Array]) -> None:
+        self.features, self.fit = replace(features, faces=(*features.faces, face)), fit

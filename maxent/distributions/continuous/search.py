@@ -8,7 +8,7 @@ from maxent.distributions.continuous.features import side_of_face
 from maxent.distributions.continuous.follow import Budget, follow
 from maxent.distributions.continuous.line import Line
 from maxent.distributions.continuous.mesh import Mesh
-from maxent.distributions.continuous.nodes import Weighed
+from maxent.distributions.continuous.nodes import OnBoundary, Weighed
 from maxent.distributions.continuous.survey import Survey, Window
 from maxent.distributions.continuous.tails import Tails, open_ends
 from maxent.distributions.continuous.verdicts import (
@@ -38,14 +38,6 @@ class Found:
     """Coordinates that must be exactly zero for the mass to be finite."""
 
 
-class OnBoundary(Exception):
-    """The targets empty part of the support, so the search must start again on the rest."""
-
-    def __init__(self, line: Line, fit: Fit, face: tuple[Array, Array]) -> None:
-        self.fit = fit
-        self.line = replace(line, features=replace(line.features, faces=(*line.features.faces, face)))
-
-
 def search(survey: Survey, beta: Array, held: Array, budget: Budget) -> Found:
     """Solve on the whole line, with some coordinates of β held at zero."""
     tol, reaches, has_tried_holding = budget.options.tol, iter(_REACHES), False
@@ -61,7 +53,7 @@ def search(survey: Survey, beta: Array, held: Array, budget: Budget) -> Found:
             beta = 0 * beta
         else:
             tails, beta = Tails(survey, window, at, tol), at.beta
-            if (np.abs(mesh.nodes.misses(at)) > at.allowance(tol))[idle & ~held].any():
+            if not mesh.nodes.are_met(at, tol, held):
                 raise _on_edge(survey, mesh, at, held, budget)
             if tails.are_negligible:
                 return Found(survey, window, mesh, at, held)
@@ -139,7 +131,7 @@ def _on_edge(survey: Survey, mesh: Mesh, at: Weighed, held: Array, budget: Budge
     if (face := nodes.face_of(fit, at)) is not None and at.rounding < 1e-3:
         if (side_of_face(*face, survey.table)[survey.table[-1] > -np.inf] > 0).any():
             return stalled(nodes, at, held)
-        return OnBoundary(survey.line, fit, face)
+        return OnBoundary(features, fit, face)
     if fit.ray is not None or at.rounding > 0.25:
         return no_density(features, at)
     return stalled(nodes, at, held)

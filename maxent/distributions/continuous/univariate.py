@@ -12,14 +12,14 @@ from maxent.distributions.continuous.density import (
     Integrated,
     check_count,
     first_beta,
-    summary,
+    common_fields,
 )
 from maxent.distributions.continuous.features import Features
 from maxent.distributions.continuous.follow import Budget, follow
 from maxent.distributions.continuous.line import Line
 from maxent.distributions.continuous.mesh import Mesh, Panels
-from maxent.distributions.continuous.nodes import Weighed, integrated_report
-from maxent.distributions.continuous.search import Found, OnBoundary, search
+from maxent.distributions.continuous.nodes import OnBoundary, Weighed
+from maxent.distributions.continuous.search import Found, search
 from maxent.distributions.continuous.survey import Survey
 from maxent.distributions.continuous.tails import Tails
 from maxent.distributions.continuous.verdicts import beyond_floats, out_of_reach, stalled
@@ -159,20 +159,9 @@ def fit_line(
             break
         except OnBoundary as face:
             budget.spend()
-            line, boundary = face.line, boundary or face.fit.report
-    features, nodes = line.features, found.mesh.nodes
-    nodes.require_readable_prior(at, options.tol)
-    notes = [
-        f"{features.name(row)} was never seen to vary."
-        for row in np.flatnonzero(found.survey.constant & (boundary is None))
-    ]
-    report = integrated_report(fit.report, budget.steps, error, len(at.shares), boundary, notes)
-    size = len(features.stated.owner)
-    exponent = Exponent(at.beta[:size], features.pulled_to(at.beta)[:size], -at.log_total)
-    figures = summary(features, nodes.table, at)
-    return kind(
-        features.declared, exponent, report, features, *figures, options.tol, line, ends, found.mesh.panels
-    )
+            line, boundary = replace(line, features=face.features), boundary or face.fit.report
+    fields = common_fields(found.mesh.nodes, at, fit, error, budget, boundary, found.survey.constant)
+    return kind(*fields, line, ends, found.mesh.panels)
 
 
 def _confirm(found: Found, budget: Budget) -> tuple[Fit, Weighed, float]:
@@ -181,9 +170,9 @@ def _confirm(found: Found, budget: Budget) -> tuple[Fit, Weighed, float]:
     for _ in range(_ATTEMPTS):
         fit = mesh.nodes.finish(at, budget.options, found.held)
         if (face := mesh.nodes.face_of(fit, at)) is not None:
-            raise OnBoundary(mesh.line, fit, face)
+            raise OnBoundary(mesh.line.features, fit, face)
         searched, at = at, mesh.nodes.weigh(mesh.nodes.beta_of(fit))
-        if at.rounding > 1e-3 or not (np.abs(mesh.nodes.misses(at)) <= at.allowance(tol)).all():
+        if at.rounding > 1e-3 or not mesh.nodes.are_met(at, tol):
             raise stalled(mesh.nodes, at, found.held)
         has_moved = (np.abs(at.beta - searched.beta) > 1e-9 * np.abs(searched.beta)).any()
         if has_moved and not Tails(found.survey, found.window, at, 100 * tol).are_negligible:

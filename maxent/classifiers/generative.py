@@ -1,0 +1,215 @@
+"""The generative route: a maximum-entropy distribution for each class, joined by Bayes' rule."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from maxent.classifiers.conditional import log_probabilities, probabilities
+from maxent.classifiers.design import Terms
+from maxent.classifiers.inputs import read_rows
+from maxent.classifiers.logistic import LogisticRegression
+from maxent.classifiers.samples import from_arrays, matrix_for_prediction
+from maxent.distributions.continuous.sampled import SampleFit
+from maxent.dual.solve import MAX_ITER, TOL, Options
+from maxent.errors import MaxEntError, listing
+from maxent.matrices import Array, Matrix, as_dense
+from maxent.tables.frames import index_of
+from maxent.tables.levels import plain
+from maxent.tables.numbers import as_weights, reject_non_finite
+
+
+class GenerativeMaxEnt(ClassifierMixin, BaseEstimator):
+    """Fit each class the distribution of greatest entropy with that class's feature means.
+
+    With x itself as the features and one support for all, P(y | x) has the form of logistic
+    regression, but in general other coefficients than `LogisticRegression` finds.
+
+    Parameters
+    ----------
+    support : support, or dict of supports by class
+        A `Box`, or `Finite` rows, holds all the columns together. An `Interval`, `Integers` or
+        `Finite` numbers holds each column apart, so that they are independent within a class.
+    features : callable or list of callables, optional
+        Spelled like the `r` of a `Moment` on the support. By default, x itself.
+    class_prior : None, "empirical", "uniform", sequence or dict by class
+        By default, each class's share of the training weight.
+    solver : {"newton", "scipy", "cvxpy"}
+    tol : float
+    max_iter : int
+        As in `solve`.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        Sorted.
+    class_prior_ : ndarray of shape (k,)
+    beta_, beta0_ : ndarray of shape (k, m) and (k,)
+        Each class's density is exp(β0 + β·r(x)) on its support.
+    distributions_ : dict
+        By class, what `solve` returned: a list by column if the columns were solved apart.
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
+    """
+
+    def __init__(
+        self,
+        support: Any,
+        features: Any = None,
+        class_prior: Any = None,
+        *,
+        solver: str = "newton",
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
+    ) -> None:
+        self.support = support
+        self.features = features
+        self.class_prior = class_prior
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Solve Equation (1) for each class."""
+        options, sample = Options(self.solver, self.tol, self.max_iter), from_arrays(X, True, "raise")
+        encoder = sample.encoder
+        if encoder is not None and not encoder.is_numeric:
+            coded = [repr(name) for name, levels in encoder.levels.items() if levels is not None]
+            raise TypeError(f"A support holds numbers, but {listing(coded)} is categorical.")
+        terms = Terms(sample.matrix.shape[1], encoder and encoder.names)
+        points = _finite_rows(sample.matrix, terms)
+        rows = read_rows(y, len(points), sample.index, sample_weight)
+        assert rows.chosen is not None
+        labels, fits = [plain(label) for label in rows.classes], []
+        prior = _class_prior(self.class_prior, labels, np.bincount(rows.chosen, rows.weights))
+        positions = np.arange(len(points)) if rows.index is None else rows.index
+        for code, support in enumerate(_by_class(self.support, labels, "support")):
+            is_own = rows.chosen == code
+            own, weights = points[positions[is_own]], rows.weights[is_own]
+            try:
+                fits.append(SampleFit(support, self.features, own, weights, list(terms), options))
+            except (MaxEntError, ValueError) as error:
+                error.args = (f"In class {labels[code]!r}: {error}",)
+                raise
+        if len({fit.is_discrete for fit in fits}) > 1:
+            raise ValueError(
+                "Some supports are discrete and some continuous, and Bayes' rule cannot weigh a "
+                "mass against a density. Use one kind for all the classes."
+            )
+        if len({len(fit.beta) for fit in fits}) > 1:
+            raise ValueError("The supports give the classes different numbers of features.")
+        self._fits, self._encoder, self._terms = fits, encoder, terms
+        self.classes_, self.class_prior_, self.n_features_in_ = rows.classes, prior, terms.columns
+        self.beta_ = np.array([fit.beta for fit in fits])
+        self.beta0_ = np.array([fit.beta0 for fit in fits])
+        vars(self).pop("feature_names_in_", None)
+        if encoder is not None and all(isinstance(name, str) for name in encoder.levels):
+            self.feature_names_in_ = np.array(list(encoder.levels), object)
+        return self
+
+    @property
+    def distributions_(self) -> dict[Any, Any]:
+        check_is_fitted(self)
+        return {plain(c): fit.result for c, fit in zip(self.classes_, self._fits, strict=True)}
+
+    def predict_joint_log_proba(self, X: Any) -> Array:
+        """log P(y) + log f(x | y), with a column for each class: −inf off the class's support."""
+        check_is_fitted(self)
+        matrix = matrix_for_prediction(X, self._encoder, "raise")
+        if matrix.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        points = _finite_rows(matrix, self._terms)
+        with np.errstate(all="ignore"):
+            logs = np.array([fit.log_density(points) for fit in self._fits])
+            return logs.T + np.log(self.class_prior_)
+
+    def _scores(self, X: Any) -> Array:
+        scores = self.predict_joint_log_proba(X).T
+        if len(undecided := np.flatnonzero(~np.isfinite(best := scores.max(axis=0)))):
+            cause = (
+                "has no density in any class. Widen the support to cover it"
+                if best[undecided[0]] == -np.inf
+                else "is at a point where a class's density is infinite. Move it inside the support"
+            )
+            raise ValueError(f"Row {undecided[0]} of X {cause} ({len(undecided):,} such rows).")
+        return scores
+
+    def predict_proba(self, X: Any) -> Array:
+        """P(y | x), with a column for each of `classes_`."""
+        return probabilities(self._scores(X))
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """log P(y | x), exact also where the probability underflows."""
+        return log_probabilities(self._scores(X))
+
+    def predict(self, X: Any) -> Array:
+        """The most probable label of each row."""
+        scores = self._scores(X)
+        return self.classes_[scores.argmax(axis=0)]
+
+    def to_logistic(self) -> LogisticRegression:
+        """The same P(y | x) as a `LogisticRegression`, with the b of Equations (2) and (3).
+
+        It has `coef_`, `intercept_` and `reference_form()`, and predicts. It has no likelihood fit
+        behind it, and so no `summary()`.
+        """
+        check_is_fitted(self)
+        if not all(fit.is_linear for fit in self._fits):
+            raise ValueError("to_logistic needs x itself as the features: leave features=None.")
+        if not all(fit.has_support_of(self._fits[0]) for fit in self._fits):
+            raise ValueError(
+                "to_logistic needs one support for all the classes, with mass all over it. "
+                "Otherwise some odds are 0 or infinite, which Equation (2) cannot express."
+            )
+        if not self.class_prior_.all():
+            raise ValueError("to_logistic needs every class prior to be positive.")
+        table = np.column_stack([self.beta0_ + np.log(self.class_prior_), self.beta_])
+        table = table[1:] - table[0] if len(table) == 2 else table - table.mean(axis=0)
+        terms = Terms(self._terms.columns, self._terms.names, has_intercept=True)
+        model = LogisticRegression()
+        model._adopt(table, terms, self._encoder, self.classes_[0], needs_offset=False)
+        model.classes_, model._evidence = self.classes_, None
+        return model
+
+
+def _finite_rows(matrix: Matrix, terms: Terms) -> Array:
+    if matrix.is_sparse:
+        raise TypeError("GenerativeMaxEnt needs dense X, not sparse. Use X.toarray().")
+    points = as_dense(matrix.load().stored()).astype(float, copy=False)
+    if not np.isfinite(points).all():
+        reject_non_finite(matrix, lambda row, column: f"X at row {row}, column {terms[column]!r}")
+    return points
+
+
+def _by_class(value: Any, labels: list[Any], what: str) -> list[Any]:
+    if not isinstance(value, Mapping):
+        return [value] * len(labels)
+    # A fold may lack a class, so spare keys are no mistake.
+    if missing := [label for label in labels if label not in value]:
+        raise ValueError(
+            f"{what} has nothing for the class {listing(map(repr, missing))}; its keys are "
+            f"{listing(map(repr, value))}."
+        )
+    return [value[label] for label in labels]
+
+
+def _class_prior(given: Any, labels: list[Any], totals: Array) -> Array:
+    if given is None or isinstance(given, str):
+        if given not in (None, "empirical", "uniform"):
+            raise ValueError(
+                f"class_prior must be 'empirical', 'uniform' or a share by class, not {given!r}."
+            )
+        given = np.ones(len(labels)) if given == "uniform" else totals
+    elif (index := index_of(given)) is not None and (index.dtype.kind != "i" or index.isin(labels).all()):
+        given = given.to_dict()
+    if isinstance(given, Mapping):
+        given = _by_class(given, labels, "class_prior")
+    if np.shape(given) != (len(labels),):
+        raise ValueError(f"class_prior needs one share for each of the classes {labels}.")
+    shares = as_weights(given, len(labels), "class_prior")
+    return shares / shares.sum()

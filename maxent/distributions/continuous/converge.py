@@ -1,0 +1,177 @@
+"""Solve on a box: settle the frame, reach past the tails, then refine until finer rules agree."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from maxent.distributions.continuous.cubature import FIRST_REACH, Frame, Laid, Rule
+from maxent.distributions.continuous.features import Features, usable
+from maxent.distributions.continuous.follow import Budget
+from maxent.distributions.continuous.locate import settle
+from maxent.distributions.continuous.nodes import OnBoundary, Weighed
+from maxent.distributions.continuous.verdicts import conflict_on, no_maximum, out_of_reach, stalled
+from maxent.distributions.fitting import Fit
+from maxent.errors import ConvergenceError
+from maxent.matrices import Array
+
+ADVICE = "Kinks, steps and many dimensions all slow the integration of a Box."
+_WIDER = 1.3
+# In u. The first is ten thousand times the frame's scale, and the second 1e15 times.
+_ESCAPE_REACH, _LAST_REACH = 18, 70
+# A rise in entropy of this many nats is a volume 1e26 times that in which the targets were met.
+_ESCAPE_GAIN = 60
+_ROUNDS, _STEPS = 200, 60
+
+
+@dataclass(frozen=True)
+class Converged:
+    laid: Laid
+    at: Weighed
+    fit: Fit
+    error: float
+
+
+def converge(frame: Frame, features: Features, beta: Array, budget: Budget) -> Converged:
+    tol, rule, least = budget.options.tol, Rule(frame), np.inf
+    held, may_hold, moves = np.zeros(features.size, bool), True, 0
+    for _ in range(_ROUNDS):
+        nodes = (laid := rule.lay(features)).nodes
+        idle = held | nodes.repeated()
+        at, steps = settle(nodes, beta, idle, min(tol, 1e-8), _STEPS)
+        if not nodes.are_met(at, tol, idle) and beta.any():
+            at, steps = settle(nodes, 0 * beta, idle, min(tol, 1e-8), _STEPS)
+        budget.spend(steps)
+        beta, least = at.beta, min(least, at.log_total)
+        if not nodes.are_met(at, tol, idle):
+            _explain(laid, at, held, budget)
+            least = np.inf
+        elif at.log_total > least + _ESCAPE_GAIN and np.isinf(frame.bounds).any():
+            raise no_maximum(_describe(rule))
+
+        moved, change = laid.towards(nodes.log_weights + features.scores(beta, nodes.table))
+        is_leaking = laid.share_of(at, laid.is_outer) > tol / 4
+        if change > (0.15 if moves < 8 else 0.7) and (rule.level == 0 or change > 0.7):
+            rule, moves = replace(rule, frame=moved), moves + 1
+            if moves % 12:  # a frame that never settles must not hide tails that never end
+                continue
+        runaway = _runaway(laid, at, tol)
+        if runaway is not None and may_hold:
+            held[runaway] = True
+            continue
+        if (held & (np.abs(nodes.misses(at)) > at.allowance(max(tol, 0.1 / 2**rule.level)))).any():
+            held[:], may_hold = False, False
+            continue
+        if is_leaking or runaway is not None:
+            if runaway is not None and rule.reach > _ESCAPE_REACH:
+                raise no_maximum(_describe(rule))
+            rule = replace(rule, reach=rule.reach * _WIDER, level=rule.level * (runaway is None))
+            if rule.reach > _LAST_REACH or not rule.is_affordable(features):
+                raise out_of_reach(4 * laid.share_of(at, laid.is_outer), tol, "The tails are heavy.")
+            continue
+
+        error = _gap(laid, at, tol)
+        if error > tol + 4 * laid.blur(at):
+            if not rule.finer().finer().is_affordable(features):
+                raise out_of_reach(error, tol, ADVICE)
+            rule = _next_rule(rule, features, error / tol)
+        elif nodes.are_met(at, tol):
+            return _finish(laid, at, held, error, budget)
+        elif held.any():
+            held[:], may_hold, rule = False, False, replace(rule, level=0)
+        else:
+            raise conflict_on(nodes, beta, held) or stalled(nodes, at, held)
+    raise ConvergenceError("The rule never settled on the mass. Narrow the box, or loosen tol.")
+
+
+def _next_rule(rule: Rule, features: Features, excess: float) -> Rule:
+    """Sobol's error at best halves with each level, so the levels that cannot do are skipped."""
+    for _ in range(max(int(np.log2(excess)), 1) if rule.is_random else 1):
+        if rule.finer().finer().is_affordable(features):
+            rule = rule.finer()
+    return rule
+
+
+def _finish(laid: Laid, at: Weighed, held: Array, error: float, budget: Budget) -> Converged:
+    nodes = laid.nodes
+    fit = nodes.finish(at, budget.options, held)
+    if (face := nodes.face_of(fit, at)) is not None:
+        raise OnBoundary(nodes.features, fit, face)
+    at = nodes.weigh(nodes.beta_of(fit))
+    if at.rounding > 1e-3 or not nodes.are_met(at, budget.options.tol):
+        raise stalled(nodes, at, held)
+    return Converged(laid, at, fit, error)
+
+
+def _explain(laid: Laid, at: Weighed, held: Array, budget: Budget) -> None:
+    """Raise if the targets were missed because they lie on a boundary."""
+    if conflict_on(laid.nodes, at.beta, held) is None:
+        try:
+            fit = laid.nodes.fit(at.beta, replace(budget.options, solver="newton", max_iter=50), held)
+        except ConvergenceError:
+            return
+        if (face := laid.nodes.face_of(fit, at)) is not None:
+            raise OnBoundary(laid.nodes.features, fit, face)
+
+
+def _gap(laid: Laid, at: Weighed, tol: float) -> float:
+    """Twice the most by which finer rules differ, in the mass or in any mix of the features."""
+    nodes, error = laid.nodes, laid.share_of(at, laid.touches) + laid.share_of(at, laid.is_outer) / 8
+    units = at.allowance(1.0)
+    rows = (nodes.table[:-1] - at.mean[:, None]) / units[:, None] * np.sqrt(at.shares)
+    variances, axes = np.linalg.eigh(rows @ rows.T)
+    whitening = axes / np.sqrt(np.maximum(variances, 1e-12 * variances.max(initial=1)))
+    for variant in (1, 2):
+        finer = laid.rule.finer(variant).lay(nodes.features).nodes.weigh(at.beta)
+        shift = np.maximum(np.abs(finer.mean - at.mean) - at.allowance(0.0), 0)
+        shift = np.copysign(shift, finer.mean - at.mean) / units
+        gap = np.hypot(finer.log_total - at.log_total, np.linalg.norm(shift @ whitening))
+        error = max(error, 2 * gap if np.isfinite(gap) else 1.0, laid.blur(at))
+        # Two rules can agree by chance, but hardly to ten digits.
+        if error > tol or error < 1e-10:
+            break
+    return float(error)
+
+
+def _runaway(laid: Laid, at: Weighed, tol: float) -> int | None:
+    """The coordinate of β that is most to blame, if mass turns up along rays past the rule."""
+    frame, features, d = laid.rule.frame, laid.nodes.features, laid.rule.dimension
+    directions = np.random.default_rng(0).standard_normal((100, d))
+    directions = np.vstack([directions, np.eye(d), np.linalg.inv(frame.root).T])
+    directions /= np.linalg.norm(directions, axis=1)[:, None]
+    radii = np.abs(laid.g).max() * 4.0 ** np.arange(1, 30, 2)
+    g = (np.vstack([directions, -directions]) * radii[:, None, None]).reshape(-1, d)
+    x, log_jacobian = frame.chart(frame.centre + g @ frame.root.T)
+    table = features(x)
+    is_usable = usable(table)
+    terms = at.beta[:, None] * (table[:-1] - features.pulled_to(at.beta)[:, None])
+    scores = terms.sum(axis=0) - 1e-12 * np.abs(terms).sum(axis=0)
+    logs = scores + table[-1] + log_jacobian + np.log(frame.root.diagonal()).sum() - at.log_total
+    logs = np.where(is_usable & ~np.isnan(logs), logs, -np.inf)
+    if logs.max() < np.log(tol) or not (terms[:, logs.argmax()] > 0).any():
+        return None
+    return int(terms[:, logs.argmax()].argmax())
+
+
+def _describe(rule: Rule) -> str:
+    d = rule.dimension
+    x = rule.frame.place(np.vstack([np.eye(d), -np.eye(d)]) * max(rule.reach, FIRST_REACH))[1]
+    return f"from {x.min():.3g} to {x.max():.3g}"
+
+
+def integrate(rule: Rule, features: Features, beta: Array, rows: slice, tol: float) -> Array:
+    """The means of a table under a fixed β, with some rows and the events within `tol`."""
+    wanted = np.arange(features.size) >= rows.start
+    last = rule.lay(features).nodes.weigh(beta)
+    while True:
+        laid = (rule := rule.finer(3)).lay(features)
+        at = laid.nodes.weigh(beta)
+        leak = laid.share_of(at, laid.is_outer) / 4
+        shift = np.maximum(np.abs(at.mean - last.mean) - at.allowance(0.0), 0)
+        error = max((shift / at.allowance(1.0))[wanted].max(), leak)
+        if error <= tol + 4 * laid.blur(at):
+            return at.mean
+        if leak == error:
+            rule = replace(rule, level=rule.level - 1, reach=rule.reach * _WIDER)
+        if rule.reach > _LAST_REACH or not rule.finer().is_affordable(features):
+            raise out_of_reach(error, tol, "The mean may not exist." if leak == error else ADVICE)
+        last = at

@@ -1,0 +1,148 @@
+"""Find where in a box the mass must be, before any attempt to integrate it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from maxent.distributions.continuous.cubature import Frame, Laid, Rule
+from maxent.distributions.continuous.features import Features, usable
+from maxent.distributions.continuous.nodes import Nodes, Weighed
+from maxent.distributions.continuous.verdicts import conflict_on, no_density
+from maxent.dual.minimise import minimise
+from maxent.errors import ConvergenceError
+from maxent.matrices import Array
+
+_SIZES = 2.0 ** np.arange(-100, 101)
+_ROUNDS = 200
+
+
+def settle(nodes: Nodes, beta: Array, held: Array, tol: float, most: int) -> tuple[Weighed, int]:
+    """Take up to `most` Newton steps on fixed nodes. Also returns how many there were."""
+    at, steps = nodes.weigh(beta * ~held), 0
+    for _ in range(4):  # each time in the units of the last answer
+        problem, factor = nodes.problem(at, tol / 4, held)
+        state = minimise(problem, at.beta / factor, most - steps)
+        at, steps = nodes.weigh(state.point.beta * factor), steps + state.iterations
+        if steps >= most or nodes.are_met(at, tol / 2, held):
+            break
+    return at, steps
+
+
+def _scan(frame: Frame, features: Features, axes: Array, rest: float) -> tuple[Array, Array]:
+    """Coordinates at every scale, and the table as the given axes run through them."""
+    is_open = np.isinf(frame.bounds).all(axis=1)
+    straight = np.concatenate([-_SIZES[::-1], _SIZES])
+    steps = np.where(is_open, straight[:, None], np.linspace(-100, 100, len(straight))[:, None])
+    y = np.where(axes, steps, rest)
+    table = features(frame.chart(y)[0])
+    return y, np.where(usable(table) & (table[-1] > -np.inf), table, np.nan)
+
+
+def _crossings(features: Features, y: Array, table: Array, rows: Array) -> list[Array]:
+    """For each of the rows that meets its target along a scan, the coordinates where it does."""
+    found = []
+    for row in rows:
+        for bound in {bounds[row] for bounds in features.layout.bounds}:
+            miss = table[row] - bound
+            places = np.flatnonzero(np.sign(miss[:-1]) * np.sign(miss[1:]) < 0)
+            if not len(places) and np.isfinite(miss).any():
+                places = np.nanargmin(np.abs(miss), keepdims=True)
+                places = places[(places > 0) & (places < len(miss) - 1)]
+            places = places[np.abs(y[places]) > 2 * _SIZES[0]]
+            if len(places):
+                found.append(y[places[np.argsort(np.abs(y[places]))[:4]]])
+    return found
+
+
+def first_frame(bounds: Array, features: Features) -> Frame:
+    """A frame wide enough to cover the places where the features meet their targets."""
+    d = len(bounds)
+    frame, scales = Frame(bounds, np.zeros(d), np.eye(d)), np.ones(d)
+    places, is_lone = [], np.zeros(features.size, bool)
+    for axes in np.eye(d, dtype=bool):
+        (y, table), (_, other) = (_scan(frame, features, axes, rest) for rest in (0.37, 0.81))
+        varies = np.fmax.reduce(table, axis=1) > np.fmin.reduce(table, axis=1)
+        own = (varies & ~(np.abs(table - other) > 0).any(axis=1))[:-1]
+        places.append(_crossings(features, y[:, axes.argmax()], table, np.flatnonzero(own)))
+        if features.prior is not None and varies[-1]:
+            places[-1].append(y[np.nanargmax(table[-1] + frame.chart(y)[1]), axes] + [-1, 1])
+        is_lone |= own
+    y, table = _scan(frame, features, np.ones(d, bool), 0)
+    for axis, own_places in enumerate(places):
+        if len(own_places) < 2:
+            own_places += _crossings(features, y[:, axis], table, np.flatnonzero(~is_lone))
+        if not own_places:
+            continue
+        crossings = np.concatenate(own_places)
+        if np.isinf(bounds[axis]).all():
+            scales[axis] = 1.5 * np.abs(crossings).max()
+        else:
+            frame.centre[axis], scales[axis] = np.median(crossings), 1.5 + np.ptp(crossings) / 2
+    return replace(frame, root=np.diag(scales))
+
+
+def _under_normal(laid: Laid) -> Nodes:
+    """The nodes with the frame's normal distribution in place of the prior."""
+    log_prior = laid.nodes.table[-1]
+    is_alive = log_prior > -np.inf
+    return replace(laid.nodes, log_volumes=np.where(is_alive, laid.log_normal - log_prior, -np.inf))
+
+
+def _towards_prior(frame: Frame, features: Features) -> Frame:
+    """The frame of the prior, kept from spreading much past the first frame if it is flat."""
+    first = frame
+    for _ in range(_ROUNDS):
+        laid = Rule(frame).lay(features)
+        offsets = (frame.centre - first.centre + laid.g @ frame.root.T) / first.root.diagonal()
+        laid.nodes.alive  # noqa: B018 - raises if the prior is zero at every node
+        frame, change = laid.towards(laid.nodes.log_weights - np.vecdot(offsets, offsets) / 18)
+        if change < 0.5:
+            break
+    return frame
+
+
+def locate(bounds: Array, features: Features) -> tuple[Frame, Array]:
+    """A frame whose rule has the targets well inside its hull, and a β to start from on it.
+
+    Each round tilts the frame's normal distribution towards the targets and moves the frame there.
+    A normal has finite mass under any tilt on the nodes, so this cannot run off to infinity.
+    """
+    frame, zeros, visited = first_frame(bounds, features), np.zeros(features.size), []
+    if features.prior is not None:
+        frame = _towards_prior(frame, features)
+    for _ in range(_ROUNDS):
+        laid = Rule(frame).lay(features)
+        nodes = _under_normal(laid)
+        visited.append(laid.nodes.take(np.arange(len(laid.g))[:: 1 + len(laid.g) // 1000]))
+        held = nodes.repeated()
+        at = settle(nodes, zeros, held, 0.02, 8)[0]
+        log_masses = nodes.log_weights + features.scores(at.beta, nodes.table)
+        frame, change = laid.towards(log_masses)
+        if nodes.are_met(at, 0.05, held) and change < 0.7:
+            return frame, _imitate(laid.nodes, log_masses, at.shares, held)
+        start = nodes.weigh(zeros)
+        distance = np.abs(nodes.misses(start)) / start.allowance(1.0)
+        if distance[~held & (features.sigma == 0)].max(initial=0) > 1e6 or laid.blur(start) > 1e-3:
+            break
+    tables = np.hstack([nodes.table for nodes in visited])
+    everywhere = Nodes(features, tables, np.zeros(tables.shape[1]))
+    if (error := conflict_on(everywhere, zeros, np.zeros_like(held))) is not None:
+        raise error
+    if laid.blur(start) > 1e-3:
+        raise no_density(features, at)
+    raise ConvergenceError(
+        "No region of the box was found whose mass could meet the targets. Narrow the box to "
+        "where the mass is, or measure x from an origin near it."
+    )
+
+
+def _imitate(nodes: Nodes, log_masses: Array, shares: Array, held: Array) -> Array:
+    """The β whose log masses are nearest the given ones, by least squares."""
+    counts, beta = shares > 1e-12, np.zeros(len(held))
+    weights, values = shares[counts], nodes.table[:-1, counts]
+    free = ~held & np.isfinite(nodes.features.layout.bounds).any(axis=0)
+    rows = np.vstack([values[free], (log_masses - nodes.log_weights)[counts]])
+    rows = (rows - (rows @ weights / weights.sum())[:, None]) * np.sqrt(weights)
+    sizes = np.linalg.norm(rows[:-1], axis=1) + 1e-300
+    beta[free] = np.linalg.lstsq(rows[:-1].T / sizes, rows[-1], rcond=1e-12)[0] / sizes
+    return np.where(np.isfinite(nodes.features.pulled_to(beta)), beta, 0.0)
