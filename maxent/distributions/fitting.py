@@ -37,28 +37,17 @@ class Fit:
     log_probabilities: Array
     exponent: Exponent
     report: Report
-    ray: Array | None = None
-    """On a boundary, the direction in which each coordinate of β diverges."""
 
 
 def fit_points(
-    constraints: Constraints,
-    log_prior: Array,
-    options: Options,
-    start: Array | None = None,
-    held: Array | None = None,
-    ranges: Array | None = None,
+    constraints: Constraints, log_prior: Array, options: Options, start: Array | None = None
 ) -> Fit:
     """The distribution nearest exp(log_prior) that meets the constraints.
 
-    `start` is a β with one entry per moment, and `held` marks coordinates that stay at 0. If the
-    points only stand for a larger support, `ranges` has each coordinate's least and greatest value
-    on that. Call this inside `parallel`.
+    `start` is a β with one entry per moment. Call this inside `parallel`.
     """
     posed = pose(constraints, log_prior, options.tol)
     problem, rows = posed.problem, posed.rows
-    if held is not None and held.any():
-        problem = replace(problem, penalty=problem.penalty.holding(held))
     options.admit(problem.loss)
     beta = np.zeros(problem.loss.size)
     if start is not None:
@@ -67,7 +56,7 @@ def fit_points(
     verdict = examine(problem, beta, options.max_iter, is_warm=bool(beta.any()))
     face, loss = verdict.face, posed.loss
     if face.status == "infeasible":
-        raise infeasible(constraints, log_prior, face.direction, ranges=ranges)
+        raise infeasible(constraints, log_prior, face.direction)
     if face.vanishing is not None:
         kept = np.flatnonzero(~face.vanishing)
         loss, rows = loss.on(kept), kept if rows is None else rows[kept]
@@ -76,14 +65,14 @@ def fit_points(
             raise infeasible(constraints, log_prior, face.direction, vanished=moment)
 
     solution = solve(replace(problem, loss=loss), options, verdict)
-    fit = _fit(constraints, posed, loss, rows, len(log_prior), solution, face)
+    fit = read_fit(constraints, posed, loss, rows, len(log_prior), solution, face)
     if (excess := _conditional_excess(constraints, fit.report, options.tol)) > 1:
         # The solver's residual is the conditional one times the probability of the event.
         tighter = replace(problem, loss=loss, tol=max(options.tol / excess / 10, 1e-15))
         again = solve(
             tighter, replace(options, solver="newton"), Verdict(face, solution.point.beta)
         )
-        fit = _fit(
+        fit = read_fit(
             constraints,
             posed,
             loss,
@@ -104,7 +93,7 @@ def _conditional_excess(constraints: Constraints, report: Report, tol: float) ->
     return max(excesses, default=0.0)
 
 
-def _fit(
+def read_fit(
     constraints: Constraints,
     posed: Posed,
     loss: Pooled,
@@ -113,6 +102,7 @@ def _fit(
     solution: Solution,
     face: Face,
 ) -> Fit:
+    """A solution in the user's own units."""
     point = solution.point
     log_total = point.loss + point.beta @ loss.target
     log_probabilities = loss.scores(point.beta) + loss.log_prior - log_total
@@ -130,10 +120,9 @@ def _fit(
         achieved[moment] = shares @ values[inside]
         residuals[moment] /= max(np.exp(log_mass), 1e-300)
     beta = by_moment(exponent.beta)
-    ray = direction = None
+    direction = None
     if face.status == "boundary" and face.direction is not None:
-        ray = face.direction * posed.factor
-        direction = by_moment(ray)
+        direction = by_moment(face.direction * posed.factor)
     columns: dict[str, Array] = {}
     if (bounded := targets.lower < targets.upper).any():
         pull = (beta if direction is None else np.where(direction == 0, beta, direction)) * bounded
@@ -154,4 +143,4 @@ def _fit(
         redundant=[targets.names[moment] for moment in aliased],
         columns=columns,
     )
-    return Fit(log_probabilities, exponent, report, ray)
+    return Fit(log_probabilities, exponent, report)

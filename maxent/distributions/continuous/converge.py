@@ -7,9 +7,10 @@ import numpy as np
 from maxent.distributions.continuous.cubature import FIRST_REACH, Frame, Laid, Rule
 from maxent.distributions.continuous.features import Features, usable
 from maxent.distributions.continuous.follow import Budget
-from maxent.distributions.continuous.locate import settle
-from maxent.distributions.continuous.nodes import OnBoundary, Weighed
-from maxent.distributions.continuous.verdicts import conflict_on, no_maximum, out_of_reach, stalled
+from maxent.distributions.continuous.locate import require_interior, settle
+from maxent.distributions.continuous.nodes import Weighed
+from maxent.dual.report import Report
+from maxent.distributions.continuous.verdicts import no_maximum, out_of_reach
 from maxent.distributions.fitting import Fit
 from maxent.errors import ConvergenceError
 from maxent.matrices import Array
@@ -27,29 +28,29 @@ _ROUNDS, _STEPS = 200, 60
 class Converged:
     laid: Laid
     at: Weighed
-    fit: Fit
+    report: Report
     error: float
 
 
 def converge(frame: Frame, features: Features, beta: Array, budget: Budget) -> Converged:
-    tol, rule, least = budget.options.tol, Rule(frame), np.inf
+    tol, rule, first = budget.options.tol, Rule(frame), None
     held, may_hold, moves = np.zeros(features.size, bool), True, 0
     for _ in range(_ROUNDS):
         nodes = (laid := rule.lay(features)).nodes
-        idle = held | nodes.repeated()
+        idle = held | nodes.repeated
         at, steps = settle(nodes, beta, idle, min(tol, 1e-8), _STEPS)
         if not nodes.are_met(at, tol, idle) and beta.any():
             at, steps = settle(nodes, 0 * beta, idle, min(tol, 1e-8), _STEPS)
         budget.spend(steps)
-        beta, least = at.beta, min(least, at.log_total)
-        if not nodes.are_met(at, tol, idle):
-            _explain(laid, at, held, budget)
-            least = np.inf
-        elif at.log_total > least + _ESCAPE_GAIN and np.isinf(frame.bounds).any():
+        beta, is_met = at.beta, nodes.are_met(at, tol, idle)
+        if steps > 20 or not is_met:
+            require_interior(laid, at)
+        first = at.log_total if is_met and first is None else first
+        if is_met and at.log_total - (first or 0) > _ESCAPE_GAIN and np.isinf(frame.bounds).any():
             raise no_maximum(_describe(rule))
 
         moved, change = laid.towards(nodes.log_weights + features.scores(beta, nodes.table))
-        is_leaking = laid.share_of(at, laid.is_outer) > tol / 4
+        is_leaking = laid.nodes.share_of(at, laid.is_outer) > tol / 4
         if change > (0.15 if moves < 8 else 0.7) and (rule.level == 0 or change > 0.7):
             rule, moves = replace(rule, frame=moved), moves + 1
             if moves % 12:  # a frame that never settles must not hide tails that never end
@@ -66,7 +67,7 @@ def converge(frame: Frame, features: Features, beta: Array, budget: Budget) -> C
                 raise no_maximum(_describe(rule))
             rule = replace(rule, reach=rule.reach * _WIDER, level=rule.level * (runaway is None))
             if rule.reach > _LAST_REACH or not rule.is_affordable(features):
-                raise out_of_reach(4 * laid.share_of(at, laid.is_outer), tol, "The tails are heavy.")
+                raise out_of_reach(4 * laid.nodes.share_of(at, laid.is_outer), tol, "The tails are heavy.")
             continue
 
         error = _gap(laid, at, tol)
@@ -75,11 +76,12 @@ def converge(frame: Frame, features: Features, beta: Array, budget: Budget) -> C
                 raise out_of_reach(error, tol, ADVICE)
             rule = _next_rule(rule, features, error / tol)
         elif nodes.are_met(at, tol):
-            return _finish(laid, at, held, error, budget)
+            report, at = nodes.finish(at, budget.options, held, nodes.repeated)
+            return Converged(laid, at, report, error)
         elif held.any():
             held[:], may_hold, rule = False, False, replace(rule, level=0)
         else:
-            raise conflict_on(nodes, beta, held) or stalled(nodes, at, held)
+            raise nodes.stalled(at)
     raise ConvergenceError("The rule never settled on the mass. Narrow the box, or loosen tol.")
 
 
@@ -91,31 +93,9 @@ def _next_rule(rule: Rule, features: Features, excess: float) -> Rule:
     return rule
 
 
-def _finish(laid: Laid, at: Weighed, held: Array, error: float, budget: Budget) -> Converged:
-    nodes = laid.nodes
-    fit = nodes.finish(at, budget.options, held)
-    if (face := nodes.face_of(fit, at)) is not None:
-        raise OnBoundary(nodes.features, fit, face)
-    at = nodes.weigh(nodes.beta_of(fit))
-    if at.rounding > 1e-3 or not nodes.are_met(at, budget.options.tol):
-        raise stalled(nodes, at, held)
-    return Converged(laid, at, fit, error)
-
-
-def _explain(laid: Laid, at: Weighed, held: Array, budget: Budget) -> None:
-    """Raise if the targets were missed because they lie on a boundary."""
-    if conflict_on(laid.nodes, at.beta, held) is None:
-        try:
-            fit = laid.nodes.fit(at.beta, replace(budget.options, solver="newton", max_iter=50), held)
-        except ConvergenceError:
-            return
-        if (face := laid.nodes.face_of(fit, at)) is not None:
-            raise OnBoundary(laid.nodes.features, fit, face)
-
-
 def _gap(laid: Laid, at: Weighed, tol: float) -> float:
     """Twice the most by which finer rules differ, in the mass or in any mix of the features."""
-    nodes, error = laid.nodes, laid.share_of(at, laid.touches) + laid.share_of(at, laid.is_outer) / 8
+    nodes, error = laid.nodes, laid.nodes.share_of(at, laid.touches) + laid.nodes.share_of(at, laid.is_outer) / 8
     units = at.allowance(1.0)
     rows = (nodes.table[:-1] - at.mean[:, None]) / units[:, None] * np.sqrt(at.shares)
     variances, axes = np.linalg.eigh(rows @ rows.T)
@@ -165,7 +145,7 @@ def integrate(rule: Rule, features: Features, beta: Array, rows: slice, tol: flo
     while True:
         laid = (rule := rule.finer(3)).lay(features)
         at = laid.nodes.weigh(beta)
-        leak = laid.share_of(at, laid.is_outer) / 4
+        leak = laid.nodes.share_of(at, laid.is_outer) / 4
         shift = np.maximum(np.abs(at.mean - last.mean) - at.allowance(0.0), 0)
         error = max((shift / at.allowance(1.0))[wanted].max(), leak)
         if error <= tol + 4 * laid.blur(at):

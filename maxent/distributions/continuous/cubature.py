@@ -140,12 +140,6 @@ class Laid:
     is_outer: Array
     touches: Array
 
-    def share_of(self, at: Weighed, part: Array) -> float:
-        """The most that some nodes add to the mass, or to a moment in the units of `tol`."""
-        distances = np.abs(self.nodes.table[:-1, part] - at.mean[:, None])
-        moments = distances @ at.shares[part] / at.allowance(1.0)
-        return float(moments.max(initial=at.shares[part].sum()))
-
     def towards(self, log_masses: Array) -> tuple[Frame, float]:
         """The frame of some masses, and how far it is from this one.
 

@@ -9,7 +9,8 @@ import numpy as np
 from maxent.distributions.continuous.features import Features
 from maxent.distributions.continuous.nodes import IntegratedReport, Nodes, Weighed
 from maxent.distributions.continuous.follow import Budget
-from maxent.distributions.fitting import Exponent, Fit
+from maxent.distributions.fitting import Exponent
+from maxent.distributions.continuous.edge import OnBoundary
 from maxent.dual.report import Report
 from maxent.errors import listing
 from maxent.distributions.distribution import Distribution
@@ -125,26 +126,27 @@ class HasDensity(Integrated, ABC):
 def common_fields(
     nodes: Nodes,
     at: Weighed,
-    fit: Fit,
+    solved: Report,
     error: float,
     budget: Budget,
-    boundary: Report | None,
+    boundary: OnBoundary | None,
     constant: Array | None = None,
 ) -> tuple[Any, ...]:
-    """The fields of `Integrated`. `boundary` is the report of the fit that found a face, if any."""
-    features, tol = nodes.features, budget.options.tol
+    """The fields of `Integrated`. `boundary` is how the first face was found, if any."""
+    features, tol, size = nodes.features, budget.options.tol, len(nodes.features.stated.owner)
     nodes.require_readable_prior(at, tol)
-    fields = vars(fit.report) | {"integration_error": error, "nodes": len(at.shares)}
-    if fit.report.solver == "newton":
+    fields = vars(solved) | {"integration_error": error, "nodes": len(at.shares)}
+    if solved.solver == "newton":
         fields["iterations"] += budget.steps
     else:
         fields["notes"] += (f"{budget.steps} Newton steps placed the nodes first.",)
     if boundary is not None:
-        fields |= {name: getattr(boundary, name) for name in ("status", "direction", "redundant")}
+        ray = features.stated.by_moment(features.faces[0][0][:size])
+        redundant = [features.name(row) for row in np.flatnonzero(boundary.redundant)]
+        fields.update(status="boundary", direction=ray / np.abs(ray).max(), redundant=redundant)
     elif constant is not None and constant.any():
         names = listing(map(features.name, np.flatnonzero(constant)))
         fields["notes"] += (f"Never seen to vary: {names}",)
-    size = len(features.stated.owner)
     exponent = Exponent(at.beta[:size], features.pulled_to(at.beta)[:size], -at.log_total)
     divergence = float(at.shares @ features.scores(at.beta, nodes.table)) - at.log_total
     entropy = -divergence - float(at.shares @ np.where(at.shares > 0, nodes.table[-1], 0))

@@ -31,7 +31,7 @@ class Features:
     prior: Any = None
     in_logs: Callable[[Array], Array] | None = None
     faces: tuple[tuple[Array, Array], ...] = ()
-    """Rays of β that boundary targets diverge along, each with the features of a point it keeps."""
+    """Rays of β that boundary targets diverge along, each with the targets that it passes through."""
 
     @classmethod
     def read(cls, constraints: Sequence[Constraint], prior: Any, example: Array) -> "Features":
@@ -50,7 +50,7 @@ class Features:
                 f"scipy.stats distribution, not {type(prior).__name__}."
             )
         stated = Constraints.evaluate(constraints, Points(example))
-        declared = [(c, part.targets) for c, part in zip(constraints, stated.parts, strict=True)]
+        declared = [_guarded(c, part) for c, part in zip(constraints, stated.parts, strict=True)]
         return cls(declared, stated, example, prior, in_logs)
 
     def including(self, moment: Moment, beta: Array) -> tuple["Features", Array, slice]:
@@ -58,7 +58,7 @@ class Features:
         part, old = moment.evaluate(Points(self.example), "f"), len(self.stated.owner)
         wider = replace(
             self,
-            declared=[*self.declared, (moment, part.targets)],
+            declared=[*self.declared, _guarded(moment, part)],
             stated=Constraints([*self.stated.parts, part]),
         )
 
@@ -104,7 +104,8 @@ class Features:
             return values.ravel()
         if (negative := values.ravel() < 0).any():
             raise ValueError(f"The prior is negative at {points.describe(negative.argmax())}.")
-        return np.log(values.ravel(), dtype=float)
+        # Subnormal values have too few digits to integrate.
+        return np.log(np.where(values.ravel() < 2.3e-308, 0.0, values.ravel()))
 
     def pulled_to(self, beta: Array) -> Array:
         """The target or bound that each coordinate of β pulls towards."""
@@ -144,12 +145,34 @@ class Features:
         )
 
 
+@dataclass(frozen=True)
+class _Guarded:
+    """A function of one point that answers as NumPy would where `math` raises."""
+
+    function: Callable[[Any], Any]
+    width: int
+
+    def __call__(self, point: Any) -> Array:
+        try:
+            return np.ravel(self.function(point))
+        except (OverflowError, ZeroDivisionError):
+            return np.full(self.width, np.inf)
+        except ValueError:
+            return np.full(self.width, np.nan)
+
+
+def _guarded(constraint: Constraint, part: Evaluated) -> tuple[Constraint, Targets]:
+    if isinstance(constraint, Moment) and not constraint.vectorized:
+        constraint = replace(constraint, r=_Guarded(constraint.r, len(part.targets.names)))
+    return constraint, part.targets
+
+
 def side_of_face(ray: Array, kept: Array, table: Array) -> Array:
     """-1 at the points that a ray of β empties, 0 at those it keeps, and 1 at those it favours."""
     rows = np.flatnonzero(ray)
     gain = ray[rows] @ (table[rows] - kept[rows, None])
     rounding = 1e-13 * (np.abs(ray[rows]) @ (np.abs(table[rows]) + np.abs(kept[rows, None])))
-    return np.sign(gain) * (np.abs(gain) > rounding)
+    return np.sign(gain) * (np.abs(gain) > rounding + 1e-290 * np.abs(ray).max())
 
 
 def usable(table: Array) -> Array:

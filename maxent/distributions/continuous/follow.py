@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from maxent.distributions.continuous.edge import Hull
 from maxent.distributions.continuous.mesh import Mesh
 from maxent.distributions.continuous.nodes import Weighed
 from maxent.dual.minimise import descend
@@ -12,12 +13,12 @@ from maxent.dual.solve import Options
 from maxent.errors import ConvergenceError, InfeasibleError
 from maxent.matrices import Array
 
-Outcome = Literal["met", "beyond", "edge"]
-"""The targets are met, lie beyond what the mesh can attain, or seem to lie on the edge of that."""
+Outcome = Literal["met", "beyond", "stuck"]
+"""The targets are met, lie beyond what the mesh can attain, or no step helps any more."""
 
 _ROUGH = 1e-3
-# On the edge, β doubles or grows by one at every step; a fit that is this slow gets examined.
-_PATIENCE = 40
+# On an edge, β doubles or grows by one at every step, so a fit that is this slow gets examined.
+_PATIENCE = 24
 
 
 @dataclass
@@ -36,60 +37,66 @@ class Budget:
             )
 
 
-def follow(mesh: Mesh, beta: Array, held: Array, budget: Budget) -> tuple[Outcome, Weighed]:
-    """Minimise the dual over the coordinates that are not held."""
+def follow(
+    mesh: Mesh, beta: Array, held: Array, budget: Budget, probes: Array
+) -> tuple[Outcome, Weighed]:
+    """Minimise the dual over the coordinates that are not held. `probes` is a survey's table."""
     tol, features = budget.options.tol, mesh.line.features
     at, goal, began = mesh.nodes.weigh(beta), _ROUGH, budget.steps
     if beta.any() and not _value(mesh, at) < _value(mesh, cold := mesh.nodes.weigh(0 * beta)):
         at = cold
-    trusted, patience = None, _PATIENCE
-    while True:
+    trusted, patience, outcome = at, _PATIENCE, None
+    while outcome is None:
         if mesh.split(mesh.unresolved(at, goal, seek_peaks=goal < _ROUGH)):
             at = mesh.nodes.weigh(at.beta)
-            if trusted is not None and _value(mesh, at) > _value(mesh, trusted) + 0.5:
+            if at.beta is not trusted.beta and _value(mesh, at) > _value(mesh, trusted) + 0.5:
                 at = mesh.nodes.weigh(trusted.beta)  # the step gained only on the coarser mesh
             continue
         hard = at.beta * (features.sigma == 0)
-        if features.scores(hard, mesh.nodes.alive.table).max() < -2 and mesh.peak(hard) < -1:
-            return "beyond", mesh.nodes.weigh(at.beta)
-        if len(at.shares) != len(mesh.points):
-            at = mesh.nodes.weigh(at.beta)
-            continue
-        if at.rounding > 0.25:
-            return "edge", at
+        if hard.any() and features.scores(hard, mesh.nodes.alive.table).max() < -2:
+            is_beyond, at = mesh.peak(hard) < -1, mesh.nodes.weigh(at.beta)
+            if is_beyond:
+                return "beyond", at
         if budget.steps - began >= patience:
-            if _is_on_edge(mesh, at, held, budget.options, patience > _PATIENCE):
-                return "edge", at
+            Hull(mesh.nodes, held).require_interior(mesh.nodes, at, mesh.blur(at), probes)
             patience *= 2
-
-        problem, factor = mesh.nodes.problem(at, tol / 4, held)
-        posed_at, trusted = at, at
-        for state in descend(problem, at.beta / factor):
-            if not (state.iterations or state.converged):
-                continue
-            trusted, at = at, mesh.nodes.weigh(state.point.beta * factor)
-            if state.converged:
-                break
-            budget.spend()
-            is_stale = budget.steps - began >= patience or _has_rescaled(posed_at, at, 1e3)
-            if is_stale or state.point.value < problem.loss.floor:
-                break
-            if _value(mesh, at) < _value(mesh, trusted) - 0.01 and mesh.unresolved(at, _ROUGH).any():
-                break
-        else:
-            if goal < _ROUGH and not _has_rescaled(posed_at, at, 2):
-                return "edge", at
-            budget.spend()
-            goal = min(goal, tol / 100)
-        if state.converged:
+        posed_at = at
+        trusted, at, is_over = _advance(mesh, at, held, budget, began + patience)
+        if at.rounding > 0.25 and _value(mesh, at) > _value(mesh, trusted) - 2:
+            outcome = "stuck"
+        elif is_over:
             goal = min(goal, tol / 100)
             if mesh.split(mesh.unresolved(at, goal, seek_peaks=True)):
                 at = mesh.nodes.weigh(at.beta)
             elif mesh.nodes.are_met(at, tol / 2, held):
-                return "met", at
+                outcome = "met"
             elif not _has_rescaled(posed_at, at, 1.5):
-                return "edge", at
-            budget.steps += not state.iterations and _has_rescaled(posed_at, at, 1.5)
+                outcome = "stuck"
+    is_plain = outcome == "met" and budget.steps - began < _PATIENCE and at.rounding < 1e-9
+    if features.size and (mesh.line.arms.is_discrete or not (is_plain and at.unit.all())):
+        Hull(mesh.nodes, held).require_interior(mesh.nodes, at, mesh.blur(at), probes)
+    return outcome, at
+
+
+def _advance(
+    mesh: Mesh, at: Weighed, held: Array, budget: Budget, limit: int
+) -> tuple[Weighed, Weighed, bool]:
+    """Step while the mesh holds. Returns the last two iterates, and whether the descent is over."""
+    problem, factor = mesh.nodes.problem(at, budget.options.tol / 4, held)
+    first = last = at
+    for state in descend(problem, at.beta / factor):
+        if not (state.iterations or state.converged):
+            continue
+        last, at = at, mesh.nodes.weigh(state.point.beta * factor)
+        if state.converged:
+            break
+        budget.spend()
+        if budget.steps >= limit or state.point.value < problem.loss.floor:
+            return last, at, False
+        has_leapt = _value(mesh, at) < _value(mesh, last) - 0.01
+        if has_leapt and (_has_rescaled(first, at, 1e3) or mesh.unresolved(at, _ROUGH).any()):
+            return last, at, False
+    return last, at, True
 
 
 def _value(mesh: Mesh, at: Weighed) -> float:
@@ -98,14 +105,3 @@ def _value(mesh: Mesh, at: Weighed) -> float:
 
 def _has_rescaled(before: Weighed, after: Weighed, ratio: float) -> bool:
     return bool(((after.unit > ratio * before.unit) | (before.unit > ratio * after.unit)).any())
-
-
-def _is_on_edge(mesh: Mesh, at: Weighed, held: Array, options: Options, is_late: bool) -> bool:
-    """A mesh may miss the targets just because the mass is still on its way, unless it is late."""
-    try:
-        fit = mesh.nodes.fit(at.beta, replace(options, solver="newton", max_iter=50), held)
-    except InfeasibleError:
-        return is_late
-    except ConvergenceError:
-        return False
-    return fit.ray is not None and (is_late or mesh.nodes.face_of(fit, at) is not None)

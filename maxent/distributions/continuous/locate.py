@@ -7,7 +7,8 @@ import numpy as np
 from maxent.distributions.continuous.cubature import Frame, Laid, Rule
 from maxent.distributions.continuous.features import Features, usable
 from maxent.distributions.continuous.nodes import Nodes, Weighed
-from maxent.distributions.continuous.verdicts import conflict_on, no_density
+from maxent.distributions.continuous.verdicts import no_density
+from maxent.distributions.continuous.edge import Hull, require_events
 from maxent.dual.minimise import minimise
 from maxent.errors import ConvergenceError
 from maxent.matrices import Array
@@ -26,6 +27,12 @@ def settle(nodes: Nodes, beta: Array, held: Array, tol: float, most: int) -> tup
         if steps >= most or nodes.are_met(at, tol / 2, held):
             break
     return at, steps
+
+
+def require_interior(laid: Laid, at: Weighed) -> None:
+    nodes = laid.nodes
+    hull = Hull(nodes, np.zeros(nodes.features.size, bool))
+    hull.require_interior(nodes, at, laid.blur(at), nodes.table)
 
 
 def _scan(frame: Frame, features: Features, axes: Array, rest: float) -> tuple[Array, Array]:
@@ -84,7 +91,7 @@ def first_frame(bounds: Array, features: Features) -> Frame:
 def _under_normal(laid: Laid) -> Nodes:
     """The nodes with the frame's normal distribution in place of the prior."""
     log_prior = laid.nodes.table[-1]
-    is_alive = log_prior > -np.inf
+    is_alive = (log_prior > -np.inf) & (np.vecdot(laid.g, laid.g) < 36 + 3 * laid.g.shape[1])
     return replace(laid.nodes, log_volumes=np.where(is_alive, laid.log_normal - log_prior, -np.inf))
 
 
@@ -110,30 +117,43 @@ def locate(bounds: Array, features: Features) -> tuple[Frame, Array]:
     frame, zeros, visited = first_frame(bounds, features), np.zeros(features.size), []
     if features.prior is not None:
         frame = _towards_prior(frame, features)
-    for _ in range(_ROUNDS):
+    for turn in range(_ROUNDS):
         laid = Rule(frame).lay(features)
-        nodes = _under_normal(laid)
-        visited.append(laid.nodes.take(np.arange(len(laid.g))[:: 1 + len(laid.g) // 1000]))
-        held = nodes.repeated()
-        at = settle(nodes, zeros, held, 0.02, 8)[0]
+        nodes, held = _under_normal(laid), laid.nodes.repeated
+        visited.append(laid.nodes.alive.table[:, :: 1 + len(laid.g) // 1000])
+        at, steps = settle(nodes, zeros, held, 0.02, 12)
         log_masses = nodes.log_weights + features.scores(at.beta, nodes.table)
         frame, change = laid.towards(log_masses)
-        if nodes.are_met(at, 0.05, held) and change < 0.7:
+        if nodes.are_met(at, 0.05) and change < 0.7:
+            require_events(laid.nodes)
             return frame, _imitate(laid.nodes, log_masses, at.shares, held)
+        if turn % 8 == 7 and steps == 12:
+            require_interior(laid, at)
         start = nodes.weigh(zeros)
-        distance = np.abs(nodes.misses(start)) / start.allowance(1.0)
-        if distance[~held & (features.sigma == 0)].max(initial=0) > 1e6 or laid.blur(start) > 1e-3:
+        distance = np.abs(nodes.misses(start)) / start.allowance(1.0) * (features.sigma == 0)
+        is_settled = nodes.are_met(at, 0.05, held) and change < 0.7
+        is_collapsed = laid.blur(start) > 1e-3 or laid.blur(at) > 1e-3 > change
+        if is_settled or is_collapsed or distance[~held].max(initial=0) > 1e4:
             break
-    tables = np.hstack([nodes.table for nodes in visited])
-    everywhere = Nodes(features, tables, np.zeros(tables.shape[1]))
-    if (error := conflict_on(everywhere, zeros, np.zeros_like(held))) is not None:
+    table = np.hstack([*visited, *_far_tables(frame, features)])
+    table = table[:, ~np.isnan(table[-1])]
+    ranges = np.array([table[:-1].min(axis=1), table[:-1].max(axis=1)]).T
+    ranges = np.where(np.abs(ranges) > 1e29, ranges * np.inf, ranges * (np.abs(ranges) > 1e-29))
+    everywhere = Nodes(features, np.hstack(visited), np.zeros(sum(t.shape[1] for t in visited)))
+    hull = Hull(everywhere, np.zeros_like(held))
+    if error := hull.conflict(ranges, ranges[:, 0] == ranges[:, 1], "in the box"):
         raise error
-    if laid.blur(start) > 1e-3:
+    if is_collapsed:
         raise no_density(features, at)
     raise ConvergenceError(
         "No region of the box was found whose mass could meet the targets. Narrow the box to "
         "where the mass is, or measure x from an origin near it."
     )
+
+
+def _far_tables(frame: Frame, features: Features) -> list[Array]:
+    d = len(frame.centre)
+    return [_scan(frame, features, axes, 0.37)[1] for axes in np.vstack([np.eye(d), np.ones(d)]) > 0]
 
 
 def _imitate(nodes: Nodes, log_masses: Array, shares: Array, held: Array) -> Array:

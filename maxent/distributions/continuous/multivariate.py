@@ -14,7 +14,7 @@ from maxent.distributions.continuous.density import HasDensity, check_count, com
 from maxent.distributions.continuous.features import Features
 from maxent.distributions.continuous.follow import Budget
 from maxent.distributions.continuous.locate import locate
-from maxent.distributions.continuous.nodes import OnBoundary
+from maxent.distributions.continuous.edge import OnBoundary
 from maxent.dual.solve import Options
 from maxent.errors import ConvergenceError
 from maxent.matrices import Array
@@ -101,15 +101,15 @@ def fit_box(
     steps = np.linspace(0.2, 0.9, d * (d + 1)).reshape(d + 1, d)
     features = Features.read(constraints, prior, Frame(bounds, steps[0], np.eye(d)).chart(steps)[0])
     budget, boundary = Budget(options), None
-    frame, beta = locate(bounds, features)
-    beta = beta if start is None else first_beta(features, start)
     while True:
         try:
+            frame, beta = locate(bounds, features)
+            beta = beta if start is None else first_beta(features, start)
             done = converge(frame, features, beta, budget)
             break
         except OnBoundary as face:
             budget.spend()
-            features, boundary = face.features, boundary or face.fit.report
+            features, boundary = face.features, boundary or face
     nodes = done.laid.nodes
-    fields = common_fields(nodes, done.at, done.fit, done.error, budget, boundary)
+    fields = common_fields(nodes, done.at, done.report, done.error, budget, boundary)
     return BoxDistribution(*fields, done.laid.rule)

@@ -24,7 +24,7 @@ def find_narrow(line: Line, arm: Array, distance: Array, table: Array) -> tuple[
     is_flat[:-1] |= np.count_nonzero(table[:-1, (distance > 1e-9) & (distance < 1e9)] == 0, 1) > 8
     has_hidden_prior = line.features.prior is not None and line.features.in_logs is None
     is_flat[-1] &= line.features.prior is not None
-    constant[-1] = is_flat[-1] and table[-1, 0] == -np.inf
+    constant[-1] &= table[-1, 0] == -np.inf
     if not (is_flat.any() or has_hidden_prior):
         return np.empty(0), constant[:-1]
     marks = [np.empty(0)]
@@ -36,11 +36,10 @@ def find_narrow(line: Line, arm: Array, distance: Array, table: Array) -> tuple[
             for x in _grids(line, number, distance[arm == number], octaves, density):
                 values = line.at(x)
                 values[:, ~usable(values)] = np.nan
-                if not (search or is_flat.all()) and has_hidden_prior:
+                if has_hidden_prior and not search:
                     marks.append(_summits(x, values[-1]))
-                is_step = _steps(values[rows])
-                constant[np.flatnonzero(rows)[is_step.any(axis=1)]] = False
-                steps = np.flatnonzero(is_step.any(axis=0))[:_MOST_MARKS]
+                constant &= ~(np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1))
+                steps = np.flatnonzero(_steps(values[rows]).any(axis=0))[:_MOST_MARKS]
                 marks += [x[steps], x[steps + 1]]
     return np.concatenate(marks)[:_MOST_MARKS], constant[:-1]
 
@@ -48,7 +47,9 @@ def find_narrow(line: Line, arm: Array, distance: Array, table: Array) -> tuple[
 def _steps(values: Array) -> Array:
     """Where a row enters or leaves a level run."""
     is_level = values[:, 1:] == values[:, :-1]
-    is_change = ~is_level & ~np.isnan(values[:, 1:]) & ~np.isnan(values[:, :-1])
+    before, after = values[:, :-1], values[:, 1:]
+    # The steps that rounding and underflow make are of no interest.
+    is_change = np.abs(after - before) > 1e-6 * np.minimum(np.abs(before), np.abs(after)) + 1e-200
     padded = np.pad(is_level, [(0, 0), (1, 1)])
     return is_change & (padded[:, :-2] | padded[:, 2:])
 

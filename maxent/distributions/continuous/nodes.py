@@ -7,18 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from maxent.distributions.continuous.features import Features
-from maxent.distributions.fitting import Fit, fit_points
-from maxent.distributions.posing import penalty_about
+from maxent.distributions.fitting import read_fit
+from maxent.distributions.posing import Posed, penalty_about
+from maxent.dual.existence.examine import Verdict
+from maxent.dual.existence.face import Face
 from maxent.dual.pooled import Pooled, normalise
 from maxent.dual.problem import Problem
 from maxent.dual.report import Report
 from maxent.dual.scales import Scales
-from maxent.dual.solve import Options
+from maxent.dual.solve import Options, solve
 from maxent.errors import ConvergenceError
 from maxent.matrices import EPS, Array, Dense
 
-# exp of anything less is subnormal or zero.
-_UNDERFLOW = -700
+# A log prior below this is close to underflow.
+_UNDERFLOW = -690
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -94,21 +96,30 @@ class Nodes:
         mean = likeliest + (values - likeliest[:, None]) @ shares
         return Weighed(beta, shares, log_total, mean, np.abs(values - mean[:, None]) @ shares)
 
-    def problem(self, at: Weighed, tol: float, held: Array) -> tuple[Problem, Array]:
-        """The dual in units of the features' spread at a β, and the factor that β is divided by."""
-        nodes, layout = self.alive, self.features.layout
-        anchor = np.clip(at.mean, *layout.bounds)
-        rows = nodes.table[:-1] - anchor[:, None]
-        unit = np.maximum(at.unit, 1e-9 * np.abs(anchor - at.mean))
+    def pose(self, at: Weighed, tol: float, size: int | None = None) -> Posed:
+        """The dual of the first `size` rows, in units of their spread under one β."""
+        nodes, features = self.alive, self.features
+        layout = features.layout if size is None else features.stated
+        mean, unit = at.mean[:size], at.unit[:size]
+        anchor = np.clip(mean, *layout.bounds)
+        rows = nodes.table[: len(mean)] - anchor[:, None]
+        unit = np.maximum(unit, 1e-9 * np.abs(anchor - mean))
         # However light the furthest node is, its square must not overflow.
         unit = np.maximum(unit, 1e-140 * np.abs(rows).max(axis=1))
         unit = np.where(unit > 0, np.maximum(unit, EPS * np.abs(anchor)), np.abs(anchor) + 1)
         factor, ones = 1 / unit, np.ones(len(unit))
         rows *= factor[:, None]
-        scales = Scales(np.array([ones, ones, ones, np.abs(anchor) * factor]))
+        scales = Scales(np.array([ones, ones, ones, 2 * np.abs(anchor) * factor]))
         loss = Pooled(Dense(rows.T), nodes.log_weights, 0 * ones, scales)
-        return Problem(loss, penalty_about(layout, anchor, factor).holding(held), tol), factor
+        problem = Problem(loss, penalty_about(layout, anchor, factor), tol)
+        return Posed(problem, loss, None, anchor, anchor, factor)
 
+    def problem(self, at: Weighed, tol: float, held: Array) -> tuple[Problem, Array]:
+        """The dual with some coordinates held at 0, and the factor that β is divided by."""
+        posed = self.pose(at, tol)
+        return replace(posed.problem, penalty=posed.problem.penalty.holding(held)), posed.factor
+
+    @cached_property
     def repeated(self) -> Array:
         """The exact constraints whose features are combinations of earlier ones."""
         lower, upper = self.features.layout.bounds
@@ -138,51 +149,46 @@ class Nodes:
     def are_met(self, at: Weighed, tol: float, excused: Array | bool = False) -> bool:
         return bool((excused | (np.abs(self.misses(at)) <= at.allowance(tol))).all())
 
-    def fit(self, beta: Array, options: Options, held: Array | None = None) -> Fit:
-        """Hand the nodes to the existence test, the chosen solver and the final check."""
-        constraints = self.features.as_constraints(self.table)
-        size = len(constraints.owner)
-        start, held = constraints.by_moment(beta[:size]), None if held is None else held[:size]
-        return fit_points(constraints, self.log_weights, options, start, held)
+    def finish(
+        self, at: Weighed, options: Options, held: Array, repeated: Array
+    ) -> tuple[Report, Weighed]:
+        """Run the chosen solver and the final check, given a β that shows an answer to exist."""
+        nodes, size = self.alive, len(self.features.stated.owner)
+        if options.solver != "newton":
+            # These solvers start from 0, where nodes that end up with no mass would have it all.
+            distances = np.abs(self.table[:-1] - at.mean[:, None]) / at.allowance(1.0)[:, None]
+            nodes = self.take(at.shares * distances.max(axis=0, initial=1) > 1e-18)
+        posed = nodes.pose(at, options.tol, size)
+        options.admit(posed.loss)
+        face = Face(aliased=repeated[:size], idle=(held | repeated)[:size])
+        solution = solve(posed.problem, options, Verdict(face, at.beta[:size] / posed.factor))
+        constraints = self.features.as_constraints(nodes.table)
+        fit = read_fit(constraints, posed, posed.loss, None, len(nodes.log_volumes), solution, face)
+        at = self.weigh(np.concatenate([fit.exponent.beta, at.beta[size:]]))
+        if at.rounding > 1e-3 or not self.are_met(at, options.tol):
+            raise self.stalled(at)
+        return fit.report, at
 
-    def finish(self, at: Weighed, options: Options, held: Array) -> Fit:
-        """Like `fit`, from a β that already meets the targets."""
-        fit = self.fit(at.beta, replace(options, solver="newton"), held)
-        if options.solver == "newton" or fit.ray is not None:
-            return fit
-        # The other solvers start from 0, where nodes that end up with no mass would have it all.
-        distances = np.abs(self.table[:-1] - at.mean[:, None]) / (at.unit[:, None] + 1e-300)
-        counts = at.shares * distances.max(axis=0, initial=1) > 1e-18
-        tol = options.tol / distances[:, counts].max(initial=1)
-        return self.take(counts).fit(at.beta, replace(options, tol=max(tol, 1e-14)), held)
-
-    def beta_of(self, fit: Fit) -> Array:
-        return np.append(fit.exponent.beta, np.zeros(self.features.size - len(fit.exponent.beta)))
-
-    def face_of(self, fit: Fit, at: Weighed) -> tuple[Array, Array] | None:
-        """The ray of a boundary fit and a point on its face, if the mass has gathered there."""
-        kept = fit.log_probabilities > -np.inf
-        if fit.ray is None or at.shares[kept].sum() < 0.9:
-            return None
-        ray = np.append(fit.ray, np.zeros(self.features.size - len(fit.ray)))
-        pull = np.abs(ray) * np.ptp(self.alive.table[:-1], axis=1)
-        return ray * (pull > 1e-10 * pull.max()), self.table[:-1, (at.shares * kept).argmax()]
+    def stalled(self, at: Weighed) -> ConvergenceError:
+        miss = (np.abs(self.misses(at)) / at.allowance(1.0)).max(initial=at.rounding)
+        return ConvergenceError(
+            f"Rounding stopped further progress, at an error of {miss:.1e} standard deviations. "
+            "Loosen tol, measure x from an origin near the mass, or drop nearly collinear features."
+        )
 
     def require_readable_prior(self, at: Weighed, tol: float) -> None:
         """A prior that underflows to zero would act as a cut-off that nobody stated."""
         log_prior = self.table[-1]
+        if self.features.prior is None or not (log_prior == -np.inf).any():
+            return
         faint = (log_prior < _UNDERFLOW) & (log_prior > -np.inf)
-        if faint.any() and log_prior[faint].min() > -746 and (log_prior == -np.inf).any():
-            weighty = np.abs(self.table[:-1, faint] - at.mean[:, None]) @ at.shares[faint]
-            if (weighty > at.allowance(tol)).any() or at.shares[faint].sum() > tol:
-                raise ConvergenceError(
-                    "The targets need mass where the prior underflows to zero. Pass a prior that "
-                    "has an exact logpdf, or end the support where the prior ends."
-                )
+        if faint.any() and log_prior[faint].min() > -746 and self.share_of(at, faint) > tol:
+            raise ConvergenceError(
+                "The targets need mass where the prior underflows to zero. Pass a prior that has "
+                "an exact logpdf, or end the support where the prior ends."
+            )
 
-
-class OnBoundary(Exception):
-    """The targets empty part of the support, so the search must start again on the rest."""
-
-    def __init__(self, features: Features, fit: Fit, face: tuple[Array, Array]) -> None:
-        self.features, self.fit = replace(features, faces=(*features.faces, face)), fit
+    def share_of(self, at: Weighed, part: Array) -> float:
+        """The most that some nodes add to the mass, or to a moment in the units of `tol`."""
+        moments = np.abs(self.table[:-1, part] - at.mean[:, None]) @ at.shares[part]
+        return float((moments / at.allowance(1.0)).max(initial=at.shares[part].sum()))

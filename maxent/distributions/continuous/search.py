@@ -8,15 +8,15 @@ from maxent.distributions.continuous.features import side_of_face
 from maxent.distributions.continuous.follow import Budget, follow
 from maxent.distributions.continuous.line import Line
 from maxent.distributions.continuous.mesh import Mesh
-from maxent.distributions.continuous.nodes import OnBoundary, Weighed
+from maxent.distributions.continuous.nodes import Nodes, Weighed
+from maxent.distributions.continuous.edge import Hull, OnBoundary, require_events
 from maxent.distributions.continuous.survey import Survey, Window
-from maxent.distributions.continuous.tails import Tails, open_ends
+from maxent.distributions.continuous.tails import End, Tails, open_ends
 from maxent.distributions.continuous.verdicts import (
     beyond_floats,
-    conflict_on,
+    ranges_on,
     no_density,
     no_maximum,
-    stalled,
 )
 from maxent.distributions.fitting import Fit
 from maxent.errors import ConvergenceError, InfeasibleError, MaxEntError, NoMaximumError
@@ -36,6 +36,7 @@ class Found:
     at: Weighed
     held: Array
     """Coordinates that must be exactly zero for the mass to be finite."""
+    repeated: Array
 
 
 def search(survey: Survey, beta: Array, held: Array, budget: Budget) -> Found:
@@ -43,32 +44,40 @@ def search(survey: Survey, beta: Array, held: Array, budget: Budget) -> Found:
     tol, reaches, has_tried_holding = budget.options.tol, iter(_REACHES), False
     window = survey.window(reach := next(reaches))
     mesh = Mesh(survey.line, survey.panels(window))
+    require_events(mesh.nodes)
     while True:
-        outcome, at = follow(mesh, beta * ~(idle := held | mesh.nodes.repeated()), idle, budget)
-        if outcome == "edge":
-            raise _on_edge(survey, mesh, at, held, budget)
-        wider = window
+        idle = held | (repeated := mesh.nodes.repeated)
+        outcome, at = follow(mesh, beta * ~idle, idle, budget, survey.table)
+        nodes, wider = mesh.nodes, window
+        if outcome != "met":
+            nodes.require_readable_prior(at, tol)
         if outcome == "beyond":
-            _refute(survey, window, mesh, at, held, budget, reach)
+            _refute(survey, nodes, at, held, budget, is_first=reach == _REACHES[0])
             beta = 0 * beta
+        elif outcome == "stuck" and at.rounding > 0.25:
+            raise no_density(nodes.features, at)
+        elif not nodes.are_met(at, tol, held):
+            raise _conflict(survey, nodes, held) or nodes.stalled(at)
         else:
             tails, beta = Tails(survey, window, at, tol), at.beta
-            if not mesh.nodes.are_met(at, tol, held):
-                raise _on_edge(survey, mesh, at, held, budget)
             if tails.are_negligible:
-                return Found(survey, window, mesh, at, held)
+                return Found(survey, window, mesh, at, held, repeated)
+            if any(end.side and survey.is_level[end.arm] for end in tails.escapes):
+                raise no_maximum(survey.describe(survey.limits))
             if not tails.escapes:
                 wider = tails.needed
-            elif not has_tried_holding and (beta != 0).any():
+            elif not has_tried_holding and beta.any():
                 has_tried_holding = True
                 if (found := _hold_fastest(tails, held, budget)) is not None:
                     return found
         while (wider == window).all():
             is_whole = (window == survey.limits).all()
             if outcome == "met" and (is_whole or reach >= _LAST_REACH):
-                raise _escape(tails, window, mesh, at, budget)
+                raise _escape(tails, window, at)
             if is_whole or reach == _REACHES[-1]:
-                raise conflict_on(mesh.nodes, at.beta, held, survey) or stalled(mesh.nodes, at, held)
+                ends = [end for end in open_ends(survey) if window[end.arm, end.side] == end.probe]
+                _require_falling(survey, at, ends)
+                raise _conflict(survey, nodes, held) or nodes.stalled(at)
             wider = survey.window(reach := next(reaches))
             wider = np.array([np.minimum(wider, window)[:, 0], np.maximum(wider, window)[:, 1]]).T
         window, mesh = wider, Mesh(survey.line, survey.panels(wider, mesh.panels))
@@ -95,23 +104,37 @@ def _hold_fastest(tails: Tails, held: Array, budget: Budget) -> Found | None:
     return None
 
 
-def _refute(
-    survey: Survey, window: Window, mesh: Mesh, at: Weighed, held: Array, budget: Budget, reach: float
-) -> None:
-    """Raise if the ray that rules out the window rules out the rest of the line too."""
+def _conflict(survey: Survey, nodes: Nodes, held: Array) -> MaxEntError | None:
+    ranges, where = ranges_on(survey, nodes), survey.describe(survey.limits)
+    return Hull(nodes, held).conflict(ranges, survey.constant, where)
+
+
+def _ray_scores(survey: Survey, at: Weighed) -> Array:
     features = survey.line.features
     scores = features.scores(at.beta * (features.sigma == 0), survey.table)
-    scores = np.where(survey.table[-1] > -np.inf, scores, -np.inf)
-    error = conflict_on(mesh.nodes, at.beta, held, survey)
-    if not (scores >= 0).any():
-        for end in open_ends(survey):
-            if scores[end.probe] - scores[end.before] > 1e-6 * abs(scores[end.probe]):
-                raise beyond_floats(survey, end)
-        raise error or no_density(features, at)
-    if isinstance(error, InfeasibleError) and reach == _REACHES[0]:
+    return np.where(survey.table[-1] > -np.inf, scores, -np.inf)
+
+
+def _require_falling(survey: Survey, at: Weighed, ends: list[End]) -> None:
+    """A ray that still rises at the last probe leaves hope for the targets beyond it."""
+    scores = _ray_scores(survey, at)
+    for end in ends:
+        if scores[end.probe] - scores[end.before] > 1e-6 * abs(scores[end.probe]):
+            raise beyond_floats(survey, end)
+
+
+def _refute(
+    survey: Survey, nodes: Nodes, at: Weighed, held: Array, budget: Budget, is_first: bool
+) -> None:
+    """Raise if the ray that rules out the window rules out the rest of the line too."""
+    features = nodes.features
+    if not (_ray_scores(survey, at) >= 0).any():
+        _require_falling(survey, at, open_ends(survey))
+        raise _conflict(survey, nodes, held) or no_density(features, at)
+    if is_first and isinstance(error := _conflict(survey, nodes, held), InfeasibleError):
         # Features that have no part in the conflict can spoil the ray, so try without them.
         others = ~np.isin([features.name(row) for row in range(features.size)], error.constraints)
-        if (others & ~held & (at.beta != 0)).any():
+        if (others & (at.beta != 0)).any():
             try:
                 search(survey, 0 * at.beta, held | others, budget)
             except InfeasibleError:
@@ -120,24 +143,7 @@ def _refute(
                 return
 
 
-def _on_edge(survey: Survey, mesh: Mesh, at: Weighed, held: Array, budget: Budget) -> Exception:
-    """Explain a fit that cannot go on: a boundary, a point mass, a conflict, or rounding."""
-    nodes, features = mesh.nodes, survey.line.features
-    if (error := conflict_on(nodes, at.beta, held, survey)) is not None:
-        is_exact = survey.line.arms.is_discrete or not isinstance(error, InfeasibleError)
-        is_flat = (np.abs(nodes.misses(at)) > at.allowance(1e-3))[nodes.repeated()].any()
-        return error if is_exact or is_flat else no_density(features, at)
-    fit = nodes.fit(at.beta, replace(budget.options, solver="newton"), held)
-    if (face := nodes.face_of(fit, at)) is not None and at.rounding < 1e-3:
-        if (side_of_face(*face, survey.table)[survey.table[-1] > -np.inf] > 0).any():
-            return stalled(nodes, at, held)
-        return OnBoundary(features, fit, face)
-    if fit.ray is not None or at.rounding > 0.25:
-        return no_density(features, at)
-    return stalled(nodes, at, held)
-
-
-def _escape(tails: Tails, window: Window, mesh: Mesh, at: Weighed, budget: Budget) -> Exception:
+def _escape(tails: Tails, window: Window, at: Weighed) -> Exception:
     """Tell mass that escapes for ever from mass that floats cannot follow."""
     survey = tails.survey
     ends = [end for end in tails.escapes if window[end.arm, end.side] == end.probe]

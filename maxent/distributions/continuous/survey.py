@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -113,6 +114,23 @@ class Survey:
                      for first, last in self.limits]  # fmt: skip
         return np.unique(np.concatenate(seeds))
 
+    @cached_property
+    def is_level(self) -> Array:
+        """Which arms are infinite, with no prior and no feature that grows along them."""
+        is_level = self.line.arms.length == np.inf
+        for arm in np.flatnonzero(is_level):
+            first, last = self.limits[arm]
+            # Even a logarithm doubles between these two stretches.
+            middle = first + np.searchsorted(self.distance[first:last], 1e100)
+            near, far = self.table[:, middle - 20 : middle], self.table[:, middle : last + 1]
+            is_level[arm] = (
+                self.line.features.prior is None
+                and self.distance[last] > 1e300
+                and not far[-1].any()
+                and (np.abs(far).max(axis=1) <= 1.5 * np.abs(near).max(axis=1)).all()
+            )
+        return is_level
+
     def window(self, reach: float) -> Window:
         """Out from the seeds, while each feature is within `reach` times its size among them."""
         values, seeds, arms = self.table[:-1], self._seeds, self.line.arms
@@ -124,6 +142,9 @@ class Survey:
             # A prior can confine a distribution whose features are bounded.
             below = self.table[-1, seeds].max() - self.table[-1]
             sizes = np.fmax(sizes, np.where(below < np.inf, below / 4, 0))
+        for arm in np.flatnonzero(self.is_level):
+            furthest = self.distance[seeds].max()
+            sizes[(self.arm == arm) & (self.distance > reach * furthest / 16)] = np.inf
         stops, window = np.flatnonzero(sizes > reach), self.limits.copy()
         for arm, (first, last) in enumerate(self.limits):
             own = seeds[(seeds >= first) & (seeds <= last)]

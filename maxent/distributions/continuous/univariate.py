@@ -18,11 +18,13 @@ from maxent.distributions.continuous.features import Features
 from maxent.distributions.continuous.follow import Budget, follow
 from maxent.distributions.continuous.line import Line
 from maxent.distributions.continuous.mesh import Mesh, Panels
-from maxent.distributions.continuous.nodes import OnBoundary, Weighed
+from maxent.distributions.continuous.nodes import Weighed
+from maxent.distributions.continuous.edge import OnBoundary
+from maxent.dual.report import Report
 from maxent.distributions.continuous.search import Found, search
 from maxent.distributions.continuous.survey import Survey
 from maxent.distributions.continuous.tails import Tails
-from maxent.distributions.continuous.verdicts import beyond_floats, out_of_reach, stalled
+from maxent.distributions.continuous.verdicts import beyond_floats, out_of_reach
 from maxent.distributions.distribution import as_probabilities
 from maxent.distributions.fitting import Exponent, Fit
 from maxent.dual.solve import Options
@@ -155,25 +157,21 @@ def fit_line(
     while True:
         try:
             found = search(Survey(line, marks), beta, np.zeros(len(beta), bool), budget)
-            fit, at, error = _confirm(found, budget)
+            report, at, error = _confirm(found, budget)
             break
         except OnBoundary as face:
             budget.spend()
-            line, boundary = replace(line, features=face.features), boundary or face.fit.report
-    fields = common_fields(found.mesh.nodes, at, fit, error, budget, boundary, found.survey.constant)
+            line, boundary = replace(line, features=face.features), boundary or face
+    fields = common_fields(found.mesh.nodes, at, report, error, budget, boundary, found.survey.constant)
     return kind(*fields, line, ends, found.mesh.panels)
 
 
-def _confirm(found: Found, budget: Budget) -> tuple[Fit, Weighed, float]:
+def _confirm(found: Found, budget: Budget) -> tuple[Report, Weighed, float]:
     """Run the chosen solver on the final mesh, and accept only what a finer rule agrees with."""
     mesh, at, tol = found.mesh, found.at, budget.options.tol
     for _ in range(_ATTEMPTS):
-        fit = mesh.nodes.finish(at, budget.options, found.held)
-        if (face := mesh.nodes.face_of(fit, at)) is not None:
-            raise OnBoundary(mesh.line.features, fit, face)
-        searched, at = at, mesh.nodes.weigh(mesh.nodes.beta_of(fit))
-        if at.rounding > 1e-3 or not mesh.nodes.are_met(at, tol):
-            raise stalled(mesh.nodes, at, found.held)
+        searched = at
+        report, at = mesh.nodes.finish(at, budget.options, found.held, found.repeated)
         has_moved = (np.abs(at.beta - searched.beta) > 1e-9 * np.abs(searched.beta)).any()
         if has_moved and not Tails(found.survey, found.window, at, 100 * tol).are_negligible:
             raise ConvergenceError(
@@ -182,10 +180,10 @@ def _confirm(found: Found, budget: Budget) -> tuple[Fit, Weighed, float]:
             )
         error, faulty = mesh.confirm(at, tol)
         if faulty is None:
-            return fit, at, error
+            return report, at, error
         if not mesh.split(faulty):
             break
-        at = follow(mesh, at.beta, found.held | mesh.nodes.repeated(), budget)[1]
+        at = follow(mesh, at.beta, found.held | found.repeated, budget, found.survey.table)[1]
     raise out_of_reach(4 * error, tol, _ADVICE)
 
 

@@ -44,14 +44,6 @@ def no_density(features: Features, at: Weighed) -> InfeasibleError:
     )
 
 
-def stalled(nodes: Nodes, at: Weighed, held: Array) -> ConvergenceError:
-    miss = (np.abs(nodes.misses(at)) / at.allowance(1.0))[~held].max(initial=0)
-    return ConvergenceError(
-        f"Rounding stopped further progress, with a residual of {miss:.1e} standard deviations. "
-        "Loosen tol, measure x from an origin near the mass, or drop nearly collinear features."
-    )
-
-
 def out_of_reach(error: float, tol: float, advice: str) -> ConvergenceError:
     digits = 10 ** np.floor(np.log10(2 * error))
     enough = np.ceil(2 * error / digits) * digits
@@ -73,36 +65,9 @@ def beyond_floats(survey: Survey, end: End) -> Exception:
     )
 
 
-def conflict_on(
-    nodes: Nodes, beta: Array, held: Array, survey: Survey | None = None
-) -> MaxEntError | None:
-    """The error for targets that the nodes cannot meet, or None if they can."""
-    features, limits = nodes.features, None
-    lower, upper = features.layout.bounds
-    values = nodes.alive.table[:-1]
-    constant = np.ptp(values, axis=1) == 0 if survey is None else survey.constant
-    is_missed = ((values[:, 0] < lower) | (values[:, 0] > upper)) & (features.sigma == 0)
-    if len(rows := np.flatnonzero(constant & is_missed & ~held)) and not features.faces:
-        where = "on the support" if survey is None else survey.describe(survey.limits)
-        return features.never_varied(rows, where)
-    if survey is not None:
-        limits = _ranges(survey, values)
-    constraints = features.as_constraints(nodes.table)
-    size = len(constraints.owner)
-    try:
-        options = replace(Options(), max_iter=50)
-        start = constraints.by_moment(beta[:size])
-        fit_points(constraints, nodes.log_weights, options, start, held[:size], limits)
-    except InfeasibleError as error:
-        return error
-    except ConvergenceError:
-        pass
-    return None
-
-
-def _ranges(survey: Survey, values: Array) -> Array:
-    """Each feature's least and greatest value: infinite if it is still moving at an end."""
-    values = np.hstack([values, survey.table[:-1, survey.table[-1] > -np.inf]])
+def ranges_on(survey: Survey, nodes: Nodes) -> Array:
+    """Each feature's least and greatest value: infinite if it is still growing at an end."""
+    values = np.hstack([nodes.alive.table, survey.table[:, survey.table[-1] > -np.inf]])[:-1]
     ranges = np.array([values.min(axis=1), values.max(axis=1)])
     for end in open_ends(survey):
         last, before = survey.table[:-1, end.probe], survey.table[:-1, end.before]
