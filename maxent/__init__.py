@@ -13,19 +13,19 @@ from maxent.errors import (
 )
 
 if TYPE_CHECKING:
-    from maxent.classifiers.generative import GenerativeMaxEnt as GenerativeMaxEnt
-    from maxent.distributions.continuous.supports import Box as Box
-    from maxent.distributions.continuous.supports import Integers as Integers
-    from maxent.distributions.continuous.supports import Interval as Interval
     from maxent.classifiers.conditional import ConditionalMaxEnt as ConditionalMaxEnt
     from maxent.classifiers.formulas import conditional_logit as conditional_logit
     from maxent.classifiers.formulas import logit as logit
     from maxent.classifiers.formulas import probit as probit
+    from maxent.classifiers.generative import GenerativeMaxEnt as GenerativeMaxEnt
     from maxent.classifiers.logistic import LogisticRegression as LogisticRegression
     from maxent.classifiers.probit import ProbitRegression as ProbitRegression
     from maxent.classifiers.storage import load as load
     from maxent.classifiers.storage import save as save
     from maxent.classifiers.validation import LogisticRegressionCV as LogisticRegressionCV
+    from maxent.distributions.continuous.supports import Box as Box
+    from maxent.distributions.continuous.supports import Integers as Integers
+    from maxent.distributions.continuous.supports import Interval as Interval
     from maxent.distributions.finite import Finite as Finite
     from maxent.distributions.information import conditional_entropy as conditional_entropy
     from maxent.distributions.information import entropy as entropy

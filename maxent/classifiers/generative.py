@@ -73,7 +73,10 @@ class GenerativeMaxEnt(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve Equation (1) for each class."""
-        options, sample = Options(self.solver, self.tol, self.max_iter), from_arrays(X, True, "raise")
+        options, sample = (
+            Options(self.solver, self.tol, self.max_iter),
+            from_arrays(X, True, "raise"),
+        )
         encoder = sample.encoder
         if encoder is not None and not encoder.is_numeric:
             coded = [repr(name) for name, levels in encoder.levels.items() if levels is not None]
@@ -205,7 +208,9 @@ def _class_prior(given: Any, labels: list[Any], totals: Array) -> Array:
                 f"class_prior must be 'empirical', 'uniform' or a share by class, not {given!r}."
             )
         given = np.ones(len(labels)) if given == "uniform" else totals
-    elif (index := index_of(given)) is not None and (index.dtype.kind != "i" or index.isin(labels).all()):
+    elif (index := index_of(given)) is not None and (
+        index.dtype.kind != "i" or index.isin(labels).all()
+    ):
         given = given.to_dict()
     if isinstance(given, Mapping):
         given = _by_class(given, labels, "class_prior")

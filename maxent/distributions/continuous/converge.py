@@ -9,9 +9,8 @@ from maxent.distributions.continuous.features import Features, usable
 from maxent.distributions.continuous.follow import Budget
 from maxent.distributions.continuous.locate import require_interior, settle
 from maxent.distributions.continuous.nodes import Weighed
-from maxent.dual.report import Report
 from maxent.distributions.continuous.verdicts import no_maximum, out_of_reach
-from maxent.distributions.fitting import Fit
+from maxent.dual.report import Report
 from maxent.errors import ConvergenceError
 from maxent.matrices import Array
 
@@ -67,7 +66,9 @@ def converge(frame: Frame, features: Features, beta: Array, budget: Budget) -> C
                 raise no_maximum(_describe(rule))
             rule = replace(rule, reach=rule.reach * _WIDER, level=rule.level * (runaway is None))
             if rule.reach > _LAST_REACH or not rule.is_affordable(features):
-                raise out_of_reach(4 * laid.nodes.share_of(at, laid.is_outer), tol, "The tails are heavy.")
+                raise out_of_reach(
+                    4 * laid.nodes.share_of(at, laid.is_outer), tol, "The tails are heavy."
+                )
             continue
 
         error = _gap(laid, at, tol)
@@ -95,7 +96,10 @@ def _next_rule(rule: Rule, features: Features, excess: float) -> Rule:
 
 def _gap(laid: Laid, at: Weighed, tol: float) -> float:
     """Twice the most by which finer rules differ, in the mass or in any mix of the features."""
-    nodes, error = laid.nodes, laid.nodes.share_of(at, laid.touches) + laid.nodes.share_of(at, laid.is_outer) / 8
+    nodes, error = (
+        laid.nodes,
+        laid.nodes.share_of(at, laid.touches) + laid.nodes.share_of(at, laid.is_outer) / 8,
+    )
     units = at.allowance(1.0)
     rows = (nodes.table[:-1] - at.mean[:, None]) / units[:, None] * np.sqrt(at.shares)
     variances, axes = np.linalg.eigh(rows @ rows.T)

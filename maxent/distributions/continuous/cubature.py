@@ -37,7 +37,9 @@ class Frame:
             else:
                 gap = (high - low) * special.expit(-np.abs(own))
                 inside = np.where(own > 0, high - gap, low + gap)
-                log_jacobian += np.log(high - low) - np.abs(own) - 2 * np.log1p(np.exp(-np.abs(own)))
+                log_jacobian += (
+                    np.log(high - low) - np.abs(own) - 2 * np.log1p(np.exp(-np.abs(own)))
+                )
             x[:, axis] = np.clip(inside, *self._innermost[axis])
         return x, log_jacobian
 
@@ -153,12 +155,16 @@ class Laid:
             if 1 / (shares @ shares) >= enough:
                 break
         # Heavy tails have no covariance, so far nodes count for less.
-        shares = normalise(np.log(shares / np.maximum(np.vecdot(self.g, self.g) / (3 * d + 12), 1)))[0]
+        shares = normalise(
+            np.log(shares / np.maximum(np.vecdot(self.g, self.g) / (3 * d + 12), 1))
+        )[0]
         mean = shares @ self.g
         centred = self.g - mean
         covariance = (centred.T * shares) @ centred + 1e-4 * np.eye(d)
         moved = Frame(
-            frame.bounds, frame.centre + frame.root @ mean, frame.root @ np.linalg.cholesky(covariance)
+            frame.bounds,
+            frame.centre + frame.root @ mean,
+            frame.root @ np.linalg.cholesky(covariance),
         )
         change = max(np.abs(mean).max(), np.abs(np.log(np.linalg.eigvalsh(covariance))).max() / 2)
         return moved, change if power == 1 else np.inf
@@ -166,4 +172,6 @@ class Laid:
     def blur(self, at: Weighed) -> float:
         """The relative error that rounding leaves in an integral."""
         frame = self.rule.frame
-        return at.rounding + 16 * EPS * (8 + float((np.abs(frame.centre) / frame.root.diagonal()).max()))
+        return at.rounding + 16 * EPS * (
+            8 + float((np.abs(frame.centre) / frame.root.diagonal()).max())
+        )

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from maxent.distributions.continuous.features import Features
-from maxent.distributions.continuous.nodes import IntegratedReport, Nodes, Weighed
-from maxent.distributions.continuous.follow import Budget
-from maxent.distributions.fitting import Exponent
 from maxent.distributions.continuous.edge import OnBoundary
-from maxent.dual.report import Report
-from maxent.errors import listing
+from maxent.distributions.continuous.features import Features
+from maxent.distributions.continuous.follow import Budget
+from maxent.distributions.continuous.nodes import IntegratedReport, Nodes, Weighed
 from maxent.distributions.distribution import Distribution
+from maxent.distributions.fitting import Exponent
 from maxent.distributions.information import in_base
 from maxent.distributions.moment import Moment
 from maxent.distributions.points import Points
+from maxent.dual.report import Report
 from maxent.dual.solve import Options
+from maxent.errors import listing
 from maxent.matrices import Array, parallel
 
 

@@ -1,6 +1,8 @@
 """Ask the existence test about a rule's nodes, and judge what that says of the whole support."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from maxent.distributions.continuous.features import Features, side_of_face
 from maxent.distributions.continuous.nodes import Nodes, Weighed
 from maxent.distributions.continuous.verdicts import no_density
 from maxent.distributions.infeasible import infeasible
-from maxent.distributions.posing import pose
+from maxent.distributions.posing import Posed, pose
 from maxent.dual.existence.examine import examine
 from maxent.dual.existence.face import Face
 from maxent.dual.solve import TOL
@@ -27,17 +29,23 @@ class Hull:
     """Where the targets lie among the values that the features take on some nodes."""
 
     def __init__(self, nodes: Nodes, held: Array) -> None:
-        self._nodes, features = nodes.alive, nodes.features
-        self._constraints = features.as_constraints(self._nodes.table)
+        self._nodes, self._held = nodes.alive, held[: len(nodes.features.stated.owner)]
+        self._constraints = nodes.features.as_constraints(self._nodes.table)
         # Existence does not depend on the weights, and equal ones keep the most digits.
         self._log_prior = np.zeros(len(self._nodes.log_volumes))
-        posed, size = pose(self._constraints, self._log_prior, TOL), len(features.stated.owner)
-        problem = replace(posed.problem, penalty=posed.problem.penalty.holding(held[:size]))
-        self._factor = posed.factor
+
+    @cached_property
+    def _posed(self) -> Posed:
+        return pose(self._constraints, self._log_prior, TOL)
+
+    @cached_property
+    def _face(self) -> Face:
+        problem = self._posed.problem
+        problem = replace(problem, penalty=problem.penalty.holding(self._held))
         try:
-            self._face = examine(problem, np.zeros(size), max_iter=50).face
+            return examine(problem, np.zeros(len(self._held)), max_iter=50).face
         except ConvergenceError:
-            self._face = Face()
+            return Face()
 
     def conflict(self, ranges: Array, constant: Array, where: str) -> MaxEntError | None:
         """The error for targets outside the hull. `ranges` and `constant` describe each feature."""
@@ -50,28 +58,59 @@ class Hull:
             return features.never_varied(rows, where)
         return infeasible(self._constraints, self._log_prior, self._face.direction, ranges=ranges)
 
-    def require_interior(self, nodes: Nodes, at: Weighed, blur: float, others: Array) -> None:
+    def _rays(self, at: Weighed, is_thorough: bool) -> Iterator[Array]:
+        """Directions in which β may diverge: each coordinate alone, what the existence test found,
+        the one along which the likeliest nodes are level, and β itself."""
+        features = self._nodes.features
+        signs = np.sign(at.beta) * (features.sigma == 0)
+        yield from np.diag(signs)[signs != 0]
+        table, rows = self._nodes.table, np.flatnonzero(signs)
+        rays, sizes = [], np.ptp(table[:-1], axis=1) + 1e-300
+        if is_thorough and self._face.direction is not None:
+            rays.append(
+                np.pad(self._face.direction * self._posed.factor, (0, len(signs) - len(self._held)))
+            )
+        if len(rows) > 1:
+            likeliest = np.argsort(-features.scores(at.beta, table) - self._nodes.log_weights)
+            misses = (
+                table[rows][:, likeliest[: 10 + 4 * len(rows)]].T
+                - features.pulled_to(at.beta)[rows]
+            )
+            flattest = np.zeros(len(signs))
+            flattest[rows] = (
+                np.linalg.svd(misses / sizes[rows], full_matrices=False)[2][-1] / sizes[rows]
+            )
+            rays += [flattest, -flattest, at.beta * np.abs(signs)]
+        for ray in rays:
+            pull = np.abs(ray) * sizes
+            yield ray * (pull > 1e-10 * pull.max())
+
+    def require_interior(
+        self, nodes: Nodes, at: Weighed, blur: float, others: Array, is_thorough: bool = True
+    ) -> None:
         """Raise if the targets are on the edge of what the support can attain.
 
         The test rounds at the size of the furthest node, so its ray counts only if it passes
         through the targets themselves, with no node or point of the table `others` beyond.
+        Unless `is_thorough`, only the rays that cost little to find are tried.
         """
-        face, features, alive = self._face, nodes.features, self._nodes
-        if face.status != "boundary" or face.direction is None or face.vanishing is None:
-            return
-        ray = np.pad(face.direction * self._factor, (0, features.size - len(self._factor)))
-        pull = np.abs(ray) * np.ptp(alive.table[:-1], axis=1)
-        ray *= pull > 1e-10 * pull.max()
-        targets = features.pulled_to(ray)
-        sides = side_of_face(ray, targets, alive.table)
-        is_beyond = (side_of_face(ray, targets, others) > 0) & (others[-1] > -np.inf)
-        if not np.isfinite(targets).all() or sides.max() != 0 or is_beyond.any():
+        features, alive = nodes.features, self._nodes
+        for ray in self._rays(at, is_thorough):
+            targets = features.pulled_to(ray)
+            if not np.isfinite(targets).all():
+                continue
+            sides = side_of_face(ray, targets, alive.table)
+            is_beyond = (side_of_face(ray, targets, others) > 0) & (others[-1] > -np.inf)
+            if sides.max() == 0 > sides.min() and not is_beyond.any():
+                break
+        else:
             return
         for moment, (event, _) in self._constraints.events.items():
             if not event[sides == 0].any():
-                raise infeasible(self._constraints, self._log_prior, face.direction, moment)
+                direction = ray[: len(self._held)] / self._posed.factor
+                raise infeasible(self._constraints, self._log_prior, direction, moment)
         kept = at.shares[side_of_face(ray, targets, nodes.table) == 0].sum()
-        if kept < 1e-3 or blur > 1e-5:
+        if kept < 0.02 or blur > 1e-5:
             raise no_density(features, at)
         faces = (*features.faces, (ray, targets))
         raise OnBoundary(replace(features, faces=faces), nodes.repeated)

@@ -38,7 +38,9 @@ class Features:
         for constraint in constraints:
             if not isinstance(constraint, Moment):
                 raise TypeError("This support cannot be listed, so it takes only Moments.")
-            if not (callable(constraint.r) and (constraint.given is None or callable(constraint.given))):
+            if not (
+                callable(constraint.r) and (constraint.given is None or callable(constraint.given))
+            ):
                 raise TypeError(
                     "This support cannot be listed, so features and events must be functions, "
                     "not arrays or column names."
@@ -109,8 +111,15 @@ class Features:
 
     def pulled_to(self, beta: Array) -> Array:
         """The target or bound that each coordinate of β pulls towards."""
+        if self._exact_targets is not None:
+            return self._exact_targets
         lower, upper = self.layout.bounds
         return np.where(beta > 0, lower, np.where(beta < 0, upper, 0.0))
+
+    @cached_property
+    def _exact_targets(self) -> Array | None:
+        lower, upper = self.layout.bounds
+        return lower if (lower == upper).all() else None
 
     def scores(self, beta: Array, table: Array) -> Array:
         """β·(r − α) at each point of a table."""

@@ -1,6 +1,6 @@
 """Take Newton steps on a mesh that is refined, before each one, wherever the mass has gone."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -9,16 +9,18 @@ from maxent.distributions.continuous.edge import Hull
 from maxent.distributions.continuous.mesh import Mesh
 from maxent.distributions.continuous.nodes import Weighed
 from maxent.dual.minimise import descend
+from maxent.dual.pooled import normalise
 from maxent.dual.solve import Options
-from maxent.errors import ConvergenceError, InfeasibleError
+from maxent.errors import ConvergenceError
 from maxent.matrices import Array
 
-Outcome = Literal["met", "beyond", "stuck"]
-"""The targets are met, lie beyond what the mesh can attain, or no step helps any more."""
+Outcome = Literal["met", "beyond", "stuck", "crawling"]
+"""The targets are met, lie beyond what the mesh can attain, no step helps, or steps hardly do."""
 
 _ROUGH = 1e-3
 # On an edge, β doubles or grows by one at every step, so a fit that is this slow gets examined.
 _PATIENCE = 24
+_CRAWL_STEPS, _CRAWL_GAIN = 12, 0.01
 
 
 @dataclass
@@ -38,14 +40,19 @@ class Budget:
 
 
 def follow(
-    mesh: Mesh, beta: Array, held: Array, budget: Budget, probes: Array
+    mesh: Mesh, beta: Array, held: Array, budget: Budget, probes: Array, may_stop: bool = False
 ) -> tuple[Outcome, Weighed]:
-    """Minimise the dual over the coordinates that are not held. `probes` is a survey's table."""
+    """Minimise the dual over the coordinates that are not held.
+
+    `probes` is a survey's table. Only with `may_stop` can the outcome be "crawling".
+    """
     tol, features = budget.options.tol, mesh.line.features
-    at, goal, began = mesh.nodes.weigh(beta), _ROUGH, budget.steps
-    if beta.any() and not _value(mesh, at) < _value(mesh, cold := mesh.nodes.weigh(0 * beta)):
-        at = cold
+    at, began = mesh.nodes.weigh(beta), budget.steps
+    if not _value(mesh, at) <= normalise(mesh.nodes.log_weights)[1]:
+        at = mesh.nodes.weigh(0 * beta)
+    goal = _ROUGH
     trusted, patience, outcome = at, _PATIENCE, None
+    checked_at, checked_value = began, np.inf
     while outcome is None:
         if mesh.split(mesh.unresolved(at, goal, seek_peaks=goal < _ROUGH)):
             at = mesh.nodes.weigh(at.beta)
@@ -58,10 +65,14 @@ def follow(
             if is_beyond:
                 return "beyond", at
         if budget.steps - began >= patience:
-            Hull(mesh.nodes, held).require_interior(mesh.nodes, at, mesh.blur(at), probes)
+            _require_interior(mesh, at, held, probes, patience > 2 * _PATIENCE)
             patience *= 2
+        if budget.steps >= checked_at + _CRAWL_STEPS:
+            if may_stop and checked_value - _value(mesh, at) < _CRAWL_GAIN * _CRAWL_STEPS:
+                return "crawling", at
+            checked_at, checked_value = budget.steps, _value(mesh, at)
         posed_at = at
-        trusted, at, is_over = _advance(mesh, at, held, budget, began + patience)
+        trusted, at, is_over = _advance(mesh, at, held, budget, checked_at + _CRAWL_STEPS)
         if at.rounding > 0.25 and _value(mesh, at) > _value(mesh, trusted) - 2:
             outcome = "stuck"
         elif is_over:
@@ -74,8 +85,35 @@ def follow(
                 outcome = "stuck"
     is_plain = outcome == "met" and budget.steps - began < _PATIENCE and at.rounding < 1e-9
     if features.size and (mesh.line.arms.is_discrete or not (is_plain and at.unit.all())):
-        Hull(mesh.nodes, held).require_interior(mesh.nodes, at, mesh.blur(at), probes)
+        _require_interior(mesh, at, held, probes, outcome != "met")
     return outcome, at
+
+
+def _require_interior(mesh: Mesh, at: Weighed, held: Array, probes: Array, is_late: bool) -> None:
+    is_thorough = is_late or mesh.line.arms.is_discrete
+    Hull(mesh.nodes, held).require_interior(mesh.nodes, at, mesh.blur(at), probes, is_thorough)
+
+
+def grow(mesh: Mesh, at: Weighed, held: Array, budget: Budget, probes: Array) -> Array:
+    """A start for a fit that crawls, from a window that grows slowly about the bulk of the mass.
+
+    Polynomial features can put a faint second mode far out. Newton's method moves such a mode in
+    tiny steps, but is quick while the mode leans on the window's edge.
+    """
+    order = np.argsort(mesh.points)
+    low, centre, high = mesh.points[order][
+        np.searchsorted(at.shares[order].cumsum(), [0.1, 0.5, 0.9])
+    ]
+    beta, radius = 0 * at.beta, 1.5 * max(high - low, 2 * mesh.line.arms.is_discrete)
+    while 0 < radius < np.abs(mesh.points - centre).max():
+        part = mesh.within(centre - radius, centre + radius)
+        outcome, at = follow(part, beta, held | part.nodes.repeated, budget, probes)
+        if outcome == "met":
+            beta = at.beta
+            if mesh.nodes.weigh(beta).log_total < at.log_total + 0.1:
+                break
+        radius *= 1.25
+    return beta
 
 
 def _advance(

@@ -50,6 +50,13 @@ class Arms:
         """The least distance that moves a point off each anchor."""
         return np.spacing(np.abs(self.anchor))
 
+    @cached_property
+    def ends(self) -> tuple[float, float]:
+        """The least and the greatest point of the support."""
+        reach = np.array([0 * self.sign + self.is_discrete, self.length - self.is_discrete])
+        extremes = self.anchor + self.sign * reach
+        return float(extremes.min()), float(extremes.max())
+
     def points(self, arm: Array | int, distance: Array) -> Array:
         return self.anchor[arm] + self.sign[arm] * np.maximum(distance, self.spacing[arm])
 

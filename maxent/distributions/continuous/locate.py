@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from maxent.distributions.continuous.cubature import Frame, Laid, Rule
+from maxent.distributions.continuous.edge import Hull, require_events
 from maxent.distributions.continuous.features import Features, usable
 from maxent.distributions.continuous.nodes import Nodes, Weighed
 from maxent.distributions.continuous.verdicts import no_density
-from maxent.distributions.continuous.edge import Hull, require_events
 from maxent.dual.minimise import minimise
 from maxent.errors import ConvergenceError
 from maxent.matrices import Array
@@ -117,22 +117,25 @@ def locate(bounds: Array, features: Features) -> tuple[Frame, Array]:
     frame, zeros, visited = first_frame(bounds, features), np.zeros(features.size), []
     if features.prior is not None:
         frame = _towards_prior(frame, features)
+    change = np.inf
     for turn in range(_ROUNDS):
         laid = Rule(frame).lay(features)
         nodes, held = _under_normal(laid), laid.nodes.repeated
         visited.append(laid.nodes.alive.table[:, :: 1 + len(laid.g) // 1000])
-        at, steps = settle(nodes, zeros, held, 0.02, 12)
+        at, steps = settle(nodes, zeros, held, 0.02, 100 if change < 0.3 else 12)
         log_masses = nodes.log_weights + features.scores(at.beta, nodes.table)
         frame, change = laid.towards(log_masses)
-        if nodes.are_met(at, 0.05) and change < 0.7:
+        # The frame discounts heavy tails, so with them it never quite catches up.
+        is_close = change < 0.7 or (change < np.inf and turn >= 20)
+        if nodes.are_met(at, 0.05) and is_close:
             require_events(laid.nodes)
-            return frame, _imitate(laid.nodes, log_masses, at.shares, held)
-        if turn % 8 == 7 and steps == 12:
+            return frame, laid.nodes.imitate(log_masses, held)
+        if turn % 8 == 7 and steps >= 12:
             require_interior(laid, at)
         start = nodes.weigh(zeros)
         distance = np.abs(nodes.misses(start)) / start.allowance(1.0) * (features.sigma == 0)
         is_settled = nodes.are_met(at, 0.05, held) and change < 0.7
-        is_collapsed = laid.blur(start) > 1e-3 or laid.blur(at) > 1e-3 > change
+        is_collapsed = laid.blur(start) > 1e-3 or at.shares[laid.touches].sum() > 0.5
         if is_settled or is_collapsed or distance[~held].max(initial=0) > 1e4:
             break
     table = np.hstack([*visited, *_far_tables(frame, features)])
@@ -153,16 +156,6 @@ def locate(bounds: Array, features: Features) -> tuple[Frame, Array]:
 
 def _far_tables(frame: Frame, features: Features) -> list[Array]:
     d = len(frame.centre)
-    return [_scan(frame, features, axes, 0.37)[1] for axes in np.vstack([np.eye(d), np.ones(d)]) > 0]
-
-
-def _imitate(nodes: Nodes, log_masses: Array, shares: Array, held: Array) -> Array:
-    """The β whose log masses are nearest the given ones, by least squares."""
-    counts, beta = shares > 1e-12, np.zeros(len(held))
-    weights, values = shares[counts], nodes.table[:-1, counts]
-    free = ~held & np.isfinite(nodes.features.layout.bounds).any(axis=0)
-    rows = np.vstack([values[free], (log_masses - nodes.log_weights)[counts]])
-    rows = (rows - (rows @ weights / weights.sum())[:, None]) * np.sqrt(weights)
-    sizes = np.linalg.norm(rows[:-1], axis=1) + 1e-300
-    beta[free] = np.linalg.lstsq(rows[:-1].T / sizes, rows[-1], rcond=1e-12)[0] / sizes
-    return np.where(np.isfinite(nodes.features.pulled_to(beta)), beta, 0.0)
+    return [
+        _scan(frame, features, axes, 0.37)[1] for axes in np.vstack([np.eye(d), np.ones(d)]) > 0
+    ]

@@ -68,6 +68,13 @@ class Mesh:
             np.concatenate([self._table[:, kept], table], axis=1),
         )
 
+    def within(self, low: float, high: float) -> "Mesh":
+        """A mesh of the part of this one that lies between two points."""
+        arms, (arm, near, far) = self.line.arms, self.panels
+        ends = np.sort((np.array([[low], [high]]) - arms.anchor[arm]) * arms.sign[arm], axis=0)
+        near, far = np.clip([near, far], *(ends.round() if arms.is_discrete else ends))
+        return Mesh(self.line, Panels(arm, near, far).take(far > near))
+
     def split(self, wanted: Array) -> bool:
         """Quarter the wanted panels. False if none of them can be split."""
         if not wanted.any():
@@ -100,6 +107,8 @@ class Mesh:
 
     def _too_large(self, at: Weighed, errors: Array, goal: float) -> Array:
         """Which panels have errors, in mass and moments, above the goal and above rounding."""
+        if np.abs(errors[0]).max() <= goal and (goal * at.unit >= np.abs(errors[1:]).T).all():
+            return np.zeros(errors.shape[1], bool)
         masses = at.shares.reshape(-1, _FINE).sum(axis=1)
         allowed = goal + 4 * self.blur(at) * (masses + 1e-3)
         limits = np.append(1, at.unit)[:, None] * allowed
@@ -110,7 +119,7 @@ class Mesh:
         log_masses = self._log_masses(at, self._table, self._log_volumes)
         errors = self._sums(at, self._table, np.exp(log_masses) * _HALVES_LESS_WHOLE)
         wanted = self._too_large(at, errors, goal)
-        return wanted | _may_hide(log_masses, -60) if seek_peaks else wanted
+        return wanted | _may_hide(log_masses, -50, self._log_volumes) if seek_peaks else wanted
 
     def refine(self, beta: Array, goal: float) -> Weighed:
         """Split panels until they are all resolved at this β."""
@@ -142,8 +151,8 @@ class Mesh:
         return gap, self._too_large(at, errors, tol / 4 / len(self.panels.arm))
 
 
-def _may_hide(logs: Array, level: float) -> Array:
+def _may_hide(logs: Array, level: float, log_volumes: Array | float = 0.0) -> Array:
     """Which panels are so steep that a peak between their nodes could reach the level."""
-    top = logs.max(axis=1)
-    drop = top - np.where(logs > -np.inf, logs, np.inf).min(axis=1)
-    return (drop > 50) & (top + drop / 50 > level)
+    heights = np.where(logs > -np.inf, logs - log_volumes, np.nan)
+    drop = np.fmax.reduce(heights, axis=1) - np.fmin.reduce(heights, axis=1)
+    return (drop > 50) & (logs.max(axis=1) + drop / 50 > level)

@@ -10,11 +10,16 @@ import numpy as np
 from maxent.distributions.constraints import Constraint
 from maxent.distributions.continuous.converge import converge, integrate
 from maxent.distributions.continuous.cubature import Frame, Rule
-from maxent.distributions.continuous.density import HasDensity, check_count, common_fields, first_beta
+from maxent.distributions.continuous.density import (
+    HasDensity,
+    check_count,
+    common_fields,
+    first_beta,
+)
+from maxent.distributions.continuous.edge import OnBoundary
 from maxent.distributions.continuous.features import Features
 from maxent.distributions.continuous.follow import Budget
 from maxent.distributions.continuous.locate import locate
-from maxent.distributions.continuous.edge import OnBoundary
 from maxent.dual.solve import Options
 from maxent.errors import ConvergenceError
 from maxent.matrices import Array
@@ -56,7 +61,9 @@ class BoxDistribution(HasDensity):
         """Student's t in the rule's own coordinates, and the log ratio of the density to it."""
         d = self._rule.dimension
         freedom = 2 * d + 6
-        t = rng.standard_normal((_BATCH, d)) / np.sqrt(rng.chisquare(freedom, (_BATCH, 1)) / freedom)
+        t = rng.standard_normal((_BATCH, d)) / np.sqrt(
+            rng.chisquare(freedom, (_BATCH, 1)) / freedom
+        )
         _, x, log_volumes = self._rule.frame.place(width * t)
         log_proposal = -(freedom + d) / 2 * np.log1p(np.vecdot(t, t) / freedom) - d * np.log(width)
         ratios = self._log_density_of(self._features(x)) + log_volumes - log_proposal

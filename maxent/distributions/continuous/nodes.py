@@ -79,16 +79,21 @@ class Nodes:
     def take(self, index: Array) -> "Nodes":
         return Nodes(self.features, self.table[:, index], self.log_volumes[index])
 
-    @cached_property
+    @property
     def alive(self) -> "Nodes":
         """The nodes that can have mass."""
+        return self._alive or self
+
+    @cached_property
+    def _alive(self) -> "Nodes | None":
+        """None for all, since a reference to itself would keep a large table from being freed."""
         is_alive = self.log_weights > -np.inf
         if not is_alive.any():
             raise ValueError(
                 "The prior is zero at every point that was tried. If its mass lies on a narrow "
                 "band, narrow the support to that."
             )
-        return self if is_alive.all() else self.take(is_alive)
+        return None if is_alive.all() else self.take(is_alive)
 
     def weigh(self, beta: Array) -> Weighed:
         shares, log_total = normalise(self.features.scores(beta, self.table) + self.log_weights)
@@ -137,6 +142,16 @@ class Nodes:
                 return repeated
             repeated[exact[kept[small[0]] - 1]] = True
             kept = np.delete(kept, small[0])
+
+    def imitate(self, log_masses: Array, held: Array) -> Array:
+        """The β whose log masses are nearest the given ones where those count, by least squares."""
+        shares, beta = normalise(log_masses)[0], np.zeros(len(held))
+        counts, free = shares > 1e-12, ~held & np.isfinite(self.features.layout.bounds).any(axis=0)
+        rows = np.vstack([self.table[:-1][free], log_masses - self.log_weights])[:, counts]
+        rows = (rows - (rows @ shares[counts])[:, None]) * np.sqrt(shares[counts])
+        sizes = np.abs(rows[:-1]).max(axis=1) + 1e-300
+        beta[free] = np.linalg.lstsq(rows[:-1].T / sizes, rows[-1], rcond=1e-12)[0] / sizes
+        return np.where(np.isfinite(self.features.pulled_to(beta)), beta, 0.0)
 
     def misses(self, at: Weighed) -> Array:
         """How far each optimality condition is missed, in its feature's own units."""

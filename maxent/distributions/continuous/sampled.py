@@ -61,7 +61,9 @@ class SampleFit:
             listed = self._support.points.data
             if self._is_apart:
                 return ~np.isin(points, listed)
-            codes = np.unique(np.vstack([listed, points]) + 0.0, axis=0, return_inverse=True)[1].ravel()
+            codes = np.unique(np.vstack([listed, points]) + 0.0, axis=0, return_inverse=True)[
+                1
+            ].ravel()
             return ~np.isin(codes[len(listed) :], codes[: len(listed)])[:, None]
         return outside | (points != np.round(points)) if self.is_discrete else outside
 

@@ -1,29 +1,27 @@
 """Widen the window until the tails are negligible, or it is clear that they never will be."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from maxent.distributions.continuous.features import side_of_face
-from maxent.distributions.continuous.follow import Budget, follow
-from maxent.distributions.continuous.line import Line
+from maxent.distributions.continuous.edge import Hull, OnBoundary, require_events
+from maxent.distributions.continuous.follow import Budget, follow, grow
 from maxent.distributions.continuous.mesh import Mesh
 from maxent.distributions.continuous.nodes import Nodes, Weighed
-from maxent.distributions.continuous.edge import Hull, OnBoundary, require_events
+from maxent.distributions.continuous.start import first_guess
 from maxent.distributions.continuous.survey import Survey, Window
 from maxent.distributions.continuous.tails import End, Tails, open_ends
 from maxent.distributions.continuous.verdicts import (
     beyond_floats,
-    ranges_on,
     no_density,
     no_maximum,
+    ranges_on,
 )
-from maxent.distributions.fitting import Fit
 from maxent.errors import ConvergenceError, InfeasibleError, MaxEntError, NoMaximumError
 from maxent.matrices import Array
 
 # How many times its size near the target a feature may reach in each window.
-_REACHES = [64, 6e3, 6e5, 6e7, 1e10, 1e14, 1e18]
+_REACHES = [128, 6e3, 6e5, 6e7, 1e10, 1e14, 1e18]
 # Mass that still escapes from this window is taken to escape for ever.
 _LAST_REACH = 1e10
 
@@ -43,11 +41,22 @@ def search(survey: Survey, beta: Array, held: Array, budget: Budget) -> Found:
     """Solve on the whole line, with some coordinates of β held at zero."""
     tol, reaches, has_tried_holding = budget.options.tol, iter(_REACHES), False
     window = survey.window(reach := next(reaches))
-    mesh = Mesh(survey.line, survey.panels(window))
+    guess, cuts = first_guess(survey, held)
+    beta, arms = beta if beta.any() else guess, survey.line.arms
+    mesh = Mesh(
+        survey.line, survey.panels(window, *arms.locate(cuts.round() if arms.is_discrete else cuts))
+    )
     require_events(mesh.nodes)
     while True:
         idle = held | (repeated := mesh.nodes.repeated)
-        outcome, at = follow(mesh, beta * ~idle, idle, budget, survey.table)
+        outcome, at = follow(mesh, beta * ~idle, idle, budget, survey.table, may_stop=True)
+        if outcome == "crawling":
+            if not has_tried_holding and (tails := Tails(survey, window, at, tol)).escapes:
+                has_tried_holding = True
+                if (found := _hold_fastest(tails, held, budget)) is not None:
+                    return found
+            beta = grow(mesh, at, idle, budget, survey.table)
+            outcome, at = follow(mesh, beta, idle, budget, survey.table)
         nodes, wider = mesh.nodes, window
         if outcome != "met":
             nodes.require_readable_prior(at, tol)
@@ -80,7 +89,7 @@ def search(survey: Survey, beta: Array, held: Array, budget: Budget) -> Found:
                 raise _conflict(survey, nodes, held) or nodes.stalled(at)
             wider = survey.window(reach := next(reaches))
             wider = np.array([np.minimum(wider, window)[:, 0], np.maximum(wider, window)[:, 1]]).T
-        window, mesh = wider, Mesh(survey.line, survey.panels(wider, mesh.panels))
+        window, mesh = wider, Mesh(survey.line, survey.panels(wider, *mesh.panels[:2]))
 
 
 def _hold_fastest(tails: Tails, held: Array, budget: Budget) -> Found | None:

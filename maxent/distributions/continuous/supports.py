@@ -65,7 +65,9 @@ class Interval:
             )
         points = as_finite(self.breakpoints, "breakpoints").ravel()
         if (outside := (points < low) | (points > high)).any():
-            raise ValueError(f"The breakpoint {points[outside][0]:g} is not in [{low:g}, {high:g}].")
+            raise ValueError(
+                f"The breakpoint {points[outside][0]:g} is not in [{low:g}, {high:g}]."
+            )
         for name, value in [("low", low), ("high", high), ("breakpoints", tuple(points.tolist()))]:
             object.__setattr__(self, name, value)
 
@@ -140,7 +142,9 @@ class Box:
     def __init__(self, bounds: Iterable[Sequence[float]]) -> None:
         ends = as_numbers(list(bounds), "The bounds of a Box").astype(float)
         if ends.ndim != 2 or ends.shape[1] != 2 or not len(ends):
-            raise ValueError(f"A Box needs a (low, high) for each dimension, not shape {ends.shape}.")
+            raise ValueError(
+                f"A Box needs a (low, high) for each dimension, not shape {ends.shape}."
+            )
         for low, high in ends.tolist():
             Interval(low, high)
         ends.flags.writeable = False

@@ -48,7 +48,7 @@ class Survey:
     def _probe(self) -> None:
         arms, distances = self.line.arms, []
         for length in arms.length:
-            inside = _DISTANCES[(_DISTANCES >= arms.is_discrete) & (_DISTANCES < length)]
+            inside = _DISTANCES[(arms.is_discrete <= _DISTANCES) & (length > _DISTANCES)]
             distances.append(np.append(inside, length) if length < np.inf else inside)
         arm = np.repeat(np.arange(len(distances)), [len(d) for d in distances])
         distance = np.concatenate(distances)
@@ -110,14 +110,16 @@ class Survey:
             if 1e-100 < self.distance[likeliest] < 1e100:
                 seeds.append(np.array([likeliest]))
         if not seeds:
-            seeds = [first + np.abs(np.log(self.distance[first : last + 1])).argmin(keepdims=True)
-                     for first, last in self.limits]  # fmt: skip
+            seeds = [np.flatnonzero(np.isin(self.distance, (1, 2))), self.limits[:, 1]]
+            seeds[1] = seeds[1][self.distance[seeds[1]] < 1]
+            seeds.append(self.limits[self.distance[self.limits[:, 0]] > 2, 0])
         return np.unique(np.concatenate(seeds))
 
     @cached_property
     def is_level(self) -> Array:
         """Which arms are infinite, with no prior and no feature that grows along them."""
         is_level = self.line.arms.length == np.inf
+        is_level &= self.distance[self.limits[:, 1]] > 1e300
         for arm in np.flatnonzero(is_level):
             first, last = self.limits[arm]
             # Even a logarithm doubles between these two stretches.
@@ -125,11 +127,19 @@ class Survey:
             near, far = self.table[:, middle - 20 : middle], self.table[:, middle : last + 1]
             is_level[arm] = (
                 self.line.features.prior is None
-                and self.distance[last] > 1e300
                 and not far[-1].any()
                 and (np.abs(far).max(axis=1) <= 1.5 * np.abs(near).max(axis=1)).all()
             )
         return is_level
+
+    def near_seeds(self) -> tuple[Array, Array]:
+        """The probes of the ten octaves below the outermost seed: their points and features."""
+        top = self.distance[self._seeds].max()
+        near = (
+            (self.distance <= 2 * top) & (self.distance >= top / 512) & (self.table[-1] > -np.inf)
+        )
+        near &= self.distance < self.line.arms.length[self.arm]
+        return self.line.arms.points(self.arm[near], self.distance[near]), self.table[:-1, near]
 
     def window(self, reach: float) -> Window:
         """Out from the seeds, while each feature is within `reach` times its size among them."""
@@ -166,8 +176,11 @@ class Survey:
             window[arm] = first + low, first + high
         return window
 
-    def panels(self, window: Window, finer: Panels | None = None) -> Panels:
-        """One panel an octave near the seeds, and ever wider ones further off."""
+    def panels(self, window: Window, *cuts_at: Array) -> Panels:
+        """One panel an octave near the seeds, and ever wider ones further off.
+
+        `cuts_at` is the arms and the distances of any more edges.
+        """
         arms, parts = self.line.arms, []
         for arm, (low, high) in enumerate(window):
             probes = np.arange(low, high + 1)
@@ -179,8 +192,8 @@ class Survey:
                 listed = arms.length[arm] if arms.length[arm] <= _ALL_LISTED else _LISTED
                 edges += [np.arange(1, listed, rules.ORDER), edges[1] + 1]
                 edges.append(distances[distances <= 4 * rules.COUNTLESS])
-            if finer is not None:
-                edges.append(finer.near[finer.arm == arm])
+            if cuts_at:
+                edges.append(cuts_at[1][cuts_at[0] == arm])
             cuts = np.unique(np.concatenate(edges))
             cuts = cuts[(cuts >= distances[0]) & (cuts <= distances[-1])]
             parts.append((np.full(len(cuts) - 1, arm), cuts[:-1], cuts[1:]))

@@ -11,22 +11,21 @@ from maxent.distributions.continuous.density import (
     HasDensity,
     Integrated,
     check_count,
-    first_beta,
     common_fields,
+    first_beta,
 )
+from maxent.distributions.continuous.edge import OnBoundary
 from maxent.distributions.continuous.features import Features
 from maxent.distributions.continuous.follow import Budget, follow
 from maxent.distributions.continuous.line import Line
 from maxent.distributions.continuous.mesh import Mesh, Panels
 from maxent.distributions.continuous.nodes import Weighed
-from maxent.distributions.continuous.edge import OnBoundary
-from maxent.dual.report import Report
 from maxent.distributions.continuous.search import Found, search
 from maxent.distributions.continuous.survey import Survey
 from maxent.distributions.continuous.tails import Tails
 from maxent.distributions.continuous.verdicts import beyond_floats, out_of_reach
 from maxent.distributions.distribution import as_probabilities
-from maxent.distributions.fitting import Exponent, Fit
+from maxent.dual.report import Report
 from maxent.dual.solve import Options
 from maxent.errors import ConvergenceError
 from maxent.matrices import Array
@@ -58,13 +57,13 @@ class Univariate(Integrated):
     def _means(self, features: Features, beta: Array, rows: slice, tol: float) -> Array:
         survey = Survey(replace(self._line, features=features), np.empty(0))
         window = survey.covering(self._panels)
-        mesh = Mesh(survey.line, survey.panels(window, self._panels))
+        mesh = Mesh(survey.line, survey.panels(window, *self._panels[:2]))
         for _ in range(2 * _ATTEMPTS):
             at = mesh.refine(beta, tol / 100)
             tails = Tails(survey, window, at, tol)
             if (tails.needed != window).any():
                 window = tails.needed
-                mesh = Mesh(survey.line, survey.panels(window, mesh.panels))
+                mesh = Mesh(survey.line, survey.panels(window, *mesh.panels[:2]))
                 continue
             if tails.escapes:
                 return _diverging(tails, at, tol)
@@ -98,7 +97,10 @@ class Univariate(Integrated):
     def ppf(self, q: Any) -> Any:
         """The inverse of `cdf`. At 0 and 1 it gives the ends of the support."""
         levels = as_probabilities(q)
-        points, is_inside = np.where(levels == 0, *map(float, self._ends)), (0 < levels) & (levels < 1)
+        points, is_inside = (
+            np.where(levels == 0, *map(float, self._ends)),
+            (levels > 0) & (levels < 1),
+        )
         with np.errstate(all="ignore"):
             points[is_inside] = self._cumulative.quantiles(levels[is_inside])
         return points[()]
@@ -162,7 +164,9 @@ def fit_line(
         except OnBoundary as face:
             budget.spend()
             line, boundary = replace(line, features=face.features), boundary or face
-    fields = common_fields(found.mesh.nodes, at, report, error, budget, boundary, found.survey.constant)
+    fields = common_fields(
+        found.mesh.nodes, at, report, error, budget, boundary, found.survey.constant
+    )
     return kind(*fields, line, ends, found.mesh.panels)
 
 

@@ -1,16 +1,12 @@
 """Say why a support that cannot be listed has no answer."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from maxent.distributions.continuous.features import Features
 from maxent.distributions.continuous.nodes import Nodes, Weighed
 from maxent.distributions.continuous.survey import Survey
 from maxent.distributions.continuous.tails import End, open_ends
-from maxent.distributions.fitting import fit_points
-from maxent.dual.solve import Options
-from maxent.errors import ConvergenceError, InfeasibleError, MaxEntError, NoMaximumError, listing
+from maxent.errors import ConvergenceError, InfeasibleError, NoMaximumError, listing
 from maxent.matrices import Array
 
 

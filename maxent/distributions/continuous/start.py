@@ -1,0 +1,57 @@
+"""A first β on a line. From 0, β would only double at each step until the mass had gathered."""
+
+import numpy as np
+
+from maxent.distributions.continuous.survey import Survey
+from maxent.matrices import Array
+
+# In standard deviations, or in means of an exponential: where to compare, and where to cut panels.
+_NORMAL = np.linspace(-3, 3, 25), np.array([-10, -6, -3, 0, 3, 6, 10])
+_EXPONENTIAL = np.linspace(0.05, 5, 25), np.empty(0)
+
+
+def regress(values: Array, goals: Array) -> tuple[Array, Array]:
+    """Slopes of each row of `goals` on the rows of `values` and a constant, and the misfit left."""
+    rows = np.concatenate([values, goals])
+    rows -= rows.mean(axis=1, keepdims=True)
+    sizes = np.abs(rows).max(axis=1, keepdims=True) + 1e-300
+    rows /= sizes
+    count = len(values)
+    slopes = np.linalg.lstsq(rows[:count].T, rows[count:].T, rcond=1e-14)[0].T
+    misfit = np.abs(slopes @ rows[:count] - rows[count:]).max(axis=1)
+    return slopes * sizes[count:] / sizes[:count].T, misfit
+
+
+def first_guess(survey: Survey, held: Array) -> tuple[Array, Array]:
+    """A β, and points worth cutting panels at.
+
+    Where the targets fix the mean, or the mean and the variance, this imitates the exponential or
+    the normal distribution that has them.
+    """
+    line, beta = survey.line, np.zeros(len(held))
+    lower, upper = line.features.layout.bounds
+    rows = np.flatnonzero((lower == upper) & (line.features.sigma == 0) & ~held)
+    x, values = survey.near_seeds()
+    if line.features.prior is not None or not 0 < len(rows) < len(x) - 2:
+        return beta, np.empty(0)
+    powers = np.array([x, x * x])
+    if not np.isfinite(powers).all():
+        return beta, np.empty(0)
+    slopes, misfit = regress(values[rows], powers)
+    mean, square = powers.mean(axis=1) + slopes @ (lower[rows] - values[rows].mean(axis=1))
+    low, high = line.arms.ends
+    if misfit[0] > 1e-9 or not low < mean < high:
+        return beta, np.empty(0)
+    if misfit[1] <= 1e-9 and square > mean * mean * (1 + 1e-13):
+        (steps, cuts), origin, scale = _NORMAL, mean, np.sqrt(square - mean * mean)
+        power = 2
+    else:
+        (steps, cuts), origin = _EXPONENTIAL, low if mean - low < high - mean else high
+        scale, power = mean - origin, 1
+    points = origin + scale * steps
+    points = points.round() if line.arms.is_discrete else points
+    points = points[(points > low) & (points < high)]
+    if len(points) > len(rows) and np.isfinite(table := line.at(points)[rows]).all():
+        logs = -(((points - origin) / scale) ** power) / power
+        beta[rows] = regress(table, logs[None])[0][0]
+    return beta, origin + scale * cuts

@@ -1,0 +1,134 @@
+import re
+
+import numpy as np
+import pytest
+from numpy import inf
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+import maxent as me
+from maxent import Moment
+from tests.problems import SOLVERS, identity
+
+PLANE, QUADRANT, SQUARE = (me.Box([ends] * 2) for ends in [(-inf, inf), (0, inf), (0, 1)])
+
+
+def solve_normal(mean, covariance, **options):
+    first, second = np.triu_indices(len(mean))
+    products = (covariance + np.outer(mean, mean))[first, second]
+    moments = [Moment(identity, mean), Moment(lambda x: x[:, first] * x[:, second], products)]
+    return me.solve(me.Box([(-inf, inf)] * len(mean)), moments, **options)
+
+
+@pytest.mark.parametrize(
+    ("d", "tol", "seed"), [(2, 1e-8, 0), (2, 1e-8, 1), (3, 1e-8, 2), (8, 2e-2, 3)]
+)
+def test_a_correlated_normal_is_recovered_within_the_stated_error(d, tol, seed):
+    rng = np.random.default_rng(seed)
+    correlation = np.corrcoef(rng.standard_normal((d, d + 3)))
+    scales = 10 ** rng.uniform(-6, 6, d)
+    units, mean = np.outer(scales, scales), scales * rng.uniform(-100, 100, d)
+    fitted = solve_normal(mean, correlation * units, tol=tol)
+    half = np.zeros((d, d))
+    half[np.triu_indices(d)] = -fitted.beta[d:]
+    found, error = np.linalg.inv((half + half.T) * units), fitted.report.integration_error
+    assert error <= tol
+    assert_allclose(found, correlation, atol=error, rtol=0)
+    assert_allclose(found @ (fitted.beta[:d] * scales), mean / scales, atol=error, rtol=0)
+    entropy = stats.multivariate_normal(cov=correlation).entropy() + np.log(scales).sum()
+    assert_allclose(fitted.entropy(), entropy, atol=error, rtol=0)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_the_methods_agree_with_scipy(solver):
+    mean, covariance = np.array([1, -2]), np.array([[2, 1], [1, 3]])
+    fitted = solve_normal(mean, covariance, solver=solver)
+    draws = fitted.sample(100_000, rng=0)
+    points = draws[:6].reshape(2, 3, 2)
+    assert_allclose(
+        fitted.pdf(points), stats.multivariate_normal(mean, covariance).pdf(points), 1e-6
+    )
+    assert_allclose(fitted.mean(), mean, atol=1e-7)
+    assert_allclose(fitted.cov(), covariance, atol=1e-7)
+    assert_allclose(np.cov(draws.T), covariance, atol=0.05)
+    assert_allclose(draws.mean(axis=0), mean, atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("box", "moments", "prior", "expected"),
+    [
+        (me.Box([(0, inf), (-inf, 3)]), [Moment(identity, [1e-6, -997])], None, [-1e6, 1e-3]),
+        (QUADRANT, [Moment(lambda x: x.sum(axis=1), 1e-5)], None, [-2e5]),
+        (
+            QUADRANT,
+            [Moment(identity, [0.5, 3]), Moment(np.log, special.digamma([0.5, 3]))],
+            None,
+            [-1, -1, -0.5, 2],
+        ),
+        (PLANE, [Moment(lambda x: np.log1p((x**2).sum(axis=1)), 1)], None, [-2]),
+        (PLANE, [Moment(np.square, 1), Moment(lambda x: x**4, 3)], None, [-0.5, -0.5, 0, 0]),
+        (
+            PLANE,
+            [Moment(identity, lower=[1, -3]), Moment(np.square, upper=5)],
+            None,
+            [0.25, 0, -0.125, -0.1],
+        ),
+        (PLANE, [Moment(lambda x: x[:, 0], 1003)], stats.multivariate_normal([1000, -5]), [3]),
+        (me.Box([(0, inf)]), [Moment(lambda x: x[:, 0], 2)], None, [-0.5]),
+    ],
+)
+def test_problems_with_known_answers(box, moments, prior, expected):
+    assert_allclose(me.solve(box, moments, prior=prior).beta, expected, rtol=1e-6, atol=1e-8)
+
+
+def test_no_constraints_give_the_uniform_density():
+    fitted = me.solve(me.Box([(0, 2), (5, 8)]))
+    assert_allclose(fitted.pdf([[1, 6], [0, 8], [1, 9]]), [1 / 6, 1 / 6, 0], rtol=1e-8)
+
+
+def test_a_tol_out_of_reach_is_answered_with_one_that_is_not():
+    with pytest.raises(me.ConvergenceError, match="Pass tol=") as caught:
+        me.solve(PLANE, Moment(np.abs, [1, 2]))
+    tol = float(re.search(r"Pass tol=(\S+)", str(caught.value))[1])
+    fitted = me.solve(PLANE, Moment(np.abs, [1, 2]), tol=tol)
+    assert_allclose(fitted.beta, [-1, -0.5], rtol=fitted.report.integration_error)
+
+
+def test_a_target_of_zero_empties_its_region():
+    fitted = me.solve(SQUARE, Moment(lambda x: x.sum(axis=1) > 1, 0), tol=2e-2)
+    assert fitted.report.status == "boundary"
+    assert_allclose(fitted.pdf([[0.2, 0.2], [0.7, 0.7]]), [2, 0], rtol=2e-2)
+
+
+@pytest.mark.parametrize(
+    ("box", "moments", "error"),
+    [
+        (PLANE, [], me.NoMaximumError),
+        (PLANE, [Moment(identity, [1, 2])], me.NoMaximumError),
+        (QUADRANT, [Moment(lambda x: x[:, 0], 1)], me.NoMaximumError),
+        (PLANE, [Moment(identity, 2), Moment(np.square, [5, 3])], me.InfeasibleError),
+        (PLANE, [Moment(identity, 2), Moment(np.square, [5, 4])], me.InfeasibleError),
+        (SQUARE, [Moment(identity, [0.5, 1.5])], me.InfeasibleError),
+        (SQUARE, [Moment(identity, [0.5, 1])], me.InfeasibleError),
+        (SQUARE, [Moment(identity, 0.2), Moment(lambda x: x.sum(axis=1), 0.6)], me.InfeasibleError),
+    ],
+)
+def test_problems_with_no_answer(box, moments, error):
+    with pytest.raises(error):
+        me.solve(box, moments)
+
+
+@pytest.mark.parametrize(
+    ("attempt", "message"),
+    [
+        (lambda: me.Box([0, 1]), "for each dimension"),
+        (lambda: me.Box([(0, 1), (2, 1)]), "in order"),
+        (lambda: me.solve(me.Box([(0, 1)] * 33)), "the limit is 32"),
+        (lambda: me.solve(SQUARE, Moment(lambda x: x[0], 0.5)), "shape"),
+        (lambda: me.solve(PLANE, [Moment(np.log, 0), Moment(np.square, 1)]), "is NaN at point"),
+        (lambda: me.solve(SQUARE).pdf([1, 2, 3]), "2 coordinates"),
+    ],
+)
+def test_bad_input_is_named(attempt, message):
+    with pytest.raises(ValueError, match=message):
+        attempt()
