@@ -79,11 +79,7 @@ def test_a_named_law_is_recovered_from_its_moments(law, rng):
     scale, at = scale_and_location(rng)
     support, moments, truth = law(rng, at, scale)
     fitted = me.solve(support, moments)
-    x = (
-        truth.mean() + truth.std() * np.linspace(-0.5, 1.5, 7)
-        if law is von_mises
-        else truth.ppf(LEVELS[1:])
-    )
+    x = truth.rvs(8, random_state=rng)
     assert_allclose(fitted.pdf(x), truth.pdf(x), rtol=1e-6)
     assert_allclose(fitted.entropy(), truth.entropy(), atol=1e-6, rtol=0)
     assert fitted.report.integration_error < 1e-8

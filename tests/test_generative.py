@@ -148,7 +148,8 @@ def test_it_works_in_a_cross_validated_pipeline():
     X, y = waits(1000)
     pipeline = make_pipeline(MinMaxScaler(clip=True), me.GenerativeMaxEnt(me.Box([(0, 1)] * 2)))
     labels = np.array(["no", "yes"])[y]
-    assert cross_val_score(pipeline, X, labels, scoring="roc_auc").min() > 0.65
+    scores = cross_val_score(pipeline, X, labels, scoring="roc_auc")
+    assert_allclose(scores, cross_val_score(me.LogisticRegression(), X, labels, scoring="roc_auc"), atol=0.02)
 
 
 @pytest.mark.parametrize(

@@ -107,7 +107,7 @@ class GenerativeMaxEnt(ClassifierMixin, BaseEstimator):
         self.classes_, self.class_prior_, self.n_features_in_ = rows.classes, prior, terms.columns
         self.beta_ = np.array([fit.beta for fit in fits])
         self.beta0_ = np.array([fit.beta0 for fit in fits])
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if encoder is not None and all(isinstance(name, str) for name in encoder.levels):
             self.feature_names_in_ = np.array(list(encoder.levels), object)
         return self

@@ -1,7 +1,7 @@
 """Rules on a box: standard nodes u, stretched, moved to where the mass is, and mapped inside."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy import special
@@ -50,7 +50,7 @@ class Frame:
 
     def touches(self, x: Array) -> Array:
         """Which points were too near a side to tell from it."""
-        return ((x <= self._innermost[:, 0]) | (x >= self._innermost[:, 1])).any(axis=1)
+        return np.asarray(((x <= self._innermost[:, 0]) | (x >= self._innermost[:, 1])).any(axis=1))
 
     def place(self, u: Array) -> tuple[Array, Array, Array]:
         """The stretched nodes g, the points, and the log of the volume per unit of u."""
@@ -108,7 +108,7 @@ class Rule:
             return z * width, log_weights - np.log(len(z)), np.abs(z).max(axis=1) > 3.7
         step, count = self._spacing, int(self.reach / self._spacing) + 1
         axes = (np.arange(-count, count) + rng.uniform(0.1, 0.9, (d, 1))) * step
-        squares = sum(np.meshgrid(*axes**2, indexing="ij", sparse=True))
+        squares = reduce(np.add.outer, axes**2)
         inside = np.nonzero(squares <= self.reach**2)
         u = np.array([axis[index] for axis, index in zip(axes, inside, strict=True)]).T
         return u, np.full(len(u), d * np.log(step)), np.vecdot(u, u) > (self.reach - 0.6) ** 2

@@ -131,11 +131,11 @@ def common_fields(
     budget: Budget,
     boundary: OnBoundary | None,
     constant: Array | None = None,
-) -> tuple[Any, ...]:
+) -> tuple[Any, Exponent, IntegratedReport, Features, Array, float, float, float]:
     """The fields of `Integrated`. `boundary` is how the first face was found, if any."""
     features, tol, size = nodes.features, budget.options.tol, len(nodes.features.stated.owner)
     nodes.require_readable_prior(at, tol)
-    fields = vars(solved) | {"integration_error": error, "nodes": len(at.shares)}
+    fields: dict[str, Any] = vars(solved) | {"integration_error": error, "nodes": len(at.shares)}
     if solved.solver == "newton":
         fields["iterations"] += budget.steps
     else:

@@ -82,14 +82,14 @@ class Features:
     def sigma(self) -> Array:
         return self.layout.targets.sigma[self.layout.owner]
 
-    def name(self, row: int) -> str:
+    def name(self, row: int | np.integer[Any]) -> str:
         return self.layout.targets.names[self.layout.owner[row]]
 
     def __call__(self, x: Array) -> Array:
         table, points = np.zeros((self.size + 1, len(x))), Points(x)
         parts = [c.values_at(points, targets) for c, targets in self.declared]
         if self.stated.events:
-            table[:-1] = as_dense(Constraints(parts).with_events().matrix(len(x)).stored()).T
+            table[:-1] = as_dense(Constraints(parts).with_events().matrix(len(x)).load().stored()).T
         elif parts:
             np.concatenate([as_dense(part.values).T for part in parts], out=table[:-1])
         if self.prior is not None:

@@ -51,7 +51,8 @@ def follow(
     if not _value(mesh, at) <= normalise(mesh.nodes.log_weights)[1]:
         at = mesh.nodes.weigh(0 * beta)
     goal = _ROUGH
-    trusted, patience, outcome = at, _PATIENCE, None
+    trusted, patience = at, _PATIENCE
+    outcome: Outcome | None = None
     checked_at, checked_value = began, np.inf
     while outcome is None:
         if mesh.split(mesh.unresolved(at, goal, seek_peaks=goal < _ROUGH)):

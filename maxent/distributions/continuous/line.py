@@ -137,13 +137,13 @@ class Line:
         if arms.is_discrete or not len(rounded):
             return []
         singular = ~np.isfinite(self.at(arms.anchor[rounded]))
-        for arm, rows in zip(rounded, singular.T, strict=True):
+        for arm, rows in zip(rounded.tolist(), singular.T, strict=True):
             if rows.any():
                 distances = arms.spacing[arm] * np.concatenate([_RUNGS, _CLEAR * _RUNGS])
                 table = self.at(arms.points(arm, np.minimum(distances, arms.length[arm])))
                 models += [
                     _continue(arm, row, distances[0], table[row])
-                    for row in np.flatnonzero(rows & np.isfinite(table[:, 4:]).all(axis=1))
+                    for row in np.flatnonzero(rows & np.isfinite(table[:, 4:]).all(axis=1)).tolist()
                 ]
         return models
 

@@ -136,7 +136,7 @@ class Nodes:
         rows /= np.maximum(np.linalg.norm(rows, axis=1), 1e-300)[:, None]
         repeated, kept = np.zeros(len(lower), bool), np.arange(len(rows))
         while True:
-            pivots = np.abs(np.linalg.qr(rows[kept].T, mode="r").diagonal())
+            pivots = np.abs(np.diagonal(np.linalg.qr(rows[kept].T, mode="r")))
             small = np.flatnonzero(np.append(pivots, 0)[: len(kept)] < 64 * EPS)
             if not len(small):
                 return repeated

@@ -70,7 +70,7 @@ class SampleFit:
     def _require_inside(self, points: Array) -> None:
         if (outside := self._outside(points)).any():
             row, column = np.unravel_index(outside.argmax(), outside.shape)
-            what = f"{self._names[column]!r} = {points[row, column]:.15g}"
+            what = f"{self._names[int(column)]!r} = {points[row, column]:.15g}"
             if outside.shape != points.shape:
                 what = f"the values {points[row].tolist()}"
             raise ValueError(

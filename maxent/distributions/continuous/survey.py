@@ -152,7 +152,7 @@ class Survey:
             # A prior can confine a distribution whose features are bounded.
             below = self.table[-1, seeds].max() - self.table[-1]
             sizes = np.fmax(sizes, np.where(below < np.inf, below / 4, 0))
-        for arm in np.flatnonzero(self.is_level):
+        for arm in np.flatnonzero(self.is_level).tolist():
             furthest = self.distance[seeds].max()
             sizes[(self.arm == arm) & (self.distance > reach * furthest / 16)] = np.inf
         stops, window = np.flatnonzero(sizes > reach), self.limits.copy()
