@@ -106,14 +106,15 @@ def grow(mesh: Mesh, at: Weighed, held: Array, budget: Budget, probes: Array) ->
         np.searchsorted(at.shares[order].cumsum(), [0.1, 0.5, 0.9])
     ]
     beta, radius = 0 * at.beta, 1.5 * max(high - low, 2 * mesh.line.arms.is_discrete)
-    while 0 < radius < np.abs(mesh.points - centre).max():
+    span = np.abs(mesh.points - centre).max()
+    while 0 < radius < span:
         part = mesh.within(centre - radius, centre + radius)
         outcome, at = follow(part, beta, held | part.nodes.repeated, budget, probes)
         if outcome == "met":
             beta = at.beta
             if mesh.nodes.weigh(beta).log_total < at.log_total + 0.1:
                 break
-        radius *= 1.25
+        radius *= 1.25 if outcome == "met" else max(1.25, (span / radius) ** 0.1)
     return beta
 
 

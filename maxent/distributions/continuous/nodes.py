@@ -55,11 +55,8 @@ class Weighed(NamedTuple):
     unit: Array
     """Each feature's mean absolute deviation. It is never above the standard deviation, and stays
     finite in heavier tails."""
-
-    @property
-    def rounding(self) -> float:
-        """How far the rounding of the features can move the log density."""
-        return 2 * EPS * float(np.abs(self.beta) @ (np.abs(self.mean) + self.unit))
+    rounding: float
+    """How far the rounding of the features and targets can move the log density."""
 
     def allowance(self, tol: float) -> Array:
         """The error that each mean may have."""
@@ -99,7 +96,9 @@ class Nodes:
         shares, log_total = normalise(self.features.scores(beta, self.table) + self.log_weights)
         values, likeliest = self.table[:-1], self.table[:-1, shares.argmax()]
         mean = likeliest + (values - likeliest[:, None]) @ shares
-        return Weighed(beta, shares, log_total, mean, np.abs(values - mean[:, None]) @ shares)
+        unit = np.abs(values - mean[:, None]) @ shares
+        sizes = np.maximum(np.abs(mean) + unit, np.abs(self.features.pulled_to(beta)))
+        return Weighed(beta, shares, log_total, mean, unit, 2 * EPS * float(np.abs(beta) @ sizes))
 
     def pose(self, at: Weighed, tol: float, size: int | None = None) -> Posed:
         """The dual of the first `size` rows, in units of their spread under one β."""
@@ -163,6 +162,20 @@ class Nodes:
 
     def are_met(self, at: Weighed, tol: float, excused: Array | bool = False) -> bool:
         return bool((excused | (np.abs(self.misses(at)) <= at.allowance(tol))).all())
+
+    def is_implied(self, at: Weighed, row: int, tol: float) -> bool:
+        """Whether a held row meets its target even in the part that the free rows do not explain.
+
+        High powers of x are so nearly collinear that a tiny miss in one can hide a real difference.
+        """
+        free, misses = np.flatnonzero(at.beta), self.misses(at)
+        rows = (self.table[[*free, row]] - at.mean[[*free, row], None]) * np.sqrt(at.shares)
+        sizes = np.linalg.norm(rows[:-1], axis=1) + 1e-300
+        slopes = np.linalg.lstsq(rows[:-1].T / sizes, rows[-1], rcond=1e-14)[0] / sizes
+        own, rounding = np.linalg.norm(rows[-1] - slopes @ rows[:-1]), at.allowance(0.0)
+        allowed = 10 * tol * own + rounding[row] + np.abs(slopes) @ rounding[free]
+        is_met = abs(misses[row]) <= at.allowance(tol / 2)[row]
+        return bool(is_met and (not misses[row] or abs(misses[row] - slopes @ misses[free]) <= allowed))
 
     def finish(
         self, at: Weighed, options: Options, held: Array, repeated: Array

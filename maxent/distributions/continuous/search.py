@@ -1,6 +1,6 @@
 """Widen the window until the tails are negligible, or it is clear that they never will be."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from maxent.matrices import Array
 _REACHES = [128, 6e3, 6e5, 6e7, 1e10, 1e14, 1e18]
 # Mass that still escapes from this window is taken to escape for ever.
 _LAST_REACH = 1e10
+_TRIAL_STEPS = 250
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,10 @@ def search(survey: Survey, beta: Array, held: Array, budget: Budget) -> Found:
         idle = held | (repeated := mesh.nodes.repeated)
         outcome, at = follow(mesh, beta * ~idle, idle, budget, survey.table, may_stop=True)
         if outcome == "crawling":
-            if not has_tried_holding and (tails := Tails(survey, window, at, tol)).escapes:
+            tails = Tails(survey, window, at, tol)
+            if has_tried_holding and (ends := _reached(tails.escapes, window)):
+                raise beyond_floats(survey, ends[0])
+            if not has_tried_holding and tails.escapes:
                 has_tried_holding = True
                 if (found := _hold_fastest(tails, held, budget)) is not None:
                     return found
@@ -84,12 +88,16 @@ def search(survey: Survey, beta: Array, held: Array, budget: Budget) -> Found:
             if outcome == "met" and (is_whole or reach >= _LAST_REACH):
                 raise _escape(tails, window, at)
             if is_whole or reach == _REACHES[-1]:
-                ends = [end for end in open_ends(survey) if window[end.arm, end.side] == end.probe]
-                _require_falling(survey, at, ends)
+                _require_falling(survey, at, _reached(open_ends(survey), window))
                 raise _conflict(survey, nodes, held) or nodes.stalled(at)
             wider = survey.window(reach := next(reaches))
             wider = np.array([np.minimum(wider, window)[:, 0], np.maximum(wider, window)[:, 1]]).T
         window, mesh = wider, Mesh(survey.line, survey.panels(wider, *mesh.panels[:2]))
+
+
+def _reached(ends: list[End], window: Window) -> list[End]:
+    """The ends past which the window cannot grow."""
+    return [end for end in ends if window[end.arm, end.side] == end.probe]
 
 
 def _hold_fastest(tails: Tails, held: Array, budget: Budget) -> Found | None:
@@ -101,12 +109,15 @@ def _hold_fastest(tails: Tails, held: Array, budget: Budget) -> Found | None:
     survey, tol = tails.survey, budget.options.tol
     row = tails.fastest(tails.at.beta != 0)
     name = survey.line.features.name(row)
+    # The trial may be hopeless, so it must not use up the steps of the search that made it.
+    trial = Budget(replace(budget.options, max_iter=min(budget.options.max_iter, _TRIAL_STEPS)))
     try:
-        found = search(survey, 0 * tails.at.beta, held | (np.arange(len(held)) == row), budget)
+        found = search(survey, 0 * tails.at.beta, held | (np.arange(len(held)) == row), trial)
     except (NoMaximumError, ConvergenceError):
         return None
     miss = found.mesh.nodes.misses(found.at)[row]
-    if abs(miss) <= found.at.allowance(tol / 2)[row]:
+    if found.mesh.nodes.is_implied(found.at, row, tol):
+        budget.steps += trial.steps
         return found
     if Tails(survey, found.window, found.at, tol).forbids(row, -np.sign(miss)):
         raise no_maximum(survey.describe(survey.limits), (name, found.at.mean[row]))
@@ -155,7 +166,7 @@ def _refute(
 def _escape(tails: Tails, window: Window, at: Weighed) -> Exception:
     """Tell mass that escapes for ever from mass that floats cannot follow."""
     survey = tails.survey
-    ends = [end for end in tails.escapes if window[end.arm, end.side] == end.probe]
+    ends = _reached(tails.escapes, window)
     if len(ends) == len(tails.escapes):
         scores = survey.line.features.scores(at.beta, survey.table)
         rates = [tails.growth(end) for end in ends]
