@@ -149,7 +149,9 @@ def test_it_works_in_a_cross_validated_pipeline():
     pipeline = make_pipeline(MinMaxScaler(clip=True), me.GenerativeMaxEnt(me.Box([(0, 1)] * 2)))
     labels = np.array(["no", "yes"])[y]
     scores = cross_val_score(pipeline, X, labels, scoring="roc_auc")
-    assert_allclose(scores, cross_val_score(me.LogisticRegression(), X, labels, scoring="roc_auc"), atol=0.02)
+    assert_allclose(
+        scores, cross_val_score(me.LogisticRegression(), X, labels, scoring="roc_auc"), atol=0.02
+    )
 
 
 @pytest.mark.parametrize(

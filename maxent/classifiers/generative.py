@@ -176,7 +176,7 @@ class GenerativeMaxEnt(ClassifierMixin, BaseEstimator):
         terms = Terms(self._terms.columns, self._terms.names, has_intercept=True)
         model = LogisticRegression()
         model._adopt(table, terms, self._encoder, self.classes_[0], needs_offset=False)
-        model.classes_, model._evidence = self.classes_, None
+        model.classes_, model.l2_, model._evidence = self.classes_, 0.0, None
         return model
 
 

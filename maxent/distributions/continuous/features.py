@@ -31,7 +31,7 @@ class Features:
     prior: Any = None
     in_logs: Callable[[Array], Array] | None = None
     faces: tuple[tuple[Array, Array], ...] = ()
-    """Rays of β that boundary targets diverge along, each with the targets that it passes through."""
+    """Rays along which β diverges on a boundary, each with the targets it passes through."""
 
     @classmethod
     def read(cls, constraints: Sequence[Constraint], prior: Any, example: Array) -> "Features":

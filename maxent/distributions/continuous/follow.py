@@ -50,7 +50,9 @@ def follow(
     at, began = mesh.nodes.weigh(beta), budget.steps
     if not _value(mesh, at) <= normalise(mesh.nodes.log_weights)[1]:
         at = mesh.nodes.weigh(0 * beta)
-    goal = _ROUGH
+    # A start that is already right needs only its mesh checked; the final solve has the last word.
+    is_ready = at.beta.any() and mesh.nodes.are_met(at, tol / 1000, held)
+    goal = tol / 100 if is_ready else _ROUGH
     trusted, patience = at, _PATIENCE
     outcome: Outcome | None = None
     checked_at, checked_value = began, np.inf
@@ -59,6 +61,9 @@ def follow(
             at = mesh.nodes.weigh(at.beta)
             if at.beta is not trusted.beta and _value(mesh, at) > _value(mesh, trusted) + 0.5:
                 at = mesh.nodes.weigh(trusted.beta)  # the step gained only on the coarser mesh
+            continue
+        if is_ready and budget.steps == began and mesh.nodes.are_met(at, tol / 1000, held):
+            outcome = "met"
             continue
         hard = at.beta * (features.sigma == 0)
         if hard.any() and features.scores(hard, mesh.nodes.alive.table).max() < -2:

@@ -175,7 +175,9 @@ class Nodes:
         own, rounding = np.linalg.norm(rows[-1] - slopes @ rows[:-1]), at.allowance(0.0)
         allowed = 10 * tol * own + rounding[row] + np.abs(slopes) @ rounding[free]
         is_met = abs(misses[row]) <= at.allowance(tol / 2)[row]
-        return bool(is_met and (not misses[row] or abs(misses[row] - slopes @ misses[free]) <= allowed))
+        return bool(
+            is_met and (not misses[row] or abs(misses[row] - slopes @ misses[free]) <= allowed)
+        )
 
     def finish(
         self, at: Weighed, options: Options, held: Array, repeated: Array

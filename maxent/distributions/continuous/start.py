@@ -6,7 +6,7 @@ from maxent.distributions.continuous.survey import Survey
 from maxent.matrices import Array
 
 # In standard deviations, or in means of an exponential: where to compare, and where to cut panels.
-_NORMAL = np.linspace(-3, 3, 25), np.array([-10, -6, -3, 0, 3, 6, 10])
+_NORMAL = np.linspace(-3, 3, 25), np.outer([-1, 1], [1.5, 4, 6.5, 9, 13, 26, 60]).ravel()
 _EXPONENTIAL = np.linspace(0.05, 5, 25), np.empty(0)
 
 

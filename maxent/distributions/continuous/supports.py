@@ -33,11 +33,9 @@ def _ends(low: Any, high: Any) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def _require_kind(prior: Any, is_discrete: bool) -> None:
-    if prior is not None and (in_logs := log_density(prior)) is not None:
-        name = getattr(in_logs, "__name__", "")
-        if name == "logpmf" and not is_discrete:
-            raise TypeError("The prior is discrete, but the support is not. Use Integers.")
+def _reject_discrete(prior: Any) -> None:
+    if prior is not None and getattr(log_density(prior), "__name__", "") == "logpmf":
+        raise TypeError("The prior is discrete, but the support is not. Use Integers.")
 
 
 @dataclass(frozen=True)
@@ -87,12 +85,12 @@ class Interval:
         start: Any,
         as_column: bool = False,
     ) -> IntervalDistribution:
-        _require_kind(prior, is_discrete=False)
+        _reject_discrete(prior)
         arms = self._arms(prior)
         example = arms.points(0, min(arms.length[0], 1) * np.array([0.25, 0.5, 0.75]))
         features = Features.read(constraints, prior, example[:, None] if as_column else example)
         line = Line(arms, features, as_column)
-        return fit_line(IntervalDistribution, line, (self.low, self.high), options, start)
+        return fit_line(IntervalDistribution, line, options, start)
 
 
 @dataclass(frozen=True)
@@ -117,11 +115,10 @@ class Integers:
     def fit(
         self, constraints: Sequence[Constraint], prior: Any, options: Options, start: Any
     ) -> IntegerDistribution:
-        ends = float(self.low), float(self.high)
-        arms = Arms.of_integers(*ends)
+        arms = Arms.of_integers(float(self.low), float(self.high))
         example = arms.points(0, np.minimum([1, 2, 3], arms.length[0] - 1))
         line = Line(arms, Features.read(constraints, prior, example))
-        return fit_line(IntegerDistribution, line, ends, options, start)
+        return fit_line(IntegerDistribution, line, options, start)
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -161,7 +158,8 @@ class Box:
         if len(self.bounds) > MOST_DIMENSIONS:
             raise ValueError(
                 f"A Box of {len(self.bounds)} dimensions is too many to integrate; the limit is "
-                f"{MOST_DIMENSIONS}. If each feature reads one coordinate, solve each on an Interval."
+                f"{MOST_DIMENSIONS}. If each feature reads one coordinate, solve each coordinate "
+                "on an Interval."
             )
-        _require_kind(prior, is_discrete=False)
+        _reject_discrete(prior)
         return fit_box(self.bounds, constraints, prior, options, start)

@@ -38,13 +38,16 @@ _ADVICE = "List any point where a feature is singular in breakpoints=."
 @dataclass(frozen=True, repr=False, eq=False)
 class Univariate(Integrated):
     _line: Line
-    _ends: tuple[float, float]
     _panels: Panels
 
     def _queries(self, x: Any) -> tuple[Array, Array, tuple[int, ...]]:
         points = as_numbers(x, "x").astype(float)
         flat, shape = points.ravel(), points.shape
-        is_inside = (flat >= self._ends[0]) & (flat <= self._ends[1]) & np.isfinite(flat)
+        is_inside = (
+            (flat >= self._line.arms.ends[0])
+            & (flat <= self._line.arms.ends[1])
+            & np.isfinite(flat)
+        )
         if self._line.arms.is_discrete:
             is_inside &= flat == np.round(flat)
         if self._line.as_column:
@@ -52,7 +55,9 @@ class Univariate(Integrated):
         return flat, is_inside, shape
 
     def _log_volume(self) -> float:
-        return float(np.log(self._ends[1] - self._ends[0] + self._line.arms.is_discrete))
+        return float(
+            np.log(self._line.arms.ends[1] - self._line.arms.ends[0] + self._line.arms.is_discrete)
+        )
 
     def _means(self, features: Features, beta: Array, rows: slice, tol: float) -> Array:
         survey = Survey(replace(self._line, features=features), np.empty(0))
@@ -79,7 +84,7 @@ class Univariate(Integrated):
 
     def _probability(self, x: Any, upper: bool) -> Any:
         points, _, shape = self._queries(x)
-        flat, (low, high) = points.ravel(), self._ends
+        flat, (low, high) = points.ravel(), self._line.arms.ends
         values = np.where(np.isnan(flat), np.nan, (flat >= high) != upper)
         is_inside = (flat >= low) & (flat < high) & np.isfinite(flat)
         with np.errstate(all="ignore"):
@@ -98,7 +103,7 @@ class Univariate(Integrated):
         """The inverse of `cdf`. At 0 and 1 it gives the ends of the support."""
         levels = as_probabilities(q)
         points, is_inside = (
-            np.where(levels == 0, *map(float, self._ends)),
+            np.where(levels == 0, *self._line.arms.ends),
             (levels > 0) & (levels < 1),
         )
         with np.errstate(all="ignore"):
@@ -151,10 +156,12 @@ def _diverging(tails: Tails, at: Weighed, tol: float) -> Array:
 Result = TypeVar("Result", bound=Univariate)
 
 
-def fit_line(
-    kind: type[Result], line: Line, ends: tuple[float, float], options: Options, start: Any
-) -> Result:
-    budget, boundary, marks = Budget(options), None, _prior_quantiles(line.features.prior, ends)
+def fit_line(kind: type[Result], line: Line, options: Options, start: Any) -> Result:
+    budget, boundary, marks = (
+        Budget(options),
+        None,
+        _prior_quantiles(line.features.prior, line.arms.ends),
+    )
     beta = first_beta(line.features, start)
     while True:
         try:
@@ -167,7 +174,7 @@ def fit_line(
     fields = common_fields(
         found.mesh.nodes, at, report, error, budget, boundary, found.survey.constant
     )
-    return kind(*fields, line, ends, found.mesh.panels)
+    return kind(*fields, line, found.mesh.panels)
 
 
 def _confirm(found: Found, budget: Budget) -> tuple[Report, Weighed, float]:
