@@ -81,6 +81,21 @@ def test_problems_with_known_answers(box, moments, prior, expected):
     assert_allclose(me.solve(box, moments, prior=prior).beta, expected, rtol=1e-6, atol=1e-8)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_normal_cut_to_a_quadrant_is_recovered(seed):
+    rng = np.random.default_rng(seed)
+    beta, scales = rng.uniform([-1, -1, -1, -1, -0.5], [2, 2, -0.4, -0.4, 0.5]), 10 ** rng.uniform(-3, 3, 2)
+
+    def features(x):
+        return np.c_[x, x**2, x.prod(axis=1)]
+
+    nodes, weights = np.polynomial.legendre.leggauss(120)
+    grid = np.stack(np.meshgrid(*[15 * (nodes + 1)] * 2), axis=-1).reshape(-1, 2)
+    shares = special.softmax(features(grid) @ beta + np.log(np.outer(weights, weights)).ravel())
+    fitted = me.solve(QUADRANT, Moment(features, shares @ features(grid * scales)))
+    assert_allclose(fitted.beta * features(scales[None])[0], beta, atol=1e-6)
+
+
 def test_no_constraints_give_the_uniform_density():
     fitted = me.solve(me.Box([(0, 2), (5, 8)]))
     assert_allclose(fitted.pdf([[1, 6], [0, 8], [1, 9]]), [1 / 6, 1 / 6, 0], rtol=1e-8)

@@ -164,6 +164,15 @@ def test_awkward_problems_with_known_answers(support, moments, prior, expected):
     assert_allclose(me.solve(support, moments, prior=prior).beta, expected, rtol=1e-6, atol=1e-9)
 
 
+@given(rngs)
+def test_a_normal_is_recovered_from_more_moments_than_it_needs(rng):
+    scale = 10 ** rng.uniform(-3, 3)
+    truth = stats.norm(scale * rng.uniform(-3, 3), scale)
+    fitted = me.solve(REALS, powers(*map(truth.moment, range(1, rng.integers(4, 6)))))
+    assert_allclose(fitted.pdf(truth.ppf(LEVELS)), truth.pdf(truth.ppf(LEVELS)), rtol=1e-6)
+    assert fitted.pdf(np.array([-1e30, 1e30]) * scale).max() == 0
+
+
 def test_a_faint_far_mode_is_integrated():
     fitted = me.solve(REALS, powers(0, 1, 1, 10))
     x = np.linspace(-40, 40, 8001)

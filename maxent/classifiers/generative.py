@@ -50,6 +50,8 @@ class GenerativeMaxEnt(ClassifierMixin, BaseEstimator):
         Each class's density is exp(β0 + β·r(x)) on its support.
     distributions_ : dict
         By class, what `solve` returned: a list by column if the columns were solved apart.
+    n_iter_ : int
+        The most steps that one solve took, counting a formula as one.
     n_features_in_, feature_names_in_
         As in scikit-learn.
     """
@@ -106,6 +108,7 @@ class GenerativeMaxEnt(ClassifierMixin, BaseEstimator):
         self._fits, self._encoder, self._terms = fits, encoder, terms
         self.classes_, self.class_prior_, self.n_features_in_ = rows.classes, prior, terms.columns
         self.beta_ = np.array([fit.beta for fit in fits])
+        self.n_iter_ = max(fit.steps for fit in fits)
         self.beta0_ = np.array([fit.beta0 for fit in fits])
         self.__dict__.pop("feature_names_in_", None)
         if encoder is not None and all(isinstance(name, str) for name in encoder.levels):

@@ -1,5 +1,6 @@
 """Fit a distribution on weighted points: a finite support, or the nodes of a quadrature rule."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -130,7 +131,7 @@ def read_fit(
         columns = {"lower": targets.lower, "upper": targets.upper, "active": active}
     if targets.sigma.any():
         columns["sigma"] = targets.sigma
-    aliased = [] if face.aliased is None else constraints.owner[face.aliased]
+    aliased: Iterable[int] = [] if face.aliased is None else constraints.owner[face.aliased]
     report = Report(
         targets.names,
         targets.target,

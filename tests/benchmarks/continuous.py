@@ -94,9 +94,8 @@ def race_laws():
         ours = partial(me.solve, me.Interval(low, high), moments)
         assert np.abs(ours().beta - beta).max() <= ACCURACY * np.abs(beta).max()
         seconds, (method, peer) = best_time(ours, 0.3), best_peer(*law)
-        print(
-            f"| {name} | {1e3 * seconds:.1f} ms | {1e3 * peer:.1f} ms | {method} | {peer / seconds:.1f} |"
-        )
+        times = f"{1e3 * seconds:.1f} ms | {1e3 * peer:.1f} ms"
+        print(f"| {name} | {times} | {method} | {peer / seconds:.1f} |")
 
 
 def normal_on_box(d, tol):

@@ -66,9 +66,7 @@ def converge(frame: Frame, features: Features, beta: Array, budget: Budget) -> C
                 raise no_maximum(_describe(rule))
             rule = replace(rule, reach=rule.reach * _WIDER, level=rule.level * (runaway is None))
             if rule.reach > _LAST_REACH or not rule.is_affordable(features):
-                raise out_of_reach(
-                    4 * laid.nodes.share_of(at, laid.is_outer), tol, "The tails are heavy."
-                )
+                raise _heavy_tails()
             continue
 
         error = _gap(laid, at, tol)
@@ -84,6 +82,13 @@ def converge(frame: Frame, features: Features, beta: Array, budget: Budget) -> C
         else:
             raise nodes.stalled(at)
     raise ConvergenceError("The rule never settled on the mass. Narrow the box, or loosen tol.")
+
+
+def _heavy_tails() -> ConvergenceError:
+    return ConvergenceError(
+        "The outermost nodes of the widest rule still count, so an integral diverges or has tails "
+        "too heavy for a Box. Give the box finite ends, or loosen tol."
+    )
 
 
 def _next_rule(rule: Rule, features: Features, excess: float) -> Rule:
@@ -154,8 +159,8 @@ def integrate(rule: Rule, features: Features, beta: Array, rows: slice, tol: flo
         error = max((shift / at.allowance(1.0))[wanted].max(), leak)
         if error <= tol + 4 * laid.blur(at):
             return at.mean
-        if leak == error:
+        if leak > tol:
             rule = replace(rule, level=rule.level - 1, reach=rule.reach * _WIDER)
         if rule.reach > _LAST_REACH or not rule.finer().is_affordable(features):
-            raise out_of_reach(error, tol, "The mean may not exist." if leak == error else ADVICE)
+            raise _heavy_tails() if leak > tol else out_of_reach(error, tol, ADVICE)
         last = at

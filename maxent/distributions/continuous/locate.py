@@ -15,6 +15,9 @@ from maxent.matrices import Array
 
 _SIZES = 2.0 ** np.arange(-100, 101)
 _ROUNDS = 200
+# Far nodes can slow Newton's method to a crawl, and near ones alone can miss the targets. So each
+# time that the frame stalls, the next of these is tried.
+_RADII = [3.5, 2.5, 1.8, 4.5, 6]
 
 
 def settle(nodes: Nodes, beta: Array, held: Array, tol: float, most: int) -> tuple[Weighed, int]:
@@ -88,10 +91,10 @@ def first_frame(bounds: Array, features: Features) -> Frame:
     return replace(frame, root=np.diag(scales))
 
 
-def _under_normal(laid: Laid) -> Nodes:
-    """The nodes with the frame's normal distribution in place of the prior."""
+def _under_normal(laid: Laid, radius: float) -> Nodes:
+    """The nodes with the frame's normal distribution in place of the prior, cut at a radius."""
     log_prior = laid.nodes.table[-1]
-    is_alive = (log_prior > -np.inf) & (np.vecdot(laid.g, laid.g) < 36 + 3 * laid.g.shape[1])
+    is_alive = (log_prior > -np.inf) & (np.vecdot(laid.g, laid.g) < radius**2 + 1.5 * (laid.g.shape[1] - 2))
     return replace(laid.nodes, log_volumes=np.where(is_alive, laid.log_normal - log_prior, -np.inf))
 
 
@@ -117,12 +120,12 @@ def locate(bounds: Array, features: Features) -> tuple[Frame, Array]:
     frame, zeros, visited = first_frame(bounds, features), np.zeros(features.size), []
     if features.prior is not None:
         frame = _towards_prior(frame, features)
-    change = np.inf
+    stalls = 0
     for turn in range(_ROUNDS):
         laid = Rule(frame).lay(features)
-        nodes, held = _under_normal(laid), laid.nodes.repeated
+        nodes, held = _under_normal(laid, _RADII[stalls % len(_RADII)]), laid.nodes.repeated
         visited.append(laid.nodes.alive.table[:, :: 1 + len(laid.g) // 1000])
-        at, steps = settle(nodes, zeros, held, 0.02, 100 if change < 0.3 else 12)
+        at, steps = settle(nodes, zeros, held, 0.02, 15 + 5 * min(stalls, 10))
         log_masses = nodes.log_weights + features.scores(at.beta, nodes.table)
         frame, change = laid.towards(log_masses)
         # The frame discounts heavy tails, so with them it never quite catches up.
@@ -130,11 +133,12 @@ def locate(bounds: Array, features: Features) -> tuple[Frame, Array]:
         if nodes.are_met(at, 0.05) and is_close:
             require_events(laid.nodes)
             return frame, laid.nodes.imitate(log_masses, held)
+        stalls += change < 0.3
         if turn % 8 == 7 and steps >= 12:
             require_interior(laid, at)
         start = nodes.weigh(zeros)
         distance = np.abs(nodes.misses(start)) / start.allowance(1.0) * (features.sigma == 0)
-        is_settled = nodes.are_met(at, 0.05, held) and change < 0.7
+        is_settled = nodes.are_met(at, 0.05, held) and is_close
         is_collapsed = laid.blur(start) > 1e-3 or at.shares[laid.touches].sum() > 0.5
         if is_settled or is_collapsed or distance[~held].max(initial=0) > 1e4:
             break

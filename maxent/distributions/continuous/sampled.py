@@ -44,7 +44,7 @@ class SampleFit:
         )
         self._bounds = _bounds(support, len(names))
         self._require_inside(points)
-        self._means = None
+        self._means, self.steps = None, 1
         if self.is_linear and not self.is_discrete:
             self._means = points[0] + weights @ (points - points[0]) / weights.sum()
             if options.solver == "newton" and (line := _straight(self._bounds, self._means)):
@@ -53,6 +53,7 @@ class SampleFit:
                 return
         self._parts = self._solve(self._moments(features, points, weights))
         self.beta = np.concatenate([part.beta for part in self._parts])
+        self.steps = max(1, *(part.report.iterations for part in self._parts))
         self.beta0 = sum(part.beta0 for part in self._parts)
 
     def _outside(self, points: Array) -> Array:

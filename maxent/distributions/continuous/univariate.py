@@ -179,22 +179,22 @@ def fit_line(kind: type[Result], line: Line, options: Options, start: Any) -> Re
 
 def _confirm(found: Found, budget: Budget) -> tuple[Report, Weighed, float]:
     """Run the chosen solver on the final mesh, and accept only what a finer rule agrees with."""
-    mesh, at, tol = found.mesh, found.at, budget.options.tol
-    for _ in range(_ATTEMPTS):
+    mesh, at, held, tol, error = found.mesh, found.at, found.held, budget.options.tol, 1.0
+    for _ in range(_ATTEMPTS + len(held)):
         searched = at
-        report, at = mesh.nodes.finish(at, budget.options, found.held, found.repeated)
+        report, at = mesh.nodes.finish(at, budget.options, held, found.repeated)
         has_moved = (np.abs(at.beta - searched.beta) > 1e-9 * np.abs(searched.beta)).any()
-        if has_moved and not Tails(found.survey, found.window, at, 100 * tol).are_negligible:
-            raise ConvergenceError(
-                "The answer lies within rounding of a β whose mass is infinite. Drop the "
-                "constraint that grows fastest, or give the support finite ends."
-            )
+        if has_moved and (tails := Tails(found.survey, found.window, at, 100 * tol)).escapes:
+            # A coefficient that is zero but for rounding has come out with the wrong sign.
+            held = held | (np.arange(len(held)) == tails.fastest(at.beta != 0))
+            at = follow(mesh, at.beta * ~held, held | found.repeated, budget, found.survey.table)[1]
+            continue
         error, faulty = mesh.confirm(at, tol)
         if faulty is None:
             return report, at, error
         if not mesh.split(faulty):
             break
-        at = follow(mesh, at.beta, found.held | found.repeated, budget, found.survey.table)[1]
+        at = follow(mesh, at.beta, held | found.repeated, budget, found.survey.table)[1]
     raise out_of_reach(4 * error, tol, _ADVICE)
 
 

@@ -55,9 +55,11 @@ def beyond_floats(survey: Survey, end: End) -> Exception:
     if (cut := survey.cuts.get((end.arm, end.side))) is not None and 1e-30 < distance < 1e30:
         return survey.line.features.undefined(cut.column, cut.point)
     place = f"within {distance:.0e} of {arms.anchor[end.arm]:g}"
+    if end.side:
+        place = f"past {arms.sign[end.arm] * distance:.0e}"
     return ConvergenceError(
-        f"Mass that counts lies {f'past {arms.sign[end.arm] * distance:.0e}' if end.side else place}"
-        ", where float64 cannot follow it. Fit the distribution of the logarithm instead."
+        f"Mass that counts lies {place}, where float64 cannot follow it. Fit the distribution of "
+        "the logarithm instead."
     )
 
 
