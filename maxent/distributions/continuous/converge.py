@@ -12,7 +12,7 @@ from maxent.distributions.continuous.nodes import Weighed
 from maxent.distributions.continuous.verdicts import no_maximum, out_of_reach
 from maxent.dual.report import Report
 from maxent.errors import ConvergenceError
-from maxent.matrices import Array
+from maxent.matrices import EPS, Array
 
 ADVICE = "Kinks, steps and many dimensions all slow the integration of a Box."
 _WIDER = 1.3
@@ -20,7 +20,7 @@ _WIDER = 1.3
 _ESCAPE_REACH, _LAST_REACH = 18, 70
 # A rise in entropy of this many nats is a volume 1e26 times that in which the targets were met.
 _ESCAPE_GAIN = 60
-_ROUNDS, _STEPS = 200, 60
+_ROUNDS, _STEPS = 200, 30
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,11 @@ class Converged:
 
 def converge(frame: Frame, features: Features, beta: Array, budget: Budget) -> Converged:
     tol, rule, first = budget.options.tol, Rule(frame), None
-    held, may_hold, moves = np.zeros(features.size, bool), True, 0
+    held, may_hold, moves, escapes = np.zeros(features.size, bool), True, 0, 0
     for _ in range(_ROUNDS):
         nodes = (laid := rule.lay(features)).nodes
         idle = held | nodes.repeated
-        at, steps = settle(nodes, beta, idle, min(tol, 1e-8), _STEPS)
-        if not nodes.are_met(at, tol, idle) and beta.any():
-            at, steps = settle(nodes, 0 * beta, idle, min(tol, 1e-8), _STEPS)
+        at, steps = _solve(laid, beta, idle, tol)
         budget.spend(steps)
         beta, is_met = at.beta, nodes.are_met(at, tol, idle)
         if steps > 20 or not is_met:
@@ -50,27 +48,30 @@ def converge(frame: Frame, features: Features, beta: Array, budget: Budget) -> C
 
         moved, change = laid.towards(nodes.log_weights + features.scores(beta, nodes.table))
         is_leaking = laid.nodes.share_of(at, laid.is_outer) > tol / 4
-        if change > (0.15 if moves < 8 else 0.7) and (rule.level == 0 or change > 0.7):
+        is_off = change > (0.15 if moves < 8 and rule.level == 0 else 0.7)
+        if is_off and (is_met or moves < 3):
             rule, moves = replace(rule, frame=moved), moves + 1
             if moves % 12:  # a frame that never settles must not hide tails that never end
                 continue
         runaway = _runaway(laid, at, tol)
-        if runaway is not None and may_hold:
+        if runaway is not None and may_hold and is_met:
             held[runaway] = True
             continue
         if (held & (np.abs(nodes.misses(at)) > at.allowance(max(tol, 0.1 / 2**rule.level)))).any():
             held[:], may_hold = False, False
             continue
+        # Only a β that meets the targets says anything about where their mass goes.
+        escapes += is_met and runaway is not None
         if is_leaking or runaway is not None:
             if runaway is not None and rule.reach > _ESCAPE_REACH:
-                raise no_maximum(_describe(rule))
+                raise no_maximum(_describe(rule)) if escapes else _heavy_tails()
             rule = replace(rule, reach=rule.reach * _WIDER, level=rule.level * (runaway is None))
             if rule.reach > _LAST_REACH or not rule.is_affordable(features):
                 raise _heavy_tails()
             continue
 
-        error = _gap(laid, at, tol)
-        if error > tol + 4 * laid.blur(at):
+        error, reducible = _gap(laid, at, tol)
+        if reducible > tol + 4 * laid.blur(at):
             if not rule.finer().finer().is_affordable(features):
                 raise out_of_reach(error, tol, ADVICE)
             rule = _next_rule(rule, features, error / tol)
@@ -82,6 +83,25 @@ def converge(frame: Frame, features: Features, beta: Array, budget: Budget) -> C
         else:
             raise nodes.stalled(at)
     raise ConvergenceError("The rule never settled on the mass. Narrow the box, or loosen tol.")
+
+
+def _solve(laid: Laid, beta: Array, held: Array, tol: float) -> tuple[Weighed, int]:
+    """Solve on a rule. If its far nodes slow Newton's method, work outwards from the middle."""
+    nodes, radii = laid.nodes, np.linalg.norm(laid.g, axis=1)
+    at, steps = settle(nodes, beta, held, min(tol, 1e-8), _STEPS)
+    if nodes.are_met(at, tol, held):
+        return at, steps
+    beta, radius = 0 * beta, np.sqrt(laid.rule.dimension + 2)
+    while radius < radii.max():
+        inner, radius = nodes.take(radii < radius), 1.4 * radius
+        if (inner.log_weights > -np.inf).any():
+            is_warm = inner.weigh(beta).log_total < inner.weigh(0 * beta).log_total
+            part = settle(inner, beta * is_warm, held, 1e-3, _STEPS)[0]
+            beta = part.beta * inner.are_met(part, 0.01, held)
+            if beta.any() and nodes.weigh(beta).log_total < part.log_total + 0.1:
+                break
+    at, more = settle(nodes, beta, held, min(tol, 1e-8), _STEPS)
+    return at, steps + more
 
 
 def _heavy_tails() -> ConvergenceError:
@@ -99,26 +119,27 @@ def _next_rule(rule: Rule, features: Features, excess: float) -> Rule:
     return rule
 
 
-def _gap(laid: Laid, at: Weighed, tol: float) -> float:
-    """Twice the most by which finer rules differ, in the mass or in any mix of the features."""
-    nodes, error = (
-        laid.nodes,
-        laid.nodes.share_of(at, laid.touches) + laid.nodes.share_of(at, laid.is_outer) / 8,
-    )
-    units = at.allowance(1.0)
+def _gap(laid: Laid, at: Weighed, tol: float) -> tuple[float, float]:
+    """Twice the most by which finer rules differ, in the mass or in any mix of the features.
+
+    The second figure leaves out what the rounding of the features' means can explain.
+    """
+    nodes, units = laid.nodes, at.allowance(1.0)
+    unseen = nodes.share_of(at, laid.touches) + nodes.share_of(at, laid.is_outer) / 8
     rows = (nodes.table[:-1] - at.mean[:, None]) / units[:, None] * np.sqrt(at.shares)
     variances, axes = np.linalg.eigh(rows @ rows.T)
     whitening = axes / np.sqrt(np.maximum(variances, 1e-12 * variances.max(initial=1)))
+    rounding = np.linalg.norm(16 * EPS * np.abs(at.mean) / units * (at.unit > 0) @ np.abs(whitening))
+    error = reducible = max(unseen, laid.blur(at))
     for variant in (1, 2):
         finer = laid.rule.finer(variant).lay(nodes.features).nodes.weigh(at.beta)
-        shift = np.maximum(np.abs(finer.mean - at.mean) - at.allowance(0.0), 0)
-        shift = np.copysign(shift, finer.mean - at.mean) / units
-        gap = np.hypot(finer.log_total - at.log_total, np.linalg.norm(shift @ whitening))
-        error = max(error, 2 * gap if np.isfinite(gap) else 1.0, laid.blur(at))
+        shift = np.linalg.norm((finer.mean - at.mean) / units @ whitening)
+        gap = np.nan_to_num(2 * np.hypot(finer.log_total - at.log_total, shift), nan=1, posinf=1)
+        error, reducible = max(error, gap), max(reducible, gap - min(rounding, 1e-6))
         # Two rules can agree by chance, but hardly to ten digits.
-        if error > tol or error < 1e-10:
+        if reducible > tol or error < 1e-10:
             break
-    return float(error)
+    return float(error), float(reducible)
 
 
 def _runaway(laid: Laid, at: Weighed, tol: float) -> int | None:

@@ -160,13 +160,17 @@ class Laid:
         )[0]
         mean = shares @ self.g
         centred = self.g - mean
-        covariance = (centred.T * shares) @ centred + 1e-4 * np.eye(d)
+        # A frame that is still travelling stays wide along its way, and none shrinks by more than
+        # its nodes can show. One that closed up too soon would never arrive.
+        covariance = (centred.T * shares) @ centred + np.outer(mean, mean) * (power < 1) / 2
+        variances, axes = np.linalg.eigh(covariance)
+        covariance = (axes * np.maximum(variances, 0.1)) @ axes.T
         moved = Frame(
             frame.bounds,
             frame.centre + frame.root @ mean,
             frame.root @ np.linalg.cholesky(covariance),
         )
-        change = max(np.abs(mean).max(), np.abs(np.log(np.linalg.eigvalsh(covariance))).max() / 2)
+        change = max(np.abs(mean).max(), np.abs(np.log(np.maximum(variances, 0.1))).max() / 2)
         return moved, change if power == 1 else np.inf
 
     def blur(self, at: Weighed) -> float:

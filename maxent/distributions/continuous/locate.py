@@ -125,17 +125,16 @@ def locate(bounds: Array, features: Features) -> tuple[Frame, Array]:
         laid = Rule(frame).lay(features)
         nodes, held = _under_normal(laid, _RADII[stalls % len(_RADII)]), laid.nodes.repeated
         visited.append(laid.nodes.alive.table[:, :: 1 + len(laid.g) // 1000])
-        at, steps = settle(nodes, zeros, held, 0.02, 15 + 5 * min(stalls, 10))
-        log_masses = nodes.log_weights + features.scores(at.beta, nodes.table)
-        frame, change = laid.towards(log_masses)
-        # The frame discounts heavy tails, so with them it never quite catches up.
-        is_close = change < 0.7 or (change < np.inf and turn >= 20)
-        if nodes.are_met(at, 0.05) and is_close:
-            require_events(laid.nodes)
-            return frame, laid.nodes.imitate(log_masses, held)
-        stalls += change < 0.3
-        if turn % 8 == 7 and steps >= 12:
-            require_interior(laid, at)
+        # Far from the targets, a full solve would pile the mass on the rule's edge.
+        at, frame, change = _tilt(laid, nodes, held, 2)
+        if is_close := change < 0.4 or (change < np.inf and turn % 16 == 15):
+            at, moved, change = _tilt(laid, nodes, held, 15 + 5 * min(stalls, 10))
+            if nodes.are_met(at, 0.05):
+                require_events(laid.nodes)
+                log_masses = nodes.log_weights + features.scores(at.beta, nodes.table)
+                return moved, laid.nodes.imitate(log_masses, held)
+            if (stalls := stalls + 1) % 4 == 0:
+                require_interior(laid, at)
         start = nodes.weigh(zeros)
         distance = np.abs(nodes.misses(start)) / start.allowance(1.0) * (features.sigma == 0)
         is_settled = nodes.are_met(at, 0.05, held) and is_close
@@ -156,6 +155,11 @@ def locate(bounds: Array, features: Features) -> tuple[Frame, Array]:
         "No region of the box was found whose mass could meet the targets. Narrow the box to "
         "where the mass is, or measure x from an origin near it."
     )
+
+
+def _tilt(laid: Laid, nodes: Nodes, held: Array, steps: int) -> tuple[Weighed, Frame, float]:
+    at = settle(nodes, np.zeros(len(held)), held, 0.02, steps)[0]
+    return at, *laid.towards(nodes.log_weights + nodes.features.scores(at.beta, nodes.table))
 
 
 def _far_tables(frame: Frame, features: Features) -> list[Array]:
