@@ -121,6 +121,7 @@ def test_a_target_of_zero_empties_its_region():
         (PLANE, [], me.NoMaximumError),
         (PLANE, [Moment(identity, [1, 2])], me.NoMaximumError),
         (QUADRANT, [Moment(lambda x: x[:, 0], 1)], me.NoMaximumError),
+        (QUADRANT, [Moment(identity, 1), Moment(np.square, 3)], me.NoMaximumError),
         (PLANE, [Moment(np.square, 1), Moment(lambda x: x**4, 5)], me.NoMaximumError),
         (PLANE, [Moment(identity, 2), Moment(np.square, [5, 3])], me.InfeasibleError),
         (PLANE, [Moment(identity, 2), Moment(np.square, [5, 4])], me.InfeasibleError),

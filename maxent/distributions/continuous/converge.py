@@ -32,6 +32,7 @@ class Converged:
 
 
 def converge(frame: Frame, features: Features, beta: Array, budget: Budget) -> Converged:
+    start = beta
     tol, rule, first = budget.options.tol, Rule(frame), None
     held, may_hold, moves, escapes = np.zeros(features.size, bool), True, 0, 0
     for _ in range(_ROUNDS):
@@ -44,7 +45,10 @@ def converge(frame: Frame, features: Features, beta: Array, budget: Budget) -> C
             require_interior(laid, at)
         first = at.log_total if is_met and first is None else first
         if is_met and at.log_total - (first or 0) > _ESCAPE_GAIN and np.isinf(frame.bounds).any():
-            raise no_maximum(_describe(rule))
+            if not held.any():
+                raise no_maximum(_describe(rule))
+            held[:], may_hold, rule, beta = False, False, Rule(frame), start
+            continue
 
         moved, change = laid.towards(nodes.log_weights + features.scores(beta, nodes.table))
         is_leaking = laid.nodes.share_of(at, laid.is_outer) > tol / 4
@@ -54,10 +58,13 @@ def converge(frame: Frame, features: Features, beta: Array, budget: Budget) -> C
             if moves % 12:  # a frame that never settles must not hide tails that never end
                 continue
         runaway = _runaway(laid, at, tol)
-        if runaway is not None and may_hold and is_met:
+        if runaway is not None and may_hold:
             held[runaway] = True
             continue
-        if (held & (np.abs(nodes.misses(at)) > at.allowance(max(tol, 0.1 / 2**rule.level)))).any():
+        is_wrongly_held = held & (np.abs(nodes.misses(at)) > at.allowance(max(tol, 0.1 / 2**rule.level)))
+        if is_wrongly_held.any() and not (is_leaking and rule.reach < 2 * FIRST_REACH):
+            if is_met and not is_leaking and _is_barred(laid, at, held, tol):
+                raise no_maximum(_describe(rule))
             held[:], may_hold = False, False
             continue
         # Only a β that meets the targets says anything about where their mass goes.
@@ -142,22 +149,39 @@ def _gap(laid: Laid, at: Weighed, tol: float) -> tuple[float, float]:
     return float(error), float(reducible)
 
 
-def _runaway(laid: Laid, at: Weighed, tol: float) -> int | None:
-    """The coordinate of β that is most to blame, if mass turns up along rays past the rule."""
-    frame, features, d = laid.rule.frame, laid.nodes.features, laid.rule.dimension
+def _rays(laid: Laid) -> tuple[Array, Array]:
+    """The table, and the log of the volume per unit of g, at points along rays past the rule."""
+    frame, d = laid.rule.frame, laid.rule.dimension
     directions = np.random.default_rng(0).standard_normal((100, d))
     directions = np.vstack([directions, np.eye(d), np.linalg.inv(frame.root).T])
     directions /= np.linalg.norm(directions, axis=1)[:, None]
-    radii = np.abs(laid.g).max() * 4.0 ** np.arange(1, 30, 2)
+    radii = np.abs(laid.g).max() * 4.0 ** np.r_[0.25, 1:30:2]
     g = (np.vstack([directions, -directions]) * radii[:, None, None]).reshape(-1, d)
     x, log_jacobian = frame.chart(frame.centre + g @ frame.root.T)
-    table = features(x)
-    is_usable = usable(table)
+    table = laid.nodes.features(x)
+    kept = usable(table) & (table[-1] > -np.inf)
+    return table[:, kept], log_jacobian[kept] + np.log(frame.root.diagonal()).sum()
+
+
+def _is_barred(laid: Laid, at: Weighed, held: Array, tol: float) -> bool:
+    """Whether each held row that misses its target pulls its β the way that makes mass infinite."""
+    misses, table = laid.nodes.misses(at), _rays(laid)[0]
+    sizes = table[:-1] / at.allowance(1.0)[:, None]
+    for row in np.flatnonzero(held & (np.abs(misses) > at.allowance(max(tol, 1e-6)))):
+        others = np.abs(np.delete(sizes, row, axis=0)).max(axis=0, initial=1)
+        if not (-np.sign(misses[row]) * sizes[row] > 1e6 * (others + np.abs(table[-1]))).any():
+            return False
+    return True
+
+
+def _runaway(laid: Laid, at: Weighed, tol: float) -> int | None:
+    """The coordinate of β that is most to blame, if mass turns up along rays past the rule."""
+    features, (table, log_volumes) = laid.nodes.features, _rays(laid)
     terms = at.beta[:, None] * (table[:-1] - features.pulled_to(at.beta)[:, None])
     scores = terms.sum(axis=0) - 1e-12 * np.abs(terms).sum(axis=0)
-    logs = scores + table[-1] + log_jacobian + np.log(frame.root.diagonal()).sum() - at.log_total
-    logs = np.where(is_usable & ~np.isnan(logs), logs, -np.inf)
-    if logs.max() < np.log(tol) or not (terms[:, logs.argmax()] > 0).any():
+    logs = scores + table[-1] + log_volumes - at.log_total
+    logs = np.where(np.isnan(logs), -np.inf, logs)
+    if logs.max(initial=-np.inf) < np.log(tol) or not (terms[:, logs.argmax()] > 0).any():
         return None
     return int(terms[:, logs.argmax()].argmax())
 
