@@ -84,7 +84,10 @@ def test_problems_with_known_answers(box, moments, prior, expected):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_normal_cut_to_a_quadrant_is_recovered(seed):
     rng = np.random.default_rng(seed)
-    beta, scales = rng.uniform([-1, -1, -1, -1, -0.5], [2, 2, -0.4, -0.4, 0.5]), 10 ** rng.uniform(-3, 3, 2)
+    beta, scales = (
+        rng.uniform([-1, -1, -1, -1, -0.5], [2, 2, -0.4, -0.4, 0.5]),
+        10 ** rng.uniform(-3, 3, 2),
+    )
 
     def features(x):
         return np.c_[x, x**2, x.prod(axis=1)]

@@ -55,9 +55,7 @@ def infeasible(
             limits = values[event & possible].min(), values[event & possible].max()
         else:
             j = int(np.searchsorted(constraints.owner, moment))
-            alone = View(
-                constraints.matrix(len(possible)), np.flatnonzero(possible), np.array([j])
-            )
+            alone = View(constraints.matrix(len(possible)), np.flatnonzero(possible), np.array([j]))
             values = as_dense(gather(alone).stored())
             limits = (values.min(), values.max()) if ranges is None else tuple(ranges[j])
     wanted = [_wanted(targets, moment) for moment in conflict.members]

@@ -61,7 +61,9 @@ def converge(frame: Frame, features: Features, beta: Array, budget: Budget) -> C
         if runaway is not None and may_hold:
             held[runaway] = True
             continue
-        is_wrongly_held = held & (np.abs(nodes.misses(at)) > at.allowance(max(tol, 0.1 / 2**rule.level)))
+        is_wrongly_held = held & (
+            np.abs(nodes.misses(at)) > at.allowance(max(tol, 0.1 / 2**rule.level))
+        )
         if is_wrongly_held.any() and not (is_leaking and rule.reach < 2 * FIRST_REACH):
             if is_met and not is_leaking and _is_barred(laid, at, held, tol):
                 raise no_maximum(_describe(rule))
@@ -136,7 +138,9 @@ def _gap(laid: Laid, at: Weighed, tol: float) -> tuple[float, float]:
     rows = (nodes.table[:-1] - at.mean[:, None]) / units[:, None] * np.sqrt(at.shares)
     variances, axes = np.linalg.eigh(rows @ rows.T)
     whitening = axes / np.sqrt(np.maximum(variances, 1e-12 * variances.max(initial=1)))
-    rounding = np.linalg.norm(16 * EPS * np.abs(at.mean) / units * (at.unit > 0) @ np.abs(whitening))
+    rounding = np.linalg.norm(
+        16 * EPS * np.abs(at.mean) / units * (at.unit > 0) @ np.abs(whitening)
+    )
     error = reducible = max(unseen, laid.blur(at))
     for variant in (1, 2):
         finer = laid.rule.finer(variant).lay(nodes.features).nodes.weigh(at.beta)

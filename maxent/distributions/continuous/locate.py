@@ -94,7 +94,9 @@ def first_frame(bounds: Array, features: Features) -> Frame:
 def _under_normal(laid: Laid, radius: float) -> Nodes:
     """The nodes with the frame's normal distribution in place of the prior, cut at a radius."""
     log_prior = laid.nodes.table[-1]
-    is_alive = (log_prior > -np.inf) & (np.vecdot(laid.g, laid.g) < radius**2 + 1.5 * (laid.g.shape[1] - 2))
+    is_alive = (log_prior > -np.inf) & (
+        np.vecdot(laid.g, laid.g) < radius**2 + 1.5 * (laid.g.shape[1] - 2)
+    )
     return replace(laid.nodes, log_volumes=np.where(is_alive, laid.log_normal - log_prior, -np.inf))
 
 

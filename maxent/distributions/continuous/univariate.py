@@ -27,7 +27,6 @@ from maxent.distributions.continuous.verdicts import beyond_floats, out_of_reach
 from maxent.distributions.distribution import as_probabilities
 from maxent.dual.report import Report
 from maxent.dual.solve import Options
-from maxent.errors import ConvergenceError
 from maxent.matrices import Array
 from maxent.tables.numbers import as_numbers
 
