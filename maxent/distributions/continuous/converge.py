@@ -53,7 +53,7 @@ def converge(frame: Frame, features: Features, beta: Array, budget: Budget) -> C
         moved, change = laid.towards(nodes.log_weights + features.scores(beta, nodes.table))
         is_leaking = laid.nodes.share_of(at, laid.is_outer) > tol / 4
         is_off = change > (0.15 if moves < 8 and rule.level == 0 else 0.7)
-        if is_off and (is_met or moves < 3):
+        if is_off and is_met:
             rule, moves = replace(rule, frame=moved), moves + 1
             if moves % 12:  # a frame that never settles must not hide tails that never end
                 continue
@@ -100,17 +100,19 @@ def _solve(laid: Laid, beta: Array, held: Array, tol: float) -> tuple[Weighed, i
     at, steps = settle(nodes, beta, held, min(tol, 1e-8), _STEPS)
     if nodes.are_met(at, tol, held):
         return at, steps
-    beta, radius = 0 * beta, np.sqrt(laid.rule.dimension + 2)
+    beta, last, radius = 0 * beta, at.beta, np.sqrt(laid.rule.dimension + 2)
     while radius < radii.max():
         inner, radius = nodes.take(radii < radius), 1.4 * radius
         if (inner.log_weights > -np.inf).any():
             is_warm = inner.weigh(beta).log_total < inner.weigh(0 * beta).log_total
             part = settle(inner, beta * is_warm, held, 1e-3, _STEPS)[0]
             beta = part.beta * inner.are_met(part, 0.01, held)
+            last = beta if beta.any() else last
             if beta.any() and nodes.weigh(beta).log_total < part.log_total + 0.1:
                 break
     at, more = settle(nodes, beta, held, min(tol, 1e-8), _STEPS)
-    return at, steps + more
+    # A descent that failed ends anywhere, but an inner answer shows what runs away outside it.
+    return at if nodes.are_met(at, tol, held) else nodes.weigh(last), steps + more
 
 
 def _heavy_tails() -> ConvergenceError:

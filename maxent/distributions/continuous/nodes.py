@@ -60,7 +60,7 @@ class Weighed(NamedTuple):
 
     def allowance(self, tol: float) -> Array:
         """The error that each mean may have."""
-        return (tol + self.rounding) * self.unit + 16 * EPS * np.abs(self.mean) + 1e-300
+        return (tol + min(self.rounding, 1e-2)) * self.unit + 16 * EPS * np.abs(self.mean) + 1e-300
 
 
 @dataclass(frozen=True, eq=False)
