@@ -1,5 +1,6 @@
 """Fit a distribution on weighted points: a finite support, or the nodes of a quadrature rule."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -65,14 +66,14 @@ def fit_points(
             raise infeasible(constraints, log_prior, face.direction, vanished=moment)
 
     solution = solve(replace(problem, loss=loss), options, verdict)
-    fit = _fit(constraints, posed, loss, rows, len(log_prior), solution, face)
+    fit = read_fit(constraints, posed, loss, rows, len(log_prior), solution, face)
     if (excess := _conditional_excess(constraints, fit.report, options.tol)) > 1:
         # The solver's residual is the conditional one times the probability of the event.
         tighter = replace(problem, loss=loss, tol=max(options.tol / excess / 10, 1e-15))
         again = solve(
             tighter, replace(options, solver="newton"), Verdict(face, solution.point.beta)
         )
-        fit = _fit(
+        fit = read_fit(
             constraints,
             posed,
             loss,
@@ -93,7 +94,7 @@ def _conditional_excess(constraints: Constraints, report: Report, tol: float) ->
     return max(excesses, default=0.0)
 
 
-def _fit(
+def read_fit(
     constraints: Constraints,
     posed: Posed,
     loss: Pooled,
@@ -102,6 +103,7 @@ def _fit(
     solution: Solution,
     face: Face,
 ) -> Fit:
+    """A solution in the user's own units."""
     point = solution.point
     log_total = point.loss + point.beta @ loss.target
     log_probabilities = loss.scores(point.beta) + loss.log_prior - log_total
@@ -129,7 +131,7 @@ def _fit(
         columns = {"lower": targets.lower, "upper": targets.upper, "active": active}
     if targets.sigma.any():
         columns["sigma"] = targets.sigma
-    aliased = [] if face.aliased is None else constraints.owner[face.aliased]
+    aliased: Iterable[int] = [] if face.aliased is None else constraints.owner[face.aliased]
     report = Report(
         targets.names,
         targets.target,

@@ -1,0 +1,224 @@
+"""The nodes of a rule, and the dual problem on them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from maxent.distributions.continuous.features import Features
+from maxent.distributions.fitting import read_fit
+from maxent.distributions.posing import Posed, penalty_about
+from maxent.dual.existence.examine import Verdict
+from maxent.dual.existence.face import Face
+from maxent.dual.pooled import Pooled, normalise
+from maxent.dual.problem import Problem
+from maxent.dual.report import Report
+from maxent.dual.scales import Scales
+from maxent.dual.solve import Options, solve
+from maxent.errors import ConvergenceError
+from maxent.matrices import EPS, Array, Dense
+
+# A log prior below this is close to underflow.
+_UNDERFLOW = -690
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class IntegratedReport(Report):
+    """A `Report` whose moments are integrals.
+
+    Attributes
+    ----------
+    integration_error : float
+        How far an independent, finer rule differs in the total mass and the moments, in the units
+        of `tol`.
+    nodes : int
+        The size of the rule that was solved on.
+    """
+
+    integration_error: float = 0.0
+    nodes: int = 0
+
+    def _remarks(self) -> list[str]:
+        checked = f"integration error {self.integration_error:.1e} on {self.nodes:,} nodes"
+        return [*super()._remarks(), checked]
+
+
+class Weighed(NamedTuple):
+    """The distribution that one β puts on the nodes."""
+
+    beta: Array
+    shares: Array
+    log_total: float
+    """Of the prior times exp(β·(r − α))."""
+    mean: Array
+    unit: Array
+    """Each feature's mean absolute deviation. It is never above the standard deviation, and stays
+    finite in heavier tails."""
+    rounding: float
+    """How far the rounding of the features and targets can move the log density."""
+
+    def allowance(self, tol: float) -> Array:
+        """The error that each mean may have."""
+        return (tol + min(self.rounding, 1e-2)) * self.unit + 16 * EPS * np.abs(self.mean) + 1e-300
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    features: Features
+    table: Array
+    log_volumes: Array
+
+    @cached_property
+    def log_weights(self) -> Array:
+        return self.log_volumes + self.table[-1]
+
+    def take(self, index: Array) -> "Nodes":
+        return Nodes(self.features, self.table[:, index], self.log_volumes[index])
+
+    @property
+    def alive(self) -> "Nodes":
+        """The nodes that can have mass."""
+        return self._alive or self
+
+    @cached_property
+    def _alive(self) -> "Nodes | None":
+        """None for all, since a reference to itself would keep a large table from being freed."""
+        is_alive = self.log_weights > -np.inf
+        if not is_alive.any():
+            raise ValueError(
+                "The prior is zero at every point that was tried. If its mass lies on a narrow "
+                "band, narrow the support to that."
+            )
+        return None if is_alive.all() else self.take(is_alive)
+
+    def weigh(self, beta: Array) -> Weighed:
+        shares, log_total = normalise(self.features.scores(beta, self.table) + self.log_weights)
+        values, likeliest = self.table[:-1], self.table[:-1, shares.argmax()]
+        mean = likeliest + (values - likeliest[:, None]) @ shares
+        unit = np.abs(values - mean[:, None]) @ shares
+        sizes = np.maximum(np.abs(mean) + unit, np.abs(self.features.pulled_to(beta)))
+        return Weighed(beta, shares, log_total, mean, unit, 2 * EPS * float(np.abs(beta) @ sizes))
+
+    def pose(self, at: Weighed, tol: float, size: int | None = None) -> Posed:
+        """The dual of the first `size` rows, in units of their spread under one β."""
+        nodes, features = self.alive, self.features
+        layout = features.layout if size is None else features.stated
+        mean, unit = at.mean[:size], at.unit[:size]
+        anchor = np.clip(mean, *layout.bounds)
+        rows = nodes.table[: len(mean)] - anchor[:, None]
+        unit = np.maximum(unit, 1e-9 * np.abs(anchor - mean))
+        # However light the furthest node is, its square must not overflow.
+        unit = np.maximum(unit, 1e-140 * np.abs(rows).max(axis=1))
+        unit = np.where(unit > 0, np.maximum(unit, EPS * np.abs(anchor)), np.abs(anchor) + 1)
+        factor, ones = 1 / unit, np.ones(len(unit))
+        rows *= factor[:, None]
+        scales = Scales(np.array([ones, ones, ones, 2 * np.abs(anchor) * factor]))
+        loss = Pooled(Dense(rows.T), nodes.log_weights, 0 * ones, scales)
+        problem = Problem(loss, penalty_about(layout, anchor, factor), tol)
+        return Posed(problem, loss, None, anchor, anchor, factor)
+
+    def problem(self, at: Weighed, tol: float, held: Array) -> tuple[Problem, Array]:
+        """The dual with some coordinates held at 0, and the factor that β is divided by."""
+        posed = self.pose(at, tol)
+        return replace(posed.problem, penalty=posed.problem.penalty.holding(held)), posed.factor
+
+    @cached_property
+    def repeated(self) -> Array:
+        """The exact constraints whose features are combinations of earlier ones."""
+        lower, upper = self.features.layout.bounds
+        exact = np.flatnonzero((lower == upper) & (self.features.sigma == 0))
+        values = self.alive.table[exact]
+        rows = np.vstack([np.ones(values.shape[1]), values])
+        rows /= np.maximum(np.abs(rows).mean(axis=1), 1e-300)[:, None]
+        rows /= np.abs(rows).max(axis=0)
+        rows /= np.maximum(np.linalg.norm(rows, axis=1), 1e-300)[:, None]
+        repeated, kept = np.zeros(len(lower), bool), np.arange(len(rows))
+        while True:
+            pivots = np.abs(np.diagonal(np.linalg.qr(rows[kept].T, mode="r")))
+            small = np.flatnonzero(np.append(pivots, 0)[: len(kept)] < 64 * EPS)
+            if not len(small):
+                return repeated
+            repeated[exact[kept[small[0]] - 1]] = True
+            kept = np.delete(kept, small[0])
+
+    def imitate(self, log_masses: Array, held: Array) -> Array:
+        """The β whose log masses are nearest the given ones where those count, by least squares."""
+        shares, beta = normalise(log_masses)[0], np.zeros(len(held))
+        counts, free = shares > 1e-12, ~held & np.isfinite(self.features.layout.bounds).any(axis=0)
+        rows = np.vstack([self.table[:-1][free], log_masses - self.log_weights])[:, counts]
+        rows = (rows - (rows @ shares[counts])[:, None]) * np.sqrt(shares[counts])
+        sizes = np.abs(rows[:-1]).max(axis=1) + 1e-300
+        beta[free] = np.linalg.lstsq(rows[:-1].T / sizes, rows[-1], rcond=1e-12)[0] / sizes
+        return np.where(np.isfinite(self.features.pulled_to(beta)), beta, 0.0)
+
+    def misses(self, at: Weighed) -> Array:
+        """How far each optimality condition is missed, in its feature's own units."""
+        lower, upper = self.features.layout.bounds
+        goal = np.where(
+            at.beta == 0, np.clip(at.mean, lower, upper), self.features.pulled_to(at.beta)
+        )
+        return at.mean - goal + self.features.sigma**2 * at.beta
+
+    def are_met(self, at: Weighed, tol: float, excused: Array | bool = False) -> bool:
+        return bool((excused | (np.abs(self.misses(at)) <= at.allowance(tol))).all())
+
+    def is_implied(self, at: Weighed, row: int, tol: float) -> bool:
+        """Whether a held row meets its target even in the part that the free rows do not explain.
+
+        High powers of x are so nearly collinear that a tiny miss in one can hide a real difference.
+        """
+        free, misses = np.flatnonzero(at.beta), self.misses(at)
+        rows = (self.table[[*free, row]] - at.mean[[*free, row], None]) * np.sqrt(at.shares)
+        sizes = np.linalg.norm(rows[:-1], axis=1) + 1e-300
+        slopes = np.linalg.lstsq(rows[:-1].T / sizes, rows[-1], rcond=1e-14)[0] / sizes
+        own, rounding = np.linalg.norm(rows[-1] - slopes @ rows[:-1]), at.allowance(0.0)
+        allowed = 10 * tol * own + rounding[row] + np.abs(slopes) @ rounding[free]
+        is_met = abs(misses[row]) <= at.allowance(tol / 2)[row]
+        return bool(
+            is_met and (not misses[row] or abs(misses[row] - slopes @ misses[free]) <= allowed)
+        )
+
+    def finish(
+        self, at: Weighed, options: Options, held: Array, repeated: Array
+    ) -> tuple[Report, Weighed]:
+        """Run the chosen solver and the final check, given a β that shows an answer to exist."""
+        nodes, size = self.alive, len(self.features.stated.owner)
+        if options.solver != "newton":
+            # These solvers start from 0, where nodes that end up with no mass would have it all.
+            distances = np.abs(self.table[:-1] - at.mean[:, None]) / at.allowance(1.0)[:, None]
+            nodes = self.take(at.shares * distances.max(axis=0, initial=1) > 1e-18)
+        posed = nodes.pose(at, options.tol, size)
+        options.admit(posed.loss)
+        face = Face(aliased=repeated[:size], idle=(held | repeated)[:size])
+        solution = solve(posed.problem, options, Verdict(face, at.beta[:size] / posed.factor))
+        constraints = self.features.as_constraints(nodes.table)
+        fit = read_fit(constraints, posed, posed.loss, None, len(nodes.log_volumes), solution, face)
+        at = self.weigh(np.concatenate([fit.exponent.beta, at.beta[size:]]))
+        if at.rounding > 1e-3 or not self.are_met(at, options.tol):
+            raise self.stalled(at)
+        return fit.report, at
+
+    def stalled(self, at: Weighed) -> ConvergenceError:
+        miss = (np.abs(self.misses(at)) / at.allowance(1.0)).max(initial=at.rounding)
+        return ConvergenceError(
+            f"Rounding stopped further progress, at an error of {miss:.1e} standard deviations. "
+            "Loosen tol, measure x from an origin near the mass, or drop nearly collinear features."
+        )
+
+    def require_readable_prior(self, at: Weighed, tol: float) -> None:
+        """A prior that underflows to zero would act as a cut-off that nobody stated."""
+        log_prior = self.table[-1]
+        if self.features.prior is None or not (log_prior == -np.inf).any():
+            return
+        faint = (log_prior < _UNDERFLOW) & (log_prior > -np.inf)
+        if faint.any() and log_prior[faint].min() > -746 and self.share_of(at, faint) > tol:
+            raise ConvergenceError(
+                "The targets need mass where the prior underflows to zero. Pass a prior that has "
+                "an exact logpdf, or end the support where the prior ends."
+            )
+
+    def share_of(self, at: Weighed, part: Array) -> float:
+        """The most that some nodes add to the mass, or to a moment in the units of `tol`."""
+        moments = np.abs(self.table[:-1, part] - at.mean[:, None]) @ at.shares[part]
+        return float((moments / at.allowance(1.0)).max(initial=at.shares[part].sum()))
