@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from maxent.classifiers.storage import load as load
     from maxent.classifiers.storage import save as save
     from maxent.classifiers.validation import LogisticRegressionCV as LogisticRegressionCV
+    from maxent.distributions.factored.product import Product as Product
     from maxent.distributions.finite import Finite as Finite
     from maxent.distributions.information import conditional_entropy as conditional_entropy
     from maxent.distributions.information import entropy as entropy
@@ -29,6 +30,9 @@ if TYPE_CHECKING:
     from maxent.distributions.marginal import Marginal as Marginal
     from maxent.distributions.moment import Moment as Moment
     from maxent.distributions.solve import solve as solve
+    from maxent.graphs.ensembles import graph_ensemble as graph_ensemble
+    from maxent.graphs.ising import ising as ising
+    from maxent.graphs.loglinear import loglinear as loglinear
     from maxent.weighting.balancing import balance as balance
     from maxent.weighting.raking import reweight as reweight
 
@@ -43,6 +47,10 @@ _HOMES = {
     "ProbitRegression": "classifiers.probit",
     "balance": "weighting.balancing",
     "reweight": "weighting.raking",
+    "graph_ensemble": "graphs.ensembles",
+    "ising": "graphs.ising",
+    "loglinear": "graphs.loglinear",
+    "Product": "distributions.factored.product",
     "ConditionalMaxEnt": "classifiers.conditional",
     "LogisticRegression": "classifiers.logistic",
     "Finite": "distributions.finite",
