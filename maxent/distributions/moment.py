@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from maxent.distributions.assignments import Assignments, named_in
 from maxent.distributions.constraints import Evaluated, Targets
 from maxent.distributions.points import Points, names_columns
 from maxent.errors import listing
@@ -36,6 +37,8 @@ class Moment:
         1[event]·(r − c), where c is the target or the active bound.
     name : str or one per column
         Used in reports and errors.
+    over : name or list of names
+        On a `Product`, the variables that `r` and `given` receive, one argument each.
     vectorized : bool
         False if `r` and `given` take one point at a time.
     """
@@ -49,6 +52,7 @@ class Moment:
     sigma: Any = None
     given: Any = None
     name: str | Sequence[str] | None = None
+    over: Any = None
     vectorized: bool = True
 
     def __post_init__(self) -> None:
@@ -74,9 +78,17 @@ class Moment:
         if weights is not None:
             weights = points.labels(weights) if isinstance(weights, str) else weights
             shares = as_weights(weights, len(points), "weights", points.index)
-        values, _, event = cls(r, 0, **options)._read(points, "r")
+        moment = cls(r, 0, **options)
+        if moment.over is not None:
+            names = moment.variables(points.variables)
+            points = Assignments({name: points.labels(name) for name in names})
+        values, _, event = moment._read(points, "r")
         target = weighted_mean(values, shares if event is None else shares * event, points, "r")
         return cls(r, target, **options)
+
+    def variables(self, known: Any) -> list[Any]:
+        """The variables that the moment touches, on a support with the `known` names."""
+        return variables_of([self.r, self.given], self.over, known)
 
     def _label(self, default: str) -> str:
         if isinstance(self.name, str):
@@ -85,6 +97,13 @@ class Moment:
         return default if own == "<lambda>" else own
 
     def _read(self, points: Points, label: str) -> tuple[Any, list[Any] | None, Array | None]:
+        if self.over is not None:
+            if not isinstance(points, Assignments):
+                raise ValueError(
+                    f"{label!r} has over=, which needs a Product support. Here a feature receives "
+                    "the points whole, so leave it out."
+                )
+            points = points.passing(self.over)
         values, columns = points.evaluate(self.r, f"The feature {label!r}", self.vectorized)
         event = None
         if self.given is not None:
@@ -139,6 +158,23 @@ class Moment:
             if where.any():
                 raise ValueError(f"{names[where.argmax()]!r} has {fault}.")
         return Targets(names, target, lower, upper, sigma)
+
+
+def variables_of(features: Sequence[Any], over: Any, known: Any) -> list[Any]:
+    """The variables in `over`, and those that the features name."""
+    names = [] if over is None else named_in(over, known)
+    for feature in features:
+        if not _is_portable(feature):
+            raise TypeError("On a Product, a feature is a function or the name of a variable.")
+        if callable(feature) and not names:
+            raise ValueError(
+                "On a Product, a function needs over= to name the variables that it receives, "
+                'as in Moment(lambda a, b: a * b, 0.3, over=["a", "b"]).'
+            )
+    for feature in features:
+        if feature is not None and not callable(feature):
+            names += [feature] if isinstance(feature, str) else feature
+    return names
 
 
 def _is_portable(feature: Any) -> bool:

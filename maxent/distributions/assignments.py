@@ -1,0 +1,53 @@
+"""Points that are held as named variables, which a feature receives one argument each."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from maxent.distributions.points import Points
+from maxent.errors import listing
+from maxent.matrices import Array
+from maxent.tables.levels import plain
+
+
+def named_in(over: Any, names: Any) -> list[Any]:
+    """One name or several, as a list. A tuple that is itself a name, as on a grid, is one name."""
+    if isinstance(over, tuple) and isinstance(over, Hashable) and over in names:
+        return [over]
+    return list(over) if isinstance(over, list | tuple | range) else [over]
+
+
+class Assignments(Points):
+    """A column of labels for each variable."""
+
+    def __init__(self, columns: Mapping[Any, Array], arguments: Sequence[Any] = ()) -> None:
+        self.is_frame, self.index = False, None
+        self.columns, self._arguments = columns, arguments
+        self.data = next(iter(columns.values()))
+
+    @property
+    def variables(self) -> list[Any]:
+        return list(self.columns)
+
+    def passing(self, over: Any) -> "Assignments":
+        """The same points, of which a function receives these variables."""
+        return Assignments(self.columns, named_in(over, self.columns))
+
+    def labels(self, variable: Any) -> Array:
+        return self.columns[variable]
+
+    def describe(self, row: int) -> str:
+        return listing(f"{name}={plain(column[row])!r}" for name, column in self.columns.items())
+
+    @cached_property
+    def _argument(self) -> Any:
+        return [
+            column.astype(float) if column.dtype.kind in "iuf" else column.copy()
+            for column in map(self.labels, self._arguments)
+        ]
+
+    def _call(self, function: Any, what: str, vectorized: bool) -> Any:
+        return super()._call(lambda arguments: function(*arguments), what, vectorized)
+
+    def _one_by_one(self) -> Any:
+        return zip(*(column.tolist() for column in self._argument), strict=True)

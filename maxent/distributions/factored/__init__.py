@@ -1,0 +1,1 @@
+"""Distributions on many discrete variables, solved exactly on a junction tree."""

@@ -1,0 +1,203 @@
+"""A fitted distribution on a product of many variables."""
+
+import heapq
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from maxent.distributions.assignments import named_in
+from maxent.distributions.distribution import Distribution
+from maxent.distributions.factored.elimination import MOST_CELLS
+from maxent.distributions.factored.tree import Beliefs, JunctionTree
+from maxent.distributions.factored.variables import Scope, Variables, digits
+from maxent.distributions.information import in_base
+from maxent.distributions.moment import variables_of, weighted_mean
+from maxent.errors import listing
+from maxent.matrices import Array
+from maxent.tables.levels import as_labels, lookalike
+from maxent.tables.numbers import as_numbers
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class FactoredDistribution(Distribution):
+    """The result of `solve` on a `Product`."""
+
+    _variables: Variables
+    _tree: JunctionTree
+    _log_potentials: Array
+    _log_prior: Array | None
+
+    @cached_property
+    def _calibrated(self) -> tuple[Array, Beliefs]:
+        """The logs of each clique's probabilities given its separator, and the beliefs."""
+        logs = self._log_potentials.copy()
+        with np.errstate(all="ignore"):
+            return logs, self._tree.calibrate(logs)
+
+    @property
+    def variables(self) -> list[Any]:
+        """The names of the variables, in order."""
+        return list(self._variables.names)
+
+    @property
+    def cliques(self) -> list[tuple[Any, ...]]:
+        """The cliques of the junction tree. The largest sets the cost."""
+        names, cliques = self._variables.names, self._tree.elimination.cliques
+        return [tuple(names[v] for v in sorted(clique.variables)) for clique in cliques]
+
+    def _cell(self, scope: Scope, codes: Any) -> Any:
+        cell = 0
+        for variable in scope:
+            cell = cell * self._variables.sizes[variable] + codes[variable]
+        return cell
+
+    def logpmf(self, x: Any) -> Any:
+        """The log probability of a dict by name, each row of a frame, or values in order."""
+        points, shape = self._variables.queries(x)
+        codes = [self._variables.codes(v, labels) for v, labels in enumerate(points.columns.values())]
+        logs = self.logpmf_of_codes([np.maximum(code, 0) for code in codes])
+        return np.where(np.min(codes, axis=0) < 0, -np.inf, logs).reshape(shape)[()]
+
+    def logpmf_of_codes(self, codes: Sequence[Array]) -> Any:
+        """As `logpmf`, given an array for each variable of positions among its values."""
+        logs = self._calibrated[0]
+        return sum(logs[c.cut][self._cell(c.variables, codes)] for c in self._tree.cliques)
+
+    def pmf(self, x: Any) -> Any:
+        """The probability of a point, or of each of several. A frame's other columns are ignored."""
+        return np.exp(self.logpmf(x))
+
+    def log_ratio(self, x: Any) -> Any:
+        """β0 + β·r(x), the log of the ratio to the prior, also at new points."""
+        points, shape = self._variables.queries(x)
+        return self._log_ratio(points).reshape(shape)[()]
+
+    def _mean_of(self, tables: Array) -> float:
+        marginals = self._calibrated[1].marginals
+        return float(marginals[marginals > 0] @ tables[marginals > 0])
+
+    def entropy(self, base: float | None = None) -> float:
+        """The entropy of all the variables together, in nats by default."""
+        return in_base(-self._mean_of(self._calibrated[0]), base)
+
+    def kl_divergence(self, base: float | None = None) -> float:
+        """The divergence from the prior, or from the uniform distribution without one."""
+        if self._log_prior is None:
+            return in_base(sum(map(math.log, self._variables.sizes)) - self.entropy(), base)
+        return in_base(-self.entropy() - self._mean_of(self._log_prior), base)
+
+    def _joint(self, wanted: Scope) -> Array:
+        """The table of any variables: messages carry them up to the clique where they meet."""
+        tree, beliefs = self._tree, self._calibrated[1]
+        varying = tuple(v for v in wanted if tree.sizes[v] > 1)
+        inbox: dict[int, list[tuple[Scope, Array]]] = {tree.home[v]: [] for v in wanted}
+        pending = sorted(inbox)
+        while True:
+            number = heapq.heappop(pending)
+            clique = tree.cliques[number]
+            axes = tuple(v for v in clique.variables if tree.sizes[v] > 1)
+            tables = beliefs.conditionals if pending else beliefs.marginals
+            table = tables[clique.cut].reshape(self._variables.shape(axes))
+            for carried, message in inbox.pop(number):
+                joined = tuple(dict.fromkeys(axes + carried))
+                self._admit(joined, wanted)
+                labels = [joined.index(v) for v in carried]
+                table = np.einsum(table, range(len(axes)), message, labels, range(len(joined)))
+                axes = joined
+            separator = clique.variables[clique.own :]
+            kept = tuple(v for v in axes if v in wanted or v in separator) if pending else varying
+            table = np.einsum(table, range(len(axes)), [axes.index(v) for v in kept])
+            if not pending:
+                return table.flatten()
+            if clique.parent not in inbox:
+                heapq.heappush(pending, clique.parent)
+            inbox.setdefault(clique.parent, []).append((kept, table))
+
+    def _admit(self, table: Scope, wanted: Scope) -> None:
+        if math.prod(self._variables.shape(table)) > MOST_CELLS:
+            names = listing(repr(self._variables.names[v]) for v in wanted)
+            raise ValueError(
+                f"The joint distribution of {names} needs a table of more than {MOST_CELLS:,} "
+                "cells. Ask for fewer variables, or estimate it from sample()."
+            )
+
+    def marginal(self, variables: Any) -> "pd.Series":
+        """The distribution of one variable or a list of them, as a Series by label."""
+        import pandas as pd
+
+        scope = self._variables.find(named_in(variables, self._variables.numbers))
+        self._admit(scope, scope)
+        return pd.Series(self._joint(scope), self._variables.index(scope), name="probability")
+
+    def expect(self, f: Any, given: Any = None, *, over: Any = None, vectorized: bool = True) -> Any:
+        """E[f], or E[f | given]. Both, and `over`, are spelled as in a `Moment`."""
+        scope = self._variables.find(variables_of([f, given], over, self._variables.numbers))
+        self._admit(scope, scope)
+        weights, cells = self._joint(scope), self._variables.cells(scope)
+        cells = cells if over is None else cells.passing(over)
+        values = cells.evaluate(f, "f", vectorized)[0]
+        if given is not None:
+            weights = weights * cells.event(given, "The event", vectorized)
+        columns = values.reshape(len(weights), -1)
+        return weighted_mean(columns, weights, cells, "f").reshape(values.shape[1:])[()]
+
+    def _moments(self, variable: int) -> tuple[float, float]:
+        what = f"Variable {self._variables.names[variable]!r}"
+        values, p = as_numbers(self._variables.levels[variable], what), self._joint((variable,))
+        return p @ values, p @ (values - p @ values) ** 2
+
+    def mean(self) -> Array:
+        """The mean of each variable, all being numeric."""
+        return np.array([self._moments(v)[0] for v in range(len(self._variables.names))])
+
+    def var(self) -> Array:
+        """The variance of each variable, all being numeric."""
+        return np.array([self._moments(v)[1] for v in range(len(self._variables.names))])
+
+    def condition(self, values: Mapping[Any, Any]) -> "FactoredDistribution":
+        """The distribution given that each variable has its value. `report` stays the joint's."""
+        variables, barriers = self._variables, []
+        for name, value in values.items():
+            (variable,) = variables.find([name])
+            (code,) = variables.codes(variable, as_labels([value]))
+            if code < 0:
+                remark = lookalike(value, variables.levels[variable])
+                raise ValueError(f"{name!r} is never {value!r}.{remark}")
+            is_other = np.arange(variables.sizes[variable]) != code
+            barriers.append(((variable,), np.where(is_other, -np.inf, 0)))
+        logs = self._calibrated[0] + self._tree.gather(barriers)
+        with np.errstate(all="ignore"):
+            log_mass = self._tree.calibrate(logs).log_total
+        if log_mass == -np.inf:
+            raise ValueError(f"Cannot condition on {dict(values)!r}, which has probability 0.")
+        exponent = replace(self._exponent, constant=self._exponent.constant - log_mass)
+        return FactoredDistribution(
+            self._declared, exponent, self.report, variables, self._tree, logs, self._log_prior
+        )
+
+    def sample(self, n: int, rng: Any = None) -> "pd.DataFrame":
+        """Draw n independent points, exactly, as a frame. `rng` is a seed or a Generator."""
+        import pandas as pd
+
+        rng, variables = np.random.default_rng(rng), self._variables
+        codes: dict[int, Array] = {}
+        for clique in reversed(self._tree.cliques):
+            own, separator = clique.variables[: clique.own], clique.variables[clique.own :]
+            cumulative = clique.table(self._calibrated[1].conditionals).cumsum(axis=0)
+            column = self._cell(separator, codes)
+            # Each draw is in (0, total], so the first row that reaches it has mass.
+            draws = (1 - rng.random(n)) * cumulative[-1, column]
+            row = np.zeros(n, np.intp)
+            for power in reversed(range((clique.rows - 1).bit_length())):
+                below = cumulative[np.minimum(row + 2**power, clique.rows) - 1, column] < draws
+                row += below << power
+            codes.update(zip(own, digits(variables.shape(own), row), strict=True))
+        frame = pd.DataFrame({v: levels[codes[v]] for v, levels in enumerate(variables.levels)})
+        return frame.set_axis(pd.Index(variables.names, tupleize_cols=False), axis=1)

@@ -1,0 +1,179 @@
+"""The dual of a distribution on a junction tree."""
+
+from copy import copy
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from maxent.distributions.factored import redundancy
+from maxent.distributions.factored.blocks import Completed, Scaling, make_blocks
+from maxent.distributions.factored.features import Features
+from maxent.distributions.factored.tree import Beliefs
+from maxent.dual.curvature import DENSE_LIMIT, Recipe
+from maxent.dual.loss import Care, Loss
+from maxent.dual.penalty import Penalty
+from maxent.matrices import Array
+
+# Several sets of tables are passed at once, up to this many numbers.
+_BATCH_ENTRIES = 1_000_000
+# Up to this many cells × features, the exact Hessian costs no more than a few passes.
+_CHEAP_HESSIAN = 100_000
+
+
+class Factored(Loss):
+    """log Σ_x exp(log_prior(x) + β·r(x)), with r measured from its target."""
+
+    def __init__(self, features: Features, log_prior: Array) -> None:
+        self.features, self.tree, self.scales = features, features.tree, features.scales
+        self.log_prior = log_prior
+        """Tables that add up to it. Impossible cells hold −inf."""
+        self.aliased = redundancy.aliased(features, explain=False)[0]
+        self.blocks = make_blocks(features, features.penalty.movable & ~self.aliased)
+        self._recipes = None if self.blocks is not None else redundancy.aliased(features, True)[1]
+        self._latest: tuple[Array, Beliefs] | None = None
+        self._constant = np.zeros(self.size, bool)
+        # No distribution is further from the prior than the one on its least likely point.
+        negated = np.where(log_prior > -np.inf, -log_prior, -np.inf)
+        self.floor = -float(self.tree.maximise(negated)[0]) - 1e-6
+
+    def without(self, cells: Array) -> Self:
+        """The loss with these cells made impossible."""
+        loss = copy(self)
+        loss.log_prior, loss._latest = np.where(cells, -np.inf, self.log_prior), None
+        return loss
+
+    @property
+    def barrier(self) -> Array:
+        """Tables that add up to 0 at a possible point, and to −inf at any other."""
+        return np.where(self.log_prior > -np.inf, 0, -np.inf)
+
+    @property
+    def possible(self) -> Array:
+        """The cells that hold a possible point."""
+        barrier = self.barrier
+        return (self.tree.best_totals(barrier) if barrier.any() else barrier) == 0
+
+    def beliefs(self, beta: Array) -> Beliefs:
+        if self._latest is None or not np.array_equal(self._latest[0], beta):
+            self._latest = None
+            logs = self.features.scores(beta)
+            logs += self.log_prior
+            self._latest = beta.copy(), self.tree.calibrate(logs)
+        return self._latest[1]
+
+    def evaluate(self, beta: Array) -> tuple[float, Array]:
+        beliefs, constants = self.beliefs(beta), self.features.constants
+        value = beliefs.log_total + beta @ constants
+        return value, self.features.sums(beliefs.marginals) + constants
+
+    def covariance_with(self, beliefs: Beliefs, directions: Array) -> Array:
+        """The Hessian times each column."""
+        return self.features.sums(self.tree.tilt(beliefs, self.features.scores(directions)))
+
+    @property
+    def _batch(self) -> int:
+        return max(_BATCH_ENTRIES // self.tree.cells, 1)
+
+    @property
+    def _is_one_block(self) -> bool:
+        return len(self.tree.cliques) == 1 and bool(self.blocks)
+
+    def _covariance(self, beliefs: Beliefs) -> Array:
+        """Of the features that can move; the others' rows are left 0."""
+        matrix = np.zeros((self.size, self.size))
+        if self._is_one_block:
+            assert self.blocks
+            index = self.blocks[0].index
+            matrix[np.ix_(index, index)] = self.blocks[0].covariance(beliefs.marginals)
+            return matrix
+        index = np.flatnonzero(self.features.penalty.movable & ~self.aliased)
+        for start in range(0, len(index), self._batch):
+            some = index[start : start + self._batch]
+            axes = (np.arange(self.size)[:, None] == some) * 1.0
+            matrix[np.ix_(index, some)] = self.covariance_with(beliefs, axes)[index]
+        return (matrix + matrix.T) / 2
+
+    def hessian(self, beta: Array) -> Array:
+        matrix = self._covariance(self.beliefs(beta))
+        # A feature that is constant on a face has only rounding here, of either sign.
+        np.fill_diagonal(matrix, np.maximum(matrix.diagonal(), 1e-18 * self.scales.spread**2))
+        return matrix
+
+    def root(self, beta: Array) -> Array:
+        if self.blocks and self._is_one_block:
+            block = self.blocks[0]
+            if (rows := block.root(self.beliefs(beta).marginals)) is not None:
+                root = np.zeros((min(rows.shape), self.size))
+                root[:, block.index] = np.linalg.qr(rows, mode="r")
+                return np.vstack([root, np.diag(1e-12 * self.scales.spread)])
+        return super().root(beta)
+
+    @property
+    def has_cheap_hessian(self) -> bool:
+        return self._is_one_block or self.tree.cells * self.size <= _CHEAP_HESSIAN
+
+    def local_model(self, ridge: Array, beta: Array) -> Completed | Scaling:
+        """The best model of the curvature that costs about one pass."""
+        beliefs, spread = self.beliefs(beta), self.scales.spread
+        if self.blocks is None:
+            variances = np.maximum(self.features.variances(beliefs.marginals), 1e-300)
+            return Scaling(variances * ~self._constant, ridge, spread, self._recipes)
+        pieces = [(b.index, b.shared, b.covariance(beliefs.marginals)) for b in self.blocks]
+        return Completed(pieces, ridge, spread)
+
+    def exact_model(self, beta: Array) -> Completed:
+        piece = np.arange(self.size), 0, self.hessian(beta)
+        return Completed([piece], np.zeros(self.size), self.scales.spread)
+
+    def recipes(self, penalty: Penalty, care: Care) -> list[Recipe]:
+        exact = partial(self._exact, penalty, care)
+        if self.has_cheap_hessian:
+            return [Recipe(1.0, exact, is_exact=True)]
+        local = Recipe(1.0, partial(self.local_model, penalty.ridge))
+        if self.size > DENSE_LIMIT:
+            return [local]
+        # Rough nanoseconds, of which only the ratio matters.
+        cells, size = self.tree.cells, self.size
+        per_pass = 30 * cells + 60_000 * len(self.tree.cliques)
+        cost = (size * cells * 20 + size**2 * (20 + size / 80)) / per_pass
+        return [local, Recipe(max(cost, 2), exact, is_exact=True)]
+
+    def idle(self) -> Array:
+        """The exact targets that repeat earlier ones on the possible points.
+
+        In a large model this misses a repeat that no one clique shows, which does no harm.
+        """
+        idle, possible = self.aliased.copy(), self.possible
+        if possible.all():
+            return idle
+        # Only the support matters, so each clique may be uniform, with no faint cells.
+        uniform = np.concatenate([possible[c.cut] / possible[c.cut].sum() for c in self.tree.cliques])
+        if self.has_cheap_hessian:
+            pieces = [(np.arange(self.size), self._covariance(self.tree.calibrate(self.barrier)))]
+        elif self.blocks is None:
+            self._constant = self.features.variances(uniform) < 1e-13 * self.scales.spread**2
+            return idle
+        else:
+            pieces = [(block.index, block.covariance(uniform)) for block in self.blocks]
+        for index, covariance in pieces:
+            order = np.argsort(index)
+            order = order[(self.features.equalities & ~idle)[index[order]]]
+            if len(order):
+                spread = self.scales.spread[index[order]]
+                idle[index[order]] = redundancy.dependent(covariance[order][:, order], spread)
+        return idle
+
+    def best_scores(self, direction: Array) -> Array:
+        """For each cell, the greatest direction·(r − α) of a possible point in it."""
+        scores = self.features.scores(direction) + self.barrier
+        return self.tree.best_totals(scores) + direction @ self.features.constants
+
+    def extremes(self, direction: Array, count: int) -> Array:
+        """Values of r − α: the furthest along a direction, and the furthest along others near it."""
+        count = min(count, self._batch, 40)
+        noise = np.random.default_rng(abs(hash(float(direction.sum())))).standard_normal
+        reach = np.append(0, np.geomspace(1e-6, 0.3, count - 1)) * np.abs(direction).max()
+        directions = direction[:, None] + noise((self.size, count)) * reach
+        scores = self.features.scores(directions) + self.barrier[:, None]
+        return self.features.sums(self.tree.best_points(scores)).T + self.features.constants

@@ -1,0 +1,116 @@
+"""A support of many discrete variables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from maxent.distributions.assignments import named_in
+from maxent.distributions.constraints import Constraint, Constraints
+from maxent.distributions.factored.distribution import FactoredDistribution
+from maxent.distributions.factored.elimination import eliminate
+from maxent.distributions.factored.features import Features
+from maxent.distributions.factored.fitting import fit_tree
+from maxent.distributions.factored.loss import Factored
+from maxent.distributions.factored.tree import JunctionTree
+from maxent.distributions.factored.variables import Scope, Variables
+from maxent.distributions.finite import log_density
+from maxent.distributions.marginal import Marginal, reconcile
+from maxent.distributions.moment import Moment
+from maxent.dual.solve import Options
+from maxent.errors import listing
+from maxent.matrices import Array, as_dense
+
+
+class Product:
+    """Every combination of many discrete variables, never listed whole.
+
+    Each constraint touches a few of the variables: a `Marginal`, or a `Moment` with `over=`. The
+    cost grows with the tables of a junction tree, which may have 2**25 cells in all.
+
+    Parameters
+    ----------
+    variables : dict
+        Each variable's name, and a list of its values.
+
+    Notes
+    -----
+    A `prior` is a product of factors, given as a dict. Each key names one variable or is a tuple
+    of them, and each value is a function of those, a table by label, or a SciPy distribution.
+    """
+
+    def __init__(self, variables: Mapping[Any, Any]) -> None:
+        if not isinstance(variables, Mapping):
+            raise TypeError('Product needs a dict of values by name, such as {"a": [0, 1]}.')
+        if not variables:
+            raise ValueError("A Product needs at least one variable.")
+        self.variables = Variables(variables)
+
+    def __repr__(self) -> str:
+        return f"Product({listing(self.variables.names)})"
+
+    def fit(
+        self, constraints: Sequence[Constraint], prior: Any, options: Options, start: Any
+    ) -> FactoredDistribution:
+        variables = self.variables
+        notes = reconcile([c for c in constraints if isinstance(c, Marginal)])
+        if not isinstance(prior, Mapping | None):
+            raise TypeError(
+                "On a Product, the prior is a dict of factors, each on a few variables, such as "
+                '{"a": {0: 0.9, 1: 0.1}, ("a", "b"): lambda a, b: a <= b}.'
+            )
+        factors = [(named_in(key, variables.numbers), f) for key, f in (prior or {}).items()]
+        touched = [variables.find(self._names(constraint)) for constraint in constraints]
+        tree = JunctionTree(eliminate(variables, touched + [variables.find(n) for n, _ in factors]))
+        log_prior = tree.gather(self._log_factor(tree, *factor) for factor in factors)
+        if factors and tree.calibrate(log_prior).log_total == -np.inf:
+            raise ValueError("The prior is zero at every point.")
+        possible = tree.best_totals(log_prior) > -np.inf if log_prior.min() == -np.inf else None
+
+        scopes = [tree.elimination.sort(scope) for scope in touched]
+        evaluated = Constraints(
+            [
+                constraint.evaluate(variables.cells(scope), f"r{number}")
+                for number, (constraint, scope) in enumerate(zip(constraints, scopes, strict=True))
+            ]
+        )
+        loss = Factored(Features(variables, tree, scopes, evaluated, possible), log_prior)
+        fit = fit_tree(loss, options, evaluated.start_from(start))
+        declared = [(c, part.targets) for c, part in zip(constraints, evaluated.parts, strict=True)]
+        return FactoredDistribution(
+            declared,
+            fit.exponent,
+            replace(fit.report, notes=notes),
+            variables,
+            tree,
+            fit.log_potentials,
+            log_prior if factors else None,
+        )
+
+    def _names(self, constraint: Constraint) -> list[Any]:
+        if isinstance(constraint, Moment):
+            return constraint.variables(self.variables.numbers)
+        if isinstance(constraint, Marginal):
+            return constraint.variables
+        raise TypeError(f"A constraint must be a Moment or a Marginal, not {constraint!r}.")
+
+    def _log_factor(self, tree: JunctionTree, names: list[Any], factor: Any) -> tuple[Scope, Array]:
+        scope = tree.elimination.sort(self.variables.find(names))
+        cells, what = self.variables.cells(scope), f"The prior on {listing(map(repr, names))}"
+        in_logs = log_density(factor)
+        if in_logs or callable(factor):
+            values = as_dense(cells.passing(names).evaluate(in_logs or factor, what)[0])
+        else:
+            table = Marginal(names, factor)
+            values = table.values_at(cells, table.targets()).values @ table.shares
+        if values.size != len(cells):
+            raise ValueError(f"{what} needs one value per cell, not shape {values.shape}.")
+        logs = values.ravel().astype(float) if in_logs else np.log(values.ravel().astype(float))
+        if not (is_valid := logs < np.inf).all():
+            cell = int(is_valid.argmin())
+            raise ValueError(
+                f"{what} is {values.flat[cell]:g} at {cells.describe(cell)}; it must be finite "
+                "and not negative."
+            )
+        return scope, logs

@@ -1,0 +1,120 @@
+"""Named variables and their values."""
+
+import math
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from maxent.distributions.assignments import Assignments
+from maxent.errors import listing
+from maxent.matrices import Array
+from maxent.tables import frames
+from maxent.tables.levels import as_labels, encode, lookalike, plain
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Scope = tuple[int, ...]
+"""Some variables by number, in the order of a table's axes."""
+
+
+def digits(shape: Sequence[int], cells: Array | None = None) -> list[Array]:
+    """The position along each axis of these cells of a table, or of all of them."""
+    stride, positions = math.prod(shape), []
+    cells = np.arange(stride) if cells is None else cells
+    for size in shape:
+        stride //= size
+        positions.append(cells // stride % size)
+    return positions
+
+
+class Variables:
+    def __init__(self, values: Mapping[Any, Any]) -> None:
+        self.names = list(values)
+        self.numbers = {name: number for number, name in enumerate(self.names)}
+        self.levels = [_levels(name, given) for name, given in values.items()]
+        self.sizes = [len(levels) for levels in self.levels]
+
+    def find(self, names: Iterable[Any]) -> Scope:
+        """The distinct variables with these names."""
+        names = list(names)
+        for name in names:
+            if not isinstance(name, Hashable) or name not in self.numbers:
+                raise ValueError(
+                    f"There is no variable {name!r}.{lookalike(name, self.names)} The variables "
+                    f"are {listing(map(repr, self.names), 20)}."
+                )
+        if not names:
+            raise ValueError("Name at least one variable.")
+        return tuple(dict.fromkeys(self.numbers[name] for name in names))
+
+    def shape(self, scope: Scope) -> tuple[int, ...]:
+        return tuple(self.sizes[variable] for variable in scope)
+
+    def cells(self, scope: Scope) -> Assignments:
+        """Every combination of these variables, the last changing fastest."""
+        pairs = zip(scope, digits(self.shape(scope)), strict=True)
+        return Assignments({self.names[v]: self.levels[v][codes] for v, codes in pairs})
+
+    def index(self, scope: Scope) -> "pd.Index":
+        """The labels of `cells`."""
+        import pandas as pd
+
+        axes = [pd.Index(self.levels[v], name=self.names[v], tupleize_cols=False) for v in scope]
+        return axes[0] if len(axes) == 1 else pd.MultiIndex.from_product(axes)
+
+    def codes(self, variable: int, labels: Array) -> Array:
+        """The position of each label among the variable's values, or -1."""
+        codes, seen = encode(labels, f"Variable {self.names[variable]!r}")
+        position = {plain(level): code for code, level in enumerate(self.levels[variable])}
+        return np.array([position.get(plain(label), -1) for label in seen], np.intp)[codes]
+
+    def queries(self, x: Any) -> tuple[Assignments, tuple[int, ...]]:
+        """The points asked about, and the shape of the answer."""
+        if frames.index_of(x) is not None and not frames.is_frame(x):
+            x = dict(x.items())
+        if frames.is_frame(x) or isinstance(x, Mapping):
+            given = set(frames.column_names(x) if frames.is_frame(x) else x)
+            if missing := [name for name in self.names if name not in given]:
+                raise ValueError(
+                    f"A point needs a value for {listing(map(repr, missing))}. For the "
+                    "probabilities of some of the variables, use marginal()."
+                )
+            columns = np.broadcast_arrays(*(_column(x[name]) for name in self.names))
+        else:
+            rows = x if isinstance(x, np.ndarray) else np.array(x, object)
+            if rows.shape[-1:] != (len(self.names),):
+                raise ValueError(
+                    f"A point has {len(self.names)} values, in the order of the variables, not "
+                    f"shape {rows.shape}. A dict or a frame gives them by name."
+                )
+            columns = tuple(rows[..., j] for j in range(len(self.names)))
+        flat = (as_labels(c.ravel().tolist()) if c.dtype == object else c.ravel() for c in columns)
+        return Assignments(dict(zip(self.names, flat, strict=True))), columns[0].shape
+
+
+def _column(values: Any) -> Array:
+    if isinstance(values, str | tuple | frozenset) or not np.iterable(values):
+        return as_labels([values]).reshape(())
+    return as_labels(values)
+
+
+def _levels(name: Any, values: Any) -> Array:
+    if isinstance(values, str) or not np.iterable(values):
+        raise TypeError(
+            f"Variable {name!r} needs a list of its values, such as range(3), not {values!r}."
+        )
+    levels = as_labels(list(values))
+    labels = [plain(level) for level in levels]
+    if levels.ndim != 1 or not labels:
+        raise ValueError(f"Variable {name!r} needs a flat list of at least one value.")
+    if any(label is None or label != label for label in labels):
+        raise ValueError(f"Variable {name!r} has a missing value (NaN or None). Give it a label.")
+    if len(set(labels)) < len(labels):
+        seen: set[Any] = set()
+        for label in labels:
+            if label in seen:
+                raise ValueError(f"Variable {name!r} lists {label!r} twice.")
+            seen.add(label)
+    return levels

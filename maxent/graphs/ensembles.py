@@ -1,0 +1,174 @@
+"""The random graph of greatest entropy with given expected degrees."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import networkx as nx
+import numpy as np
+from scipy.special import expit
+
+from maxent.distributions.information import in_base
+from maxent.dual.existence.examine import Verdict
+from maxent.dual.existence.face import Face
+from maxent.dual.penalty import Penalty
+from maxent.dual.problem import Problem
+from maxent.dual.report import Report
+from maxent.dual.solve import MAX_ITER, TOL, Options, solve
+from maxent.graphs.degrees import Classes, Forcing, find_forcing
+from maxent.graphs.pairs import Pairs
+from maxent.graphs.simple import require_simple
+from maxent.matrices import Array, parallel
+from maxent.tables.levels import lookalike
+
+# Nodes whose parameters are this close are drawn together, so most candidate edges are kept.
+_BUCKET_WIDTH = 0.25
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class GraphEnsemble:
+    """The result of `graph_ensemble`. Each edge is present independently of the others.
+
+    Attributes
+    ----------
+    report : Report
+        A row for each class of nodes with equal degrees, or two in a directed graph. The log-odds
+        of an edge that is not forced are the sum of the β at its ends.
+    """
+
+    _nodes: list[Any]
+    _classes: Classes
+    _forcing: Forcing
+    _beta: Array
+    """(2, classes): as a sender, and as a receiver."""
+    _entropy: float
+    report: Report
+
+    @cached_property
+    def _class_of(self) -> dict[Any, int]:
+        return dict(zip(self._nodes, self._classes.of_node.tolist(), strict=True))
+
+    def _chance(self, senders: Any, receivers: Any) -> Any:
+        sending, receiving = self._forcing.parts[0, senders], self._forcing.parts[1, receivers]
+        free = expit(self._beta[0, senders] + self._beta[1, receivers])
+        return np.where(sending == receiving, free, self._forcing.linked[sending, receiving])
+
+    def edge_probability(self, u: Any, v: Any) -> float:
+        """The probability of the edge from u to v. It is exactly 0 or 1 where it is forced."""
+        for node in u, v:
+            if node not in self._class_of:
+                raise ValueError(f"The graph has no node {node!r}.{lookalike(node, self._nodes)}")
+        return 0.0 if u == v else float(self._chance(self._class_of[u], self._class_of[v]))
+
+    def _by_node(self, by_class: Array) -> dict[Any, float]:
+        return dict(zip(self._nodes, by_class[self._classes.of_node].tolist(), strict=True))
+
+    @property
+    def _achieved(self) -> Array:
+        return self.report.achieved.reshape(-1, len(self._classes))
+
+    @cached_property
+    def expected_degrees(self) -> dict[Any, float]:
+        """By node. In a directed graph it is in-degree plus out-degree, as in networkx."""
+        return self._by_node(self._achieved.sum(axis=0))
+
+    @cached_property
+    def expected_out_degrees(self) -> dict[Any, float]:
+        """By node. In an undirected graph, the same as `expected_degrees`."""
+        return self._by_node(self._achieved[0])
+
+    @cached_property
+    def expected_in_degrees(self) -> dict[Any, float]:
+        """By node. In an undirected graph, the same as `expected_degrees`."""
+        return self._by_node(self._achieved[-1])
+
+    def entropy(self, base: float | None = None) -> float:
+        """The entropy of the whole random graph, in nats by default."""
+        return in_base(self._entropy, base)
+
+    def _buckets(self, side: int) -> tuple[Array, Array, Array, Array]:
+        """The nodes by bucket, and each bucket's start, size and class of greatest β."""
+        beta, of_node = self._beta[side], self._classes.of_node
+        keys = np.array([self._forcing.parts[side], beta // _BUCKET_WIDTH])
+        bucket = np.unique(keys, axis=1, return_inverse=True)[1].ravel()
+        greatest = np.lexsort([beta, bucket])[np.cumsum(np.bincount(bucket)) - 1]
+        sizes = np.bincount(bucket[of_node])
+        return np.argsort(bucket[of_node], kind="stable"), np.cumsum(sizes) - sizes, sizes, greatest
+
+    def _draw_edges(self, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Draw candidates at the greatest chance in each pair of buckets, then thin them."""
+        senders, row_starts, heights, top_senders = self._buckets(0)
+        receivers, column_starts, widths, top_receivers = self._buckets(1)
+        bounds = self._chance(top_senders[:, None], top_receivers).ravel()
+        cells = np.outer(heights, widths).ravel()
+        is_dense = bounds > 0.5
+        # A Poisson number of darts hits each cell independently, with the bound's probability.
+        darts = np.where(is_dense, cells, rng.poisson(-cells * np.log1p(-bounds * ~is_dense)))
+        bounds[is_dense] = 1
+        block = np.repeat(np.arange(len(cells)), darts)
+        in_turn = np.arange(len(block)) - (np.cumsum(darts) - darts)[block]
+        cell = np.where(is_dense[block], in_turn, rng.integers(cells[block]))
+        row, column = np.divmod(block, len(widths))
+        down, across = np.divmod(cell, widths[column])
+        u, v = senders[row_starts[row] + down], receivers[column_starts[column] + across]
+        valid = np.flatnonzero(u != v if self._classes.is_directed else u < v)
+        valid = valid[np.unique(u[valid] * len(senders) + v[valid], return_index=True)[1]]
+        u, v, of_node = u[valid], v[valid], self._classes.of_node
+        kept = rng.random(len(u)) * bounds[block[valid]] < self._chance(of_node[u], of_node[v])
+        return u[kept], v[kept]
+
+    def sample(self, rng: Any = None) -> Any:
+        """Draw a networkx graph on the same nodes, in time proportional to its size."""
+        graph, nodes = nx.DiGraph() if self._classes.is_directed else nx.Graph(), self._nodes
+        graph.add_nodes_from(nodes)
+        ends = (end.tolist() for end in self._draw_edges(np.random.default_rng(rng)))
+        graph.add_edges_from((nodes[u], nodes[v]) for u, v in zip(*ends, strict=True))
+        return graph
+
+    def __repr__(self) -> str:
+        return f"GraphEnsemble on {len(self._nodes):,} nodes\n{self.report!r}"
+
+
+def graph_ensemble(
+    graph: Any, *, solver: str = "newton", tol: float = TOL, max_iter: int = MAX_ITER
+) -> GraphEnsemble:
+    """Fit the random graph of greatest entropy whose expected degrees are those of a graph.
+
+    Parameters
+    ----------
+    graph : networkx.Graph or networkx.DiGraph
+        With no self-loops. A degree counts edges; weights and other attributes play no part.
+    solver : {"newton", "scipy"}
+    tol : float
+        The largest error allowed in a node's expected degree.
+    max_iter : int
+    """
+    options = Options(solver, tol, max_iter)
+    require_simple(graph)
+    if not len(graph):
+        raise ValueError("The graph has no nodes.")
+    classes = Classes.of(graph)
+    forcing = find_forcing(graph, classes)
+    with parallel():
+        loss = Pairs(classes, forcing)
+        options.admit(loss)
+        problem = Problem(loss, Penalty.none(loss.size), tol)
+        solution = solve(problem, options, Verdict(Face(idle=loss.idle()), loss.first_guess()))
+    point, (sent, received) = solution.point, classes.degrees.tolist()
+    names = [f"degree {degree}" for degree in sent]
+    if classes.is_directed:
+        pairs = list(zip(sent, received, strict=True))
+        names = [f"{side}-degree at out={k}, in={j}" for side in ("out", "in") for k, j in pairs]
+    targets, misses = classes.degrees.ravel()[: loss.size] * 1.0, point.gradient / loss.per_node
+    report = Report(
+        names,
+        targets,
+        targets + misses,
+        point.beta,
+        misses,
+        **solution.account(),
+        status="boundary" if loss.forces_a_pair else "interior",
+        columns={"nodes": np.resize(classes.counts, loss.size)},
+    )
+    beta = point.beta[loss.coordinates]
+    return GraphEnsemble(list(graph), classes, forcing, beta, loss.entropy(point.loss), report)

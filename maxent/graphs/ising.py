@@ -1,0 +1,157 @@
+"""Pairwise models of binary variables."""
+
+import operator
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from maxent.distributions.distribution import read_only
+from maxent.distributions.factored.distribution import FactoredDistribution
+from maxent.distributions.factored.elimination import eliminate
+from maxent.distributions.factored.product import Product
+from maxent.distributions.moment import Moment
+from maxent.distributions.solve import solve
+from maxent.dual.solve import MAX_ITER, TOL
+from maxent.errors import listing
+from maxent.graphs.rows import read_weights
+from maxent.graphs.simple import require_simple
+from maxent.matrices import Array
+from maxent.tables import frames
+from maxent.tables.columns import missing_error, missing_rows
+from maxent.tables.levels import lookalike, plain
+from maxent.tables.numbers import as_numbers
+
+_ON_A_BOUNDARY = (
+    "The samples rule some states out, so some parameters are infinite: fields and couplings give "
+    "the formula on the other states only. Pass sigma= for finite ones."
+)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Ising(FactoredDistribution):
+    """The result of `ising`: P(s) ∝ exp(h·s + Σ_{i<j} J_ij·s_i·s_j), in the order of `variables`."""
+
+    _pairs: list[tuple[int, int]]
+
+    @property
+    def fields(self) -> Array:
+        """h."""
+        return self.beta[: len(self._variables.names)]
+
+    @property
+    def couplings(self) -> Array:
+        """J: symmetric, and 0 on the diagonal and wherever the graph has no edge."""
+        count, (first, second) = len(self.fields), np.array(self._pairs, int).reshape(-1, 2).T
+        matrix = np.zeros((count, count))
+        matrix[first, second] = matrix[second, first] = self.beta[count:]
+        return read_only(matrix)
+
+    @cached_property
+    def graph(self) -> Any:
+        """A frozen networkx graph, with a `field` on each node and a `coupling` on each edge."""
+        names, graph, beta = self.variables, nx.Graph(), self.beta.tolist()
+        graph.add_nodes_from((name, {"field": h}) for name, h in zip(names, beta, strict=False))
+        for (i, j), coupling in zip(self._pairs, beta[len(names) :], strict=True):
+            graph.add_edge(names[i], names[j], coupling=coupling)
+        return nx.freeze(graph)
+
+
+def ising(
+    samples: Any,
+    *,
+    graph: Any = None,
+    weights: Any = None,
+    sigma: float | None = None,
+    solver: str = "newton",
+    tol: float = TOL,
+    max_iter: int = MAX_ITER,
+) -> Ising:
+    """Fit the distribution of greatest entropy with the samples' means and pair products.
+
+    Parameters
+    ----------
+    samples : (n, d) array or frame
+        All 0 and 1 (or booleans), or all −1 and 1. The parameters are in that coding.
+    graph : networkx.Graph, optional
+        The pairs to match; by default, all. Its nodes are a frame's column names, or an array's
+        positions. An array under a graph with other labels has its columns in the nodes' order.
+    weights : column name or array, optional
+        How often each row occurs.
+    sigma : float, optional
+        Treat each mean as a measurement with this standard error, which keeps every parameter
+        finite.
+    solver, tol, max_iter
+        As in `solve`.
+    """
+    if graph is not None:
+        require_simple(graph)
+        if graph.is_directed():
+            raise ValueError("Couplings are symmetric, so pass graph.to_undirected().")
+    names, spins = _read_spins(samples, graph, weights)
+    shares = read_weights(weights, samples, "weights")
+    support = Product(dict.fromkeys(names, _coding(spins, names)))
+    if graph is None:
+        eliminate(support.variables, [tuple(range(len(names)))])  # refuses before listing pairs
+        pairs = list(combinations(range(len(names)), 2))
+    else:
+        number = support.variables.numbers
+        ends = ((number[u], number[v]) for u, v in graph.edges)
+        pairs = sorted((min(pair), max(pair)) for pair in ends)
+        eliminate(support.variables, pairs)
+
+    def moment(r: Any, values: Array, *columns: int) -> Moment:
+        over = [names[column] for column in columns]
+        # Summed like the weights themselves, so that the mean of a constant is exact.
+        mean = (shares * values).sum() / total
+        return Moment(r, mean, over=over, sigma=sigma, name=" × ".join(map(str, over)))
+
+    total, spins = shares.sum(), np.ascontiguousarray(spins.T, np.int8)
+    moments = [moment(operator.pos, column, i) for i, column in enumerate(spins)]
+    moments += [moment(operator.mul, spins[i] * spins[j], i, j) for i, j in pairs]
+    fitted = solve(support, moments, solver=solver, tol=tol, max_iter=max_iter)
+    if fitted.report.status == "boundary":
+        fitted = replace(fitted, report=replace(fitted.report, notes=(_ON_A_BOUNDARY,)))
+    return Ising(*(getattr(fitted, field.name) for field in fields(fitted)), pairs)  # type: ignore[call-arg]
+
+
+def _read_spins(samples: Any, graph: Any, weights: Any) -> tuple[list[Any], Array]:
+    if frames.is_frame(samples):
+        names = frames.column_names(samples)
+        names = [name for name in names if not (np.isscalar(weights) and name == weights)]
+        if missing := missing_rows(samples, names):
+            raise missing_error(missing)
+        columns = [as_numbers(samples[name], f"Column {name!r}") for name in names]
+        spins = np.array(columns).T
+    else:
+        spins = as_numbers(samples, "samples")
+        names = list(range(spins.shape[1])) if spins.ndim == 2 else []
+        if graph is not None and len(graph) == len(names) and set(graph) != set(names):
+            names = list(graph)
+    if not names:
+        raise ValueError(f"samples needs a column for each variable, not shape {spins.shape}.")
+    if graph is not None and set(graph) != set(names):
+        if not frames.is_frame(samples):
+            raise ValueError(f"The graph has {len(graph)} nodes, but there are {len(names)} columns.")
+        if strays := [node for node in graph if node not in names]:
+            raise ValueError(
+                f"The graph's nodes {listing(map(repr, strays))} are not columns of the samples."
+                f"{lookalike(strays[0], names)} Rename them with networkx.relabel_nodes."
+            )
+        absent = listing(repr(name) for name in names if name not in graph)
+        raise ValueError(f"The columns {absent} are not in the graph. Drop them, or add them to it.")
+    return names, spins
+
+
+def _coding(spins: Array, names: list[Any]) -> list[int]:
+    low = -1 if (spins == -1).any() else 0
+    if (wrong := (spins != low) & (spins != 1)).any():
+        row, column = np.argwhere(wrong)[0]
+        raise ValueError(
+            f"Column {names[column]!r} holds {plain(spins[row, column])!r} in row {row}. The samples "
+            "must be all 0 and 1, or all −1 and 1. For more values, use loglinear."
+        )
+    return [low, 1]

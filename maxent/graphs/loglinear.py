@@ -1,0 +1,133 @@
+"""Hierarchical log-linear models of contingency tables."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from itertools import combinations, product
+from typing import Any
+
+import networkx as nx
+import numpy as np
+from scipy.special import chdtrc
+
+from maxent.distributions.assignments import named_in
+from maxent.distributions.factored.distribution import FactoredDistribution
+from maxent.distributions.factored.elimination import eliminate
+from maxent.distributions.factored.product import Product
+from maxent.distributions.marginal import Marginal
+from maxent.distributions.solve import solve
+from maxent.dual.solve import MAX_ITER, TOL
+from maxent.graphs.rows import read_weights
+from maxent.matrices import Array
+from maxent.tables import frames
+from maxent.tables.columns import Categories, missing_error, missing_rows, read_categories
+from maxent.tables.levels import encode
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class LogLinear(FactoredDistribution):
+    """The result of `loglinear`: a distribution, and how well it fits the table.
+
+    Attributes
+    ----------
+    g2 : float
+        The deviance from the saturated model, 2·Σ observed·log(observed / fitted).
+    df : int
+        The number of cells, empty ones too, less the model's rank.
+    total : float
+        The sum of the counts. Fitted counts are `total * pmf(frame)`.
+    graph : networkx.Graph
+        Links the variables that share a margin. It is frozen.
+    """
+
+    g2: float
+    df: int
+    total: float
+    graph: Any
+
+    @property
+    def p_value(self) -> float:
+        """The χ² tail of `g2`. It needs large fitted counts, so it is NaN on a boundary."""
+        if self.report.status == "boundary":
+            return math.nan
+        return float(chdtrc(float(min(self.df, 10**300)), self.g2)) if self.df else 1.0
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()}\nG² = {self.g2:.6g} on {self.df:,} degrees of freedom"
+
+
+def loglinear(
+    frame: Any,
+    margins: Sequence[Any],
+    *,
+    counts: Any = None,
+    solver: str = "newton",
+    tol: float = TOL,
+    max_iter: int = MAX_ITER,
+) -> LogLinear:
+    """Fit the distribution of greatest entropy that has the data's margins.
+
+    That is the maximum-likelihood fit of the hierarchical log-linear model with those terms.
+
+    Parameters
+    ----------
+    frame : pandas or polars frame
+        A row per observation or, with `counts`, per cell. Cells may repeat or be left out.
+    margins : list of lists of column names
+        Such as [["a", "b"], ["b", "c"]]. Columns in no margin are summed over.
+    counts : column name or array, optional
+    solver, tol, max_iter
+        As in `solve`.
+    """
+    if not frames.is_frame(frame):
+        raise TypeError(f"frame must be a pandas or polars frame, not {type(frame).__name__}.")
+    if isinstance(margins, str) or not np.iterable(margins):
+        raise TypeError('margins must be a list of lists of names, such as [["a", "b"], ["c"]].')
+    known = set(frames.column_names(frame))
+    terms = [list(dict.fromkeys(named_in(margin, known))) for margin in margins]
+    if not terms or not all(terms):
+        raise ValueError("Give at least one margin, and at least one column in each.")
+    named = dict.fromkeys(name for term in terms for name in term)
+    if isinstance(counts, str) and counts in named:
+        raise ValueError(f"{counts!r} holds the counts, so it cannot be in a margin.")
+    if missing := missing_rows(frame, list(named)):
+        raise missing_error(missing)
+    weights = read_weights(counts, frame, "counts")
+    columns = {name: read_categories(frame[name], name) for name in frame.columns if name in named}
+
+    support = Product({name: column.levels for name, column in columns.items()})
+    variables = support.variables
+    eliminate(variables, map(variables.find, terms))  # refuses before any table is counted
+    rows, weights = _distinct_rows(list(columns.values()), weights)
+    codes = {name: column.codes[rows].astype(np.intp) for name, column in columns.items()}
+    tables = []
+    for term in terms:
+        shape = variables.shape(variables.find(term))
+        cells = np.ravel_multi_index([codes[name] for name in term], shape)
+        labels = product(*(columns[name].levels for name in term))
+        amounts = np.bincount(cells, weights, math.prod(shape))
+        tables.append(Marginal(term, dict(zip(labels, amounts.tolist(), strict=True))))
+    fitted = solve(support, tables, solver=solver, tol=tol, max_iter=max_iter)
+
+    total = float(weights.sum())
+    log_fitted = fitted.logpmf_of_codes(list(codes.values()))
+    g2 = max(2 * float(weights @ (np.log(weights / total) - log_fitted)), 0.0)
+    rank = 1 + len(fitted.beta) - len(fitted.report.redundant)
+    graph = nx.empty_graph(columns)
+    graph.add_edges_from(pair for term in terms for pair in combinations(term, 2))
+    parts = (getattr(fitted, field.name) for field in fields(fitted))
+    return LogLinear(*parts, g2, math.prod(variables.sizes) - rank, total, nx.freeze(graph))  # type: ignore[call-arg]
+
+
+def _distinct_rows(columns: Sequence[Categories], weights: Array) -> tuple[Array, Array]:
+    """One row for each cell that has a count, and that count."""
+    cells, bound = np.zeros(len(weights), np.int64), 1
+    for column in columns:
+        if bound * len(column.levels) >= 2**62:
+            cells, bound = encode(cells, "")[0].astype(np.int64), len(cells)
+        cells, bound = cells * len(column.levels) + column.codes, bound * len(column.levels)
+    cells = encode(cells, "")[0]
+    totals = np.bincount(cells, weights)
+    rows = np.empty(len(totals), np.intp)
+    rows[cells] = np.arange(len(cells))
+    return rows[totals > 0], totals[totals > 0]
