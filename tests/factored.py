@@ -37,7 +37,9 @@ def lookup(table):
 def random_twin(seed, truth="positive", kinds=("exact", "marginal"), has_prior=False):
     """`truth` sets the targets: "positive", "sparse" (a few points) or "mixed" (two truths)."""
     rng = np.random.default_rng(seed)
-    values = {f"v{j}": range(rng.choice([1, 2, 2, 2, 2, 3, 3, 4])) for j in range(rng.integers(2, 7))}
+    values = {
+        f"v{j}": range(rng.choice([1, 2, 2, 2, 2, 3, 3, 4])) for j in range(rng.integers(2, 7))
+    }
     points = all_points(values)
     twin = Twin(values, points, [], [])
 

@@ -135,14 +135,18 @@ def _read_spins(samples: Any, graph: Any, weights: Any) -> tuple[list[Any], Arra
         raise ValueError(f"samples needs a column for each variable, not shape {spins.shape}.")
     if graph is not None and set(graph) != set(names):
         if not frames.is_frame(samples):
-            raise ValueError(f"The graph has {len(graph)} nodes, but there are {len(names)} columns.")
+            raise ValueError(
+                f"The graph has {len(graph)} nodes, but there are {len(names)} columns."
+            )
         if strays := [node for node in graph if node not in names]:
             raise ValueError(
                 f"The graph's nodes {listing(map(repr, strays))} are not columns of the samples."
                 f"{lookalike(strays[0], names)} Rename them with networkx.relabel_nodes."
             )
         absent = listing(repr(name) for name in names if name not in graph)
-        raise ValueError(f"The columns {absent} are not in the graph. Drop them, or add them to it.")
+        raise ValueError(
+            f"The columns {absent} are not in the graph. Drop them, or add them to it."
+        )
     return names, spins
 
 

@@ -42,6 +42,9 @@ class _Part:
         scales.offset[:] += 1
         return scales
 
+    def deviations(self) -> Array:
+        return self.scales.spread
+
     def extremes(self, direction: Array, count: int) -> Array:
         whole = np.bincount(self.index, direction, self.loss.size)
         return self.loss.extremes(whole, count)[:, self.index]

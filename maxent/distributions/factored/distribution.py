@@ -61,7 +61,9 @@ class FactoredDistribution(Distribution):
     def logpmf(self, x: Any) -> Any:
         """The log probability of a dict by name, each row of a frame, or values in order."""
         points, shape = self._variables.queries(x)
-        codes = [self._variables.codes(v, labels) for v, labels in enumerate(points.columns.values())]
+        codes = [
+            self._variables.codes(v, labels) for v, labels in enumerate(points.columns.values())
+        ]
         logs = self.logpmf_of_codes([np.maximum(code, 0) for code in codes])
         return np.where(np.min(codes, axis=0) < 0, -np.inf, logs).reshape(shape)[()]
 
@@ -136,7 +138,9 @@ class FactoredDistribution(Distribution):
         self._admit(scope, scope)
         return pd.Series(self._joint(scope), self._variables.index(scope), name="probability")
 
-    def expect(self, f: Any, given: Any = None, *, over: Any = None, vectorized: bool = True) -> Any:
+    def expect(
+        self, f: Any, given: Any = None, *, over: Any = None, vectorized: bool = True
+    ) -> Any:
         """E[f], or E[f | given]. Both, and `over`, are spelled as in a `Moment`."""
         scope = self._variables.find(variables_of([f, given], over, self._variables.numbers))
         self._admit(scope, scope)

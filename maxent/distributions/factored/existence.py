@@ -25,7 +25,7 @@ _NEWTON_PATIENCE, _STEP_PATIENCE = 30, 150
 _MOST_LISTED = 60_000_000
 
 
-class NoSolution(Exception):  # noqa: N818
+class NoSolution(Exception):
     def __init__(self, direction: Array) -> None:
         self.direction = direction
 
@@ -38,17 +38,21 @@ class Narrowed:
     loss: Factored
     direction: Array | None = None
 
+    def outweighed(self, direction: Array) -> Array:
+        """A new ray may rise on cells that were empty already, so add enough of the old one."""
+        if self.direction is None:
+            return direction
+        earlier, possible = self.whole.best_scores(self.direction), self.loss.possible
+        fall = earlier[possible].min() - earlier[~possible].max()
+        direction = direction / np.abs(direction).max()
+        scores = self.whole.best_scores(direction)
+        rise = scores.max() - scores[scores > -np.inf].min()
+        return direction + self.direction * (2 * rise + 1) / fall
+
     def along(self, direction: Array, emptied: Array) -> "Narrowed":
         if not (emptied & self.loss.possible).any():
             return self
-        if self.direction is not None:
-            # The new ray may rise on cells that were empty already, so the old must outweigh it.
-            earlier = self.whole.best_scores(self.direction)
-            fall = earlier[self.loss.possible].min() - earlier[~self.loss.possible].max()
-            direction = direction / np.abs(direction).max()
-            scores = self.whole.best_scores(direction)
-            rise = scores.max() - scores[scores > -np.inf].min()
-            direction = direction + self.direction * (2 * rise + 1) / fall
+        direction = self.outweighed(direction)
         loss = self.loss.without(emptied)
         if not loss.possible.any():
             raise NoSolution(direction)
@@ -58,29 +62,28 @@ class Narrowed:
 def settle(whole: Factored, start: Array, max_iter: int) -> tuple[Narrowed, Verdict]:
     """The face that holds the answer. Raises NoSolution if there is none."""
     if not whole.features.loose.any():
-        return Narrowed(whole, whole), Verdict(Face(), start)
+        problem = Problem(whole, whole.features.penalty, TOL)
+        return Narrowed(whole, whole), Verdict(Face(), _sound_start(problem, start))
     narrowed = _at_extremes(Narrowed(whole, whole))
-    tried, verdict = None, None
+    tried = None
     for step in _by_overlaps, _by_cliques:
         if narrowed is not tried:
-            verdict, is_proved = _attempt(narrowed.loss, start, min(max_iter, _STEP_PATIENCE))
+            verdict, is_proved = _attempt(narrowed, start, min(max_iter, _STEP_PATIENCE))
             if is_proved:
                 return narrowed, verdict
         tried, found = narrowed, step(narrowed)
         if found is None:
-            return narrowed, _last_attempt(narrowed.loss, start, max_iter)
+            return narrowed, _last_attempt(narrowed, start, max_iter)
         narrowed = found
-    if narrowed is tried and verdict is not None:
-        return narrowed, Verdict(verdict.face, start)
-    return narrowed, Verdict(Face(idle=narrowed.loss.idle()), start)
+    return narrowed, Verdict(Face(idle=narrowed.loss.idle()), 0 * start)
 
 
-def _last_attempt(loss: Factored, start: Array, max_iter: int) -> Verdict:
-    verdict, is_proved = _attempt(loss, start, max_iter)
+def _last_attempt(narrowed: Narrowed, start: Array, max_iter: int) -> Verdict:
+    verdict, is_proved = _attempt(narrowed, start, max_iter)
     if not is_proved:
         raise ConvergenceError(
             "Could not decide whether a finite solution exists: the fit does not prove it within "
-            f"max_iter={max_iter} steps, and the cliques' {loss.tree.cells:,} cells are too many "
+            f"max_iter={max_iter} steps, and the cliques' tables are too large "
             "for the exact test. A noisy target (sigma=) always has a solution."
         )
     return verdict
@@ -113,13 +116,16 @@ def _at_extremes(narrowed: Narrowed) -> Narrowed:
     return narrowed.along(direction, emptied > 0)
 
 
-def _attempt(loss: Factored, start: Array, budget: int) -> tuple[Verdict, bool]:
+def _attempt(narrowed: Narrowed, start: Array, budget: int) -> tuple[Verdict, bool]:
     """Fit, and try to prove from the fit that no more cells are empty."""
-    face = Face(idle=loss.idle())
-    assert face.idle is not None
-    problem = Problem(loss, loss.features.penalty.holding(face.idle), TOL, "damped")
-    for state in descend(problem, problem.penalty.clip(start)):
+    loss = narrowed.loss
+    face = Face(idle=(idle := loss.idle()))
+    problem = Problem(loss, loss.features.penalty.holding(idle), TOL, "damped")
+    for state in descend(problem, _sound_start(problem, start)):
         if state.point.value < loss.floor:
+            direction = state.point.beta * loss.features.loose
+            if proves_infeasible(loss, direction, loss.best_scores(direction)):
+                raise NoSolution(narrowed.outweighed(direction))
             return Verdict(face, start), False
         is_over = state.iterations >= budget or state.exact_hessians > _NEWTON_PATIENCE
         if is_over or state.point.excess <= 1:
@@ -127,6 +133,12 @@ def _attempt(loss: Factored, start: Array, budget: int) -> tuple[Verdict, bool]:
     progress = State(state.point, state.iterations)
     is_proved = state.point.excess < 1e4 and _proves(loss, problem, state.point)
     return Verdict(face, state.point.beta, progress), is_proved
+
+
+def _sound_start(problem: Problem, start: Array) -> Array:
+    """The start, unless 0 is better."""
+    start = problem.penalty.clip(start)
+    return start * (start.any() and problem.at(0 * start).value > problem.at(start).value)
 
 
 def _proves(loss: Factored, problem: Problem, point: Point) -> bool:

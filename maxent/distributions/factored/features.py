@@ -172,7 +172,9 @@ class Features:
     def _expand(self, blocks: Sequence[Any], power: int = 1) -> tuple[Any, Array]:
         terms, shape = self._declared, self.variables.shape
         pairs = zip(terms, blocks, strict=True)
-        by_cell = self._stack(terms, [monomials.to_coefficients(b, shape(t.scope)) for t, b in pairs])
+        by_cell = self._stack(
+            terms, [monomials.to_coefficients(b, shape(t.scope)) for t, b in pairs]
+        )
         parts = by_cell.data, self._monomial[by_cell.indices], by_cell.indptr
         matrix = sparse.csc_array(parts, (len(self.places) + 1, self.size))
         matrix = sparse.csr_array(matrix @ sparse.diags_array(self.factor**power))

@@ -30,9 +30,7 @@ def fit_tree(whole: Factored, options: Options, start: Array | None) -> Fit:
     options.admit(whole)
     if start is not None:
         warm = np.append(start[constraints.owner], np.zeros(len(constraints.events)))
-        warm = penalty.clip(_without_aliased(whole, warm / features.factor))
-        problem = Problem(whole, penalty, options.tol)
-        beta = warm if problem.at(warm).value < problem.at(beta).value else beta
+        beta = penalty.clip(whole.without_aliased(warm / features.factor))
     try:
         narrowed, verdict = settle(whole, beta, options.max_iter)
     except NoSolution as proof:
@@ -57,14 +55,11 @@ def fit_tree(whole: Factored, options: Options, start: Array | None) -> Fit:
                 "An event is so rare that rounding hides the moment given it. Loosen tol."
             )
     point, count = solution.point, len(constraints.owner)
-    exponent = Exponent((point.beta * features.factor)[:count], features.anchor[:count], -point.loss)
+    exponent = Exponent(
+        (point.beta * features.factor)[:count], features.anchor[:count], -point.loss
+    )
     report = _report(whole, loss, solution, narrowed.direction)
     return Fit(features.scores(point.beta) + loss.log_prior, exponent, report)
-
-
-def _without_aliased(loss: Factored, beta: Array) -> Array:
-    """An earlier solution is usually 0 there already. If it is not, it is no use as a start."""
-    return beta * (not beta[loss.aliased].any())
 
 
 def _scope(loss: Factored, moment: int) -> tuple[int, ...]:
@@ -81,7 +76,9 @@ def _conditional_means(loss: Factored, solution: Solution) -> dict[int, tuple[fl
         mean = masses[masses > 0] @ values[event][masses > 0] / masses.sum()
         own = np.flatnonzero(constraints.owner == moment)
         active = constraints.centre[own[solution.point.beta[own] != 0]]
-        allowed = np.clip(mean, constraints.targets.lower[moment], constraints.targets.upper[moment])
+        allowed = np.clip(
+            mean, constraints.targets.lower[moment], constraints.targets.upper[moment]
+        )
         means[moment] = mean, mean - (active[0] if len(active) else allowed)
     return means
 
@@ -103,7 +100,10 @@ def _report(whole: Factored, loss: Factored, solution: Solution, ray: Array | No
         return constraints.by_moment(coordinates[: len(constraints.owner)])
 
     miss = (point.gradient - features.penalty.ridge * point.beta) / features.factor
-    achieved, residuals = by_moment(features.anchor + miss), by_moment(point.residual / features.factor)
+    achieved, residuals = (
+        by_moment(features.anchor + miss),
+        by_moment(point.residual / features.factor),
+    )
     for moment, conditional in _conditional_means(loss, solution).items():
         achieved[moment], residuals[moment] = conditional
     beta = by_moment(point.beta * features.factor)

@@ -1,8 +1,8 @@
 """The dual of a distribution on a junction tree."""
 
 from copy import copy
-from functools import partial
-from typing import Self
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 
@@ -30,12 +30,19 @@ class Factored(Loss):
         """Tables that add up to it. Impossible cells hold −inf."""
         self.aliased = redundancy.aliased(features, explain=False)[0]
         self.blocks = make_blocks(features, features.penalty.movable & ~self.aliased)
-        self._recipes = None if self.blocks is not None else redundancy.aliased(features, True)[1]
         self._latest: tuple[Array, Beliefs] | None = None
         self._constant = np.zeros(self.size, bool)
         # No distribution is further from the prior than the one on its least likely point.
         negated = np.where(log_prior > -np.inf, -log_prior, -np.inf)
         self.floor = -float(self.tree.maximise(negated)[0]) - 1e-6
+
+    @cached_property
+    def _recipes(self) -> Any:
+        return redundancy.aliased(self.features, explain=True)[1]
+
+    def without_aliased(self, beta: Array) -> Array:
+        """The β with the same probabilities, and 0 for the features that repeat earlier ones."""
+        return (beta @ self._recipes) * ~self.aliased if beta[self.aliased].any() else beta
 
     def without(self, cells: Array) -> Self:
         """The loss with these cells made impossible."""
@@ -148,7 +155,9 @@ class Factored(Loss):
         if possible.all():
             return idle
         # Only the support matters, so each clique may be uniform, with no faint cells.
-        uniform = np.concatenate([possible[c.cut] / possible[c.cut].sum() for c in self.tree.cliques])
+        uniform = np.concatenate(
+            [possible[c.cut] / possible[c.cut].sum() for c in self.tree.cliques]
+        )
         if self.has_cheap_hessian:
             pieces = [(np.arange(self.size), self._covariance(self.tree.calibrate(self.barrier)))]
         elif self.blocks is None:

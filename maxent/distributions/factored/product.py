@@ -76,7 +76,10 @@ class Product:
             ]
         )
         loss = Factored(Features(variables, tree, scopes, evaluated, possible), log_prior)
-        fit = fit_tree(loss, options, evaluated.start_from(start))
+        beta = evaluated.start_from(start)
+        if beta is None and not factors and not loss.has_cheap_hessian:
+            beta = _chained_margins(tree, constraints, scopes, evaluated)
+        fit = fit_tree(loss, options, beta)
         declared = [(c, part.targets) for c, part in zip(constraints, evaluated.parts, strict=True)]
         return FactoredDistribution(
             declared,
@@ -114,3 +117,26 @@ class Product:
                 "and not negative."
             )
         return scope, logs
+
+
+def _chained_margins(
+    tree: JunctionTree,
+    constraints: Sequence[Constraint],
+    scopes: Sequence[Scope],
+    evaluated: Constraints,
+) -> Array:
+    """The β of each margin's new variables given its old: the answer, if the model decomposes."""
+    betas, rank = (
+        [np.zeros(len(part.targets.names)) for part in evaluated.parts],
+        tree.elimination.rank,
+    )
+    margins = [j for j, constraint in enumerate(constraints) if isinstance(constraint, Marginal)]
+    seen: set[int] = set()
+    for j in sorted(margins, key=lambda j: (-rank[scopes[j][0]], -len(scopes[j]))):
+        part, scope = evaluated.parts[j], scopes[j]
+        table = part.values @ part.targets.target
+        old = tree.projection(scope, tuple(v for v in scope if v in seen))
+        given = table / old.reduce(table)[old.index()]
+        betas[j] = np.log(np.where(table > 0, given, 1)) @ part.values
+        seen.update(scope)
+    return np.concatenate([[], *betas])
