@@ -136,5 +136,5 @@ def test_what_cannot_be_honoured_is_refused(graph, options, error, message):
 
 
 def test_an_unknown_node_is_named():
-    with pytest.raises(ValueError, match="no node '1'. Is '1' another spelling of 1"):
+    with pytest.raises(ValueError, match=r"no node '1'\. Is '1' another spelling of 1"):
         me.graph_ensemble(nx.path_graph(5)).edge_probability(0, "1")

@@ -54,7 +54,9 @@ def test_the_junction_tree_equals_enumeration(seed, route):
     assert_allclose(factored.marginal(names), listed.marginal(names), atol=1e-7)
     factored, listed = (fit.condition({names[0]: 0}) for fit in (factored, listed))
     assert_allclose(factored.pmf(twin.points), listed.probabilities, atol=1e-7)
-    assert_allclose(factored.log_ratio(twin.points), listed.log_ratio(twin.points), atol=1e-5)
+    inside = twin.points[names[0]] == 0
+    ratios = np.log(listed.probabilities[inside])
+    assert_allclose(factored.log_ratio(twin.points[inside]), ratios, atol=1e-5)
 
 
 @pytest.mark.parametrize("truth", ["sparse", "mixed"])

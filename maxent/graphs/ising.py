@@ -33,7 +33,7 @@ _ON_A_BOUNDARY = (
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Ising(FactoredDistribution):
-    """The result of `ising`: P(s) ∝ exp(h·s + Σ_{i<j} J_ij·s_i·s_j), in the order of `variables`."""
+    """The result of `ising`: P(s) ∝ exp(h·s + Σ_{i<j} J_ij·s_i·s_j), ordered as `variables`."""
 
     _pairs: list[tuple[int, int]]
 
@@ -155,7 +155,7 @@ def _coding(spins: Array, names: list[Any]) -> list[int]:
     if (wrong := (spins != low) & (spins != 1)).any():
         row, column = np.argwhere(wrong)[0]
         raise ValueError(
-            f"Column {names[column]!r} holds {plain(spins[row, column])!r} in row {row}. The samples "
-            "must be all 0 and 1, or all −1 and 1. For more values, use loglinear."
+            f"Column {names[column]!r} holds {plain(spins[row, column])!r} in row {row}. The "
+            "samples must be all 0 and 1, or all −1 and 1. For more values, use loglinear."
         )
     return [low, 1]

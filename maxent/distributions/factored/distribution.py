@@ -73,7 +73,7 @@ class FactoredDistribution(Distribution):
         return sum(logs[c.cut][self._cell(c.variables, codes)] for c in self._tree.cliques)
 
     def pmf(self, x: Any) -> Any:
-        """The probability of a point, or of each of several. A frame's other columns are ignored."""
+        """The probability of a point, or of each of several. Other columns are ignored."""
         return np.exp(self.logpmf(x))
 
     def log_ratio(self, x: Any) -> Any:
@@ -155,7 +155,7 @@ class FactoredDistribution(Distribution):
     def _moments(self, variable: int) -> tuple[float, float]:
         what = f"Variable {self._variables.names[variable]!r}"
         values, p = as_numbers(self._variables.levels[variable], what), self._joint((variable,))
-        return p @ values, p @ (values - p @ values) ** 2
+        return float(p @ values), float(p @ (values - p @ values) ** 2)
 
     def mean(self) -> Array:
         """The mean of each variable, all being numeric."""

@@ -4,7 +4,7 @@ import heapq
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any
 
 import networkx as nx
@@ -59,13 +59,13 @@ class Elimination:
         return math.prod(map(self.sizes.__getitem__, scope))
 
     def grouped(self, small: int) -> list[Group]:
-        """The cliques, children first, each joined to its parent if that has `small` cells or less."""
+        """The cliques, children first, joined to their parents up to `small` cells."""
         own = {variable: [variable] for variable in self.order}
         cells = {v: self.size((v, *separator)) for v, separator in self._separators.items()}
         parents = {v: separator[0] for v, separator in self._separators.items() if separator}
         # Independent parts hang from one another by empty separators.
         roots = [variable for variable in self.order if variable not in parents]
-        parents.update(zip(roots, roots[1:], strict=False))
+        parents.update(pairwise(roots))
         for variable in self.order[:-1]:
             parent = parents[variable]
             joined = self.size(own[variable]) * cells[parent]

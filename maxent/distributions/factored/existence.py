@@ -142,7 +142,7 @@ def _sound_start(problem: Problem, start: Array) -> Array:
 
 
 def _proves(loss: Factored, problem: Problem, point: Point) -> bool:
-    """Whether p·(1 + (r − μ)·δ), for the Newton step δ, meets the targets and is safely positive."""
+    """Whether p·(1 + (r − μ)·δ), for the Newton step δ, meets the targets and stays positive."""
     features, beta, spread = loss.features, point.beta, loss.scales.spread
     free = features.loose & problem.penalty.movable & (~problem.penalty.kinked | (beta != 0))
     is_exact = loss.has_cheap_hessian
@@ -185,9 +185,9 @@ def _by_overlaps(narrowed: Narrowed) -> Narrowed:
 def _by_cliques(narrowed: Narrowed) -> Narrowed | None:
     """The exact test, or None if the tables are too large for it."""
     loss = narrowed.loss
-    if len(loss.tree.cliques) == 1 and loss.size <= 1000:
-        if loss.possible.sum() * loss.size <= _MOST_LISTED:
-            return _by_listing(narrowed)
+    is_list = len(loss.tree.cliques) == 1 and loss.size <= 1000
+    if is_list and loss.possible.sum() * loss.size <= _MOST_LISTED:
+        return _by_listing(narrowed)
     return _by_programme(narrowed, clique_links(loss))
 
 
@@ -213,7 +213,7 @@ def _by_listing(narrowed: Narrowed) -> Narrowed:
     cells, (clique,) = np.flatnonzero(loss.possible), loss.tree.cliques
     rows, tables = np.empty((loss.size, len(cells))), features.tables.tocsr()
     for scope, columns in features.columns.items():
-        index = loss.tree.projection(clique.variables, scope).index()[cells]
+        index = loss.tree.projection(clique.variables, scope).cells()[cells]
         rows[columns] = tables[features.rows[scope]][:, columns].toarray().T[:, index]
     rows -= (features.anchor * features.factor)[:, None]
     listed = Pooled(wrap(rows.T), np.zeros(len(cells)), np.zeros(loss.size), loss.scales)

@@ -179,7 +179,7 @@ class Factored(Loss):
         return self.tree.best_totals(scores) + direction @ self.features.constants
 
     def extremes(self, direction: Array, count: int) -> Array:
-        """Values of r − α: the furthest along a direction, and the furthest along others near it."""
+        """Values of r − α: the furthest along a direction, and along others near it."""
         count = min(count, self._batch, 40)
         noise = np.random.default_rng(abs(hash(float(direction.sum())))).standard_normal
         reach = np.append(0, np.geomspace(1e-6, 0.3, count - 1)) * np.abs(direction).max()

@@ -136,7 +136,7 @@ def _chained_margins(
         part, scope = evaluated.parts[j], scopes[j]
         table = part.values @ part.targets.target
         old = tree.projection(scope, tuple(v for v in scope if v in seen))
-        given = table / old.reduce(table)[old.index()]
+        given = table / old.reduce(table)[old.cells()]
         betas[j] = np.log(np.where(table > 0, given, 1)) @ part.values
         seen.update(scope)
     return np.concatenate([[], *betas])

@@ -68,7 +68,7 @@ class Programme:
         cells = sum(counts)
         rows, columns, signs, width = [], [], [], 0
         for whole, part in self._links:
-            index = features.tree.projection(whole, part).index()[live[whole]]
+            index = features.tree.projection(whole, part).cells()[live[whole]]
             own = np.arange(len(live[part]))
             rows += [starts[whole] + np.arange(len(index)), starts[part] + own]
             columns += [width + np.searchsorted(live[part], index), width + own]

@@ -40,7 +40,7 @@ class Projection(NamedTuple):
         index = [-1 if axis in self.dropped else slice(None) for axis in range(len(self.whole))]
         return table.reshape(self.whole)[*index, ...].ravel()
 
-    def index(self) -> Array:
+    def cells(self) -> Array:
         """For each cell of the whole, its cell of the part."""
         cells = np.arange(math.prod(self.part)).reshape(self.part)
         return np.broadcast_to(cells, self.whole).ravel()
