@@ -98,6 +98,14 @@ def test_a_long_chain_is_a_markov_chain():
     assert chain.report.iterations == 0
 
 
+def test_strongly_linked_chains_take_few_steps():
+    flips = np.random.default_rng(0).random((2000, 100)) < 0.01
+    frame = pd.DataFrame(flips.cumsum(axis=1) % 2)
+    assert me.ising(frame, graph=nx.path_graph(100)).report.iterations < 20
+    triples = me.loglinear(frame, [[j, j + 1, j + 2] for j in range(98)])
+    assert (triples.report.status, triples.report.iterations) == ("boundary", 0)
+
+
 @pytest.mark.parametrize("route", ["one clique", "tree"])
 def test_margins_that_contradict_only_round_a_cycle_are_infeasible(route):
     def solve(share):

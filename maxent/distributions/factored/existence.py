@@ -75,7 +75,9 @@ def settle(whole: Factored, start: Array, max_iter: int) -> tuple[Narrowed, Verd
         if found is None:
             return narrowed, _last_attempt(narrowed, start, max_iter)
         narrowed = found
-    return narrowed, Verdict(Face(idle=narrowed.loss.idle()), 0 * start)
+    if narrowed is tried:
+        return narrowed, replace(verdict, state=None)
+    return narrowed, Verdict(Face(idle=narrowed.loss.held()), 0 * start)
 
 
 def _last_attempt(narrowed: Narrowed, start: Array, max_iter: int) -> Verdict:
@@ -119,14 +121,14 @@ def _at_extremes(narrowed: Narrowed) -> Narrowed:
 def _attempt(narrowed: Narrowed, start: Array, budget: int) -> tuple[Verdict, bool]:
     """Fit, and try to prove from the fit that no more cells are empty."""
     loss = narrowed.loss
-    face = Face(idle=(idle := loss.idle()))
+    face = Face(idle=(idle := loss.held()))
     problem = Problem(loss, loss.features.penalty.holding(idle), TOL, "damped")
     for state in descend(problem, _sound_start(problem, start)):
         if state.point.value < loss.floor:
             direction = state.point.beta * loss.features.loose
             if proves_infeasible(loss, direction, loss.best_scores(direction)):
                 raise NoSolution(narrowed.outweighed(direction))
-            return Verdict(face, start), False
+            return Verdict(face, 0 * start), False
         is_over = state.iterations >= budget or state.exact_hessians > _NEWTON_PATIENCE
         if is_over or state.point.excess <= 1:
             break

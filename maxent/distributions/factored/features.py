@@ -212,6 +212,15 @@ class Features:
         """The transpose of `scores`."""
         return self.transposed @ self._monomial_sums(masses)
 
+    def are_constant(self, possible: Array) -> Array:
+        """Which features have one value on all these cells."""
+        constant, tables = np.zeros(self.size, bool), self.tables.tocsr()
+        for scope, columns in self.columns.items():
+            live = np.flatnonzero(self.tree.project(possible, scope, np.logical_or))
+            values = tables[self.rows[scope].start + live][:, columns]
+            constant[columns] = (values.max(axis=0) - values.min(axis=0)).toarray().ravel() == 0
+        return constant
+
     def variances(self, marginals: Array) -> Array:
         """Rough ones, from raw squares."""
         means, (squares, constants) = self._monomial_sums(marginals), self._squares

@@ -1,6 +1,7 @@
 """The dual of a distribution on a junction tree."""
 
 from copy import copy
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ from maxent.distributions.factored.blocks import Completed, Scaling, make_blocks
 from maxent.distributions.factored.features import Features
 from maxent.distributions.factored.tree import Beliefs
 from maxent.dual.curvature import DENSE_LIMIT, Recipe
-from maxent.dual.loss import Care, Loss
+from maxent.dual.loss import Care, Loss, add_diagonal
 from maxent.dual.penalty import Penalty
 from maxent.matrices import Array
 
@@ -19,6 +20,8 @@ from maxent.matrices import Array
 _BATCH_ENTRIES = 1_000_000
 # Up to this many cells × features, the exact Hessian costs no more than a few passes.
 _CHEAP_HESSIAN = 100_000
+# A curvature that keeps a coordinate where it is.
+_STIFF = 1e30
 
 
 class Factored(Loss):
@@ -31,7 +34,7 @@ class Factored(Loss):
         self.aliased = redundancy.aliased(features, explain=False)[0]
         self.blocks = make_blocks(features, features.penalty.movable & ~self.aliased)
         self._latest: tuple[Array, Beliefs] | None = None
-        self._constant = np.zeros(self.size, bool)
+        self._frozen = np.zeros(self.size, bool)
         # No distribution is further from the prior than the one on its least likely point.
         negated = np.where(log_prior > -np.inf, -log_prior, -np.inf)
         self.floor = -float(self.tree.maximise(negated)[0]) - 1e-6
@@ -105,7 +108,7 @@ class Factored(Loss):
         matrix = self._covariance(self.beliefs(beta))
         # A feature that is constant on a face has only rounding here, of either sign.
         np.fill_diagonal(matrix, np.maximum(matrix.diagonal(), 1e-18 * self.scales.spread**2))
-        return matrix
+        return add_diagonal(matrix, _STIFF * self._frozen)
 
     def root(self, beta: Array) -> Array:
         if self.blocks and self._is_one_block:
@@ -114,7 +117,10 @@ class Factored(Loss):
                 root = np.zeros((min(rows.shape), self.size))
                 root[:, block.index] = np.linalg.qr(rows, mode="r")
                 return np.vstack([root, np.diag(1e-12 * self.scales.spread)])
-        return super().root(beta)
+        # An eigenvalue of the frozen coordinates' size would swamp all the others.
+        thawed = copy(self)
+        thawed._frozen = np.zeros(self.size, bool)
+        return np.vstack([Loss.root(thawed, beta), _STIFF**0.5 * np.diag(self._frozen)])
 
     @property
     def has_cheap_hessian(self) -> bool:
@@ -125,19 +131,43 @@ class Factored(Loss):
         beliefs, spread = self.beliefs(beta), self.scales.spread
         if self.blocks is None:
             variances = np.maximum(self.features.variances(beliefs.marginals), 1e-300)
-            return Scaling(variances * ~self._constant, ridge, spread, self._recipes)
+            return Scaling(variances * ~self._frozen, ridge, spread, self._recipes)
         pieces = [(b.index, b.shared, b.covariance(beliefs.marginals)) for b in self.blocks]
-        return Completed(pieces, ridge, spread)
+        return Completed(pieces, ridge + _STIFF * self._frozen, spread)
 
     def exact_model(self, beta: Array) -> Completed:
         piece = np.arange(self.size), 0, self.hessian(beta)
         return Completed([piece], np.zeros(self.size), self.scales.spread)
+
+    @property
+    def _is_screened(self) -> bool:
+        """Whether the features span every separator's table, so that the local model is exact."""
+        blocks = self.blocks or []
+        return len(blocks) == len(self.tree.cliques) and all(
+            block.shared + 1 == block.clique.cells // block.clique.rows for block in blocks
+        )
+
+    def held(self) -> Array:
+        """The coordinates to keep at 0 in a fit.
+
+        A large model leaves those that are idle only on its face where they start: it has no
+        cheap way to pass their weight on to the others.
+        """
+        if self.has_cheap_hessian:
+            return self.idle()
+        if self.blocks is not None:
+            self._frozen = self.idle() & ~self.aliased
+        elif not (possible := self.possible).all():
+            self._frozen = self.features.are_constant(possible)
+        return self.aliased
 
     def recipes(self, penalty: Penalty, care: Care) -> list[Recipe]:
         exact = partial(self._exact, penalty, care)
         if self.has_cheap_hessian:
             return [Recipe(1.0, exact, is_exact=True)]
         local = Recipe(1.0, partial(self.local_model, penalty.ridge))
+        if self._is_screened and penalty.is_smooth and not penalty.has_ridge:
+            return [replace(local, is_exact=True)]
         if self.size > DENSE_LIMIT:
             return [local]
         # Rough nanoseconds, of which only the ratio matters.
@@ -152,18 +182,15 @@ class Factored(Loss):
         In a large model this misses a repeat that no one clique shows, which does no harm.
         """
         idle, possible = self.aliased.copy(), self.possible
-        if possible.all():
+        if possible.all() or not (self.blocks or self.has_cheap_hessian):
             return idle
-        # Only the support matters, so each clique may be uniform, with no faint cells.
-        uniform = np.concatenate(
-            [possible[c.cut] / possible[c.cut].sum() for c in self.tree.cliques]
-        )
         if self.has_cheap_hessian:
             pieces = [(np.arange(self.size), self._covariance(self.tree.calibrate(self.barrier)))]
-        elif self.blocks is None:
-            self._constant = self.features.variances(uniform) < 1e-13 * self.scales.spread**2
-            return idle
         else:
+            assert self.blocks
+            # Only the support matters, so each clique may be even, with no faint cells.
+            cuts = [clique.cut for clique in self.tree.cliques]
+            uniform = np.concatenate([possible[cut] / possible[cut].sum() for cut in cuts])
             pieces = [(block.index, block.covariance(uniform)) for block in self.blocks]
         for index, covariance in pieces:
             order = np.argsort(index)
