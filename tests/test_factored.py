@@ -79,6 +79,14 @@ def test_boundaries_bounds_and_priors_equal_enumeration(truth, seed, route, has_
     assert factored.kl_divergence() == pytest.approx(listed.kl_divergence(), abs=1e-6)
 
 
+def test_a_bound_that_is_constant_on_the_face_keeps_a_beta_of_zero():
+    twin = random_twin(1225, "mixed", ("exact", "given", "lower"))
+    with taking("tree"):
+        factored = twin.solve_factored()
+    assert factored.beta[0] == 0
+    assert_allclose(factored.pmf(twin.points), twin.solve_listed().probabilities, atol=1e-9)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_sample_frequencies_agree_with_the_probabilities(seed):
     twin, draws = random_twin(seed, "sparse" if seed % 2 else "positive"), 50_000

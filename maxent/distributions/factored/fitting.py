@@ -15,6 +15,9 @@ from maxent.dual.solve import Options, Solution, solve
 from maxent.errors import ConvergenceError
 from maxent.matrices import EPS, Array
 
+# Rounding in the scores acts as a false prior, which the residuals cannot show.
+_MOST_ROUNDING = 1e-6
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -54,6 +57,11 @@ def fit_tree(whole: Factored, options: Options, start: Array | None) -> Fit:
             raise ConvergenceError(
                 "An event is so rare that rounding hides the moment given it. Loosen tol."
             )
+    if problem.rounding(solution.point.beta) > max(options.tol, _MOST_ROUNDING):
+        raise ConvergenceError(
+            "The coefficients are so large that rounding spoils the probabilities. Centre the "
+            "features, or drop nearly collinear ones."
+        )
     point, count = solution.point, len(constraints.owner)
     exponent = Exponent(
         (point.beta * features.factor)[:count], features.anchor[:count], -point.loss

@@ -107,7 +107,8 @@ class Factored(Loss):
     def hessian(self, beta: Array) -> Array:
         matrix = self._covariance(self.beliefs(beta))
         # A feature that is constant on a face has only rounding here, of either sign.
-        np.fill_diagonal(matrix, np.maximum(matrix.diagonal(), 1e-18 * self.scales.spread**2))
+        least = np.where(self.features.penalty.kinked, 1e-12, 1e-18) * self.scales.spread**2
+        np.fill_diagonal(matrix, np.maximum(matrix.diagonal(), least))
         return add_diagonal(matrix, _STIFF * self._frozen)
 
     def root(self, beta: Array) -> Array:
@@ -153,13 +154,16 @@ class Factored(Loss):
         A large model leaves those that are idle only on its face where they start: it has no
         cheap way to pass their weight on to the others.
         """
+        features, possible = self.features, self.possible
+        constant = features.highest == features.lowest
+        if not possible.all() and not (features.penalty.is_smooth and self.blocks):
+            constant = features.are_constant(possible)
+        # A bound on a constant has no curvature, so rounding alone would drive its β far out.
+        moot = constant & features.loose & features.penalty.kinked
         if self.has_cheap_hessian:
-            return self.idle()
-        if self.blocks is not None:
-            self._frozen = self.idle() & ~self.aliased
-        elif not (possible := self.possible).all():
-            self._frozen = self.features.are_constant(possible)
-        return self.aliased
+            return self.idle() | moot
+        self._frozen = constant if self.blocks is None else self.idle() & ~self.aliased
+        return self.aliased | moot
 
     def recipes(self, penalty: Penalty, care: Care) -> list[Recipe]:
         exact = partial(self._exact, penalty, care)
