@@ -11,7 +11,7 @@ from maxent.distributions.factored import redundancy
 from maxent.distributions.factored.blocks import Completed, Scaling, make_blocks
 from maxent.distributions.factored.features import Features
 from maxent.distributions.factored.tree import Beliefs
-from maxent.dual.curvature import DENSE_LIMIT, Recipe
+from maxent.dual.curvature import DENSE_LIMIT, Curvature, Recipe
 from maxent.dual.loss import Care, Loss, add_diagonal
 from maxent.dual.penalty import Penalty
 from maxent.matrices import Array
@@ -107,9 +107,14 @@ class Factored(Loss):
     def hessian(self, beta: Array) -> Array:
         matrix = self._covariance(self.beliefs(beta))
         # A feature that is constant on a face has only rounding here, of either sign.
-        least = np.where(self.features.penalty.kinked, 1e-12, 1e-18) * self.scales.spread**2
-        np.fill_diagonal(matrix, np.maximum(matrix.diagonal(), least))
+        spread = self.scales.spread
+        np.fill_diagonal(matrix, np.maximum(matrix.diagonal(), 1e-18 * spread**2))
         return add_diagonal(matrix, _STIFF * self._frozen)
+
+    def _exact(self, penalty: Penalty, care: Care, beta: Array) -> Curvature:
+        # Bounds may repeat other constraints. Undamped, rounding would walk them apart for ever.
+        damping = 1e-10 * penalty.kinked * self.scales.spread**2
+        return super()._exact(replace(penalty, ridge=penalty.ridge + damping), care, beta)
 
     def root(self, beta: Array) -> Array:
         if self.blocks and self._is_one_block:
@@ -162,7 +167,10 @@ class Factored(Loss):
         moot = constant & features.loose & features.penalty.kinked
         if self.has_cheap_hessian:
             return self.idle() | moot
-        self._frozen = constant if self.blocks is None else self.idle() & ~self.aliased
+        if self.blocks is None:
+            self._frozen = constant & features.loose
+        else:
+            self._frozen = self.idle() & ~self.aliased
         return self.aliased | moot
 
     def recipes(self, penalty: Penalty, care: Care) -> list[Recipe]:
