@@ -135,6 +135,8 @@ def test_a_conflict_names_a_minimal_set_and_the_closest_targets():
     assert_allclose(caught.value.closest, [0.5, 0.35, 0.35], atol=1e-9)
     with pytest.raises(me.InfeasibleError, match="attainable range is 0 to 1"):
         me.solve(COINS, me.Moment("a", 7))
+    with pytest.raises(me.InfeasibleError, match=r"range is 0 to 1\. Change"):
+        me.solve(COINS, me.Moment("a", 1e20))
     with pytest.raises(me.InfeasibleError, match="probability 0"):
         me.solve(COINS, [me.Moment("a", 0), me.Moment("b", 0.5, given="a")])
 

@@ -96,7 +96,9 @@ def infeasible(
             keep=None if vanished is None else int(np.searchsorted(moments, vanished)),
         )
         conflict = Conflict(moments[found.members].tolist(), None)
-        if found.nearest is not None and not is_large:
+        # Measured from a wild target, the nearest point has lost its digits.
+        is_wild = (np.abs(features.constants) > 1e8 * (1 + features.scales.offset)).any()
+        if found.nearest is not None and not (is_large or is_wild):
             means = features.anchor + found.nearest / features.factor
             first = np.searchsorted(owner, moments)
             closest = means[first]
