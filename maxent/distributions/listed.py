@@ -67,7 +67,8 @@ class FiniteDistribution(Distribution):
         ):
             return Points(np.fromiter([x[()] if isinstance(x, np.ndarray) else x], object)), ()
         if own.is_numeric:
-            return Points(np.ravel(x)), np.shape(x)
+            numbers = np.asarray(x)
+            return Points(numbers.ravel()), numbers.shape
         points = Points(x)
         return points, (len(points),)
 

@@ -1,6 +1,5 @@
 """The weights of a table's rows."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,6 @@ def read_weights(weights: Any, rows: Any, what: str) -> Array:
         raise ValueError("There are no rows to fit.")
     if weights is None:
         return np.ones(len(rows))
-    if frames.is_frame(rows) and isinstance(weights, Hashable) and np.ndim(weights) == 0:
+    if frames.is_frame(rows) and np.isscalar(weights):
         weights = frames.column(rows, weights)
     return as_weights(weights, len(rows), what, frames.index_of(rows))
