@@ -224,3 +224,15 @@ def test_information_measures():
     assert me.kl_divergence({"a": 1, "c": 1}, {"a": 1, "b": 1}) == np.inf
     with pytest.raises(ValueError, match="negative"):
         me.entropy([-0.1, 1.1])
+
+
+def test_labels_and_points_cannot_be_mixed_up():
+    points = np.arange(6.0)
+    fitted = me.solve(me.Finite(points), [me.Moment(identity, 4)])
+    points[:] = 0
+    assert fitted.mean() == pytest.approx(4)
+    frame = pd.DataFrame({"a": [0, 1, 0, 1], "b": [0, 0, 1, 1]})
+    moment = me.Moment.from_samples(identity, frame[["b", "a"]], [1, 1, 5, 3])
+    assert_allclose(me.solve(me.Finite(frame), [moment]).mean(), [0.4, 0.8])
+    with pytest.raises(ValueError, match="points or their positions"):
+        me.solve(me.Finite([1, 0]), prior=pd.Series([0.9, 0.1]))

@@ -60,10 +60,18 @@ def test_the_beta_of_a_conditional_bound():
     assert_allclose(fitted.log_ratio(x), fitted.logpmf(x))
 
 
-def test_a_mean_given_a_rare_event_is_still_exact():
-    prior = np.array([1, 1, 1, 1e-12, 1e-12, 1e-12])
+@pytest.mark.parametrize("chance", [1e-6, 1e-12, 1e-30])
+def test_a_mean_given_a_rare_event_is_still_exact(chance):
+    prior = np.repeat([1, chance], 3)
     fitted = me.solve(DIE, [me.Moment(identity, 5.5, given=lambda x: x > 3)], prior=prior)
     assert fitted.expect(identity, given=lambda x: x > 3) == pytest.approx(5.5, abs=1e-8)
+
+
+def test_a_mean_given_an_event_too_rare_to_see_is_not_returned_unmet():
+    with pytest.raises(me.ConvergenceError):
+        me.solve(
+            DIE, [me.Moment(identity, 5.5, given=lambda x: x > 3)], prior=np.repeat([1, 1e-200], 3)
+        )
 
 
 def test_noisy_targets_may_conflict():

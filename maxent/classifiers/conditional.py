@@ -24,7 +24,36 @@ from maxent.tables.levels import as_labels, encode, plain
 from maxent.tables.numbers import as_finite, as_stored, reject_non_finite
 
 
-class ConditionalMaxEnt(ClassifierMixin, BaseEstimator):
+class ScoringClassifier(ClassifierMixin, BaseEstimator):
+    """Predictions from a score for each class."""
+
+    def _scores(self, X: Any) -> Array:
+        """(k, n) log probabilities, up to a constant in each column."""
+        raise NotImplementedError
+
+    def predict_proba(self, X: Any) -> Array:
+        """P(y | x), with a column for each of `classes_`."""
+        return probabilities(self._scores(X))
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """log P(y | x), exact also where the probability underflows."""
+        return log_probabilities(self._scores(X))
+
+    def predict(self, X: Any) -> Array:
+        """The most probable label of each row."""
+        scores = self._scores(X)
+        return self.classes_[scores.argmax(axis=0)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> float:
+        """The weighted share of rows that are predicted rightly. `options` go to `predict`."""
+        y, weights = (
+            aligned(y, index_of(X), "y"),
+            aligned(sample_weight, index_of(X), "sample_weight"),
+        )
+        return float(accuracy_score(y, self.predict(X, **options), sample_weight=weights))
+
+
+class ConditionalMaxEnt(ScoringClassifier):
     """The P(y | x) of greatest entropy under constraints on the means of features r(x, y).
 
     The answer has the form P(y | x) ∝ exp(β·r(x, y)). With targets taken from labels, it is also
@@ -192,7 +221,6 @@ class ConditionalMaxEnt(ClassifierMixin, BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def _scores(self, X: Any) -> Array:
-        """(k, n) log probabilities, up to a constant in each column."""
         self._require_fitted()
         scores = []
         for label in self.classes_:
@@ -218,27 +246,6 @@ class ConditionalMaxEnt(ClassifierMixin, BaseEstimator):
             )
             raise ValueError(f"{what} holds values so large that the scores overflow.")
         return scores
-
-    def predict_proba(self, X: Any) -> Array:
-        """P(y | x), with a column for each of `classes_`."""
-        return probabilities(self._scores(X))
-
-    def predict_log_proba(self, X: Any) -> Array:
-        """log P(y | x), exact also where the probability underflows."""
-        return log_probabilities(self._scores(X))
-
-    def predict(self, X: Any) -> Array:
-        """The most probable label of each row."""
-        scores = self._scores(X)
-        return self.classes_[scores.argmax(axis=0)]
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> float:
-        """The weighted share of rows that are predicted rightly. `options` go to `predict`."""
-        y, weights = (
-            aligned(y, index_of(X), "y"),
-            aligned(sample_weight, index_of(X), "sample_weight"),
-        )
-        return float(accuracy_score(y, self.predict(X, **options), sample_weight=weights))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

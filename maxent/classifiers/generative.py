@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from maxent.classifiers.conditional import log_probabilities, probabilities
+from maxent.classifiers.conditional import ScoringClassifier
 from maxent.classifiers.design import Terms
 from maxent.classifiers.inputs import read_rows
 from maxent.classifiers.logistic import LogisticRegression
@@ -21,7 +20,7 @@ from maxent.tables.levels import plain
 from maxent.tables.numbers import as_weights, reject_non_finite
 
 
-class GenerativeMaxEnt(ClassifierMixin, BaseEstimator):
+class GenerativeMaxEnt(ScoringClassifier):
     """Fit each class the distribution of greatest entropy with that class's feature means.
 
     With x itself as the features and one support for all, P(y | x) has the form of logistic
@@ -144,19 +143,6 @@ class GenerativeMaxEnt(ClassifierMixin, BaseEstimator):
             )
             raise ValueError(f"Row {undecided[0]} of X {cause} ({len(undecided):,} such rows).")
         return scores
-
-    def predict_proba(self, X: Any) -> Array:
-        """P(y | x), with a column for each of `classes_`."""
-        return probabilities(self._scores(X))
-
-    def predict_log_proba(self, X: Any) -> Array:
-        """log P(y | x), exact also where the probability underflows."""
-        return log_probabilities(self._scores(X))
-
-    def predict(self, X: Any) -> Array:
-        """The most probable label of each row."""
-        scores = self._scores(X)
-        return self.classes_[scores.argmax(axis=0)]
 
     def to_logistic(self) -> LogisticRegression:
         """The same P(y | x) as a `LogisticRegression`, with the b of Equations (2) and (3).

@@ -27,6 +27,17 @@ class Targets:
     def exact(cls, names: list[str], target: Array) -> "Targets":
         return cls(names, target, target, target, np.zeros(len(target)))
 
+    def columns(self, beta: Array, direction: Array | None) -> dict[str, Array]:
+        """What bounds and noise add to a report."""
+        columns = {}
+        if (bounded := self.lower < self.upper).any():
+            pull = (
+                beta if direction is None else np.where(direction == 0, beta, direction)
+            ) * bounded
+            active = np.where(pull > 0, "lower", np.where(pull < 0, "upper", ""))
+            columns = {"lower": self.lower, "upper": self.upper, "active": active}
+        return columns | {"sigma": self.sigma} if self.sigma.any() else columns
+
 
 @dataclass(frozen=True)
 class Evaluated:

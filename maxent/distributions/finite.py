@@ -26,11 +26,12 @@ class Finite:
     Parameters
     ----------
     points : labels, an (n,) or (n, d) array, or a frame
-        Points may repeat, as scenarios and samples do. An array or frame is not copied.
+        Points may repeat, as scenarios and samples do. An array of over a million entries is not
+        copied, so leave it unchanged while the distribution is in use.
     """
 
     def __init__(self, points: Any) -> None:
-        self.points = Points(points)
+        self.points = Points(points).kept()
         if not len(self.points):
             raise ValueError("A support needs at least one point.")
 

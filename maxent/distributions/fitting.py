@@ -12,7 +12,9 @@ from maxent.dual.existence.examine import Verdict, examine
 from maxent.dual.existence.face import Face
 from maxent.dual.pooled import Pooled, normalise
 from maxent.dual.report import Report
+from maxent.dual.scales import Scales
 from maxent.dual.solve import Options, Solution, solve
+from maxent.errors import ConvergenceError
 from maxent.matrices import EPS, Array, Matrix, View, products
 
 
@@ -67,31 +69,39 @@ def fit_points(
 
     solution = solve(replace(problem, loss=loss), options, verdict)
     fit = read_fit(constraints, posed, loss, rows, len(log_prior), solution, face)
-    if (excess := _conditional_excess(constraints, fit.report, options.tol)) > 1:
-        # The solver's residual is the conditional one times the probability of the event.
-        tighter = replace(problem, loss=loss, tol=max(options.tol / excess / 10, 1e-15))
+    # The solver's residual is the conditional one times the probability of the event, so a rare
+    # event needs a tighter tolerance.
+    for _ in range(3):
+        if not (unmet := _unmet_conditionals(constraints, fit.report, options.tol)):
+            return fit
+        sizes = loss.scales.stacked.copy()
+        for moment in unmet:
+            mass = np.exp(fit.log_probabilities[constraints.events[moment][0]]).sum()
+            sizes[1::2, constraints.owner == moment] *= max(mass, 1e-300) / 10
+        tighter = replace(problem, loss=replace(loss, scales=Scales(sizes)))
         again = solve(
             tighter, replace(options, solver="newton"), Verdict(face, solution.point.beta)
         )
-        fit = read_fit(
-            constraints,
-            posed,
-            loss,
-            rows,
-            len(log_prior),
-            replace(solution, point=again.point),
-            face,
+        solution = replace(solution, point=again.point)
+        fit = read_fit(constraints, posed, loss, rows, len(log_prior), solution, face)
+    if unmet := _unmet_conditionals(constraints, fit.report, options.tol):
+        raise ConvergenceError(
+            f"The event of {constraints.targets.names[unmet[0]]!r} is so unlikely that rounding "
+            "hides the mean given it. Add a lower bound on the event's probability."
         )
     return fit
 
 
-def _conditional_excess(constraints: Constraints, report: Report, tol: float) -> float:
-    excesses = [
-        abs(report.residuals[moment])
-        / (tol * values[event].std() + 8 * EPS * abs(report.achieved[moment]) + 1e-300)
-        for moment, (event, values) in constraints.events.items()
-    ]
-    return max(excesses, default=0.0)
+def _unmet_conditionals(constraints: Constraints, report: Report, tol: float) -> list[int]:
+    targets, unmet = constraints.targets, []
+    for moment, (event, values) in constraints.events.items():
+        achieved, pull = report.achieved[moment], report.beta[moment]
+        lower, upper = targets.lower[moment], targets.upper[moment]
+        wanted = lower if pull > 0 else upper if pull < 0 else np.clip(achieved, lower, upper)
+        seen = values[event & np.isfinite(values)]
+        if not abs(achieved - wanted) <= tol * seen.std() + 64 * EPS * np.abs(seen).max():
+            unmet.append(moment)
+    return unmet
 
 
 def read_fit(
@@ -124,13 +134,6 @@ def read_fit(
     direction = None
     if face.status == "boundary" and face.direction is not None:
         direction = by_moment(face.direction * posed.factor)
-    columns: dict[str, Array] = {}
-    if (bounded := targets.lower < targets.upper).any():
-        pull = (beta if direction is None else np.where(direction == 0, beta, direction)) * bounded
-        active = np.where(pull > 0, "lower", np.where(pull < 0, "upper", ""))
-        columns = {"lower": targets.lower, "upper": targets.upper, "active": active}
-    if targets.sigma.any():
-        columns["sigma"] = targets.sigma
     aliased: Iterable[int] = [] if face.aliased is None else constraints.owner[face.aliased]
     report = Report(
         targets.names,
@@ -142,6 +145,6 @@ def read_fit(
         status=face.status,
         direction=None if direction is None else direction / np.abs(direction).max(),
         redundant=[targets.names[moment] for moment in aliased],
-        columns=columns,
+        columns=targets.columns(beta, direction),
     )
     return Fit(log_probabilities, exponent, report)

@@ -58,7 +58,7 @@ def infeasible(
             alone = View(constraints.matrix(len(possible)), np.flatnonzero(possible), np.array([j]))
             values = as_dense(gather(alone).stored())
             limits = (values.min(), values.max()) if ranges is None else tuple(ranges[j])
-    wanted = [_wanted(targets, moment) for moment in conflict.members]
+    wanted = [spell_target(targets, moment) for moment in conflict.members]
     remark = (
         ""
         if vanished is None or limits
@@ -67,7 +67,7 @@ def infeasible(
     return conflict.error(targets.names, wanted, closest, limits, "within= or sigma=", remark)
 
 
-def _wanted(targets: Targets, moment: int) -> str:
+def spell_target(targets: Targets, moment: int) -> str:
     lower, upper = targets.lower[moment], targets.upper[moment]
     if lower == upper:
         return f"= {lower:.15g}"

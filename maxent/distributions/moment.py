@@ -82,9 +82,11 @@ class Moment:
         if moment.over is not None:
             names = moment.variables(points.variables)
             points = Assignments({name: points.labels(name) for name in names})
-        values, _, event = moment._read(points, "r")
+        values, columns, event = moment._read(points, "r")
         target = weighted_mean(values, shares if event is None else shares * event, points, "r")
-        return cls(r, target, **options)
+        return cls(
+            r, target if columns is None else dict(zip(columns, target, strict=True)), **options
+        )
 
     def variables(self, known: Any) -> list[Any]:
         """The variables that the moment touches, on a support with the `known` names."""

@@ -11,6 +11,7 @@ from maxent.tables import frames
 from maxent.tables.levels import as_labels, plain
 from maxent.tables.numbers import as_stored
 
+_COPIED_ENTRIES = 1_000_000
 _REMEDY = "It must map all the points at once; if it takes one point, pass vectorized=False."
 
 
@@ -42,6 +43,14 @@ class Points:
         self.is_frame = frames.is_frame(points)
         self.index = frames.index_of(points)
         self.data = points if self.is_frame else _as_array(points)
+
+    def kept(self) -> "Points":
+        """These points, safe from the caller's later changes unless a copy would be large."""
+        if self.is_frame:
+            return Points(frames.snapshot(self.data))
+        if self.data.size <= _COPIED_ENTRIES:
+            self.data = self.data.copy()
+        return self
 
     def __len__(self) -> int:
         return len(self.data)

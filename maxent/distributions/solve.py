@@ -32,7 +32,7 @@ def solve(
 
     Parameters
     ----------
-    support : Finite, Integers, Interval or Box
+    support : Finite, Integers, Interval, Box or Product
         The values that the distribution may take.
     constraints : Moment, Marginal, or a list of them
     prior : array, function or frozen scipy.stats distribution, optional

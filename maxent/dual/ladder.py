@@ -60,7 +60,9 @@ class Ladder:
             self.pairs.append((step, change, float(curve)))
         self._travelled += decrement
         was_damped, spread = self.damping, self._problem.loss.scales.spread
-        gone, asked = largest(step * spread), largest(planned * spread)
+        gone = asked = 0.0
+        if was_damped or abs(np.dot(step, before.residual)) < decrement**2 / 2:
+            gone, asked = largest(step * spread), largest(planned * spread)
         # Where probabilities are all near 0 or 1 the dual is nearly piecewise linear, and steps
         # overshoot wildly. Damping holds them to about the length that has been working.
         if gone < asked / 30 and asked > 10 and after.excess > 1:

@@ -73,7 +73,9 @@ def _quasi_newton(problem: Problem, point: Point) -> Iterator[State]:
             problem, point, step, model.curvature
         )
         if (distance <= 1 or stalled) and not model.damping:
-            point = _last_step(problem, point, step) if model.is_newton else point
+            # One more step is at hand, unless the last already left next to nothing.
+            if model.is_newton and distance * problem.tol > 1e-10:
+                point = _last_step(problem, point, step)
             yield State(point, iterations, model.exact_hessians, converged=True)
             return
         yield State(point, iterations, model.exact_hessians)
@@ -111,8 +113,6 @@ def _at_rounding(problem: Problem, point: Point, step: Array, curvature: Curvatu
 
 
 def _last_step(problem: Problem, point: Point, step: Array) -> Point:
-    if point.excess < 1e-7 * (1e-8 / problem.tol):  # nothing is left but rounding
-        return point
     final = problem.at(point.beta + step)
     return final if final.excess < point.excess else point
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from maxent.distributions.constraints import Constraints
-from maxent.distributions.infeasible import _wanted
+from maxent.distributions.infeasible import spell_target
 from maxent.distributions.posing import pose
 from maxent.dual.existence.conflict import Conflict
 from maxent.errors import ConvergenceError, InfeasibleError
@@ -138,7 +138,7 @@ class Programme:
     def error(self, shortfall: Shortfall, closest: Array, reach: Bounds) -> InfeasibleError:
         """`reach` is the range of the multiples that meet the targets without bounds."""
         targets, (low, high) = self._constraints.targets, self._bounds
-        wanted = [_wanted(targets, moment) for moment in shortfall.members]
+        wanted = [spell_target(targets, moment) for moment in shortfall.members]
         remark = (
             f" The cause is the bounds of {low:g} to {high:g} times the base weights; without "
             f"them, the weights run from {reach.low:.4g} to {reach.high:.4g} times."

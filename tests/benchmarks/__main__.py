@@ -5,7 +5,7 @@ from statistics import geometric_mean
 
 import numpy as np
 
-from tests.benchmarks import costs, distributions, tables
+from tests.benchmarks import continuous, costs, distributions, graphs, tables, weighting
 from tests.benchmarks.classifiers import lasso, ridge, tagger
 from tests.benchmarks.data import doctor_visits, flights, normal, sorted_by_label
 from tests.benchmarks.race import race
@@ -57,7 +57,14 @@ SUITES = {
     "views": {"bounded views, 1,000,000 scenarios": distributions.bounded_views},
 }
 
-MEASURES = {"costs": costs.ALL, "tables": tables.ALL, "own": [tagger]}
+MEASURES = {
+    "costs": costs.ALL,
+    "tables": tables.ALL,
+    "own": [tagger],
+    "continuous": [continuous.main],
+    "weighting": [weighting.main],
+    "graphs": [graphs.main],
+}
 
 
 def _line(outcome):

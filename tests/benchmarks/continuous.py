@@ -131,7 +131,3 @@ def main():
         warnings.simplefilter("ignore")  # quad complains of the trial steps whose mass is infinite
         race_laws()
     costs()
-
-
-if __name__ == "__main__":
-    main()

@@ -1,6 +1,6 @@
 """Factored models and graph ensembles against dit, R's loglin and NEMtropy.
 
-Run `python -m tests.benchmarks.graphs [word in a contest's name ...]`. Every entrant must meet
+Run `python -m tests.benchmarks graphs [word in a contest's name ...]`. Every entrant must meet
 each margin, or each degree, to RESIDUAL, and is timed at the loosest tolerance that does so.
 """
 
@@ -9,7 +9,6 @@ import io
 import itertools
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 import warnings
@@ -172,7 +171,3 @@ def main(words=()):
         for peer, seconds in peers.items():
             result = f"{seconds:.4f} s, {seconds / ours:.1f}x" if seconds < np.inf else "missed"
             print(f"    {peer}: {result}", flush=True)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])

@@ -1,11 +1,10 @@
 """Race `reweight` and `balance` against their peers, from frame to weights.
 
-python -m tests.benchmarks.weighting [raking] [balancing] [memory] [bounds] [intervals]
+python -m tests.benchmarks weighting [raking] [balancing] [memory] [bounds] [intervals]
 """
 
 import contextlib
 import io
-import sys
 import tracemalloc
 import warnings
 from functools import partial
@@ -190,7 +189,3 @@ def main(parts=()):
     for part in raking, balancing, memory, bounds, intervals:
         if not parts or part.__name__ in parts:
             part()
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])

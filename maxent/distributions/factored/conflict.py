@@ -13,7 +13,7 @@ from maxent.distributions.factored.programme import (
     clique_links,
     overlap_links,
 )
-from maxent.distributions.infeasible import _wanted
+from maxent.distributions.infeasible import spell_target
 from maxent.dual.existence.conflict import Conflict, find_conflict
 from maxent.dual.loss import Family
 from maxent.dual.scales import Scales
@@ -109,7 +109,7 @@ def infeasible(
     remark = ""
     if vanished is not None and not limits:
         remark = f" They hold only if the event of {targets.names[vanished]!r} has probability 0."
-    wanted = [_wanted(targets, moment) for moment in conflict.members]
+    wanted = [spell_target(targets, moment) for moment in conflict.members]
     return conflict.error(targets.names, wanted, closest, limits, "within= or sigma=", remark)
 
 

@@ -116,13 +116,6 @@ def _report(whole: Factored, loss: Factored, solution: Solution, ray: Array | No
         achieved[moment], residuals[moment] = conditional
     beta = by_moment(point.beta * features.factor)
     direction = None if ray is None else by_moment(ray * features.factor)
-    columns: dict[str, Array] = {}
-    if (bounded := targets.lower < targets.upper).any():
-        pull = (beta if direction is None else np.where(direction == 0, beta, direction)) * bounded
-        active = np.where(pull > 0, "lower", np.where(pull < 0, "upper", ""))
-        columns = {"lower": targets.lower, "upper": targets.upper, "active": active}
-    if targets.sigma.any():
-        columns["sigma"] = targets.sigma
     return Report(
         targets.names,
         targets.target,
@@ -133,5 +126,5 @@ def _report(whole: Factored, loss: Factored, solution: Solution, ray: Array | No
         status="interior" if ray is None else "boundary",
         direction=None if direction is None else direction / np.abs(direction).max(),
         redundant=[targets.names[moment] for moment in np.flatnonzero(by_moment(whole.idle()))],
-        columns=columns,
+        columns=targets.columns(beta, direction),
     )
