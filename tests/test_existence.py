@@ -222,3 +222,17 @@ def test_terms_are_named_beside_a_column_far_from_zero():
 def test_a_mean_near_the_largest_of_many_points(hair):
     x = np.random.default_rng(0).standard_normal(300_000)
     assert solve_matrix(x, x.max() - hair).expect(x.max() - x) == pytest.approx(hair, rel=1e-3)
+
+
+def test_points_that_crowd_towards_a_face():
+    sizes = np.geomspace(1e-10, 1e10, 400)
+    x = np.concatenate([-sizes, sizes])
+    fitted = solve_matrix(np.column_stack([x, np.abs(x)]), [2, 2])
+    assert_array_equal(fitted.probabilities[x < 0], 0)
+    assert fitted.probabilities @ x == pytest.approx(2)
+
+
+def test_a_target_lost_among_outliers_is_not_returned_unmet():
+    sizes = np.geomspace(1e-100, 1e100, 400)
+    with pytest.raises(me.ConvergenceError):
+        solve_matrix(np.column_stack([np.concatenate([-sizes, sizes]), np.tile(sizes, 2)]), [2, 2])

@@ -11,11 +11,12 @@ from maxent.distributions.posing import Posed, pose
 from maxent.dual.existence.examine import Verdict, examine
 from maxent.dual.existence.face import Face
 from maxent.dual.pooled import Pooled, normalise
+from maxent.dual.problem import largest
 from maxent.dual.report import Report
 from maxent.dual.scales import Scales
 from maxent.dual.solve import Options, Solution, solve
 from maxent.errors import ConvergenceError
-from maxent.matrices import EPS, Array, Matrix, View, products
+from maxent.matrices import EPS, Array, Matrix, View, column_sums, products
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ def fit_points(
             raise infeasible(constraints, log_prior, face.direction, vanished=moment)
 
     solution = solve(replace(problem, loss=loss), options, verdict)
+    _require_resolved(constraints, loss, solution, options.tol)
     fit = read_fit(constraints, posed, loss, rows, len(log_prior), solution, face)
     # The solver's residual is the conditional one times the probability of the event, so a rare
     # event needs a tighter tolerance.
@@ -90,6 +92,24 @@ def fit_points(
             "hides the mean given it. Add a lower bound on the event's probability."
         )
     return fit
+
+
+def _require_resolved(
+    constraints: Constraints, loss: Pooled, solution: Solution, tol: float
+) -> None:
+    """Far outliers inflate the deviations behind `tol`, so check against the answer's own."""
+    point, scales = solution.point, loss.scales
+    if largest(point.beta * scales.spread) < 1e6:
+        return
+    p = loss.probabilities(point.beta)
+    own = column_sums(View(loss.matrix, shift=loss.target), p, np.abs)
+    allowed = max(1e-3, tol) * own + 1e3 * EPS * (np.abs(loss.target) + scales.offset)
+    if (is_missed := (np.abs(point.residual) > allowed) & (own > 0)).any():
+        name = constraints.targets.names[constraints.owner[is_missed.argmax()]]
+        raise ConvergenceError(
+            f"The values of {name!r} span too many orders of magnitude for its target to be met. "
+            "Drop the furthest points, or constrain a tamer feature, such as a logarithm."
+        )
 
 
 def _unmet_conditionals(constraints: Constraints, report: Report, tol: float) -> list[int]:

@@ -1,6 +1,6 @@
 """Two classes need one score a row, and one exponential."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,7 +11,7 @@ from maxent.dual.curvature import Blocked, Curvature, Recipe
 from maxent.dual.grouped import Grouped
 from maxent.dual.loss import add_diagonal
 from maxent.dual.penalty import Penalty
-from maxent.matrices import Array, WithIntercept, as_dense
+from maxent.matrices import Array, WithIntercept, as_dense, is_small
 
 _BLOCK = 48
 
@@ -19,6 +19,9 @@ _BLOCK = 48
 @dataclass(frozen=True, eq=False)
 class Binary(Grouped):
     """`Grouped` for labelled `PerClass` features of two classes, the first of which scores 0."""
+
+    _latest: list[Array] = field(default_factory=list, init=False)
+    """A small loss's last β and misses, which the Hessian there would only compute again."""
 
     @cached_property
     def _signs(self) -> Array:
@@ -45,8 +48,10 @@ class Binary(Grouped):
 
     def _terms(self, features: Any, beta: Array) -> tuple[float, Array]:
         misses, losses = self._misses(features, beta)
-        misses *= self._signed_weights
-        return float(np.dot(losses, self.weights)), features.matrix.pull(misses[None])[0]
+        if is_small(features.matrix):
+            self._latest[:] = beta, misses
+        gradient = features.matrix.pull((misses * self._signed_weights)[None])[0]
+        return float(np.dot(losses, self.weights)), gradient
 
     def contrasts(self, beta: Array) -> Contrasts:
         misses = self.by_group(lambda block, features: block._misses(features, beta)[0])
@@ -59,6 +64,8 @@ class Binary(Grouped):
 
     def _variances(self, features: Any, beta: Array) -> Array:
         """The weighted second derivative of each row's loss."""
+        if self._latest and self._latest[0] is beta:
+            return self.weights * self._latest[1] * (1 - self._latest[1])
         odds = np.exp(-np.abs(self._log_odds(features, beta)))
         return odds * self.weights / np.square(1 + odds)
 

@@ -123,19 +123,24 @@ def _length(margins: Array, change: Array) -> float:
     return length
 
 
-def _verified(rows: Array, direction: Array, rounding: float, slack: float) -> Array | None:
-    """Put a rough direction's nearly resting rows exactly at rest, and see if it survives."""
-    margins = rows @ direction
-    resting, length = margins < slack * margins.max(), np.linalg.norm(direction)
-    while True:
+def _verified(rows: Array, direction: Array, rounding: float, slack: float | None) -> Array | None:
+    """Put a rough direction's nearly resting rows exactly at rest, and see if it survives.
+
+    Those are the rows below `slack` times the greatest margin. With no slack, they are taken one
+    at a time, the worst first, which spares rows that lie ever closer to the face but not on it.
+    """
+    margins, length = rows @ direction, np.linalg.norm(direction)
+    resting = margins < (-np.inf if slack is None else slack * margins.max())
+    for _ in range(10 + 2 * rows.shape[1]):
         null = whiten(rows[resting], rounding)[1]
         direction = null @ (direction @ null)
         if np.linalg.norm(direction) < 1e-10 * length:
-            return None
+            break
         margins, limit = rows @ direction, rest_limit(direction, rounding)
         if not (negative := ~resting & (margins < -limit)).any():
             return direction if margins[~resting].max(initial=0) > 4 * limit else None
-        resting |= negative
+        resting |= negative if slack is not None else margins == margins[negative].min()
+    return None
 
 
 def _programme(
@@ -172,4 +177,7 @@ def _programme(
         if margins[worst[0]] >= -1e-9:
             break
         used[worst[margins[worst] < -1e-9]] = True
-    return _verified(rows, basis @ result.x, rounding, 1e-7) if result.x.any() else None
+    if not result.x.any():
+        return None
+    found = _verified(rows, basis @ result.x, rounding, 1e-7)
+    return _verified(rows, basis @ result.x, rounding, None) if found is None else found
