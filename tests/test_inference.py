@@ -219,7 +219,7 @@ def test_a_pickle_keeps_the_summary_but_not_the_rows():
 
 
 def test_data_changed_after_the_fit_are_noticed():
-    X, y = labelled(50_000, 5)
+    X, y = labelled(100_000, 5)
     model = me.LogisticRegression().fit(X, y)
     X[7] = 0
     with pytest.raises(ValueError, match="changed in place"):

@@ -170,6 +170,8 @@ def read_offset(offset: Any, count: int, classes: int, reference: int, index: An
 
 def read_penalty(value: Any, name: str, columns: int | None = None) -> Array:
     """One non-negative number or, where `columns` is given, one per column."""
+    if isinstance(value, float) and 0 <= value < np.inf:
+        return np.array(value)
     if isinstance(value, str) or value is None:
         choices = "a number" if columns is None else "'auto', a number, or one number per column"
         raise ValueError(f"{name} must be {choices}, not {value!r}.")

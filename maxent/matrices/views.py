@@ -156,7 +156,8 @@ def gather(matrix: Matrix) -> Dense | Sparse:
 
 
 def is_small(matrix: Matrix) -> bool:
-    return matrix.shape[0] * matrix.shape[1] <= SMALL_ENTRIES
+    # A dense matrix of one block gains from a copy whose columns are contiguous.
+    return matrix.shape[0] * matrix.shape[1] <= SMALL_ENTRIES * (1 if matrix.is_sparse else 3)
 
 
 def _densified(loaded: Any) -> Array:

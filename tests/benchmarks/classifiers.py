@@ -179,13 +179,18 @@ def tagger(n=100_000, labels=45, width=200_000, contexts=50_000, per_row=10):
         value = (np.log(sums) + top).sum() - beta @ target + L2 * beta @ beta
         return value / n, ((p / sums).ravel() @ stacked - target + 2 * L2 * beta) / n
 
-    start = time.perf_counter()
-    model = me.ConditionalMaxEnt(lambda _, j: by_label[j], l2=L2).fit(X, y)
-    seconds, optimum = time.perf_counter() - start, dual(model.beta_)[0]
+    def fit(tol):
+        start = time.perf_counter()
+        model = me.ConditionalMaxEnt(lambda _, j: by_label[j], l2=L2, tol=tol).fit(X, y)
+        return time.perf_counter() - start, dual(model.beta_)[0]
+
+    at_default, optimum = fit(1e-8)
+    fits = map(fit, [1e-4, 3e-5, 1e-5, 1e-6, 1e-7, 1e-8])
+    seconds = next(taken for taken, value in fits if value <= optimum * (1 + OBJECTIVE_GAP))
 
     def stop(intermediate_result):
         is_there = intermediate_result.fun <= optimum * (1 + OBJECTIVE_GAP)
-        if is_there or time.perf_counter() - start > 4 * seconds:
+        if is_there or time.perf_counter() - start > 20 * seconds:
             raise StopIteration
 
     start, options = time.perf_counter(), {"ftol": 0, "gtol": 0}
@@ -194,9 +199,9 @@ def tagger(n=100_000, labels=45, width=200_000, contexts=50_000, per_row=10):
     )
     theirs = time.perf_counter() - start
     print(
-        f"45 labels, 200,000 own features: {seconds:.1f} s at the default tol; L-BFGS-B stopped "
-        "after "
-        f"{theirs:.1f} s ({theirs / seconds:.1f}×), {result.fun / optimum - 1:.0e} from the optimum"
+        f"45 labels, 200,000 own features: {seconds:.1f} s ({at_default:.1f} s by default); "
+        f"L-BFGS-B {theirs:.1f} s, {theirs / seconds:.1f}×, with a gap of "
+        f"{result.fun / optimum - 1:.0e}"
     )
 
 
