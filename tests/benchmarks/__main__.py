@@ -14,10 +14,6 @@ from tests.problems import word_counts
 GOALS = "objective", "residual", "default"
 
 
-def _converted(change, X, y):
-    return change(X), y
-
-
 SUITES = {
     "core": {
         "1,000 × 10": lambda: ridge(*normal(1000, 10)),
@@ -40,16 +36,10 @@ SUITES = {
         "5,000 × 40, 3 classes": lambda: ridge(*normal(5000, 40, 3, 0.7)),
         "20,000 × 2,000, independent": lambda: ridge(*normal(20_000, 2000)),
         "100,000 × 50, 10 classes, independent": lambda: ridge(*normal(100_000, 50, 10)),
-        "60,000 × 500, Fortran order": lambda: ridge(
-            *_converted(np.asfortranarray, *normal(60_000, 500, 2, 0.8))
-        ),
     },
     "lasso": {
         "lasso 100,000 × 100": lambda: lasso(*normal(100_000, 100, correlation=0.5), 0.05),
         "lasso 5,000 × 2,000": lambda: lasso(*normal(5000, 2000, correlation=0.5), 0.25),
-        "lasso sparse 100,000 × 100,000": lambda: lasso(
-            *word_counts(100_000, 100_000, words=60), 0.0003
-        ),
         "lasso sparse 20,000 × 20,000": lambda: lasso(
             *word_counts(20_000, 20_000, words=60), 0.002
         ),
