@@ -210,7 +210,7 @@ def test_loglinear_equals_the_closed_form_from_counts_or_rows():
     frame = all_points({"a": "xy", "b": range(3), "c": "pqrs"}).assign(n=table.ravel())
     expected = table.sum(2)[:, :, None] * table.sum(0) / table.sum((0, 2))[:, None]
     rows = frame.loc[frame.index.repeat(frame.n)]
-    for data, counts in (frame, "n"), (rows, None), (pl.from_pandas(rows), None):
+    for data, counts in (frame, "n"), (rows, None), (pl.DataFrame(rows.to_dict("list")), None):
         model = me.loglinear(data, [["a", "b"], ["c", "b"]], counts=counts)
         assert_allclose(model.total * model.pmf(frame), expected.ravel())
         assert model.g2 == pytest.approx(2 * special.rel_entr(table, expected).sum())
