@@ -152,3 +152,14 @@ def test_problems_with_no_answer(box, moments, error):
 def test_bad_input_is_named(attempt, message):
     with pytest.raises(ValueError, match=message):
         attempt()
+
+
+@pytest.mark.parametrize("tilt", [0, 0.3, 1])
+def test_a_deep_double_well_is_not_called_infeasible(tilt):
+    x = np.linspace(-5, 5, 20_001)
+    masses = np.exp(tilt * x - (x**2 - 4) ** 2)
+    moments = [
+        Moment(lambda p, k=k: p[:, 0] ** k, np.average(x**k, weights=masses)) for k in (1, 2, 4)
+    ]
+    with pytest.raises(me.ConvergenceError):
+        me.solve(PLANE, [*moments, Moment(lambda p: p[:, 1] ** 2, 1)], tol=1e-6)

@@ -10,7 +10,7 @@ from maxent.distributions.continuous.features import Features, usable
 from maxent.distributions.continuous.nodes import Nodes, Weighed
 from maxent.distributions.continuous.verdicts import no_density
 from maxent.dual.minimise import minimise
-from maxent.errors import ConvergenceError
+from maxent.errors import ConvergenceError, InfeasibleError, MaxEntError, listing
 from maxent.matrices import Array
 
 _SIZES = 2.0 ** np.arange(-100, 101)
@@ -35,7 +35,26 @@ def settle(nodes: Nodes, beta: Array, held: Array, tol: float, most: int) -> tup
 def require_interior(laid: Laid, at: Weighed) -> None:
     nodes = laid.nodes
     hull = Hull(nodes, np.zeros(nodes.features.size, bool))
-    hull.require_interior(nodes, at, laid.blur(at), nodes.table)
+    try:
+        hull.require_interior(nodes, at, laid.blur(at), nodes.table)
+    except InfeasibleError as error:
+        raise _confirmed(error, nodes.features) from None
+
+
+def _confirmed(error: InfeasibleError, features: Features) -> MaxEntError:
+    """Modes narrower than a rule's spacing look like an edge, but then the targets are missed."""
+    targets = features.stated.targets
+    named = np.isin(targets.names, error.constraints)
+    if named.sum() > 1 and error.closest is not None:
+        reached = error.closest[named]
+        wanted = np.clip(reached, targets.lower[named], targets.upper[named])
+        if not np.allclose(reached, wanted, rtol=1e-4, atol=1e-8 * np.abs(wanted).max()):
+            return ConvergenceError(
+                f"The targets of {listing(error.constraints)} are not attainable, or need modes "
+                "too "
+                "narrow for a box's rule. Check them, or solve one coordinate on an Interval."
+            )
+    return error
 
 
 def _scan(frame: Frame, features: Features, axes: Array, rest: float) -> tuple[Array, Array]:
@@ -152,7 +171,7 @@ def locate(bounds: Array, features: Features) -> tuple[Frame, Array]:
     if error := hull.conflict(ranges, ranges[:, 0] == ranges[:, 1], "in the box"):
         raise error
     if is_collapsed:
-        raise no_density(features, at)
+        raise _confirmed(no_density(features, at), features)
     raise ConvergenceError(
         "No region of the box was found whose mass could meet the targets. Narrow the box to "
         "where the mass is, or measure x from an origin near it."
