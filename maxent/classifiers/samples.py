@@ -31,11 +31,14 @@ class Sample:
     table: Table | None = None
     beside: dict[str, Any] = field(default_factory=dict)
     """The labels, weights, offsets and groups, by name, as the user gave them."""
-    index: Any = None
     kept: Array | None = None
     """A mask of the user's rows, if some were dropped for missing values."""
     outcome: str | None = None
     frame: Any = None
+
+    @property
+    def index(self) -> Any:
+        return frames.index_of(self.frame)
 
 
 def _complete_rows(
@@ -97,7 +100,6 @@ def from_arrays(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sam
             layout,
             dict(zip(names, values.T, strict=True)),
             beside,
-            frames.index_of(X),
             frame=frames.snapshot(X),
         )
     X, beside, kept = _complete_rows(X, names, beside, missing)
@@ -108,7 +110,6 @@ def from_arrays(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sam
         layout,
         table,
         beside,
-        frames.index_of(X),
         kept,
         frame=frames.snapshot(X),
     )
@@ -148,7 +149,6 @@ def from_formula(
         encoder,
         table,
         beside,
-        frames.index_of(data),
         kept,
         outcome,
         frames.snapshot(data),

@@ -76,11 +76,12 @@ def fit_points(
     for _ in range(3):
         if not (unmet := _unmet_conditionals(constraints, fit.report, options.tol)):
             return fit
-        sizes = loss.scales.stacked.copy()
+        scales = Scales(loss.scales.stacked.copy())
         for moment in unmet:
             mass = np.exp(fit.log_probabilities[constraints.events[moment][0]]).sum()
-            sizes[1::2, constraints.owner == moment] *= max(mass, 1e-300) / 10
-        tighter = replace(problem, loss=replace(loss, scales=Scales(sizes)))
+            for sizes in scales.unit, scales.offset:
+                sizes[constraints.owner == moment] *= max(mass, 1e-300) / 10
+        tighter = replace(problem, loss=replace(loss, scales=scales))
         again = solve(
             tighter, replace(options, solver="newton"), Verdict(face, solution.point.beta)
         )

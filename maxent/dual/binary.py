@@ -114,11 +114,7 @@ class Binary(Grouped):
         )
 
     def _structured_recipes(self, penalty: Penalty) -> list[Recipe]:
-        recipes, work, count = (
-            super()._structured_recipes(penalty),
-            self.work,
-            min(self.work.rows, 4000),
-        )
+        work, count = self.work, min(self.work.rows, 4000)
         if (
             not work.is_sparse
             and self.size > 8 * _BLOCK
@@ -126,7 +122,7 @@ class Binary(Grouped):
             and penalty.is_smooth
         ):
             return [Recipe(4 * count / work.rows, partial(self._blocked, penalty, count))]
-        return recipes
+        return super()._structured_recipes(penalty)
 
     def first_stretch(self, decrement: float) -> float:
         # From the intercept alone, a Newton step is least squares with R² = decrement², and
