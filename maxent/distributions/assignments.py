@@ -10,7 +10,7 @@ from maxent.matrices import Array
 from maxent.tables.levels import plain
 
 
-def named_in(over: Any, names: Any) -> list[Any]:
+def named_in(over: Any, names: Any = ()) -> list[Any]:
     """One name or several, as a list. A tuple that is itself a name, as on a grid, is one name."""
     if isinstance(over, tuple) and isinstance(over, Hashable) and over in names:
         return [over]

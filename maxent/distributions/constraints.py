@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -127,7 +127,17 @@ class Constraints:
         return self._coordinates[2:]
 
     def by_moment(self, coordinates: Array) -> Array:
-        return np.bincount(self.owner, coordinates, len(self.targets.names)).astype(float)
+        """Add up each moment's coordinates, leaving out any that `with_events` appended."""
+        own = coordinates[: len(self.owner)]
+        return np.bincount(self.owner, own, len(self.targets.names)).astype(float)
+
+    def coordinate(self, moment: Any) -> Any:
+        """The first coordinate of a moment, or of each of several."""
+        return np.searchsorted(self.owner, moment)
+
+    def paired_with(self, declared: Sequence[Constraint]) -> list[tuple[Constraint, Targets]]:
+        """What a fitted distribution keeps, in order to evaluate its features elsewhere."""
+        return [(c, part.targets) for c, part in zip(declared, self.parts, strict=True)]
 
     def start_from(self, earlier: Any) -> Array | None:
         """The β of an earlier solution, if there is one."""
@@ -158,10 +168,7 @@ class Constraints:
         return wrap(np.concatenate([np.empty((0, points)), *(b.T for b in blocks)], out=columns).T)
 
     def with_events(self) -> "Constraints":
-        """Add each event as a feature, with no bounds."""
-        if not self.events:
-            return self
-        values = np.array([event for event, _ in self.events.values()], float).T
-        wide = np.full(values.shape[1], np.inf)
-        free = Targets(["event"] * len(wide), wide * np.nan, -wide, wide, np.zeros(len(wide)))
-        return replace(self, parts=[*self.parts, Evaluated(values, free)])
+        """Append each conditional moment's event as a feature, with no bounds."""
+        free = Targets(["event"], *np.array([[np.nan], [-np.inf], [np.inf], [0]]))
+        events = [Evaluated(event[:, None] * 1.0, free) for event, _ in self.events.values()]
+        return Constraints([*self.parts, *events]) if events else self

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from maxent.distributions.answer import Exponent
 from maxent.distributions.constraints import Constraint, Constraints, Targets
-from maxent.distributions.fitting import Exponent
 from maxent.distributions.points import Points
 from maxent.dual.report import Report
 from maxent.matrices import Array

@@ -1,6 +1,6 @@
 """A support that can be listed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,13 +11,12 @@ from maxent.distributions.fitting import fit_points
 from maxent.distributions.listed import FiniteDistribution
 from maxent.distributions.marginal import Marginal, reconcile
 from maxent.distributions.points import Points
+from maxent.distributions.priors import log_density as log_density
+from maxent.distributions.priors import log_prior_at
 from maxent.dual.pooled import normalise
 from maxent.dual.solve import Options
-from maxent.errors import listing
 from maxent.matrices import Array, NonFiniteError, View
-from maxent.tables.frames import index_of
-from maxent.tables.levels import plain
-from maxent.tables.numbers import as_numbers, reject_non_finite
+from maxent.tables.numbers import reject_non_finite
 
 
 class Finite:
@@ -43,7 +42,7 @@ class Finite:
     ) -> FiniteDistribution:
         points = self.points
         notes = reconcile([c for c in constraints if isinstance(c, Marginal)])
-        log_prior = np.zeros(len(points)) if prior is None else _log_prior(prior, points)
+        log_prior = np.zeros(len(points)) if prior is None else self._log_prior(prior)
         evaluated = Constraints.evaluate(constraints, points)
         try:
             fit = fit_points(evaluated, log_prior, options, evaluated.start_from(start))
@@ -56,64 +55,13 @@ class Finite:
                 ),
             )
             raise
-        declared = [(c, part.targets) for c, part in zip(constraints, evaluated.parts, strict=True)]
+        report, declared = replace(fit.report, notes=notes), evaluated.paired_with(constraints)
         return FiniteDistribution(
-            declared,
-            fit.exponent,
-            replace(fit.report, notes=notes),
-            points,
-            fit.log_probabilities,
-            log_prior,
+            declared, fit.exponent, report, points, fit.log_probabilities, log_prior
         )
 
-
-def log_density(prior: Any) -> Any:
-    """The log mass or density function of a scipy.stats distribution, or None for other priors."""
-    # A frozen distribution can have both methods, of which only one works.
-    family = getattr(prior, "dist", prior)
-    names = [name for name in ("logpdf", "logpmf") if hasattr(family, name)]
-    if len(names) == 2:  # the newer classes: a discrete one has an infinite density at its median
-        names = names[int(np.isinf(prior.logpdf(prior.median()))) :]
-    return getattr(prior, names[0]) if names else None
-
-
-def _log_prior(prior: Any, points: Points) -> Array:
-    """The normalised log prior. A SciPy distribution is read in logs, to keep its far tails."""
-    in_logs = log_density(prior)
-    given = in_logs or _by_label(prior, points)
-    values = as_numbers(points.evaluate(given, "The prior")[0], "The prior").astype(float)
-    if values.size != len(points):
-        raise ValueError(f"The prior needs one value per point, not shape {values.shape}.")
-    logs = values.ravel() if in_logs else np.log(values.ravel())
-    if not (is_valid := logs < np.inf).all():
-        row = int(is_valid.argmin())
-        raise ValueError(
-            f"The prior is {values.flat[row]:g} at {points.describe(row)}; it must be finite and "
-            "not negative."
-        )
-    if logs.max() == -np.inf:
-        raise ValueError("The prior is zero at every point.")
-    return logs - normalise(logs)[1]
-
-
-def _by_label(prior: Any, points: Points) -> Any:
-    """Put a dict, or a Series whose index holds the points, in the order of the points."""
-    index = index_of(prior)
-    if points.is_frame or not (
-        isinstance(prior, Mapping) or (index is not None and points.index is None)
-    ):
-        return prior
-    labels = [plain(point) for point in points.data]
-    if index is not None:
-        is_unlabelled = list(index) == list(range(len(labels)))
-        if is_unlabelled and set(labels) == set(index) and labels != list(index):
-            raise ValueError(
-                "The prior's index could be the points or their positions. Pass a dict to match "
-                "by label, or .to_numpy() to match by position."
-            )
-        if is_unlabelled or (index.dtype.kind == "i" and not set(labels) <= set(index)):
-            return prior
-    table = dict(prior.items())
-    if missing := [label for label in labels if label not in table]:
-        raise ValueError(f"The prior has no value for {listing(map(repr, missing))}.")
-    return [table[label] for label in labels]
+    def _log_prior(self, prior: Any) -> Array:
+        logs = log_prior_at(self.points, prior, "The prior")
+        if logs.max() == -np.inf:
+            raise ValueError("The prior is zero at every point.")
+        return logs - normalise(logs)[1]

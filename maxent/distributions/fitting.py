@@ -1,46 +1,22 @@
 """Fit a distribution on weighted points: a finite support, or the nodes of a quadrature rule."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from maxent.distributions.answer import Exponent as Exponent
+from maxent.distributions.answer import Fit as Fit
+from maxent.distributions.answer import Given, finish, make_report
 from maxent.distributions.constraints import Constraints
 from maxent.distributions.infeasible import infeasible
 from maxent.distributions.posing import Posed, pose
-from maxent.dual.existence.examine import Verdict, examine
+from maxent.dual.existence.examine import examine
 from maxent.dual.existence.face import Face
 from maxent.dual.pooled import Pooled, normalise
 from maxent.dual.problem import largest
-from maxent.dual.report import Report
-from maxent.dual.scales import Scales
-from maxent.dual.solve import Options, Solution, solve
+from maxent.dual.solve import Options, Solution
 from maxent.errors import ConvergenceError
-from maxent.matrices import EPS, Array, Matrix, View, column_sums, products
-
-
-@dataclass(frozen=True)
-class Exponent:
-    """β0 + β·r, held about a point near the data so that large features do not cancel."""
-
-    beta: Array
-    """One per coordinate."""
-    shift: Array
-    constant: float
-
-    @property
-    def beta0(self) -> float:
-        return float(self.constant - self.beta @ self.shift)
-
-    def __call__(self, features: Matrix) -> Array:
-        return self.constant + products(View(features, shift=self.shift), self.beta[None])[0]
-
-
-@dataclass(frozen=True)
-class Fit:
-    log_probabilities: Array
-    exponent: Exponent
-    report: Report
+from maxent.matrices import EPS, Array, View, column_sums
 
 
 def fit_points(
@@ -68,31 +44,11 @@ def fit_points(
         if not (event if rows is None else event[rows]).any():
             raise infeasible(constraints, log_prior, face.direction, vanished=moment)
 
-    solution = solve(replace(problem, loss=loss), options, verdict)
-    _require_resolved(constraints, loss, solution, options.tol)
-    fit = read_fit(constraints, posed, loss, rows, len(log_prior), solution, face)
-    # The solver's residual is the conditional one times the probability of the event, so a rare
-    # event needs a tighter tolerance.
-    for _ in range(3):
-        if not (unmet := _unmet_conditionals(constraints, fit.report, options.tol)):
-            return fit
-        scales = Scales(loss.scales.stacked.copy())
-        for moment in unmet:
-            mass = np.exp(fit.log_probabilities[constraints.events[moment][0]]).sum()
-            for sizes in scales.unit, scales.offset:
-                sizes[constraints.owner == moment] *= max(mass, 1e-300) / 10
-        tighter = replace(problem, loss=replace(loss, scales=scales))
-        again = solve(
-            tighter, replace(options, solver="newton"), Verdict(face, solution.point.beta)
-        )
-        solution = replace(solution, point=again.point)
-        fit = read_fit(constraints, posed, loss, rows, len(log_prior), solution, face)
-    if unmet := _unmet_conditionals(constraints, fit.report, options.tol):
-        raise ConvergenceError(
-            f"The event of {constraints.targets.names[unmet[0]]!r} is so unlikely that rounding "
-            "hides the mean given it. Add a lower bound on the event's probability."
-        )
-    return fit
+    def read(solution: Solution) -> Fit:
+        _require_resolved(constraints, loss, solution, options.tol)
+        return read_fit(constraints, posed, loss, rows, len(log_prior), solution, face)
+
+    return finish(constraints, replace(problem, loss=loss), options, verdict, read)
 
 
 def _require_resolved(
@@ -113,18 +69,6 @@ def _require_resolved(
         )
 
 
-def _unmet_conditionals(constraints: Constraints, report: Report, tol: float) -> list[int]:
-    targets, unmet = constraints.targets, []
-    for moment, (event, values) in constraints.events.items():
-        achieved, pull = report.achieved[moment], report.beta[moment]
-        lower, upper = targets.lower[moment], targets.upper[moment]
-        wanted = lower if pull > 0 else upper if pull < 0 else np.clip(achieved, lower, upper)
-        seen = values[event & np.isfinite(values)]
-        if not abs(achieved - wanted) <= tol * seen.std() + 64 * EPS * np.abs(seen).max():
-            unmet.append(moment)
-    return unmet
-
-
 def read_fit(
     constraints: Constraints,
     posed: Posed,
@@ -141,31 +85,12 @@ def read_fit(
     if rows is not None:
         log_probabilities, on_rows = np.full(points, -np.inf), log_probabilities
         log_probabilities[rows] = on_rows
-    exponent = Exponent(point.beta * posed.factor, posed.shift, -log_total)
-
-    targets, by_moment = constraints.targets, constraints.by_moment
-    miss = (point.gradient - posed.problem.penalty.ridge * point.beta) / posed.factor
-    achieved, residuals = by_moment(posed.anchor + miss), by_moment(point.residual / posed.factor)
+    given = {}
     for moment, (event, values) in constraints.events.items():
         inside = event & (log_probabilities > -np.inf)
         shares, log_mass = normalise(log_probabilities[inside])
-        achieved[moment] = shares @ values[inside]
-        residuals[moment] /= max(np.exp(log_mass), 1e-300)
-    beta = by_moment(exponent.beta)
-    direction = None
-    if face.status == "boundary" and face.direction is not None:
-        direction = by_moment(face.direction * posed.factor)
-    aliased: Iterable[int] = [] if face.aliased is None else constraints.owner[face.aliased]
-    report = Report(
-        targets.names,
-        targets.target,
-        achieved,
-        beta,
-        residuals,
-        **solution.account(),
-        status=face.status,
-        direction=None if direction is None else direction / np.abs(direction).max(),
-        redundant=[targets.names[moment] for moment in aliased],
-        columns=targets.columns(beta, direction),
-    )
-    return Fit(log_probabilities, exponent, report)
+        given[moment] = Given(shares @ values[inside], max(np.exp(log_mass), 1e-300))
+    ray = face.direction if face.status == "boundary" else None
+    report = make_report(constraints, posed, solution, given, ray, face.aliased)
+    exponent = Exponent(point.beta * posed.factor, posed.shift, -log_total)
+    return Fit(log_probabilities, exponent, report, given)

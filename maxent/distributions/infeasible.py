@@ -1,10 +1,12 @@
 """Say, in the user's terms, why targets cannot be met."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from maxent.distributions.constraints import Constraints, Targets
-from maxent.distributions.posing import pose
-from maxent.dual.existence.conflict import find_conflict
+from maxent.distributions.posing import Units, pose
+from maxent.dual.existence.conflict import Attainable, Conflict, find_conflict
 from maxent.errors import InfeasibleError
 from maxent.matrices import Array, View, as_dense, gather
 
@@ -20,51 +22,83 @@ def infeasible(
 
     `ranges` has each coordinate's least and greatest value, if the points do not show them.
     """
-    targets, size = constraints.targets, len(constraints.owner)
     possible = log_prior > -np.inf
-    if vanished is not None and not (constraints.events[vanished][0] & possible).any():
-        name = targets.names[vanished]
-        return InfeasibleError(f"The event that {name!r} is conditional on never occurs.", [name])
-    posed = pose(constraints.with_events(), log_prior, tol=1)
-    event_column = {moment: size + j for j, moment in enumerate(constraints.events)}
-    assert direction is not None
-    conflict = find_conflict(
-        posed.loss,
-        posed.problem.penalty,
-        np.concatenate([direction, np.zeros(len(event_column))]),
-        np.split(np.arange(size), np.flatnonzero(np.diff(constraints.owner)) + 1),
-        None
-        if vanished is None
-        else (event_column[vanished], posed.anchor[event_column[vanished]]),
-        keep=vanished,
-    )
-    closest = None
-    if conflict.nearest is not None:
-        means = posed.shift + (conflict.nearest + posed.loss.target) / posed.factor
-        first = np.searchsorted(constraints.owner, np.arange(len(targets.names)))
-        closest = means[first]
-        for moment, column in event_column.items():
-            shift = closest[moment] / means[column] if means[column] > 1e-12 else 0
-            closest[moment] = constraints.centre[first[moment]] + shift
 
-    limits = None
-    if len(conflict.members) == 1:
-        (moment,) = conflict.members
+    def limits(moment: int) -> tuple[float, float]:
+        j = constraints.coordinate(moment)
         if moment in constraints.events:
             event, values = constraints.events[moment]
-            limits = values[event & possible].min(), values[event & possible].max()
-        else:
-            j = int(np.searchsorted(constraints.owner, moment))
+            values = values[event & possible]
+        elif ranges is None:
             alone = View(constraints.matrix(len(possible)), np.flatnonzero(possible), np.array([j]))
             values = as_dense(gather(alone).stored())
-            limits = (values.min(), values.max()) if ranges is None else tuple(ranges[j])
-    wanted = [spell_target(targets, moment) for moment in conflict.members]
-    remark = (
-        ""
-        if vanished is None or limits
-        else (f" They hold only if the event of {targets.names[vanished]!r} has probability 0.")
-    )
-    return conflict.error(targets.names, wanted, closest, limits, "within= or sigma=", remark)
+        else:
+            values = ranges[j]
+        return values.min(), values.max()
+
+    if vanished is not None and not (constraints.events[vanished][0] & possible).any():
+        return never_occurs(constraints, vanished)
+    posed = pose(constraints.with_events(), log_prior, tol=1)
+    assert direction is not None
+    direction = np.append(direction, np.zeros(len(constraints.events)))
+    found = search(constraints, posed.loss, posed, direction, vanished)
+    means = None
+    if found.nearest is not None:
+        means = posed.shift + (found.nearest + posed.loss.target) / posed.factor
+    return explain(constraints, found.members, means, limits, vanished)
+
+
+def never_occurs(constraints: Constraints, moment: int) -> InfeasibleError:
+    name = constraints.targets.names[moment]
+    return InfeasibleError(f"The event that {name!r} is conditional on never occurs.", [name])
+
+
+def search(
+    constraints: Constraints,
+    loss: Attainable,
+    units: Units,
+    direction: Array,
+    vanished: int | None,
+    searched: Array | None = None,
+) -> Conflict:
+    """The moments that conflict. `units` and `direction` have the coordinates of `with_events`.
+
+    The loss has them too or, given `searched`, those coordinates alone and then the events.
+    """
+    size = len(constraints.owner)
+    searched = np.arange(size) if searched is None else searched
+    index = np.append(searched, np.arange(size, len(direction)))
+    moments, starts = np.unique(constraints.owner[searched], return_index=True)
+    event = keep = None
+    if vanished is not None:
+        number, keep = list(constraints.events).index(vanished), moments.tolist().index(vanished)
+        event = len(searched) + number, units.anchor[size + number]
+    groups = np.split(np.arange(len(searched)), starts[1:])
+    found = find_conflict(loss, units.penalty.take(index), direction[index], groups, event, keep)
+    return Conflict(moments[found.members].tolist(), found.nearest)
+
+
+def explain(
+    constraints: Constraints,
+    members: list[int],
+    means: Array | None,
+    limits: Callable[[int], tuple[float, float] | None],
+    vanished: int | None,
+) -> InfeasibleError:
+    """`means` are the nearest attainable, of `with_events`. `limits` gives a moment's range."""
+    targets, closest = constraints.targets, None
+    if means is not None:
+        first = constraints.coordinate(np.arange(len(targets.names)))
+        closest = means[first]
+        for moment, mass in zip(constraints.events, means[len(constraints.owner) :], strict=True):
+            shift = closest[moment] / mass if mass > 1e-12 else 0
+            closest[moment] = constraints.centre[first[moment]] + shift
+    ends, remark = limits(members[0]) if len(members) == 1 else None, ""
+    if vanished is not None:
+        remark = f" They hold only if the event of {targets.names[vanished]!r} has probability 0."
+    wanted = [spell_target(targets, moment) for moment in members]
+    conflict = Conflict(members, None)
+    return conflict.error(targets.names, wanted, closest, ends, "within= or sigma=", remark)
 
 
 def spell_target(targets: Targets, moment: int) -> str:

@@ -7,21 +7,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from maxent.distributions.distribution import Distribution, as_probabilities, read_only
+from maxent.distributions.assignments import named_in
+from maxent.distributions.discrete import DiscreteDistribution, mean_of_logs, never
+from maxent.distributions.distribution import as_probabilities, read_only
 from maxent.distributions.information import in_base
-from maxent.distributions.marginal import as_variables, variable_name
-from maxent.distributions.moment import weighted_mean
+from maxent.distributions.marginal import variable_name
+from maxent.distributions.moment import expectation
 from maxent.distributions.points import Points
 from maxent.dual.pooled import normalise
 from maxent.matrices import Array, as_dense
-from maxent.tables.levels import encode_jointly, lookalike
+from maxent.tables.levels import encode_jointly
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class FiniteDistribution(Distribution):
+class FiniteDistribution(DiscreteDistribution):
     """The result of `solve` on a `Finite` support."""
 
     _points: Points
@@ -43,7 +45,6 @@ class FiniteDistribution(Distribution):
         return float(1 / (self._probabilities @ self._probabilities))
 
     def _queries(self, x: Any) -> tuple[Points, tuple[int, ...]]:
-        """The points asked about, and the shape of the answer."""
         own = self._points
         if own.is_frame and isinstance(x, Mapping):
             import pandas as pd
@@ -94,41 +95,23 @@ class FiniteDistribution(Distribution):
         distinct, log_masses = self._log_masses
         return log_masses[distinct.get_indexer(self._keys(points))].reshape(shape)[()]
 
-    def pmf(self, x: Any) -> Any:
-        """The probability of a point, or of each of several: 0 off the support."""
-        return np.exp(self.logpmf(x))
-
-    def log_ratio(self, x: Any) -> Any:
-        """β0 + β·r(x), the log of the ratio to the prior, also at new points."""
-        points, shape = self._queries(x)
-        return self._log_ratio(points).reshape(shape)[()]
-
-    def _mean_of(self, log_terms: Array) -> float:
-        alive = self._probabilities > 0
-        return float(self._probabilities[alive] @ log_terms[alive])
-
     def entropy(self, base: float | None = None) -> float:
         """The entropy over the rows, so a repeated point counts each time. In nats by default."""
-        return in_base(-self._mean_of(self._log_probabilities), base)
+        return in_base(-mean_of_logs(self._probabilities, self._log_probabilities), base)
 
     def kl_divergence(self, base: float | None = None) -> float:
         """The divergence from the prior, or from the uniform distribution without one."""
         log_prior = np.maximum(self._log_prior, -1e300) - normalise(self._log_prior)[1]
-        return in_base(self._mean_of(self._log_probabilities - log_prior), base)
+        return in_base(mean_of_logs(self._probabilities, self._log_probabilities - log_prior), base)
 
     def expect(self, f: Any, given: Any = None, *, vectorized: bool = True) -> Any:
         """E[f], or E[f | given]. Both are spelled like the `r` of a `Moment`."""
-        values, weights = self._points.evaluate(f, "f", vectorized)[0], self._probabilities
-        if given is not None:
-            weights = weights * self._points.event(given, "The event", vectorized)
-        columns = values.reshape(len(weights), -1)
-        return weighted_mean(columns, weights, self._points, "f").reshape(values.shape[1:])[()]
+        return expectation(self._points, self._probabilities, f, given, vectorized)
 
     def _numbers(self) -> Array:
         points = self._points
-        return points.evaluate(points.variables if points.is_frame else points.data, "The support")[
-            0
-        ]
+        coordinates = points.variables if points.is_frame else points.data
+        return points.evaluate(coordinates, "The support")[0]
 
     def mean(self) -> Any:
         """The mean of numeric points, by coordinate."""
@@ -174,7 +157,7 @@ class FiniteDistribution(Distribution):
         """The distribution of some variables, named as in `Marginal`, as a Series by label."""
         import pandas as pd
 
-        variables = as_variables(variables)
+        variables = named_in(variables)
         names = [variable_name(variable) for variable in variables]
         codes, levels = encode_jointly([self._points.labels(v) for v in variables], names)
         index = pd.Index(levels, tupleize_cols=len(names) > 1).set_names(names)
@@ -186,10 +169,8 @@ class FiniteDistribution(Distribution):
         for variable, value in values.items():
             codes, levels = encode_jointly([self._points.labels(variable)], [variable])
             if value not in levels:
-                raise ValueError(f"{variable!r} is never {value!r}.{lookalike(value, levels)}")
+                raise never(variable, value, levels)
             log_masses = np.where(codes == levels.index(value), log_masses, -np.inf)
-        if log_masses.max() == -np.inf:
-            raise ValueError(f"Cannot condition on {dict(values)!r}, which has probability 0.")
-        log_mass = normalise(log_masses)[1]
-        exponent = replace(self._exponent, constant=self._exponent.constant - log_mass)
+        log_mass = normalise(log_masses)[1] if log_masses.max() > -np.inf else -np.inf
+        exponent = self._conditioned(values, log_mass)
         return replace(self, _log_probabilities=log_masses - log_mass, _exponent=exponent)

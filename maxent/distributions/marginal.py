@@ -1,11 +1,13 @@
 """A constraint on the whole distribution of categorical variables."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from maxent.distributions.assignments import named_in
 from maxent.distributions.constraints import Evaluated, Targets
 from maxent.distributions.points import Points
 from maxent.errors import InfeasibleError, listing
@@ -32,7 +34,7 @@ class Marginal:
     """
 
     def __init__(self, variables: Any, table: Any) -> None:
-        self.variables = as_variables(variables)
+        self.variables = named_in(variables)
         self.names = [variable_name(variable) for variable in self.variables]
         what = f"The table for {listing(self.names)}"
         self.levels, amounts = _read_table(table, self.variables, what)
@@ -93,10 +95,6 @@ class Marginal:
         return Evaluated(self._indicators(points, must_cover=False), fitted)
 
 
-def as_variables(variables: Any) -> list[Any]:
-    return list(variables) if isinstance(variables, list | tuple) else [variables]
-
-
 def variable_name(variable: Any) -> str:
     if isinstance(variable, int | np.integer):
         return f"x{variable}"
@@ -130,16 +128,20 @@ def _read_table(table: Any, variables: list[Any], what: str) -> tuple[list[Any],
 
 
 def _checked(levels: list[Any], variables: list[Any], what: str) -> list[Any]:
-    levels, seen = [plain(level) for level in levels], set()
+    levels = [plain(level) for level in levels]
     if len(variables) == 1 and all(isinstance(v, tuple) and len(v) == 1 for v in levels):
         levels = [level[0] for level in levels]
     for level in levels:
         if len(variables) > 1 and not (isinstance(level, tuple) and len(level) == len(variables)):
             raise ValueError(f"{what} needs labels of {len(variables)} parts, not {level!r}.")
-        if level in seen:
-            raise ValueError(f"{what} lists {level!r} twice.")
-        seen.add(level)
+    require_distinct(levels, what)
     return levels
+
+
+def require_distinct(levels: list[Any], what: str) -> None:
+    if len(set(levels)) < len(levels):
+        repeated = next(level for level, count in Counter(levels).items() if count > 1)
+        raise ValueError(f"{what} lists {repeated!r} twice.")
 
 
 def reconcile(marginals: Sequence[Marginal]) -> tuple[str, ...]:

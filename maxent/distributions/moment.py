@@ -83,7 +83,7 @@ class Moment:
             names = moment.variables(points.variables)
             points = Assignments({name: points.labels(name) for name in names})
         values, columns, event = moment._read(points, "r")
-        target = weighted_mean(values, shares if event is None else shares * event, points, "r")
+        target = _weighted_mean(values, shares if event is None else shares * event, points, "r")
         return cls(
             r, target if columns is None else dict(zip(columns, target, strict=True)), **options
         )
@@ -208,7 +208,16 @@ def _per_column(value: Any, what: str, columns: list[Any], are_labelled: bool) -
     return np.broadcast_to(numbers.ravel(), len(columns))
 
 
-def weighted_mean(values: Any, weights: Array, points: Points, name: str) -> Array:
+def expectation(points: Points, weights: Array, f: Any, given: Any, vectorized: bool) -> Any:
+    """E[f], or E[f | given], under these weights."""
+    values = points.evaluate(f, "f", vectorized)[0]
+    if given is not None:
+        weights = weights * points.event(given, "The event", vectorized)
+    columns = values.reshape(len(weights), -1)
+    return _weighted_mean(columns, weights, points, "f").reshape(values.shape[1:])[()]
+
+
+def _weighted_mean(values: Any, weights: Array, points: Points, name: str) -> Array:
     """The mean of each column. Values may be undefined where the weight is zero."""
     if not weights.any():
         raise ValueError(f"The event has no mass, so the mean of {name} given it is undefined.")

@@ -1,6 +1,7 @@
 """State constraints on weighted points as a dual problem, in well-conditioned units."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -10,6 +11,19 @@ from maxent.dual.pooled import Pooled
 from maxent.dual.problem import Problem
 from maxent.dual.scales import Scales
 from maxent.matrices import Array, View, column_sums, describe, is_small, settle
+
+
+class Units(Protocol):
+    """How a loss measures each coordinate's feature: as (r − anchor)·factor."""
+
+    @property
+    def anchor(self) -> Array: ...
+
+    @property
+    def factor(self) -> Array: ...
+
+    @property
+    def penalty(self) -> Penalty: ...
 
 
 @dataclass(frozen=True)
@@ -24,6 +38,10 @@ class Posed:
     """The target or, between bounds, the value nearest the feature's plain mean."""
     shift: Array
     factor: Array
+
+    @property
+    def penalty(self) -> Penalty:
+        return self.problem.penalty
 
 
 def pose(constraints: Constraints, log_prior: Array, tol: float) -> Posed:

@@ -16,8 +16,8 @@ from maxent.dual.problem import Problem
 from maxent.dual.report import Report
 from maxent.dual.solve import MAX_ITER, TOL, Options, solve
 from maxent.graphs.degrees import Classes, Forcing, find_forcing
+from maxent.graphs.inputs import require_simple
 from maxent.graphs.pairs import Pairs
-from maxent.graphs.simple import require_simple
 from maxent.matrices import Array, parallel
 from maxent.tables.levels import lookalike
 

@@ -17,8 +17,7 @@ from maxent.distributions.moment import Moment
 from maxent.distributions.solve import solve
 from maxent.dual.solve import MAX_ITER, TOL
 from maxent.errors import listing
-from maxent.graphs.rows import read_weights
-from maxent.graphs.simple import require_simple
+from maxent.graphs.inputs import read_weights, require_simple
 from maxent.matrices import Array
 from maxent.tables import frames
 from maxent.tables.columns import missing_error, missing_rows

@@ -17,7 +17,7 @@ from maxent.distributions.factored.product import Product
 from maxent.distributions.marginal import Marginal
 from maxent.distributions.solve import solve
 from maxent.dual.solve import MAX_ITER, TOL
-from maxent.graphs.rows import read_weights
+from maxent.graphs.inputs import read_weights
 from maxent.matrices import Array
 from maxent.tables import frames
 from maxent.tables.columns import Categories, missing_error, missing_rows, read_categories

@@ -1,7 +1,7 @@
 """Say, in the user's terms, why targets on a product cannot be met."""
 
 from dataclasses import dataclass
-from typing import cast
+from functools import partial
 
 import numpy as np
 
@@ -13,9 +13,7 @@ from maxent.distributions.factored.programme import (
     clique_links,
     overlap_links,
 )
-from maxent.distributions.infeasible import spell_target
-from maxent.dual.existence.conflict import Conflict, find_conflict
-from maxent.dual.loss import Family
+from maxent.distributions.infeasible import explain, never_occurs, search
 from maxent.dual.scales import Scales
 from maxent.errors import InfeasibleError
 from maxent.matrices import Array
@@ -26,14 +24,10 @@ _MOST_SEARCHED = 80
 
 @dataclass(frozen=True)
 class _Part:
-    """Some coordinates of a loss, as far as `find_conflict` reads them."""
+    """Some coordinates of a loss, for the search for a conflict."""
 
     loss: Factored
     index: Array
-
-    @property
-    def size(self) -> int:
-        return len(self.index)
 
     @property
     def scales(self) -> Scales:
@@ -66,57 +60,31 @@ def infeasible(
     loss: Factored, direction: Array | None, vanished: int | None = None
 ) -> InfeasibleError:
     """`direction` is the dual's ray. `vanished` is a conditional moment whose event has no mass."""
-    features = loss.features
-    constraints, targets = features.constraints, features.constraints.targets
-    owner = constraints.owner
-    events = {moment: len(owner) + j for j, moment in enumerate(constraints.events)}
-    if vanished is not None and _limits(loss, vanished) is None:
-        name = targets.names[vanished]
-        return InfeasibleError(f"The event that {name!r} is conditional on never occurs.", [name])
+    features, constraints = loss.features, loss.features.constraints
+    owner, limits = constraints.owner, partial(_limits, loss)
+    if vanished is not None and limits(vanished) is None:
+        return never_occurs(constraints, vanished)
     assert direction is not None
-    moments = np.arange(len(targets.names))
+    suspects = owner
     if is_large := len(owner) > _MOST_SEARCHED:
         direction = _shortest(loss, direction) if vanished is None else direction
-        suspects = owner[direction[: len(owner)] != 0]
-        moments = np.unique(suspects if vanished is None else np.append(suspects, vanished))
-    searched = np.flatnonzero(np.isin(owner, moments))
-    conflict, closest = Conflict(moments.tolist(), None), None
-    if len(searched) <= _MOST_SEARCHED:
-        index = np.concatenate([searched, list(events.values())]).astype(int)
-        event = None
-        if vanished is not None:
-            column = events[vanished]
-            event = len(searched) + column - len(owner), features.anchor[column]
-        found = find_conflict(
-            cast(Family, _Part(loss, index)),
-            features.penalty.take(index),
-            direction[index],
-            np.split(np.arange(len(searched)), np.flatnonzero(np.diff(owner[searched])) + 1),
-            event,
-            keep=None if vanished is None else int(np.searchsorted(moments, vanished)),
-        )
-        conflict = Conflict(moments[found.members].tolist(), None)
-        # Measured from a wild target, the nearest point has lost its digits.
-        is_wild = (np.abs(features.constants) > 1e8 * (1 + features.scales.offset)).any()
-        if found.nearest is not None and not (is_large or is_wild):
-            means = features.anchor + found.nearest / features.factor
-            first = np.searchsorted(owner, moments)
-            closest = means[first]
-            for moment, column in events.items():
-                shift = closest[moment] / means[column] if means[column] > 1e-12 else 0
-                closest[moment] = constraints.centre[first[moment]] + shift
-    limits = _limits(loss, conflict.members[0]) if len(conflict.members) == 1 else None
-    remark = ""
-    if vanished is not None and not limits:
-        remark = f" They hold only if the event of {targets.names[vanished]!r} has probability 0."
-    wanted = [spell_target(targets, moment) for moment in conflict.members]
-    return conflict.error(targets.names, wanted, closest, limits, "within= or sigma=", remark)
+        suspects = owner[(direction[: len(owner)] != 0) | (owner == vanished)]
+    searched = np.flatnonzero(np.isin(owner, suspects))
+    if len(searched) > _MOST_SEARCHED:
+        return explain(constraints, np.unique(suspects).tolist(), None, limits, vanished)
+    part = _Part(loss, np.append(searched, np.arange(len(owner), loss.size)))
+    found, means = search(constraints, part, features, direction, vanished, searched), None
+    # Measured from a wild target, the nearest point has lost its digits.
+    is_wild = (np.abs(features.constants) > 1e8 * (1 + features.scales.offset)).any()
+    if found.nearest is not None and not (is_large or is_wild):
+        means = features.anchor + found.nearest / features.factor
+    return explain(constraints, found.members, means, limits, vanished)
 
 
 def _limits(loss: Factored, moment: int) -> tuple[float, float] | None:
     """The attainable range of one moment, or None if its event cannot occur."""
     features = loss.features
-    column = int(np.searchsorted(features.constraints.owner, moment))
+    column = features.constraints.coordinate(moment)
     scope = features.scopes[column]
     live = loss.tree.project(loss.possible, scope, np.logical_or)
     if moment in features.constraints.events:

@@ -3,22 +3,22 @@
 import heapq
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from maxent.distributions.assignments import named_in
-from maxent.distributions.distribution import Distribution
+from maxent.distributions.assignments import Assignments, named_in
+from maxent.distributions.discrete import DiscreteDistribution, mean_of_logs, never
 from maxent.distributions.factored.elimination import MOST_CELLS
 from maxent.distributions.factored.tree import Beliefs, JunctionTree
 from maxent.distributions.factored.variables import Scope, Variables, digits
 from maxent.distributions.information import in_base
-from maxent.distributions.moment import variables_of, weighted_mean
+from maxent.distributions.moment import expectation, variables_of
 from maxent.errors import listing
 from maxent.matrices import Array
-from maxent.tables.levels import as_labels, lookalike
+from maxent.tables.levels import as_labels
 from maxent.tables.numbers import as_numbers
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class FactoredDistribution(Distribution):
+class FactoredDistribution(DiscreteDistribution):
     """The result of `solve` on a `Product`."""
 
     _variables: Variables
@@ -58,9 +58,12 @@ class FactoredDistribution(Distribution):
             cell = cell * self._variables.sizes[variable] + codes[variable]
         return cell
 
+    def _queries(self, x: Any) -> tuple[Assignments, tuple[int, ...]]:
+        return self._variables.queries(x)
+
     def logpmf(self, x: Any) -> Any:
         """The log probability of a dict by name, each row of a frame, or values in order."""
-        points, shape = self._variables.queries(x)
+        points, shape = self._queries(x)
         codes = [
             self._variables.codes(v, labels) for v, labels in enumerate(points.columns.values())
         ]
@@ -72,18 +75,8 @@ class FactoredDistribution(Distribution):
         logs = self._calibrated[0]
         return sum(logs[c.cut][self._cell(c.variables, codes)] for c in self._tree.cliques)
 
-    def pmf(self, x: Any) -> Any:
-        """The probability of a point, or of each of several. Other columns are ignored."""
-        return np.exp(self.logpmf(x))
-
-    def log_ratio(self, x: Any) -> Any:
-        """β0 + β·r(x), the log of the ratio to the prior, also at new points."""
-        points, shape = self._variables.queries(x)
-        return self._log_ratio(points).reshape(shape)[()]
-
     def _mean_of(self, tables: Array) -> float:
-        marginals = self._calibrated[1].marginals
-        return float(marginals[marginals > 0] @ tables[marginals > 0])
+        return mean_of_logs(self._calibrated[1].marginals, tables)
 
     def entropy(self, base: float | None = None) -> float:
         """The entropy of all the variables together, in nats by default."""
@@ -97,6 +90,7 @@ class FactoredDistribution(Distribution):
 
     def _joint(self, wanted: Scope) -> Array:
         """The table of any variables: messages carry them up to the clique where they meet."""
+        self._admit(wanted, wanted)
         tree, beliefs = self._tree, self._calibrated[1]
         varying = tuple(v for v in wanted if tree.sizes[v] > 1)
         inbox: dict[int, list[tuple[Scope, Array]]] = {tree.home[v]: [] for v in wanted}
@@ -135,7 +129,6 @@ class FactoredDistribution(Distribution):
         import pandas as pd
 
         scope = self._variables.find(named_in(variables, self._variables.numbers))
-        self._admit(scope, scope)
         return pd.Series(self._joint(scope), self._variables.index(scope), name="probability")
 
     def expect(
@@ -143,14 +136,9 @@ class FactoredDistribution(Distribution):
     ) -> Any:
         """E[f], or E[f | given]. Both, and `over`, are spelled as in a `Moment`."""
         scope = self._variables.find(variables_of([f, given], over, self._variables.numbers))
-        self._admit(scope, scope)
         weights, cells = self._joint(scope), self._variables.cells(scope)
         cells = cells if over is None else cells.passing(over)
-        values = cells.evaluate(f, "f", vectorized)[0]
-        if given is not None:
-            weights = weights * cells.event(given, "The event", vectorized)
-        columns = values.reshape(len(weights), -1)
-        return weighted_mean(columns, weights, cells, "f").reshape(values.shape[1:])[()]
+        return expectation(cells, weights, f, given, vectorized)
 
     def _moments(self, variable: int) -> tuple[float, float]:
         what = f"Variable {self._variables.names[variable]!r}"
@@ -172,16 +160,13 @@ class FactoredDistribution(Distribution):
             (variable,) = variables.find([name])
             (code,) = variables.codes(variable, as_labels([value]))
             if code < 0:
-                remark = lookalike(value, variables.levels[variable])
-                raise ValueError(f"{name!r} is never {value!r}.{remark}")
+                raise never(name, value, variables.levels[variable])
             is_other = np.arange(variables.sizes[variable]) != code
             barriers.append(((variable,), np.where(is_other, -np.inf, 0)))
         logs = self._calibrated[0] + self._tree.gather(barriers)
         with np.errstate(all="ignore"):
             log_mass = self._tree.calibrate(logs).log_total
-        if log_mass == -np.inf:
-            raise ValueError(f"Cannot condition on {dict(values)!r}, which has probability 0.")
-        exponent = replace(self._exponent, constant=self._exponent.constant - log_mass)
+        exponent = self._conditioned(values, log_mass)
         return FactoredDistribution(
             self._declared, exponent, self.report, variables, self._tree, logs, self._log_prior
         )

@@ -13,7 +13,7 @@ from maxent.distributions.constraints import Constraints, Evaluated
 from maxent.distributions.factored import monomials
 from maxent.distributions.factored.tree import JunctionTree
 from maxent.distributions.factored.variables import Scope, Variables
-from maxent.dual.penalty import Penalty
+from maxent.distributions.posing import penalty_about
 from maxent.dual.scales import Scales
 from maxent.errors import listing
 from maxent.matrices import Array, as_dense
@@ -84,18 +84,23 @@ class Features:
         self.transposed = self.coefficients.T
 
     def _terms(self, scopes: Sequence[Scope], possible: Array | None) -> list[Term]:
-        terms, events = [], []
-        for scope, part in zip(scopes, self.constraints.parts, strict=True):
+        constraints, terms = self.constraints, []
+        of_events = [
+            scope
+            for scope, part in zip(scopes, constraints.parts, strict=True)
+            if part.event is not None
+            for _ in part.targets.names
+        ]
+        for scope, part in zip([*scopes, *of_events], constraints.with_events().parts, strict=True):
             values = part.values
             if part.event is not None:
                 values = Constraints([part]).matrix(len(part.event)).load().stored()
-                events += [Term(scope, part.event[:, None] * 1.0)] * len(part.targets.names)
             if sparse.issparse(values):
                 self._admit(scope)
             if not np.isfinite(values.data if sparse.issparse(values) else values).all():
                 values = self._where_possible(as_dense(values), scope, part, possible)
             terms.append(Term(scope, values.astype(float, copy=False)))
-        return terms + events
+        return terms
 
     def _admit(self, scope: Scope) -> None:
         count = math.prod(2 * size - 1 for size in self.variables.shape(scope))
@@ -155,19 +160,11 @@ class Features:
         squares = np.bincount(column, (entries - mean[column]) ** 2, self.size) + zeros * mean**2
         spread = np.where(self.highest > self.lowest, np.sqrt(squares / cells), 1.0)
 
-        constraints = self.constraints
-
-        def with_events(values: Array, filler: float) -> Array:
-            return np.append(values, np.full(len(constraints.events), filler))
-
-        lower, upper = map(with_events, constraints.bounds, (-np.inf, np.inf))
-        self.anchor = np.clip(mean / self.factor, lower, upper)
-        offset = np.maximum(abs(mean), abs(with_events(constraints.centre, 0)) * self.factor)
+        constraints = self.constraints.with_events()
+        self.anchor = np.clip(mean / self.factor, *constraints.bounds)
+        offset = np.maximum(abs(mean), abs(constraints.centre) * self.factor)
         self.scales = Scales(np.array([spread, spread, np.ones(self.size), offset]))
-        sigma = with_events(constraints.targets.sigma[constraints.owner], 0)
-        ridge = np.minimum((sigma * self.factor) ** 2, 1e250)
-        rise, fall = (self.anchor - lower) * self.factor, (upper - self.anchor) * self.factor
-        self.penalty = Penalty(ridge, rise, fall, held=np.isinf(rise) & np.isinf(fall))
+        self.penalty = penalty_about(constraints, self.anchor, self.factor)
 
     def _expand(self, blocks: Sequence[Any], power: int = 1) -> tuple[Any, Array]:
         terms, shape = self._declared, self.variables.shape

@@ -15,12 +15,12 @@ from maxent.distributions.factored.fitting import fit_tree
 from maxent.distributions.factored.loss import Factored
 from maxent.distributions.factored.tree import JunctionTree
 from maxent.distributions.factored.variables import Scope, Variables
-from maxent.distributions.finite import log_density
 from maxent.distributions.marginal import Marginal, reconcile
 from maxent.distributions.moment import Moment
+from maxent.distributions.priors import log_density, log_prior_at
 from maxent.dual.solve import Options
 from maxent.errors import listing
-from maxent.matrices import Array, as_dense
+from maxent.matrices import Array
 
 
 class Product:
@@ -80,16 +80,9 @@ class Product:
         if beta is None and not factors and not loss.has_cheap_hessian:
             beta = _chained_margins(tree, constraints, scopes, evaluated)
         fit = fit_tree(loss, options, beta)
-        declared = [(c, part.targets) for c, part in zip(constraints, evaluated.parts, strict=True)]
-        return FactoredDistribution(
-            declared,
-            fit.exponent,
-            replace(fit.report, notes=notes),
-            variables,
-            tree,
-            fit.log_potentials,
-            log_prior if factors else None,
-        )
+        report, declared = replace(fit.report, notes=notes), evaluated.paired_with(constraints)
+        logs = fit.log_probabilities, log_prior if factors else None
+        return FactoredDistribution(declared, fit.exponent, report, variables, tree, *logs)
 
     def _names(self, constraint: Constraint) -> list[Any]:
         if isinstance(constraint, Moment):
@@ -101,22 +94,10 @@ class Product:
     def _log_factor(self, tree: JunctionTree, names: list[Any], factor: Any) -> tuple[Scope, Array]:
         scope = tree.elimination.sort(self.variables.find(names))
         cells, what = self.variables.cells(scope), f"The prior on {listing(map(repr, names))}"
-        in_logs = log_density(factor)
-        if in_logs or callable(factor):
-            values = as_dense(cells.passing(names).evaluate(in_logs or factor, what)[0])
-        else:
+        if not (callable(factor) or log_density(factor)):
             table = Marginal(names, factor)
-            values = table.values_at(cells, table.targets()).values @ table.shares
-        if values.size != len(cells):
-            raise ValueError(f"{what} needs one value per cell, not shape {values.shape}.")
-        logs = values.ravel().astype(float) if in_logs else np.log(values.ravel().astype(float))
-        if not (is_valid := logs < np.inf).all():
-            cell = int(is_valid.argmin())
-            raise ValueError(
-                f"{what} is {values.flat[cell]:g} at {cells.describe(cell)}; it must be finite "
-                "and not negative."
-            )
-        return scope, logs
+            factor = table.values_at(cells, table.targets()).values @ table.shares
+        return scope, log_prior_at(cells.passing(names), factor, what)
 
 
 def _chained_margins(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from maxent.distributions.assignments import Assignments
+from maxent.distributions.marginal import require_distinct
 from maxent.errors import listing
 from maxent.matrices import Array
 from maxent.tables import frames
@@ -111,10 +112,5 @@ def _levels(name: Any, values: Any) -> Array:
         raise ValueError(f"Variable {name!r} needs a flat list of at least one value.")
     if any(label is None or label != label for label in labels):
         raise ValueError(f"Variable {name!r} has a missing value (NaN or None). Give it a label.")
-    if len(set(labels)) < len(labels):
-        seen: set[Any] = set()
-        for label in labels:
-            if label in seen:
-                raise ValueError(f"Variable {name!r} lists {label!r} twice.")
-            seen.add(label)
+    require_distinct(labels, f"Variable {name!r}")
     return levels

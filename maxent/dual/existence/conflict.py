@@ -1,12 +1,13 @@
 """Explain infeasible targets: which of them conflict, and what could be met instead."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from maxent.dual.loss import Family
 from maxent.dual.penalty import Penalty
+from maxent.dual.scales import Scales
 from maxent.errors import InfeasibleError, listing
 from maxent.matrices import EPS, Array
 
@@ -16,6 +17,17 @@ _ROUNDS = 300
 
 Event = tuple[int, float]
 """The coordinate of an indicator, and the α that it is measured from."""
+
+
+class Attainable(Protocol):
+    """The attainable values of E[r] − α, as a `Family` shows them."""
+
+    @property
+    def scales(self) -> Scales: ...
+
+    def deviations(self) -> Array: ...
+
+    def extremes(self, direction: Array, count: int) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -34,7 +46,10 @@ class Conflict:
         softer: str,
         remark: str = "",
     ) -> InfeasibleError:
-        """`wanted` spells each member's target, and `limits` is the range of a lone member."""
+        """`wanted` spells each member's target, and `limits` is the range of a lone member.
+
+        The error's `cause` is its message without the remedy, for callers that have their own.
+        """
         named = [names[member] for member in self.members]
         asked = listing((f"{name} {goal}" for name, goal in zip(named, wanted, strict=True)), 12)
         if limits is None:
@@ -47,9 +62,10 @@ class Conflict:
         if closest is not None:
             nearest = listing((f"{names[i]} = {closest[i]:.10g}" for i in self.members), 12)
             message += f" The closest attainable: {nearest}."
-        return InfeasibleError(
-            f"{message} Change a target, or loosen it with {softer}.", named, closest
-        )
+        remedy = f"Change a target, or loosen it with {softer}."
+        error = InfeasibleError(f"{message} {remedy}", named, closest)
+        error.cause = message  # type: ignore[attr-defined]
+        return error
 
 
 class _Hull:
@@ -60,7 +76,7 @@ class _Hull:
     """
 
     def __init__(
-        self, loss: Family, penalty: Penalty, direction: Array, event: Event | None
+        self, loss: Attainable, penalty: Penalty, direction: Array, event: Event | None
     ) -> None:
         self._loss, self._penalty, self._event = loss, penalty, event
         self._pool, self._spread = loss.extremes(direction, 20), loss.deviations()
@@ -101,7 +117,7 @@ class _Hull:
             error[-1] = (
                 -(error[:-1] @ error[:-1]) / (1 + error[-1]) if error[-1] > -0.5 else error[-1]
             )
-            direction = np.bincount(index, -error[:-1] / spread, self._loss.size)
+            direction = np.bincount(index, -error[:-1] / spread, len(self._spread))
             if self._event is not None:
                 direction[self._event[0]] = -error[-1]
             points = self._loss.extremes(direction, 10 + 2 * len(index))
@@ -117,12 +133,12 @@ class _Hull:
             self._pool = np.vstack([self._pool[~stale], points[gains > 0]])
             mix = weights[~stale]
         weights = mix[: len(self._pool)]
-        misses = np.bincount(index, np.abs(error[:-1]), self._loss.size)
+        misses = np.bincount(index, np.abs(error[:-1]), len(self._spread))
         return weights @ self._pool[: len(weights)] / max(weights.sum(), 1e-300), misses
 
 
 def find_conflict(
-    loss: Family,
+    loss: Attainable,
     penalty: Penalty,
     direction: Array,
     constraints: Sequence[Array],
@@ -147,21 +163,29 @@ def find_conflict(
         coordinates = [hard[i] for i in fixed + members]
         return bool(coordinates) and hull.nearest(np.concatenate(coordinates), True) is not None
 
-    count = 0 if fixed else 1
+    members = minimal_set(suspects[:_MOST_CONSTRAINTS], conflicts)
+    if members is None:
+        # The miss is too fine, or too spread out, for this search: go by the direction.
+        members = [i for i in suspects if shares[i] > 0]
+    return Conflict(sorted(fixed + members), nearest)
+
+
+def minimal_set(suspects: list[int], conflicts: Callable[[list[int]], bool]) -> list[int] | None:
+    """Suspects, likeliest first, that conflict but would not without any one. None if none do."""
+    count = 0
     while not conflicts(suspects[:count]):
-        if count >= min(len(suspects), _MOST_CONSTRAINTS):
-            # The miss is too fine, or too spread out, for this search: go by the direction.
-            return Conflict(sorted(fixed + [i for i in suspects if shares[i] > 0]), nearest)
+        if count >= len(suspects):
+            return None
         count = max(2 * count, 1)
     members = suspects[:count]
     for suspect in members[::-1]:
         if conflicts(rest := [i for i in members if i != suspect]):
             members = rest
-    return Conflict(sorted(fixed + members), nearest)
+    return members
 
 
-def attainable_range(loss: Family, coordinate: int, target: float) -> tuple[float, float]:
+def attainable_range(loss: Attainable, coordinate: int, target: float) -> tuple[float, float]:
     """The least and greatest E[r] of one feature."""
-    axis = np.eye(1, loss.size, coordinate)[0]
+    axis = np.eye(1, len(loss.scales.spread), coordinate)[0]
     low, high = (loss.extremes(sign * axis, 1)[0, coordinate] + target for sign in (-1, 1))
     return low, high

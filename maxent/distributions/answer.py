@@ -1,0 +1,118 @@
+"""Finish a fit on any discrete support, and put it in the user's units."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from maxent.distributions.constraints import Constraints
+from maxent.distributions.posing import Units
+from maxent.dual.existence.examine import Verdict
+from maxent.dual.problem import Problem
+from maxent.dual.report import Report
+from maxent.dual.solve import Options, Solution, solve
+from maxent.errors import ConvergenceError
+from maxent.matrices import EPS, Array, Matrix, View, products
+
+
+@dataclass(frozen=True)
+class Exponent:
+    """β0 + β·r, held about a point near the data so that large features do not cancel."""
+
+    beta: Array
+    """One per coordinate."""
+    shift: Array
+    constant: float
+
+    @property
+    def beta0(self) -> float:
+        return float(self.constant - self.beta @ self.shift)
+
+    def __call__(self, features: Matrix) -> Array:
+        return self.constant + products(View(features, shift=self.shift), self.beta[None])[0]
+
+
+class Given(NamedTuple):
+    """A conditional moment's value, and the probability of its event."""
+
+    mean: float
+    mass: float
+
+
+@dataclass(frozen=True)
+class Fit:
+    log_probabilities: Array
+    """By point or, on a junction tree, as tables that add up to them and a constant."""
+    exponent: Exponent
+    report: Report
+    given: dict[int, Given]
+
+
+def finish(
+    constraints: Constraints,
+    problem: Problem,
+    options: Options,
+    verdict: Verdict,
+    read: Callable[[Solution], Fit],
+) -> Fit:
+    """Solve a problem that has a minimiser, and hold conditional moments to `tol` as well."""
+    solution, scales = solve(problem, options, verdict), problem.loss.scales
+    fit, attempts = read(solution), 0
+    while unmet := _unmet_conditionals(constraints, fit.report, options.tol):
+        if (attempts := attempts + 1) > 3:
+            raise ConvergenceError(
+                f"The event of {constraints.targets.names[unmet[0]]!r} is so unlikely that "
+                "rounding hides the mean given it. Add a lower bound on the event's probability."
+            )
+        # The solver's residual is the conditional one times the probability of the event.
+        for moment in unmet:
+            for sizes in scales.unit, scales.offset:
+                sizes[np.flatnonzero(constraints.owner == moment)] *= fit.given[moment].mass / 10
+        onward = Verdict(verdict.face, solution.point.beta)
+        again = solve(replace(problem), replace(options, solver="newton"), onward)
+        fit = read(solution := replace(solution, point=again.point))
+    return fit
+
+
+def _unmet_conditionals(constraints: Constraints, report: Report, tol: float) -> list[int]:
+    targets, unmet = constraints.targets, []
+    for moment, (event, values) in constraints.events.items():
+        achieved, pull = report.achieved[moment], report.beta[moment]
+        lower, upper = targets.lower[moment], targets.upper[moment]
+        wanted = lower if pull > 0 else upper if pull < 0 else np.clip(achieved, lower, upper)
+        seen = values[event & np.isfinite(values)]
+        if not abs(achieved - wanted) <= tol * seen.std() + 64 * EPS * np.abs(seen).max():
+            unmet.append(moment)
+    return unmet
+
+
+def make_report(
+    constraints: Constraints,
+    units: Units,
+    solution: Solution,
+    given: dict[int, Given],
+    ray: Array | None,
+    redundant: Array | None,
+) -> Report:
+    """`ray` is the direction of a boundary, and `redundant` is a mask of coordinates."""
+    point, targets, by_moment = solution.point, constraints.targets, constraints.by_moment
+    miss = (point.gradient - units.penalty.ridge * point.beta) / units.factor
+    achieved, residuals = by_moment(units.anchor + miss), by_moment(point.residual / units.factor)
+    for moment, (mean, mass) in given.items():
+        achieved[moment], residuals[moment] = mean, residuals[moment] / mass
+    beta = by_moment(point.beta * units.factor)
+    direction = None if ray is None else by_moment(ray * units.factor)
+    repeats: Iterable[int] = [] if redundant is None else np.flatnonzero(by_moment(redundant))
+    return Report(
+        targets.names,
+        targets.target,
+        achieved,
+        beta,
+        residuals,
+        **solution.account(),
+        status="interior" if ray is None else "boundary",
+        direction=None if direction is None else direction / np.abs(direction).max(),
+        redundant=[targets.names[moment] for moment in repeats],
+        columns=targets.columns(beta, direction),
+    )
