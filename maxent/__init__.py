@@ -11,6 +11,7 @@ from maxent.errors import (
     SeparationError,
     SeparationWarning,
 )
+from maxent.progress import show_progress
 
 if TYPE_CHECKING:
     from maxent.classifiers.conditional import ConditionalMaxEnt as ConditionalMaxEnt
@@ -79,6 +80,7 @@ __all__ = [
     "NoMaximumError",
     "SeparationError",
     "SeparationWarning",
+    "show_progress",
 ]
 __all__ += list(_HOMES)
 

@@ -1,18 +1,58 @@
 """Average marginal effects, by variable, so that interactions and transforms are followed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from maxent.classifiers.evidence import Evidence, LinearEvidence
 from maxent.classifiers.samples import Sample
-from maxent.matrices import Array, Matrix, View, WithIntercept, column_sums, parallel, products
+from maxent.dual.grouped import softmax
+from maxent.matrices import (
+    Array,
+    Matrix,
+    View,
+    WithIntercept,
+    column_sums,
+    parallel,
+    products,
+    summed,
+)
 from maxent.tables.columns import Categories
 from maxent.tables.layout import Layout
 
 # In standard deviations: central differences are then good to about nine digits.
 _STEP = 1e-5
+
+
+@summed(min)
+def _is_boolean(column: Array) -> bool:
+    return column.dtype == bool
+
+
+@summed()
+def _average(
+    matrix: Matrix,
+    weights: Array,
+    offset: Array | None,
+    coef: Array,
+    placing: Array,
+    is_probit: bool,
+) -> Array:
+    """Each class's weighted sum of probabilities, beside its gradient in the coefficients."""
+    k = len(placing)
+    scores = placing @ products(matrix, coef.reshape(k - 1, -1))
+    scores = scores if offset is None else scores + offset
+    if is_probit:
+        z = scores[1] - scores[0]
+        p, density = ndtr([-z, z]), np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+        slopes = (2 * placing - 1)[:, :, None] * density
+    else:
+        p = softmax(scores)[0]
+        slopes = p[:, None] * (placing[:, :, None] - placing.T @ p)
+    gradients = column_sums(matrix, (slopes * weights).reshape(k * (k - 1), -1))
+    return np.column_stack([p @ weights, gradients.reshape(k, -1)])
 
 
 def _changes(
@@ -36,12 +76,12 @@ def _changes(
             return sample.encoder.matrix(table | {variable: values}, count)
 
         if isinstance(column, Categories):
-            first = setting(Categories(np.zeros(count, np.int32), column.levels))
+            first = setting(Categories(np.zeros_like(column.codes), column.levels))
             for code, level in enumerate(column.levels[1:], 1):
-                others = Categories(np.full(count, code, np.int32), column.levels)
+                others = Categories(np.full_like(column.codes, code, np.int32), column.levels)
                 yield f"{variable}[T.{level}]", setting(others), first, 1.0
-        elif column.dtype == bool:
-            yield str(variable), setting(np.ones(count, bool)), setting(np.zeros(count, bool)), 1.0
+        elif _is_boolean(column):
+            yield str(variable), setting(np.ones_like(column)), setting(np.zeros_like(column)), 1.0
         elif variable in getattr(sample.encoder, "spelled", ()):
             values = np.unique(column)
             first = setting(np.full(count, values[0]))
@@ -49,7 +89,7 @@ def _changes(
                 yield f"{variable}[T.{value}]", setting(np.full(count, value)), first, 1.0
         else:
             values = column.astype(float)
-            size = np.full(count, _STEP * (values.std() or 1))
+            size = np.full_like(values, _STEP * (values.std() or 1))
             up, down = values + size, values - size
             if not isinstance(sample.encoder, Layout):
                 # Transforms can be steep near 0, and undefined past the range that they have seen.
@@ -59,12 +99,12 @@ def _changes(
 
 
 def marginal_effects(
-    link: Callable[[Array], Array] | None, evidence: Evidence, coef: Array, covariance: Array | None
+    evidence: Evidence, coef: Array, covariance: Array | None
 ) -> tuple[Any, Array, Array]:
     """An index, the effects, and their standard errors by the delta method."""
     import pandas as pd
 
-    if link is None or not isinstance(evidence, LinearEvidence):
+    if not isinstance(evidence, LinearEvidence):
         raise ValueError(
             "A choice model has no average marginal effects, since they depend on the set."
         )
@@ -73,22 +113,12 @@ def marginal_effects(
     placing = np.delete(np.eye(k), evidence.labels.index(evidence.reference), axis=1)
 
     def average(matrix: Matrix, size: Any) -> Array:
-        """Each class's mean probability, beside its gradient in the coefficients, over `size`."""
-        weights = loss.weights / (
-            size[rows.index] if np.ndim(size) and rows.index is not None else size
-        )
-        matrix = matrix if rows.index is None else View(matrix, rows.index)
+        if rows.index is not None:
+            matrix = View(matrix, rows.index)
+            size = size if isinstance(size, float) else size[rows.index]
         matrix = WithIntercept(matrix) if terms.has_intercept else matrix
-        scores = placing @ products(matrix, coef.reshape(k - 1, -1))
-        scores = scores if loss.log_prior is None else scores + loss.log_prior
-        p = link(scores[1:] - scores[0] if k == 2 else scores).T
-        if evidence.has_odds:
-            slopes = p[:, None] * (placing[:, :, None] - placing.T @ p)
-        else:
-            density = np.exp(-((scores[1] - scores[0]) ** 2) / 2) / np.sqrt(2 * np.pi)
-            slopes = (2 * placing - 1)[:, :, None] * density
-        gradients = column_sums(matrix, (slopes * weights).reshape(k * (k - 1), -1))
-        return np.column_stack([p @ weights, gradients.reshape(k, -1)])
+        weights = loss.weights / size
+        return _average(matrix, weights, loss.log_prior, coef, placing, not evidence.has_odds)
 
     first = int(terms.has_intercept)
     with parallel(evidence.n_jobs):

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import fields
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,18 +22,60 @@ from maxent.matrices import (
     Codes,
     Matrix,
     Stack,
+    is_lazy,
     moments,
     parallel,
     row_blocks,
+    summed,
     total,
     triangle,
     wrap,
 )
+from maxent.matrices.lazy import in_chunks
 from maxent.tables import frames
 from maxent.tables.levels import as_labels, encode, plain
 
 # Up to this many parameters, a pickle carries the sums that a summary needs.
 _PICKLED_PARAMETERS = 300
+_MOST_LAZY_TOTALS = 20_000_000
+
+
+def _groups(groups: Any, sample: Sample) -> Array:
+    if sample.kept is not None and len(groups) == len(sample.kept):
+        groups = frames.take(groups, np.flatnonzero(sample.kept))
+    labels = as_labels(frames.aligned(groups, sample.index, "groups"))
+    if labels.shape != (count := sample.matrix.shape[0],):
+        raise ValueError(f"groups must have {count} labels, one per row, not shape {labels.shape}.")
+    return labels
+
+
+def _lazy_groups(groups: Any, sample: Sample) -> Array:
+    labels = in_chunks(as_labels, sample.frame.beside(groups, "groups"))
+    return labels if sample.kept is None else labels[sample.kept]
+
+
+@summed()
+def _cluster_totals(matrix: Matrix, factors: Array, codes: Array, count: int) -> tuple[Any, ...]:
+    """For each row of factors, the (clusters, d) sums of factor·x."""
+
+    def sums(cut: slice) -> tuple[Any, ...]:
+        rows = matrix.take(cut).load().stored()
+        return tuple(Codes(codes[cut], count, 0, own[cut]).stored().T @ rows for own in factors)
+
+    return total(sums, row_blocks(matrix, sums=count))
+
+
+@summed()
+def _score_products(matrix: Matrix, factors: Array, weights: Array) -> Array:
+    """Σ weight·s·sᵀ, where s = factors ⊗ x."""
+    c, d = len(factors), matrix.shape[1]
+
+    def grams(cut: slice) -> Array:
+        pairs = factors[:, None, cut] * (factors[:, cut] * weights[cut])
+        return matrix.take(cut).load().gram(pairs.reshape(c * c, -1))
+
+    sums = total(grams, row_blocks(matrix, c * c, sums=d))
+    return sums.reshape(c, c, d, d).transpose(0, 2, 1, 3).reshape(c * d, -1)
 
 
 class Evidence(ABC):
@@ -73,7 +115,9 @@ class Evidence(ABC):
                 )
 
     def __getstate__(self) -> dict[str, Any]:
-        if self._data is not None and self.size <= _PICKLED_PARAMETERS and not self.l1:
+        # The chunks of a Dask collection may be dear to read, or gone with their cluster.
+        is_at_hand = self._data is not None and not self._data[0].loss.is_lazy
+        if is_at_hand and self.size <= _PICKLED_PARAMETERS and not self.l1:
             with parallel(self.n_jobs), suppress(ValueError):
                 self.require_unchanged()
                 for name in "counts", "null_loglik", "to_user", "inverse_information", "spreads":
@@ -130,47 +174,31 @@ class Evidence(ABC):
         """The spread of the clusters' total scores, and how many clusters there are."""
         _, rows, sample = self.data
         if isinstance(groups, str):
-            if sample.frame is None:
+            frame = getattr(sample.frame, "data", None) if is_lazy(rows.weights) else sample.frame
+            if not hasattr(frame, "columns"):
                 raise ValueError(
                     "groups can name a column only after a fit on a frame. Pass an array."
                 )
-            groups = frames.column(sample.frame, groups)
-        if sample.kept is not None and len(groups) == len(sample.kept):
-            groups = frames.take(groups, np.flatnonzero(sample.kept))
-        labels = as_labels(frames.aligned(groups, sample.index, "groups"))
-        if labels.shape != (count := sample.matrix.shape[0],):
-            raise ValueError(
-                f"groups must have {count} labels, one per row, not shape {labels.shape}."
-            )
+            groups = frames.column(frame, groups)
+        labels = _lazy_groups(groups, sample) if is_lazy(rows.weights) else _groups(groups, sample)
         codes, clusters = encode(labels if rows.index is None else labels[rows.index], "groups")
         if len(clusters) < 2:
             raise ValueError("Clustered errors need at least two groups.")
         return self._clustered(codes) * (len(clusters) / (len(clusters) - 1)), len(clusters)
 
     def _clustered(self, codes: Array) -> Array:
-        (matrix, factors), weights, count = self._scores(), self.data[1].weights, codes.max() + 1
-
-        def sums(scaled: Array, cut: slice) -> Any:
-            adding = Codes(codes[cut], count, 0, scaled[cut]).stored().T
-            return adding @ matrix.take(cut).load().stored()
-
-        cuts = row_blocks(matrix, sums=count)
-        totals = Stack([wrap(total(partial(sums, row * weights), cuts)) for row in factors])
-        return moments(totals, np.ones(count))[1]
+        count, weights = codes.max() + 1, self.data[1].weights
+        if is_lazy(codes) and count * self.size > _MOST_LAZY_TOTALS:
+            raise ValueError(
+                f"On a Dask collection, groups × parameters may be at most {_MOST_LAZY_TOTALS:,}, "
+                f"but there are {count:,} groups and {self.size:,} parameters."
+            )
+        matrix, factors = self._scores()
+        totals = _cluster_totals(matrix, factors * weights, codes, count)
+        return moments(Stack([wrap(part) for part in totals]), np.ones(count))[1]
 
     def _spread(self, weights: Array) -> Array:
-        matrix, factors = self._scores()
-
-        def grams(cut: slice) -> Array:
-            pairs = factors[:, None, cut] * (factors[:, cut] * weights[cut])
-            return matrix.take(cut).load().gram(pairs.reshape(len(factors) ** 2, -1))
-
-        sums = total(grams, row_blocks(matrix, len(factors) ** 2, sums=matrix.shape[1]))
-        return (
-            sums.reshape(len(factors), len(factors), *sums.shape[1:])
-            .transpose(0, 2, 1, 3)
-            .reshape(self.size, -1)
-        )
+        return _score_products(*self._scores(), weights)
 
     @cached_property
     @abstractmethod

@@ -9,10 +9,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from maxent.classifiers.choice import ConditionalLogit
+from maxent.classifiers.chunked import from_formula_on_chunks
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.probit import ProbitRegression
 from maxent.classifiers.samples import Sample, from_formula, read_formula
 from maxent.tables.columns import Categories
+from maxent.tables.frames import is_dask_frame
 
 Model = TypeVar("Model", bound=LogisticRegression)
 
@@ -28,7 +30,7 @@ def logit(
         In formulaic's language, such as "low ~ age + race". It is evaluated as Python code, so it
         must not come from an untrusted source. "cases + controls ~ dose" fits grouped counts, in
         which the first column is the event, class 1, and the second is class 0.
-    data : pandas or polars frame
+    data : pandas, polars or Dask frame
     weights, offset : column name or array, optional
         An offset that is named is read from new frames too.
     **params
@@ -97,9 +99,11 @@ def _sample(
     if params.get("fit_intercept", formula.has_intercept) != formula.has_intercept:
         raise ValueError("The formula decides on the intercept: write '- 1' to leave it out.")
     model.fit_intercept = formula.has_intercept
-    sample = from_formula(
-        formula, data, _caller(3), model.missing, sample_weight=weights, offset=offset
-    )
+    given = {"sample_weight": weights, "offset": offset}
+    if is_dask_frame(data):
+        sample = from_formula_on_chunks(formula, data, model.missing, **given)
+    else:
+        sample = from_formula(formula, data, _caller(3), model.missing, **given)
     beside = dict(sample.beside)
     outcomes = beside.pop("y")
     if len(outcomes) == 1:

@@ -12,7 +12,8 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_array
 
 from maxent.errors import listing
-from maxent.matrices import Array, Matrix, wrap
+from maxent.matrices import Array, Matrix, is_lazy, lookup, wrap
+from maxent.matrices.lazy import in_chunks, ones
 from maxent.tables import frames
 from maxent.tables.columns import Categories
 from maxent.tables.levels import as_labels, encode, plain
@@ -38,11 +39,12 @@ class Rows:
 def read_rows(y: Any, count: int, index: Any, sample_weight: Any, class_weight: Any = None) -> Rows:
     index = frames.index_of(y) if index is None else index
     codes, classes = _read_labels(frames.aligned(y, index, "y"), count)
-    if sample_weight is None and class_weight is None:
-        return Rows(classes, codes, np.ones(count))
-    weights = np.ones(count)
     if sample_weight is not None:
         weights = as_weights(sample_weight, count, "sample_weight", index)
+    else:
+        weights = ones(codes)
+        if class_weight is None:
+            return Rows(classes, codes, weights)
     return _weighted(classes, codes, weights, class_weight, None)
 
 
@@ -52,7 +54,7 @@ def _weighted(
     totals = np.bincount(codes, weights, len(classes))
     if class_weight is not None:
         factors = _class_weights(class_weight, classes, totals)
-        weights, totals = weights * factors[codes], totals * factors
+        weights, totals = weights * lookup(factors, codes), totals * factors
     if not totals.all():
         raise ValueError(
             f"The class {listing(repr(plain(c)) for c in classes[totals == 0])} has zero total "
@@ -64,12 +66,7 @@ def _weighted(
     return Rows(classes, codes[kept], weights[kept], kept if index is None else index[kept])
 
 
-def _read_labels(y: Any, count: int) -> tuple[Array, Array]:
-    if y is None:
-        raise ValueError("This classifier requires y to be passed, but the target y is None.")
-    if isinstance(y, Categories):
-        codes, classes = _read_labels(y.levels, len(y.levels))
-        return codes[y.codes], classes
+def _one_per_row(y: Any, count: int) -> Array:
     if sparse.issparse(y):
         raise TypeError("y must be dense, with one label per row.")
     labels = as_labels(y)
@@ -77,7 +74,7 @@ def _read_labels(y: Any, count: int) -> tuple[Array, Array]:
         labels = np.array(labels.tolist()) if isinstance(labels[0], list) else labels
     if labels.ndim == 2 and labels.shape[1] == 1:
         message = "A column-vector y was passed when a 1d array was expected."
-        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        warnings.warn(message, DataConversionWarning, stacklevel=5)
         labels = labels[:, 0]
     if labels.shape != (count,):
         raise ValueError(
@@ -85,7 +82,16 @@ def _read_labels(y: Any, count: int) -> tuple[Array, Array]:
         )
     if not count:
         raise ValueError("There are no rows to fit.")
-    codes, classes = encode(labels, "y")
+    return labels
+
+
+def _read_labels(y: Any, count: int) -> tuple[Array, Array]:
+    if y is None:
+        raise ValueError("This classifier requires y to be passed, but the target y is None.")
+    if isinstance(y, Categories):
+        codes, classes = _read_labels(y.levels, len(y.levels))
+        return lookup(codes, y.codes), classes
+    codes, classes = encode(y if is_lazy(y) else _one_per_row(y, count), "y")
     if classes.dtype == object:
         kinds = {Number if isinstance(c, Number | np.bool_) else type(plain(c)) for c in classes}
         if len(kinds) > 1:
@@ -159,6 +165,8 @@ def read_matrix(X: Any) -> Matrix:
 
 def read_offset(offset: Any, count: int, classes: int, reference: int, index: Any) -> Array:
     """Offsets as (k, n) scores."""
+    if is_lazy(offset):
+        return in_chunks(lambda own: read_offset(own, len(own), classes, reference, None), offset)
     values = as_finite(frames.aligned(offset, index, "offset"), "offset")
     if classes == 2 and values.shape == (count,):
         return np.outer(np.arange(2) != reference, values)

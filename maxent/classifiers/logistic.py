@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from maxent.classifiers.chunked import from_chunks, predict_lazily, score_on_chunks
 from maxent.classifiers.conditional import ConditionalMaxEnt, log_probabilities, probabilities
 from maxent.classifiers.design import Design, Terms, per_class
 from maxent.classifiers.evidence import Evidence, LinearEvidence
@@ -14,7 +15,10 @@ from maxent.classifiers.samples import Sample, from_arrays, matrix_for_predictio
 from maxent.classifiers.summary import Summarised
 from maxent.dual.binary import Binary
 from maxent.dual.solve import MAX_ITER, TOL, Options
-from maxent.matrices import Array, View
+from maxent.matrices import Array, View, is_lazy
+from maxent.matrices.chunks import is_dask
+from maxent.matrices.lazy import kept_at_hand
+from maxent.progress import Watch
 from maxent.tables import frames
 from maxent.tables.columns import Categories
 from maxent.tables.numbers import reject_non_finite
@@ -104,13 +108,16 @@ class LogisticRegression(Summarised, ConditionalMaxEnt):
         Parameters
         ----------
         X : array, sparse matrix or frame of shape (n, d)
+            It may be a memory map, or a Dask array or frame.
         y : labels of shape (n,)
         sample_weight : array of shape (n,), optional
         offset : array of shape (n,) or, with more classes, (n, k), optional
             Added to the log-odds against `reference`. Prediction then needs it too.
         """
         beside = {"y": y, "sample_weight": sample_weight, "offset": offset}
-        return self._fit_sample(from_arrays(X, bool(self.fit_intercept), self.missing, **beside))
+        read = from_chunks if is_dask(X) else from_arrays
+        with Watch():
+            return self._fit_sample(read(X, bool(self.fit_intercept), self.missing, **beside))
 
     def fit_counts(self, X: Any, counts: Any, classes: Any = None, offset: Any = None) -> Self:
         """Fit to grouped counts or soft labels, with no copy of X.
@@ -155,9 +162,12 @@ class LogisticRegression(Summarised, ConditionalMaxEnt):
         terms = Terms(width, encoder and encoder.names, has_intercept=bool(self.fit_intercept))
 
         def place(row: int, column: int) -> str:
+            name = terms[column + terms.has_intercept]
+            if is_lazy(matrix):
+                return f"A value of X in column {name!r}"
             row = row if rows.index is None else rows.index[row]
             row = row if sample.kept is None else int(np.flatnonzero(sample.kept)[row])
-            return f"X at row {row}, column {terms[column + terms.has_intercept]!r}"
+            return f"X at row {row}, column {name!r}"
 
         def pose() -> tuple[Design, Any]:
             design = per_class(
@@ -165,7 +175,8 @@ class LogisticRegression(Summarised, ConditionalMaxEnt):
             )
             return design, make_loss(design, rows, offset, None, self._binary_loss)
 
-        fitted = self._solve(pose, rows, partial(reject_non_finite, matrix, place))
+        with kept_at_hand(matrix, rows.chosen, rows.weights, offset):
+            fitted = self._solve(pose, rows, partial(reject_non_finite, matrix, place))
         self._adopt(
             fitted.coefficients, terms, encoder, rows.classes[reference], offset is not None
         )
@@ -219,15 +230,17 @@ class LogisticRegression(Summarised, ConditionalMaxEnt):
         """Give the first of two classes its row of zeros."""
         return np.vstack([np.zeros_like(values), values]) if len(values) == 1 else values
 
-    def _linear(self, X: Any, offset: Any) -> Array:
-        """The scores of each class, or of the second alone if there are two."""
-        self._require_fitted()
-        matrix = matrix_for_prediction(X, self._encoder, self.unseen)
-        if matrix.shape[1] != self._terms.columns:
+    def _require_width(self, width: int) -> None:
+        if width != self._terms.columns:
             raise ValueError(
-                f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting "
+                f"X has {width} features, but {type(self).__name__} is expecting "
                 f"{self._terms.columns} features as input."
             )
+
+    def _linear(self, X: Any, offset: Any) -> Array:
+        """The scores of each class, or of the second alone if there are two."""
+        matrix = matrix_for_prediction(X, self._encoder, self.unseen)
+        self._require_width(matrix.shape[1])
         scores = self._products(matrix, self.coef_, "X", self._terms.names)
         scores += self.intercept_[:, None]
         if offset is None and self._offset_column is not None and frames.is_frame(X):
@@ -256,25 +269,42 @@ class LogisticRegression(Summarised, ConditionalMaxEnt):
     def _log_probabilities(self, scores: Array) -> Array:
         return log_probabilities(self._by_class(scores))
 
+    def _decisions(self, scores: Array) -> Array:
+        return scores[0] if len(scores) == 1 else scores.T
+
+    def _labels(self, scores: Array) -> Array:
+        best = scores.argmax(axis=0) if len(scores) > 1 else (scores[0] > 0).view(np.uint8)
+        return self.classes_[best]
+
+    def _predict(self, link: str, X: Any, offset: Any) -> Array:
+        """Apply the method of this name to the scores. For Dask rows, the result is lazy."""
+        self._require_fitted()
+        if is_dask(X):
+            return predict_lazily(self, link, X, offset)
+        return getattr(self, link)(self._linear(X, offset))
+
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """The log-odds of the second class or, with more classes, a score for each."""
-        scores = self._linear(X, offset)
-        return scores[0] if len(scores) == 1 else scores.T
+        return self._predict("_decisions", X, offset)
 
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """P(y | x), with a column for each of `classes_`."""
-        return self._probabilities(self._linear(X, offset))
+        return self._predict("_probabilities", X, offset)
 
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
         """log P(y | x), exact also where the probability underflows."""
-        return self._log_probabilities(self._linear(X, offset))
+        return self._predict("_log_probabilities", X, offset)
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The most probable label of each row."""
-        scores = self._linear(X, offset)
-        return self.classes_[
-            scores.argmax(axis=0) if len(scores) > 1 else (scores[0] > 0).view(np.uint8)
-        ]
+        return self._predict("_labels", X, offset)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> float:
+        """The weighted share of rows that are predicted rightly. `options` go to `predict`."""
+        if is_dask(X):
+            self._require_fitted()
+            return score_on_chunks(self, X, y, sample_weight, **options)
+        return super().score(X, y, sample_weight, **options)
 
     def reference_form(self) -> "pd.DataFrame":
         """The parameters of Equation (3), by class (all but the reference) and term."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from maxent.classifiers.inputs import read_matrix
 from maxent.matrices import Array, Matrix
+from maxent.matrices.chunks import is_dask
 from maxent.tables import frames
 from maxent.tables.columns import (
     Categories,
@@ -18,7 +19,7 @@ from maxent.tables.columns import (
 )
 from maxent.tables.layout import Layout, Table, levels_of, read_again
 from maxent.tables.levels import as_labels
-from maxent.tables.numbers import as_numbers
+from maxent.tables.numbers import as_weights
 
 
 @dataclass(frozen=True)
@@ -35,60 +36,82 @@ class Sample:
     """A mask of the user's rows, if some were dropped for missing values."""
     outcome: str | None = None
     frame: Any = None
+    """The user's frame, or a `Chunked`."""
 
     @property
     def index(self) -> Any:
         return frames.index_of(self.frame)
 
 
-def _complete_rows(
-    frame: Any, names: Sequence[Hashable], beside: dict[str, Any], missing: str
-) -> tuple[Any, dict[str, Any], Array | None]:
-    """Drop the rows with missing values, if asked to."""
+def require_policy(missing: str, is_frame: bool = True) -> None:
     if missing not in ("raise", "drop"):
         raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r}.")
-    masks = missing_rows(frame, names)
-    if masks and missing == "raise":
-        raise missing_error(masks, "Fill them in, or pass missing='drop' to leave out those rows.")
-    if missing == "raise":
-        return frame, beside, None
+    if missing == "drop" and not is_frame:
+        raise ValueError("missing='drop' needs a frame; for an array, only 'raise' is possible.")
+
+
+def without_missing(
+    frame: Any, names: Sequence[Hashable], beside: dict[str, Any]
+) -> tuple[Any, dict[str, Any], Array]:
+    """The complete rows of the frame and of what goes with it, and a mask of them."""
     import pandas as pd
 
+    masks = list(missing_rows(frame, names).values())
     given = {
         k: frames.aligned(v, frames.index_of(frame), k) for k, v in beside.items() if v is not None
     }
     for name, values in given.items():
         if len(values) != len(frame):
             raise ValueError(f"{name} has {len(values)} rows, but the frame has {len(frame)}.")
-        masks[name, "beside"] = pd.isna(as_labels(values)).reshape(len(frame), -1).any(axis=1)
-    kept = ~np.any([np.zeros(len(frame), bool), *masks.values()], axis=0)
-    if not kept.any():
-        raise ValueError("Every row has a missing value, so there are no rows to fit.")
+        gaps = pd.isna(as_labels(values))
+        masks.append(gaps.any(axis=tuple(range(1, gaps.ndim))))
+    kept = ~np.any([np.zeros(len(frame), bool), *masks], axis=0)
     rows = np.flatnonzero(kept)
     beside = beside | {k: frames.take(v, rows) for k, v in given.items()}
     return frames.take_rows(frame, rows), beside, kept
 
 
-def _weighed_levels(table: Table, beside: dict[str, Any]) -> Table:
+def _complete_rows(
+    frame: Any, names: Sequence[Hashable], beside: dict[str, Any], missing: str
+) -> tuple[Any, dict[str, Any], Array | None]:
+    """Drop the rows with missing values, if asked to."""
+    require_policy(missing)
+    if missing == "drop":
+        frame, beside, kept = without_missing(frame, names, beside)
+        if not kept.any():
+            raise ValueError("Every row has a missing value, so there are no rows to fit.")
+        return frame, beside, kept
+    if masks := missing_rows(frame, names):
+        raise missing_error(masks, "Fill them in, or pass missing='drop' to leave out those rows.")
+    return frame, beside, None
+
+
+def weighed_levels(table: Table, beside: dict[str, Any]) -> Table:
     """Forget the levels that occur only in rows of weight 0, as leaving those rows out would."""
-    if (weights := beside.get("sample_weight")) is None:
+    labelled = {name: c for name, c in table.items() if isinstance(c, Categories)}
+    if (given := beside.get("sample_weight")) is None or not labelled:
         return table
-    counted = as_numbers(weights, "sample_weight") > 0
-    if counted.all() or not counted.any():
+    weights = as_weights(given, len(next(iter(labelled.values()))), "sample_weight")
+    if weights.all():
         return table
-    for name, column in table.items():
-        if isinstance(column, Categories) and counted.shape == (len(column),):
-            levels = tuple(column.levels[code] for code in np.unique(column.codes[counted]))
-            table[name] = column.recode(levels, name, unseen="reference")
+    for name, column in labelled.items():
+        used = np.flatnonzero(np.bincount(column.codes, weights))
+        table[name] = column.recode(tuple(column.levels[c] for c in used), name, "reference")
     return table
 
 
+def require_in_memory(X: Any) -> None:
+    if is_dask(X):
+        raise TypeError(
+            "Of the classifiers' fits, only LogisticRegression.fit, ProbitRegression.fit, logit "
+            "and probit take Dask collections. Here, pass the result of .compute(), or a sample."
+        )
+
+
 def from_arrays(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sample:
+    require_in_memory(X)
     if not frames.is_frame(X):
-        if missing != "raise":
-            raise ValueError(
-                f"missing={missing!r} needs a frame; for an array, only 'raise' is possible."
-            )
+        require_policy(missing, is_frame=False)
         return Sample(read_matrix(X), beside=beside)
     names = frames.column_names(X)
     if not (names and len(X)):
@@ -103,7 +126,7 @@ def from_arrays(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sam
             frame=frames.snapshot(X),
         )
     X, beside, kept = _complete_rows(X, names, beside, missing)
-    table = _weighed_levels({name: read_column(X[name], name) for name in names}, beside)
+    table = weighed_levels({name: read_column(X[name], name) for name in names}, beside)
     layout = Layout.of_columns(levels_of(table), has_intercept)
     return Sample(
         layout.matrix(table, len(X)),
@@ -119,6 +142,7 @@ def from_formula(
     formula: Any, data: Any, context: Mapping[str, Any], missing: str, **beside: Any
 ) -> Sample:
     """`beside` may name columns. The outcome joins it as "y", with a value for each term."""
+    require_in_memory(data)
     named = {key: value for key, value in beside.items() if isinstance(value, str)}
     beside = {key: value for key, value in beside.items() if key not in named}
     on_left = formula.columns_in(formula.outcomes)
@@ -127,21 +151,12 @@ def from_formula(
     data, beside, kept = _complete_rows(
         data, [*on_left, *formula.variables, *named.values()], beside, missing
     )
-    table = {
-        name: (read_categories if name in formula.categorical else read_column)(data[name], name)
-        for name in formula.variables
-    }
-    is_lone = (
-        len(formula.outcomes) == 1
-        and len(on_left) == 1
-        and str(formula.outcomes[0]).strip("`") in (on_left[0], f"C({on_left[0]})")
-    )
-    left = {
-        name: (read_categories if is_lone else read_column)(data[name], name) for name in on_left
-    }
+    table = {name: read(data[name], name) for name, read in formula.readers.items()}
+    read_left = read_column if formula.lone_outcome is None else read_categories
+    left: Table = {name: read_left(data[name], name) for name in on_left}
     beside |= {key: data[name] for key, name in named.items()}
     beside["y"] = formula.evaluate_outcomes(left, len(data), context)
-    table = _weighed_levels(table, beside)
+    table = weighed_levels(table, beside)
     encoder = formula.encoder(table, len(data), context)
     outcome = " + ".join(str(term) for term in formula.outcomes)
     return Sample(
@@ -158,7 +173,7 @@ def from_formula(
 def read_formula(text: Any, data: Any, *beside: Any) -> Any:
     from maxent.tables.formulas import parse
 
-    if not isinstance(text, str) or not frames.is_frame(data):
+    if not isinstance(text, str) or not (frames.is_frame(data) or frames.is_dask_frame(data)):
         raise TypeError("Give a formula such as 'y ~ a + b', and then a pandas or polars frame.")
     return parse(text, tuple(data.columns), tuple(b for b in beside if isinstance(b, str)))
 

@@ -8,7 +8,7 @@ from maxent.classifiers.design import Design
 from maxent.dual.existence.face import Face
 from maxent.dual.features import PerClass
 from maxent.errors import listing
-from maxent.matrices import Array, column_sums, require_finite
+from maxent.matrices import Array, Matrix, column_sums, require_finite, summed
 
 WIDE = 1000
 """Past this many unpenalised parameters, a separating column ends the search for terms."""
@@ -79,31 +79,32 @@ def by_single_columns(
 ) -> tuple[Separation, Array] | None:
     """Find the columns that separate alone: never below 0 on one side, nor above on the other."""
     features = design.features
-    picked = np.arange(features.outcomes)[:, None] == chosen
-    sides = (
-        picked
-        if isinstance(features, PerClass)
-        else np.array([picked.T.ravel(), ~picked.T.ravel()])
-    )
-    positive, negative = (
-        column_sums(design.source, sides * 1.0, test) for test in (_is_positive, _is_negative)
-    )
+    per_class = isinstance(features, PerClass)
+    positive, negative = _signs_by_side(design.source, chosen, features.outcomes, per_class)
     other_positive, other_negative = (
         positive.sum(axis=0) - positive,
         negative.sum(axis=0) - negative,
     )
-    direction = np.zeros((len(sides), len(loose)))
+    direction = np.zeros((len(positive), len(loose)))
     direction[:, design.has_intercept :] = (negative + other_positive == 0) * 1.0 - (
         positive + other_negative == 0
     )
     direction *= loose
-    if len(sides) == 2:
-        direction = direction[1:] if isinstance(features, PerClass) else direction[:1]
+    if len(positive) == 2:
+        direction = direction[1:] if per_class else direction[:1]
     if not direction.any():
         return None
     return _separation(
         design, np.any(direction, axis=0), direction, complete=False, exhaustive=False
     )
+
+
+@summed()
+def _signs_by_side(matrix: Matrix, chosen: Array, outcomes: int, per_class: bool) -> Array:
+    """Count the positive and the negative entries: by class, or on chosen and other outcomes."""
+    picked = np.arange(outcomes)[:, None] == chosen
+    sides = picked if per_class else np.array([picked.T.ravel(), ~picked.T.ravel()])
+    return np.array([column_sums(matrix, sides * 1.0, f) for f in (_is_positive, _is_negative)])
 
 
 def _is_positive(values: Array) -> Array:

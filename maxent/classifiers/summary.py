@@ -288,7 +288,6 @@ def _summarise(
             test = LikelihoodRatio(statistic, df, float(chdtrc(df, statistic)))
     effects = partial(
         marginal_effects,
-        model._probabilities if isinstance(evidence, LinearEvidence) else None,
         evidence,
         coef,
         None if separation else covariance,

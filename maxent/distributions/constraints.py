@@ -9,7 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from maxent.distributions.points import Points
-from maxent.matrices import Array, Matrix, Stack, as_dense, wrap
+from maxent.matrices import Array, Matrix, Stack, as_dense, is_lazy, rowwise, wrap
+from maxent.matrices.lazy import LazyMatrix, in_chunks
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,11 @@ class Evaluated:
     values: Any
     targets: Targets
     event: Array | None = None
+
+
+@rowwise
+def _by_column(values: Any) -> Array:
+    return as_dense(values).T
 
 
 class Constraint(Protocol):
@@ -88,8 +94,9 @@ class Constraints:
         events, position = {}, 0
         for part in self.parts:
             if part.event is not None:
-                for offset, values in enumerate(as_dense(part.values).T):
-                    events[position + offset] = part.event, values
+                columns = _by_column(part.values)
+                for offset in range(len(part.targets.names)):
+                    events[position + offset] = part.event, columns[offset]
             position += len(part.targets.names)
         return events
 
@@ -150,6 +157,8 @@ class Constraints:
 
     def matrix(self, points: int) -> Matrix:
         """A column for each coordinate. A lone constraint's array is used as it is."""
+        if self.parts and is_lazy(self.parts[0].values):
+            return self._lazy_matrix()
         blocks, position = [], 0
         for part in self.parts:
             width = len(part.targets.names)
@@ -166,6 +175,11 @@ class Constraints:
             return Stack([wrap(block) for block in blocks])
         columns = np.empty((len(self.owner), points))
         return wrap(np.concatenate([np.empty((0, points)), *(b.T for b in blocks)], out=columns).T)
+
+    def _lazy_matrix(self) -> Matrix:
+        parts = in_chunks(lambda own: own.matrix(own.parts[0].values.shape[0]), self)
+        entries = sum(getattr(part.values, "row_entries", 1) for part in self.parts)
+        return LazyMatrix(parts, len(self.owner), entries, is_sparse=2 * entries < len(self.owner))
 
     def with_events(self) -> "Constraints":
         """Append each conditional moment's event as a feature, with no bounds."""

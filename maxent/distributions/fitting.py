@@ -46,7 +46,7 @@ def fit_points(
 
     def read(solution: Solution) -> Fit:
         _require_resolved(constraints, loss, solution, options.tol)
-        return read_fit(constraints, posed, loss, rows, len(log_prior), solution, face)
+        return read_fit(constraints, posed, loss, rows, log_prior, solution, face)
 
     return finish(constraints, replace(problem, loss=loss), options, verdict, read)
 
@@ -74,7 +74,7 @@ def read_fit(
     posed: Posed,
     loss: Pooled,
     rows: Array | None,
-    points: int,
+    log_prior: Array,
     solution: Solution,
     face: Face,
 ) -> Fit:
@@ -83,7 +83,7 @@ def read_fit(
     log_total = point.loss + point.beta @ loss.target
     log_probabilities = loss.scores(point.beta) + loss.log_prior - log_total
     if rows is not None:
-        log_probabilities, on_rows = np.full(points, -np.inf), log_probabilities
+        log_probabilities, on_rows = np.full_like(log_prior, -np.inf), log_probabilities
         log_probabilities[rows] = on_rows
     given = {}
     for moment, (event, values) in constraints.events.items():

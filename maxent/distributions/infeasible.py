@@ -8,7 +8,7 @@ from maxent.distributions.constraints import Constraints, Targets
 from maxent.distributions.posing import Units, pose
 from maxent.dual.existence.conflict import Attainable, Conflict, find_conflict
 from maxent.errors import InfeasibleError
-from maxent.matrices import Array, View, as_dense, gather
+from maxent.matrices import Array, View, products
 
 
 def infeasible(
@@ -31,7 +31,7 @@ def infeasible(
             values = values[event & possible]
         elif ranges is None:
             alone = View(constraints.matrix(len(possible)), np.flatnonzero(possible), np.array([j]))
-            values = as_dense(gather(alone).stored())
+            values = products(alone, np.ones((1, 1)))
         else:
             values = ranges[j]
         return values.min(), values.max()

@@ -50,7 +50,7 @@ def pose(constraints: Constraints, log_prior: Array, tol: float) -> Posed:
         rows = np.flatnonzero(log_prior > -np.inf)
         matrix, log_prior = View(matrix, rows), log_prior[rows]
     matrix = settle(matrix)
-    columns = describe(matrix, np.full(len(log_prior), 1 / len(log_prior)))
+    columns = describe(matrix, np.full_like(log_prior, 1 / len(log_prior)))
     lower, upper = constraints.bounds
     anchor, factor = np.clip(columns.mean, lower, upper), columns.factor()
     scales = Scales.of(columns, factor)
@@ -65,7 +65,7 @@ def pose(constraints: Constraints, log_prior: Array, tol: float) -> Posed:
     target, sigma = (anchor - shift) * factor, constraints.targets.sigma[constraints.owner]
     if not is_near.all():
         # A target far beyond every point would swamp their digits, and is as infeasible nearer in.
-        reach = 1e4 * scales.spread + 2 * column_sums(matrix, np.ones(len(log_prior)), np.abs)
+        reach = 1e4 * scales.spread + 2 * column_sums(matrix, np.ones_like(log_prior), np.abs)
         target = np.where(sigma > 0, target, np.clip(target, -reach, reach))
     loss = Pooled(matrix, log_prior, target, scales)
     penalty = penalty_about(constraints, anchor, factor)

@@ -105,8 +105,7 @@ class PerClass:
 
     @property
     def work(self) -> Work:
-        matrix = self.matrix
-        return Work(matrix.shape[0], matrix.row_entries, self.width, matrix.is_sparse)
+        return Work.of(self.matrix, self.width)
 
     def blocks(self, for_gram: bool = False) -> list[slice]:
         sums = self.matrix.shape[1] * self.width if for_gram else 1

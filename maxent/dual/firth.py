@@ -15,6 +15,17 @@ from maxent.matrices import Array, require_finite, triangle
 MOST_TERMS = 2000
 
 
+def _terms(
+    block: Any, features: Any, beta: Array, whitening: Array, total_weight: float
+) -> tuple[float, Array]:
+    misses, losses = block._misses(features, beta)
+    white = features.matrix.times(whitening)
+    # Each row gains half its leverage as a success, and half as a failure.
+    extra = misses * (1 - misses) * np.einsum("ij,ij->j", white, white) / total_weight
+    slopes = (misses + extra * (misses - 0.5)) * block._signed_weights
+    return losses @ block.weights, features.matrix.pull(slopes[None])[0]
+
+
 class Firth(Loss):
     """It is finite on separated data, but not convex, so a minimiser is a local one."""
 
@@ -22,6 +33,10 @@ class Firth(Loss):
         self.plain, self.scales = plain, plain.scales
         self._weight, self._free = total_weight, free
         self._latest = np.zeros(0), np.zeros(0)
+
+    @property
+    def is_lazy(self) -> bool:
+        return self.plain.is_lazy
 
     def _whitening(self, beta: Array) -> tuple[Array, float] | None:
         """W with W·H·Wᵀ = I on the free terms, and half the log determinant of H."""
@@ -38,20 +53,10 @@ class Firth(Loss):
         whitening[:, free] = inverse.T
         return whitening, float(np.log(np.abs(root.diagonal())).sum())
 
-    def _terms(
-        self, block: Any, features: Any, beta: Array, whitening: Array
-    ) -> tuple[float, Array]:
-        misses, losses = block._misses(features, beta)
-        white = features.matrix.times(whitening)
-        # Each row gains half its leverage as a success, and half as a failure.
-        extra = misses * (1 - misses) * np.einsum("ij,ij->j", white, white) / self._weight
-        slopes = (misses + extra * (misses - 0.5)) * block._signed_weights
-        return losses @ block.weights, features.matrix.pull(slopes[None])[0]
-
     def evaluate(self, beta: Array) -> tuple[float, Array]:
         if (found := self._whitening(beta)) is None:
             return np.inf, np.full(self.size, np.nan)
-        value, gradient = self.plain.total(self._terms, beta, found[0])
+        value, gradient = self.plain.total(_terms, beta, found[0], self._weight)
         return value - found[1] / self._weight, gradient
 
     def hessian(self, beta: Array) -> Array:

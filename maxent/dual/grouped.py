@@ -14,7 +14,19 @@ from maxent.dual.features import Features, PerClass, PerOutcome
 from maxent.dual.loss import Family, Table, Work, add_diagonal, stack_roots
 from maxent.dual.penalty import Penalty
 from maxent.dual.scales import Scales
-from maxent.matrices import Array, Index, as_dense, collect, column_sums, total, triangle
+from maxent.matrices import (
+    Array,
+    Index,
+    as_dense,
+    collect,
+    column_sums,
+    is_lazy,
+    rowwise,
+    summed,
+    total,
+    triangle,
+)
+from maxent.matrices.fetch import Rows
 
 
 def softmax(scores: Array) -> tuple[Array, Array]:
@@ -60,6 +72,19 @@ class Grouped(Family):
     def contrasts_need_optimum(self) -> bool:
         return self.chosen is None
 
+    @property
+    def is_lazy(self) -> bool:
+        return is_lazy(self.weights)
+
+    def row_data(self) -> Rows:
+        return self.features.matrix, self.weights, self.chosen, self.log_prior
+
+    def on_rows(self, rows: Rows) -> Self:
+        matrix, weights, chosen, log_prior = rows
+        assert isinstance(self.features, PerClass)
+        features = replace(self.features, matrix=matrix)
+        return type(self)(features, weights / weights.sum(), self.scales, chosen, None, log_prior)
+
     def part(self, groups: Index) -> Self:
         """The terms of some groups."""
         return type(self)(
@@ -75,6 +100,7 @@ class Grouped(Family):
     def _blocks(self) -> list[Self]:
         return self._parts(self.features.blocks())
 
+    @summed()
     def total(self, term: Callable[..., Any], *arguments: Any, for_gram: bool = False) -> Any:
         """Add `term(block, loaded features, *arguments)` over the blocks."""
         if not (blocks := self._gram_blocks if for_gram else self._blocks):
@@ -112,6 +138,7 @@ class Grouped(Family):
     def _probabilities(self, features: Features, beta: Array) -> Array:
         return softmax(self._scores(features, beta))[0]
 
+    @rowwise
     def by_group(self, term: Callable[..., Array], *arguments: Any) -> Array:
         """Join `term(block, loaded features, *arguments)` along its last axis."""
         parts = collect(lambda b: term(b, b.features.load(), *arguments), self._blocks or [self])
@@ -191,6 +218,7 @@ class Grouped(Family):
         """(c, n) factors of `PerClass` features: times x, they give each row's own gradient."""
         return self.by_group(type(self)._row_gradients, beta)
 
+    @summed(stack_roots)
     def root(self, beta: Array) -> Array:
         def factor(cut: slice) -> Array:
             part = self.part(cut)

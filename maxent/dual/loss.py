@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -11,7 +11,8 @@ from maxent.dual.contrasts import Contrasts
 from maxent.dual.curvature import DENSE_LIMIT, Curvature, Full, Recipe
 from maxent.dual.penalty import Penalty
 from maxent.dual.scales import Scales
-from maxent.matrices import EPS, Array, spread_sample, triangle
+from maxent.matrices import EPS, Array, Matrix, is_lazy, spread_sample, triangle
+from maxent.matrices.fetch import Rows, fetch_sample
 
 Care: TypeAlias = Literal["damped", "auto", "exact"]
 """How to treat a nearly singular Hessian: damp it, as features may still be redundant; factor it
@@ -25,6 +26,11 @@ class Loss(ABC):
 
     floor: float = -np.inf
     """A value that the penalised dual passes below only if it has no minimiser."""
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether the rows lie in the chunks of a Dask collection."""
+        return False
 
     @property
     def size(self) -> int:
@@ -84,12 +90,22 @@ class Work:
     is_sparse: bool
     together: int = 1
     """How many rows of the matrix make one of `rows`."""
+    latency: float = 0.0
+    """What a pass over all the rows costs beside its arithmetic."""
+
+    @classmethod
+    def of(cls, matrix: Matrix, scores: int = 1) -> "Work":
+        rows, entries = matrix.shape[0], matrix.row_entries
+        # Chunks cost a round trip to the scheduler, and may have to be read again.
+        latency = 3e7 + rows * entries if is_lazy(matrix) else 0
+        return cls(rows, entries, scores, matrix.is_sparse, latency=latency)
 
     # The figures below are rough nanoseconds. Only their ratios matter, and only for speed.
     @property
     def pass_time(self) -> float:
         per_entry = 0.8 + 0.6 * self.scores if self.is_sparse else 0.45 + 0.08 * self.scores
-        return 8e4 + self.rows * self.together * (self.entries * per_entry + 10 * self.scores)
+        per_row = self.entries * per_entry + 10 * self.scores
+        return 8e4 + self.latency + self.rows * self.together * per_row
 
     def gram_cost(self, size: int, share: float = 1.0, grams: int = 1) -> float:
         """The passes that `grams` Gram matrices on a share of the rows, and a Cholesky, cost."""
@@ -99,7 +115,7 @@ class Work:
         per_gram = self.entries * (self.entries * per_pair + (8 if self.is_sparse else 0.8))
         per_row = grams * per_gram + self.entries + 10 * self.scores
         time = share * self.rows * self.together * per_row
-        time += 1e4 * grams + size**2 * (6 + size / 80)
+        time += self.latency * (share == 1) + 1e4 * grams + size**2 * (6 + size / 80)
         # A Hessian larger than the data is a last resort, for the sake of memory.
         is_outsize = size**2 > max(self.rows * self.together * self.entries, 2e6)
         return time * (5 if is_outsize else 1) / self.pass_time
@@ -110,6 +126,7 @@ class RowLoss(Loss):
 
     _PILOT_SHARE = 16
     _PILOT_ROWS_PER_COLUMN = 25
+    _MOST_RESIDENT_ENTRIES = 1 << 22
 
     @property
     @abstractmethod
@@ -131,21 +148,46 @@ class RowLoss(Loss):
         """What the exact Hessian costs, in passes."""
         return self.work.gram_cost(self.size, grams=self.work.scores**2)
 
+    def row_data(self) -> Rows:
+        """All that the loss holds for each row. Only a loss that can be lazy needs this."""
+        raise NotImplementedError
+
+    def on_rows(self, rows: Rows) -> Self:
+        """The loss on other `row_data`, with their weights scaled to sum to 1."""
+        raise NotImplementedError
+
+    @cached_property
+    def resident(self) -> Rows:
+        """The bounded sample of a lazy loss that is kept on the client."""
+        work, columns = self.work, self.size // self.work.scores
+        wanted = max(min(work.rows // self._PILOT_SHARE, 1280 * columns), 80 * columns, 2000)
+        most = int(self._MOST_RESIDENT_ENTRIES / (work.entries + 3))
+        return fetch_sample(self.row_data(), max(min(wanted, most), 1))
+
+    @property
+    def _rows_at_hand(self) -> int:
+        return self.resident[0].shape[0] if self.is_lazy else self.work.rows
+
     def _sample(self, count: int, copy: bool = False) -> tuple[Self, Array]:
         """Evenly spread random rows, and the curvature of one more row in each coordinate.
 
         That row stands in for rare levels which the sample misses.
         """
-        if count == self.work.rows:
+        if count == self.work.rows and not copy:
             return self, 1e-9 * self.scales.spread**2
-        index = spread_sample(self.work.rows, count)
+        source = self.on_rows(self.resident) if self.is_lazy else self
+        count = min(count, source.work.rows)
+        index = spread_sample(source.work.rows, count)
         typical, spread = self.scales.typical, self.scales.spread
         # A rare level may also be the one left out of a set of dummies, so all share one more.
         doubt = np.exp(-count / 3 * (spread / typical) ** 2) + self.work.scores / self.size
-        return self._subset(index, copy), doubt * typical**2 / (4 * count)
+        sample = source if count == source.work.rows else source._subset(index, copy)
+        return sample, doubt * typical**2 / (4 * count)
 
     def pilot(self) -> tuple[Self, Array] | None:
         count, columns = self.work.rows // self._PILOT_SHARE, self.size // self.work.scores
+        if self.is_lazy:
+            count = self._rows_at_hand
         if count < self._PILOT_ROWS_PER_COLUMN * columns or self.work.pass_time < 1e6:
             return None
         return self._sample(count, copy=True)
@@ -166,14 +208,12 @@ class RowLoss(Loss):
         # Rows a column. So few as four make a poor model, worth having only when more are dear.
         columns = size // work.scores
         multiples = [4] * (columns > 500) + [20, 80, 320, 1280, 5120]
-        counts = (
-            []
-            if work.is_sparse
-            else [columns * m for m in multiples if 2 * columns * m <= work.rows]
-        )
+        counts = [columns * m for m in multiples if 2 * columns * m <= work.rows]
+        if self.is_lazy:
+            counts = [self._rows_at_hand] * (self._rows_at_hand < work.rows)
         sampled = [
             Recipe(work.gram_cost(size, c / work.rows, grams), partial(self._sampled, penalty, c))
-            for c in counts
+            for c in ([] if work.is_sparse else counts)
         ]
         rough = [r for r in self._structured_recipes(penalty) if r.cost < exact.cost]
         return [*rough, *sampled, exact]

@@ -74,7 +74,8 @@ def _quasi_newton(problem: Problem, point: Point) -> Iterator[State]:
         )
         if (distance <= 1 or stalled) and not model.damping:
             # One more step is at hand, unless the last already left next to nothing.
-            if model.is_newton and distance * problem.tol > 1e-10:
+            # On chunks it makes the answer independent of how the rows were cut.
+            if (model.is_newton or problem.loss.is_lazy) and distance * problem.tol > 1e-10:
                 point = _last_step(problem, point, step)
             yield State(point, iterations, model.exact_hessians, converged=True)
             return

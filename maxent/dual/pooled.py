@@ -20,13 +20,16 @@ from maxent.matrices import (
     column_sums,
     describe,
     gather,
+    is_lazy,
     moments,
     products,
     row_blocks,
     select,
+    summed,
     total,
     triangle,
 )
+from maxent.matrices.fetch import Rows, fetch
 
 
 def normalise(log_masses: Array) -> tuple[Array, float]:
@@ -42,9 +45,18 @@ def normalise(log_masses: Array) -> tuple[Array, float]:
 def _merge(left: tuple[float, Any], right: tuple[float, Any]) -> tuple[float, Any]:
     """Join two log totals and the means under each."""
     log_total = np.logaddexp(left[0], right[0])
-    return log_total, np.exp(left[0] - log_total) * left[1] + np.exp(right[0] - log_total) * right[
-        1
-    ]
+    shares = np.exp(left[0] - log_total), np.exp(right[0] - log_total)
+    return log_total, shares[0] * left[1] + shares[1] * right[1]
+
+
+@summed(stack_roots)
+def _root_about(matrix: Matrix, p: Array, mean: Array) -> Array:
+    def factor(cut: slice) -> Array:
+        rows = as_dense(matrix.take(cut).load().stored()) - mean
+        return triangle(rows * np.sqrt(p[cut, None]))
+
+    step = max(4 * len(mean), 2048)
+    return total(factor, [slice(i, i + step) for i in range(0, len(p), step)], stack_roots)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +71,17 @@ class Pooled(Family):
 
     @cached_property
     def work(self) -> Work:
-        return Work(self.matrix.shape[0], self.matrix.row_entries, 1, self.matrix.is_sparse)
+        return Work.of(self.matrix)
+
+    @property
+    def is_lazy(self) -> bool:
+        return is_lazy(self.log_prior)
+
+    def row_data(self) -> Rows:
+        return self.matrix, self.log_prior
+
+    def on_rows(self, rows: Rows) -> Self:
+        return replace(self, matrix=rows[0], log_prior=rows[1])
 
     @property
     def outcome_count(self) -> int:
@@ -87,6 +109,7 @@ class Pooled(Family):
         matrix, scales = select(self.matrix, index), self.scales.take(index)
         return replace(self, matrix=matrix, target=self.target[index], scales=scales), index
 
+    @summed(_merge)
     def evaluate(self, beta: Array) -> tuple[float, Array]:
         def terms(block: tuple[Matrix, Array]) -> tuple[float, Array]:
             rows = block[0].load()
@@ -100,7 +123,10 @@ class Pooled(Family):
         return products(self.matrix, beta[None])[0]
 
     def probabilities(self, beta: Array) -> Array:
-        return normalise(self.scores(beta) + self.log_prior)[0]
+        log_masses = self.scores(beta) + self.log_prior
+        if self.is_lazy:  # one pass finds the total, where `normalise` would take two
+            return np.exp(log_masses - (self.evaluate(beta)[0] + beta @ self.target))
+        return normalise(log_masses)[0]
 
     def hessian(self, beta: Array, rough: bool = False) -> Array:
         mean, second = moments(self.matrix, self.probabilities(beta), rough)
@@ -112,13 +138,7 @@ class Pooled(Family):
 
     def root(self, beta: Array) -> Array:
         p = self.probabilities(beta)
-        mean, step = column_sums(self.matrix, p), max(4 * self.size, 2048)
-
-        def factor(cut: slice) -> Array:
-            rows = as_dense(self.matrix.take(cut).load().stored()) - mean
-            return triangle(rows * np.sqrt(p[cut, None]))
-
-        return total(factor, [slice(i, i + step) for i in range(0, len(p), step)], stack_roots)
+        return _root_about(self.matrix, p, column_sums(self.matrix, p))
 
     def _diagonal(self, penalty: Penalty, count: int, beta: Array) -> Curvature:
         loss, missed = self._sample(count)
@@ -138,13 +158,14 @@ class Pooled(Family):
 
     def deviations(self) -> Array:
         # On a tall matrix the scales come from a sample.
-        deviations = describe(
-            self.matrix, np.full(self.work.rows, 1 / self.work.rows), exact=True
-        ).deviation
+        shares = np.full_like(self.log_prior, 1 / self.work.rows)
+        deviations = describe(self.matrix, shares, exact=True).deviation
         return np.where(deviations > 0, deviations, self.scales.spread)
 
     def extremes(self, direction: Array, count: int) -> Array:
         scores = self.scores(direction)
+        if self.is_lazy and (found := fetch([self.matrix], scores, count)):
+            return as_dense(found[0].stored()) - self.target
         furthest = np.argpartition(-scores, min(count, len(scores) - 1))[:count]
         return as_dense(self.matrix.take(furthest).load().stored()) - self.target
 

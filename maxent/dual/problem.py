@@ -9,6 +9,7 @@ import numpy as np
 from maxent.dual.loss import Care, Loss
 from maxent.dual.penalty import Penalty
 from maxent.matrices import EPS, Array
+from maxent.progress import tick
 
 
 def largest(values: Array) -> float:
@@ -51,6 +52,7 @@ class Problem:
             value, gradient = value + tilt @ beta, gradient + tilt
         residual = self.penalty.residual(beta, gradient)
         excess = largest(residual / self.tolerance)
+        tick(excess * self.tol)
         return Point(beta, loss, value, gradient, residual, excess)
 
     def rounding(self, beta: Array) -> float:

@@ -36,6 +36,8 @@ class Options:
     def admit(self, loss: Loss) -> None:
         """Refuse, before any work, a loss that the solver cannot take."""
         if self.solver == "cvxpy":
+            if loss.is_lazy:
+                raise ValueError("solver='cvxpy' needs every row in memory. Use 'newton'.")
             require_cvxpy_fit(loss)
 
 

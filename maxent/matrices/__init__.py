@@ -3,6 +3,7 @@
 from maxent.matrices.codes import Codes
 from maxent.matrices.columns import Columns, NonFiniteError, describe, require_finite
 from maxent.matrices.dense import Dense
+from maxent.matrices.lazy import is_lazy, lookup, rowwise, summed
 from maxent.matrices.matrix import (
     EPS,
     Array,
@@ -47,15 +48,19 @@ __all__ = [
     "column_sums",
     "describe",
     "gather",
+    "is_lazy",
     "is_small",
+    "lookup",
     "moments",
     "parallel",
     "products",
     "require_finite",
     "row_blocks",
+    "rowwise",
     "select",
     "settle",
     "spread_sample",
+    "summed",
     "total",
     "triangle",
     "wrap",

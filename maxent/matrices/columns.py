@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from maxent.matrices.lazy import is_lazy, summed
 from maxent.matrices.matrix import Array, Matrix, as_dense, row_blocks, spread_sample
 from maxent.matrices.threads import total
 from maxent.matrices.views import View, column_sums, gather
@@ -19,8 +20,10 @@ _SAMPLE_SHARE, _SAMPLE_ROWS = 64, 1024
 class NonFiniteError(ValueError):
     """A pass met NaN or infinity. Callers catch this to name the entry in the user's terms."""
 
-    def __init__(self) -> None:
-        super().__init__("The features hold NaN or infinity, or are too large to add up.")
+    def __init__(
+        self, message: str = "The features hold NaN or infinity, or are too large to add up."
+    ) -> None:
+        super().__init__(message)
 
 
 def require_finite(values: Array) -> Array:
@@ -64,6 +67,7 @@ def _reciprocal_power(size: Array) -> Array:
     return np.ldexp(1.0, -np.maximum(np.frexp(size)[1], -1000))
 
 
+@summed()
 def _moments(matrix: Matrix, shares: Array) -> Array:
     """The weighted means of x, |x| and x²."""
 
@@ -77,10 +81,16 @@ def _moments(matrix: Matrix, shares: Array) -> Array:
     return moments
 
 
+@summed(lambda first, _: first)
+def _first_row(matrix: Matrix) -> Array:
+    return as_dense(matrix.take(slice(0, 1)).load().stored())[0]
+
+
 def describe(matrix: Matrix, shares: Array, exact: bool = False) -> Columns:
     """Describe the columns under positive row weights that sum to 1."""
     n = matrix.shape[0]
-    stride = 1 if exact or matrix.is_sparse else min(_SAMPLE_SHARE, n // _SAMPLE_ROWS)
+    exact = exact or matrix.is_sparse or is_lazy(matrix)
+    stride = 1 if exact else min(_SAMPLE_SHARE, n // _SAMPLE_ROWS)
     sample, sample_shares, seen = matrix, shares, 1.0
     if stride > 1:
         rows = spread_sample(n, n // stride)
@@ -100,7 +110,7 @@ def describe(matrix: Matrix, shares: Array, exact: bool = False) -> Columns:
     sound = (variance > 1e-6 * square) & (size > 1e-100) & (size < 1e100)
     doubtful = np.flatnonzero(~sound if stride > 1 else ~sound & (size > 0))
     if len(doubtful):
-        first = as_dense(matrix.take(slice(0, 1)).load().stored())[0, doubtful]
+        first = _first_row(matrix)[doubtful]
         factor = _reciprocal_power(size[doubtful])
         near, size, square = _moments(View(matrix, None, doubtful, first, factor), shares)
         mean[doubtful] = first + near / factor

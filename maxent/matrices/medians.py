@@ -3,7 +3,9 @@
 import numpy as np
 from scipy import sparse
 
+from maxent.matrices.lazy import is_lazy
 from maxent.matrices.matrix import Array, Matrix, as_dense
+from maxent.matrices.selection import medians
 from maxent.matrices.threads import collect
 from maxent.matrices.views import View, gather
 
@@ -15,6 +17,10 @@ def median_scales(matrix: Matrix, weights: Array, columns: Array) -> Array:
 
     Medians are the lower weighted ones, so a weight acts like repeated rows.
     """
+    if is_lazy(matrix):
+        chosen = View(matrix, columns=columns)
+        scales = medians(chosen, weights, medians(chosen, weights))
+        return np.where(scales < np.inf, scales, 1.0)
     uneven = weights if weights.min() < weights.max() else None
     scales, rest = np.ones(len(columns)), np.arange(len(columns))
     if matrix.is_sparse:

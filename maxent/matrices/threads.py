@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from maxent.matrices.blas import BlasLimit, limit_this_thread
+from maxent.progress import Watch
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
@@ -37,6 +38,7 @@ def parallel(n_jobs: int | None = None) -> Iterator[None]:
 
     Negative counts follow joblib: -1 is all of those, -2 all but one. NumPy's floating-point
     warnings are off inside, since trial steps overflow by design and results are checked.
+    A fit that lasts shows its progress.
     """
     team, limit = _Team(), BlasLimit()
     token = _TEAM.set(team)
@@ -44,7 +46,7 @@ def parallel(n_jobs: int | None = None) -> Iterator[None]:
         allowed = limit.hold()
         n_jobs = n_jobs or -1
         team.size = n_jobs if n_jobs > 0 else max(allowed + 1 + n_jobs, 1)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), Watch():
             yield
     finally:
         team.stopping = True
@@ -74,7 +76,7 @@ def _in_shares(work: Callable[[Iterator[Block]], Result], blocks: Sequence[Block
     return [copy_context().run(run, 0), *(other.result() for other in others)]
 
 
-def _add(left: Any, right: Any) -> Any:
+def add(left: Any, right: Any) -> Any:
     if isinstance(left, tuple):
         return tuple(a + b for a, b in zip(left, right, strict=True))
     return left + right
@@ -83,7 +85,7 @@ def _add(left: Any, right: Any) -> Any:
 def total(
     function: Callable[[Block], Result],
     blocks: Sequence[Block],
-    combine: Callable[[Result, Result], Result] = _add,
+    combine: Callable[[Result, Result], Result] = add,
 ) -> Result:
     """Combine the function's results over the blocks: by default, add arrays or tuples of them."""
     if len(blocks) == 1:

@@ -11,7 +11,7 @@ import narwhals as nw
 import numpy as np
 
 from maxent.errors import listing
-from maxent.matrices import Array
+from maxent.matrices import Array, is_lazy, lookup
 from maxent.tables import frames
 from maxent.tables.levels import as_labels, encode, folded, lookalike, plain
 
@@ -32,6 +32,10 @@ class Categories:
     def __len__(self) -> int:
         return len(self.codes)
 
+    @property
+    def is_lazy(self) -> bool:
+        return is_lazy(self.codes)
+
     def recode(
         self, levels: tuple[Any, ...], name: Hashable, unseen: str = "raise"
     ) -> "Categories":
@@ -45,7 +49,7 @@ class Categories:
                 f"{lookalike(new[0], levels)} Correct it, or fit with unseen='reference'."
             )
         codes = np.array([position.get(level, 0) for level in self.levels], np.int32)
-        return Categories(codes[self.codes], levels)
+        return Categories(lookup(codes, self.codes), levels)
 
 
 Column: TypeAlias = Array | Categories

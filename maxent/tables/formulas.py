@@ -17,7 +17,7 @@ import pandas as pd
 from formulaic.errors import DataMismatchWarning, FormulaicError
 
 from maxent.matrices import Matrix, wrap
-from maxent.tables.columns import Categories
+from maxent.tables.columns import Categories, read_categories, read_column
 from maxent.tables.layout import Factor, Layout, Levels, Table, levels_of
 
 _CATEGORICAL = re.compile(r"C\(\s*`?([^`(),]+?)`?\s*\)")
@@ -91,13 +91,36 @@ class Formula:
         )
         return {name for name, is_wrapped in plain if is_wrapped} - others
 
+    @property
+    def readers(self) -> dict[Hashable, Any]:
+        """How to read each column of the right side."""
+        return {
+            n: read_categories if n in self.categorical else read_column for n in self.variables
+        }
+
+    @cached_property
+    def lone_outcome(self) -> str | None:
+        """The left side, if it is one column as it stands."""
+        names = self.columns_in(self.outcomes)
+        if len(self.outcomes) != 1 or len(names) != 1:
+            return None
+        return (
+            names[0] if str(self.outcomes[0]).strip("`") in (names[0], f"C({names[0]})") else None
+        )
+
+    def layout(self, levels: Levels) -> Layout | None:
+        """The terms, if they are all products of plain columns."""
+        plain = self._factors.values()
+        if not all(found and (levels[found[0]] is not None or not found[1]) for found in plain):
+            return None
+        kinds = tuple((name, known is not None) for name, known in levels.items())
+        return Layout(levels, _structure(self, kinds))
+
     def encoder(self, table: Table, rows: int, context: Mapping[str, Any]) -> "Layout | Evaluator":
         levels = levels_of(table)
-        plain = self._factors.values()
-        if all(found and (levels[found[0]] is not None or not found[1]) for found in plain):
-            kinds = tuple((name, known is not None) for name, known in levels.items())
-            return Layout(levels, _structure(self, kinds))
-        return Evaluator(self, levels, self._borrowed(self.terms, context, rows), table, rows)
+        return self.layout(levels) or Evaluator(
+            self, levels, self._borrowed(self.terms, context, rows), table, rows
+        )
 
     def _borrowed(self, terms: Any, context: Mapping[str, Any], rows: int) -> dict[str, Any]:
         """The caller's functions and constants that the terms use."""

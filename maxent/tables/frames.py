@@ -9,6 +9,7 @@ import numpy as np
 
 from maxent.errors import listing
 from maxent.matrices import Array
+from maxent.matrices.chunks import is_dask
 
 
 def _is_a(data: Any, library: str, kind: str) -> bool:
@@ -17,6 +18,10 @@ def _is_a(data: Any, library: str, kind: str) -> bool:
 
 def is_frame(data: Any) -> bool:
     return _is_a(data, "pandas", "DataFrame") or _is_a(data, "polars", "DataFrame")
+
+
+def is_dask_frame(data: Any) -> bool:
+    return _is_a(data, "dask.dataframe", "DataFrame")
 
 
 def is_series(data: Any) -> bool:
@@ -39,11 +44,20 @@ def column_names(frame: Any) -> list[Any]:
     return names
 
 
-def column(frame: Any, name: Hashable) -> Any:
-    """One column, as the frame's own kind of series."""
+def is_name(column: Any) -> bool:
+    """Whether a column is given by name, and not as values or a function."""
+    return isinstance(column, Hashable) and not (callable(column) or is_dask(column))
+
+
+def require_column(frame: Any, name: Hashable) -> None:
     if name not in frame.columns:
         names = listing(map(repr, frame.columns), 20)
         raise ValueError(f"There is no column {name!r}. The columns are {names}.")
+
+
+def column(frame: Any, name: Hashable) -> Any:
+    """One column, as the frame's own kind of series."""
+    require_column(frame, name)
     if is_frame(series := frame[name]):
         raise ValueError(f"The frame has more than one column named {name!r}.")
     return series

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from maxent.matrices import Array, Codes, Dense, Matrix, Stack
+from maxent.matrices import Array, Codes, Dense, Matrix, Stack, is_lazy
+from maxent.matrices.lazy import LazyMatrix, in_chunks
 from maxent.matrices.views import SMALL_ENTRIES
 from maxent.tables import frames
 from maxent.tables.columns import (
@@ -98,7 +99,15 @@ class Layout:
             raise ValueError(f"The terms make {width:,.0f} columns; the limit is {MOST_COLUMNS:,}.")
         return [":".join(parts[::-1]) for term in labels for parts in product(*term[::-1])]
 
+    def _lazy_matrix(self, table: Table) -> Matrix:
+        parts = in_chunks(lambda own: self.matrix(own, len(next(iter(own.values())))), table)
+        numeric = sum(not any(self.levels[f.variable] for f in term) for term in self.terms)
+        width = len(self.names)
+        return LazyMatrix(parts, width, len(self.terms), is_sparse=2 * numeric < width)
+
     def matrix(self, table: Table, rows: int) -> Matrix:
+        if is_lazy(next(iter(table.values()), None)):
+            return self._lazy_matrix(table)
         terms = [_term(term, table) for term in self.terms]
         if rows * len(self.names) <= SMALL_ENTRIES:
             columns = [t.dense().T if isinstance(t, Codes) else t[None] for t in terms]

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from maxent.matrices import Array, Matrix, row_blocks
+from maxent.matrices import Array, Matrix, is_lazy, row_blocks, summed
+from maxent.matrices.lazy import in_chunks
 from maxent.tables.frames import aligned
 
 
@@ -50,15 +51,23 @@ def as_finite(values: Any, what: str) -> Array:
     return array
 
 
-def as_weights(values: Any, count: int, what: str, index: Any = None) -> Array:
-    """One finite, non-negative weight per row, not all zero."""
-    weights = as_finite(aligned(values, index, what), what)
-    if weights.shape != (count,):
+def _non_negative(values: Any, what: str, count: int | None = None) -> Array:
+    weights = as_finite(values, what)
+    if weights.shape != (count := len(weights) if count is None else count,):
         raise ValueError(f"{what} must have shape ({count},), one per row, not {weights.shape}.")
     if weights.min(initial=0) < 0:
         position = weights.argmin()
         raise ValueError(f"{what} is negative at position {position}: {weights[position]:g}.")
-    if not weights.any():
+    return weights
+
+
+def as_weights(values: Any, count: int, what: str, index: Any = None) -> Array:
+    """One finite, non-negative weight per row, not all zero."""
+    if is_lazy(values):
+        weights = in_chunks(_non_negative, values, what)
+    else:
+        weights = _non_negative(aligned(values, index, what), what, count)
+    if not weights.sum():
         raise ValueError(f"{what} is zero everywhere; at least one weight must be positive.")
     return weights
 
@@ -67,18 +76,32 @@ def spell(value: float) -> str:
     return "NaN" if np.isnan(value) else "infinite (inf)"
 
 
-def reject_non_finite(matrix: Matrix, place: Callable[[int, int], str]) -> None:
-    """Raise an error that names the first entry that is not finite, by `place(row, column)`."""
-    first, count = None, 0
+def _earlier(left: tuple[Any, int], right: tuple[Any, int]) -> tuple[Any, int]:
+    return left[0] or right[0], left[1] + right[1]
+
+
+@summed(_earlier)
+def _non_finite(matrix: Matrix) -> tuple[Any, int]:
+    """The row, column and value of the first entry that is not finite, and how many there are."""
+    found: tuple[Any, int] = None, 0
     for cut in row_blocks(matrix):
         rows = matrix.take(cut).load().entrywise(lambda x: np.where(np.isfinite(x), 0, x))
         bad = sparse.coo_array(rows.stored())
         bad.eliminate_zeros()
-        if bad.nnz and first is None:
-            first = place(cut.start + int(bad.row[0]), int(bad.col[0])), spell(bad.data[0])
-        count += bad.nnz
+        if bad.nnz:
+            first = cut.start + int(bad.row[0]), int(bad.col[0]), bad.data[0]
+            found = _earlier(found, (first, bad.nnz))
+    return found
+
+
+def reject_non_finite(matrix: Matrix, place: Callable[[int, int], str]) -> None:
+    """Raise an error that names the first entry that is not finite, by `place(row, column)`.
+
+    In a lazy matrix, the row counts from the start of its chunk.
+    """
+    first, count = _non_finite(matrix)
     if first is not None:
         others = f", and {count - 1:,} more values are not finite" if count > 1 else ""
         raise ValueError(
-            f"{first[0]} is {first[1]}{others}. Remove or replace such values."
+            f"{place(*first[:2])} is {spell(first[2])}{others}. Remove or replace such values."
         ) from None

@@ -10,7 +10,7 @@ from maxent.distributions.infeasible import spell_target
 from maxent.distributions.posing import pose
 from maxent.dual.existence.conflict import Conflict
 from maxent.errors import ConvergenceError, InfeasibleError
-from maxent.matrices import Array, products, row_blocks, total
+from maxent.matrices import Array, Matrix, is_lazy, lookup, products, row_blocks, summed, total
 from maxent.weighting.inputs import Bounds
 
 # A total miss below this many standard deviations is within the programme's own tolerance.
@@ -36,6 +36,16 @@ class Shortfall(NamedTuple):
     """The shares that come nearest to meeting all the targets."""
 
 
+@summed()
+def _group_sums(matrix: Matrix, shares: Array, groups: Array, count: int) -> sparse.csr_array:
+    def sums(cut: slice) -> sparse.csr_array:
+        members = shares[cut], groups[cut], np.arange(cut.stop - cut.start + 1)
+        mixing = sparse.csc_array(members, (count, cut.stop - cut.start))
+        return sparse.csr_array(mixing @ matrix.take(cut).load().stored())
+
+    return total(sums, row_blocks(matrix))
+
+
 class Programme:
     """Minimise the total miss over weights within the bounds.
 
@@ -46,21 +56,15 @@ class Programme:
 
     def __init__(self, constraints: Constraints, base: Array, bounds: Bounds) -> None:
         posed = pose(constraints, np.log(base), tol=1)
-        self._constraints, self._bounds, self._count = constraints, bounds, len(base)
+        self._constraints, self._bounds, self._whole = constraints, bounds, base
         self._rows = np.flatnonzero(base)
         self._base, self._loss, self._penalty = base[self._rows], posed.loss, posed.problem.penalty
         self._is_hard = self._penalty.movable & (self._penalty.ridge == 0)
 
     def _group_means(self, groups: Array, masses: Array, coordinates: Array) -> sparse.csr_array:
         """(coordinates, groups), in standard deviations."""
-        matrix, shares = self._loss.matrix, self._base / masses[groups]
-
-        def sums(cut: slice) -> sparse.csr_array:
-            members = shares[cut], groups[cut], np.arange(cut.stop - cut.start + 1)
-            mixing = sparse.csc_array(members, (len(masses), cut.stop - cut.start))
-            return sparse.csr_array(mixing @ matrix.take(cut).load().stored())
-
-        means = total(sums, row_blocks(matrix))[:, coordinates]
+        shares = self._base / lookup(masses, groups)
+        means = _group_sums(self._loss.matrix, shares, groups, len(masses))[:, coordinates]
         return sparse.csr_array((means / self._loss.scales.spread[coordinates]).T)
 
     def _solve(self, groups: Array, coordinates: Array) -> tuple[Nearest, Array]:
@@ -94,7 +98,7 @@ class Programme:
         direction[coordinates], blame = prices[:-1] / spread, np.zeros(self._loss.size)
         misses = result.x[count + size :].reshape(2, size).sum(axis=0)
         blame[coordinates] = misses + _NEGLIGIBLE * np.abs(prices[:-1])
-        shares = self._base * (result.x[:count] / masses)[groups]
+        shares = self._base * lookup(result.x[:count] / masses, groups)
         gains = products(self._loss.matrix, direction[None])[0] + prices[-1]
         return Nearest(result.fun, shares, blame), gains
 
@@ -104,7 +108,8 @@ class Programme:
         if not len(coordinates):
             return None
         rows, (low, high) = len(self._base), self._bounds
-        groups = np.arange(rows) if rows <= _FEW_ROWS else np.zeros(rows, np.intp)
+        is_few = rows <= _FEW_ROWS and not is_lazy(self._base)
+        groups = np.arange(rows) if is_few else np.zeros_like(self._base, np.intp)
         while True:
             found, gains = self._solve(groups, coordinates)
             if found.miss <= _NEGLIGIBLE:
@@ -117,7 +122,7 @@ class Programme:
             is_settled = room <= (0.5 if decide_only else 1e-6) * (found.miss - _NEGLIGIBLE)
             if is_settled or occurs.sum() == groups.max() + 1:
                 return found
-            groups = (np.cumsum(occurs) - 1)[halves]
+            groups = lookup(np.cumsum(occurs) - 1, halves)
 
     def conflict(self) -> Shortfall | None:
         """Why the targets cannot be met within the bounds, or None if they can."""
@@ -131,7 +136,7 @@ class Programme:
         for member in members[::-1]:
             if self._nearest(others := [m for m in members if m != member], True) is not None:
                 members = others
-        shares = np.zeros(self._count)
+        shares = np.zeros_like(self._whole)
         shares[self._rows] = found.shares
         return Shortfall(sorted(members), shares)
 

@@ -221,7 +221,9 @@ class Balanced(diagnostics.Shown):
 
     def _influence(self, arm: str, group: Group, centred: Array) -> Influence:
         if arm in self._fits:
-            return self._regressions[arm].influence(centred, group.shares, Cells([], len(centred)))
+            return self._regressions[arm].influence(
+                centred, group.shares, Cells([], np.ones_like(centred))
+            )
         terms = group.shares * centred / np.sqrt(1 - group.shares)
         return Influence(terms, np.zeros(len(self._target)), len(centred) - 1)
 

@@ -17,7 +17,17 @@ from maxent.dual.penalty import Penalty
 from maxent.dual.problem import Problem, largest
 from maxent.dual.scales import Scales
 from maxent.dual.solve import Options, Solution, solve
-from maxent.matrices import Array, Matrix, WithIntercept, moments, products, row_blocks, total
+from maxent.matrices import (
+    Array,
+    Matrix,
+    WithIntercept,
+    is_lazy,
+    moments,
+    products,
+    row_blocks,
+    summed,
+    total,
+)
 from maxent.weighting.inputs import Bounds
 
 # A fit that needs more steps than this is near the edge of what the bounds allow, or past it.
@@ -44,7 +54,12 @@ class Clipped(Loss):
     def ratios(self, beta: Array) -> Array:
         return np.clip(np.exp(products(self.matrix, beta[None])[0]), *self.bounds)
 
-    def evaluate(self, beta: Array) -> tuple[float, Array]:
+    @property
+    def is_lazy(self) -> bool:
+        return is_lazy(self.base)
+
+    @summed()
+    def _sums(self, beta: Array) -> tuple[float, Array]:
         def terms(cut: slice) -> tuple[float, Array]:
             rows = self.matrix.take(cut).load()
             scores = rows.times(beta[None])[0]
@@ -52,7 +67,10 @@ class Clipped(Loss):
             shares = self.base[cut] * np.exp(log_ratios)
             return shares @ (1 + (scores - log_ratios)), rows.pull(shares[None])[0]
 
-        value, sums = total(terms, row_blocks(self.matrix))
+        return total(terms, row_blocks(self.matrix))
+
+    def evaluate(self, beta: Array) -> tuple[float, Array]:
+        value, sums = self._sums(beta)
         return value - beta @ self.target, sums - self.target
 
     def hessian(self, beta: Array, leak: float = 0.0) -> Array:
@@ -117,7 +135,7 @@ def fit_clipped(
     solution = _decide_and_solve(
         Problem(loss, penalty, options.tol), floor, face, options, require_attainable
     )
-    point, ratios = solution.point, np.zeros(len(base))
+    point, ratios = solution.point, np.zeros_like(base)
     ratios[rows] = loss.ratios(point.beta)
     beta, residuals = point.beta[1:] * posed.factor, point.residual[1:] / posed.factor
     return ClippedFit(ratios, beta, residuals, solution)

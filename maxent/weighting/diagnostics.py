@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from maxent.matrices import Array
+from maxent.matrices import Array, Dense, is_lazy
+from maxent.matrices.fetch import fetch_sample
+from maxent.matrices.lazy import LazyMatrix, in_chunks
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _QUANTILES = {"min": 0, "1%": 0.01, "25%": 0.25, "50%": 0.5, "75%": 0.75, "99%": 0.99, "max": 1}
+_SAMPLED_WEIGHTS = 200_000
 
 
 def effective_size(weights: Array) -> float:
@@ -21,8 +24,14 @@ def effective_size(weights: Array) -> float:
 
 
 def spread(weights: Array) -> dict[str, float]:
-    """Quantiles of the weights, as multiples of their mean."""
-    quantiles = np.quantile(weights, list(_QUANTILES.values())) / weights.mean()
+    """Quantiles of the weights, as multiples of their mean. Chunks give a sample's inner ones."""
+    known = weights
+    if is_lazy(weights):
+        column = LazyMatrix(in_chunks(lambda own: Dense(own[:, None]), weights), 1, 1, False)
+        known = fetch_sample([column], _SAMPLED_WEIGHTS)[0].stored()
+    quantiles = np.quantile(known, list(_QUANTILES.values()))
+    quantiles[[0, -1]] = weights.min(), weights.max()
+    quantiles /= weights.mean()
     return dict(zip(_QUANTILES, quantiles.tolist(), strict=True))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from maxent.distributions.points import Points
 from maxent.errors import InfeasibleError
-from maxent.matrices import Array, collect
+from maxent.matrices import Array, collect, is_lazy
 from maxent.tables import frames
 from maxent.tables.columns import (
     Categories,
@@ -18,7 +18,9 @@ from maxent.tables.columns import (
     read_categories,
     read_column,
 )
+from maxent.tables.frames import is_name as is_name
 from maxent.tables.numbers import as_weights, spell
+from maxent.weighting.chunked import ChunkedPoints
 
 # With fewer rows, starting a thread costs more than it saves. With more, each thread's temporary
 # copies of its column would set the peak of memory.
@@ -44,13 +46,21 @@ def read_frame(frame: Any) -> Points:
     return Points(frame[:])
 
 
+def read_any_frame(frame: Any) -> Points:
+    if not frames.is_dask_frame(frame):
+        return read_frame(frame)
+    if not len(points := ChunkedPoints(frame)):
+        raise ValueError("The frame has no rows.")
+    return points
+
+
+def ones(points: Points) -> Array:
+    """A 1 for each row, which takes no memory."""
+    return points.ones() if isinstance(points, ChunkedPoints) else np.broadcast_to(1.0, len(points))
+
+
 def each_column(function: Callable[[Any], Any], columns: Sequence[Any], rows: int) -> list[Any]:
     return collect(function, columns) if rows in _THREADED_ROWS else list(map(function, columns))
-
-
-def is_name(column: Any) -> bool:
-    """Whether a column is given by name, and not as values or a function."""
-    return isinstance(column, Hashable) and not callable(column)
 
 
 def has_column(points: Points, column: Any) -> bool:
@@ -68,21 +78,31 @@ def naming_gaps(points: Points, columns: Iterable[Any]) -> Iterator[None]:
         yield
     except (ValueError, TypeError):
         names = [column for column in columns if has_column(points, column)]
-        if masks := missing_rows(points.data, names):
+        if not is_lazy(points) and (masks := missing_rows(points.data, names)):
             raise missing_error(masks) from None
         raise
 
 
 def read_labels(points: Points, column: Any, name: Hashable) -> Categories:
     """A column as categories, whatever its type, with codes as narrow as they can be."""
+    if isinstance(points, ChunkedPoints):
+        return points.categories([(column, name)])[0]
     values = frames.column(points.data, column) if is_name(column) else points.labels(column)
     found = read_categories(values, name)
     narrow = np.min_scalar_type(-len(found.levels))
     return Categories(found.codes.astype(narrow, copy=False), found.levels)
 
 
+def read_all_labels(points: Points, named: Sequence[tuple[Any, Hashable]]) -> list[Categories]:
+    if isinstance(points, ChunkedPoints):
+        return points.categories(named)
+    return each_column(lambda pair: read_labels(points, *pair), named, len(points))
+
+
 def read_numbers(points: Points, column: Any, what: str) -> Array:
     """One number per row, with NaN for a missing one."""
+    if isinstance(points, ChunkedPoints):
+        return points.numbers(column, what)
     if not is_name(column):
         values = points.evaluate(column, what)[0]
         if not isinstance(values, np.ndarray) or values.size != len(points):
@@ -103,13 +123,16 @@ def read_numbers(points: Points, column: Any, what: str) -> Array:
     return found
 
 
+def _first_gap(points: Points, values: Array, row: int) -> str:
+    return f"is {spell(values[row])} at {points.describe(row)}, and "
+
+
 def require_finite_rows(points: Points, values: Array, what: str) -> Array:
     if not (finite := np.isfinite(values)).all():
-        row = int(finite.argmin())
+        where = "" if is_lazy(values) else _first_gap(points, values, int(finite.argmin()))
         raise ValueError(
-            f"{what} is {spell(values[row])} at {points.describe(row)}, and is missing or infinite "
-            f"in {len(values) - finite.sum():,} of {len(values):,} rows. Fill those in, or leave "
-            "them out."
+            f"{what} {where}is missing or infinite in {len(values) - finite.sum():,} of "
+            f"{len(values):,} rows. Fill those in, or leave them out."
         )
     return values
 
@@ -123,7 +146,7 @@ def read_base_weights(points: Points, base_weights: Any) -> Array | None:
     if not 1e-290 < weights.sum() < 1e290:
         raise ValueError(f"base_weights sum to {weights.sum():g}. Rescale them.")
     # The standard errors read them later, when the caller may have reused the array.
-    return weights if is_name(base_weights) else weights.copy()
+    return weights if is_name(base_weights) or is_lazy(weights) else weights.copy()
 
 
 def read_bounds(bounds: Any) -> Bounds | None:

@@ -9,11 +9,11 @@ from maxent.distributions.constraints import Evaluated
 from maxent.distributions.marginal import Marginal
 from maxent.distributions.points import Points
 from maxent.errors import InfeasibleError, listing
-from maxent.matrices import Array, Codes
+from maxent.matrices import Array, Codes, lookup
 from maxent.tables.columns import Categories
 from maxent.tables.levels import encode_jointly
 from maxent.weighting.cells import Cells, merge
-from maxent.weighting.inputs import each_column, has_column, is_name, read_labels
+from maxent.weighting.inputs import has_column, is_name, ones, read_all_labels
 
 
 def declared_margins(margins: Any, points: Points) -> list[Marginal]:
@@ -39,8 +39,8 @@ class Margins:
             for marginal in marginals
             for variable, name in zip(marginal.variables, marginal.names, strict=True)
         }
-        read = each_column(lambda pair: read_labels(points, *pair), [*named.values()], len(points))
-        self.cells = (merge if may_merge else Cells)(read, len(points))
+        read = read_all_labels(points, [*named.values()])
+        self.cells = (merge if may_merge else Cells)(read, ones(points))
         self._columns = {
             key: Categories(codes, column.levels)
             for key, column, codes in zip(named, read, self.cells.codes, strict=True)
@@ -64,7 +64,7 @@ class Margins:
             column, width = self._crossed(marginal), len(marginal.levels)
             rows = marginal.positions(column.levels)
             marginal.require_support(rows, column.levels)
-            codes = rows.astype(np.min_scalar_type(-width))[column.codes]
+            codes = lookup(rows.astype(np.min_scalar_type(-width)), column.codes)
             if has_gaps:
                 _require_weight(marginal, np.bincount(codes, masses, width))
             parts.append(Evaluated(Codes(codes, width), marginal.targets()))

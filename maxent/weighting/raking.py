@@ -16,11 +16,13 @@ from maxent.distributions.points import Points
 from maxent.dual.report import Report
 from maxent.dual.solve import MAX_ITER, TOL, Options
 from maxent.errors import listing
-from maxent.matrices import Array, NonFiniteError, View, parallel, wrap
+from maxent.matrices import Array, NonFiniteError, View, is_lazy, parallel, wrap
+from maxent.matrices.lazy import kept_at_hand
 from maxent.tables.numbers import reject_non_finite
 from maxent.weighting import diagnostics, inputs
 from maxent.weighting.calibration import Calibration, calibrate, moments_under
 from maxent.weighting.cells import Cells, keeping_constant
+from maxent.weighting.chunked import ChunkedPoints
 from maxent.weighting.margins import Margins, declared_margins
 from maxent.weighting.variance import Design, Estimate, Regression
 
@@ -46,7 +48,7 @@ def reweight(
 
     Parameters
     ----------
-    frame : pandas or polars DataFrame
+    frame : pandas, polars or Dask DataFrame
     margins : dict, optional
         For each column, a table of counts, shares or percentages by level, as `Marginal` takes.
         A tuple of columns gives a crossed margin.
@@ -76,7 +78,7 @@ def reweight(
     ConvergenceError
         If the answer fails the final check.
     """
-    options, points = Options("newton", tol, max_iter), inputs.read_frame(frame)
+    options, points = Options("newton", tol, max_iter), inputs.read_any_frame(frame)
     limits = inputs.read_bounds(bounds)
     if total is not None and not (isinstance(total, Real) and 0 < total < np.inf):
         raise ValueError(f"total must be a positive number, not {total!r}.")
@@ -96,7 +98,8 @@ def reweight(
         evaluated = Constraints(labelled.evaluate(masses) + numeric)
         shares = keeping_constant(lambda values: values / mass, masses)
         try:
-            calibration = calibrate(evaluated, shares, limits, options, cells.counts)
+            with kept_at_hand(masses, cells.counts, evaluated):
+                calibration = calibrate(evaluated, shares, limits, options, cells.counts)
         except NonFiniteError:
             _name_non_finite(numeric, points, np.flatnonzero(masses))
             raise
@@ -105,7 +108,14 @@ def reweight(
         if base is not None:
             weights *= base
     report = replace(calibration.report, notes=notes)
-    return Reweighted(read_only(weights), report, points, base, cells, calibration)
+    return Reweighted(
+        weights if is_lazy(weights) else read_only(weights),
+        report,
+        points,
+        base,
+        cells,
+        calibration,
+    )
 
 
 def _sort_constraints(constraints: Any) -> tuple[list[Marginal], list[Moment]]:
@@ -135,7 +145,8 @@ def _name_non_finite(parts: Sequence[Evaluated], points: Points, rows: Array) ->
         used = rows if part.event is None else rows[part.event[rows]]
 
         def place(row: int, j: int, part: Evaluated = part, used: Array = used) -> str:
-            return f"The feature {part.targets.names[j]!r} at {points.describe(used[row])}"
+            where = "" if is_lazy(used) else f" at {points.describe(used[row])}"
+            return f"The feature {part.targets.names[j]!r}{where}"
 
         reject_non_finite(View(wrap(part.values), used), place)
 
@@ -147,17 +158,23 @@ class Reweighted(diagnostics.Shown):
     Attributes
     ----------
     weights : ndarray
-        One per row, in order.
+        One per row, in order. For a Dask frame, a lazy Series that is aligned with it.
     report : Report
         The coefficients, the redundant targets, and any adjustment to the input.
     """
 
-    weights: Array
+    _weights: Array
     report: Report
     _points: Points
     _base: Array | None
     _cells: Cells
     _calibration: Calibration
+
+    @cached_property
+    def weights(self) -> Any:
+        if isinstance(self._points, ChunkedPoints):
+            return self._points.as_series(self._weights)
+        return self._weights
 
     @property
     def table(self) -> "pd.DataFrame":
@@ -170,12 +187,12 @@ class Reweighted(diagnostics.Shown):
 
     @property
     def _eligible(self) -> Array:
-        return self.weights if self._base is None else self.weights[self._base > 0]
+        return self._weights if self._base is None else self._weights[self._base > 0]
 
     @property
     def effective_size(self) -> float:
         """Kish's effective sample size, (Σw)² / Σw²."""
-        return diagnostics.effective_size(self.weights)
+        return diagnostics.effective_size(self._weights)
 
     @property
     def design_effect(self) -> float:
@@ -211,7 +228,7 @@ class Reweighted(diagnostics.Shown):
         Estimate
         """
         points, what = self._points, inputs.outcome_name(column)
-        shares = self.weights / self.weights.sum()
+        shares = self._weights / self._weights.sum()
         if given is not None:
             shares *= points.event(given, "given")
             if not shares.any():
@@ -220,7 +237,7 @@ class Reweighted(diagnostics.Shown):
             counted = shares > 0
             values = np.where(counted, inputs.read_numbers(points, column, what), 0.0).astype(float)
             value = shares @ inputs.require_finite_rows(points, values, what) / shares.sum()
-            base = np.ones(len(points)) if self._base is None else self._base
+            base = np.ones_like(shares) if self._base is None else self._base
             centred = (values - value) * counted / shares.sum()
             terms, slopes, df = self._regression.influence(centred, base / base.sum(), self._cells)
             constraints = self._calibration.constraints

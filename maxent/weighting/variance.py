@@ -13,12 +13,22 @@ from scipy import special
 
 from maxent.distributions.points import Points
 from maxent.distributions.posing import pose
-from maxent.matrices import Array, collect, column_sums, moments, products, row_blocks
+from maxent.matrices import (
+    Array,
+    Matrix,
+    collect,
+    column_sums,
+    lookup,
+    moments,
+    products,
+    row_blocks,
+    rowwise,
+)
 from maxent.tables.levels import encode
 from maxent.weighting.calibration import Calibration
 from maxent.weighting.cells import Cells
 from maxent.weighting.clipped import require_narrow
-from maxent.weighting.inputs import read_labels
+from maxent.weighting.inputs import ones, read_labels
 
 # A direction with less than this share of the features' variance is a redundancy.
 _REDUNDANT = 1e-12
@@ -70,6 +80,20 @@ class Influence(NamedTuple):
     df: int
 
 
+@rowwise
+def _distances(matrix: Matrix, whitener: Array, centre: Array) -> Array:
+    """Each unit's squared Mahalanobis distance from the centre."""
+    origin = (whitener @ centre)[:, None]
+
+    def distances(cut: slice) -> Array:
+        whitened = matrix.take(cut).load().times(whitener) - origin
+        return np.einsum("ij,ij->j", whitened, whitened)
+
+    if not len(whitener):
+        return np.zeros(matrix.shape[0])
+    return np.concatenate(collect(distances, row_blocks(matrix, len(whitener))))
+
+
 class Regression:
     """Least squares on a calibration's binding constraints, weighted as its Hessian is."""
 
@@ -90,24 +114,13 @@ class Regression:
         sizes, axes = np.linalg.eigh(covariance * np.outer(scale, scale))
         kept = sizes > _REDUNDANT * sizes.max(initial=1)
         self._whitener = (axes[:, kept] / np.sqrt(sizes[kept])).T * scale
-        self._leverages = self._by_unit(self._say * (1 + self._distances()))
+        distances = _distances(self._matrix, self._whitener, self._centre)
+        self._leverages = self._by_unit(self._say * (1 + distances))
 
     def _by_unit(self, values: Array) -> Array:
-        placed = np.zeros(len(self._calibration.base))
+        placed = np.zeros_like(self._calibration.base)
         placed[self._live] = values
         return placed
-
-    def _distances(self) -> Array:
-        """Each unit's squared Mahalanobis distance from the centre."""
-        centre = (self._whitener @ self._centre)[:, None]
-
-        def distances(cut: slice) -> Array:
-            whitened = self._matrix.take(cut).load().times(self._whitener) - centre
-            return np.einsum("ij,ij->j", whitened, whitened)
-
-        if not len(centre):
-            return np.zeros(len(self._say))
-        return np.concatenate(collect(distances, row_blocks(self._matrix, len(centre))))
 
     def _explain(self, outcome: Array) -> tuple[Array, Array]:
         """The fitted value of each unit, and the slopes."""
@@ -135,7 +148,7 @@ class Regression:
             # The only row of a level has a residual of 0 however wrong it is, so lend it the
             # typical residual of the others.
             others = (room >= _NO_ROOM) & (outcome != 0)
-            typical = np.linalg.norm(terms[others]) / (np.linalg.norm(shares[others]) + 1e-300)
+            typical = np.sqrt(terms @ (terms * others) / (shares @ (shares * others) + 1e-300))
             terms[alone] = shares[alone] * typical
         return Influence(terms, slopes, int(np.count_nonzero(shares)) - len(self._whitener) - 1)
 
@@ -149,7 +162,7 @@ class Design:
         if clusters is None and strata is None:
             return
         layers = None if strata is None else read_labels(points, strata, "strata")
-        stratum = np.zeros(len(points), np.intp) if layers is None else layers.codes.astype(np.intp)
+        stratum = (0 * ones(points) if layers is None else layers.codes).astype(np.intp)
         if clusters is not None:
             # Surveys often number their clusters afresh in each stratum.
             labels = read_labels(points, clusters, "clusters")
@@ -166,7 +179,7 @@ class Design:
 
     def df(self, rows: Array) -> int:
         """The most degrees of freedom that a mean over these rows can have."""
-        draws = len(rows if self._cluster is None else np.unique(self._cluster[rows]))
+        draws = len(rows if self._cluster is None else encode(self._cluster[rows], "")[1])
         if self._stratum is None:
             return draws - 1
         return min(draws - 1, len(self._stratum) - len(self._counts))
@@ -177,7 +190,7 @@ class Design:
             return float(terms @ terms)
         stratum, counts = self._stratum, self._counts
         draws = terms if self._cluster is None else np.bincount(self._cluster, terms)
-        deviations = draws - (np.bincount(stratum, draws) / counts)[stratum]
+        deviations = draws - lookup(np.bincount(stratum, draws) / counts, stratum)
         variance = np.bincount(stratum, deviations**2) @ (counts / (counts - 1))
         # The residuals have been enlarged for the overall mean already.
         return float(variance * (len(terms) - 1) / len(terms))

@@ -193,7 +193,7 @@ class Nodes:
         face = Face(aliased=repeated[:size], idle=(held | repeated)[:size])
         solution = solve(posed.problem, options, Verdict(face, at.beta[:size] / posed.factor))
         constraints = self.features.as_constraints(nodes.table)
-        fit = read_fit(constraints, posed, posed.loss, None, len(nodes.log_volumes), solution, face)
+        fit = read_fit(constraints, posed, posed.loss, None, nodes.log_volumes, solution, face)
         at = self.weigh(np.concatenate([fit.exponent.beta, at.beta[size:]]))
         if at.rounding > 1e-3 or not self.are_met(at, options.tol):
             raise self.stalled(at)

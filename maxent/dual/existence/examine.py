@@ -6,16 +6,20 @@ from typing import Literal
 import numpy as np
 
 from maxent.dual.curvature import DENSE_LIMIT
+from maxent.dual.existence import gathered
 from maxent.dual.existence.cone import Cone
 from maxent.dual.existence.face import Face, complete_face, search_face
 from maxent.dual.existence.proof import balance
 from maxent.dual.loss import Family, Loss
 from maxent.dual.minimise import State, descend, pilot
 from maxent.dual.problem import Problem
+from maxent.errors import ConvergenceError
 from maxent.matrices import Array
+from maxent.matrices.fetch import fetch, joined
 
 # An ordinary fit is over by then, and one that diverges would take three times as many.
 _NEWTON_PATIENCE, _STEP_PATIENCE = 12, 100
+_MOST_GATHERINGS = 60
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ def examine(problem: Problem, start: Array, max_iter: int, is_warm: bool = False
     loose = penalty.movable & (penalty.ridge == 0)
     if not loose.any():
         return Verdict(Face(), start) if is_warm else head_start(problem, start)
+    if loss.is_lazy:
+        return _examine_chunks(problem, int(loose.sum()), start, max_iter)
     if (
         loose.mean() < 0.5
         and loss.size > 100
@@ -72,6 +78,29 @@ def examine(problem: Problem, start: Array, max_iter: int, is_warm: bool = False
     if known is None and (face := complete_face(cone, beta)):
         return Verdict(face, start)
     return Verdict(search_face(cone, beta, known), start, state)
+
+
+def _examine_chunks(problem: Problem, loose: int, start: Array, max_iter: int) -> Verdict:
+    """Examine a sample, adding rows that refute the answer until there are none."""
+    loss = problem.loss
+    assert isinstance(loss, Family)
+    rows, near = loss.resident, head_start(problem, start).start
+    for _ in range(_MOST_GATHERINGS * (loose <= DENSE_LIMIT)):
+        known = loss.on_rows(rows)
+        face = examine(replace(problem, loss=known), near, max_iter, is_warm=True).face
+        if (claim := gathered.Claim.of(face, known, problem.penalty)) is None:
+            return Verdict(face, near)
+        wrong = fetch(loss.row_data(), gathered.doubts(loss, claim), 1000 + 10 * loose)
+        if wrong is None and claim.ray is None:
+            return Verdict(face, near)
+        if wrong is None:
+            return Verdict(replace(face, vanishing=gathered.vanishing(loss, claim)), start)
+        rows = joined(rows, wrong)
+    raise ConvergenceError(
+        f"Could not decide from a sample of the chunks whether {loose:,} unpenalised parameters "
+        f"(the limit is {DENSE_LIMIT:,}) have a finite solution. A ridge (l2= on a classifier, "
+        "sigma= on a target) always has one."
+    )
 
 
 def _shortcut(loss: Family, cone: Cone) -> Literal["few", "iterate"] | None:
@@ -118,5 +147,5 @@ def _examine_part(problem: Problem, loose: Array, start: Array, max_iter: int) -
         wide[index] = values
         return wide
 
-    names = "direction", "span", "aliased", "idle", "slack", "pinned"
+    names = "direction", "span", "aliased", "idle", "slack", "null", "pinned"
     return Verdict(replace(face, **{name: widen(getattr(face, name)) for name in names}), start)  # type: ignore[arg-type]

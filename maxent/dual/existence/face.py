@@ -37,6 +37,8 @@ class Face:
     """Likewise on the face alone, so with the aliased ones included."""
     slack: Array | None = None
     """A basis of the changes to β that change no probability on the face."""
+    null: Array | None = None
+    """A basis of those that change no probability at all."""
     pinned: Array | None = None
     """1 or -1 where every feasible distribution sits at the lower or the upper bound."""
     is_delicate: bool = False
@@ -235,6 +237,7 @@ def _describe(
         aliased=cone.to_beta(aliased * 1.0) != 0,
         idle=cone.to_beta(idle * 1.0) != 0,
         slack=in_beta(face_null),
+        null=in_beta(null),
         pinned=cone.to_beta(is_pinned * 1.0) if is_pinned.any() else None,
         is_delicate=found.condition > 1e4,
     )

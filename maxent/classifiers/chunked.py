@@ -1,0 +1,124 @@
+"""Training data and predictions for rows in the chunks of a Dask collection."""
+
+from collections.abc import Hashable, Mapping
+from copy import copy
+from operator import getitem
+from typing import Any
+
+import numpy as np
+
+from maxent.classifiers.samples import Sample, require_policy, weighed_levels, without_missing
+from maxent.matrices import Array
+from maxent.matrices.chunks import as_dask_array
+from maxent.matrices.lazy import in_chunks, over_chunks
+from maxent.tables import frames
+from maxent.tables.chunked import Chunked, Reader, columns_of, read_table
+from maxent.tables.columns import read_categories, read_column
+from maxent.tables.layout import Layout, Table, levels_of
+
+
+class _Frame:
+    """The columns of a Dask frame that a model reads, and the values that go with its rows."""
+
+    def __init__(
+        self, data: Any, readers: Mapping[Hashable, Reader], beside: dict[str, Any], missing: str
+    ) -> None:
+        require_policy(missing)
+        if not readers:
+            raise ValueError("A model on a Dask frame needs at least one column.")
+        for name in readers:
+            frames.require_column(data, name)
+        self.chunked, self.kept = Chunked(data), None
+        rows = self.chunked.beside(self.chunked.data[list(readers)], "X")
+        self.beside = {name: self.chunked.beside(v, name) for name, v in beside.items()}
+        if missing == "drop":
+            whole = in_chunks(without_missing, rows, list(readers), self.beside)
+            self.kept = whole[2]
+            rows = in_chunks(getitem, whole, 0, like=None)
+            self.beside = {
+                name: values if values is None else in_chunks(getitem, whole[1], name, like=rows)
+                for name, values in self.beside.items()
+            }
+        if not len(rows):
+            raise ValueError("The frame has no complete rows to fit.")
+        numeric = {
+            name
+            for name, read in readers.items()
+            if read is read_column and data.dtypes[name].kind in "biuf"
+        }
+        self.table = read_table(columns_of(rows, readers), readers, numeric)
+
+    def sample(self, layout: Layout, table: Table, outcome: str | None = None) -> Sample:
+        matrix = layout.matrix(table, 0)
+        return Sample(matrix, layout, table, self.beside, self.kept, outcome, self.chunked)
+
+
+def from_chunks(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sample:
+    """`from_arrays` for a Dask array or frame."""
+    if frames.is_dask_frame(X):
+        read = _Frame(X, dict.fromkeys(frames.column_names(X), read_column), beside, missing)
+        if getattr(getattr(beside["y"], "dtype", None), "name", "") == "category":
+            # The order of the categories sets the reference class.
+            y = {"y": read.beside["y"]}
+            read.beside |= read_table(y, {"y": read_categories}, set())  # type: ignore[arg-type]
+        table = weighed_levels(read.table, read.beside)
+        return read.sample(Layout.of_columns(levels_of(table), has_intercept), table)
+    require_policy(missing, is_frame=False)
+    chunked = Chunked(X)
+    beside = {name: chunked.beside(values, name) for name, values in beside.items()}
+    return Sample(chunked.matrix(), beside=beside, frame=chunked)
+
+
+def from_formula_on_chunks(formula: Any, data: Any, missing: str, **beside: Any) -> Sample:
+    """`from_formula` for a Dask frame."""
+    if (outcome := formula.lone_outcome) is None:
+        raise ValueError("On a Dask frame, the outcome of a formula must be one column of labels.")
+    readers = formula.readers | {outcome: read_categories}
+    beside = {k: frames.column(data, v) if isinstance(v, str) else v for k, v in beside.items()}
+    read = _Frame(data, readers, beside, missing)
+    read.beside["y"] = [read.table[outcome]]
+    table = weighed_levels({name: read.table[name] for name in formula.variables}, read.beside)
+    if not table or (layout := formula.layout(levels_of(table))) is None:
+        raise ValueError(
+            "On a Dask frame, a formula's terms must be columns, C(column) and their products. "
+            "Add a transformed column to the frame first."
+        )
+    return read.sample(layout, table, str(formula.outcomes[0]))
+
+
+def _detached(model: Any) -> Any:
+    """The model as it is now, without what refers to its training rows."""
+    light = copy(model)
+    light._evidence = light.report_ = None
+    return light
+
+
+def _predict(model: Any, link: str, empty: Array, X: Any, offset: Any) -> Array:
+    return model._predict(link, X, offset) if X.shape[0] else empty
+
+
+def predict_lazily(model: Any, link: str, X: Any, offset: Any) -> Any:
+    chunked, empty = Chunked(X), getattr(model, link)(np.zeros((len(model.coef_), 0)))
+    if chunked.is_frame:
+        for name in getattr(model._encoder, "levels", ()):
+            frames.require_column(X, name)
+    else:
+        model._require_width(chunked.data.shape[1])
+    offset = chunked.beside(offset, "offset")
+    rows = in_chunks(_predict, _detached(model), link, empty, chunked.rows, offset)
+    lengths = (np.nan,) * X.npartitions if chunked.is_frame else chunked.lengths
+    return as_dask_array(rows.node, lengths, empty)
+
+
+def _hits(model: Any, X: Any, y: Any, weights: Any, offset: Any) -> tuple[float, float]:
+    weight = len(y) if weights is None else np.sum(weights)
+    return model.score(X, y, weights, offset=offset) * weight if weight else 0, weight
+
+
+def score_on_chunks(model: Any, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> float:
+    chunked, given = Chunked(X), {"y": y, "sample_weight": sample_weight, "offset": offset}
+    beside = [chunked.beside(values, name) for name, values in given.items()]
+    hits, weight = over_chunks(_hits, _detached(model), chunked.rows, *beside) or (0, 0)
+    if not weight:
+        raise ValueError("There are no rows with any weight to score.")
+    return float(hits / weight)

@@ -1,0 +1,116 @@
+"""The rows of a Dask frame, as `reweight` reads them."""
+
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from maxent.distributions.points import Points, names_columns
+from maxent.matrices import Array, is_lazy
+from maxent.matrices.chunks import as_dask_series, is_dask
+from maxent.matrices.lazy import LazyMatrix, in_chunks, ones
+from maxent.tables import frames
+from maxent.tables.chunked import Chunked, read_table
+from maxent.tables.columns import Categories, read_categories
+from maxent.tables.numbers import as_numbers
+
+
+def _as_columns(values: Any, what: str) -> Array:
+    numbers = as_numbers(values, what)
+    return numbers[:, None] if numbers.ndim == 1 else numbers
+
+
+def _as_event(values: Any, what: str) -> Array:
+    return Points(np.arange(len(values))).event(values, what)
+
+
+def _as_series(values: Array, labels: Any) -> Any:
+    import pandas as pd
+
+    return pd.Series(values, labels.index, name="weight")
+
+
+class ChunkedPoints(Points):
+    """A function of the rows receives the Dask frame, so that it can see all of them."""
+
+    is_lazy = is_frame = True
+    index = None
+    data: Any
+
+    def __init__(self, frame: Any) -> None:
+        self._chunked = Chunked(frame)
+        self.data = self._chunked.data
+        self._blank = self._chunked.blank
+
+    def __len__(self) -> int:
+        return len(self._blank)
+
+    def ones(self) -> Any:
+        return ones(self._blank)
+
+    @cached_property
+    def _argument(self) -> Any:
+        import dask
+
+        kinds = {name: kind for name, kind in self.data.dtypes.items() if kind.kind in "iuf"}
+        wide = [name for name, kind in kinds.items() if kind.kind != "f" and kind.itemsize == 8]
+        sizes = dask.compute(*(self.data[name].abs().max() for name in wide))
+        inexact = {name for name, size in zip(wide, sizes, strict=True) if size > 2**53}
+        return self.data.astype({name: float for name in kinds if name not in inexact})
+
+    def _values(self, feature: Any, what: str, vectorized: bool = True) -> Any:
+        if not callable(feature):
+            if names_columns(feature):
+                return self.data[list(feature)]
+            return frames.column(self.data, feature) if frames.is_name(feature) else feature
+        if not vectorized:
+            raise ValueError(f"{what} has vectorized=False, which a Dask frame cannot take.")
+        values = feature(self._argument.copy())
+        if not is_dask(values):
+            raise TypeError(
+                f"{what} receives the Dask frame, and must return a Dask Series or frame, not "
+                f"{type(values).__name__}."
+            )
+        return values
+
+    def evaluate(
+        self, feature: Any, what: str, vectorized: bool = True
+    ) -> tuple[Any, list[Any] | None]:
+        if is_lazy(feature):
+            return LazyMatrix(in_chunks(_as_columns, feature, what), 1, 1, is_sparse=False), None
+        values = self._values(feature, what, vectorized)
+        names = frames.column_names(values) if hasattr(values, "columns") else None
+        width = len(names) if names else 1 if np.ndim(values) < 2 else values.shape[1]
+        columns = in_chunks(_as_columns, self._chunked.beside(values, what), what)
+        return LazyMatrix(columns, width, width, is_sparse=False), names
+
+    def numbers(self, column: Any, what: str) -> Any:
+        if (values := self.evaluate(column, what)[0]).width != 1:
+            raise ValueError(f"{what} must be one number per row, not {values.width}.")
+        return in_chunks(np.ravel, values)
+
+    def event(self, given: Any, what: str, vectorized: bool = True) -> Any:
+        values = self._chunked.beside(self._values(given, what, vectorized), what)
+        return in_chunks(_as_event, values, what)
+
+    def categories(self, variables: Sequence[tuple[Any, Hashable]]) -> list[Categories]:
+        """Each (variable, name) as categories, all found in one pass."""
+        columns = {
+            name: self._chunked.beside(self._values(variable, repr(name)), repr(name))
+            for variable, name in variables
+        }
+        if len(columns) < len(variables):
+            raise ValueError("Two margins' variables have the same name. Make them columns.")
+        table: Any = read_table(columns, dict.fromkeys(columns, read_categories), set())
+        for name, column in table.items():
+            if not isinstance(column, Categories):
+                raise ValueError(f"Column {name!r} has only missing values.")
+        return list(table.values())
+
+    def as_series(self, weights: Any) -> Any:
+        import pandas as pd
+
+        series = in_chunks(_as_series, weights, self._blank)
+        empty = pd.Series([], self.data._meta.index, float, "weight")
+        return as_dask_series(series.node, empty)
