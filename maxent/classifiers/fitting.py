@@ -133,7 +133,8 @@ def fit_firth(design: Design, rows: Rows, loss: Binary, options: Options) -> Fit
 def cold_start(design: Design, loss: Any) -> Array:
     """The best fit by intercepts alone."""
     beta = np.zeros((design.width, len(design.factor)))
-    if design.has_intercept and loss.log_prior is None:
+    # Counting the classes of chunks would take a pass, and their pilot gives a better start.
+    if design.has_intercept and loss.log_prior is None and not loss.is_lazy:
         assert isinstance(design.features, PerClass)
         shares = np.bincount(loss.chosen, loss.weights)
         logs = np.log(shares) if loss.is_exponential else ndtri(shares.clip(1e-9, 1 - 1e-9)) / 2

@@ -54,6 +54,8 @@ class Grouped(Family):
     tallies: bool = False
     """Whether the first pass also takes the `tally`, while each block is in cache."""
     _tally: list[Array] = field(default_factory=list, init=False)
+    _curved: list[Array] = field(default_factory=list, init=False)
+    """The last β, and the Hessian that rode along with its pass."""
 
     @cached_property
     def work(self) -> Work:
@@ -170,15 +172,38 @@ class Grouped(Family):
     def _tally_terms(self, features: Features) -> Array:
         return features.tally(self._chosen_masses(features.outcomes))
 
+    @cached_property
+    def _rides_along(self) -> bool:
+        """Whether the Hessian adds so little to a pass over chunks that each pass takes it."""
+        return self.is_lazy and self.size <= 500 and self._gram_cost < 0.7
+
+    @property
+    def _gram_cost(self) -> float:
+        return self.work.gram_cost(self.size, grams=self.work.scores**2)
+
+    @property
+    def exact_cost(self) -> float:
+        return self._gram_cost if self._rides_along else super().exact_cost
+
+    def _pass(self, features: Features, beta: Array, tally: bool, hessian: bool) -> tuple[Any, ...]:
+        return (
+            *self._terms(features, beta),
+            self._tally_terms(features) if tally else 0,
+            self._hessian(features, beta, False) if hessian else 0,
+        )
+
     def evaluate(self, beta: Array) -> tuple[float, Array]:
-        if self.target is not None:
-            value, gradient = self.total(type(self)._terms, beta)
-            return value - beta @ self.target, gradient - self.target
-        if self._tally or not self.tallies:
-            return self.total(type(self)._terms, beta)
-        value, gradient, tally = self.total(lambda b, f: (*b._terms(f, beta), b._tally_terms(f)))
-        self._tally.append(tally)
-        return value, gradient
+        is_tallied = self.tallies and not self._tally and self.target is None
+        value, gradient, tally, hessian = self.total(
+            Grouped._pass, beta, is_tallied, self._rides_along
+        )
+        if is_tallied:
+            self._tally.append(tally)
+        if self._rides_along:
+            self._curved[:] = beta, hessian
+        if self.target is None:
+            return value, gradient
+        return value - beta @ self.target, gradient - self.target
 
     def tally(self) -> Array:
         """The right side of Equation (4) per unit weight, with a row for each class in a report."""
@@ -199,6 +224,8 @@ class Grouped(Family):
         return features.scatter(masses, base, self.weights, rough)
 
     def hessian(self, beta: Array, rough: bool = False) -> Array:
+        if self._curved and self._curved[0] is beta:
+            return self._curved[1].copy()
         return self.total(type(self)._hessian, beta, rough, for_gram=True)
 
     def _root_rows(self, features: Features, beta: Array) -> Array:

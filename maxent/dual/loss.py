@@ -12,7 +12,7 @@ from maxent.dual.curvature import DENSE_LIMIT, Curvature, Full, Recipe
 from maxent.dual.penalty import Penalty
 from maxent.dual.scales import Scales
 from maxent.matrices import EPS, Array, Matrix, is_lazy, spread_sample, triangle
-from maxent.matrices.fetch import Rows, fetch_sample
+from maxent.matrices.fetch import Rows, sample_rows
 
 Care: TypeAlias = Literal["damped", "auto", "exact"]
 """How to treat a nearly singular Hessian: damp it, as features may still be redundant; factor it
@@ -115,7 +115,7 @@ class Work:
         per_gram = self.entries * (self.entries * per_pair + (8 if self.is_sparse else 0.8))
         per_row = grams * per_gram + self.entries + 10 * self.scores
         time = share * self.rows * self.together * per_row
-        time += self.latency * (share == 1) + 1e4 * grams + size**2 * (6 + size / 80)
+        time += 1e4 * grams + size**2 * (6 + size / 80)
         # A Hessian larger than the data is a last resort, for the sake of memory.
         is_outsize = size**2 > max(self.rows * self.together * self.entries, 2e6)
         return time * (5 if is_outsize else 1) / self.pass_time
@@ -126,7 +126,6 @@ class RowLoss(Loss):
 
     _PILOT_SHARE = 16
     _PILOT_ROWS_PER_COLUMN = 25
-    _MOST_RESIDENT_ENTRIES = 1 << 22
 
     @property
     @abstractmethod
@@ -146,7 +145,8 @@ class RowLoss(Loss):
     @property
     def exact_cost(self) -> float:
         """What the exact Hessian costs, in passes."""
-        return self.work.gram_cost(self.size, grams=self.work.scores**2)
+        cost = self.work.gram_cost(self.size, grams=self.work.scores**2)
+        return cost + self.work.latency / self.work.pass_time
 
     def row_data(self) -> Rows:
         """All that the loss holds for each row. Only a loss that can be lazy needs this."""
@@ -161,8 +161,7 @@ class RowLoss(Loss):
         """The bounded sample of a lazy loss that is kept on the client."""
         work, columns = self.work, self.size // self.work.scores
         wanted = max(min(work.rows // self._PILOT_SHARE, 1280 * columns), 80 * columns, 2000)
-        most = int(self._MOST_RESIDENT_ENTRIES / (work.entries + 3))
-        return fetch_sample(self.row_data(), max(min(wanted, most), 1))
+        return sample_rows(self.row_data(), wanted)
 
     @property
     def _rows_at_hand(self) -> int:

@@ -112,6 +112,8 @@ def _merged(delayed: Sequence[Any]) -> _Tasks:
 
 def _tasks(node: Node) -> _Tasks:
     import dask
+    from dask.core import flatten
+    from dask.highlevelgraph import HighLevelGraph
 
     job = _Job(node, use_held=True)
     sources = list(job.inputs.values())
@@ -121,17 +123,29 @@ def _tasks(node: Node) -> _Tasks:
             # Tuning would merge partitions, which messages and predictions go by.
             with dask.config.set({"optimization.tune.active": False}):
                 return _merged(_on_partitions(job, (None, object)).to_delayed())
-        arrays = dask.optimize(*job.inputs.values())
-        sources = [_merged(array.to_delayed(optimize_graph=False).ravel()) for array in arrays]
-    name, graph = f"maxent-{uuid4().hex}", {}
-    for source in sources:
-        graph.update(source.graph)
-    for number, keys in enumerate(zip(*(source.keys for source in sources), strict=True)):
-        graph[name, number] = partial(job, partition_info={"number": number}), *keys
-    return _Tasks(graph, [(name, number) for number in range(len(sources[0].keys))])
+        arrays = list(job.inputs.values())
+        sources = [_Tasks({}, list(flatten(array.__dask_keys__()))) for array in arrays]
+        whole = HighLevelGraph.merge(*(array.__dask_graph__() for array in arrays))
+        graph = dict(arrays[0].__dask_optimize__(whole, [source.keys for source in sources]))
+    else:
+        graph = dict(sources[0].graph)
+    chunks = zip(*(source.keys for source in sources), strict=True)
+    return _then(
+        graph, [(partial(job, partition_info={"number": i}), k) for i, k in enumerate(chunks)]
+    )
 
 
-def _combined(combine: Callable[[Any, Any], Any], results: list[Any]) -> Any:
+def _then(graph: dict[Any, Any], calls: Sequence[tuple[Callable[..., Any], Any]]) -> _Tasks:
+    """Add a task for each function and the keys of its arguments."""
+    from dask.task_spec import Task, TaskRef
+
+    name = f"maxent-{uuid4().hex}"
+    for number, (function, keys) in enumerate(calls):
+        graph[name, number] = Task((name, number), function, *map(TaskRef, keys))
+    return _Tasks(graph, [(name, number) for number in range(len(calls))])
+
+
+def _combined(combine: Callable[[Any, Any], Any], *results: Any) -> Any:
     present = [result for result in results if result is not None]
     with parallel(1):
         return reduce(combine, present) if present else None
@@ -139,15 +153,15 @@ def _combined(combine: Callable[[Any, Any], Any], results: list[Any]) -> Any:
 
 def reduced(node: Node, combine: Callable[[Any, Any], Any]) -> Any:
     """Combine the chunks' values in order, by a tree. A value of None is passed over."""
-    from dask.delayed import Delayed
+    import dask.threaded
 
     tick()
     graph, keys = _tasks(node)
-    while len(keys) > 1:
-        name, runs = f"maxent-sum-{uuid4().hex}", range(0, len(keys), _FAN_IN)
-        graph |= {(name, i): (partial(_combined, combine), keys[i : i + _FAN_IN]) for i in runs}
-        keys = [(name, i) for i in runs]
-    return Delayed(keys[0], graph).compute()
+    while len(keys) > _FAN_IN:
+        runs = (keys[start : start + _FAN_IN] for start in range(0, len(keys), _FAN_IN))
+        graph, keys = _then(graph, [(partial(_combined, combine), run) for run in runs])
+    # The client adds the last few itself, which saves a hop between workers.
+    return _combined(combine, *(dask.base.get_scheduler() or dask.threaded.get)(graph, keys))
 
 
 def as_dask_array(node: Node, lengths: tuple[float, ...], empty: Any) -> Any:

@@ -5,16 +5,18 @@ from functools import cached_property
 
 import numpy as np
 
+from maxent.matrices.fetch import sample_rows
 from maxent.matrices.lazy import is_lazy, summed
-from maxent.matrices.matrix import Array, Matrix, as_dense, row_blocks, spread_sample
+from maxent.matrices.matrix import Array, Matrix, as_dense, row_blocks
 from maxent.matrices.threads import total
-from maxent.matrices.views import View, column_sums, gather
+from maxent.matrices.views import View, column_sums
 
 # A column this many standard deviations from zero loses digits in products unless it is shifted.
 _FAR = 30
 # Outside 1/_EXTREME to _EXTREME, squares leave the range of single precision.
 _EXTREME = 1e12
 _SAMPLE_SHARE, _SAMPLE_ROWS = 64, 1024
+_MOST_LAZY_ROWS = 8192
 
 
 class NonFiniteError(ValueError):
@@ -89,13 +91,12 @@ def _first_row(matrix: Matrix) -> Array:
 def describe(matrix: Matrix, shares: Array, exact: bool = False) -> Columns:
     """Describe the columns under positive row weights that sum to 1."""
     n = matrix.shape[0]
-    exact = exact or matrix.is_sparse or is_lazy(matrix)
-    stride = 1 if exact else min(_SAMPLE_SHARE, n // _SAMPLE_ROWS)
+    stride = 1 if exact or matrix.is_sparse else min(_SAMPLE_SHARE, n // _SAMPLE_ROWS)
     sample, sample_shares, seen = matrix, shares, 1.0
     if stride > 1:
-        rows = spread_sample(n, n // stride)
-        seen = shares[rows].sum()
-        sample, sample_shares = gather(View(matrix, rows)), shares[rows] / seen
+        count = min(n // stride, _MOST_LAZY_ROWS) if is_lazy(matrix) else n // stride
+        sample, sample_shares = sample_rows([matrix, shares], count)
+        sample_shares = sample_shares / (seen := sample_shares.sum())
     mean, size, square = _moments(sample, sample_shares)
     variance = square - mean * mean
     deviation = np.sqrt(np.maximum(variance, 0))

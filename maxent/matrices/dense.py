@@ -26,12 +26,16 @@ class Dense:
         return self.data.shape[1]
 
     def take(self, rows: Index) -> "Dense":
-        if isinstance(rows, slice) or not self.data.flags.c_contiguous:
+        if isinstance(rows, slice) or not (
+            self.data.flags.c_contiguous and self.data.flags.aligned
+        ):
             return Dense(self.data[rows])
         return Dense(self.data.take(rows, axis=0))
 
     def load(self) -> "Dense":
-        return self if self.data.dtype == np.float64 else Dense(self.data.astype(float))
+        # BLAS cannot read unaligned numbers, as a memory map with an odd offset has.
+        is_ready = self.data.dtype == np.float64 and self.data.flags.aligned
+        return self if is_ready else Dense(self.data.astype(float))
 
     # `dot` releases the GIL however small its result is, but copies a strided block; `@` does
     # neither.

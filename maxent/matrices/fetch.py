@@ -1,4 +1,4 @@
-"""Bring a bounded number of rows from the chunks to the client."""
+"""Copy a few of the rows: to the client, if they lie in chunks."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from maxent.matrices.lazy import in_chunks, over_chunks
+from maxent.matrices.lazy import in_chunks, is_lazy, over_chunks
 from maxent.matrices.matrix import Array, Matrix, as_dense, spread_sample
 from maxent.matrices.views import View, gather, wrap
+
+_MOST_ENTRIES = 1 << 22
 
 Rows = Sequence[Any]
 """A matrix, and then arrays with its rows along their last axis, or None."""
@@ -60,9 +62,13 @@ def _spread_priority(share: float, matrix: Matrix) -> Array:
     return priority
 
 
-def fetch_sample(rows: Rows, count: int) -> Rows:
-    """About `count` rows, spread evenly over the chunks and within each."""
-    priority = in_chunks(partial(_spread_priority, min(count / rows[0].shape[0], 1)), rows[0])
+def sample_rows(rows: Rows, count: int) -> Rows:
+    """A copy of about `count` evenly spread rows. From chunks, it has a bounded size."""
+    matrix = rows[0]
+    if not is_lazy(matrix):
+        return _taken(rows, spread_sample(matrix.shape[0], count), matrix.is_sparse)
+    count = max(min(count, int(_MOST_ENTRIES / (matrix.row_entries + len(rows)))), 1)
+    priority = in_chunks(partial(_spread_priority, min(count / matrix.shape[0], 1)), matrix)
     # Rounding up in each chunk overshoots a little, and trimming that would copy the sample.
     found = fetch(rows, priority, count + count // 4)
     assert found is not None

@@ -122,7 +122,7 @@ def ones(like: Any) -> Any:
     """A 1 for each row of an array or a stand-in."""
     if not is_lazy(like):
         return np.ones(len(like))
-    return in_chunks(ones, like).knowing(sum=np.float64(len(like)), min=1.0, all=True)
+    return in_chunks(ones, like).knowing(sum=np.float64(len(like)), min=1.0, max=1.0, all=True)
 
 
 def kept_at_hand(*values: Any) -> AbstractContextManager[None]:
@@ -157,6 +157,9 @@ class LazyArray(Lazy, NDArrayOperatorsMixin):
         if ufunc is np.matmul and is_lazy(inputs[0]):
             return over_chunks(np.matmul, *inputs)
         result = in_chunks(ufunc, *inputs)
+        if ufunc is np.divide and isinstance(divisor := inputs[1], float) and divisor > 0:
+            facts = self.node.facts.items()
+            result.knowing(**{k: v / divisor for k, v in facts if k in ("sum", "min", "max")})
         if out is None:
             return result
         out[0].node = result.node

@@ -26,6 +26,12 @@ def _with_known_chunks(array: Any) -> Any:
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
 
 
+def _as_matrix(chunk: Any) -> Any:
+    stored = as_stored(chunk, "X")
+    # An array that came over the network may be unaligned, which would cost a copy in each pass.
+    return wrap(stored if sparse.issparse(stored) else np.require(stored, requirements="A"))
+
+
 def _matched(values: Any, blank: Any, what: str, has_index: bool) -> Any:
     if len(values) != len(blank):
         raise ValueError(
@@ -108,7 +114,7 @@ class Chunked:
 
     def matrix(self) -> LazyMatrix:
         """An array's chunks, dense or sparse."""
-        parts, (n, d) = in_chunks(lambda x: wrap(as_stored(x, "X")), self.rows), self.data.shape
+        parts, (n, d) = in_chunks(_as_matrix, self.rows), self.data.shape
         if not (n and d):
             raise ValueError(f"X has shape {(n, d)}, but needs at least one row and one column.")
         if not sparse.issparse(self.data._meta):

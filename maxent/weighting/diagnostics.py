@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from maxent.matrices import Array, Dense, is_lazy
-from maxent.matrices.fetch import fetch_sample
+from maxent.matrices.fetch import sample_rows
 from maxent.matrices.lazy import LazyMatrix, in_chunks
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def spread(weights: Array) -> dict[str, float]:
     known = weights
     if is_lazy(weights):
         column = LazyMatrix(in_chunks(lambda own: Dense(own[:, None]), weights), 1, 1, False)
-        known = fetch_sample([column], _SAMPLED_WEIGHTS)[0].stored()
+        known = sample_rows([column], _SAMPLED_WEIGHTS)[0].stored()
     quantiles = np.quantile(known, list(_QUANTILES.values()))
     quantiles[[0, -1]] = weights.min(), weights.max()
     quantiles /= weights.mean()

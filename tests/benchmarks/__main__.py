@@ -5,10 +5,10 @@ from statistics import geometric_mean
 
 import numpy as np
 
-from tests.benchmarks import continuous, costs, distributions, graphs, tables, weighting
+from tests.benchmarks import cluster, continuous, costs, distributions, graphs, tables, weighting
 from tests.benchmarks.classifiers import lasso, ridge, tagger
 from tests.benchmarks.data import doctor_visits, flights, normal, sorted_by_label
-from tests.benchmarks.race import race
+from tests.benchmarks.race import RATIOS, race, record
 from tests.problems import word_counts
 
 GOALS = "objective", "residual", "default"
@@ -54,6 +54,7 @@ MEASURES = {
     "continuous": [continuous.main],
     "weighting": [weighting.main],
     "graphs": [graphs.main],
+    "cluster": cluster.ALL,
 }
 
 
@@ -95,6 +96,7 @@ def main():
             ours, *peers = outcomes
             if peers:
                 table.append(_ratios(ours, peers))
+                record(name, table[-1][0])
                 print(
                     f"  {'fastest peer / maxent':26}" + "".join(f"{r:11.2f}" for r in table[-1]),
                     flush=True,
@@ -106,6 +108,10 @@ def main():
         for measure in measures:
             if is_wanted(suite, measure.__name__):
                 measure()
+    if RATIOS:
+        print(f"{len(RATIOS)} workloads: geometric mean {geometric_mean(RATIOS.values()):.1f}×")
+        print(*(f"  under 2×: {n}, {r:.2f}" for n, r in RATIOS.items() if r < 2), sep="\n")
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -8,7 +8,7 @@ from scipy import optimize, sparse, special
 from sklearn.linear_model import LogisticRegression
 
 import maxent as me
-from tests.benchmarks.race import OBJECTIVE_GAP, Contest, Entrant
+from tests.benchmarks.race import OBJECTIVE_GAP, Contest, Entrant, record
 from tests.problems import draw_labels
 
 L2 = 0.5
@@ -198,6 +198,7 @@ def tagger(n=100_000, labels=45, width=200_000, contexts=50_000, per_row=10):
         dual, np.zeros(width), jac=True, method="L-BFGS-B", callback=stop, options=options
     )
     theirs = time.perf_counter() - start
+    record("45 labels, 200,000 own features", theirs / seconds)
     print(
         f"45 labels, 200,000 own features: {seconds:.1f} s ({at_default:.1f} s by default); "
         f"L-BFGS-B {theirs:.1f} s, {theirs / seconds:.1f}×, with a gap of "

@@ -15,6 +15,14 @@ from threadpoolctl import threadpool_limits
 TOLERANCES = [10 ** (-half / 2) for half in range(4, 25)]
 OBJECTIVE_GAP = RESIDUAL = 1e-8
 
+RATIOS = {}
+"""The fastest peer's time over ours, for each workload raced so far."""
+
+
+def record(workload, ratio):
+    RATIOS[workload] = min(ratio, RATIOS.get(workload, np.inf))
+    return ratio
+
 
 @dataclass
 class Entrant:
@@ -56,7 +64,7 @@ def best_time(function, budget=1.5, between=lambda: None):
 
 
 def extra_megabytes(function):
-    """The rise in peak resident memory during a call. It needs Linux."""
+    """The rise in resident memory during a call, and its peak. It needs Linux."""
 
     def resident(key):
         return int(re.search(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1000
@@ -64,7 +72,7 @@ def extra_megabytes(function):
     Path("/proc/self/clear_refs").write_text("5")
     before = resident("VmRSS")
     function()
-    return resident("VmHWM") - before
+    return resident("VmHWM") - before, resident("VmHWM")
 
 
 def _run(entrant, judge, optimum, is_ours, pipe):
@@ -93,7 +101,7 @@ def _run(entrant, judge, optimum, is_ours, pipe):
 
     entrant.prepare()
     answers = []
-    outcome.megabytes = extra_megabytes(lambda: answers.append(fit(None)))
+    outcome.megabytes = extra_megabytes(lambda: answers.append(fit(None)))[0]
     outcome.default_gap, outcome.default_residual = accuracy(answers[0][0])
     outcome.seconds["default"] = seconds(None, answers[0][1])
     if is_ours:
@@ -173,6 +181,7 @@ def duel(name, ours, peers, memory_beside=None):
     line = (
         f"{name:52}{seconds * 1e3:10.2f} ms  {peer} {theirs * 1e3:.2f} ms  {theirs / seconds:.1f}×"
     )
+    record(name, theirs / seconds)
     if memory_beside:
         tracemalloc.start()
         ours()

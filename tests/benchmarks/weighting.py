@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 import maxent as me
 from tests.benchmarks.data import normal
-from tests.benchmarks.race import RESIDUAL, best_time
+from tests.benchmarks.race import RESIDUAL, best_time, record
 from tests.test_weighted_errors import SIMULATIONS, coverage
 
 LEVELS = {"sex": 2, "age": 6, "education": 5, "region": 9, "income": 4}
@@ -67,6 +67,7 @@ def _seconds(function):
 
 
 def _show(workload, ours, residual, peer, seconds, miss):
+    record(workload, seconds / ours)
     print(
         f"{workload}: maxent {ours * 1000:.1f} ms (residual {residual:.0e}), "
         f"{peer} {seconds * 1000:.1f} ms ({miss:.0e}): {seconds / ours:.1f}×"
