@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from operator import getitem
@@ -16,6 +18,8 @@ _FAN_IN = 16
 # A worker starts to spill at 60% of its limit, and counts a view of the user's data twice.
 _HELD_SHARE = 0.25
 _HELD_LOCALLY = 1 << 30
+
+_POOL: ContextVar[ProcessPoolExecutor | None] = ContextVar("pool", default=None)
 
 
 def is_dask(value: Any) -> bool:
@@ -151,17 +155,22 @@ def _combined(combine: Callable[[Any, Any], Any], *results: Any) -> Any:
         return reduce(combine, present) if present else None
 
 
-def reduced(node: Node, combine: Callable[[Any, Any], Any]) -> Any:
-    """Combine the chunks' values in order, by a tree. A value of None is passed over."""
+def _scheduler() -> Any:
     import dask.threaded
 
+    return dask.base.get_scheduler() or dask.threaded.get
+
+
+def reduced(node: Node, combine: Callable[[Any, Any], Any]) -> Any:
+    """Combine the chunks' values in order, by a tree. A value of None is passed over."""
     tick()
     graph, keys = _tasks(node)
     while len(keys) > _FAN_IN:
         runs = (keys[start : start + _FAN_IN] for start in range(0, len(keys), _FAN_IN))
         graph, keys = _then(graph, [(partial(_combined, combine), run) for run in runs])
+    options = {} if (pool := _POOL.get()) is None else {"pool": pool}
     # The client adds the last few itself, which saves a hop between workers.
-    return _combined(combine, *(dask.base.get_scheduler() or dask.threaded.get)(graph, keys))
+    return _combined(combine, *_scheduler()(graph, keys, **options))
 
 
 def as_dask_array(node: Node, lengths: tuple[float, ...], empty: Any) -> Any:
@@ -190,12 +199,11 @@ def _room() -> float:
     """How many bytes may stay where the tasks run."""
     import dask
 
-    get = dask.base.get_scheduler()
-    client: Any = getattr(get, "__self__", None)
+    client: Any = getattr(get := _scheduler(), "__self__", None)
     if hasattr(client, "scheduler_info"):
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
         return _HELD_SHARE * sum(worker["memory_limit"] or 0 for worker in workers)
-    return _HELD_LOCALLY if get in (None, dask.threaded.get, dask.local.get_sync) else 0
+    return _HELD_LOCALLY if get in (dask.threaded.get, dask.local.get_sync) else 0
 
 
 @contextmanager
@@ -204,17 +212,22 @@ def holding(nodes: Sequence[Node], rows: int, row_bytes: float) -> Iterator[None
 
     The first of them must have its rows along its first axis.
     """
-    import dask
+    import dask.multiprocessing
     from dask.delayed import Delayed
 
-    if rows * row_bytes <= _room():
-        graph, keys = _tasks(Node(_Held, (row_bytes, *nodes)))
-        tasks = _merged(dask.persist(*(Delayed(key, graph) for key in keys)))
-        for position, node in enumerate(nodes):
-            node.held = tasks, position
-        del tasks
-    try:
+    with ExitStack() as stack:
+        if _scheduler() is dask.multiprocessing.get and not dask.config.get("pool", None):
+            # That scheduler would start new processes, and import everything, for each pass.
+            count, context = (
+                dask.config.get("num_workers", None),
+                dask.multiprocessing.get_context(),
+            )
+            pool = stack.enter_context(ProcessPoolExecutor(count or dask.system.CPU_COUNT, context))
+            stack.callback(_POOL.reset, _POOL.set(pool))
+        if rows * row_bytes <= _room():
+            graph, keys = _tasks(Node(_Held, (row_bytes, *nodes)))
+            tasks = _merged(dask.persist(*(Delayed(key, graph) for key in keys)))
+            for position, node in enumerate(nodes):
+                node.held = tasks, position
+                stack.callback(setattr, node, "held", None)
         yield
-    finally:
-        for node in nodes:
-            node.held = None

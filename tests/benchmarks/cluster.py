@@ -114,7 +114,7 @@ def pass_costs(columns=50):
             )
 
 
-def larger_than_memory(rows=10_000_000, columns=50, limit=500_000_000):
+def larger_than_memory(rows=14_000_000, columns=50, limit=700_000_000):
     """Parquet files that hold four times the workers' memory."""
     with cluster(limit), tempfile.TemporaryDirectory() as folder:
         X, y = _generated(rows, columns, 50_000)
