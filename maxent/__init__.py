@@ -14,6 +14,8 @@ from maxent.errors import (
 from maxent.progress import show_progress
 
 if TYPE_CHECKING:
+    from maxent import plots as plots
+    from maxent import testing as testing
     from maxent.classifiers.conditional import ConditionalMaxEnt as ConditionalMaxEnt
     from maxent.classifiers.formulas import conditional_logit as conditional_logit
     from maxent.classifiers.formulas import logit as logit
@@ -86,8 +88,10 @@ __all__ += list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "testing":
-        return import_module("maxent.testing")
+    if name in ("plots", "testing"):
+        return import_module(f"maxent.{name}")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("maxent")
     if name not in _HOMES:
         raise AttributeError(f"module 'maxent' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"maxent.{_HOMES[name]}"), name)

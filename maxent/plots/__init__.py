@@ -1,0 +1,19 @@
+"""Pictures of fitted results. Each function draws on `ax`, or on new axes, and returns them.
+
+They need matplotlib, which is imported when the first one is drawn.
+"""
+
+from maxent.plots.classifiers import coefficients, penalty_path, penalty_scores
+from maxent.plots.distributions import distribution
+from maxent.plots.graphs import graph
+from maxent.plots.weighting import balance, weights
+
+__all__ = [
+    "balance",
+    "coefficients",
+    "distribution",
+    "graph",
+    "penalty_path",
+    "penalty_scores",
+    "weights",
+]

@@ -1,0 +1,174 @@
+"""A classifier's coefficients, and how they and its score change with the penalty."""
+
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from maxent.errors import listing
+from maxent.plots import canvas
+from maxent.plots.canvas import GUIDE, MAIN
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_INTERVALS, _MOST_NAMED, _MOST_PATHS = 120, 10, 200
+_MARKERS = "osD^v"
+
+
+def coefficients(fitted: Any, terms: Any = None, *, ax: "Axes | None" = None) -> "Axes":
+    """Draw coefficients with their intervals. One that has no valid interval is a hollow point.
+
+    Parameters
+    ----------
+    fitted : model or Summary
+        A logit, probit or choice model. Pass `model.summary(...)` to choose the kind of standard
+        error or the level, and after a weighted fit.
+    terms : str or list of str, optional
+        The terms to draw, in order. By default all but the intercept or, past 40, those with the
+        largest coefficients.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    from maxent.classifiers.summary import Summarised, Summary
+
+    if not isinstance(fitted, Summarised | Summary):
+        raise canvas.wrong_kind("coefficients", "a linear classifier or its summary", fitted)
+    summary = fitted if isinstance(fitted, Summary) else fitted.summary()
+    table = summary.table
+    classes = list(table.index.unique("class")) if table.index.nlevels > 1 else [None]
+    coef, low, high = (
+        table[c].to_numpy().reshape(len(classes), -1) for c in ("coef", "low", "high")
+    )
+    names = list(table.index.get_level_values("term")[: coef.shape[1]])
+    shown, title = _chosen_terms(names, terms), textwrap.wrap(summary.title, 50)
+    most = min(canvas.MOST_ROWS, max(_MOST_INTERVALS // len(classes), 1))
+    if terms is None and len(shown) > most:
+        title.append(f"The {most} largest of {len(shown):,} terms")
+        shown = shown[canvas.greatest(np.abs(coef[:, shown]).max(axis=0), most)]
+
+    ax = canvas.axes(ax, len(shown) * max(1, len(classes) / 2) + len(title))
+    ax.axvline(0, color=GUIDE, linewidth=1)
+    handles, has_interval = [], np.isfinite(low[:, shown])
+    for j, valid in enumerate(has_interval):
+        rows = np.arange(len(shown)) + 0.7 * ((j + 0.5) / len(classes) - 0.5)
+        style: dict[str, Any] = {"color": f"C{j}", "marker": _MARKERS[j // 10 % 5], "ls": ""}
+        ax.hlines(rows[valid], low[j, shown[valid]], high[j, shown[valid]], color=f"C{j}")
+        handles += ax.plot(coef[j, shown[valid]], rows[valid], **style)
+        ax.plot(coef[j, shown[~valid]], rows[~valid], markerfacecolor="none", **style)
+    notes = [f" ({note})" if note else "" for note in table.get("note", [""] * len(names))]
+    canvas.name_rows(ax, [canvas.label(names[i]) + notes[i] for i in shown])
+    parts = [f"{100 * summary.level:g}% interval"] * bool(has_interval.any())
+    parts += ["hollow: no valid interval"] * (not has_interval.all())
+    ax.set_xlabel(f"coefficient ({'; '.join(parts)})")
+    ax.set_title(canvas.literal("\n".join(title)), fontsize="medium")
+    if len(classes) > 1:
+        for row in range(0, len(shown), 2):
+            ax.axhspan(row - 0.5, row + 0.5, color="0.95", zorder=0)
+        canvas.legend(ax, handles, classes, "class")
+    return ax
+
+
+def _chosen_terms(names: list[str], terms: Any) -> Any:
+    if terms is None:
+        return np.arange(len(names) > 1 and names[0] == "Intercept", len(names))
+    wanted = [terms] if isinstance(terms, str) else list(terms)
+    position = {name: i for i, name in enumerate(names)}
+    if not wanted or not set(wanted) <= set(position):
+        raise ValueError(
+            f"terms must be some of {listing(map(repr, names), 20)}, not "
+            f"[{listing(repr(term) for term in wanted if term not in position)}]."
+        )
+    return np.array([position[term] for term in wanted])
+
+
+def _require_path(function: str, model: Any) -> None:
+    from maxent.classifiers.validation import LogisticRegressionCV
+
+    if not isinstance(model, LogisticRegressionCV):
+        raise canvas.wrong_kind(function, "a fitted LogisticRegressionCV", model)
+    model._require_fitted()
+
+
+def _strength_axis(ax: "Axes", model: Any) -> Any:
+    ax.set(xscale="log", xlabel="penalty strength")
+    return ax.axvline(model.strength_, color=GUIDE, linestyle="--", label="chosen")
+
+
+def penalty_path(model: Any, X: Any, y: Any, *, ax: "Axes | None" = None, **options: Any) -> "Axes":
+    """Draw each coefficient against the penalty, by fitting all the rows at every strength.
+
+    The ten largest at the chosen strength are named, and at most 200 are drawn.
+
+    Parameters
+    ----------
+    model : LogisticRegressionCV
+    X, y
+        What it was fitted to.
+    ax : matplotlib Axes, optional
+    **options
+        The `sample_weight` and `offset` of that fit.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    from maxent.classifiers.logistic import LogisticRegression
+
+    _require_path("penalty_path", model)
+    shared = LogisticRegression().get_params().keys() & model.get_params().keys()
+    settings = {name: getattr(model, name) for name in shared}
+
+    def fit_at(strength: float) -> Any:
+        l2, l1 = strength * (1 - model.l1_ratio), strength * model.l1_ratio
+        return LogisticRegression(l2, l1, **settings).fit(X, y, **options)
+
+    again = fit_at(model.strength_)
+    if again.terms_ != model.terms_ or not np.isclose(again.loglik_, model.loglik_, 1e-4, 1e-6):
+        raise ValueError(
+            "These are not the data that the model was fitted to. Pass the same X, y, "
+            "sample_weight and offset."
+        )
+    ax = canvas.axes(ax)
+    paths = np.array([fit_at(strength).coef_.ravel() for strength in model.strengths_]).T
+    order = np.lexsort([-np.abs(paths).max(axis=1), -np.abs(model.coef_).ravel()])
+    named, others = order[:_MOST_NAMED], order[_MOST_NAMED:_MOST_PATHS]
+    for path in paths[others]:
+        ax.plot(model.strengths_, path, color="0.85", linewidth=0.8)
+    handles = [ax.plot(model.strengths_, path, marker=".")[0] for path in paths[named]]
+    terms = model.terms_
+    names = [
+        terms[j] if len(model.coef_) == 1 else f"{model.classes_[k]}: {terms[j]}"
+        for k, j in zip(*np.divmod(named, len(terms)), strict=True)
+    ]
+    canvas.legend(ax, [*handles, _strength_axis(ax, model)], [*names, "chosen"])
+    ax.set_ylabel("coefficient")
+    if len(paths) > _MOST_PATHS:
+        ax.set_title(f"The {_MOST_PATHS} largest of {len(paths):,} coefficients")
+    return ax
+
+
+def penalty_scores(model: Any, *, ax: "Axes | None" = None) -> "Axes":
+    """Draw the cross-validated score against the penalty, with its standard error over the folds.
+
+    Parameters
+    ----------
+    model : LogisticRegressionCV
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    _require_path("penalty_scores", model)
+    ax, scores, scoring = canvas.axes(ax), model.scores_, model.scoring or "accuracy"
+    errors = scores.std(axis=0, ddof=1) / np.sqrt(len(scores)) if len(scores) > 1 else None
+    name = "one split" if errors is None else f"mean of {len(scores)} folds ± standard error"
+    ax.errorbar(model.strengths_, scores.mean(axis=0), errors, marker="o", color=MAIN, label=name)
+    _strength_axis(ax, model)
+    ax.set_ylabel(scoring if isinstance(scoring, str) else "score")
+    ax.legend()
+    return ax

@@ -1,0 +1,206 @@
+"""A fitted distribution beside its prior."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from maxent.distributions.continuous.density import Integrated
+from maxent.distributions.continuous.multivariate import BoxDistribution
+from maxent.distributions.continuous.univariate import IntegerDistribution, Univariate
+from maxent.distributions.factored.distribution import FactoredDistribution
+from maxent.distributions.listed import FiniteDistribution
+from maxent.distributions.priors import log_density
+from maxent.errors import listing
+from maxent.matrices import Array
+from maxent.plots import canvas
+from maxent.plots.canvas import MAIN, OTHER
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+_MOST_BARS, _BINS, _POINTS, _DRAWS = 60, 50, 800, 50_000
+
+
+def distribution(fitted: Any, variable: Any = None, *, ax: "Axes | None" = None) -> "Axes":
+    """Draw a fitted distribution with its prior, or with the uniform distribution if it has none.
+
+    Parameters
+    ----------
+    fitted : distribution
+        From `solve`, `loglinear` or `ising`.
+    variable : name, position or function, optional
+        Whose marginal to draw, spelled as in `marginal`. It is required where there are several,
+        except on a `Box` of two dimensions, which is drawn as contours.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    if isinstance(fitted, FiniteDistribution | FactoredDistribution):
+        return _listed(fitted, variable, ax)
+    if isinstance(fitted, BoxDistribution):
+        return _box(fitted, variable, ax)
+    if not isinstance(fitted, Univariate):
+        raise canvas.wrong_kind("distribution", "a result of solve, loglinear or ising", fitted)
+    if variable is not None:
+        raise ValueError("This distribution has one variable, so leave variable= out.")
+    return _line(fitted, canvas.axes(ax))
+
+
+def _listed(
+    fitted: FiniteDistribution | FactoredDistribution, variable: Any, ax: "Axes | None"
+) -> "Axes":
+    prior: FiniteDistribution | FactoredDistribution
+    logs = fitted._log_prior
+    if isinstance(fitted, FiniteDistribution):
+        names = fitted._points.variables
+        prior = replace(fitted, _log_probabilities=fitted._log_prior)
+    else:
+        names, flat = fitted.variables, np.zeros_like(fitted._log_potentials)
+        prior = replace(fitted, _log_potentials=flat if logs is None else logs)
+    if variable is None and len(names) > 1:
+        raise ValueError(f"Choose one of {listing(map(repr, names))} with variable=.")
+    variable = names[0] if variable is None else variable
+    masses, before = fitted.marginal(variable), prior.marginal(variable)
+    prior_name = "uniform prior" if logs is None or logs.min() == logs.max() else "prior"
+    if masses.index.dtype.kind in "iuf" and np.isfinite(masses.index).all():
+        ax = canvas.axes(ax)
+        masses, before = masses.sort_index(), before.sort_index()
+        _masses(ax, masses.index.to_numpy(float), masses.to_numpy(), before.to_numpy(), prior_name)
+        ax.set_xlabel(canvas.label(masses.index.name))
+    else:
+        ax = _labelled_masses(ax, masses, before, prior_name)
+    ax.legend()
+    return ax
+
+
+def _labelled_masses(
+    ax: "Axes | None", masses: "pd.Series", prior: "pd.Series", prior_name: str
+) -> "Axes":
+    shown = canvas.greatest(masses.to_numpy())
+    ax, rows = canvas.axes(ax, len(shown)), np.arange(len(shown))
+    ax.barh(rows, masses.iloc[shown], color=MAIN, label="fitted")
+    ax.plot(prior.to_numpy()[shown], rows, "o", color=OTHER, label=prior_name)
+    canvas.name_rows(ax, [canvas.label(level) for level in masses.index[shown]])
+    ax.set(xlabel="probability", ylabel=canvas.label(tuple(masses.index.names)))
+    if len(shown) < len(masses):
+        ax.set_title(f"The {len(shown)} most probable of {len(masses):,} values")
+    return ax
+
+
+def _masses(ax: "Axes", x: Array, masses: Array, prior: Array | None, prior_name: str) -> None:
+    """Draw masses at sorted numbers: as bars, as a curve on a grid, or else in bins."""
+    gaps = np.diff(x) if len(x) > 1 else np.ones(1)
+    ax.set_ylabel("probability")
+    if len(x) <= _MOST_BARS:
+        # The edge keeps a bar in sight when one gap is far smaller than the rest.
+        ax.bar(x, masses, 0.8 * gaps.min(), color=MAIN, edgecolor=MAIN, label="fitted")
+        if prior is not None:
+            ax.plot(x, prior, "o", color=OTHER, label=prior_name)
+        if (x == x.round()).all():
+            ax.locator_params("x", integer=True, min_n_ticks=1)
+    elif gaps.max() < 1.001 * gaps.min():
+        _curves(ax, x, masses, prior, prior_name)
+    else:
+        heights, edges = np.histogram(x, _BINS, weights=masses)
+        ax.stairs(heights, edges, fill=True, color=MAIN, label="fitted")
+        heights = np.histogram(x, edges, weights=prior)[0]
+        ax.stairs(heights, edges, color=OTHER, linewidth=2, label=prior_name)
+        ax.set_ylabel("probability of each bin")
+
+
+def _curves(ax: "Axes", x: Array, heights: Array, prior: Array | None, prior_name: str) -> None:
+    ax.plot(x, heights, color=MAIN, label="fitted")
+    ax.fill_between(x, heights, color=MAIN, alpha=0.2, linewidth=0)
+    if prior is not None:
+        ax.plot(x, prior, "--", color=OTHER, label=prior_name)
+    ax.set_xlim(x[0], x[-1])
+    ax.set_ylim(bottom=0)
+
+
+def _prior_at(fitted: Integrated, x: Array, heights: Array) -> tuple[Array | None, str]:
+    """The prior at evenly spaced points, at which the fitted density has these heights."""
+    features = fitted._features
+    if features.prior is None:
+        log_volume = fitted._log_volume()
+        return np.full(
+            len(x), np.exp(-log_volume)
+        ) if log_volume < np.inf else None, "uniform prior"
+    with np.errstate(all="ignore"):
+        prior = np.exp(replace(features, faces=())(fitted._queries(x)[0])[-1])
+        if log_density(features.prior):
+            return prior, "prior"
+        # A function may have any scale, and may be improper.
+        finite = np.isfinite(prior + heights)
+        return prior * heights[finite].sum() / prior[finite].sum(), "prior, to the same area"
+
+
+def _bulk(quantiles: Any, padding: float) -> tuple[float, float]:
+    """The range that holds nearly all the mass, cut short where a tail is heavy."""
+    least, low, high, greatest = quantiles(np.array([0.001, 0.1, 0.9, 0.999]))
+    reach = 3 * (high - low) + 10 * padding
+    return max(least, low - reach) - padding, min(greatest, high + reach) + padding
+
+
+def _window(fitted: Univariate, is_discrete: bool) -> tuple[float, float]:
+    low, high = _bulk(fitted.ppf, is_discrete)
+    prior, (first, last) = fitted._features.prior, fitted.ppf([0, 1])
+    wider = [(first, last)]
+    if inverse := getattr(prior, "ppf", None) or getattr(prior, "icdf", None):
+        wider.insert(0, _bulk(inverse, is_discrete))
+    reach = 5 * (high - low)
+    # Take in the prior's bulk and the support's ends, unless that would squeeze the fit.
+    for below, above in wider:
+        low = min(low, below) if low - below < reach else low
+        high = max(high, above) if above - high < reach else high
+    return max(low, first), min(high, last)
+
+
+def _line(fitted: Any, ax: "Axes") -> "Axes":
+    is_discrete = isinstance(fitted, IntegerDistribution)
+    low, high = _window(fitted, is_discrete)
+    if is_discrete:
+        x = np.arange(np.ceil(low), np.floor(high) + 1, np.ceil((high - low + 1) / _POINTS))
+        masses = fitted.pmf(x)
+        _masses(ax, x, masses, *_prior_at(fitted, x, masses))
+    else:
+        # Midpoints, since a density may be infinite at an end.
+        x = low + (high - low) * (np.arange(_POINTS) + 0.5) / _POINTS
+        density = fitted.pdf(x)
+        _curves(ax, x, density, *_prior_at(fitted, x, density))
+        ax.set(xlim=(low, high), ylabel="density")
+    ax.set_xlabel("x")
+    ax.legend()
+    return ax
+
+
+def _box(fitted: BoxDistribution, variable: Any, ax: "Axes | None") -> "Axes":
+    width = fitted.sample(0).shape[1]
+    is_position = isinstance(variable, int | np.integer) and -width <= variable < width
+    if not (is_position or (variable is None and width == 2)):
+        raise ValueError(f"Choose a coordinate from 0 to {width - 1} with variable=.")
+    ax, draws = canvas.axes(ax), fitted.sample(_DRAWS, rng=0)
+    ranges = [_bulk(lambda q, column=column: np.quantile(column, q), 0) for column in draws.T]
+    if is_position:
+        counts, edges = np.histogram(draws[:, variable], _BINS, ranges[variable])
+        name = f"fitted, from {_DRAWS:,} draws"
+        ax.stairs(counts / _DRAWS / np.diff(edges), edges, fill=True, color=MAIN, label=name)
+        ax.set(xlabel=f"x{variable % width}", ylabel="density")
+        ax.legend()
+        return ax
+    across, down = np.meshgrid(*(np.linspace(*ends, 120) for ends in ranges))
+    points = np.column_stack([across.ravel(), down.ravel()])
+    density = fitted.pdf(points)
+    levels = np.linspace(0, density[np.isfinite(density)].max() * 1.001, 11)
+    filled = ax.contourf(across, down, density.reshape(across.shape), levels, cmap="Blues")
+    ax.figure.colorbar(filled, ax=ax, label="fitted density", format="%.2g")
+    prior = _prior_at(fitted, points, density)[0]
+    if prior is not None and prior.min() < prior.max():
+        ax.contour(across, down, prior.reshape(across.shape), 5, colors=OTHER, linestyles="--")
+        ax.plot([], [], "--", color=OTHER, label="prior")
+        ax.legend()
+    ax.set(xlabel="x0", ylabel="x1")
+    return ax

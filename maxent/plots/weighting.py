@@ -1,0 +1,116 @@
+"""What reweighting achieved, and what it cost."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from maxent.matrices import Array, View, describe, parallel, wrap
+from maxent.plots import canvas
+from maxent.plots.canvas import GUIDE, MAIN, OTHER
+from maxent.weighting.balancing import Balanced
+from maxent.weighting.calibration import Calibration
+from maxent.weighting.diagnostics import effective_size
+from maxent.weighting.raking import Reweighted
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_WANTED = "a result of reweight or balance"
+
+
+def balance(fitted: Any, *, ax: "Axes | None" = None) -> "Axes":
+    """Draw each term's imbalance before and after weighting, in standard deviations.
+
+    For `balance` that is the standardised difference between the arms. For `reweight` it is the
+    distance from the target, or from the nearer bound, over the deviation under the base weights.
+    Past 40 terms, it draws those that are furthest off.
+
+    Parameters
+    ----------
+    fitted : Balanced or Reweighted
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    if not isinstance(fitted, Balanced | Reweighted):
+        raise canvas.wrong_kind("balance", _WANTED, fitted)
+    if not len(table := fitted.table):
+        raise ValueError("There are no targets, so there is no balance to draw.")
+    if isinstance(fitted, Balanced):
+        gaps = table[["smd_before", "smd_after"]].to_numpy().T
+        measure = "treated less control, in standard deviations"
+    else:
+        means, targets = (
+            table[["before", "after"]].to_numpy().T,
+            fitted._calibration.constraints.targets,
+        )
+        deviations = _deviations(fitted._calibration)
+        misses = means - np.clip(means, targets.lower, targets.upper)
+        gaps = np.divide(misses, deviations, out=np.zeros_like(misses), where=deviations > 0)
+        measure = "distance from the target, in standard deviations"
+    shown = canvas.greatest(np.abs(gaps).max(axis=0))
+    ax, rows, (before, after) = canvas.axes(ax, len(shown)), np.arange(len(shown)), gaps[:, shown]
+    ax.axvline(0, color=GUIDE, linewidth=1)
+    ax.hlines(rows, before, after, color="0.85")
+    handles = ax.plot(before, rows, "o", color=OTHER, markerfacecolor="none", label="before")
+    handles += ax.plot(after, rows, "o", color=MAIN, label="after")
+    # Without a least width, rounding would look like imbalance.
+    ax.update_datalim([(-0.05, 0), (0.05, 0)])
+    canvas.name_rows(ax, [canvas.label(name) for name in table.index[shown]])
+    canvas.legend(ax, handles, ["before", "after"])
+    ax.set_xlabel(measure)
+    if len(shown) < len(table):
+        ax.set_title(f"The {len(shown)} furthest off of {len(table):,} terms")
+    return ax
+
+
+def _deviations(calibration: Calibration) -> Array:
+    """The standard deviation of each moment under the base weights, within its event if any."""
+    constraints, base = calibration.constraints, calibration.base
+
+    def within(matrix: Any, rows: Array) -> Array:
+        shares = base[rows] / base[rows].sum()
+        return describe(View(matrix, np.flatnonzero(rows)), shares, exact=True).deviation
+
+    deviations = np.zeros(len(constraints.targets.names))
+    with parallel():
+        deviations[constraints.owner] = within(constraints.matrix(len(base)), base > 0)
+        for moment, (event, values) in constraints.events.items():
+            deviations[moment] = within(wrap(values[:, None]), event & (base > 0))[0]
+    return deviations
+
+
+def weights(fitted: Any, *, ax: "Axes | None" = None) -> "Axes":
+    """Draw the spread of the weights, as multiples of their mean, with the effective sample size.
+
+    Rows are counted on a log scale, so that a few large weights show. For `balance`, each arm that
+    was weighted has its own histogram.
+
+    Parameters
+    ----------
+    fitted : Balanced or Reweighted
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    if isinstance(fitted, Balanced):
+        groups = {f"{arm}: ": fitted._by_arm[arm] for arm in fitted.reports}
+    elif isinstance(fitted, Reweighted):
+        groups = {"": fitted._eligible}
+    else:
+        raise canvas.wrong_kind("weights", _WANTED, fitted)
+    ax, ratios = canvas.axes(ax), {name: w / w.mean() for name, w in groups.items()}
+    edges = np.linspace(0, max(2, *(ratio.max() for ratio in ratios.values())), 42)
+    for colour, (name, ratio) in zip((MAIN, OTHER), ratios.items(), strict=False):
+        name += f"{len(ratio):,} rows, effective size {effective_size(ratio):,.0f}"
+        counts = np.histogram(ratio, edges)[0]
+        ax.stairs(counts, edges, fill=True, color=colour, alpha=1 / len(ratios), label=name)
+    ax.axvline(1, color=GUIDE, linewidth=1)
+    ax.set(xlabel="weight, as a multiple of the mean", ylabel="rows", yscale="log")
+    ax.set_ylim(0.5, 4 * max(map(len, ratios.values())))
+    ax.legend(fontsize="small")
+    return ax
