@@ -1,0 +1,59 @@
+site_name: maxent
+strict: true
+use_directory_urls: false
+theme:
+  name: readthedocs
+  highlightjs: false
+extra_css: [site.css]
+
+nav:
+  - index.md
+  - Guides:
+      - distributions.md
+      - continuous.md
+      - factored.md
+      - classifiers.md
+      - tables.md
+      - storage.md
+      - weighting.md
+      - graphical-models.md
+      - ensembles.md
+      - plots.md
+      - moving.md
+  - Reference:
+      - failures.md
+      - theory.md
+      - performance.md
+      - api.md
+      - architecture.md
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.superfences
+  - pymdownx.highlight:
+      noclasses: true
+  - toc:
+      # Keeps Greek letters in anchors, as code hosts do.
+      slugify: !!python/name:markdown.extensions.toc.slugify_unicode
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            filters: ["!^_"]
+            heading_level: 3
+            inherited_members: true
+            members_order: source
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
