@@ -53,6 +53,7 @@ plugins:
             heading_level: 3
             inherited_members: true
             members_order: source
+            merge_init_into_class: true
             show_bases: false
             show_root_full_path: false
             show_root_heading: true
