@@ -224,6 +224,17 @@ def test_weights_leave_out_rows_with_no_base_weight(people):
     assert_allclose(line(plots.balance(fitted), "after")[0], 0, atol=1e-7)
 
 
+def test_a_dask_frame_gives_the_same_pictures(people):
+    import dask.dataframe as dd
+
+    moments = [me.Moment(MONEY, 0.1), me.Moment(MONEY, 0.6, given="ill")]
+    fits = [
+        me.reweight(frame, constraints=moments) for frame in (people, dd.from_pandas(people, 2))
+    ]
+    assert_allclose(*(line(plots.balance(fitted), "before") for fitted in fits))
+    assert_allclose(*(plots.weights(fitted).patches[0].get_data().values for fitted in fits))
+
+
 def test_couplings_are_drawn_by_sign_and_size():
     flips = np.random.default_rng(0).random((2000, 3)) < [0.5, 0.1, 0.7]
     spins = pd.DataFrame(np.cumprod(np.where(flips, -1, 1), axis=1), columns=[MONEY, "b", "c"])

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from maxent.matrices import Array, View, describe, parallel, wrap
+from maxent.matrices import Array, View, describe, parallel, summed
 from maxent.plots import canvas
 from maxent.plots.canvas import GUIDE, MAIN, OTHER
 from maxent.weighting.balancing import Balanced
@@ -69,17 +69,20 @@ def balance(fitted: Any, *, ax: "Axes | None" = None) -> "Axes":
 def _deviations(calibration: Calibration) -> Array:
     """The standard deviation of each moment under the base weights, within its event if any."""
     constraints, base = calibration.constraints, calibration.base
-
-    def within(matrix: Any, rows: Array) -> Array:
-        shares = base[rows] / base[rows].sum()
-        return describe(View(matrix, np.flatnonzero(rows)), shares, exact=True).deviation
-
     deviations = np.zeros(len(constraints.targets.names))
     with parallel():
-        deviations[constraints.owner] = within(constraints.matrix(len(base)), base > 0)
+        matrix = View(constraints.matrix(len(base)), np.flatnonzero(base > 0))
+        deviations[constraints.owner] = describe(matrix, base[base > 0], exact=True).deviation
         for moment, (event, values) in constraints.events.items():
-            deviations[moment] = within(wrap(values[:, None]), event & (base > 0))[0]
+            inside = event & (base > 0)
+            shares, values = base[inside] / base[inside].sum(), values[inside]
+            deviations[moment] = np.sqrt(shares @ (values - shares @ values) ** 2)
     return deviations
+
+
+@summed()
+def _counts(values: Array, edges: Array) -> Array:
+    return np.histogram(values, edges)[0]
 
 
 def weights(fitted: Any, *, ax: "Axes | None" = None) -> "Axes":
@@ -107,7 +110,7 @@ def weights(fitted: Any, *, ax: "Axes | None" = None) -> "Axes":
     edges = np.linspace(0, max(2, *(ratio.max() for ratio in ratios.values())), 42)
     for colour, (name, ratio) in zip((MAIN, OTHER), ratios.items(), strict=False):
         name += f"{len(ratio):,} rows, effective size {effective_size(ratio):,.0f}"
-        counts = np.histogram(ratio, edges)[0]
+        counts = _counts(ratio, edges)
         ax.stairs(counts, edges, fill=True, color=colour, alpha=1 / len(ratios), label=name)
     ax.axvline(1, color=GUIDE, linewidth=1)
     ax.set(xlabel="weight, as a multiple of the mean", ylabel="rows", yscale="log")
