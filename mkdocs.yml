@@ -18,6 +18,7 @@ nav:
       - weighting.md
       - graphical-models.md
       - ensembles.md
+      - scaling.md
       - plots.md
       - moving.md
   - Reference:

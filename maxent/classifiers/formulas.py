@@ -37,9 +37,8 @@ def logit(
         Passed to `LogisticRegression`.
     """
     model = LogisticRegression(**params)
-    return _named_offset(
-        model._fit_sample(*_sample(model, formula, data, weights, offset, params)), offset
-    )
+    model._fit_sample(*_sample(model, formula, data, weights, offset, params))
+    return _remember(model, formula, offset)
 
 
 def probit(
@@ -47,9 +46,8 @@ def probit(
 ) -> ProbitRegression:
     """Fit a probit regression through a formula. The arguments are those of `logit`."""
     model = ProbitRegression(**params)
-    return _named_offset(
-        model._fit_sample(*_sample(model, formula, data, weights, offset, params)), offset
-    )
+    model._fit_sample(*_sample(model, formula, data, weights, offset, params))
+    return _remember(model, formula, offset)
 
 
 def conditional_logit(
@@ -114,6 +112,7 @@ def _sample(
     return replace(sample, beside=beside | {"counts": np.column_stack(outcomes)}), classes
 
 
-def _named_offset(model: Model, offset: Any) -> Model:
+def _remember(model: Model, formula: str, offset: Any) -> Model:
+    model._formula = formula
     model._offset_column = offset if isinstance(offset, str) else None
     return model

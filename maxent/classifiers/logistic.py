@@ -72,6 +72,7 @@ class LogisticRegression(Summarised, ConditionalMaxEnt):
 
     _binary_loss = Binary
     _title = "Logistic regression"
+    _formula: str | None = None
 
     def __init__(
         self,
@@ -191,7 +192,7 @@ class LogisticRegression(Summarised, ConditionalMaxEnt):
         self.coef_ = coefficients[:, terms.has_intercept :].copy()
         self.intercept_ = coefficients[:, : int(terms.has_intercept)].sum(axis=1)
         self.reference_, self._terms, self._encoder = reference, terms, encoder
-        self._needs_offset = needs_offset
+        self._needs_offset, self._formula = needs_offset, None
         self._offset_column: str | None = None
         self.n_features_in_ = terms.columns if encoder is None else len(encoder.levels)
         self.__dict__.pop("feature_names_in_", None)
@@ -202,6 +203,14 @@ class LogisticRegression(Summarised, ConditionalMaxEnt):
     def terms_(self) -> list[str]:
         self._require_fitted()
         return self._terms[self._terms.has_intercept :]
+
+    def __sklearn_clone__(self) -> Self:
+        if self._formula is not None:
+            raise TypeError(
+                f"A clone would lose the formula {self._formula!r}, and fit every column that it "
+                f"is given. Build the columns first, and pass {type(self).__name__}()."
+            )
+        return super().__sklearn_clone__()
 
     def _is_lasso(self) -> bool:
         return bool(read_penalty(self.l1, "l1"))

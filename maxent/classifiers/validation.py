@@ -1,5 +1,6 @@
 """Choose a logistic regression's penalty by cross-validation."""
 
+import warnings
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Self
@@ -122,7 +123,10 @@ class LogisticRegressionCV(LogisticRegression):
         ):
             # Splits that the user wrote out count the rows that were dropped.
             origin, count = np.flatnonzero(sample.kept)[origin], len(sample.kept)
-        splits = splitter.split(np.empty((count, 0)), strata, groups)
+        with warnings.catch_warnings():
+            # A class with fewer rows than folds is checked fold by fold.
+            warnings.filterwarnings("ignore", "The least populated class")
+            splits = list(splitter.split(np.empty((count, 0)), strata, groups))
         return replace(
             rows, folds=[[_cells(origin, count, side) for side in split] for split in splits]
         )

@@ -10,6 +10,7 @@ import numpy as np
 from maxent.errors import listing
 from maxent.matrices import Array
 from maxent.matrices.chunks import is_dask
+from maxent.tables.levels import lookalike
 
 
 def _is_a(data: Any, library: str, kind: str) -> bool:
@@ -52,7 +53,9 @@ def is_name(column: Any) -> bool:
 def require_column(frame: Any, name: Hashable) -> None:
     if name not in frame.columns:
         names = listing(map(repr, frame.columns), 20)
-        raise ValueError(f"There is no column {name!r}. The columns are {names}.")
+        raise ValueError(
+            f"There is no column {name!r}. The columns are {names}.{lookalike(name, frame.columns)}"
+        )
 
 
 def column(frame: Any, name: Hashable) -> Any:
