@@ -5,7 +5,16 @@ from statistics import geometric_mean
 
 import numpy as np
 
-from tests.benchmarks import cluster, continuous, costs, distributions, graphs, tables, weighting
+from tests.benchmarks import (
+    cluster,
+    continuous,
+    costs,
+    distributions,
+    graphs,
+    sweep,
+    tables,
+    weighting,
+)
 from tests.benchmarks.classifiers import lasso, ridge, tagger
 from tests.benchmarks.data import doctor_visits, flights, normal, sorted_by_label
 from tests.benchmarks.race import RATIOS, race, record
@@ -55,6 +64,7 @@ MEASURES = {
     "weighting": [weighting.main],
     "graphs": [graphs.main],
     "cluster": cluster.ALL,
+    "sweep": sweep.ALL,
 }
 
 
