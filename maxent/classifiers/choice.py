@@ -106,7 +106,7 @@ class ConditionalLogit(Summarised, ConditionalMaxEnt):
         matrix = matrix_for_prediction(data, self._encoder, self.unseen)
         values = frames.column(data, group) if isinstance(group, str) else group
         codes = _read_groups(values, matrix.shape[0], frames.index_of(data))[0]
-        scores = self._products(matrix, self.coef_[None], "The data", self.terms_)[0]
+        scores = self._products(matrix, self.coef_, "The data", self.terms_)
         starts = np.concatenate([[0], np.cumsum(np.bincount(codes))])
         return scores - ragged_softmax(scores[np.argsort(codes, kind="stable")], starts)[1][
             codes

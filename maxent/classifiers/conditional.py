@@ -18,7 +18,18 @@ from maxent.classifiers.inputs import Rows, read_penalty, read_rows
 from maxent.dual.grouped import softmax
 from maxent.dual.solve import MAX_ITER, TOL, Options
 from maxent.errors import SeparationWarning, listing
-from maxent.matrices import Array, Matrix, NonFiniteError, View, is_small, parallel, products, wrap
+from maxent.matrices import (
+    Array,
+    Matrix,
+    NonFiniteError,
+    View,
+    is_small,
+    parallel,
+    require_finite,
+    row_blocks,
+    wrap,
+)
+from maxent.matrices.threads import end_to_end
 from maxent.tables.frames import aligned, index_of
 from maxent.tables.levels import as_labels, encode, plain
 from maxent.tables.numbers import as_finite, as_stored, reject_non_finite
@@ -229,23 +240,37 @@ class ConditionalMaxEnt(ScoringClassifier):
                 raise ValueError(
                     f"{what} has {matrix.shape[1]} columns, but had {len(self.beta_)} in fit."
                 )
-            scores.append(self._products(matrix, self.beta_[None], what)[0])
+            scores.append(self._products(matrix, self.beta_, what))
         return np.array(scores)
 
     def _products(
         self, matrix: Matrix, coefficients: Array, what: str, names: Sequence[str] | None = None
     ) -> Array:
-        with np.errstate(all="ignore") if is_small(matrix) else parallel(self.n_jobs):
-            scores = products(matrix, coefficients)
-        if not np.isfinite(scores).all():
-            reject_non_finite(
-                matrix,
-                lambda row, column: (
-                    f"{what} at row {row}, column {names[column] if names else column!r}"
-                ),
-            )
-            raise ValueError(f"{what} holds values so large that the scores overflow.")
-        return scores
+        return self._by_block(matrix, coefficients[None], lambda scores, _: scores[0], what, names)
+
+    def _by_block(
+        self,
+        matrix: Matrix,
+        coefficients: Array,
+        finish: Callable[[Array, slice], Array],
+        what: str,
+        names: Sequence[str] | None,
+    ) -> Array:
+        """Turn each block's (c, n) scores into rows of the result, while they are in cache."""
+
+        def predict(cut: slice) -> Array:
+            return finish(require_finite(matrix.take(cut).load().times(coefficients)), cut)
+
+        def place(row: int, column: int) -> str:
+            return f"{what} at row {row}, column {names[column] if names else column!r}"
+
+        cuts = row_blocks(matrix, len(coefficients))
+        try:
+            with np.errstate(all="ignore") if is_small(matrix) else parallel(self.n_jobs):
+                return end_to_end(predict, cuts)
+        except NonFiniteError:
+            reject_non_finite(matrix, place)
+            raise ValueError(f"{what} holds values so large that the scores overflow.") from None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

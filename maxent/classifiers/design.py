@@ -10,9 +10,11 @@ from scipy import sparse
 from maxent.dual.features import PerClass, PerOutcome, reference_contrast, symmetric_contrast
 from maxent.dual.penalty import Penalty
 from maxent.dual.scales import Scales
-from maxent.matrices import Array, Matrix, View, WithIntercept, describe, settle, wrap
+from maxent.matrices import Array, Centred, Matrix, View, WithIntercept, describe, settle, wrap
 
 INTERCEPT = "Intercept"
+# Within this many deviations of zero, as years and epochs are, products keep digits enough.
+_NEAR = 1000
 
 
 @dataclass(frozen=True)
@@ -132,7 +134,8 @@ def per_class(matrix: Matrix, terms: Terms, shares: Array, classes: int, is_lass
     factor, shift = columns.factor(), columns.mean * (columns.far & ~constant & has_intercept)
     sizes = Scales.of(columns, factor).stacked
     if is_shifted := bool(shift.any()) or (factor != 1).any():
-        matrix = View(matrix, shift=shift, factor=factor)
+        is_near = (factor == 1).all() and (np.abs(shift) <= _NEAR * columns.least_deviation).all()
+        matrix = Centred(matrix, shift) if is_near else View(matrix, shift=shift, factor=factor)
     if has_intercept:
         matrix, sizes = WithIntercept(matrix), np.concatenate([np.ones((4, 1)), sizes], axis=1)
         shift, factor = np.concatenate([[0], shift]), np.concatenate([[1], factor])

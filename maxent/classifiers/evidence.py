@@ -28,7 +28,6 @@ from maxent.matrices import (
     row_blocks,
     summed,
     total,
-    triangle,
     wrap,
 )
 from maxent.matrices.lazy import in_chunks
@@ -152,10 +151,7 @@ class Evidence(ABC):
         loss = fitted.loss
         if isinstance(loss, Probit):
             loss = ExpectedProbit(**{f.name: getattr(loss, f.name) for f in fields(loss) if f.init})
-        hessian = loss.hessian(fitted.beta)[free][:, free]
-        root, failed = lapack.dpotrf(hessian)
-        if failed or (root.diagonal() ** 2 < 1e-7 * hessian.diagonal()).any():
-            root = triangle(loss.root(fitted.beta)[:, free])
+        root = loss.upper_root(fitted.beta, loss.hessian(fitted.beta), free)
         upper, inverse = np.triu(lapack.dpotri(root)[0]), np.zeros((self.size, self.size))
         inverse[np.ix_(free, free)] = (upper + np.triu(upper, 1).T) / self.counts[1]
         return inverse

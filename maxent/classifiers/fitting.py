@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.special import ndtri
 
 from maxent.classifiers.design import Design
@@ -17,6 +16,8 @@ from maxent.dual.existence.face import Face, redundant
 from maxent.dual.features import PerClass
 from maxent.dual.firth import MOST_TERMS, Firth
 from maxent.dual.grouped import Grouped
+from maxent.dual.loss import cholesky
+from maxent.dual.merging import merged
 from maxent.dual.minimise import minimise
 from maxent.dual.problem import Problem
 from maxent.dual.report import Report
@@ -77,9 +78,10 @@ def pose(design: Design, rows: Rows, loss: Any, l2: Any, l1: float, tol: float) 
 def fit(design: Design, rows: Rows, loss: Any, penalties: Penalties, options: Options) -> Fitted:
     """Call this inside `parallel`."""
     options.admit(loss)
+    whole, loss = loss, merged(loss) if isinstance(loss, Grouped) else loss
     l2, start = penalties.l2, cold_start(design, loss)
     problem = pose(design, rows, loss, l2, penalties.l1, options.tol)
-    verdict, found = _examine(design, problem, start, options)
+    verdict, found = _examine(design, rows, problem, start, options)
     face, separation = verdict.face, None
     if found is not None:
         separation, terms = found
@@ -99,7 +101,7 @@ def fit(design: Design, rows: Rows, loss: Any, penalties: Penalties, options: Op
             problem = replace(problem, penalty=problem.penalty.holding(face.aliased))
         verdict = replace(head_start(problem, start), face=face)
     solution = solve(problem, options, verdict)
-    return _fitted(design, rows, problem, solution, face, l2, separation)
+    return replace(_fitted(design, rows, problem, solution, face, l2, separation), loss=whole)
 
 
 def fit_firth(design: Design, rows: Rows, loss: Binary, options: Options) -> Fitted:
@@ -110,10 +112,8 @@ def fit_firth(design: Design, rows: Rows, loss: Binary, options: Options) -> Fit
         )
     problem, start = pose(design, rows, loss, 0, 0, options.tol), np.zeros(loss.size)
     level = replace(loss, log_prior=None)
-    hessian = require_finite(level.hessian(start))
-    root, failed = lapack.dpotrf(hessian)
     aliased = design.constant
-    if failed or (root.diagonal() ** 2 < 1e-8 * (hessian.diagonal() + loss.scales.offset**2)).any():
+    if cholesky(require_finite(level.hessian(start)), 1e-8 * loss.scales.offset**2) is None:
         aliased = aliased | redundant(level.root(start), loss.scales)
     firth = Firth(loss, rows.weights.sum(), ~aliased)
     options.admit(firth)
@@ -143,7 +143,7 @@ def cold_start(design: Design, loss: Any) -> Array:
 
 
 def _examine(
-    design: Design, problem: Problem, start: Array, options: Options
+    design: Design, rows: Rows, problem: Problem, start: Array, options: Options
 ) -> tuple[Verdict, tuple[Separation, Array] | None]:
     loss, penalty = problem.loss, problem.penalty
     is_declared = isinstance(loss, Grouped) and loss.chosen is None
@@ -154,7 +154,7 @@ def _examine(
         if not loose[design.has_intercept :].any():
             return head_start(problem, start), None
     is_wide = loose.sum() * design.width > WIDE
-    chosen = loss.chosen if isinstance(loss, Grouped) and is_wide else None
+    chosen = rows.chosen if isinstance(loss, Grouped) and is_wide else None
     if chosen is not None and (found := by_single_columns(design, chosen, loose)):
         return Verdict(Face("boundary"), start), found
     verdict = examine(problem, start, options.max_iter)

@@ -1,6 +1,5 @@
 """Logistic regression: conditional maximum entropy with the features 1[y=j]·(1, x)."""
 
-from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ from maxent.classifiers.design import Design, Terms, per_class
 from maxent.classifiers.evidence import Evidence, LinearEvidence
 from maxent.classifiers.fitting import Fitted, fit_firth, make_loss
 from maxent.classifiers.inputs import Rows, read_counts, read_offset, read_penalty, read_rows
-from maxent.classifiers.samples import Sample, from_arrays, matrix_for_prediction
+from maxent.classifiers.samples import MISSING_REMEDY, Sample, from_arrays, matrix_for_prediction
 from maxent.classifiers.summary import Summarised
 from maxent.dual.binary import Binary
 from maxent.dual.solve import MAX_ITER, TOL, Options
@@ -20,7 +19,7 @@ from maxent.matrices.chunks import is_dask
 from maxent.matrices.lazy import kept_at_hand
 from maxent.progress import Watch
 from maxent.tables import frames
-from maxent.tables.columns import Categories
+from maxent.tables.columns import Categories, missing_error, missing_rows
 from maxent.tables.numbers import reject_non_finite
 
 if TYPE_CHECKING:
@@ -176,8 +175,14 @@ class LogisticRegression(Summarised, ConditionalMaxEnt):
             )
             return design, make_loss(design, rows, offset, None, self._binary_loss)
 
+        def name_bad_value() -> None:
+            columns = list(encoder.levels) if frames.is_frame(sample.frame) else []
+            if masks := missing_rows(sample.frame, columns):
+                raise missing_error(masks, MISSING_REMEDY) from None
+            reject_non_finite(matrix, place)
+
         with kept_at_hand(matrix, rows.chosen, rows.weights, offset):
-            fitted = self._solve(pose, rows, partial(reject_non_finite, matrix, place))
+            fitted = self._solve(pose, rows, name_bad_value)
         self._adopt(
             fitted.coefficients, terms, encoder, rows.classes[reference], offset is not None
         )
@@ -246,34 +251,29 @@ class LogisticRegression(Summarised, ConditionalMaxEnt):
                 f"{self._terms.columns} features as input."
             )
 
-    def _linear(self, X: Any, offset: Any) -> Array:
-        """The scores of each class, or of the second alone if there are two."""
-        matrix = matrix_for_prediction(X, self._encoder, self.unseen)
-        self._require_width(matrix.shape[1])
-        scores = self._products(matrix, self.coef_, "X", self._terms.names)
-        scores += self.intercept_[:, None]
+    def _shifts(self, X: Any, offset: Any, count: int) -> Array | None:
+        """The offsets of each class, or of the second alone if there are two."""
         if offset is None and self._offset_column is not None and frames.is_frame(X):
             offset = frames.column(X, self._offset_column)
-        if offset is not None:
-            labels, index = self.classes_.tolist(), frames.index_of(X)
-            shifts = read_offset(
-                offset, matrix.shape[0], len(labels), labels.index(self.reference_), index
-            )
-            scores += shifts if len(scores) > 1 else shifts[1] - shifts[0]
-        elif self._needs_offset:
-            raise ValueError(
-                "This model was fitted with an offset, so prediction needs offset= too."
-            )
-        return scores
+        if offset is None:
+            if self._needs_offset:
+                raise ValueError(
+                    "This model was fitted with an offset, so prediction needs offset= too."
+                )
+            return None
+        labels = self.classes_.tolist()
+        reference = labels.index(self.reference_)
+        shifts = read_offset(offset, count, len(labels), reference, frames.index_of(X))
+        return shifts if len(labels) > 2 else shifts[1:] - shifts[:1]
 
     def _probabilities(self, scores: Array) -> Array:
         if len(scores) > 1:
             return probabilities(scores)
         p = np.empty((2, scores.shape[1]))
-        with np.errstate(over="ignore"):
-            odds = np.minimum(np.exp(scores[0]), 1e308)
-        np.multiply(odds, np.reciprocal(odds + 1, out=p[0]), out=p[1])
-        return np.minimum(p, 1, out=p).T
+        odds = np.exp(np.minimum(scores[0], 708))
+        np.divide(odds, np.add(odds, 1, out=p[0]), out=p[1])
+        np.reciprocal(p[0], out=p[0])
+        return p.T
 
     def _log_probabilities(self, scores: Array) -> Array:
         return log_probabilities(self._by_class(scores))
@@ -290,7 +290,15 @@ class LogisticRegression(Summarised, ConditionalMaxEnt):
         self._require_fitted()
         if is_dask(X):
             return predict_lazily(self, link, X, offset)
-        return getattr(self, link)(self._linear(X, offset))
+        matrix = matrix_for_prediction(X, self._encoder, self.unseen)
+        self._require_width(matrix.shape[1])
+        shifts = self._shifts(X, offset, matrix.shape[0])
+
+        def finish(scores: Array, cut: slice) -> Array:
+            scores += self.intercept_[:, None]
+            return getattr(self, link)(scores if shifts is None else scores + shifts[:, cut])
+
+        return self._by_block(matrix, self.coef_, finish, "X", self._terms.names)
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """The log-odds of the second class or, with more classes, a score for each."""

@@ -13,6 +13,7 @@ from maxent.tables import frames
 from maxent.tables.columns import (
     Categories,
     missing_error,
+    missing_in,
     missing_rows,
     read_categories,
     read_column,
@@ -20,6 +21,8 @@ from maxent.tables.columns import (
 from maxent.tables.layout import Layout, Table, levels_of, read_again
 from maxent.tables.levels import as_labels
 from maxent.tables.numbers import as_weights
+
+MISSING_REMEDY = "Fill them in, or pass missing='drop' to leave out those rows."
 
 
 @dataclass(frozen=True)
@@ -73,17 +76,17 @@ def without_missing(
 
 def _complete_rows(
     frame: Any, names: Sequence[Hashable], beside: dict[str, Any], missing: str
-) -> tuple[Any, dict[str, Any], Array | None]:
-    """Drop the rows with missing values, if asked to."""
+) -> tuple[Any, dict[Hashable, Any], dict[str, Any], Array | None]:
+    """The frame, its named columns, what goes with it, and any mask of the rows kept."""
     require_policy(missing)
     if missing == "drop":
         frame, beside, kept = without_missing(frame, names, beside)
         if not kept.any():
             raise ValueError("Every row has a missing value, so there are no rows to fit.")
-        return frame, beside, kept
-    if masks := missing_rows(frame, names):
-        raise missing_error(masks, "Fill them in, or pass missing='drop' to leave out those rows.")
-    return frame, beside, None
+        return frame, frames.columns(frame, names), beside, kept
+    if masks := missing_in(columns := frames.columns(frame, names)):
+        raise missing_error(masks, MISSING_REMEDY)
+    return frame, columns, beside, None
 
 
 def weighed_levels(table: Table, beside: dict[str, Any]) -> Table:
@@ -125,8 +128,8 @@ def from_arrays(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sam
             beside,
             frame=frames.snapshot(X),
         )
-    X, beside, kept = _complete_rows(X, names, beside, missing)
-    table = weighed_levels({name: read_column(X[name], name) for name in names}, beside)
+    X, columns, beside, kept = _complete_rows(X, names, beside, missing)
+    table = weighed_levels({name: read_column(columns[name], name) for name in names}, beside)
     layout = Layout.of_columns(levels_of(table), has_intercept)
     return Sample(
         layout.matrix(table, len(X)),
@@ -148,13 +151,13 @@ def from_formula(
     on_left = formula.columns_in(formula.outcomes)
     if not len(data):
         raise ValueError("The frame has no rows.")
-    data, beside, kept = _complete_rows(
+    data, columns, beside, kept = _complete_rows(
         data, [*on_left, *formula.variables, *named.values()], beside, missing
     )
-    table = {name: read(data[name], name) for name, read in formula.readers.items()}
+    table = {name: read(columns[name], name) for name, read in formula.readers.items()}
     read_left = read_column if formula.lone_outcome is None else read_categories
-    left: Table = {name: read_left(data[name], name) for name in on_left}
-    beside |= {key: data[name] for key, name in named.items()}
+    left: Table = {name: read_left(columns[name], name) for name in on_left}
+    beside |= {key: columns[name] for key, name in named.items()}
     beside["y"] = formula.evaluate_outcomes(left, len(data), context)
     table = weighed_levels(table, beside)
     encoder = formula.encoder(table, len(data), context)
@@ -185,10 +188,7 @@ def matrix_for_prediction(X: Any, encoder: Any, unseen: str) -> Matrix:
         return read_matrix(X)
     if encoder is None:
         encoder = Layout.of_columns(dict.fromkeys(frames.column_names(X)), True)
-    if (
-        is_numeric
-        and list(X.columns) == list(encoder.levels)
-        and (values := frames.as_one_array(X)) is not None
-    ):
+    is_whole = is_numeric and list(X.columns) == list(encoder.levels)
+    if is_whole and (values := frames.as_one_array(X)) is not None:
         return read_matrix(values)
     return encoder.matrix(read_again(X, encoder.levels, unseen), len(X))

@@ -14,6 +14,7 @@ from maxent.dual.penalty import Penalty
 from maxent.matrices import Array, WithIntercept, as_dense, is_small
 
 _BLOCK = 48
+_FACTORS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,22 +37,39 @@ class Binary(Grouped):
         odds = features.matrix.times(beta[None])[0]
         return odds if self.log_prior is None else odds + (self.log_prior[1] - self.log_prior[0])
 
-    def _misses(self, features: Any, beta: Array) -> tuple[Array, Array]:
-        """The probability of the other class, and the loss, of each row."""
+    def _against(self, features: Any, beta: Array) -> Array:
+        """The log-odds of the class that each row does not have."""
         against = self._log_odds(features, beta)
         against *= self._signs
-        odds = np.exp(np.minimum(against, 700))
+        return against
+
+    @cached_property
+    def _is_even(self) -> bool:
+        return len(self.weights) > 2000 and self.weights.min() == self.weights.max()
+
+    def _misses(self, features: Any, beta: Array) -> tuple[Array, float]:
+        """The probability of each row's other class, and the weighted loss."""
+        against = self._against(features, beta)
+        is_tame = self._is_even and against.max() < 700 / _FACTORS
+        odds = np.exp(against if is_tame else np.minimum(against, 700))
         normaliser = odds + 1
         odds /= normaliser
+        if is_tame:
+            # The logarithm of a product costs a fraction of the logarithms of its factors.
+            rest = len(odds) % _FACTORS
+            products = normaliser[rest:].reshape(_FACTORS, -1).prod(axis=0)
+            return odds, (np.log(products).sum() + np.log(normaliser[:rest].prod())) * self.weights[
+                0
+            ]
         # Past 700 the exponential would overflow, and the loss is linear there to the last bit.
-        return odds, np.maximum(np.log(normaliser, out=normaliser), against, out=against)
+        losses = np.maximum(np.log(normaliser, out=normaliser), against, out=against)
+        return odds, np.dot(losses, self.weights)
 
     def _terms(self, features: Any, beta: Array) -> tuple[float, Array]:
-        misses, losses = self._misses(features, beta)
+        misses, loss = self._misses(features, beta)
         if is_small(features.matrix):
             self._latest[:] = beta, misses
-        gradient = features.matrix.pull((misses * self._signed_weights)[None])[0]
-        return float(np.dot(losses, self.weights)), gradient
+        return float(loss), features.matrix.pull((misses * self._signed_weights)[None])[0]
 
     def contrasts(self, beta: Array) -> Contrasts:
         misses = self.by_group(lambda block, features: block._misses(features, beta)[0])

@@ -10,7 +10,7 @@ from maxent.dual.binary import Binary
 from maxent.dual.curvature import Recipe
 from maxent.dual.loss import Care, Loss
 from maxent.dual.penalty import Penalty
-from maxent.matrices import Array, require_finite, triangle
+from maxent.matrices import Array, require_finite
 
 MOST_TERMS = 2000
 
@@ -18,12 +18,12 @@ MOST_TERMS = 2000
 def _terms(
     block: Any, features: Any, beta: Array, whitening: Array, total_weight: float
 ) -> tuple[float, Array]:
-    misses, losses = block._misses(features, beta)
+    misses, loss = block._misses(features, beta)
     white = features.matrix.times(whitening)
     # Each row gains half its leverage as a success, and half as a failure.
     extra = misses * (1 - misses) * np.einsum("ij,ij->j", white, white) / total_weight
     slopes = (misses + extra * (misses - 0.5)) * block._signed_weights
-    return losses @ block.weights, features.matrix.pull(slopes[None])[0]
+    return loss, features.matrix.pull(slopes[None])[0]
 
 
 class Firth(Loss):
@@ -42,10 +42,8 @@ class Firth(Loss):
         """W with W·H·Wᵀ = I on the free terms, and half the log determinant of H."""
         free = self._free
         self._latest = beta, self.plain.hessian(beta)
-        hessian = self._latest[1][free][:, free]
-        root, failed = lapack.dpotrf(hessian if beta.any() else require_finite(hessian))
-        if failed or (root.diagonal() ** 2 < 1e-6 * hessian.diagonal()).any():
-            root = triangle(self.plain.root(beta)[:, free])
+        hessian = self._latest[1] if beta.any() else require_finite(self._latest[1])
+        root = self.plain.upper_root(beta, hessian, free)
         inverse, failed = lapack.dtrtri(root)
         if failed:
             return None

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
+from scipy.linalg import lapack
 
 from maxent.dual.contrasts import Contrasts
 from maxent.dual.curvature import DENSE_LIMIT, Curvature, Full, Recipe
@@ -48,6 +49,11 @@ class Loss(ABC):
         values, vectors = np.linalg.eigh(self.hessian(beta))
         return (vectors * np.sqrt(np.maximum(values, EPS * values.max()))).T
 
+    def upper_root(self, beta: Array, hessian: Array, free: Array) -> Array:
+        """A triangular root of the Hessian's free block: by Cholesky if that keeps its digits."""
+        root = cholesky(hessian[free][:, free])
+        return triangle(self.root(beta)[:, free]) if root is None else root
+
     def first_stretch(self, decrement: float) -> float:
         """How far to stretch the first step from a cold start."""
         return 1.0
@@ -75,6 +81,13 @@ class Loss(ABC):
         return Full(hessian, None if care == "damped" else root)
 
 
+def cholesky(hessian: Array, rounding: Array | float = 0.0) -> Array | None:
+    """The upper factor, unless a pivot is lost beside its diagonal entry and `rounding`."""
+    root, failed = lapack.dpotrf(hessian)
+    is_lost = failed or (root.diagonal() ** 2 < 1e-6 * hessian.diagonal() + rounding).any()
+    return None if is_lost else root
+
+
 def add_diagonal(matrix: Array, diagonal: Array) -> Array:
     matrix.flat[:: len(matrix) + 1] += diagonal
     return matrix
@@ -99,6 +112,10 @@ class Work:
         # Chunks cost a round trip to the scheduler, and may have to be read again.
         latency = 3e7 + rows * entries if is_lazy(matrix) else 0
         return cls(rows, entries, scores, matrix.is_sparse, latency=latency)
+
+    def is_thin(self, size: int) -> bool:
+        """Whether the columns of this many parameters are so empty that a sample misses many."""
+        return self.is_sparse and size > 30 * self.entries * self.scores
 
     # The figures below are rough nanoseconds. Only their ratios matter, and only for speed.
     @property
@@ -212,7 +229,7 @@ class RowLoss(Loss):
             counts = [self._rows_at_hand] * (self._rows_at_hand < work.rows)
         sampled = [
             Recipe(work.gram_cost(size, c / work.rows, grams), partial(self._sampled, penalty, c))
-            for c in ([] if work.is_sparse else counts)
+            for c in ([] if work.is_thin(size) else counts)
         ]
         rough = [r for r in self._structured_recipes(penalty) if r.cost < exact.cost]
         return [*rough, *sampled, exact]

@@ -19,12 +19,12 @@ def _hazard(z: Array) -> Array:
 class Probit(Binary):
     is_exponential = False
 
-    def _misses(self, features: Any, beta: Array) -> tuple[Array, Array]:
-        against = self._log_odds(features, beta) * self._signs
-        return _hazard(against), -log_ndtr(-against)
+    def _misses(self, features: Any, beta: Array) -> tuple[Array, float]:
+        against = self._against(features, beta)
+        return _hazard(against), -np.dot(log_ndtr(-against), self.weights)
 
     def _variances(self, features: Any, beta: Array) -> Array:
-        against = self._log_odds(features, beta) * self._signs
+        against = self._against(features, beta)
         hazard = _hazard(against)
         return self.weights * np.where(against < 1e3, hazard * (hazard - against), 1)
 

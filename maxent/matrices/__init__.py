@@ -18,6 +18,7 @@ from maxent.matrices.sparse import Sparse
 from maxent.matrices.stack import Stack
 from maxent.matrices.threads import collect, parallel, total
 from maxent.matrices.views import (
+    Centred,
     View,
     WithIntercept,
     column_sums,
@@ -33,6 +34,7 @@ from maxent.matrices.views import (
 __all__ = [
     "EPS",
     "Array",
+    "Centred",
     "Codes",
     "Columns",
     "Dense",

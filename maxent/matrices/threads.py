@@ -97,3 +97,13 @@ def collect(function: Callable[[Block], Result], blocks: Sequence[Block]) -> lis
     """The function's result for each block, in order."""
     shares = _in_shares(lambda run: [function(block) for block in run], blocks)
     return [result for share in shares for result in share]
+
+
+def end_to_end(function: Callable[[slice], Any], cuts: Sequence[slice]) -> Any:
+    """Join the function's arrays along their first axis, on the threads that make them."""
+    if len(cuts) == 1:
+        return function(cuts[0])
+    first = function(slice(0, 1))
+    whole = np.empty((cuts[-1].stop, *first.shape[1:]), first.dtype, order="F")
+    collect(lambda cut: whole.__setitem__(cut, function(cut)), cuts)
+    return whole

@@ -58,22 +58,12 @@ def _changed(loaded: Any, columns: Array | None, shift: Array | None, factor: Ar
 
 
 @dataclass(frozen=True, slots=True)
-class View:
-    """(source[rows, columns] − shift)·factor, where None leaves a step out. Columns ascend."""
-
-    source: Matrix
-    rows: Array | None = None
-    columns: Array | None = None
-    shift: Array | None = None
-    factor: Array | None = None
+class _Derived:
+    source: Any
 
     @property
     def shape(self) -> tuple[int, int]:
-        n, d = self.source.shape
-        return (
-            n if self.rows is None else len(self.rows),
-            d if self.columns is None else len(self.columns),
-        )
+        return self.source.shape
 
     @property
     def row_entries(self) -> float:
@@ -87,6 +77,24 @@ class View:
     def is_lazy(self) -> bool:
         return is_lazy(self.source)
 
+
+@dataclass(frozen=True, slots=True)
+class View(_Derived):
+    """(source[rows, columns] − shift)·factor, where None leaves a step out. Columns ascend."""
+
+    rows: Array | None = None
+    columns: Array | None = None
+    shift: Array | None = None
+    factor: Array | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        n, d = self.source.shape
+        return (
+            n if self.rows is None else len(self.rows),
+            d if self.columns is None else len(self.columns),
+        )
+
     def take(self, rows: Index) -> "View":
         if self.rows is None:
             return replace(self, source=self.source.take(rows))
@@ -98,10 +106,44 @@ class View:
 
 
 @dataclass(frozen=True, slots=True)
-class WithIntercept:
-    """A column of ones, then the source's columns."""
+class Centred(_Derived):
+    """source − shift, where products apply the shift afterwards and so copy nothing.
 
-    source: Any
+    They lose the digits of shift over deviation, so a column that is very far needs a `View`.
+    """
+
+    shift: Array
+
+    def take(self, rows: Index) -> "Centred":
+        return Centred(self.source.take(rows), self.shift)
+
+    def load(self) -> "Centred":
+        return Centred(self.source.load(), self.shift)
+
+    def _written_out(self) -> Any:
+        return _changed(self.source, None, self.shift, None)
+
+    def times(self, coefficients: Array) -> Array:
+        scores = self.source.times(coefficients)
+        scores -= (coefficients @ self.shift)[:, None]
+        return scores
+
+    def pull(self, weights: Array) -> Array:
+        return self.source.pull(weights) - weights.sum(1, keepdims=True) * self.shift
+
+    def gram(self, weights: Array, rough: bool = False) -> Array:
+        return self._written_out().gram(weights, rough)
+
+    def entrywise(self, function: Callable[[Array], Array]) -> Any:
+        return self._written_out().entrywise(function)
+
+    def stored(self) -> Any:
+        return self._written_out().stored()
+
+
+@dataclass(frozen=True, slots=True)
+class WithIntercept(_Derived):
+    """A column of ones, then the source's columns."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -110,14 +152,6 @@ class WithIntercept:
     @property
     def row_entries(self) -> float:
         return self.source.row_entries + 1
-
-    @property
-    def is_sparse(self) -> bool:
-        return self.source.is_sparse
-
-    @property
-    def is_lazy(self) -> bool:
-        return is_lazy(self.source)
 
     def take(self, rows: Index) -> "WithIntercept":
         return WithIntercept(self.source.take(rows))

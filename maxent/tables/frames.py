@@ -1,7 +1,7 @@
 """Read pandas and polars objects, without importing either."""
 
 import sys
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import narwhals as nw
@@ -31,8 +31,8 @@ def is_series(data: Any) -> bool:
 
 def index_of(data: Any) -> Any:
     """The index of a pandas object, or None."""
-    is_pandas = _is_a(data, "pandas", "Series") or _is_a(data, "pandas", "DataFrame")
-    return data.index if is_pandas else None
+    pandas = sys.modules.get("pandas")
+    return data.index if pandas and isinstance(data, (pandas.Series, pandas.DataFrame)) else None
 
 
 def column_names(frame: Any) -> list[Any]:
@@ -61,17 +61,23 @@ def require_column(frame: Any, name: Hashable) -> None:
 def column(frame: Any, name: Hashable) -> Any:
     """One column, as the frame's own kind of series."""
     require_column(frame, name)
-    if is_frame(series := frame[name]):
+    if getattr(series := frame[name], "ndim", 1) > 1:
         raise ValueError(f"The frame has more than one column named {name!r}.")
     return series
 
 
+def columns(frame: Any, names: Iterable[Hashable]) -> dict[Hashable, Any]:
+    return {name: column(frame, name) for name in names}
+
+
 def as_one_array(frame: Any) -> Array | None:
-    """A pandas frame of plain floats as an array, which usually takes no copy."""
-    is_plain = index_of(frame) is not None and all(
-        isinstance(kind, np.dtype) and kind.kind == "f" for kind in set(frame.dtypes)
-    )
-    return frame.to_numpy() if is_plain else None
+    """A frame of plain numbers as an array, with NaN for nulls. Floats usually take no copy."""
+    kinds = set(frame.dtypes)
+    if index_of(frame) is None:
+        return frame.to_numpy() if all(k.is_float() or k.is_integer() for k in kinds) else None
+    if not all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in kinds):
+        return None
+    return frame.to_numpy()
 
 
 def snapshot(frame: Any) -> Any:

@@ -16,7 +16,7 @@ from maxent.tables.columns import (
     Categories,
     Column,
     missing_error,
-    missing_rows,
+    missing_in,
     read_categories,
     read_column,
 )
@@ -38,11 +38,12 @@ def read_again(frame: Any, levels: Levels, unseen: str) -> Table:
         raise TypeError(
             f"This model was fitted on a frame, so it needs one, not {type(frame).__name__}."
         )
-    if masks := missing_rows(frame, list(levels)):
+    columns = frames.columns(frame, levels)
+    if masks := missing_in(columns):
         raise missing_error(masks)
     table: Table = {}
     for name, known in levels.items():
-        series = frames.column(frame, name)
+        series = columns[name]
         if known is not None:
             table[name] = read_categories(series, name).recode(known, name, unseen)
         elif isinstance(column := read_column(series, name), Categories):

@@ -10,7 +10,7 @@ import numpy as np
 from maxent.distributions.constraints import Constraints, Evaluated, Targets
 from maxent.distributions.points import Points
 from maxent.errors import listing
-from maxent.matrices import Array, Codes, collect
+from maxent.matrices import Array, Codes, Dense, collect, is_small
 from maxent.tables import frames
 from maxent.tables.columns import Categories, read_column
 from maxent.weighting.inputs import each_column, require_finite_rows
@@ -130,6 +130,8 @@ class Covariates:
     def _numeric(self, rows: Array) -> Array:
         """The numeric terms, stored row by row, since the solver takes samples of rows."""
         matrix = np.empty((len(rows), len(self.powers)))
+        if is_small(Dense(matrix)):  # the solver would copy it into columns
+            return np.array([term.at(rows) for term in self.powers]).T
 
         def fill(start: int) -> None:
             own = rows[start : start + _BLOCK_ROWS]

@@ -107,7 +107,7 @@ def _shortcut(loss: Family, cone: Cone) -> Literal["few", "iterate"] | None:
     if cone.dimension > DENSE_LIMIT:
         return None
     # A few sparse rows would miss most of the columns.
-    if loss.work.is_sparse:
+    if loss.work.is_thin(loss.size):
         return "iterate" if loss.exact_cost > 100 else None
     return "few" if loss.exact_cost > 3 else None
 

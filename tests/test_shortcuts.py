@@ -1,0 +1,74 @@
+"""Each shortcut that is there for speed gives what the plain route gives."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse, special
+
+import maxent as me
+from maxent.classifiers import fitting
+from tests.problems import draw_labels
+
+ROWS = 60_000
+
+
+def table(classes, is_discrete):
+    rng = np.random.default_rng(classes)
+    X = rng.integers(0, 3, (ROWS, 4)) * 1.0 if is_discrete else rng.normal(size=(ROWS, 9))
+    return X, draw_labels(rng, X @ rng.normal(0, 0.5, (X.shape[1], classes)))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_identical_rows_are_merged_without_a_trace(classes, monkeypatch):
+    (X, y), sizes, merged = table(classes, is_discrete=True), [], fitting.merged
+    weights, groups = np.arange(ROWS) % 4, np.arange(ROWS) // 100
+    monkeypatch.setattr(fitting, "merged", lambda loss: sizes.append(merged(loss)) or sizes[-1])
+    quick = me.LogisticRegression().fit(X, y, weights)
+    assert sizes[0].work.rows <= classes * 3**4
+    monkeypatch.setattr(fitting, "merged", lambda loss: loss)
+    plain = me.LogisticRegression(tol=1e-11).fit(X, y, weights)
+    assert_allclose(quick.report_.target, plain.report_.target)
+    assert_allclose(
+        *(model.summary(weights="sampling", groups=groups).table for model in (quick, plain)),
+        rtol=1e-6,
+    )
+
+
+@pytest.mark.parametrize("outlier", [1e3, 1e18])
+def test_rows_that_an_outlier_makes_look_alike_stay_apart(outlier):
+    X, y = table(2, is_discrete=True)
+    X = np.column_stack([X, (np.arange(ROWS) % 20 == 0) * outlier])
+    scaled = me.LogisticRegression().fit(X / [1, 1, 1, 1, outlier], y)
+    assert_allclose(me.LogisticRegression().fit(X, y).coef_[0, :4], scaled.coef_[0, :4], atol=1e-7)
+
+
+@pytest.mark.parametrize("arrange", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("shift", [100, 900, 1e6])
+def test_a_far_column_changes_only_the_intercept(arrange, shift):
+    X, y = table(2, is_discrete=False)
+    near, far = (me.LogisticRegression().fit(arrange(X + s * np.eye(9)[2]), y) for s in (0, shift))
+    assert_allclose(far.coef_, near.coef_, atol=2e-7)
+    assert_allclose(far.summary().table["se"][1:], near.summary().table["se"][1:], rtol=1e-6)
+    scores = near.decision_function(X) * (2 * y - 1)
+    assert near.loglik_ == pytest.approx(special.log_expit(scores).sum(), rel=1e-13)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_predictions_by_block_match_the_formula(classes):
+    X, y = table(classes, is_discrete=False)
+    X, labels = np.tile(X, (4, 1)), np.array(["a", "bb", "ccc"])[np.tile(y, 4)]
+    offset = np.random.default_rng(0).normal(size=(len(X), classes))
+    model = me.LogisticRegression().fit(X[:999], labels[:999], offset=offset[:999])
+    scores = X @ model.coef_.T + model.intercept_
+    scores = offset + (scores if classes > 2 else scores * [0, 1])
+    assert_allclose(model.predict_proba(X, offset), special.softmax(scores, axis=1), rtol=1e-12)
+    assert (model.predict(X, offset) == model.classes_[scores.argmax(axis=1)]).all()
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_frame_of_plain_numbers_still_names_its_gaps(library):
+    frame = library.DataFrame({"a": [1, 2, 3, 4, 5, 6], "b": [0.5, None, 1, None, 2, 1]})
+    with pytest.raises(ValueError, match=r"missing values.*2 in 'b'.*missing='drop'"):
+        me.LogisticRegression().fit(frame, [0, 1, 0, 1, 1, 0])
