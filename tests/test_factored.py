@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import maxent as me
-from maxent.distributions.factored import blocks, loss, tree
+from maxent.distributions.factored import blocks, existence, loss, programme, tree
 from tests.factored import all_points, random_twin
 
 seeds = st.integers(0, 10**6)
@@ -112,6 +112,50 @@ def test_strongly_linked_chains_take_few_steps():
     assert me.ising(frame, graph=nx.path_graph(100)).report.iterations < 20
     triples = me.loglinear(frame, [[j, j + 1, j + 2] for j in range(98)])
     assert (triples.report.status, triples.report.iterations) == ("boundary", 0)
+
+
+@pytest.mark.parametrize("are_margins_used", [True, False])
+def test_a_chain_with_neighbours_that_always_agree(are_margins_used, monkeypatch):
+    spins = (np.random.default_rng(0).random((100, 150)) < 0.01).cumsum(axis=1) % 2
+    if not are_margins_used:
+        monkeypatch.setattr(existence.Implied, "of", lambda *_: None)
+    chain = me.ising(spins, graph=nx.path_graph(150))
+    assert chain.report.iterations <= (0 if are_margins_used else 25)
+    pairs = [np.bincount(2 * spins[:, j] + spins[:, j + 1]) for j in range(149)]
+    shared = sum(me.entropy(np.bincount(column)) for column in spins.T[1:-1])
+    assert chain.entropy() == pytest.approx(sum(map(me.entropy, pairs)) - shared)
+
+
+def listed_ising(spins, graph):
+    states = np.array(list(itertools.product([-1, 1], repeat=len(graph))))
+    first, second = np.array(graph.edges, int).reshape(-1, 2).T
+    moment = me.Moment.from_samples(lambda s: np.c_[s, s[:, first] * s[:, second]], spins)
+    return states, me.solve(me.Finite(states), moment).probabilities
+
+
+@given(seeds, routes)
+def test_ising_from_few_samples_equals_enumeration(seed, route):
+    rng = np.random.default_rng(seed)
+    graph = nx.gnp_random_graph(7, rng.random(), seed)
+    spins = np.cumprod(np.where(rng.random((rng.integers(1, 40), 7)) < 0.3, -1, 1), axis=1)
+    states, expected = listed_ising(spins, graph)
+    with taking(route):
+        model = me.ising(spins, graph=graph)
+    assert_allclose(model.pmf(states), expected, atol=1e-7)
+    assert_array_equal(model.pmf(states) == 0, expected == 0)
+    assert_allclose(model.log_ratio(spins), model.logpmf(spins), atol=1e-7)
+
+
+@pytest.mark.parametrize("rows", [9, 12, 14])
+def test_a_face_is_found_where_the_exact_test_is_too_large(rows, monkeypatch):
+    spins = np.random.default_rng(rows).choice([-1, 1], (rows, 11))
+    states, expected = listed_ising(spins, nx.complete_graph(11))
+    monkeypatch.setattr(existence, "_MOST_LISTED", 0)
+    monkeypatch.setattr(programme, "MOST_ENTRIES", 0)
+    model = me.ising(spins)
+    assert model.report.status == "boundary"
+    assert_array_equal(model.pmf(states) == 0, expected == 0)
+    assert_allclose(model.pmf(states), expected, atol=1e-7)
 
 
 @pytest.mark.parametrize("route", ["one clique", "tree"])

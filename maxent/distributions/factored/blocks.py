@@ -16,6 +16,9 @@ from maxent.matrices import Array
 _MOST_FEATURES, _MOST_MONOMIALS, _MOST_ENTRIES = 1200, 2000, 30_000_000
 _SMALL_ENTRIES = 50_000
 
+Piece = tuple[Array, int, Array, Array]
+"""Coordinates, how many are shared, their covariance, and a mask of those to leave out."""
+
 
 class Block:
     """The features that one clique holds. Those that its separator holds too come first."""
@@ -100,8 +103,7 @@ class Completed(Curvature):
     That is so on a chain or a tree, where this is the exact Hessian, solved in linear time.
     """
 
-    def __init__(self, pieces: Sequence[tuple[Array, int, Array]], ridge: Array, spread: Array):
-        """Each piece has its coordinates, how many of them are shared, and their covariance."""
+    def __init__(self, pieces: Sequence[Piece], ridge: Array, spread: Array) -> None:
         super().__init__()
         self._pieces, self._ridge, self._spread = pieces, ridge, spread
         self.least_variance = np.inf
@@ -110,8 +112,8 @@ class Completed(Curvature):
     def _factor(self, free: Array) -> Solver:
         entries, columns, widths = [np.zeros(0)], [np.zeros(0, int)], [0]
         self.least_variance = np.inf
-        for index, shared, covariance in self._pieces:
-            kept = np.flatnonzero(free[index])
+        for index, shared, covariance, repeats in self._pieces:
+            kept = np.flatnonzero(free[index] & ~repeats)
             index, shared = index[kept], int(np.searchsorted(kept, shared))
             if shared == len(index):
                 continue

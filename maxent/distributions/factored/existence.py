@@ -8,6 +8,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from maxent.distributions.factored import programme
 from maxent.distributions.factored.loss import Factored
+from maxent.distributions.factored.margins import Implied, chained
 from maxent.distributions.factored.programme import Programme, clique_links, overlap_links
 from maxent.distributions.factored.redundancy import LEAST_VARIANCE
 from maxent.dual.existence.examine import Verdict, examine
@@ -23,6 +24,10 @@ from maxent.matrices import EPS, Array, wrap
 _NEWTON_PATIENCE, _STEP_PATIENCE = 30, 150
 # One clique is a list of points, which the test for listed points takes up to this size.
 _MOST_LISTED = 60_000_000
+# A ray is sought among the eigenvectors of a covariance of up to this many features.
+_MOST_PROJECTED = 1200
+# Along a ray, a cell that falls by less may only show the ray's own error.
+_LEAST_FALL = 1e-5
 
 
 class NoSolution(Exception):
@@ -65,6 +70,8 @@ def settle(whole: Factored, start: Array, max_iter: int) -> tuple[Narrowed, Verd
         problem = Problem(whole, whole.features.penalty, TOL)
         return Narrowed(whole, whole), Verdict(Face(), _sound_start(problem, start))
     narrowed = _at_extremes(Narrowed(whole, whole))
+    if not (start.any() or whole.has_cheap_hessian):
+        narrowed, start = _by_implied_margins(narrowed, start)
     tried = None
     for step in _by_overlaps, _by_cliques:
         if narrowed is not tried:
@@ -73,6 +80,7 @@ def settle(whole: Factored, start: Array, max_iter: int) -> tuple[Narrowed, Verd
                 return narrowed, verdict
         tried, found = narrowed, step(narrowed)
         if found is None:
+            narrowed = _by_runaway(narrowed, verdict.start)
             return narrowed, _last_attempt(narrowed, start, max_iter)
         narrowed = found
     if narrowed is tried:
@@ -116,6 +124,17 @@ def _at_extremes(narrowed: Narrowed) -> Narrowed:
         for scope, cut in features.rows.items()
     )
     return narrowed.along(direction, emptied > 0)
+
+
+def _by_implied_margins(narrowed: Narrowed, start: Array) -> tuple[Narrowed, Array]:
+    """Where the moments determine their margins, those show zeros and give a start."""
+    tree = narrowed.whole.tree
+    if (implied := Implied.of(narrowed.whole.features, narrowed.whole.aliased)) is None:
+        return narrowed, start
+    zeros = [(scope, (table == 0) * 1.0) for scope, table in implied.margins]
+    if (emptied := tree.gather(zeros) > 0).any():
+        narrowed = narrowed.along(-implied.beta([table for _, table in zeros]), emptied)
+    return narrowed, implied.beta(chained(tree, implied.margins))
 
 
 def _attempt(narrowed: Narrowed, start: Array, budget: int) -> tuple[Verdict, bool]:
@@ -193,10 +212,38 @@ def _by_cliques(narrowed: Narrowed) -> Narrowed | None:
     return _by_programme(narrowed, clique_links(loss))
 
 
+def _by_runaway(narrowed: Narrowed, beta: Array) -> Narrowed:
+    """Try as a ray the part of a diverging β that is level on the cells that kept their mass."""
+    loss, features = narrowed.loss, narrowed.loss.features
+    index = np.flatnonzero(features.loose & ~loss.aliased & (features.equalities | (beta != 0)))
+    if loss.size > _MOST_PROJECTED or not len(index):
+        return narrowed
+    spread, direction = loss.scales.spread[index], np.zeros(loss.size)
+    for faint in 1e-7, 1e-10, 1e-13:
+        kept = loss.without(loss.beliefs(beta).marginals < faint)
+        covariance = kept.even_covariance()[np.ix_(index, index)] / spread / spread[:, None]
+        variances, axes = np.linalg.eigh(covariance)
+        level = axes[:, variances < LEAST_VARIANCE]
+        direction[index] = level @ (beta[index] * spread @ level) / spread
+        direction /= max(np.abs(direction).max(), 1e-300)
+        scores = loss.best_scores(direction)
+        if abs(_excess(loss, direction, scores)) <= _rounding(loss, direction):
+            return narrowed.along(direction, scores < scores.max() - _LEAST_FALL)
+    return narrowed
+
+
+def _excess(loss: Factored, direction: Array, scores: Array) -> float:
+    """How far the best point scores above what the targets allow."""
+    return scores.max() + loss.features.penalty.kink_value(direction)
+
+
+def _rounding(loss: Factored, direction: Array) -> float:
+    return 64 * EPS * np.abs(direction) @ (1 + loss.scales.offset)
+
+
 def proves_infeasible(loss: Factored, direction: Array, scores: Array) -> bool:
     """Whether every point scores less along the direction than the targets allow."""
-    rounding = 64 * EPS * np.abs(direction) @ (1 + loss.scales.offset)
-    return bool(scores.max() + loss.features.penalty.kink_value(direction) < -rounding)
+    return bool(_excess(loss, direction, scores) < -_rounding(loss, direction))
 
 
 def _by_programme(narrowed: Narrowed, links: programme.Links) -> Narrowed | None:
@@ -207,7 +254,7 @@ def _by_programme(narrowed: Narrowed, links: programme.Links) -> Narrowed | None
     scores = loss.best_scores(direction)
     if proves_infeasible(loss, direction, scores):
         return narrowed.along(direction, np.ones(len(scores), bool))
-    return narrowed.along(direction, scores < scores.max() - 1e-5)
+    return narrowed.along(direction, scores < scores.max() - _LEAST_FALL)
 
 
 def _by_listing(narrowed: Narrowed) -> Narrowed:

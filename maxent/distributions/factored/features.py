@@ -75,10 +75,10 @@ class Features:
         hosts = map(tree.host, self.rows)
         places = [projection.corner(self.identities[cut]) for cut, projection in hosts]
         # The constant is the last monomial of the root.
-        used, self._monomial = np.unique(
+        used, monomial = np.unique(
             np.concatenate([*places, [tree.cells - 1]]), return_inverse=True
         )
-        self.places, self._declared = used[:-1], terms
+        self.places, self.monomial_of_cell, self._declared = used[:-1], monomial[:-1], terms
         self.coefficients, constants = self._expand([term.values for term in terms])
         self.constants = constants - self.anchor * self.factor
         self.transposed = self.coefficients.T
@@ -172,7 +172,7 @@ class Features:
         by_cell = self._stack(
             terms, [monomials.to_coefficients(b, shape(t.scope)) for t, b in pairs]
         )
-        parts = by_cell.data, self._monomial[by_cell.indices], by_cell.indptr
+        parts = by_cell.data, self.monomial_of_cell[by_cell.indices], by_cell.indptr
         matrix = sparse.csc_array(parts, (len(self.places) + 1, self.size))
         matrix = sparse.csr_array(matrix @ sparse.diags_array(self.factor**power))
         return matrix[:-1], matrix[-1:].toarray()[0]

@@ -35,6 +35,7 @@ class Factored(Loss):
         self.blocks = make_blocks(features, features.penalty.movable & ~self.aliased)
         self._latest: tuple[Array, Beliefs] | None = None
         self._frozen = np.zeros(self.size, bool)
+        self._repeats = [np.zeros(len(block.index), bool) for block in self.blocks or []]
         # No distribution is further from the prior than the one on its least likely point.
         negated = np.where(log_prior > -np.inf, -log_prior, -np.inf)
         self.floor = -float(self.tree.maximise(negated)[0]) - 1e-6
@@ -104,6 +105,10 @@ class Factored(Loss):
             matrix[np.ix_(index, some)] = self.covariance_with(beliefs, axes)[index]
         return (matrix + matrix.T) / 2
 
+    def even_covariance(self) -> Array:
+        """Under the uniform distribution on the possible points."""
+        return self._covariance(self.tree.calibrate(self.barrier))
+
     def hessian(self, beta: Array) -> Array:
         matrix = self._covariance(self.beliefs(beta))
         # A feature that is constant on a face has only rounding here, of either sign.
@@ -138,11 +143,14 @@ class Factored(Loss):
         if self.blocks is None:
             variances = np.maximum(self.features.variances(beliefs.marginals), 1e-300)
             return Scaling(variances * ~self._frozen, ridge, spread, self._recipes)
-        pieces = [(b.index, b.shared, b.covariance(beliefs.marginals)) for b in self.blocks]
-        return Completed(pieces, ridge + _STIFF * self._frozen, spread)
+        pieces = [
+            (block.index, block.shared, block.covariance(beliefs.marginals), repeats)
+            for block, repeats in zip(self.blocks, self._repeats, strict=True)
+        ]
+        return Completed(pieces, ridge, spread)
 
     def exact_model(self, beta: Array) -> Completed:
-        piece = np.arange(self.size), 0, self.hessian(beta)
+        piece = np.arange(self.size), 0, self.hessian(beta), np.zeros(self.size, bool)
         return Completed([piece], np.zeros(self.size), self.scales.spread)
 
     @property
@@ -171,6 +179,9 @@ class Factored(Loss):
             self._frozen = constant & features.loose
         else:
             self._frozen = self.idle() & ~self.aliased
+            if not possible.all():
+                # A feature that repeats others in one clique may still link the next to them.
+                self._repeats = [self._dependent(*piece) for piece in self._even_pieces(possible)]
         return self.aliased | moot
 
     def recipes(self, penalty: Penalty, care: Care) -> list[Recipe]:
@@ -197,20 +208,28 @@ class Factored(Loss):
         if possible.all() or not (self.blocks or self.has_cheap_hessian):
             return idle
         if self.has_cheap_hessian:
-            pieces = [(np.arange(self.size), self._covariance(self.tree.calibrate(self.barrier)))]
+            pieces = [(np.arange(self.size), self.even_covariance())]
         else:
-            assert self.blocks
-            # Only the support matters, so each clique may be even, with no faint cells.
-            cuts = [clique.cut for clique in self.tree.cliques]
-            uniform = np.concatenate([possible[cut] / possible[cut].sum() for cut in cuts])
-            pieces = [(block.index, block.covariance(uniform)) for block in self.blocks]
+            pieces = self._even_pieces(possible)
         for index, covariance in pieces:
             order = np.argsort(index)
-            order = order[(self.features.equalities & ~idle)[index[order]]]
-            if len(order):
-                spread = self.scales.spread[index[order]]
-                idle[index[order]] = redundancy.dependent(covariance[order][:, order], spread)
+            order = order[~idle[index[order]]]
+            idle[index[order]] = self._dependent(index[order], covariance[order][:, order])
         return idle
+
+    def _even_pieces(self, possible: Array) -> list[tuple[Array, Array]]:
+        """Each block's covariance. Only the support matters, so each clique is made even."""
+        cuts = [clique.cut for clique in self.tree.cliques]
+        uniform = np.concatenate([possible[cut] / possible[cut].sum() for cut in cuts])
+        return [(block.index, block.covariance(uniform)) for block in self.blocks or []]
+
+    def _dependent(self, index: Array, covariance: Array) -> Array:
+        """Which of these coordinates are exact targets that repeat those before them."""
+        exact, repeats = np.flatnonzero(self.features.equalities[index]), np.zeros(len(index), bool)
+        if len(exact):
+            spread = self.scales.spread[index[exact]]
+            repeats[exact] = redundancy.dependent(covariance[exact][:, exact], spread)
+        return repeats
 
     def best_scores(self, direction: Array) -> Array:
         """For each cell, the greatest direction·(r − α) of a possible point in it."""

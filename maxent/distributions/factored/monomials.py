@@ -56,7 +56,7 @@ def _transform(table: Array, shape: tuple[int, ...], sign: int, transposed: bool
         if matrix is None:
             result = result.copy()
             if transposed:
-                result[:, -1] = result.sum(axis=1)
+                result[:, -1] += sign * result[:, :-1].sum(axis=1)
             else:
                 result[:, :-1] += sign * result[:, -1:]
         elif result.shape[2] == 1:
@@ -73,6 +73,11 @@ def to_values(coefficients: Array, shape: tuple[int, ...]) -> Array:
 def to_means(masses: Array, shape: tuple[int, ...]) -> Array:
     """The sum of each monomial under the masses."""
     return _transform(masses, shape, 1, True)
+
+
+def to_masses(means: Array, shape: tuple[int, ...]) -> Array:
+    """The inverse of `to_means`."""
+    return _transform(means, shape, -1, True)
 
 
 def to_coefficients(values: Any, shape: tuple[int, ...]) -> Any:

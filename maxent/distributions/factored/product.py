@@ -13,6 +13,7 @@ from maxent.distributions.factored.elimination import eliminate
 from maxent.distributions.factored.features import Features
 from maxent.distributions.factored.fitting import fit_tree
 from maxent.distributions.factored.loss import Factored
+from maxent.distributions.factored.margins import chained
 from maxent.distributions.factored.tree import JunctionTree
 from maxent.distributions.factored.variables import Scope, Variables
 from maxent.distributions.marginal import Marginal, reconcile
@@ -106,18 +107,10 @@ def _chained_margins(
     scopes: Sequence[Scope],
     evaluated: Constraints,
 ) -> Array:
-    """The β of each margin's new variables given its old: the answer, if the model decomposes."""
-    betas, rank = (
-        [np.zeros(len(part.targets.names)) for part in evaluated.parts],
-        tree.elimination.rank,
-    )
-    margins = [j for j, constraint in enumerate(constraints) if isinstance(constraint, Marginal)]
-    seen: set[int] = set()
-    for j in sorted(margins, key=lambda j: (-rank[scopes[j][0]], -len(scopes[j]))):
-        part, scope = evaluated.parts[j], scopes[j]
-        table = part.values @ part.targets.target
-        old = tree.projection(scope, tuple(v for v in scope if v in seen))
-        given = table / old.reduce(table)[old.cells()]
-        betas[j] = np.log(np.where(table > 0, given, 1)) @ part.values
-        seen.update(scope)
+    """A start from the tables of the `Marginal` constraints, if there are any."""
+    parts = {j: evaluated.parts[j] for j, c in enumerate(constraints) if isinstance(c, Marginal)}
+    tables = [(scopes[j], part.values @ part.targets.target) for j, part in parts.items()]
+    betas = [np.zeros(len(part.targets.names)) for part in evaluated.parts]
+    for (j, part), logs in zip(parts.items(), chained(tree, tables), strict=True):
+        betas[j] = logs @ part.values
     return np.concatenate([[], *betas])
