@@ -11,6 +11,7 @@ from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
 
 import maxent as me
+from tests.factored import all_points
 from tests.problems import DIE, SOLVERS, identity, rngs, solve_matrix, tilted
 
 PEOPLE = pd.DataFrame({"sex": list("ffmmfm"), "age": ["old", "young"] * 3})
@@ -220,3 +221,26 @@ def test_totals_that_differ():
     assert "100 for sex, 101 for age" in str(solve(51).report)
     with pytest.raises(ValueError, match="100 for sex, 120 for age"):
         solve(70)
+
+
+@pytest.mark.parametrize("is_product", [False, True])
+@pytest.mark.parametrize("target", [7, -100])
+@pytest.mark.parametrize("sigma", [1e-3, 1e-6, 1e-9, 1e-15])
+def test_a_target_very_many_sigmas_out_of_range_spares_the_rest(sigma, target, is_product):
+    values, end = {"a": range(1, 7), "b": (0, 1), "c": (0, 1)}, np.clip(target, 1, 6)
+    points, factors = all_points(values), {"b": {0: 1, 1: 4}}
+    support = me.Product(values) if is_product else me.Finite(points)
+    far, prior = me.Moment("a", target, sigma=sigma), factors if is_product else 1 + 3 * points.b
+    for moments, c in ([far], 0.5), ([far, me.Moment("c", 0.3)], 0.3):
+        fitted = me.solve(support, moments, prior=prior)
+        assert_allclose(fitted.mean(), [end, 0.8, c], atol=1e-6)
+        assert fitted.beta[0] == pytest.approx((target - end) / sigma**2)
+        assert fitted.report.target[0] == target
+        likeliest = {"a": end, "b": 1, "c": 0}
+        assert fitted.log_ratio(likeliest) == pytest.approx(np.log(12 * (1 - c)), abs=1e-6)
+
+
+def test_a_prior_is_not_lost_in_the_rounding_of_conflicting_noisy_targets():
+    corners = np.array([[0, 0], [1, 0], [0, 1], [0.5, 0.5]])
+    with pytest.raises(me.ConvergenceError, match="raise the sigma"):
+        solve_matrix(corners, 1, [1, 1, 1, 5], sigma=1e-9)

@@ -15,6 +15,9 @@ from maxent.dual.solve import Options, Solution, solve
 from maxent.errors import ConvergenceError
 from maxent.matrices import EPS, Array, Matrix, View, products
 
+# Rounding in the scores acts as a false prior, which the residuals cannot show.
+MOST_ROUNDING = 1e-6
+
 
 @dataclass(frozen=True)
 class Exponent:
@@ -57,8 +60,17 @@ def finish(
     read: Callable[[Solution], Fit],
 ) -> Fit:
     """Solve a problem that has a minimiser, and hold conditional moments to `tol` as well."""
-    solution, scales = solve(problem, options, verdict), problem.loss.scales
-    fit, attempts = read(solution), 0
+    scales, ridge, attempts = problem.loss.scales, problem.penalty.ridge, 0
+    try:
+        fit = read(solution := solve(problem, options, verdict))
+    except ConvergenceError as error:
+        if not (is_sharp := (ridge > 0) & (ridge < 1e-8 * scales.spread**2)).any():
+            raise
+        name = constraints.targets.names[constraints.owner[is_sharp.argmax()]]
+        raise ConvergenceError(
+            f"{error} Or raise the sigma of {name!r}: a target that is missed by so many sigmas "
+            "needs a β too large for double precision."
+        ) from None
     while unmet := _unmet_conditionals(constraints, fit.report, options.tol):
         if (attempts := attempts + 1) > 3:
             raise ConvergenceError(
@@ -73,6 +85,13 @@ def finish(
         again = solve(replace(problem), replace(options, solver="newton"), onward)
         fit = read(solution := replace(solution, point=again.point))
     return fit
+
+
+def spoilt() -> ConvergenceError:
+    return ConvergenceError(
+        "The coefficients are so large that rounding spoils the probabilities. Centre the "
+        "features, or drop nearly collinear ones."
+    )
 
 
 def _unmet_conditionals(constraints: Constraints, report: Report, tol: float) -> list[int]:

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from maxent.distributions.answer import MOST_ROUNDING, Given, finish, make_report, spoilt
 from maxent.distributions.answer import Exponent as Exponent
 from maxent.distributions.answer import Fit as Fit
-from maxent.distributions.answer import Given, finish, make_report
 from maxent.distributions.constraints import Constraints
 from maxent.distributions.infeasible import infeasible
+from maxent.distributions.overreach import Overreach
 from maxent.distributions.posing import Posed, pose
 from maxent.dual.existence.examine import examine
 from maxent.dual.existence.face import Face
@@ -16,7 +17,7 @@ from maxent.dual.pooled import Pooled, normalise
 from maxent.dual.problem import largest
 from maxent.dual.solve import Options, Solution
 from maxent.errors import ConvergenceError
-from maxent.matrices import EPS, Array, View, column_sums
+from maxent.matrices import EPS, Array, Matrix, View, as_dense, column_sums, products, row_blocks
 
 
 def fit_points(
@@ -26,6 +27,28 @@ def fit_points(
 
     `start` is a β with one entry per moment. Call this inside `parallel`.
     """
+    try:
+        return _fit(constraints, log_prior, options, start)
+    except ConvergenceError:
+        if not constraints.targets.sigma.any():
+            raise
+        matrix, rows = constraints.matrix(len(log_prior)), np.flatnonzero(log_prior > -np.inf)
+        if (far := Overreach.of(constraints, *_ranges(View(matrix, rows)))) is None:
+            raise
+    columns, tilted = np.flatnonzero(far.pull), log_prior.copy()
+    tilted[rows] += products(
+        View(matrix, rows, columns, far.end[columns]), far.pull[None, columns]
+    )[0]
+    return far.restored(_fit(far.moved(), tilted, options, None))
+
+
+def _ranges(matrix: Matrix) -> tuple[Array, Array]:
+    blocks = (matrix.take(cut).load().stored() for cut in row_blocks(matrix))
+    ends = np.vstack([as_dense(end) for rows in blocks for end in (rows.min(0), rows.max(0))])
+    return ends.min(axis=0), ends.max(axis=0)
+
+
+def _fit(constraints: Constraints, log_prior: Array, options: Options, start: Array | None) -> Fit:
     posed = pose(constraints, log_prior, options.tol)
     problem, rows = posed.problem, posed.rows
     options.admit(problem.loss)
@@ -67,6 +90,13 @@ def _require_resolved(
             f"The values of {name!r} span too many orders of magnitude for its target to be met. "
             "Drop the furthest points, or constrain a tamer feature, such as a logarithm."
         )
+    if constraints.targets.sigma.any():
+        # A noisy target can hold the mass far from where the scores are measured.
+        rounding = EPS * np.abs(point.beta) @ column_sums(loss.matrix, p, np.abs)
+        logs = loss.scores(point.beta) + loss.log_prior
+        contenders = np.count_nonzero(logs >= logs.max() - 40 - 4 * rounding)
+        if rounding > max(tol, MOST_ROUNDING) and contenders > 1:
+            raise spoilt()
 
 
 def read_fit(

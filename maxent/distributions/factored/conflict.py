@@ -91,6 +91,5 @@ def _limits(loss: Factored, moment: int) -> tuple[float, float] | None:
         event, values = features.constraints.events[moment]
         live = live & event
     else:
-        values = features.tables[:, [column]][features.rows[scope]].toarray()[:, 0]
-        values = values / features.factor[column]
+        values = features.values(column)
     return (values[live].min(), values[live].max()) if live.any() else None

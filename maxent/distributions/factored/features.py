@@ -55,6 +55,7 @@ class Features:
     ) -> None:
         self.variables, self.tree, self.constraints = variables, tree, constraints
         self.shapes = [variables.shape(clique.variables) for clique in tree.cliques]
+        self._given = scopes, possible
         terms = self._terms(scopes, possible)
         self.rows: dict[Scope, slice] = {}
         self.columns: dict[Scope, list[int]] = {}
@@ -75,13 +76,20 @@ class Features:
         hosts = map(tree.host, self.rows)
         places = [projection.corner(self.identities[cut]) for cut, projection in hosts]
         # The constant is the last monomial of the root.
-        used, monomial = np.unique(
-            np.concatenate([*places, [tree.cells - 1]]), return_inverse=True
-        )
+        used, monomial = np.unique(np.concatenate([*places, [tree.cells - 1]]), return_inverse=True)
         self.places, self.monomial_of_cell, self._declared = used[:-1], monomial[:-1], terms
         self.coefficients, constants = self._expand([term.values for term in terms])
         self.constants = constants - self.anchor * self.factor
         self.transposed = self.coefficients.T
+
+    def aiming_at(self, constraints: Constraints) -> "Features":
+        """The same features with other targets."""
+        return Features(self.variables, self.tree, self._given[0], constraints, self._given[1])
+
+    def values(self, column: int) -> Array:
+        """One feature as the user gave it, on the cells of its scope."""
+        table = self.tables[:, [column]][self.rows[self.scopes[column]]]
+        return table.toarray()[:, 0] / self.factor[column]
 
     def _terms(self, scopes: Sequence[Scope], possible: Array | None) -> list[Term]:
         constraints, terms = self.constraints, []

@@ -2,21 +2,43 @@
 
 import numpy as np
 
-from maxent.distributions.answer import Exponent, Fit, Given, finish, make_report
+from maxent.distributions.answer import (
+    MOST_ROUNDING,
+    Exponent,
+    Fit,
+    Given,
+    finish,
+    make_report,
+    spoilt,
+)
 from maxent.distributions.factored.conflict import infeasible
 from maxent.distributions.factored.existence import NoSolution, settle
 from maxent.distributions.factored.loss import Factored
+from maxent.distributions.overreach import Overreach
 from maxent.dual.problem import Problem
 from maxent.dual.solve import Options, Solution
 from maxent.errors import ConvergenceError
 from maxent.matrices import Array
 
-# Rounding in the scores acts as a false prior, which the residuals cannot show.
-_MOST_ROUNDING = 1e-6
-
 
 def fit_tree(whole: Factored, options: Options, start: Array | None) -> Fit:
     """`start` is a β with one entry per moment."""
+    features, tree, count = whole.features, whole.tree, len(whole.features.constraints.owner)
+    try:
+        return _fit(whole, options, start)
+    except ConvergenceError:
+        far = Overreach.of(features.constraints, features.lowest[:count], features.highest[:count])
+        if far is None:
+            raise
+    tilt = tree.gather(
+        (features.scopes[j], far.pull[j] * (features.values(j) - far.end[j]))
+        for j in np.flatnonzero(far.pull).tolist()
+    )
+    tilted = Factored(features.aiming_at(far.moved()), whole.log_prior + tilt)
+    return far.restored(_fit(tilted, options, None))
+
+
+def _fit(whole: Factored, options: Options, start: Array | None) -> Fit:
     features, penalty = whole.features, whole.features.penalty
     constraints, beta = features.constraints, np.zeros(whole.size)
     options.admit(whole)
@@ -38,11 +60,8 @@ def fit_tree(whole: Factored, options: Options, start: Array | None) -> Fit:
 
     def read(solution: Solution) -> Fit:
         beta, count, given = solution.point.beta, len(constraints.owner), {}
-        if problem.rounding(beta) > max(options.tol, _MOST_ROUNDING):
-            raise ConvergenceError(
-                "The coefficients are so large that rounding spoils the probabilities. Centre the "
-                "features, or drop nearly collinear ones."
-            )
+        if problem.rounding(beta) > max(options.tol, MOST_ROUNDING):
+            raise spoilt()
         for moment, (event, values) in constraints.events.items():
             masses = tree.project(loss.beliefs(beta).marginals, scopes[moment]) * event
             mean = masses[masses > 0] @ values[masses > 0] / masses.sum()
