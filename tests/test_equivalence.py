@@ -193,3 +193,17 @@ def test_assertions_take_more_columns_than_rows(classes, penalty):
     X, y = labelled(15, 25, classes)
     for judge in JUDGES:
         judge(me.LogisticRegression(**penalty).fit(X, y), X, y, **penalty)
+
+
+@given(rngs, ridges, lassos, st.booleans())
+def test_assertions_are_right_about_columns_in_raw_units(rng, l2, l1, intercept):
+    X, y = labelled(100, 3, rng.integers(2, 5), rng.integers(1000))
+    X = (X + 1e6 * rng.integers(2, size=3)) * 2.0 ** rng.choice([-20, 0, 20], 3)
+    options = {"l2": l2, "l1": l1, "fit_intercept": intercept}
+    model = me.LogisticRegression(**options).fit(X, y)
+    for judge in JUDGES:
+        judge(model, X, y, **options)
+    model.coef_[0, 0] += 1e-3 / np.abs(X[:, 0]).mean()
+    for judge in JUDGES:
+        with pytest.raises(AssertionError):
+            judge(model, X, y, **options)

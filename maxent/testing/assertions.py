@@ -113,16 +113,20 @@ def _balance(case: Case, coefficients: Array, tol: float) -> tuple[Array, Array]
     # With a free intercept, a column's own gap is that of the centred column.
     mixing = case.to_user if case.l1[0] else np.diag(case.to_user.diagonal())
     gap_in_user_units = np.linalg.solve(mixing.T, gap)
-    balances = []
+    balances, sizes = [], np.abs(case.values).mean(axis=0)
+    inflation = case.inflation if case.l1.any() or case.l2.any() else 1
     for reading, used in readings(case, coefficients):
         user, l1 = case.to_user @ reading, case.l1[:, None]
-        is_zero = np.abs(user) <= tol * case.to_user.diagonal()[:, None]
+        # The rounding of the model's scores is large where columns lie far from zero.
+        rounding = 4 * np.finfo(float).eps * (sizes @ np.abs(user)).max() * inflation
+        is_zero = np.abs(user) <= (np.maximum(tol, rounding) * case.to_user.diagonal())[:, None]
         # At a zero, the lasso can make up any gap as large as l1.
         lasso = np.where(is_zero, np.clip(-gap_in_user_units, -l1, l1), l1 * np.sign(user))
         penalty = 2 * case.l2[:, None] * user + lasso
         residual = (gap + case.to_user.T @ penalty) / case.weights.sum()
-        # A ridge this stiff would blow up the rounding in the recovered coefficient.
-        stiffness = 2e-6 * case.l2 * case.to_user.diagonal() ** 2 / case.weights.sum()
+        # A stiff ridge would blow up the rounding in the recovered coefficient.
+        stiffness = 2 * case.l2 * case.to_user.diagonal() ** 2 / case.weights.sum()
+        stiffness *= np.maximum(rounding, 1e-12) / TOL
         residual /= np.maximum(stiffness, 1)[:, None]
         balances.append((penalty, residual * used[:, None]))
     return min(balances, key=lambda balance: np.abs(balance[1]).max())

@@ -49,6 +49,12 @@ class Case:
         """How each row of coefficients enters the score of each class."""
         return np.eye(len(self.classes))[-self.shape[1] :]
 
+    @cached_property
+    def inflation(self) -> Array:
+        """How much collinearity magnifies an error in the scores, in each coefficient."""
+        root = np.linalg.qr(self.design, mode="r") / len(self.design) ** 0.5
+        return np.linalg.norm(np.linalg.pinv(root, 1e-9), axis=1)
+
     def scores(self, coefficients: Array) -> Array:
         scores = self.design @ coefficients
         return scores.reshape(self.observed.shape) if self.is_own else scores @ self.coding

@@ -1,8 +1,11 @@
 """Maximise the likelihood plainly, with SciPy and none of the library's own solver."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import optimize, special
 
+from maxent.errors import ConvergenceError
 from maxent.testing.case import Array, Case
 from maxent.testing.recovery import RANK
 
@@ -58,23 +61,53 @@ def maximise(case: Case) -> Array:
         point = np.subtract(*found.x.reshape(2, -1))
         if found.fun > split(start)[0] - 1e-14:
             break
-    free, signs, mixing = (point != 0) | (slopes == 0), np.sign(point), np.kron(basis, np.eye(rows))
+    mixing = np.kron(basis, np.eye(rows))
 
-    def residual(point: Array) -> Array:
-        return (smooth(point)[1] + slopes * signs)[free]
-
-    for _ in range(3):
+    def hessian(point: Array) -> Array:
         p = case.predict(basis @ point.reshape(-1, rows))
-        hessian = _information(case, p, mixing) / total + np.kron(ridge, np.eye(rows))
-        trial = point.copy()
-        trial[free] -= np.linalg.lstsq(hessian[free][:, free], residual(point), RANK)[0]
-        if (
-            np.linalg.norm(residual(trial)) >= np.linalg.norm(residual(point))
-            or (trial * signs * slopes < 0).any()
-        ):
+        return _information(case, p, mixing) / total + np.kron(ridge, np.eye(rows))
+
+    return case.predict(basis @ _polish(smooth, hessian, slopes, point).reshape(-1, rows))
+
+
+def _polish(
+    smooth: Callable[[Array], tuple[float, Array]],
+    hessian: Callable[[Array], Array],
+    slopes: Array,
+    point: Array,
+) -> Array:
+    """Newton steps that stop at the first kink. They cross valleys too narrow for L-BFGS-B."""
+    for _ in range(200 if slopes.any() else 3):
+        (value, gradient), matrix = smooth(point), hessian(point)
+        signs = np.where(point != 0, np.sign(point), -np.sign(gradient))
+        residual, at_kink = gradient + slopes * signs, (point == 0) & (slopes > 0)
+        free = ~at_kink | (np.abs(gradient) > slopes)
+        while True:
+            step = np.zeros(len(point))
+            step[free] = -_solve(matrix[free][:, free], residual[free])
+            if not (backwards := at_kink & (step * signs < 0)).any():
+                break
+            free &= ~backwards
+        if -step @ residual < 1e-20:
+            break
+        lengths = np.full(len(point), np.inf)
+        np.divide(-point, step, out=lengths, where=point * step * slopes < 0)
+        for length in min(1, lengths.min()) * 0.5 ** np.arange(40):
+            trial = np.where(lengths <= length, 0, point + length * step)
+            # Large coefficients that cancel leave their rounding in the value.
+            noise = 1e-15 * (1 + np.abs(point).sum())
+            if smooth(trial)[0] + slopes @ (np.abs(trial) - np.abs(point)) <= value + noise:
+                break
+        else:
             break
         point = trial
-    return case.predict(basis @ point.reshape(-1, rows))
+    return point
+
+
+def _solve(matrix: Array, vector: Array) -> Array:
+    scale = np.sqrt(np.maximum(matrix.diagonal(), 1e-30))
+    curves, axes = np.linalg.eigh(matrix / scale / scale[:, None])
+    return axes @ (vector / scale @ axes / np.maximum(curves, 1e-14)) / scale
 
 
 def _information(case: Case, p: Array, mixing: Array) -> Array:
@@ -112,6 +145,8 @@ def is_separated(case: Case) -> bool:
         found = optimize.linprog(
             -rows.sum(axis=0), -rows[used], np.zeros(used.sum()), bounds=(-1, 1), options=tolerances
         )
+        if found.status:
+            raise ConvergenceError(f"Could not decide on separation: {found.message}")
         margins = rows @ found.x
         worst = np.argsort(np.where(used, 0, margins))[:count]
         if not (violated := worst[~used[worst] & (margins[worst] < -1e-10)]).size:
