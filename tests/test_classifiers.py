@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 from sklearn import datasets
 from sklearn.base import clone
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -147,6 +148,19 @@ def test_labels_of_any_kind(labels):
     model = me.LogisticRegression().fit(X, [labels[j] for j in y])
     assert model.classes_.tolist() == labels
     assert_array_equal(model.coef_, me.LogisticRegression().fit(X, y).coef_)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [pd.Series(["no", "yes"]), pd.Series([False, True]), pd.Series([-1, 1]),
+     pd.Series(pd.Categorical(["ill", "well"], ["well", "unused", "ill"]))],
+)  # fmt: skip
+@pytest.mark.parametrize("scoring", ["roc_auc", "neg_log_loss", "accuracy"])
+def test_scikit_learns_scorers_take_labels_of_any_kind(scoring, labels):
+    X, y = labelled(80, 2, signal=2)
+    named, score = labels[y].reset_index(drop=True), get_scorer(scoring)
+    expected = score(me.LogisticRegression().fit(X, y), X, y)
+    assert score(me.LogisticRegression().fit(X, named), X, named) == pytest.approx(expected)
 
 
 def test_a_frame_is_read_by_column_name():

@@ -138,3 +138,14 @@ def test_what_cannot_be_honoured_is_refused(graph, options, error, message):
 def test_an_unknown_node_is_named():
     with pytest.raises(ValueError, match=r"no node '1'\. Is '1' another spelling of 1"):
         me.graph_ensemble(nx.path_graph(5)).edge_probability(0, "1")
+
+
+def test_a_view_of_a_graph_keeps_each_nodes_degrees():
+    graph = nx.gnp_random_graph(60, 0.2, 0, directed=True)
+    views = (
+        graph.subgraph(range(50, 3, -3)),
+        graph.reverse(False),
+        graph.to_undirected(as_view=True),
+    )
+    for view in views:
+        assert me.graph_ensemble(view).expected_degrees == pytest.approx(dict(view.degree))

@@ -162,7 +162,8 @@ def test_a_face_is_found_where_the_exact_test_is_too_large(rows, monkeypatch):
 def test_margins_that_contradict_only_round_a_cycle_are_infeasible(route):
     def solve(share):
         margins = [me.Marginal(list(pair), agree(share)) for pair in ("ab", "bc", "ac")]
-        return me.solve(COINS, margins)
+        # HiGHS rejects a programme with an entry as large as this bound.
+        return me.solve(COINS, [*margins, me.Moment("a", lower=0.1, upper=1e30)])
 
     with taking(route):
         assert solve(1 / 3).pmf([[0, 0, 0], [0, 0, 1]]).tolist() == [0, pytest.approx(1 / 6)]

@@ -12,6 +12,7 @@ from scipy import optimize, special, stats
 from statsmodels.discrete.conditional_models import ConditionalLogit
 
 import maxent as me
+from tests.memory import peak_memory
 from tests.problems import SOLVERS, labelled, people
 
 FORMULA = "y ~ age + income + town"
@@ -198,6 +199,26 @@ def test_no_invalid_p_value_is_printed():
         assert "penalty is in force" in str(summary)
 
 
+def test_a_constant_and_the_last_of_a_full_set_of_dummies_are_marked_as_aliased():
+    frame = people()
+    X = pd.get_dummies(frame[["age", "town"]]).assign(seven=7)
+    full, lean = me.LogisticRegression().fit(X, frame.y), me.logit("y ~ age + town", frame)
+    assert_allclose(full.predict_proba(X), lean.predict_proba(frame), atol=1e-8)
+    table = full.summary().table
+    assert list(table.index[table["note"] == "aliased"]) == ["town_west", "seven"]
+    assert_array_equal(table["p"].isna(), table["note"] == "aliased")
+
+
+def test_a_term_that_splits_off_one_class_of_three_has_no_p_value():
+    X, y = labelled(600, 2, 3)
+    X = np.c_[X, (y == 2) & (np.arange(600) < 30)]
+    with pytest.warns(me.SeparationWarning, match="terms x2,"):
+        model = me.LogisticRegression().fit(X, y)
+    assert_array_equal(model.l2_ > 0, [False, False, True])
+    p = model.summary().table["p"]
+    assert_array_equal(p.isna(), p.index.get_level_values("term") == "x2")
+
+
 def test_a_summary_names_the_event_and_escapes_text():
     frame = people().replace({"town": {"west": "w<img src=x>"}})
     frame["y"] = pd.Categorical(np.where(frame.y, "ill", "well"), ["well", "ill"])
@@ -338,8 +359,13 @@ def test_pairs_are_a_logit_on_their_differences():
 
 
 def test_choice_sets_of_very_unequal_size():
-    frame = choices([20_000, 1, *[3] * 60_000])
-    model = me.conditional_logit("chosen ~ price + mode", frame, group="trip")
+    frame, fits = choices([20_000, 1, *[4] * 245_000]), []
+
+    def fit():
+        fits.append(me.conditional_logit("chosen ~ price + mode", frame, group="trip"))
+
+    assert peak_memory(fit) < 300 * len(frame)
+    (model,) = fits
     assert_allclose(model.coef_, [-1, 1, 0], atol=0.05)
     assert_allclose(
         model.predict_proba(frame) @ (frame.price - 1e3), frame.chosen @ (frame.price - 1e3)

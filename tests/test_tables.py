@@ -1,7 +1,6 @@
 """Frames and formulas as users bring them."""
 
 import pickle
-import tracemalloc
 
 import formulaic
 import numpy as np
@@ -13,6 +12,7 @@ from scipy import special
 
 import maxent as me
 from maxent.matrices import Codes, Dense, Stack, View, as_dense
+from tests.memory import peak_memory
 from tests.problems import people
 
 
@@ -229,11 +229,7 @@ def test_thousands_of_levels_take_memory_like_the_frames():
         }
     )
     y, model = rng.random(300_000) < 0.4, me.LogisticRegression(l2=1)
-    tracemalloc.start()
-    model.fit(frame, y)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 200 * 300_000
+    assert peak_memory(lambda: model.fit(frame, y)) < 200 * 300_000
     errors = (
         pd.Series(y - model.predict_proba(frame)[:, 1]).groupby(frame.shop, observed=True).sum()
     )

@@ -219,6 +219,7 @@ def test_totals_that_differ():
         return me.solve(me.Finite(PEOPLE), margins)
 
     assert "100 for sex, 101 for age" in str(solve(51).report)
+    assert solve(49.9).marginal("age")["old"] == pytest.approx(49.9 / 99.9)
     with pytest.raises(ValueError, match="100 for sex, 120 for age"):
         solve(70)
 
@@ -244,3 +245,17 @@ def test_a_prior_is_not_lost_in_the_rounding_of_conflicting_noisy_targets():
     corners = np.array([[0, 0], [1, 0], [0, 1], [0.5, 0.5]])
     with pytest.raises(me.ConvergenceError, match="raise the sigma"):
         solve_matrix(corners, 1, [1, 1, 1, 5], sigma=1e-9)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("far", [1e9, 1e16, 1e30, 1e300])
+def test_a_huge_bound_is_no_bound(far, solver):
+    def mean(**bounds):
+        moment = me.Moment(identity, **bounds)
+        return me.solve(DIE, moment, solver=solver, max_iter=10**12).mean()
+
+    assert mean(lower=4.5, upper=far) == pytest.approx(4.5)
+    assert mean(lower=-far, upper=1) == 1
+    assert mean(lower=-far, upper=far) == pytest.approx(3.5)
+    with pytest.raises(me.InfeasibleError, match="range is 1 to 6"):
+        mean(lower=7, upper=far)

@@ -63,18 +63,28 @@ def pose(constraints: Constraints, log_prior: Array, tol: float) -> Posed:
     if shift.any() or (factor != 1).any():
         matrix = settle(View(matrix, shift=shift, factor=factor))
     target, sigma = (anchor - shift) * factor, constraints.targets.sigma[constraints.owner]
-    if not is_near.all():
+    reach, bounds = np.inf, np.abs([lower - anchor, upper - anchor]) * factor
+    if not is_near.all() or (np.isfinite(bounds) & (bounds > 1e4 * scales.spread)).any():
         # A target far beyond every point would swamp their digits, and is as infeasible nearer in.
-        reach = 1e4 * scales.spread + 2 * column_sums(matrix, np.ones_like(log_prior), np.abs)
-        target = np.where(sigma > 0, target, np.clip(target, -reach, reach))
+        reach = 1e4 * scales.spread + 2 * column_sums(matrix, np.ones(len(log_prior)), np.abs)
+        target, reach = (
+            np.where(sigma > 0, target, np.clip(target, -reach, reach)),
+            reach + abs(target),
+        )
     loss = Pooled(matrix, log_prior, target, scales)
-    penalty = penalty_about(constraints, anchor, factor)
+    penalty = penalty_about(constraints, anchor, factor, reach)
     return Posed(Problem(loss, penalty, tol), loss, rows, anchor, shift, factor)
 
 
-def penalty_about(constraints: Constraints, anchor: Array, factor: Array) -> Penalty:
-    """The bounds and noise of the targets, for features measured as (r − anchor)·factor."""
+def penalty_about(
+    constraints: Constraints, anchor: Array, factor: Array, reach: Array | float = np.inf
+) -> Penalty:
+    """The bounds and noise of the targets, for features measured as (r − anchor)·factor.
+
+    No feature is larger than `reach`, so a bound past it, such as 1e30 for "none", is dropped.
+    """
     lower, upper = constraints.bounds
     ridge = np.minimum((constraints.targets.sigma[constraints.owner] * factor) ** 2, 1e250)
-    rise, fall = (anchor - lower) * factor, (upper - anchor) * factor
+    slopes = np.array([anchor - lower, upper - anchor]) * factor
+    rise, fall = np.where(slopes > reach, np.inf, slopes)
     return Penalty(ridge, rise, fall, held=np.isinf(rise) & np.isinf(fall))

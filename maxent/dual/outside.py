@@ -12,6 +12,9 @@ from maxent.matrices import Array
 
 CVXPY_OUTCOMES, CVXPY_ENTRIES = 200_000, 20_000_000
 _WHITEN_PARAMETERS, _WHITEN_ENTRIES = 1000, 2_000_000
+# Clarabel counts its steps in 32 bits.
+_MOST_STEPS = 2**31 - 1
+_CLARABEL = {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}
 
 
 def _coordinates(problem: Problem, whiten: bool) -> Any:
@@ -66,6 +69,7 @@ def by_scipy(problem: Problem, max_iter: int) -> tuple[Array, int]:
         return value, split.T @ point.gradient + slopes
 
     options = {"maxiter": max_iter, "ftol": 0, "gtol": problem.tol / 100, "maxcor": 30}
+    options["maxfun"] = np.inf  # by default it would stop at 15,000 evaluations, before max_iter
     start = np.zeros(len(slopes))
     result = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     return split @ result.x, result.nit
@@ -115,9 +119,7 @@ def by_cvxpy(problem: Problem, max_iter: int) -> tuple[Array, int]:
         with warnings.catch_warnings():
             # An inaccurate answer is a good start, and the final check has the last word.
             warnings.filterwarnings("ignore", "Solution may be inaccurate")
-            programme.solve(
-                cp.CLARABEL, max_iter=max_iter, tol_gap_abs=1e-11, tol_gap_rel=1e-11, tol_feas=1e-11
-            )
+            programme.solve(cp.CLARABEL, max_iter=min(max_iter, _MOST_STEPS), **_CLARABEL)
     except cp.SolverError:
         return np.zeros(loss.size), 0
     if moments.dual_value is None or programme.status not in cp.settings.SOLUTION_PRESENT:

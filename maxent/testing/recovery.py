@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 from scipy import linalg
@@ -90,15 +91,14 @@ def _least_lasso(case: Case, coefficients: Array, null: Array) -> Array:
     import cvxpy as cp
 
     terms, rows = case.shape
-    moved = cp.Constant(coefficients)
-    if null.size:
-        # The shift that all classes share is a variable of its own, below.
-        across = linalg.helmert(rows) if rows > 1 else np.ones((1, 1))
-        moved = moved + null @ cp.Variable((null.shape[1], len(across))) @ across
+    # The shift that all classes share is a variable of its own, below.
+    across = linalg.helmert(rows) if rows > 1 else np.ones((1, 1))
+    moved = coefficients + null @ cp.Variable((null.shape[1], len(across))) @ across
     if rows > 1:
         moved = moved + cp.Variable((terms, 1)) @ np.ones((1, rows))
     user = case.to_user @ moved
     penalty = cp.sum(case.l1 @ cp.abs(user)) + cp.sum(case.l2 @ cp.square(user))
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # the residuals will tell
+    # If the programme fails or is inaccurate, the residuals will tell.
+    with warnings.catch_warnings(action="ignore", category=UserWarning), suppress(cp.SolverError):
         cp.Problem(cp.Minimize(penalty)).solve(cp.CLARABEL, tol_gap_abs=1e-12, tol_gap_rel=1e-12)
-    return np.asarray(moved.value)
+    return coefficients if moved.value is None else np.asarray(moved.value)

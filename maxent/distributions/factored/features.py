@@ -172,7 +172,8 @@ class Features:
         self.anchor = np.clip(mean / self.factor, *constraints.bounds)
         offset = np.maximum(abs(mean), abs(constraints.centre) * self.factor)
         self.scales = Scales(np.array([spread, spread, np.ones(self.size), offset]))
-        self.penalty = penalty_about(constraints, self.anchor, self.factor)
+        reach = 1e4 + abs(self.anchor * self.factor - mean)
+        self.penalty = penalty_about(constraints, self.anchor, self.factor, reach)
 
     def _expand(self, blocks: Sequence[Any], power: int = 1) -> tuple[Any, Array]:
         terms, shape = self._declared, self.variables.shape
