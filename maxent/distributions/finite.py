@@ -9,7 +9,7 @@ import numpy as np
 from maxent.distributions.constraints import Constraint, Constraints
 from maxent.distributions.fitting import fit_points
 from maxent.distributions.listed import FiniteDistribution
-from maxent.distributions.marginal import Marginal, reconcile
+from maxent.distributions.marginal import reconcile
 from maxent.distributions.points import Points
 from maxent.distributions.priors import log_density as log_density
 from maxent.distributions.priors import log_prior_at
@@ -40,8 +40,7 @@ class Finite:
     def fit(
         self, constraints: Sequence[Constraint], prior: Any, options: Options, start: Any
     ) -> FiniteDistribution:
-        points = self.points
-        notes = reconcile([c for c in constraints if isinstance(c, Marginal)])
+        points, notes = self.points, reconcile(constraints)
         log_prior = np.zeros(len(points)) if prior is None else self._log_prior(prior)
         evaluated = Constraints.evaluate(constraints, points)
         try:

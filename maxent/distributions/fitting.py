@@ -17,7 +17,17 @@ from maxent.dual.pooled import Pooled, normalise
 from maxent.dual.problem import largest
 from maxent.dual.solve import Options, Solution
 from maxent.errors import ConvergenceError
-from maxent.matrices import EPS, Array, Matrix, View, as_dense, column_sums, products, row_blocks
+from maxent.matrices import (
+    EPS,
+    Array,
+    Matrix,
+    View,
+    as_dense,
+    column_sums,
+    is_lazy,
+    products,
+    row_blocks,
+)
 
 
 def fit_points(
@@ -30,15 +40,14 @@ def fit_points(
     try:
         return _fit(constraints, log_prior, options, start)
     except ConvergenceError:
-        if not constraints.targets.sigma.any():
+        if not constraints.targets.sigma.any() or is_lazy(log_prior):
             raise
         matrix, rows = constraints.matrix(len(log_prior)), np.flatnonzero(log_prior > -np.inf)
         if (far := Overreach.of(constraints, *_ranges(View(matrix, rows)))) is None:
             raise
     columns, tilted = np.flatnonzero(far.pull), log_prior.copy()
-    tilted[rows] += products(
-        View(matrix, rows, columns, far.end[columns]), far.pull[None, columns]
-    )[0]
+    beyond = View(matrix, rows, columns, far.end[columns])
+    tilted[rows] += products(beyond, far.pull[None, columns])[0]
     return far.restored(_fit(far.moved(), tilted, options, None))
 
 

@@ -144,8 +144,9 @@ def require_distinct(levels: list[Any], what: str) -> None:
         raise ValueError(f"{what} lists {repeated!r} twice.")
 
 
-def reconcile(marginals: Sequence[Marginal]) -> tuple[str, ...]:
+def reconcile(constraints: Sequence[Any]) -> tuple[str, ...]:
     """Check that the tables describe one population, and note any that were rescaled to do so."""
+    marginals = [c for c in constraints if isinstance(c, Marginal)]
     totals = np.array([marginal.total for marginal in marginals])
     if not len(totals) or np.allclose(totals, totals[0], rtol=1e-9, atol=0):
         return ()

@@ -12,7 +12,7 @@ from maxent.distributions.points import Points, names_columns
 from maxent.errors import listing
 from maxent.matrices import Array, View, column_sums, wrap
 from maxent.tables.frames import index_of
-from maxent.tables.numbers import as_numbers, as_weights, reject_non_finite
+from maxent.tables.numbers import as_numbers, reject_non_finite
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,12 +72,7 @@ class Moment:
                 "from_samples needs functions or column names, to apply to the samples."
             )
         points = Points(samples)
-        if not len(points):
-            raise ValueError("There are no samples to take the target from.")
-        shares = np.ones(len(points))
-        if weights is not None:
-            weights = points.labels(weights) if isinstance(weights, str) else weights
-            shares = as_weights(weights, len(points), "weights", points.index)
+        shares = points.weights(weights, "weights")
         moment = cls(r, 0, **options)
         if moment.over is not None:
             names = moment.variables(points.variables)

@@ -9,7 +9,7 @@ import numpy as np
 from maxent.matrices import Array
 from maxent.tables import frames
 from maxent.tables.levels import as_labels, plain
-from maxent.tables.numbers import as_stored
+from maxent.tables.numbers import as_stored, as_weights
 
 _COPIED_ENTRIES = 1_000_000
 _REMEDY = "It must map all the points at once; if it takes one point, pass vectorized=False."
@@ -141,6 +141,15 @@ class Points:
                 f"({len(self)}, m). " + (_REMEDY if callable(feature) and vectorized else "")
             )
         return values, names
+
+    def weights(self, weights: Any, what: str) -> Array:
+        """From a column name, an array, or None for equal weights."""
+        if not len(self):
+            raise ValueError("There are no rows to fit.")
+        if weights is None:
+            return np.ones(len(self))
+        values = self.labels(weights) if np.isscalar(weights) and self.is_frame else weights
+        return as_weights(values, len(self), what, self.index)
 
     def event(self, given: Any, what: str, vectorized: bool = True) -> Array:
         values = self.evaluate(given, what, vectorized)[0]

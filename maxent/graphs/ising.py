@@ -14,10 +14,11 @@ from maxent.distributions.factored.distribution import FactoredDistribution
 from maxent.distributions.factored.elimination import eliminate
 from maxent.distributions.factored.product import Product
 from maxent.distributions.moment import Moment
+from maxent.distributions.points import Points
 from maxent.distributions.solve import solve
 from maxent.dual.solve import MAX_ITER, TOL
 from maxent.errors import listing
-from maxent.graphs.inputs import read_weights, require_simple
+from maxent.graphs.inputs import require_simple
 from maxent.matrices import Array
 from maxent.tables import frames
 from maxent.tables.columns import missing_error, missing_rows
@@ -91,7 +92,7 @@ def ising(
         if graph.is_directed():
             raise ValueError("Couplings are symmetric, so pass graph.to_undirected().")
     names, spins = _read_spins(samples, graph, weights)
-    shares = read_weights(weights, samples, "weights")
+    shares = Points(samples if frames.is_frame(samples) else spins).weights(weights, "weights")
     support = Product(dict.fromkeys(names, _coding(spins, names)))
     if graph is None:
         eliminate(support.variables, [tuple(range(len(names)))])  # refuses before listing pairs

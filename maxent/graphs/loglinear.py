@@ -15,9 +15,9 @@ from maxent.distributions.factored.distribution import FactoredDistribution
 from maxent.distributions.factored.elimination import eliminate
 from maxent.distributions.factored.product import Product
 from maxent.distributions.marginal import Marginal
+from maxent.distributions.points import Points
 from maxent.distributions.solve import solve
 from maxent.dual.solve import MAX_ITER, TOL
-from maxent.graphs.inputs import read_weights
 from maxent.matrices import Array
 from maxent.tables import frames
 from maxent.tables.columns import Categories, missing_error, missing_rows, read_categories
@@ -92,7 +92,7 @@ def loglinear(
         raise ValueError(f"{counts!r} holds the counts, so it cannot be in a margin.")
     if missing := missing_rows(frame, list(named)):
         raise missing_error(missing)
-    weights = read_weights(counts, frame, "counts")
+    weights = Points(frame).weights(counts, "counts")
     columns = {name: read_categories(frame[name], name) for name in frame.columns if name in named}
 
     support = Product({name: column.levels for name, column in columns.items()})

@@ -143,13 +143,13 @@ class Scaling(Curvature):
     a margin could move only by all the others moving together.
     """
 
-    def __init__(self, variances: Array, ridge: Array, spread: Array, recipes: Any) -> None:
+    def __init__(self, variances: Array, ridge: Array, spread: Array, expansions: Any) -> None:
         super().__init__()
         self._inverse = (variances > 0) / (variances + ridge + 1e-14 * spread**2)
-        self._recipes, self._relative = recipes, variances / spread**2
+        self._expansions, self._relative = expansions, variances / spread**2
         self.least_variance = np.inf
 
     def _factor(self, free: Array) -> Solver:
         self.least_variance = self._relative[free & (self._relative > 0)].min(initial=np.inf)
-        recipes, transposed = self._recipes, self._recipes.T
-        return lambda v: free * (transposed @ (self._inverse * (recipes @ (free * v))))
+        expansions, transposed = self._expansions, self._expansions.T
+        return lambda v: free * (transposed @ (self._inverse * (expansions @ (free * v))))

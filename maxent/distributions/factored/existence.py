@@ -64,7 +64,7 @@ class Narrowed:
         return Narrowed(self.whole, loss, direction)
 
 
-def settle(whole: Factored, start: Array, max_iter: int) -> tuple[Narrowed, Verdict]:
+def find_face(whole: Factored, start: Array, max_iter: int) -> tuple[Narrowed, Verdict]:
     """The face that holds the answer. Raises NoSolution if there is none."""
     if not whole.features.loose.any():
         problem = Problem(whole, whole.features.penalty, TOL)

@@ -12,7 +12,7 @@ from maxent.distributions.answer import (
     spoilt,
 )
 from maxent.distributions.factored.conflict import infeasible
-from maxent.distributions.factored.existence import NoSolution, settle
+from maxent.distributions.factored.existence import NoSolution, find_face
 from maxent.distributions.factored.loss import Factored
 from maxent.distributions.overreach import Overreach
 from maxent.dual.problem import Problem
@@ -46,7 +46,7 @@ def _fit(whole: Factored, options: Options, start: Array | None) -> Fit:
         warm = np.append(start[constraints.owner], np.zeros(len(constraints.events)))
         beta = penalty.clip(whole.without_aliased(warm / features.factor))
     try:
-        narrowed, verdict = settle(whole, beta, options.max_iter)
+        narrowed, verdict = find_face(whole, beta, options.max_iter)
     except NoSolution as proof:
         raise infeasible(whole, proof.direction) from None
     loss, ray, tree = narrowed.loss, narrowed.direction, whole.tree

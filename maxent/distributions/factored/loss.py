@@ -41,12 +41,12 @@ class Factored(Loss):
         self.floor = -float(self.tree.maximise(negated)[0]) - 1e-6
 
     @cached_property
-    def _recipes(self) -> Any:
+    def _expansions(self) -> Any:
         return redundancy.aliased(self.features, explain=True)[1]
 
     def without_aliased(self, beta: Array) -> Array:
         """The β with the same probabilities, and 0 for the features that repeat earlier ones."""
-        return (beta @ self._recipes) * ~self.aliased if beta[self.aliased].any() else beta
+        return (beta @ self._expansions) * ~self.aliased if beta[self.aliased].any() else beta
 
     def without(self, cells: Array) -> Self:
         """The loss with these cells made impossible."""
@@ -142,7 +142,7 @@ class Factored(Loss):
         beliefs, spread = self.beliefs(beta), self.scales.spread
         if self.blocks is None:
             variances = np.maximum(self.features.variances(beliefs.marginals), 1e-300)
-            return Scaling(variances * ~self._frozen, ridge, spread, self._recipes)
+            return Scaling(variances * ~self._frozen, ridge, spread, self._expansions)
         pieces = [
             (block.index, block.shared, block.covariance(beliefs.marginals), repeats)
             for block, repeats in zip(self.blocks, self._repeats, strict=True)

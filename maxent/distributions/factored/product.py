@@ -55,7 +55,7 @@ class Product:
         self, constraints: Sequence[Constraint], prior: Any, options: Options, start: Any
     ) -> FactoredDistribution:
         variables = self.variables
-        notes = reconcile([c for c in constraints if isinstance(c, Marginal)])
+        notes = reconcile(constraints)
         if not isinstance(prior, Mapping | None):
             raise TypeError(
                 "On a Product, the prior is a dict of factors, each on a few variables, such as "

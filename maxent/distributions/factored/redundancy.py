@@ -34,7 +34,7 @@ def aliased(features: Features, explain: bool) -> tuple[Array, Any]:
     crowding = (np.bincount(rows, minlength=len(last_use)) - last_use / (len(index) + 1)).tolist()
 
     basis, repeats = _Echelon(crowding), np.zeros(features.size, bool)
-    recipes = [(j, j, 1.0) for j in range(features.size)] if explain else []
+    expansions = [(j, j, 1.0) for j in range(features.size)] if explain else []
     rows, entries, starts = rows.tolist(), matrix.data.tolist(), matrix.indptr.tolist()
     for j, size, start, stop in zip(index.tolist(), sizes, starts, starts[1:], strict=False):
         column = dict(zip(rows[start:stop], entries[start:stop], strict=True))
@@ -42,10 +42,10 @@ def aliased(features: Features, explain: bool) -> tuple[Array, Any]:
             column[~j] = 1.0  # negative rows keep account of the columns that were mixed in
         if not basis.extend(column, 256 * EPS * float(size)):
             repeats[j] = True
-            recipes += [(j, ~row, -share) for row, share in column.items() if row < 0]
+            expansions += [(j, ~row, -share) for row, share in column.items() if row < 0]
     if not explain:
         return repeats, None
-    row, source, share = zip(*recipes, strict=True)
+    row, source, share = zip(*expansions, strict=True)
     return repeats, sparse.csr_array((share, (row, source)), (features.size,) * 2)
 
 
