@@ -143,8 +143,15 @@ def ising_on(graph, rows=5000):
     return best_time(lambda: me.ising(spins.T, graph=graph), 1), {}
 
 
+def sticky_chain(n, rows=5000, flips=0.01):
+    """Neighbours seldom differ, so a few pairs never show one of their states."""
+    spins = (np.random.default_rng(0).random((rows, n)) < flips).cumsum(axis=1) % 2
+    return best_time(lambda: me.ising(spins, graph=nx.path_graph(n)), 1), {}
+
+
 CONTESTS = {
     "chain of 1,000": (lambda: ising_on(nx.path_graph(1000)), True),
+    "chain of 1,000, strongly linked": (partial(sticky_chain, 1000), True),
     "8 x 8 grid": (lambda: ising_on(nx.grid_2d_graph(8, 8)), True),
     "dit: all pairs of 8": (partial(against_dit, 8), find_spec("dit")),
     "dit: all pairs of 8, weakly linked": (partial(against_dit, 8, 0.3), find_spec("dit")),
