@@ -63,8 +63,8 @@ def pose(constraints: Constraints, log_prior: Array, tol: float) -> Posed:
     if shift.any() or (factor != 1).any():
         matrix = settle(View(matrix, shift=shift, factor=factor))
     target, sigma = (anchor - shift) * factor, constraints.targets.sigma[constraints.owner]
-    reach, bounds = np.inf, np.abs([lower - anchor, upper - anchor]) * factor
-    if not is_near.all() or (np.isfinite(bounds) & (bounds > 1e4 * scales.spread)).any():
+    reach, room = np.inf, np.array([anchor - lower, upper - anchor]) * factor
+    if not is_near.all() or (room[room > 1e4 * scales.spread] < np.inf).any():
         # A target far beyond every point would swamp their digits, and is as infeasible nearer in.
         reach = 1e4 * scales.spread + 2 * column_sums(matrix, np.ones(len(log_prior)), np.abs)
         target, reach = (

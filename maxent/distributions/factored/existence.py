@@ -131,10 +131,10 @@ def _by_implied_margins(narrowed: Narrowed, start: Array) -> tuple[Narrowed, Arr
     tree = narrowed.whole.tree
     if (implied := Implied.of(narrowed.whole.features, narrowed.whole.aliased)) is None:
         return narrowed, start
-    zeros = [(scope, (table == 0) * 1.0) for scope, table in implied.margins]
-    if (emptied := tree.gather(zeros) > 0).any():
-        narrowed = narrowed.along(-implied.beta([table for _, table in zeros]), emptied)
-    return narrowed, implied.beta(chained(tree, implied.margins))
+    if (zeros := (implied.masses == 0) * 1.0).any():
+        narrowed = narrowed.along(-implied.beta(zeros), tree.gather(implied.split(zeros)) > 0)
+    logs = chained(tree, implied.split(np.maximum(implied.masses, 0)))
+    return narrowed, implied.beta(np.concatenate(logs))
 
 
 def _attempt(narrowed: Narrowed, start: Array, budget: int) -> tuple[Verdict, bool]:

@@ -1,6 +1,8 @@
 """What follows from knowing the whole table of each constraint's variables."""
 
-from collections.abc import Sequence
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -23,9 +25,13 @@ def chained(tree: JunctionTree, margins: Tables) -> list[Array]:
     rank, seen, logs = tree.elimination.rank, set[int](), [table for _, table in margins]
     keys = [(-rank[scope[0]], -len(scope)) for scope, _ in margins]
     for j in sorted(range(len(margins)), key=keys.__getitem__):
-        scope, table = margins[j][0], np.maximum(margins[j][1], 0)
-        old = tree.projection(scope, tuple(v for v in scope if v in seen))
-        logs[j] = np.log(np.where(table > 0, table / old.reduce(table)[old.cells()], 1))
+        scope, table = margins[j]
+        old = tuple(v for v in scope if v in seen)
+        if len(old) == len(scope):
+            logs[j] = np.zeros(len(table))
+            continue
+        given = tree.projection(scope, old)
+        logs[j] = np.log(np.where(table > 0, table / given.reduce(table)[given.cells()], 1))
         seen.update(scope)
     return logs
 
@@ -37,11 +43,9 @@ class Implied:
         self._features, self._index = features, index
         self._factors = splu(sparse.csc_array(features.coefficients[:, index]))
         means = np.append(self._factors.solve(-features.constants[index], "T"), 1)
-        shape, by_cell = features.variables.shape, means[features.monomial_of_cell]
-        self.margins = []
-        for scope, cut in features.rows.items():
-            table = monomials.to_masses(by_cell[cut], shape(scope))
-            self.margins.append((scope, table * (np.abs(table) > 8 * EPS)))
+        masses = self._by_scope(monomials.to_masses, means[features.monomial_of_cell])
+        self.masses = masses * (np.abs(masses) > 8 * EPS)
+        """The margins, end to end like the rows of the features' tables."""
 
     @classmethod
     def of(cls, features: Features, aliased: Array) -> "Implied | None":
@@ -50,11 +54,23 @@ class Implied:
         is_square = 0 < len(index) == len(features.places)
         return cls(features, index) if is_square and is_sparse else None
 
-    def beta(self, tables: Sequence[Array]) -> Array:
-        """The β whose scores are these tables, one for each margin, and a constant."""
+    def _by_scope(self, transform: Callable[[Array, Scope], Array], tables: Array) -> Array:
+        """Transform the tables of one shape together."""
+        features, result, starts = self._features, np.empty(len(tables)), defaultdict(list)
+        for scope, cut in features.rows.items():
+            starts[features.variables.shape(scope)].append(cut.start)
+        for shape, first in starts.items():
+            cells = np.arange(math.prod(shape))[:, None] + first
+            result[cells] = transform(tables[cells], shape)
+        return result
+
+    def split(self, tables: Array) -> Tables:
+        return [(scope, tables[cut]) for scope, cut in self._features.rows.items()]
+
+    def beta(self, tables: Array) -> Array:
+        """The β whose scores are these tables, laid out like `masses`, and a constant."""
         features, beta = self._features, np.zeros(self._features.size)
-        pairs = zip(tables, map(features.variables.shape, features.rows), strict=True)
-        by_cell = np.concatenate([monomials.to_coefficients(*pair) for pair in pairs])
+        by_cell = self._by_scope(monomials.to_coefficients, tables)
         by_monomial = np.bincount(features.monomial_of_cell, by_cell)
         beta[self._index] = self._factors.solve(by_monomial[:-1])
         return beta
