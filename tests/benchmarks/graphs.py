@@ -1,7 +1,7 @@
 """Factored models and graph ensembles against dit, R's loglin and NEMtropy.
 
-Run `python -m tests.benchmarks graphs [word in a contest's name ...]`. Every entrant must meet
-each margin, or each degree, to RESIDUAL, and is timed at the loosest tolerance that does so.
+Run `python -m tests.benchmarks graphs`. Every entrant must meet each margin, or each degree, to
+RESIDUAL, and is timed at the loosest tolerance that does so.
 """
 
 import contextlib
@@ -165,11 +165,9 @@ CONTESTS = {
 }
 
 
-def main(words=()):
+def main():
     warnings.simplefilter("ignore")
     for name, (contest, is_installed) in CONTESTS.items():
-        if words and not any(word in name for word in words):
-            continue
         if not is_installed:
             print(f"{name}: the peer is not installed")
             continue
