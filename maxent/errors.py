@@ -17,12 +17,15 @@ class InfeasibleError(MaxEntError):
         A minimal conflicting set: without any one of them, the others can be met.
     closest : ndarray or None
         The nearest attainable targets, measured in standard deviations, in the order declared.
+    cause : str
+        The message, without any general advice on changing the targets.
     """
 
     def __init__(self, message: str, constraints: Iterable[str] = (), closest: Any = None) -> None:
         super().__init__(message)
         self.constraints = list(constraints)
         self.closest = closest
+        self.cause = message
 
 
 class NoMaximumError(MaxEntError):

@@ -306,3 +306,16 @@ def test_wild_offsets_and_weights(seed, l1):
     model = me.LogisticRegression(l1=l1).fit(X, y, weights, offset)
     errors = (model.predict_proba(X, offset) - np.eye(y.max() + 1)[y]) * weights[:, None]
     assert np.abs(X.T @ errors).max() < l1 + 1e-7 * weights.sum()
+
+
+def test_a_lasso_crosses_a_flat_valley_between_features_far_from_zero():
+    X, y = labelled(100, 3, 3, seed=4)
+
+    def features(rows, label):
+        return np.kron(np.arange(3) == label, np.c_[np.ones(len(rows)), rows + 1e6])
+
+    targets = np.mean([features(X[[i]], y[i])[0] for i in range(100)], axis=0)
+    model = me.ConditionalMaxEnt(features, l1=0.01)
+    expected = model.fit(X, y).predict_proba(X)
+    assert_allclose(model.fit_moments(X, targets, range(3)).predict_proba(X), expected, atol=1e-5)
+    assert_equation_4(model, X, y, l1=0.01, features=features)

@@ -72,7 +72,9 @@ def pose(design: Design, rows: Rows, loss: Any, l2: Any, l1: float, tol: float) 
     # With a row for every class, adding a constant to a term's coefficients changes no probability.
     # The lasso settles that for the columns, and a ridge on one intercept for the others.
     penalty.ridge[0] += 1e-3 * design.has_intercept
-    return Problem(loss, penalty, tol, "damped")
+    # With no intercept to centre them, columns far from zero are too alike for damping.
+    far = (design.scales.offset > 1e3 * design.scales.unit) & (not design.has_intercept)
+    return Problem(loss, penalty, tol, "auto" if far.sum() > 1 else "damped")
 
 
 def fit(design: Design, rows: Rows, loss: Any, penalties: Penalties, options: Options) -> Fitted:

@@ -86,7 +86,8 @@ def solve(problem: Problem, options: Options, verdict: Verdict) -> Solution:
 def _snap(problem: Problem, point: Point) -> Point:
     """An interior-point method never reaches a kink, so put on it what is pulled towards it."""
     penalty, spread = problem.penalty, problem.loss.scales.spread
-    near = penalty.kinked & (np.abs(point.beta) * spread < 1e-4)
+    # Under a stiff ridge, a far smaller coefficient can be the right one.
+    near = penalty.kinked & (np.abs(point.beta) * (spread + penalty.ridge / spread) < 1e-4)
     near &= penalty.residual(np.zeros_like(point.beta), point.gradient) == 0
     return problem.at(np.where(near, 0.0, point.beta)) if near.any() else point
 

@@ -110,7 +110,7 @@ def line_search(problem: Problem, point: Point, step: Array, may_cross: bool) ->
     short, long, best, refinements = None, None, None, 0
     for _ in range(60):
         beta = point.beta + length * step
-        if not (may_cross or penalty.is_smooth):
+        if not ((may_cross and length <= 1) or penalty.is_smooth):
             beta = _stop_at_kinks(penalty, point.beta, beta)
         moved = beta - point.beta
         if not np.count_nonzero(moved):
@@ -130,7 +130,7 @@ def line_search(problem: Problem, point: Point, step: Array, may_cross: bool) ->
             is_better = probe.gain < 0.1 * min(expected, 0)
         if not is_better:
             long = probe
-        elif long is None and end < 0.95 * start < 0 and penalty.is_smooth and length < 1e12:
+        elif long is None and end < 0.95 * start < 0 and length < 1e12:
             # The slope has hardly changed, so the model is far too steep here.
             short, best, length = probe, trial, 8 * length
             continue

@@ -8,7 +8,7 @@ from scipy import sparse
 from maxent.distributions.constraints import Constraints
 from maxent.distributions.infeasible import spell_target
 from maxent.distributions.posing import pose
-from maxent.dual.existence.conflict import Conflict
+from maxent.dual.existence.conflict import Conflict, minimal_set
 from maxent.errors import ConvergenceError, InfeasibleError
 from maxent.matrices import Array, Matrix, is_lazy, lookup, products, row_blocks, summed, total
 from maxent.weighting.inputs import Bounds
@@ -129,13 +129,10 @@ class Programme:
         if (found := self._nearest(self._constraints.owner)) is None:
             return None
         blame = self._constraints.by_moment(found.blame)
-        suspects, count = np.argsort(-blame, kind="stable").tolist(), 1
-        while count < len(suspects) and self._nearest(suspects[:count], True) is None:
-            count *= 2
-        members = suspects[:count]
-        for member in members[::-1]:
-            if self._nearest(others := [m for m in members if m != member], True) is not None:
-                members = others
+        suspects = np.argsort(-blame, kind="stable").tolist()
+        members = (
+            minimal_set(suspects, lambda some: self._nearest(some, True) is not None) or suspects
+        )
         shares = np.zeros_like(self._whole)
         shares[self._rows] = found.shares
         return Shortfall(sorted(members), shares)

@@ -138,10 +138,8 @@ def _fit_arm(
         return calibrate(constraints, group.shares, bounds, options)
     except InfeasibleError as error:
         # The targets come from the data here, so the advice to change one would be no use.
-        cause = str(error).partition(" Change a target")[0]
-        raise InfeasibleError(
-            f"{lead} {cause} {remedy}", error.constraints, error.closest
-        ) from None
+        message = f"{lead} {error.cause} {remedy}"
+        raise InfeasibleError(message, error.constraints, error.closest) from None
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -64,7 +64,7 @@ class Conflict:
             message += f" The closest attainable: {nearest}."
         remedy = f"Change a target, or loosen it with {softer}."
         error = InfeasibleError(f"{message} {remedy}", named, closest)
-        error.cause = message  # type: ignore[attr-defined]
+        error.cause = message
         return error
 
 
