@@ -72,3 +72,26 @@ def test_a_frame_of_plain_numbers_still_names_its_gaps(library):
     frame = library.DataFrame({"a": [1, 2, 3, 4, 5, 6], "b": [0.5, None, 1, None, 2, 1]})
     with pytest.raises(ValueError, match=r"missing values.*2 in 'b'.*missing='drop'"):
         me.LogisticRegression().fit(frame, [0, 1, 0, 1, 1, 0])
+
+
+def test_many_points_and_no_constraints_need_no_sample():
+    assert me.solve(me.Finite(range(300_000))).entropy() == pytest.approx(np.log(300_000))
+    y = np.arange(300_000) % 4 == 0
+    assert me.logit("y ~ 1", pd.DataFrame({"y": y})).intercept_ == pytest.approx(-np.log(3))
+
+
+@pytest.mark.parametrize("draws", [100, 100_000])
+def test_few_and_many_draws_follow_the_distribution(draws):
+    fitted = me.solve(me.Finite(range(1000)), prior=np.arange(1000) % 2 * np.arange(1000))
+    sample = fitted.sample(draws, rng=0)
+    assert (sample % 2).all()
+    for half in sample[: draws // 2], sample[draws // 2 :]:
+        assert abs(half.mean() - fitted.mean()) < 4 * np.sqrt(fitted.var() / len(half))
+
+
+def test_the_closest_targets_survive_a_wrong_answer_from_nnls(monkeypatch):
+    monkeypatch.setattr("scipy.optimize.nnls", lambda A, b, **_: (np.eye(A.shape[1])[0], 0.0))
+    square = me.Finite([[0, 0], [1, 0], [0, 1]])
+    with pytest.raises(me.InfeasibleError) as caught:
+        me.solve(square, [me.Moment(lambda x: x, [0.9, 0.9])])
+    assert_allclose(caught.value.closest, [0.5, 0.5])

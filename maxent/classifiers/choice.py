@@ -129,10 +129,7 @@ class ConditionalLogit(Summarised, ConditionalMaxEnt):
 
 
 def _read_groups(group: Any, count: int, index: Any) -> tuple[Array, Array]:
-    labels = as_labels(frames.aligned(group, index, "group"))
-    if labels.shape != (count,):
-        raise ValueError(f"group must have {count} labels, one per row, not shape {labels.shape}.")
-    return encode(labels, "group")
+    return encode(frames.one_label_each(group, count, "group", index), "group")
 
 
 def _chosen_rows(outcomes: list[Any], codes: Array, labels: Array) -> Array:

@@ -42,10 +42,7 @@ _MOST_LAZY_TOTALS = 20_000_000
 def _groups(groups: Any, sample: Sample) -> Array:
     if sample.kept is not None and len(groups) == len(sample.kept):
         groups = frames.take(groups, np.flatnonzero(sample.kept))
-    labels = as_labels(frames.aligned(groups, sample.index, "groups"))
-    if labels.shape != (count := sample.matrix.shape[0],):
-        raise ValueError(f"groups must have {count} labels, one per row, not shape {labels.shape}.")
-    return labels
+    return frames.one_label_each(groups, sample.matrix.shape[0], "groups", sample.index)
 
 
 def _lazy_groups(groups: Any, sample: Sample) -> Array:

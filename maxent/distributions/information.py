@@ -68,3 +68,9 @@ def _table_by_label(table: Any, other: Any) -> Any:
             )
         table = table.reindex(sorted({*mine, *theirs}, key=repr), axis=axis, fill_value=0)
     return table
+
+
+def effective_size(weights: Array) -> float:
+    """Kish's (Σw)² / Σw²."""
+    shares = weights / weights.sum()
+    return float(1 / (shares @ shares))

@@ -10,7 +10,7 @@ import numpy as np
 from maxent.distributions.assignments import named_in
 from maxent.distributions.discrete import DiscreteDistribution, mean_of_logs, never
 from maxent.distributions.distribution import as_probabilities, read_only
-from maxent.distributions.information import in_base
+from maxent.distributions.information import effective_size, in_base
 from maxent.distributions.marginal import variable_name
 from maxent.distributions.moment import expectation
 from maxent.distributions.points import Points
@@ -42,7 +42,7 @@ class FiniteDistribution(DiscreteDistribution):
     @property
     def effective_size(self) -> float:
         """Kish's effective sample size, 1 / Σ p²."""
-        return float(1 / (self._probabilities @ self._probabilities))
+        return effective_size(self._probabilities)
 
     def _queries(self, x: Any) -> tuple[Points, tuple[int, ...]]:
         own = self._points
@@ -150,7 +150,14 @@ class FiniteDistribution(DiscreteDistribution):
 
     def sample(self, n: int, rng: Any = None) -> Any:
         """Draw n points, as an array or as rows of the frame. `rng` is a seed or a Generator."""
-        rows = np.random.default_rng(rng).choice(len(self._points), n, p=self._probabilities)
+        rng, count = np.random.default_rng(rng), len(self._points)
+        if 4 * n < count:
+            return self._points.take(rng.choice(count, n, p=self._probabilities))
+        # Counts and a shuffle spare a search for each draw, most of which would miss the cache.
+        possible = np.flatnonzero(self._probabilities)
+        shares = self._probabilities[possible]
+        rows = np.repeat(possible, rng.multinomial(n, shares / shares.sum()))
+        rng.shuffle(rows)
         return self._points.take(rows)
 
     def marginal(self, variables: Any) -> "pd.Series":

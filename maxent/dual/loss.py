@@ -204,7 +204,7 @@ class RowLoss(Loss):
         count, columns = self.work.rows // self._PILOT_SHARE, self.size // self.work.scores
         if self.is_lazy:
             count = self._rows_at_hand
-        if count < self._PILOT_ROWS_PER_COLUMN * columns or self.work.pass_time < 1e6:
+        if not 0 < self._PILOT_ROWS_PER_COLUMN * columns <= count or self.work.pass_time < 1e6:
             return None
         return self._sample(count, copy=True)
 
@@ -214,6 +214,8 @@ class RowLoss(Loss):
 
     def recipes(self, penalty: Penalty, care: Care) -> list[Recipe]:
         work, size = self.work, self.size
+        if not size:
+            return super().recipes(penalty, care)
         if size > DENSE_LIMIT:
             return self._structured_recipes(penalty)
         grams = work.scores**2

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from maxent.dual.shown import Shown
 from maxent.errors import listing
 from maxent.matrices import Array
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Report:
+class Report(Shown):
     """The constraints of a fit, and how the solver met them.
 
     Attributes
@@ -88,11 +88,3 @@ class Report:
         if self.redundant:
             lines.append(f"Redundant: {listing(self.redundant)}")
         return [*lines, *self.notes]
-
-    def __repr__(self) -> str:
-        table = self.table.to_string(max_rows=60, na_rep="") if len(self.beta) else "No constraints"
-        return "\n".join([table, *self._remarks()])
-
-    def _repr_html_(self) -> str:
-        remarks = "".join(f"<p>{escape(line)}</p>" for line in self._remarks())
-        return self.table.to_html(max_rows=60, na_rep="") + remarks

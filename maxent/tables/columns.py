@@ -90,7 +90,8 @@ def read_column(series: Any, name: Hashable) -> Column:
     if kind == "time":
         raise _date_error(name, next(iter(series), None))
     if kind == "number":
-        values = series.to_numpy()
+        is_huge = "128" in type(series.dtype).__name__  # NumPy has no such integers
+        values = (series.cast(float) if is_huge else series).to_numpy()
         return values if values.dtype.kind in "biuf" else values.astype(float)
     column = read_categories(series, name)
     if kind == "category":
@@ -111,6 +112,10 @@ def _kind(series: Any) -> str:
             return "time" if dtype.kind in "mM" else "number"
         return "category" if dtype.name == "category" else "other"
     name = type(dtype).__name__
+    if dtype.is_nested():
+        raise TypeError(
+            f"Column {series.name!r} holds {dtype}. Give each value a column of its own."
+        )
     if dtype.is_numeric() or name == "Boolean":
         return "number"
     return (

@@ -1,5 +1,6 @@
 """Read pandas and polars objects, without importing either."""
 
+import re
 import sys
 from collections.abc import Hashable, Iterable
 from typing import Any
@@ -10,7 +11,9 @@ import numpy as np
 from maxent.errors import listing
 from maxent.matrices import Array
 from maxent.matrices.chunks import is_dask
-from maxent.tables.levels import lookalike
+from maxent.tables.levels import as_labels, lookalike
+
+_PLAIN_POLARS = re.compile(r"(Float|U?Int)(8|16|32|64)")
 
 
 def _is_a(data: Any, library: str, kind: str) -> bool:
@@ -74,7 +77,8 @@ def as_one_array(frame: Any) -> Array | None:
     """A frame of plain numbers as an array, with NaN for nulls. Floats usually take no copy."""
     kinds = set(frame.dtypes)
     if index_of(frame) is None:
-        return frame.to_numpy() if all(k.is_float() or k.is_integer() for k in kinds) else None
+        names = (type(kind).__name__ for kind in kinds)
+        return frame.to_numpy() if all(map(_PLAIN_POLARS.fullmatch, names)) else None
     if not all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in kinds):
         return None
     return frame.to_numpy()
@@ -102,7 +106,8 @@ def with_float_columns(frame: Any) -> Any:
     narrow = [
         table.get_column(name).cast(nw.Float64)
         for name, kind in table.schema.items()
-        if kind == nw.Float32 or (kind.is_integer() and _fits_a_float(table.get_column(name)))
+        if kind in (nw.Float32, nw.Decimal)
+        or (kind.is_integer() and _fits_a_float(table.get_column(name)))
     ]
     return (table.with_columns(*narrow) if narrow else table.clone()).to_native()
 
@@ -140,6 +145,13 @@ def aligned(values: Any, index: Any, what: str) -> Any:
         f"The index of {what} does not match the index of the rows, in order. To pair them by "
         "label, use .loc[frame.index]; to pair them by position, use .to_numpy()."
     )
+
+
+def one_label_each(values: Any, count: int, what: str, index: Any) -> Array:
+    labels = as_labels(aligned(values, index, what))
+    if labels.shape != (count,):
+        raise ValueError(f"{what} must have {count} labels, one per row, not shape {labels.shape}.")
+    return labels
 
 
 def _positions(index: Any) -> Any:

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
 
-from maxent.tables.frames import aligned, index_of, is_frame
+from maxent.tables.columns import read_column
+from maxent.tables.frames import aligned, column_names, index_of, is_frame
+from maxent.tables.layout import Layout, levels_of, read_again
 from maxent.tables.levels import as_labels, plain
 from maxent.tables.numbers import as_finite, as_weights
 
@@ -91,6 +93,20 @@ def _dense(values: Any, what: str, copies: int = 1) -> Array:
     return values.reshape(len(values), -1)
 
 
+def _columns(model: Any, X: Any, has_intercept: bool) -> tuple[Array, list[str]]:
+    """The terms as numbers. A frame is coded by the model's formula, or else column by column."""
+    if not is_frame(X):
+        values = _dense(X, "X")
+        return values, [f"x{j}" for j in range(values.shape[1])]
+    if (encoder := getattr(model, "_encoder", None)) is None:
+        table = {name: read_column(X[name], name) for name in column_names(X)}
+        encoder = Layout.of_columns(levels_of(table), has_intercept)
+    matrix = encoder.matrix(
+        read_again(X, encoder.levels, getattr(model, "unseen", "raise")), len(X)
+    )
+    return _dense(matrix.load().stored(), "X"), list(encoder.names)
+
+
 def read_case(
     model: Any,
     X: Any,
@@ -132,12 +148,7 @@ def read_case(
     kept = weights > 0
     has_intercept = features is None and fit_intercept
     if features is None:
-        values = _dense(X, "X")
-        terms = (
-            [str(c) for c in X.columns]
-            if is_frame(X)
-            else [f"x{j}" for j in range(values.shape[1])]
-        )
+        values, terms = _columns(model, X, has_intercept)
     else:
         values = np.stack([_dense(features(X, label), "features", k) for label in classes], axis=1)
         terms = [f"r{j}" for j in range(values.shape[2])]

@@ -143,7 +143,7 @@ def _fit_arm(
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Balanced(diagnostics.Shown):
+class Balanced(diagnostics.Weighted):
     """The result of `balance`.
 
     Attributes

@@ -202,16 +202,12 @@ def _bounded(
     for moment, (event, _) in constraints.events.items():
         residuals[moment] /= base[event] @ fit.ratios[event]
     exact = (targets.lower == targets.upper) & (targets.sigma == 0)
-    columns = dict(free.report.columns)
-    if "active" in columns:
-        sides = np.select([beta > 0, beta < 0], ["lower", "upper"], "")
-        columns["active"] = np.where(targets.lower < targets.upper, sides, "")
     report = replace(
         free.report,
         achieved=achieved,
         beta=beta,
         residuals=np.where(exact, achieved - targets.target, residuals),
-        columns=columns,
+        columns=targets.columns(beta, None),
         **fit.solution.account(),
     )
     return Calibration(constraints, base, fit.ratios, fit.beta, report, bounds)

@@ -152,7 +152,7 @@ def _name_non_finite(parts: Sequence[Evaluated], points: Points, rows: Array) ->
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Reweighted(diagnostics.Shown):
+class Reweighted(diagnostics.Weighted):
     """The result of `reweight`.
 
     Attributes

@@ -1,6 +1,7 @@
 """Explain infeasible targets: which of them conflict, and what could be met instead."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -68,6 +69,18 @@ class Conflict:
         return error
 
 
+def _non_negative_fit(system: Array, goal: Array) -> Array:
+    from scipy.optimize import lsq_linear, nnls
+
+    # On tied columns, nnls can stop short and report success, so its answer is checked.
+    with suppress(RuntimeError):
+        mix = nnls(system, goal, maxiter=30 * sum(system.shape))[0]
+        slopes = (system @ mix - goal) @ system
+        if max(-slopes.min(), abs(slopes @ mix)) <= 1e-7 * max(1, np.abs(system).max()):
+            return mix
+    return lsq_linear(system, goal, (0, np.inf), method="bvls", tol=1e-14).x
+
+
 class _Hull:
     """The attainable values of E[r] − α, known through a growing pool of its points.
 
@@ -87,8 +100,6 @@ class _Hull:
 
     def nearest(self, coordinates: Array, decide_only: bool = False) -> tuple[Array, Array] | None:
         """The point nearest the targets and its misses in spreads, or None if it meets them."""
-        from scipy.optimize import nnls
-
         penalty, scales = self._penalty, self._loss.scales
         kinked = penalty.kinked[coordinates]
         below = coordinates[kinked & np.isfinite(penalty.rise[coordinates])]
@@ -109,7 +120,7 @@ class _Hull:
         for _ in range(_ROUNDS):
             # Asking for mass 1 by least squares finds the nearest point, only shrunk.
             system = np.hstack([columns(self._pool), slack])
-            mix = nnls(system, goal, maxiter=30 * sum(system.shape))[0]
+            mix = _non_negative_fit(system, goal)
             error = system @ mix - goal
             if np.linalg.norm(error[:-1]) <= rounding * mix.sum() and error[-1] > -0.5:
                 return None
