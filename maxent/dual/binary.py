@@ -9,7 +9,6 @@ import numpy as np
 from maxent.dual.contrasts import Contrasts, RowContrasts
 from maxent.dual.curvature import Blocked, Curvature, Recipe
 from maxent.dual.grouped import Grouped
-from maxent.dual.loss import add_diagonal
 from maxent.dual.penalty import Penalty
 from maxent.matrices import Array, WithIntercept, as_dense, is_small
 
@@ -44,6 +43,10 @@ class Binary(Grouped):
         return against
 
     @cached_property
+    def _is_small(self) -> bool:
+        return is_small(self.features.matrix)
+
+    @cached_property
     def _is_even(self) -> bool:
         return len(self.weights) > 2000 and self.weights.min() == self.weights.max()
 
@@ -67,7 +70,7 @@ class Binary(Grouped):
 
     def _terms(self, features: Any, beta: Array) -> tuple[float, Array]:
         misses, loss = self._misses(features, beta)
-        if is_small(features.matrix):
+        if self._is_small:
             self._latest[:] = beta, misses
         return float(loss), features.matrix.pull((misses * self._signed_weights)[None])[0]
 
@@ -103,43 +106,57 @@ class Binary(Grouped):
 
     def _blocked(self, penalty: Penalty, count: int, beta: Array) -> Curvature:
         sample, missed = self._sample(count)
-        has_intercept = getattr(self.features, "has_intercept", False)
-        cuts = [slice(j, j + _BLOCK) for j in range(has_intercept, self.size, _BLOCK)]
+        start = int(getattr(self.features, "has_intercept", False))
+        columns = self.size - start
+        padded = columns + -columns % _BLOCK
 
-        def sums(part: Binary, features: Any) -> tuple[Array, ...]:
+        def sums(part: Binary, features: Any) -> tuple[Array, Array]:
             matrix, variances = features.matrix, part._variances(features, beta)[None]
-            data = (
-                matrix.source.stored()
-                if isinstance(matrix, WithIntercept)
-                else matrix.stored()[:, has_intercept:]
-            )
-            scaled = np.empty_like(data, np.float32)
-            np.multiply(data, np.sqrt(variances).T, out=scaled, casting="same_kind")
-            runs = (scaled[:, j : j + _BLOCK] for j in range(0, data.shape[1], _BLOCK))
-            return matrix.pull(variances)[0], *((run.T @ run).astype(float) for run in runs)
+            is_bare = isinstance(matrix, WithIntercept)
+            data = matrix.source.stored() if is_bare else matrix.stored()[:, start:]
+            scaled = np.zeros((len(data), padded), np.float32)
+            np.multiply(data, np.sqrt(variances).T, out=scaled[:, :columns], casting="same_kind")
+            runs = scaled.reshape(len(data), -1, _BLOCK).transpose(1, 0, 2)
+            return matrix.pull(variances)[0], (runs.mT @ runs).astype(float)
 
-        first, *grams = sample.total(sums)
-        ridge, means = penalty.ridge + missed, None
-        if has_intercept:
-            means = np.concatenate([[0], first[1:] / max(first[0], 1e-300)])
-            grams = [
-                gram - np.outer(means[cut], first[cut])
-                for gram, cut in zip(grams, cuts, strict=True)
-            ]
-            grams, cuts = [first[:1, None], *grams], [slice(0, 1), *cuts]
-        return Blocked(
-            [add_diagonal(gram, ridge[cut]) for gram, cut in zip(grams, cuts, strict=True)], means
-        )
+        first, grams = sample.total(sums)
+        ridge, means, each = penalty.ridge + missed, None, np.arange(_BLOCK)
+
+        def by_run(values: Array) -> Array:
+            return np.pad(values[start:], (0, padded - columns)).reshape(-1, _BLOCK)
+
+        # Single precision leaves this much of a column's square in doubt.
+        grams[:, each, each] = grams[:, each, each] * (1 + 1e-5) + by_run(ridge) + 1e-300
+        if start:
+            means = np.append(0, first[1:] / max(first[0], 1e-300))[None]
+            grams -= by_run(means[0])[:, :, None] * by_run(first)[:, None]
+        diagonal = grams[:, each, each]
+        if means is not None:
+            means = self._centre(means, diagonal.ravel()[:columns] / first[0] / count, beta)
+        grams /= np.sqrt(diagonal[:, :, None]) * np.sqrt(diagonal[:, None])
+        # Correlations that chance could give would only add their noise.
+        is_chance = np.abs(grams - np.eye(_BLOCK)).max(axis=(1, 2)) < 5 / count**0.5
+        grams[is_chance] = np.eye(_BLOCK)
+        diagonal = np.append((first + ridge)[:start], diagonal.ravel()[:columns])
+        return Blocked(diagonal[None], means, grams)
+
+    def _centre(self, sampled: Array, noise: Array, beta: Array) -> Array:
+        """The columns' weighted means. The errors of so many would add up, and cost steps."""
+        if (sampled[0, 1:] ** 2 < 25 * noise).all():
+            return 0 * sampled
+        sums = self.total(lambda part, f: f.matrix.pull(part._variances(f, beta)[None]))
+        return sums / max(sums[0, 0], 1e-300) * (np.arange(self.size) > 0)
 
     def _structured_recipes(self, penalty: Penalty) -> list[Recipe]:
-        work, count = self.work, min(self.work.rows, 4000)
+        work, count = self.work, min(self.work.rows, 2000)
         if (
             not work.is_sparse
             and self.size > 8 * _BLOCK
             and count > 20 * _BLOCK
             and penalty.is_smooth
         ):
-            return [Recipe(4 * count / work.rows, partial(self._blocked, penalty, count))]
+            build = partial(self._blocked, penalty, count)
+            return [Recipe(6 * count / work.rows, build, is_lasting=True)]
         return super()._structured_recipes(penalty)
 
     def first_stretch(self, decrement: float) -> float:

@@ -117,43 +117,44 @@ class Diagonal(Curvature):
 
     def _factor(self, free: Array) -> Solver:
         free = free.reshape(self._diagonal.shape)
-        inverse = free / self._diagonal
+        inverse = self._inverse(free)
         if self._means is None:
-            return lambda vector: vector * inverse.ravel()
+            return lambda vector: inverse(vector.reshape(free.shape)).ravel()
         means = self._means * free[:, :1]
 
         def solve(vector: Array) -> Array:
-            stack = vector.reshape(inverse.shape)
-            solution = stack - means * stack[:, :1]
-            solution *= inverse
+            stack = vector.reshape(free.shape)
+            solution = inverse(stack - means * stack[:, :1])
             solution[:, 0] -= np.vecdot(means, solution)
             return solution.ravel()
 
         return solve
 
+    def _inverse(self, free: Array) -> Solver:
+        return (free / self._diagonal).__mul__
 
-class Blocked(Curvature):
-    """Dense blocks along the diagonal, for columns centred through the intercept if there is one.
+
+class Blocked(Diagonal):
+    """A diagonal, with the correlations within each run of columns after any intercept.
 
     Related columns tend to lie side by side: lags, pixels, the levels of a category.
     """
 
-    def __init__(self, blocks: Sequence[Array], means: Array | None) -> None:
-        super().__init__()
-        self._blocks, self._means = [Full(block) for block in blocks], means
-        self._edges = np.cumsum([len(block) for block in blocks])[:-1]
+    def __init__(self, diagonal: Array, means: Array | None, correlations: Array) -> None:
+        super().__init__(diagonal, means)
+        self._correlations = correlations
 
-    def _factor(self, free: Array) -> Solver:
-        means = np.zeros(len(free)) if self._means is None else self._means * free[0]
-        masks = np.split(free, self._edges)
+    def _inverse(self, free: Array) -> Solver:
+        (runs, length, _), first = self._correlations.shape, int(self._means is not None)
+        scale, count = free / np.sqrt(self._diagonal), free.size - first
+        used = np.pad(free[0, first:], (0, runs * length - count)).reshape(runs, length, 1)
+        inverse = np.linalg.inv(np.where(used & used.mT, self._correlations, np.eye(length)))
 
-        def solve(vector: Array) -> Array:
-            parts = zip(
-                self._blocks, np.split(vector - means * vector[0], self._edges), masks, strict=True
-            )
-            solution = np.concatenate([block.solve(part, mask) for block, part, mask in parts])
-            solution[0] -= means @ solution
-            return solution
+        def solve(stack: Array) -> Array:
+            stack, padded = stack * scale, np.zeros((runs, length, 1))
+            padded.flat[:count] = stack[0, first:]
+            stack[0, first:] = (inverse @ padded).ravel()[:count]
+            return stack * scale
 
         return solve
 
@@ -215,3 +216,5 @@ class Recipe:
     cost: float
     build: Callable[[Array], Curvature]
     is_exact: bool = False
+    is_lasting: bool = False
+    """Whether it changes too little with β to be worth building again."""

@@ -100,4 +100,5 @@ class Ladder:
         # Until β has moved some way, the same recipe would give the same model.
         has_moved = self._travelled > 0.1 + 0.15 * cost or steps > 30
         is_due = has_moved and steps >= max(2 * cost, 3, min(spent / 2, 50))
+        is_due &= steps > 30 or not recipes[level].is_lasting
         return level if is_due and cost <= budget / 2 else None
