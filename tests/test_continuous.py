@@ -1,5 +1,6 @@
 import math
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -173,10 +174,41 @@ def test_a_normal_is_recovered_from_more_moments_than_it_needs(rng):
     assert fitted.pdf(np.array([-1e30, 1e30]) * scale).max() == 0
 
 
-def test_a_faint_far_mode_is_integrated():
-    fitted = me.solve(REALS, powers(0, 1, 1, 10))
-    x = np.linspace(-40, 40, 8001)
-    assert_allclose(fitted.pdf(x) @ x[:, None] ** np.arange(5) / 100, [1, 0, 1, 1, 10], atol=1e-7)
+@pytest.mark.parametrize(("skew", "kurtosis"), [(1, 10), (0.1, 5), (0.03, 10)])
+def test_a_faint_far_mode_is_integrated(skew, kurtosis):
+    fitted = me.solve(REALS, powers(0, 1, skew, kurtosis), max_iter=200)
+    x = np.arange(-400, 20_000) / 20
+    moments = fitted.pdf(x) @ x[:, None] ** np.arange(5) / 20
+    assert_allclose(moments, [1, 0, 1, skew, kurtosis], atol=1e-7)
+
+
+def test_a_mode_beyond_the_search_is_not_called_no_maximum():
+    with pytest.raises(me.ConvergenceError, match="faint mode"):
+        me.solve(REALS, powers(0, 1, 0.01, 30))
+
+
+@given(rngs)
+def test_a_narrow_spike_in_a_smooth_feature_is_found(rng):
+    place, width = rng.uniform(-2.5, 2.5), 2e-3
+
+    def spiked(x):
+        return x**2 - 4 * np.exp(-(((x - place) / width) ** 2) / 2)
+
+    values = spiked(np.arange(-10, 10, width / 4))
+    fitted = me.solve(REALS, Moment(spiked, special.softmax(-values / 2) @ values))
+    assert_allclose(fitted.beta, -0.5, rtol=1e-7)
+
+
+@pytest.mark.parametrize(("centre", "is_noted"), [(0, False), (20, True), (30, True)])
+def test_the_report_says_when_the_targets_leave_the_density_open(centre, is_noted):
+    z = np.linspace(-6, 6, 1201, dtype=np.longdouble)
+    density = special.softmax(z + z**2 - z**6 / 4) * 100
+    targets = [float(density @ (z + centre) ** k / 100) for k in range(1, 7)]
+    fitted = me.solve(REALS, powers(*targets))
+    stated = re.findall(r"fix the density only to about (\S+)\.", repr(fitted.report))
+    assert len(stated) == is_noted
+    errors = fitted.logpdf((z + centre).astype(float)) - np.log(density + 1e-300)
+    assert np.sqrt(density @ errors**2 / 100) < 2 * float(stated[0] if stated else 1e-8)
 
 
 def test_a_few_integers_agree_with_the_finite_support():
@@ -265,6 +297,16 @@ def test_targets_that_nothing_meets(support, moments, message):
 def test_no_cut_off_makes_up_an_answer(support, moments, prior):
     with pytest.raises(me.NoMaximumError, match="The search ran from"):
         me.solve(support, moments, prior=prior)
+
+
+@pytest.mark.parametrize("seed", range(5, 12))
+def test_edges_are_told_apart_wherever_they_lie(seed):
+    at = np.random.default_rng(seed).uniform(-3, 3)
+    with pytest.raises(me.InfeasibleError, match="No density"):
+        me.solve(REALS, powers(at, at**2))
+    tails = Moment(lambda x: x[:, None] > [at / 3, at / 3 + 0.5], 0.7)
+    fitted = me.solve(REALS, [Moment(np.square, 4), tails])
+    assert (fitted.report.status, fitted.pdf(at / 3 + 0.25)) == ("boundary", 0)
 
 
 @pytest.mark.parametrize("shape", [0.01, 0.002, 0.0005])

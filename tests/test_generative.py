@@ -11,6 +11,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
+from sklearn.utils.estimator_checks import check_estimator
 
 import maxent as me
 from tests.problems import rngs
@@ -176,3 +177,8 @@ def test_bad_input_is_named(options, change, error, message):
     X, y = waits(40)
     with pytest.raises(error, match=message):
         me.GenerativeMaxEnt(**{"support": QUADRANT} | options).fit(change(X) if change else X, y)
+
+
+def test_it_passes_the_checks_of_scikit_learn():
+    # The support must hold all of the checks' data, which is not told to it.
+    check_estimator(me.GenerativeMaxEnt(me.Interval(-1000, 1000)), on_skip=None)

@@ -54,7 +54,7 @@ def laws():
     }
 
 
-def by_hand(method, tol, low, high, features, targets, start):
+def by_hand(method, low, high, features, targets, start, tol):
     """Minimise the dual with a quad for each integral, or find the root of its gradient."""
 
     def integral(r, beta):
@@ -74,27 +74,30 @@ def by_hand(method, tol, low, high, features, targets, start):
     return optimize.minimize(dual, start, jac=True, method=method, options=options).x
 
 
-def best_peer(low, high, features, targets, beta, start):
-    """The fastest method, each at the loosest tolerance that gives β to the accuracy."""
-    times = {}
-    for method in "BFGS", "L-BFGS-B", "hybr":
-        for tol in 10.0 ** -np.arange(4, 11):
-            run = partial(by_hand, method, tol, low, high, features, targets, start)
-            if np.abs(run() - beta).max() <= ACCURACY * np.abs(beta).max():
-                times[method] = best_time(run, 0.2)
-                break
-    return min(times.items(), key=lambda item: item[1], default=("none converged", np.nan))
+def time_at_accuracy(run, beta):
+    """The time at the loosest tolerance that gives β to the accuracy."""
+    for tol in 10.0 ** -np.arange(4, 11):
+        if np.abs(run(tol) - beta).max() <= ACCURACY * np.abs(beta).max():
+            return best_time(partial(run, tol), 0.25)
+    return np.inf
+
+
+def by_maxent(low, high, features, targets, tol=1e-8):
+    moments = [me.Moment(r, target) for r, target in zip(features, targets, strict=True)]
+    return me.solve(me.Interval(low, high), moments, tol=tol).beta
 
 
 def race_laws():
-    print("| Law | maxent | By hand | Its method | Ratio |\n|---|---|---|---|---|")
-    for name, law in laws().items():
-        low, high, features, targets, beta, _ = law
-        moments = [me.Moment(r, target) for r, target in zip(features, targets, strict=True)]
-        ours = partial(me.solve, me.Interval(low, high), moments)
-        assert np.abs(ours().beta - beta).max() <= ACCURACY * np.abs(beta).max()
-        seconds, (method, peer) = best_time(ours, 0.3), best_peer(*law)
-        times = f"{1e3 * seconds:.1f} ms | {1e3 * peer:.1f} ms"
+    print("| Law | maxent | At its default `tol` | By hand | Its method | Ratio |")
+    print("|---|---|---|---|---|---|")
+    for name, (*problem, beta, start) in laws().items():
+        ours = partial(by_maxent, *problem)
+        seconds, default = time_at_accuracy(ours, beta), best_time(ours, 0.25)
+        peer, method = min(
+            (time_at_accuracy(partial(by_hand, method, *problem, start), beta), method)
+            for method in ("BFGS", "L-BFGS-B", "hybr")
+        )
+        times = " | ".join(f"{1e3 * time:.1f} ms" for time in (seconds, default, peer))
         print(f"| {name} | {times} | {method} | {peer / seconds:.1f} |")
 
 

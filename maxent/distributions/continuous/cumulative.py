@@ -20,12 +20,7 @@ class Cumulative:
         panels = panels.take(np.lexsort([panels.near * arms.sign[panels.arm], panels.arm]))
         roots = np.cbrt(self._masses(panels))
         pieces = ORDER + (_CELLS * roots / roots.sum()).astype(int)
-        owner = np.repeat(np.arange(len(pieces)), pieces)
-        place = np.arange(len(owner)) - np.repeat(np.cumsum(pieces) - pieces, pieces)
-        arm, near, far = panels.take(owner)
-        place = np.where(arms.sign[arm] > 0, place, pieces[owner] - 1 - place)
-        near, far = arms.between(near, far, np.array([place, place + 1]) / pieces[owner])
-        self._cells = Panels(arm, near, far).take(far > near)
+        self._cells = panels.cut(arms, pieces)[0]
         self._shares = self._masses(self._cells)
         self._total = self._shares.sum()
         self._shares /= self._total

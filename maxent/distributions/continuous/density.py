@@ -147,6 +147,15 @@ def common_fields(
     elif constant is not None and constant.any():
         names = listing(map(features.name, np.flatnonzero(constant)))
         fields["notes"] += (f"Never seen to vary: {names}",)
+    lower, upper = features.layout.bounds
+    is_binding = ((at.beta != 0) | (lower == upper)) & (at.unit > 0)
+    if size > 2 or at.rounding > 1e-12:
+        looseness = nodes.looseness(at, np.flatnonzero(is_binding & ~nodes.repeated))
+        if looseness > max(tol, 1e-7):
+            fields["notes"] += (
+                f"The features are so nearly collinear that these targets fix the density only to "
+                f"about {looseness:.0e}. Measure x from an origin near the mass.",
+            )
     exponent = Exponent(at.beta[:size], features.pulled_to(at.beta)[:size], -at.log_total)
     divergence = float(at.shares @ features.scores(at.beta, nodes.table)) - at.log_total
     entropy = -divergence - float(at.shares @ np.where(at.shares > 0, nodes.table[-1], 0))

@@ -86,7 +86,13 @@ class Hull:
             yield ray * (pull > 1e-10 * pull.max())
 
     def require_interior(
-        self, nodes: Nodes, at: Weighed, blur: float, others: Array, is_thorough: bool = True
+        self,
+        nodes: Nodes,
+        at: Weighed,
+        blur: float,
+        others: Array,
+        is_thorough: bool = True,
+        is_discrete: bool = False,
     ) -> None:
         """Raise if the targets are on the edge of what the support can attain.
 
@@ -95,7 +101,7 @@ class Hull:
         Unless `is_thorough`, only the rays that cost little to find are tried.
         """
         features, alive = nodes.features, self._nodes
-        for ray in self._rays(at, is_thorough):
+        for ray in self._rays(at, is_thorough or is_discrete):
             targets = features.pulled_to(ray)
             if not np.isfinite(targets).all():
                 continue
@@ -109,8 +115,9 @@ class Hull:
             if not event[sides == 0].any():
                 direction = ray[: len(self._held)] / self._posed.factor
                 raise infeasible(self._constraints, self._log_prior, direction, moment)
-        kept = at.shares[side_of_face(ray, targets, nodes.table) == 0].sum()
-        if kept < 0.02 or blur > 1e-5:
+        # A few nodes can lie on a face that has no volume.
+        kept = np.sort(at.shares[side_of_face(ray, targets, nodes.table) == 0])
+        if (kept if is_discrete else kept[:-4]).sum() < 0.02 or blur > 1e-5:
             raise no_density(features, at)
         faces = (*features.faces, (ray, targets))
         raise OnBoundary(replace(features, faces=faces), nodes.repeated)

@@ -1,26 +1,61 @@
 """Take Newton steps on a mesh that is refined, before each one, wherever the mass has gone."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from maxent.distributions.continuous.edge import Hull
-from maxent.distributions.continuous.mesh import Mesh
-from maxent.distributions.continuous.nodes import Weighed
+from maxent.distributions.continuous.features import Features
+from maxent.distributions.continuous.nodes import Nodes, Weighed
 from maxent.dual.minimise import descend
 from maxent.dual.pooled import normalise
 from maxent.dual.solve import Options
 from maxent.errors import ConvergenceError
 from maxent.matrices import Array
 
-Outcome = Literal["met", "beyond", "stuck", "crawling"]
-"""The targets are met, lie beyond what the mesh can attain, no step helps, or steps hardly do."""
+Outcome = Literal["met", "beyond", "stuck", "crawling", "crowded"]
+"""The targets are met, they lie beyond what the mesh can attain, no step helps, steps hardly do, or
+the mesh should be laid anew."""
 
 _ROUGH = 1e-3
+# A step that gains this many nats may have left the mesh behind.
+_LEAP = 0.1
 # On an edge, β doubles or grows by one at every step, so a fit that is this slow gets examined.
 _PATIENCE = 24
-_CRAWL_STEPS, _CRAWL_GAIN = 12, 0.01
+# A fit crawls if it gains less than this many nats a step. It is then looked at more often.
+_CRAWL_GAIN, _STRIDE, _CRAWLING_STRIDE = 0.01, 12, 4
+
+
+class Mesh(ABC):
+    """A rule that can add nodes where a β needs them."""
+
+    features: Features
+    nodes: Nodes
+    is_discrete = False
+
+    @abstractmethod
+    def improve(self, at: Weighed, goal: float, seek_peaks: bool = False) -> bool:
+        """Add nodes where the error is above the goal. False if none were added."""
+
+    @abstractmethod
+    def peak(self, beta: Array) -> float:
+        """The greatest β·(r − α) where the prior has mass, or some value above −1."""
+
+    @abstractmethod
+    def blur(self, at: Weighed) -> float:
+        """The relative error that the rounding of the points and the features leaves in a mass."""
+
+    @property
+    def is_crowded(self) -> bool:
+        return False
+
+    def refine(self, beta: Array, goal: float) -> Weighed:
+        """Add nodes until this β is resolved."""
+        while self.improve(at := self.nodes.weigh(beta), goal, seek_peaks=True):
+            pass
+        return at
 
 
 @dataclass
@@ -44,23 +79,30 @@ def follow(
 ) -> tuple[Outcome, Weighed]:
     """Minimise the dual over the coordinates that are not held.
 
-    `probes` is a survey's table. Only with `may_stop` can the outcome be "crawling".
+    `probes` is a table of far points. Only with `may_stop` can it be "crawling" or "crowded".
     """
-    tol, features = budget.options.tol, mesh.line.features
+    tol, features = budget.options.tol, mesh.features
     at, began = mesh.nodes.weigh(beta), budget.steps
-    if not _value(mesh, at) <= normalise(mesh.nodes.log_weights)[1]:
+    if beta.any() and not _value(mesh, at) <= normalise(mesh.nodes.log_weights)[1]:
         at = mesh.nodes.weigh(0 * beta)
     # A start that is already right needs only its mesh checked; the final solve has the last word.
     is_ready = at.beta.any() and mesh.nodes.are_met(at, tol / 1000, held)
     goal = tol / 100 if is_ready else _ROUGH
-    trusted, patience = at, _PATIENCE
+    trusted, patience = at.beta, _PATIENCE
     outcome: Outcome | None = None
-    checked_at, checked_value = began, np.inf
+    checked_at, checked_value, trail = began, np.inf, list[Array]()
+    stride = _STRIDE if may_stop else _CRAWLING_STRIDE
     while outcome is None:
-        if mesh.split(mesh.unresolved(at, goal, seek_peaks=goal < _ROUGH)):
+        is_stale = len(at.shares) != len(mesh.nodes.log_volumes)
+        if is_stale or mesh.improve(at, goal, seek_peaks=goal < _ROUGH):
             at = mesh.nodes.weigh(at.beta)
-            if at.beta is not trusted.beta and _value(mesh, at) > _value(mesh, trusted) + 0.5:
-                at = mesh.nodes.weigh(trusted.beta)  # the step gained only on the coarser mesh
+            if (
+                at.beta is not trusted
+                and _value(mesh, at) > _value(mesh, before := mesh.nodes.weigh(trusted)) + 0.5
+            ):
+                at = before  # the step gained only on the coarser mesh
+            if may_stop and mesh.is_crowded and budget.steps > began:
+                return "crowded", at
             continue
         if is_ready and budget.steps == began and mesh.nodes.are_met(at, tol / 1000, held):
             outcome = "met"
@@ -73,79 +115,89 @@ def follow(
         if budget.steps - began >= patience:
             _require_interior(mesh, at, held, probes, patience > 2 * _PATIENCE)
             patience *= 2
-        if budget.steps >= checked_at + _CRAWL_STEPS:
-            if may_stop and checked_value - _value(mesh, at) < _CRAWL_GAIN * _CRAWL_STEPS:
+        if budget.steps >= checked_at + stride:
+            is_slow = checked_value - _value(mesh, at) < _CRAWL_GAIN * stride
+            if is_slow and may_stop:
                 return "crawling", at
-            checked_at, checked_value = budget.steps, _value(mesh, at)
+            checked_at, checked_value, trail = (
+                budget.steps,
+                _value(mesh, at),
+                [*trail[-2:], at.beta],
+            )
+            if is_slow and len(trail) == 3:
+                at = _extrapolate(mesh, at, np.array(trail))
+                trusted = at.beta
         posed_at = at
-        trusted, at, is_over = _advance(mesh, at, held, budget, checked_at + _CRAWL_STEPS)
-        if at.rounding > 0.25 and _value(mesh, at) > _value(mesh, trusted) - 2:
-            outcome = "stuck"
+        trusted, at, is_over = _advance(mesh, at, held, budget, checked_at + stride)
+        if at.rounding > 0.25 and _value(mesh, at) > _value(mesh, mesh.nodes.weigh(trusted)) - 2:
+            outcome, at = "stuck", mesh.nodes.weigh(at.beta)
         elif is_over:
             goal = min(goal, tol / 100)
-            if mesh.split(mesh.unresolved(at, goal, seek_peaks=True)):
+            if mesh.improve(at, goal, seek_peaks=True):
                 at = mesh.nodes.weigh(at.beta)
             elif mesh.nodes.are_met(at, tol / 2, held):
                 outcome = "met"
             elif not _has_rescaled(posed_at, at, 1.5):
                 outcome = "stuck"
-    is_plain = outcome == "met" and budget.steps - began < _PATIENCE and at.rounding < 1e-9
-    if features.size and (mesh.line.arms.is_discrete or not (is_plain and at.unit.all())):
+    steps = budget.steps - began
+    is_quick = not steps or (steps < 8 and np.abs(at.beta) @ at.unit < 10)
+    is_plain = outcome == "met" and is_quick and at.rounding < 1e-9
+    if features.size and (mesh.is_discrete or not (is_plain and at.unit.all())):
         _require_interior(mesh, at, held, probes, outcome != "met")
     return outcome, at
 
 
 def _require_interior(mesh: Mesh, at: Weighed, held: Array, probes: Array, is_late: bool) -> None:
-    is_thorough = is_late or mesh.line.arms.is_discrete
-    Hull(mesh.nodes, held).require_interior(mesh.nodes, at, mesh.blur(at), probes, is_thorough)
+    hull = Hull(mesh.nodes, held)
+    hull.require_interior(mesh.nodes, at, mesh.blur(at), probes, is_late, mesh.is_discrete)
 
 
-def grow(mesh: Mesh, at: Weighed, held: Array, budget: Budget, probes: Array) -> Array:
-    """A start for a fit that crawls, from a window that grows slowly about the bulk of the mass.
+def _extrapolate(mesh: Mesh, at: Weighed, trail: Array) -> Weighed:
+    """Jump along the parabola through three iterates, if that gains.
 
-    Polynomial features can put a faint second mode far out. Newton's method moves such a mode in
-    tiny steps, but is quick while the mode leans on the window's edge.
+    A faint mode is a curved wall in the dual, and Newton's method moves the mode by about its own
+    width at each step. The bend is overstated, so as to land on the safe side of the wall.
     """
-    order = np.argsort(mesh.points)
-    low, centre, high = mesh.points[order][
-        np.searchsorted(at.shares[order].cumsum(), [0.1, 0.5, 0.9])
-    ]
-    beta, radius = 0 * at.beta, 1.5 * max(high - low, 2 * mesh.line.arms.is_discrete)
-    span = np.abs(mesh.points - centre).max()
-    while 0 < radius < span:
-        part = mesh.within(centre - radius, centre + radius)
-        outcome, at = follow(part, beta, held | part.nodes.repeated, budget, probes)
-        if outcome == "met":
-            beta = at.beta
-            if mesh.nodes.weigh(beta).log_total < at.log_total + 0.1:
-                break
-        radius *= 1.25 if outcome == "met" else max(1.25, (span / radius) ** 0.1)
-    return beta
+    a, b = np.linalg.norm(np.diff(trail, axis=0) * at.unit, axis=1)
+    slopes = np.diff(trail, axis=0) / [[a], [b]]
+    bend, known = (slopes[1] - slopes[0]) / (a + b), _value(mesh, at)
+    for length in b * 2.0 ** np.arange(4, -2, -1):
+        for excess in 1.1, 1.5:
+            beta = trail[2] + length * (slopes[1] + excess * (length + b) * bend)
+            while _value(mesh, trial := mesh.nodes.weigh(beta)) < known:
+                if not mesh.improve(trial, _ROUGH, seek_peaks=True):
+                    return trial
+    return mesh.nodes.weigh(at.beta)
 
 
 def _advance(
     mesh: Mesh, at: Weighed, held: Array, budget: Budget, limit: int
-) -> tuple[Weighed, Weighed, bool]:
-    """Step while the mesh holds. Returns the last two iterates, and whether the descent is over."""
+) -> tuple[Array, Weighed, bool]:
+    """Step while the mesh holds. Returns the β before last, the last, and whether it is over."""
+    if not len(held):
+        return at.beta, at._replace(is_solved=True), True
     problem, factor = mesh.nodes.problem(at, budget.options.tol / 4, held)
-    first = last = at
+    nodes, last, value = mesh.nodes, at.beta, np.inf
+    beta, is_cut = at.beta, False
     for state in descend(problem, at.beta / factor):
+        gain, value = value - state.point.value, state.point.value
         if not (state.iterations or state.converged):
             continue
-        last, at = at, mesh.nodes.weigh(state.point.beta * factor)
+        last, beta = beta, state.point.beta * factor
         if state.converged:
-            break
+            return last, nodes.weigh(beta)._replace(is_solved=True), True
         budget.spend()
-        if budget.steps >= limit or state.point.value < problem.loss.floor:
-            return last, at, False
-        has_leapt = _value(mesh, at) < _value(mesh, last) - 0.01
-        if has_leapt and (_has_rescaled(first, at, 1e3) or mesh.unresolved(at, _ROUGH).any()):
-            return last, at, False
-    return last, at, True
+        if is_cut := budget.steps >= limit or value < problem.loss.floor:
+            break
+        if gain > _LEAP:
+            moved = nodes.weigh(beta)
+            if _has_rescaled(at, moved, 1e3) or mesh.improve(moved, _ROUGH):
+                return last, moved, False
+    return last, nodes.weigh(beta), not is_cut
 
 
 def _value(mesh: Mesh, at: Weighed) -> float:
-    return at.log_total + float(np.square(mesh.line.features.sigma * at.beta).sum()) / 2
+    return at.log_total + float(np.square(mesh.features.sigma * at.beta).sum()) / 2
 
 
 def _has_rescaled(before: Weighed, after: Weighed, ratio: float) -> bool:

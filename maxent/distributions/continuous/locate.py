@@ -4,44 +4,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from maxent.distributions.continuous.cubature import Frame, Laid, Rule
+from maxent.distributions.continuous.cells import MOST_DIMENSIONS, aligned
+from maxent.distributions.continuous.cubature import Frame
 from maxent.distributions.continuous.edge import Hull, require_events
 from maxent.distributions.continuous.features import Features, usable
 from maxent.distributions.continuous.nodes import Nodes, Weighed
+from maxent.distributions.continuous.sobol import Sobol
 from maxent.distributions.continuous.verdicts import no_density
 from maxent.dual.minimise import minimise
 from maxent.errors import ConvergenceError, InfeasibleError, MaxEntError, listing
 from maxent.matrices import Array
 
 _SIZES = 2.0 ** np.arange(-100, 101)
-_ROUNDS = 200
+_ROUNDS, _ROUNDS_BEFORE_CELLS = 200, 60
 # Far nodes can slow Newton's method to a crawl, and near ones alone can miss the targets. So each
 # time that the frame stalls, the next of these is tried.
 _RADII = [3.5, 2.5, 1.8, 4.5, 6]
 
 
-def settle(nodes: Nodes, beta: Array, held: Array, tol: float, most: int) -> tuple[Weighed, int]:
-    """Take up to `most` Newton steps on fixed nodes. Also returns how many there were."""
-    at, steps = nodes.weigh(beta * ~held), 0
-    for _ in range(4):  # each time in the units of the last answer
-        problem, factor = nodes.problem(at, tol / 4, held)
-        state = minimise(problem, at.beta / factor, most - steps)
-        at, steps = nodes.weigh(state.point.beta * factor), steps + state.iterations
-        if steps >= most or nodes.are_met(at, tol / 2, held):
-            break
-    return at, steps
-
-
-def require_interior(laid: Laid, at: Weighed) -> None:
-    nodes = laid.nodes
-    hull = Hull(nodes, np.zeros(nodes.features.size, bool))
-    try:
-        hull.require_interior(nodes, at, laid.blur(at), nodes.table)
-    except InfeasibleError as error:
-        raise _confirmed(error, nodes.features) from None
-
-
-def _confirmed(error: InfeasibleError, features: Features) -> MaxEntError:
+def confirmed(error: InfeasibleError, features: Features) -> MaxEntError:
     """Modes narrower than a rule's spacing look like an edge, but then the targets are missed."""
     targets = features.stated.targets
     named = np.isin(targets.names, error.constraints)
@@ -51,10 +32,13 @@ def _confirmed(error: InfeasibleError, features: Features) -> MaxEntError:
         if not np.allclose(reached, wanted, rtol=1e-4, atol=1e-8 * np.abs(wanted).max()):
             return ConvergenceError(
                 f"The targets of {listing(error.constraints)} are not attainable, or need modes "
-                "too "
-                "narrow for a box's rule. Check them, or solve one coordinate on an Interval."
+                "too narrow for the rule. Check them, or solve fewer coordinates at a time."
             )
     return error
+
+
+def _chart(frame: Frame, y: Array) -> tuple[Array, Array]:
+    return replace(frame, centre=0 * frame.centre).place(y.T)
 
 
 def _scan(frame: Frame, features: Features, axes: Array, rest: float) -> tuple[Array, Array]:
@@ -63,7 +47,7 @@ def _scan(frame: Frame, features: Features, axes: Array, rest: float) -> tuple[A
     straight = np.concatenate([-_SIZES[::-1], _SIZES])
     steps = np.where(is_open, straight[:, None], np.linspace(-100, 100, len(straight))[:, None])
     y = np.where(axes, steps, rest)
-    table = features(frame.chart(y)[0])
+    table = features(_chart(frame, y)[0])
     return y, np.where(usable(table) & (table[-1] > -np.inf), table, np.nan)
 
 
@@ -94,12 +78,17 @@ def first_frame(bounds: Array, features: Features) -> Frame:
         own = (varies & ~(np.abs(table - other) > 0).any(axis=1))[:-1]
         places.append(_crossings(features, y[:, axes.argmax()], table, np.flatnonzero(own)))
         if features.prior is not None and varies[-1]:
-            places[-1].append(y[np.nanargmax(table[-1] + frame.chart(y)[1]), axes] + [-1, 1])
+            places[-1].append(y[np.nanargmax(table[-1] + _chart(frame, y)[1]), axes] + [-1, 1])
         is_lone |= own
     y, table = _scan(frame, features, np.ones(d, bool), 0)
     for axis, own_places in enumerate(places):
         if len(own_places) < 2:
-            own_places += _crossings(features, y[:, axis], table, np.flatnonzero(~is_lone))
+            shared = np.flatnonzero(~is_lone)
+            own_places += _crossings(features, y[:, axis], table, shared)
+            if np.isinf(bounds[axis]).all():
+                # Along the diagonal, the coordinate in the smallest units hides all the others.
+                alone, values = _scan(frame, features, np.arange(d) == axis, 0)
+                own_places += _crossings(features, alone[:, axis], values, shared)
         if not own_places:
             continue
         crossings = np.concatenate(own_places)
@@ -107,84 +96,100 @@ def first_frame(bounds: Array, features: Features) -> Frame:
             scales[axis] = 1.5 * np.abs(crossings).max()
         else:
             frame.centre[axis], scales[axis] = np.median(crossings), 1.5 + np.ptp(crossings) / 2
-    return replace(frame, root=np.diag(scales))
+    frame = replace(frame, root=np.diag(scales))
+    return frame if features.prior is None else _towards_prior(frame, features)
 
 
-def _under_normal(laid: Laid, radius: float) -> Nodes:
+def _under_normal(rule: Sobol, radius: float) -> Nodes:
     """The nodes with the frame's normal distribution in place of the prior, cut at a radius."""
-    log_prior = laid.nodes.table[-1]
-    is_alive = (log_prior > -np.inf) & (
-        np.vecdot(laid.g, laid.g) < radius**2 + 1.5 * (laid.g.shape[1] - 2)
-    )
-    return replace(laid.nodes, log_volumes=np.where(is_alive, laid.log_normal - log_prior, -np.inf))
+    log_prior, g = rule.nodes.table[-1], rule.laid.g
+    is_alive = (log_prior > -np.inf) & (np.square(g).sum(axis=0) < radius**2 + 1.5 * (len(g) - 2))
+    return replace(rule.nodes, log_volumes=np.where(is_alive, rule.log_normal - log_prior, -np.inf))
 
 
-def _towards_prior(frame: Frame, features: Features) -> Frame:
+def _towards_prior(first: Frame, features: Features) -> Frame:
     """The frame of the prior, kept from spreading much past the first frame if it is flat."""
-    first = frame
+    frame = first
     for _ in range(_ROUNDS):
-        laid = Rule(frame).lay(features)
-        offsets = (frame.centre - first.centre + laid.g @ frame.root.T) / first.root.diagonal()
-        laid.nodes.alive  # noqa: B018 - raises if the prior is zero at every node
-        frame, change = laid.towards(laid.nodes.log_weights - np.vecdot(offsets, offsets) / 18)
+        rule = Sobol(frame, features)
+        offsets = (
+            frame.centre - first.centre + rule.laid.g.T @ frame.root.T
+        ) / first.root.diagonal()
+        rule.nodes.alive  # noqa: B018 - raises if the prior is zero at every node
+        frame, change = rule.towards(rule.nodes.log_weights - np.vecdot(offsets, offsets) / 18)
         if change < 0.5:
             break
     return frame
 
 
-def locate(bounds: Array, features: Features) -> tuple[Frame, Array]:
-    """A frame whose rule has the targets well inside its hull, and a β to start from on it.
+def locate(frame: Frame, features: Features) -> tuple[Frame, Array, MaxEntError | None]:
+    """A frame that has the targets well inside its hull, and a β to start from on it.
 
     Each round tilts the frame's normal distribution towards the targets and moves the frame there.
-    A normal has finite mass under any tilt on the nodes, so this cannot run off to infinity.
+    A normal has finite mass under any tilt on the nodes, so this cannot run off to infinity. If
+    the targets are never met, the frame that came nearest is returned with the error to raise.
     """
-    frame, zeros, visited = first_frame(bounds, features), np.zeros(features.size), []
-    if features.prior is not None:
-        frame = _towards_prior(frame, features)
-    stalls = 0
-    for turn in range(_ROUNDS):
-        laid = Rule(frame).lay(features)
-        nodes, held = _under_normal(laid, _RADII[stalls % len(_RADII)]), laid.nodes.repeated
-        visited.append(laid.nodes.alive.table[:, :: 1 + len(laid.g) // 1000])
+    zeros, visited, stalls, least = np.zeros(features.size), [], 0, np.inf
+    has_cells, best, doubt = len(frame.centre) <= MOST_DIMENSIONS, frame, None
+    for turn in range(_ROUNDS_BEFORE_CELLS if has_cells else _ROUNDS):
+        rule = Sobol(frame, features)
+        nodes, held = _under_normal(rule, _RADII[stalls % len(_RADII)]), rule.nodes.repeated
+        visited.append(rule.nodes.alive.table[:, :1000])
         # Far from the targets, a full solve would pile the mass on the rule's edge.
-        at, frame, change = _tilt(laid, nodes, held, 2)
+        at, frame, change = _tilt(rule, nodes, held, 2)
         if is_close := change < 0.4 or (change < np.inf and turn % 16 == 15):
-            at, moved, change = _tilt(laid, nodes, held, 15 + 5 * min(stalls, 10))
+            at, moved, change = _tilt(rule, nodes, held, 15 + 5 * min(stalls, 10))
             if nodes.are_met(at, 0.05):
-                require_events(laid.nodes)
-                log_masses = nodes.log_weights + features.scores(at.beta, nodes.table)
-                return moved, laid.nodes.imitate(log_masses, held)
-            if (stalls := stalls + 1) % 4 == 0:
-                require_interior(laid, at)
+                require_events(rule.nodes)
+                beta = rule.nodes.imitate(nodes.log_masses(at.beta), held)
+                return aligned(rule, at.shares, beta)[0] if has_cells else moved, beta, None
+            if (stalls := stalls + 1) % 4 == 0 and ((doubt := _edge(rule, at)) or has_cells):
+                break
         start = nodes.weigh(zeros)
         distance = np.abs(nodes.misses(start)) / start.allowance(1.0) * (features.sigma == 0)
-        is_settled = nodes.are_met(at, 0.05, held) and is_close
-        is_collapsed = laid.blur(start) > 1e-3 or at.shares[laid.touches].sum() > 0.5
-        if is_settled or is_collapsed or distance[~held].max(initial=0) > 1e4:
+        distance = distance[~held].max(initial=0)
+        if distance < 1 or distance < least:
+            widths = 2 * np.linalg.norm(rule.frame.root, axis=1)
+            best, least = replace(rule.frame, root=np.diag(widths)), distance
+        if rule.blur(start) > 1e-3 or at.shares[rule.laid.touches].sum() > 0.5:
+            doubt = confirmed(no_density(features, at), features)
+        if doubt or distance > 1e4 or (is_close and nodes.are_met(at, 0.05, held)):
             break
-    table = np.hstack([*visited, *_far_tables(frame, features)])
-    table = table[:, ~np.isnan(table[-1])]
-    ranges = np.array([table[:-1].min(axis=1), table[:-1].max(axis=1)]).T
-    ranges = np.where(np.abs(ranges) > 1e29, ranges * np.inf, ranges * (np.abs(ranges) > 1e-29))
-    everywhere = Nodes(features, np.hstack(visited), np.zeros(sum(t.shape[1] for t in visited)))
-    hull = Hull(everywhere, np.zeros_like(held))
-    if error := hull.conflict(ranges, ranges[:, 0] == ranges[:, 1], "in the box"):
-        raise error
-    if is_collapsed:
-        raise _confirmed(no_density(features, at), features)
-    raise ConvergenceError(
+    lost = ConvergenceError(
         "No region of the box was found whose mass could meet the targets. Narrow the box to "
         "where the mass is, or measure x from an origin near it."
     )
+    return best, zeros, find_conflict(frame, features, np.hstack(visited)) or doubt or lost
 
 
-def _tilt(laid: Laid, nodes: Nodes, held: Array, steps: int) -> tuple[Weighed, Frame, float]:
-    at = settle(nodes, np.zeros(len(held)), held, 0.02, steps)[0]
-    return at, *laid.towards(nodes.log_weights + nodes.features.scores(at.beta, nodes.table))
+def _edge(rule: Sobol, at: Weighed) -> MaxEntError | None:
+    hull = Hull(rule.nodes, np.zeros(len(at.beta), bool))
+    try:
+        hull.require_interior(rule.nodes, at, rule.blur(at), rule.nodes.table)
+    except InfeasibleError as error:
+        return confirmed(error, rule.features)
+    return None
 
 
-def _far_tables(frame: Frame, features: Features) -> list[Array]:
+def find_conflict(frame: Frame, features: Features, seen: Array) -> MaxEntError | None:
+    """The error for targets that lie outside the hull of a table."""
     d = len(frame.centre)
-    return [
-        _scan(frame, features, axes, 0.37)[1] for axes in np.vstack([np.eye(d), np.ones(d)]) > 0
-    ]
+    plain, lines = replace(frame, root=np.eye(d)), np.vstack([np.eye(d), np.ones(d)]) > 0
+    table = np.hstack([seen, *(_scan(plain, features, axes, 0.37)[1] for axes in lines)])
+    table = table[:, ~np.isnan(table[-1])]
+    ranges = np.array([table[:-1].min(axis=1), table[:-1].max(axis=1)]).T
+    ranges = np.where(np.abs(ranges) > 1e29, ranges * np.inf, ranges * (np.abs(ranges) > 1e-29))
+    hull = Hull(Nodes(features, seen, np.zeros(seen.shape[1])), np.zeros(features.size, bool))
+    return hull.conflict(ranges, ranges[:, 0] == ranges[:, 1], "in the box")
+
+
+def _tilt(rule: Sobol, nodes: Nodes, held: Array, most: int) -> tuple[Weighed, Frame, float]:
+    """Take up to `most` Newton steps from 0, and find the frame of the result."""
+    at = nodes.weigh(np.zeros(len(held)))
+    for _ in range(4):  # each time in the units of the last answer
+        problem, factor = nodes.problem(at, 0.005, held)
+        state = minimise(problem, at.beta / factor, most)
+        at, most = nodes.weigh(state.point.beta * factor), most - state.iterations
+        if most <= 0 or nodes.are_met(at, 0.01, held):
+            break
+    return at, *rule.towards(nodes.log_masses(at.beta))

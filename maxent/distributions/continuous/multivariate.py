@@ -1,6 +1,6 @@
 """Fit on a box, and the distribution that results."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 
 from maxent.distributions.constraints import Constraint
 from maxent.distributions.continuous.converge import converge, integrate
-from maxent.distributions.continuous.cubature import Frame, Rule
+from maxent.distributions.continuous.cubature import Cubature, Frame, Proposal, stretch
 from maxent.distributions.continuous.density import (
     HasDensity,
     check_count,
@@ -19,33 +19,34 @@ from maxent.distributions.continuous.density import (
 from maxent.distributions.continuous.edge import OnBoundary
 from maxent.distributions.continuous.features import Features
 from maxent.distributions.continuous.follow import Budget
-from maxent.distributions.continuous.locate import locate
 from maxent.dual.solve import Options
 from maxent.errors import ConvergenceError
 from maxent.matrices import Array
 from maxent.tables.numbers import as_numbers
 
-_WIDTHS, _BATCH, _MOST_TRIES = (0.75, 0.9, 1.1, 1.5, 2.5), 1 << 15, 2000
+_BATCH, _MOST_TRIES = 1 << 15, 2000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class BoxDistribution(HasDensity):
     """The result of `solve` on a `Box`. Points have their coordinates along the last axis."""
 
-    _rule: Rule
+    _frame: Frame
+    _lay: Callable[[Features], Cubature]
+    _proposals: list[Proposal]
 
     def _queries(self, x: Any) -> tuple[Array, Array, tuple[int, ...]]:
-        points, (low, high) = as_numbers(x, "x").astype(float), self._rule.frame.bounds.T
+        points, (low, high) = as_numbers(x, "x").astype(float), self._frame.bounds.T
         if points.shape[-1:] != low.shape:
             raise ValueError(f"A point has {len(low)} coordinates, not shape {points.shape}.")
         rows = points.reshape(-1, len(low))
         return rows, ((rows >= low) & (rows <= high) & np.isfinite(rows)).all(1), points.shape[:-1]
 
     def _log_volume(self) -> float:
-        return float(np.log(np.ptp(self._rule.frame.bounds, axis=1)).sum())
+        return float(np.log(np.ptp(self._frame.bounds, axis=1)).sum())
 
     def _means(self, features: Features, beta: Array, rows: slice, tol: float) -> Array:
-        return integrate(self._rule, features, beta, rows, tol)
+        return integrate(self._lay(features), beta, rows, tol)
 
     def cov(self) -> Array:
         """The covariance matrix."""
@@ -57,30 +58,28 @@ class BoxDistribution(HasDensity):
         )
         return matrix
 
-    def _propose(self, width: float, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Student's t in the rule's own coordinates, and the log ratio of the density to it."""
-        d = self._rule.dimension
-        freedom = 2 * d + 6
-        t = rng.standard_normal((_BATCH, d)) / np.sqrt(
-            rng.chisquare(freedom, (_BATCH, 1)) / freedom
-        )
-        _, x, log_volumes = self._rule.frame.place(width * t)
-        log_proposal = -(freedom + d) / 2 * np.log1p(np.vecdot(t, t) / freedom) - d * np.log(width)
+    def _propose(self, proposal: Proposal, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Points, and the log ratio of the density to the proposal's."""
+        u, log_proposal = proposal(_BATCH, rng)
+        g, log_slopes = stretch(u)
+        x, log_volumes = self._frame.place(g)
         ratios = self._log_density_of(self._features(x)) + log_volumes - log_proposal
+        ratios += log_slopes.sum(axis=0)
         return x, np.where(np.isfinite(ratios), ratios, -np.inf)
 
     @cached_property
-    def _proposal(self) -> tuple[float, float]:
-        """The least ceiling on the ratio, and the width that has it."""
+    def _proposal(self) -> tuple[float, Proposal]:
+        """The least ceiling on the ratio, and the proposal that has it."""
         rng = np.random.default_rng(0)
-        return min((self._propose(width, rng)[1].max() + 0.1, width) for width in _WIDTHS)
+        ceilings = [self._propose(proposal, rng)[1].max() + 0.1 for proposal in self._proposals]
+        return min(ceilings), self._proposals[np.argmin(ceilings)]
 
     def sample(self, n: int, rng: Any = None) -> Array:
         """Draw (n, d) points, by rejection. `rng` is a seed or a Generator."""
         n, rng = check_count(n), np.random.default_rng(rng)
-        points, tries = np.empty((0, self._rule.dimension)), 0
+        points, tries = np.empty((0, len(self._frame.centre))), 0
         with np.errstate(all="ignore"):
-            ceiling, width = self._proposal
+            ceiling, proposal = self._proposal
             batches, margins = [points], [np.empty(0)]
             while (count := sum(map(len, batches))) < n:
                 if (tries := tries + _BATCH) > _MOST_TRIES * (count + 1000):
@@ -88,7 +87,7 @@ class BoxDistribution(HasDensity):
                         "The density is too far from any bell shape to sample by rejection. Pass "
                         "logpdf to a Markov-chain sampler."
                     )
-                x, ratios = self._propose(width, rng)
+                x, ratios = self._propose(proposal, rng)
                 batches.append(x)
                 margins.append(ratios + rng.standard_exponential(_BATCH))
                 # A ratio above the ceiling raises it, for the draws already made too.
@@ -106,17 +105,17 @@ def fit_box(
     d = len(bounds)
     # One more point than coordinates, so that a feature that mixes up the axes has a wrong shape.
     steps = np.linspace(0.2, 0.9, d * (d + 1)).reshape(d + 1, d)
-    features = Features.read(constraints, prior, Frame(bounds, steps[0], np.eye(d)).chart(steps)[0])
+    features = Features.read(
+        constraints, prior, Frame(bounds, np.zeros(d), np.eye(d)).place(steps.T)[0]
+    )
     budget, boundary = Budget(options), None
     while True:
         try:
-            frame, beta = locate(bounds, features)
-            beta = beta if start is None else first_beta(features, start)
-            done = converge(frame, features, beta, budget)
+            beta = None if start is None else first_beta(features, start)
+            rule, at, report, error = converge(bounds, features, beta, budget)
             break
         except OnBoundary as face:
             budget.spend()
             features, boundary = face.features, boundary or face
-    nodes = done.laid.nodes
-    fields = common_fields(nodes, done.at, done.report, done.error, budget, boundary)
-    return BoxDistribution(*fields, done.laid.rule)
+    fields = common_fields(rule.nodes, at, report, error, budget, boundary)
+    return BoxDistribution(*fields, rule.frame, rule.blueprint(), rule.proposals(at))

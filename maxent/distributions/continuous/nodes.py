@@ -11,13 +11,14 @@ from maxent.distributions.fitting import read_fit
 from maxent.distributions.posing import Posed, penalty_about
 from maxent.dual.existence.examine import Verdict
 from maxent.dual.existence.face import Face
+from maxent.dual.minimise import State
 from maxent.dual.pooled import Pooled, normalise
 from maxent.dual.problem import Problem
 from maxent.dual.report import Report
 from maxent.dual.scales import Scales
 from maxent.dual.solve import Options, solve
 from maxent.errors import ConvergenceError
-from maxent.matrices import EPS, Array, Dense
+from maxent.matrices import EPS, Array, Dense, triangle
 
 # A log prior below this is close to underflow.
 _UNDERFLOW = -690
@@ -57,6 +58,8 @@ class Weighed(NamedTuple):
     finite in heavier tails."""
     rounding: float
     """How far the rounding of the features and targets can move the log density."""
+    is_solved: bool = False
+    """Whether Newton's method has converged to this β on these nodes."""
 
     def allowance(self, tol: float) -> Array:
         """The error that each mean may have."""
@@ -73,7 +76,7 @@ class Nodes:
     def log_weights(self) -> Array:
         return self.log_volumes + self.table[-1]
 
-    def take(self, index: Array) -> "Nodes":
+    def take(self, index: Array | slice) -> "Nodes":
         return Nodes(self.features, self.table[:, index], self.log_volumes[index])
 
     @property
@@ -92,11 +95,15 @@ class Nodes:
             )
         return None if is_alive.all() else self.take(is_alive)
 
+    def log_masses(self, beta: Array) -> Array:
+        return self.features.scores(beta, self.table) + self.log_weights
+
     def weigh(self, beta: Array) -> Weighed:
-        shares, log_total = normalise(self.features.scores(beta, self.table) + self.log_weights)
+        shares, log_total = normalise(self.log_masses(beta))
         values, likeliest = self.table[:-1], self.table[:-1, shares.argmax()]
-        mean = likeliest + (values - likeliest[:, None]) @ shares
-        unit = np.abs(values - mean[:, None]) @ shares
+        centred = values - likeliest[:, None]
+        centred -= (shift := centred @ shares)[:, None]
+        mean, unit = likeliest + shift, np.abs(centred, out=centred) @ shares
         sizes = np.maximum(np.abs(mean) + unit, np.abs(self.features.pulled_to(beta)))
         return Weighed(beta, shares, log_total, mean, unit, 2 * EPS * float(np.abs(beta) @ sizes))
 
@@ -115,7 +122,8 @@ class Nodes:
         rows *= factor[:, None]
         scales = Scales(np.array([ones, ones, ones, 2 * np.abs(anchor) * factor]))
         loss = Pooled(Dense(rows.T), nodes.log_weights, 0 * ones, scales)
-        problem = Problem(loss, penalty_about(layout, anchor, factor), tol)
+        # A sample of the nodes would miss a faint mode, and with it most of the curvature.
+        problem = Problem(loss, penalty_about(layout, anchor, factor), tol, "exact")
         return Posed(problem, loss, None, anchor, anchor, factor)
 
     def problem(self, at: Weighed, tol: float, held: Array) -> tuple[Problem, Array]:
@@ -128,6 +136,12 @@ class Nodes:
         """The exact constraints whose features are combinations of earlier ones."""
         lower, upper = self.features.layout.bounds
         exact = np.flatnonzero((lower == upper) & (self.features.sigma == 0))
+        if (
+            len(self.log_volumes) > 20_000
+            and (few := self.take(np.s_[::37])).log_weights.max() > -np.inf
+            and not few.repeated.any()
+        ):
+            return few.repeated
         values = self.alive.table[exact]
         rows = np.vstack([np.ones(values.shape[1]), values])
         rows /= np.maximum(np.abs(rows).mean(axis=1), 1e-300)[:, None]
@@ -163,6 +177,17 @@ class Nodes:
     def are_met(self, at: Weighed, tol: float, excused: Array | bool = False) -> bool:
         return bool((excused | (np.abs(self.misses(at)) <= at.allowance(tol))).all())
 
+    def looseness(self, at: Weighed, rows: Array) -> float:
+        """How far the misses of some rows, and the rounding of their targets, leave the log
+        density open, as a standard deviation. Nearly collinear features magnify both."""
+        units = at.allowance(1.0)[rows, None]
+        values = (self.table[:-1][rows] - at.mean[rows, None]) / units * np.sqrt(at.shares)
+        root = triangle(
+            np.vstack([values.T, np.diag(self.features.sigma[rows] / units[:, 0] + EPS)])
+        )
+        errors = np.column_stack([self.misses(at)[rows], np.diag(EPS / 2 * at.mean[rows])])
+        return float(np.linalg.norm(np.linalg.solve(root.T, errors / units)))
+
     def is_implied(self, at: Weighed, row: int, tol: float) -> bool:
         """Whether a held row meets its target even in the part that the free rows do not explain.
 
@@ -186,15 +211,19 @@ class Nodes:
         nodes, size = self.alive, len(self.features.stated.owner)
         if options.solver != "newton":
             # These solvers start from 0, where nodes that end up with no mass would have it all.
-            distances = np.abs(self.table[:-1] - at.mean[:, None]) / at.allowance(1.0)[:, None]
-            nodes = self.take(at.shares * distances.max(axis=0, initial=1) > 1e-18)
+            nodes = self.take(self.counts(at) > 1e-18)
         posed = nodes.pose(at, options.tol, size)
         options.admit(posed.loss)
-        face = Face(aliased=repeated[:size], idle=(held | repeated)[:size])
-        solution = solve(posed.problem, options, Verdict(face, at.beta[:size] / posed.factor))
+        idle, start = (held | repeated)[:size], at.beta[:size] / posed.factor
+        face = Face(aliased=repeated[:size], idle=idle if idle.any() else None)
+        state = State(posed.problem.at(start), 0, converged=True) if at.is_solved else None
+        if state is not None and not posed.problem.is_met(state.point):
+            state = None
+        solution = solve(posed.problem, options, Verdict(face, start, state))
         constraints = self.features.as_constraints(nodes.table)
         fit = read_fit(constraints, posed, posed.loss, None, nodes.log_volumes, solution, face)
-        at = self.weigh(np.concatenate([fit.exponent.beta, at.beta[size:]]))
+        if state is None or solution.point is not state.point:
+            at = self.weigh(np.concatenate([fit.exponent.beta, at.beta[size:]]))
         if at.rounding > 1e-3 or not self.are_met(at, options.tol):
             raise self.stalled(at)
         return fit.report, at
@@ -217,6 +246,11 @@ class Nodes:
                 "The targets need mass where the prior underflows to zero. Pass a prior that has "
                 "an exact logpdf, or end the support where the prior ends."
             )
+
+    def counts(self, at: Weighed) -> Array:
+        """The most that each node would add to the mass of a fit, or to one of its moments."""
+        distances = np.abs(self.table[:-1] - at.mean[:, None]) / at.allowance(1.0)[:, None]
+        return np.exp(self.log_masses(at.beta) - at.log_total) * distances.max(axis=0, initial=1)
 
     def share_of(self, at: Weighed, part: Array) -> float:
         """The most that some nodes add to the mass, or to a moment in the units of `tol`."""

@@ -1,8 +1,11 @@
 """Ten-point rules on panels of distances from an anchor. Each includes both ends of its panel,
 since a rule that leaves them out cannot see a step or a kink next to one."""
 
+from functools import cache
+
 import numpy as np
 from numpy.polynomial import Legendre
+from numpy.polynomial.legendre import legvander
 
 from maxent.matrices import Array
 
@@ -10,10 +13,45 @@ ORDER = 10
 # In a panel of more integers than this, the sum is the integral to within rounding.
 COUNTLESS = 2.0**40
 
-_LEGENDRE = Legendre.basis(ORDER - 1)
-_ROOTS = np.concatenate([[-1], np.sort(_LEGENDRE.deriv().roots().real), [1]])
-_PLACES = (_ROOTS + 1) / 2
-_WEIGHTS = 1 / (ORDER * (ORDER - 1) * _LEGENDRE(_ROOTS) ** 2)
+
+@cache
+def lobatto(order: int) -> tuple[Array, Array]:
+    """Nodes and weights on [0, 1]."""
+    legendre = Legendre.basis(order - 1)
+    roots = np.concatenate([[-1], np.sort(legendre.deriv().roots().real), [1]])
+    return (roots + 1) / 2, 1 / (order * (order - 1) * legendre(roots) ** 2)
+
+
+_PLACES, _WEIGHTS = lobatto(ORDER)
+_ORDERS = np.linalg.inv(legvander(2 * _PLACES - 1, ORDER - 1))
+# From values at the nodes: how far their polynomial is above each chord's middle, and each step.
+_BULGES = legvander(_PLACES[1:] + _PLACES[:-1] - 1, ORDER - 1) @ _ORDERS
+_BULGES -= (np.eye(ORDER)[1:] + np.eye(ORDER)[:-1]) / 2
+_STEPS = np.diff(np.eye(ORDER), axis=0)
+
+
+def rises(heights: Array, least: float) -> Array:
+    """How much higher than each node a function might be beside it. Nodes run along axis 0.
+
+    Each chord is given four times its bulge, which is enough for a kink. A rule counts only if
+    the function varies on it by more than `least`, apart from one jump.
+    """
+    rows = heights.reshape(ORDER, -1)
+    steps, bulges = _STEPS @ rows, 16 * _BULGES @ rows
+    sizes = np.abs(steps)
+    excess = np.fmax(bulges - sizes, 0) * (sizes.sum(axis=0) - sizes.max(axis=0) > least)
+    excess = np.fmax(excess * (excess / bulges) / 4, 0)
+    lifts = np.zeros(rows.shape)
+    lifts[1:] = excess * (steps > 0)
+    lifts[:-1] += excess * (steps <= 0)
+    return lifts.reshape(heights.shape)
+
+
+def errors(masses: Array) -> Array:
+    """The error of each rule along the last axis, from how fast Legendre coefficients fall."""
+    coefficients = masses @ (_ORDERS / _WEIGHTS)[-6:].T
+    low, middle, high = np.hypot(coefficients[..., ::2], coefficients[..., 1::2]).T + 1e-300
+    return (high * np.minimum(np.maximum(high / middle, middle / low), 1) ** 5).T
 
 
 def log_width(near: Array, far: Array) -> Array:

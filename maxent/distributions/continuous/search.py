@@ -5,18 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from maxent.distributions.continuous.edge import Hull, OnBoundary, require_events
-from maxent.distributions.continuous.follow import Budget, follow, grow
-from maxent.distributions.continuous.mesh import Mesh
+from maxent.distributions.continuous.follow import Budget, follow
+from maxent.distributions.continuous.mesh import LineMesh
 from maxent.distributions.continuous.nodes import Nodes, Weighed
-from maxent.distributions.continuous.start import first_guess
+from maxent.distributions.continuous.start import along_first_step, first_guess
 from maxent.distributions.continuous.survey import Survey, Window
-from maxent.distributions.continuous.tails import End, Tails, open_ends
-from maxent.distributions.continuous.verdicts import (
-    beyond_floats,
-    no_density,
-    no_maximum,
-    ranges_on,
-)
+from maxent.distributions.continuous.tails import End, Tails, beyond_floats, open_ends, ranges_on
+from maxent.distributions.continuous.verdicts import no_density, no_maximum
 from maxent.errors import ConvergenceError, InfeasibleError, MaxEntError, NoMaximumError
 from maxent.matrices import Array
 
@@ -31,7 +26,7 @@ _TRIAL_STEPS = 250
 class Found:
     survey: Survey
     window: Window
-    mesh: Mesh
+    mesh: LineMesh
     at: Weighed
     held: Array
     """Coordinates that must be exactly zero for the mass to be finite."""
@@ -44,10 +39,12 @@ def search(survey: Survey, beta: Array, held: Array, budget: Budget) -> Found:
     window = survey.window(reach := next(reaches))
     guess, cuts = first_guess(survey, held)
     beta, arms = beta if beta.any() else guess, survey.line.arms
-    mesh = Mesh(
+    mesh = LineMesh(
         survey.line, survey.panels(window, *arms.locate(cuts.round() if arms.is_discrete else cuts))
     )
     require_events(mesh.nodes)
+    if not beta.any():
+        beta = along_first_step(mesh.nodes.alive, held)
     while True:
         idle = held | (repeated := mesh.nodes.repeated)
         outcome, at = follow(mesh, beta * ~idle, idle, budget, survey.table, may_stop=True)
@@ -59,8 +56,7 @@ def search(survey: Survey, beta: Array, held: Array, budget: Budget) -> Found:
                 has_tried_holding = True
                 if (found := _hold_fastest(tails, held, budget)) is not None:
                     return found
-            beta = grow(mesh, at, idle, budget, survey.table)
-            outcome, at = follow(mesh, beta, idle, budget, survey.table)
+            outcome, at = follow(mesh, at.beta, idle, budget, survey.table)
         nodes, wider = mesh.nodes, window
         if outcome != "met":
             nodes.require_readable_prior(at, tol)
@@ -92,7 +88,7 @@ def search(survey: Survey, beta: Array, held: Array, budget: Budget) -> Found:
                 raise _conflict(survey, nodes, held) or nodes.stalled(at)
             wider = survey.window(reach := next(reaches))
             wider = np.array([np.minimum(wider, window)[:, 0], np.maximum(wider, window)[:, 1]]).T
-        window, mesh = wider, Mesh(survey.line, survey.panels(wider, *mesh.panels[:2]))
+        window, mesh = wider, LineMesh(survey.line, survey.panels(wider, *mesh.panels[:2]))
 
 
 def _reached(ends: list[End], window: Window) -> list[End]:
@@ -178,4 +174,9 @@ def _escape(tails: Tails, window: Window, at: Weighed) -> Exception:
         is_seesaw = len(rates) > 1 and abs(max(rates) + min(rates)) < 1e-6
         if not (is_unchecked or is_seesaw):
             return beyond_floats(survey, ends[int(np.argmax(rates))])
+    elif at.beta.any() and tails.can_confine(tails.fastest(at.beta != 0)):
+        return ConvergenceError(
+            f"Mass still leans on the ends of a search {survey.describe(window)}. Either a faint "
+            "mode lies further out, or there is no maximum. Give the support finite ends."
+        )
     return no_maximum(survey.describe(window))

@@ -1,13 +1,18 @@
 """A first β on a line. From 0, β would only double at each step until the mass had gathered."""
 
 import numpy as np
+from scipy.linalg import lapack
 
+from maxent.distributions.continuous.features import Features
+from maxent.distributions.continuous.nodes import Nodes
 from maxent.distributions.continuous.survey import Survey
+from maxent.dual.pooled import normalise
 from maxent.matrices import Array
 
 # In standard deviations, or in means of an exponential: where to compare, and where to cut panels.
 _NORMAL = np.linspace(-3, 3, 25), np.outer([-1, 1], [1.5, 4, 6.5, 9, 13, 26, 60]).ravel()
 _EXPONENTIAL = np.linspace(0.05, 5, 25), np.empty(0)
+_LENGTHS = np.geomspace(0.5, 128, 13)
 
 
 def regress(values: Array, goals: Array) -> tuple[Array, Array]:
@@ -22,6 +27,31 @@ def regress(values: Array, goals: Array) -> tuple[Array, Array]:
     return slopes * sizes[count:] / sizes[:count].T, misfit
 
 
+def along_first_step(nodes: Nodes, held: Array) -> Array:
+    """The best β on the line of Newton's first step from 0, found by trying all lengths at once."""
+    features, beta = nodes.features, np.zeros(len(held))
+    rows = _exact_rows(features, held)
+    misses = nodes.table[rows] - features.layout.bounds[0][rows, None]
+    shares = normalise(nodes.log_weights)[0]
+    centred = misses - (mean := misses @ shares)[:, None]
+    step, failed = lapack.dposv((centred * shares) @ centred.T, -mean)[1:] if len(rows) else (0, 1)
+    if not failed:
+        values = np.log(np.exp(np.outer(_LENGTHS, step @ misses)) @ shares)
+        if 0 < (best := np.where(values < np.inf, values, np.inf).argmin()) < len(values) - 1:
+            (a, b), (fall, rise) = (
+                np.diff(_LENGTHS[best - 1 : best + 2]),
+                np.diff(values[best - 1 : best + 2]),
+            )
+            shift = (fall * b**2 + rise * a**2) / (fall * b - rise * a) / 2
+            beta[rows] = step * (_LENGTHS[best] + (shift if np.isfinite(shift) else 0))
+    return beta
+
+
+def _exact_rows(features: Features, held: Array) -> Array:
+    lower, upper = features.layout.bounds
+    return np.flatnonzero((lower == upper) & (features.sigma == 0) & ~held)
+
+
 def first_guess(survey: Survey, held: Array) -> tuple[Array, Array]:
     """A β, and points worth cutting panels at.
 
@@ -29,8 +59,7 @@ def first_guess(survey: Survey, held: Array) -> tuple[Array, Array]:
     the normal distribution that has them.
     """
     line, beta = survey.line, np.zeros(len(held))
-    lower, upper = line.features.layout.bounds
-    rows = np.flatnonzero((lower == upper) & (line.features.sigma == 0) & ~held)
+    lower, rows = line.features.layout.bounds[0], _exact_rows(line.features, held)
     x, values = survey.near_seeds()
     if line.features.prior is not None or not 0 < len(rows) < len(x) - 2:
         return beta, np.empty(0)

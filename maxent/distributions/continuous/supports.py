@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from maxent.distributions.constraints import Constraint
 from maxent.distributions.continuous.features import Features
 from maxent.distributions.continuous.line import Arms, Line
-from maxent.distributions.continuous.multivariate import BoxDistribution, fit_box
 from maxent.distributions.continuous.univariate import (
     IntegerDistribution,
     IntervalDistribution,
@@ -20,6 +19,9 @@ from maxent.distributions.finite import log_density
 from maxent.dual.solve import Options
 from maxent.matrices import Array
 from maxent.tables.numbers import as_finite, as_numbers
+
+if TYPE_CHECKING:
+    from maxent.distributions.continuous.multivariate import BoxDistribution
 
 MOST_DIMENSIONS = 32
 
@@ -152,7 +154,9 @@ class Box:
 
     def fit(
         self, constraints: Sequence[Constraint], prior: Any, options: Options, start: Any
-    ) -> BoxDistribution | IntervalDistribution:
+    ) -> "BoxDistribution | IntervalDistribution":
+        from maxent.distributions.continuous.multivariate import fit_box
+
         if len(self.bounds) == 1:
             return Interval(*self.bounds[0]).fit(constraints, prior, options, start, as_column=True)
         if len(self.bounds) > MOST_DIMENSIONS:

@@ -156,7 +156,7 @@ class Survey:
             furthest = self.distance[seeds].max()
             sizes[(self.arm == arm) & (self.distance > reach * furthest / 16)] = np.inf
         stops, window = np.flatnonzero(sizes > reach), self.limits.copy()
-        for arm, (first, last) in enumerate(self.limits):
+        for arm, (first, last) in enumerate(self.limits.tolist() if len(stops) else []):
             own = seeds[(seeds >= first) & (seeds <= last)]
             if not len(own):
                 own = first + sizes[first : last + 1].argmin(keepdims=True)
@@ -181,23 +181,30 @@ class Survey:
 
         `cuts_at` is the arms and the distances of any more edges.
         """
-        arms, parts = self.line.arms, []
-        for arm, (low, high) in enumerate(window):
-            probes = np.arange(low, high + 1)
-            centres = np.append(self._seeds[self.arm[self._seeds] == arm], high)
-            is_edge = _GAPS[np.abs(probes - centres[:, None]).min(axis=0)] | (probes == low)
-            distances = self.distance[low : high + 1]
-            edges = [distances[is_edge], self._marks[1][self._marks[0] == arm]]
-            if arms.is_discrete:
-                listed = arms.length[arm] if arms.length[arm] <= _ALL_LISTED else _LISTED
-                edges += [np.arange(1, listed, rules.ORDER), edges[1] + 1]
-                edges.append(distances[distances <= 4 * rules.COUNTLESS])
-            if cuts_at:
-                edges.append(cuts_at[1][cuts_at[0] == arm])
-            cuts = np.unique(np.concatenate(edges))
-            cuts = cuts[(cuts >= distances[0]) & (cuts <= distances[-1])]
-            parts.append((np.full(len(cuts) - 1, arm), cuts[:-1], cuts[1:]))
-        return Panels(*map(np.concatenate, zip(*parts, strict=True)))
+        arms, probes = self.line.arms, np.arange(len(self.arm))
+        (low, high), seeds = window[self.arm].T, self._seeds
+        gaps = np.where(
+            self.arm[seeds, None] == self.arm, np.abs(probes - seeds[:, None]), high - probes
+        )
+        is_edge = _GAPS[np.minimum(gaps.min(axis=0), high - probes).clip(0)] | (probes == low)
+        if arms.is_discrete:
+            is_edge |= self.distance <= 4 * rules.COUNTLESS
+        edges = [
+            (self.arm[is_edge], self.distance[is_edge]),
+            self._marks,
+            *[cuts_at] * bool(cuts_at),
+        ]
+        if arms.is_discrete:
+            edges.append((self._marks[0], self._marks[1] + 1))
+            for number, length in enumerate(arms.length):
+                listed = np.arange(1, length if length <= _ALL_LISTED else _LISTED, rules.ORDER)
+                edges.append((np.full(len(listed), number), listed))
+        arm, cuts = map(np.concatenate, zip(*edges, strict=True))
+        order, ends = np.lexsort([cuts, arm]), self.distance[window[arm]].T
+        order = order[((cuts >= ends[0]) & (cuts <= ends[1]))[order]]
+        arm, cuts = arm[order], cuts[order]
+        is_panel = (arm[1:] == arm[:-1]) & (cuts[1:] > cuts[:-1])
+        return Panels(arm[1:], cuts[:-1], cuts[1:]).take(is_panel)
 
     def describe(self, window: Window) -> str:
         points = self.line.arms.points(self.arm[window], self.distance[window])

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from maxent.distributions.continuous.features import usable
-from maxent.distributions.continuous.nodes import Weighed
+from maxent.distributions.continuous.nodes import Nodes, Weighed
 from maxent.distributions.continuous.survey import Survey, Window
+from maxent.errors import ConvergenceError
 from maxent.matrices import Array
 
 # Just past a window, a polynomial can rise to a peak that is narrower than an octave.
@@ -101,8 +102,37 @@ class Tails:
         sizes = np.log(np.abs(values)).max(axis=1) - np.log(self.at.allowance(1.0))
         return int(np.where(among, sizes, -np.inf).argmax())
 
+    def can_confine(self, row: int) -> bool:
+        """Whether a row has one sign at the infinite ends, so that its β could close them all."""
+        values = self.survey.table[row, [end.probe for end in open_ends(self.survey) if end.side]]
+        return len(set(np.sign(values))) == 1
+
     def forbids(self, row: int, sign: float) -> bool:
         """Whether any move of a zero coordinate of β, with this sign, makes the mass infinite."""
         last = [end.probe for end in open_ends(self.survey)]
         gains = sign * self.survey.table[row, last] / self.at.allowance(1.0)[row]
         return bool((gains > 1e12 * (1 + np.abs(self.log_masses[last]))).any())
+
+
+def beyond_floats(survey: Survey, end: End) -> Exception:
+    distance, arms = survey.distance[end.probe], survey.line.arms
+    if (cut := survey.cuts.get((end.arm, end.side))) is not None and 1e-30 < distance < 1e30:
+        return survey.line.features.undefined(cut.column, cut.point)
+    place = f"within {distance:.0e} of {arms.anchor[end.arm]:g}"
+    if end.side:
+        place = f"past {arms.sign[end.arm] * distance:.0e}"
+    return ConvergenceError(
+        f"Mass that counts lies {place}, where float64 cannot follow it. Fit the distribution of "
+        "the logarithm instead."
+    )
+
+
+def ranges_on(survey: Survey, nodes: Nodes) -> Array:
+    """Each feature's least and greatest value: infinite if it is still growing at an end."""
+    values = np.hstack([nodes.alive.table, survey.table[:, survey.table[-1] > -np.inf]])[:-1]
+    ranges = np.array([values.min(axis=1), values.max(axis=1)])
+    for end in open_ends(survey):
+        last, before = survey.table[:-1, end.probe], survey.table[:-1, end.before]
+        runs_off = (np.abs(last) > 1.001 * np.abs(before)) & (last == ranges)
+        ranges = np.where(runs_off, np.copysign(np.inf, last), ranges)
+    return np.where(np.abs(ranges) < 1e-290, 0.0, ranges).T

@@ -18,12 +18,12 @@ from maxent.distributions.continuous.edge import OnBoundary
 from maxent.distributions.continuous.features import Features
 from maxent.distributions.continuous.follow import Budget, follow
 from maxent.distributions.continuous.line import Line
-from maxent.distributions.continuous.mesh import Mesh, Panels
+from maxent.distributions.continuous.mesh import LineMesh, Panels
 from maxent.distributions.continuous.nodes import Weighed
 from maxent.distributions.continuous.search import Found, search
 from maxent.distributions.continuous.survey import Survey
-from maxent.distributions.continuous.tails import Tails
-from maxent.distributions.continuous.verdicts import beyond_floats, out_of_reach
+from maxent.distributions.continuous.tails import Tails, beyond_floats
+from maxent.distributions.continuous.verdicts import out_of_reach
 from maxent.distributions.distribution import as_probabilities
 from maxent.dual.report import Report
 from maxent.dual.solve import Options
@@ -61,13 +61,13 @@ class Univariate(Integrated):
     def _means(self, features: Features, beta: Array, rows: slice, tol: float) -> Array:
         survey = Survey(replace(self._line, features=features), np.empty(0))
         window = survey.covering(self._panels)
-        mesh = Mesh(survey.line, survey.panels(window, *self._panels[:2]))
+        mesh = LineMesh(survey.line, survey.panels(window, *self._panels[:2]))
         for _ in range(2 * _ATTEMPTS):
             at = mesh.refine(beta, tol / 100)
             tails = Tails(survey, window, at, tol)
             if (tails.needed != window).any():
                 window = tails.needed
-                mesh = Mesh(survey.line, survey.panels(window, *mesh.panels[:2]))
+                mesh = LineMesh(survey.line, survey.panels(window, *mesh.panels[:2]))
                 continue
             if tails.escapes:
                 return _diverging(tails, at, tol)

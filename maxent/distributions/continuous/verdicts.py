@@ -3,11 +3,8 @@
 import numpy as np
 
 from maxent.distributions.continuous.features import Features
-from maxent.distributions.continuous.nodes import Nodes, Weighed
-from maxent.distributions.continuous.survey import Survey
-from maxent.distributions.continuous.tails import End, open_ends
+from maxent.distributions.continuous.nodes import Weighed
 from maxent.errors import ConvergenceError, InfeasibleError, NoMaximumError, listing
-from maxent.matrices import Array
 
 
 def no_maximum(searched: str, short: tuple[str, float] | None = None) -> NoMaximumError:
@@ -41,34 +38,10 @@ def no_density(features: Features, at: Weighed) -> InfeasibleError:
 
 
 def out_of_reach(error: float, tol: float, advice: str) -> ConvergenceError:
-    digits = 10 ** np.floor(np.log10(2 * error))
-    enough = np.ceil(2 * error / digits) * digits
+    digits = 10 ** np.floor(np.log10(4 * error))
+    enough = np.ceil(4 * error / digits) * digits
     remedy = f"Pass tol={enough:.0e} to accept that. " if enough < 1 else ""
     return ConvergenceError(
         f"The integration error is {error:.1e} on the finest rule, and tol is {tol:g}. "
         f"{remedy}{advice}"
     )
-
-
-def beyond_floats(survey: Survey, end: End) -> Exception:
-    distance, arms = survey.distance[end.probe], survey.line.arms
-    if (cut := survey.cuts.get((end.arm, end.side))) is not None and 1e-30 < distance < 1e30:
-        return survey.line.features.undefined(cut.column, cut.point)
-    place = f"within {distance:.0e} of {arms.anchor[end.arm]:g}"
-    if end.side:
-        place = f"past {arms.sign[end.arm] * distance:.0e}"
-    return ConvergenceError(
-        f"Mass that counts lies {place}, where float64 cannot follow it. Fit the distribution of "
-        "the logarithm instead."
-    )
-
-
-def ranges_on(survey: Survey, nodes: Nodes) -> Array:
-    """Each feature's least and greatest value: infinite if it is still growing at an end."""
-    values = np.hstack([nodes.alive.table, survey.table[:, survey.table[-1] > -np.inf]])[:-1]
-    ranges = np.array([values.min(axis=1), values.max(axis=1)])
-    for end in open_ends(survey):
-        last, before = survey.table[:-1, end.probe], survey.table[:-1, end.before]
-        runs_off = (np.abs(last) > 1.001 * np.abs(before)) & (last == ranges)
-        ranges = np.where(runs_off, np.copysign(np.inf, last), ranges)
-    return np.where(np.abs(ranges) < 1e-290, 0.0, ranges).T
