@@ -35,6 +35,8 @@ Judge = Callable[[Laid], Array | None]
 class Cells(Cubature):
     """Each cell has a product of Gauss–Lobatto rules."""
 
+    margin = 3  # at a step, the checks are hardly finer than the rule
+
     start: InitVar[Array | None] = None
     goal: float = 1e-3
     """The error that a cell may have, however much less is asked. Only `sharpen` lowers it."""

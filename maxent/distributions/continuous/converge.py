@@ -84,7 +84,12 @@ def _settle(rule: Cubature, beta: Array, budget: Budget) -> tuple[Cubature, Weig
             start, restart = (start, restart) if held.any() else (beta, rule.blueprint())
             held[runaway] = True
             continue
-        if held.any() and is_met and not is_leaking and (reach := rule.outlier(at, tol)):
+        if (
+            held.any()
+            and is_met
+            and not (is_leaking or rule.level)
+            and (reach := rule.outlier(at, tol))
+        ):
             _widen(rule, reach)
             rule.refine(beta, tol)
             continue
@@ -113,7 +118,7 @@ def _settle(rule: Cubature, beta: Array, budget: Budget) -> tuple[Cubature, Weig
             if not rule.sharpen(at, tol, error):
                 raise out_of_reach(_gap(rule, at, 1.0)[0], tol, ADVICE)
             known = min(known, 10 * error)
-        elif not held.any() and (reach := rule.outlier(at, tol)):
+        elif reach := rule.outlier(at, tol):
             _widen(rule, reach)
             rule.refine(beta, tol)
         elif nodes.are_met(at, tol):
@@ -181,7 +186,7 @@ def _heavy_tails() -> ConvergenceError:
 
 
 def _gap(rule: Cubature, at: Weighed, tol: float) -> tuple[float, float]:
-    """Three times the most by which finer rules differ, in the mass or in any mix of the features.
+    """A margin times the most by which finer rules differ, in the mass or in any mix of the features.
 
     The second figure leaves out what the rounding of the features' means can explain.
     """
@@ -199,7 +204,9 @@ def _gap(rule: Cubature, at: Weighed, tol: float) -> tuple[float, float]:
     for variant in (1, 2):
         finer = rule.check(variant).weigh(at.beta)
         shift = np.linalg.norm((finer.mean - at.mean) / units @ whitening)
-        gap = np.nan_to_num(3 * np.hypot(finer.log_total - at.log_total, shift), nan=1, posinf=1)
+        gap = np.nan_to_num(
+            rule.margin * np.hypot(finer.log_total - at.log_total, shift), nan=1, posinf=1
+        )
         error, reducible = max(error, gap), max(reducible, gap - min(rounding, 1e-6))
         # Two rules can agree by chance, but hardly to ten digits.
         if reducible > tol or error < 1e-10:

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -99,6 +99,8 @@ class Cubature(Mesh):
     """How many times the rule has been made finer."""
     horizon: float = np.inf
     """The least g at which a feature was seen to overflow."""
+    margin: ClassVar[int] = 2
+    """The error is taken to be this many times the gap to a finer rule."""
 
     def _lay(self, g: Array, log_weights: Array) -> Laid:
         x, log_volumes = self.frame.place(g)
