@@ -39,9 +39,9 @@ def converge(
     try:
         return _settle(kind(frame, features), beta if start is None else start, budget)
     except InfeasibleError as error:
-        raise (
-            doubt if isinstance(doubt, InfeasibleError) else confirmed(error, features)
-        ) from None
+        if isinstance(doubt, InfeasibleError):
+            raise doubt from None
+        raise (confirmed(error, features) if kind is Sobol else error) from None
 
 
 def _settle(rule: Cubature, beta: Array, budget: Budget) -> tuple[Cubature, Weighed, Report, float]:
@@ -186,7 +186,7 @@ def _heavy_tails() -> ConvergenceError:
 
 
 def _gap(rule: Cubature, at: Weighed, tol: float) -> tuple[float, float]:
-    """A margin times the most by which finer rules differ, in the mass or in any mix of the features.
+    """How far finer rules differ, in the mass or in any mix of the features, with a margin.
 
     The second figure leaves out what the rounding of the features' means can explain.
     """

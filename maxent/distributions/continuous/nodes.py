@@ -178,8 +178,10 @@ class Nodes:
         return bool((excused | (np.abs(self.misses(at)) <= at.allowance(tol))).all())
 
     def looseness(self, at: Weighed, rows: Array) -> float:
-        """How far the misses of some rows, and the rounding of their targets, leave the log
-        density open, as a standard deviation. Nearly collinear features magnify both."""
+        """The standard deviation of the error in the log density that some rows leave open.
+
+        It comes from their misses and their targets' rounding, which collinearity magnifies.
+        """
         units = at.allowance(1.0)[rows, None]
         values = (self.table[:-1][rows] - at.mean[rows, None]) / units * np.sqrt(at.shares)
         root = triangle(

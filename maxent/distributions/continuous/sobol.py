@@ -21,12 +21,23 @@ from maxent.distributions.continuous.nodes import Nodes, Weighed
 from maxent.dual.pooled import normalise
 from maxent.matrices import Array
 
+# The roots of x^(d+1) = x + 1. In few dimensions, steps by their powers spread as evenly as Sobol's
+# points do, and spare the first fit the import of scipy.stats.
+_STRIDES = {2: 1.324717957244746, 3: 1.2207440846057596}
+
 
 def _standard(d: int, size: int, width: float, variant: int) -> tuple[Array, Array]:
     """Nodes g, whose u is normal with this width, and their log weights."""
-    from scipy.stats import qmc
+    rng = np.random.default_rng([size, variant])
+    if d in _STRIDES:
+        points = (
+            rng.random(d) + np.outer(np.arange(size), _STRIDES[d] ** -np.arange(1, d + 1))
+        ) % 1
+        points *= 1 - 2.0**-30
+    else:
+        from scipy.stats import qmc
 
-    points = qmc.Sobol(d, rng=np.random.default_rng([size, variant])).random(size)
+        points = qmc.Sobol(d, rng=rng).random(size)
     z = special.ndtri(np.ascontiguousarray(points.T) + 2.0**-31)
     g, log_slopes = stretch(z * width)
     log_weights = (z * z / 2 + log_slopes).sum(axis=0)
