@@ -430,3 +430,10 @@ def test_a_distribution_pickles():
 def test_bad_input_is_named(attempt, error, message):
     with pytest.raises(error, match=message):
         attempt()
+
+
+def test_a_noisy_target_is_never_called_infeasible():
+    near = me.solve(me.Interval(0, 1), [me.Moment(lambda x: x, 2, sigma=1e-3)])
+    assert near.mean() == pytest.approx(1 - 1e-6, abs=1e-10)
+    with pytest.raises(me.ConvergenceError, match="Raise sigma="):
+        me.solve(me.Interval(0, 1), [me.Moment(lambda x: x, 2, sigma=1e-9)])

@@ -95,3 +95,15 @@ def test_the_closest_targets_survive_a_wrong_answer_from_nnls(monkeypatch):
     with pytest.raises(me.InfeasibleError) as caught:
         me.solve(square, [me.Moment(lambda x: x, [0.9, 0.9])])
     assert_allclose(caught.value.closest, [0.5, 0.5])
+
+
+def test_outliers_that_the_sample_misses_do_not_make_tol_unreachable():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(12_000, 3))
+    y = draw_labels(rng, X[:, :2] @ rng.normal(size=(2, 3)))
+    # Equal outliers with different labels cannot be fitted away, so their rounding stays.
+    rows = [np.flatnonzero(y == label)[100] for label in range(3)]
+    X[rows, 2] = 1e15
+    model = me.LogisticRegression().fit(X, y)
+    misses = (model.predict_proba(X) - np.eye(3)[y]).T @ X / len(X)
+    assert np.abs(misses / X.std(axis=0)).max() < 1e-8

@@ -259,3 +259,12 @@ def test_a_huge_bound_is_no_bound(far, solver):
     assert mean(lower=-far, upper=far) == pytest.approx(3.5)
     with pytest.raises(me.InfeasibleError, match="range is 1 to 6"):
         mean(lower=7, upper=far)
+
+
+@pytest.mark.parametrize("last_bits", [1, 4, 30, -100])
+def test_a_constant_meets_a_target_that_is_off_by_rounding(last_bits):
+    X = np.column_stack([np.random.default_rng(0).normal(size=200), np.full(200, 3.0)])
+    moment = me.Moment(X, [0.2, 3 + last_bits * 2.0**-51], name=["x", "constant"])
+    fitted = me.solve(me.Finite(range(200)), [moment])
+    assert fitted.report.redundant == ["constant"]
+    assert fitted.probabilities @ X[:, 0] == pytest.approx(0.2)

@@ -11,7 +11,6 @@ from maxent.distributions.fitting import fit_points
 from maxent.distributions.listed import FiniteDistribution
 from maxent.distributions.marginal import reconcile
 from maxent.distributions.points import Points
-from maxent.distributions.priors import log_density as log_density
 from maxent.distributions.priors import log_prior_at
 from maxent.dual.pooled import normalise
 from maxent.dual.solve import Options

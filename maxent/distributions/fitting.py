@@ -4,9 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from maxent.distributions.answer import MOST_ROUNDING, Given, finish, make_report, spoilt
-from maxent.distributions.answer import Exponent as Exponent
-from maxent.distributions.answer import Fit as Fit
+from maxent.distributions.answer import (
+    MOST_ROUNDING,
+    Exponent,
+    Fit,
+    Given,
+    finish,
+    make_report,
+    spoilt,
+)
 from maxent.distributions.constraints import Constraints
 from maxent.distributions.infeasible import infeasible
 from maxent.distributions.overreach import Overreach

@@ -60,13 +60,19 @@ def pose(constraints: Constraints, log_prior: Array, tol: float) -> Posed:
     # only where it must be, since that costs a copy of each block in each pass.
     is_near = np.abs(anchor - columns.mean) * factor < 1e3 * scales.spread
     shift = np.where(is_near, anchor, columns.mean) * (columns.far | is_small(matrix))
+    # A constant meets a target that is off by rounding, as an average of that constant would be.
+    is_met = (columns.deviation == 0) & (np.abs(anchor - columns.mean) <= 1e-12 * np.abs(anchor))
+    shift = np.where(is_met, columns.mean, shift)
     if shift.any() or (factor != 1).any():
         matrix = settle(View(matrix, shift=shift, factor=factor))
-    target, sigma = (anchor - shift) * factor, constraints.targets.sigma[constraints.owner]
+    target, sigma = (
+        (anchor - shift) * factor * ~is_met,
+        constraints.targets.sigma[constraints.owner],
+    )
     reach, room = np.inf, np.array([anchor - lower, upper - anchor]) * factor
     if not is_near.all() or (room[room > 1e4 * scales.spread] < np.inf).any():
         # A target far beyond every point would swamp their digits, and is as infeasible nearer in.
-        reach = 1e4 * scales.spread + 2 * column_sums(matrix, np.ones(len(log_prior)), np.abs)
+        reach = 1e4 * scales.spread + 2 * column_sums(matrix, np.ones_like(log_prior), np.abs)
         target, reach = (
             np.where(sigma > 0, target, np.clip(target, -reach, reach)),
             reach + abs(target),

@@ -20,6 +20,7 @@ from maxent.matrices import (
     as_dense,
     collect,
     column_sums,
+    describe,
     is_lazy,
     rowwise,
     summed,
@@ -314,6 +315,12 @@ class Grouped(Family):
 
     def _sum_over(self, chosen: Array) -> Array:
         return replace(self, chosen=chosen, target=None).observed()
+
+    def deviations(self) -> Array:
+        shares, k = self.weights, self.work.together
+        exact = describe(self.features.matrix, shares if k == 1 else np.repeat(shares / k, k), True)
+        deviations = np.tile(exact.deviation, self.features.width)
+        return np.where(deviations > 0, deviations, self.scales.spread)
 
     def extremes(self, direction: Array, count: int) -> Array:
         scores = self.by_group(lambda _, features: features.scores(direction))

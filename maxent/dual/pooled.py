@@ -1,6 +1,6 @@
 """The dual of one distribution: all the rows are normalised together."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -68,6 +68,8 @@ class Pooled(Family):
     """Finite, and not necessarily normalised."""
     target: Array
     scales: Scales
+    _latest: list[Array] = field(default_factory=list, init=False)
+    """A one-block loss's last β and probabilities, which its Hessian there needs again."""
 
     @cached_property
     def work(self) -> Work:
@@ -114,6 +116,8 @@ class Pooled(Family):
         def terms(block: tuple[Matrix, Array]) -> tuple[float, Array]:
             rows = block[0].load()
             p, log_total = normalise(rows.times(beta[None])[0] + block[1])
+            if len(self._blocks) == 1:
+                self._latest[:] = beta, p
             return log_total, rows.pull(p[None])[0]
 
         log_total, mean = total(terms, self._blocks, _merge)
@@ -123,6 +127,8 @@ class Pooled(Family):
         return products(self.matrix, beta[None])[0]
 
     def probabilities(self, beta: Array) -> Array:
+        if self._latest and self._latest[0] is beta:
+            return self._latest[1]
         log_masses = self.scores(beta) + self.log_prior
         if self.is_lazy:  # one pass finds the total, where `normalise` would take two
             return np.exp(log_masses - (self.evaluate(beta)[0] + beta @ self.target))

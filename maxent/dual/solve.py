@@ -8,7 +8,7 @@ import numpy as np
 
 from maxent.dual.existence.examine import Verdict
 from maxent.dual.existence.face import Face
-from maxent.dual.loss import Loss
+from maxent.dual.loss import Family, Loss
 from maxent.dual.minimise import State, minimise
 from maxent.dual.outside import by_cvxpy, by_scipy, require_cvxpy_fit
 from maxent.dual.problem import Point, Problem
@@ -96,6 +96,17 @@ def _miss(problem: Problem, point: Point) -> float:
     return float((np.abs(point.residual) / problem.loss.scales.unit).max(initial=0))
 
 
+def _remeasure(loss: Loss) -> bool:
+    """Correct the scales in place, if the sample behind them missed far outliers."""
+    if not isinstance(loss, Family):
+        return False
+    scales = loss.scales
+    growth = loss.deviations() / scales.spread
+    for sizes in scales.spread, scales.unit:
+        sizes *= np.where(growth > 10, growth, 1)
+    return bool((growth > 10).any())
+
+
 def _finish(
     problem: Problem, reduced: Problem, face: Face, start: Array, budget: int, spent: int = 0
 ) -> State:
@@ -107,6 +118,9 @@ def _finish(
         point = state.point._replace(residual=problem.penalty.residual(start, state.point.gradient))
         if face.pinned is not None:
             point = problem.at(face.with_signs(start))
+        if not state.converged and steps < budget and _remeasure(problem.loss):
+            problem, reduced = replace(problem), replace(reduced)  # they cache their tolerances
+            continue
         if not state.converged:
             break
         if problem.is_met(point):

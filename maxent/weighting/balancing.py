@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from maxent.distributions.distribution import read_only
+from maxent.distributions.information import effective_size
 from maxent.distributions.points import Points
 from maxent.dual.report import Report
 from maxent.dual.solve import MAX_ITER, TOL, Options
 from maxent.errors import InfeasibleError, listing
 from maxent.matrices import Array, NonFiniteError, parallel, require_finite
+from maxent.tables.frames import is_name
 from maxent.weighting import diagnostics, inputs
 from maxent.weighting.calibration import Calibration, calibrate
 from maxent.weighting.cells import Cells
@@ -107,11 +109,11 @@ def balance(
 def _read_names(covariates: Any, treatment: Any) -> list[Any]:
     is_one = isinstance(covariates, str) or not np.iterable(covariates)
     names = [covariates] if is_one else list(covariates)
-    if getattr(covariates, "ndim", 1) != 1 or not all(map(inputs.is_name, names)):
+    if getattr(covariates, "ndim", 1) != 1 or not all(map(is_name, names)):
         raise TypeError("covariates must be a list of column names. Add new columns to the frame.")
     if not names:
         raise ValueError("There are no covariates to balance.")
-    if inputs.is_name(treatment) and treatment in names:
+    if is_name(treatment) and treatment in names:
         raise ValueError(f"The treatment {treatment!r} cannot be one of the covariates.")
     return list(dict.fromkeys(names))
 
@@ -199,7 +201,7 @@ class Balanced(diagnostics.Weighted):
         """Kish's effective sample size, by arm."""
         import pandas as pd
 
-        return pd.Series({arm: diagnostics.effective_size(w) for arm, w in self._by_arm.items()})
+        return pd.Series({arm: effective_size(w) for arm, w in self._by_arm.items()})
 
     @property
     def design_effect(self) -> "pd.Series":

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from maxent.distributions.answer import Fit
 from maxent.distributions.constraints import Constraints, Evaluated
-from maxent.distributions.fitting import Fit, fit_points
+from maxent.distributions.fitting import fit_points
 from maxent.dual.report import Report
 from maxent.dual.solve import Options
 from maxent.errors import ConvergenceError, InfeasibleError

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from maxent.distributions.information import effective_size as effective_size
+from maxent.distributions.information import effective_size
 from maxent.dual.shown import Shown
 from maxent.matrices import Array, Dense, is_lazy
 from maxent.matrices.fetch import sample_rows

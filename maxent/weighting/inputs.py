@@ -18,7 +18,7 @@ from maxent.tables.columns import (
     read_categories,
     read_column,
 )
-from maxent.tables.frames import is_name as is_name
+from maxent.tables.frames import is_name
 from maxent.tables.numbers import as_weights, spell
 from maxent.weighting.chunked import ChunkedPoints
 

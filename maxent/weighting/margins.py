@@ -11,9 +11,10 @@ from maxent.distributions.points import Points
 from maxent.errors import InfeasibleError, listing
 from maxent.matrices import Array, Codes, lookup
 from maxent.tables.columns import Categories
+from maxent.tables.frames import is_name
 from maxent.tables.levels import encode_jointly
 from maxent.weighting.cells import Cells, merge
-from maxent.weighting.inputs import has_column, is_name, ones, read_all_labels
+from maxent.weighting.inputs import has_column, ones, read_all_labels
 
 
 def declared_margins(margins: Any, points: Points) -> list[Marginal]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from maxent.distributions.constraints import Constraints, Evaluated
 from maxent.distributions.distribution import read_only
+from maxent.distributions.information import effective_size
 from maxent.distributions.marginal import Marginal, reconcile
 from maxent.distributions.moment import Moment
 from maxent.distributions.points import Points
@@ -192,7 +193,7 @@ class Reweighted(diagnostics.Weighted):
     @property
     def effective_size(self) -> float:
         """Kish's effective sample size, (Σw)² / Σw²."""
-        return diagnostics.effective_size(self._weights)
+        return effective_size(self._weights)
 
     @property
     def design_effect(self) -> float:

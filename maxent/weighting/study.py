@@ -8,9 +8,10 @@ import numpy as np
 from maxent.distributions.points import Points
 from maxent.errors import listing
 from maxent.matrices import Array
+from maxent.tables.frames import is_name
 from maxent.tables.levels import lookalike
 from maxent.weighting.covariates import Covariates, Group
-from maxent.weighting.inputs import is_name, read_labels
+from maxent.weighting.inputs import read_labels
 
 # For each estimand, the arm that stands for its population, if one does.
 _FOCAL = {"ATT": "treated", "ATC": "control", "ATE": None}

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import integrate, optimize, special
 
 import maxent as me
-from tests.benchmarks.race import best_time
+from tests.benchmarks.race import best_time, record
 
 ACCURACY = 1e-6
 INF = np.inf
@@ -98,7 +98,7 @@ def race_laws():
             for method in ("BFGS", "L-BFGS-B", "hybr")
         )
         times = " | ".join(f"{1e3 * time:.1f} ms" for time in (seconds, default, peer))
-        print(f"| {name} | {times} | {method} | {peer / seconds:.1f} |")
+        print(f"| {name} | {times} | {method} | {record(name, peer / seconds):.1f} |")
 
 
 def normal_on_box(d, tol):

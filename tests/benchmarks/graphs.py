@@ -22,7 +22,7 @@ import pandas as pd
 from scipy import special
 
 import maxent as me
-from tests.benchmarks.race import RESIDUAL, best_time
+from tests.benchmarks.race import RESIDUAL, best_time, record
 
 R_LOGLIN = """
 args <- commandArgs(TRUE); n <- as.integer(args[2])
@@ -176,3 +176,5 @@ def main():
         for peer, seconds in peers.items():
             result = f"{seconds:.4f} s, {seconds / ours:.1f}x" if seconds < np.inf else "missed"
             print(f"    {peer}: {result}", flush=True)
+            if seconds < np.inf:
+                record(name, seconds / ours)

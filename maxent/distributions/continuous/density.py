@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from maxent.distributions.answer import Exponent
 from maxent.distributions.continuous.edge import OnBoundary
 from maxent.distributions.continuous.features import Features
 from maxent.distributions.continuous.follow import Budget
 from maxent.distributions.continuous.nodes import IntegratedReport, Nodes, Weighed
 from maxent.distributions.distribution import Distribution
-from maxent.distributions.fitting import Exponent
 from maxent.distributions.information import in_base
 from maxent.distributions.moment import Moment
 from maxent.distributions.points import Points

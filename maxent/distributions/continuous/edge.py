@@ -59,8 +59,11 @@ class Hull:
         return infeasible(self._constraints, self._log_prior, self._face.direction, ranges=ranges)
 
     def _rays(self, at: Weighed, is_thorough: bool) -> Iterator[Array]:
-        """Directions in which β may diverge: each coordinate alone, what the existence test found,
-        the one along which the likeliest nodes are level, and β itself."""
+        """Directions in which β may diverge.
+
+        They are each coordinate alone, what the existence test found, the one along which the
+        likeliest nodes are level, and β itself.
+        """
         features = self._nodes.features
         signs = np.sign(at.beta) * (features.sigma == 0)
         yield from np.diag(signs)[signs != 0]

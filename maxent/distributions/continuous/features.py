@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from maxent.distributions.constraints import Constraint, Constraints, Evaluated, Targets
-from maxent.distributions.finite import log_density
 from maxent.distributions.moment import Moment
 from maxent.distributions.points import Points
+from maxent.distributions.priors import log_density
 from maxent.errors import ConvergenceError, listing
 from maxent.matrices import Array, as_dense
 from maxent.tables.levels import plain

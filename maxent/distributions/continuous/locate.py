@@ -22,8 +22,10 @@ _ROUNDS, _ROUNDS_BEFORE_CELLS = 200, 60
 _RADII = [3.5, 2.5, 1.8, 4.5, 6]
 
 
-def confirmed(error: InfeasibleError, features: Features) -> MaxEntError:
+def confirmed(error: MaxEntError, features: Features) -> MaxEntError:
     """Modes narrower than a rule's spacing look like an edge, but then the targets are missed."""
+    if not isinstance(error, InfeasibleError):
+        return error
     targets = features.stated.targets
     named = np.isin(targets.names, error.constraints)
     if named.sum() > 1 and error.closest is not None:

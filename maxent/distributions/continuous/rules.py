@@ -1,5 +1,7 @@
-"""Ten-point rules on panels of distances from an anchor. Each includes both ends of its panel,
-since a rule that leaves them out cannot see a step or a kink next to one."""
+"""Ten-point rules on panels of distances from an anchor.
+
+Each includes both ends of its panel, or it could not see a step or a kink next to one.
+"""
 
 from functools import cache
 

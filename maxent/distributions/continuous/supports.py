@@ -15,7 +15,7 @@ from maxent.distributions.continuous.univariate import (
     IntervalDistribution,
     fit_line,
 )
-from maxent.distributions.finite import log_density
+from maxent.distributions.priors import log_density
 from maxent.dual.solve import Options
 from maxent.matrices import Array
 from maxent.tables.numbers import as_finite, as_numbers

@@ -22,9 +22,15 @@ def no_maximum(searched: str, short: tuple[str, float] | None = None) -> NoMaxim
     )
 
 
-def no_density(features: Features, at: Weighed) -> InfeasibleError:
+def no_density(features: Features, at: Weighed) -> InfeasibleError | ConvergenceError:
     pull = np.abs(at.beta) * (at.unit + np.abs(at.mean) * 1e-16)
-    names = list(dict.fromkeys(map(features.name, np.flatnonzero(pull >= 1e-3 * pull.max()))))
+    blamed = np.flatnonzero(pull >= 1e-3 * pull.max())
+    names = list(dict.fromkeys(map(features.name, blamed)))
+    if features.sigma[blamed].all():
+        return ConvergenceError(
+            f"The noisy targets of {listing(names)} lie so many sigmas out of reach that the "
+            "density is too narrow to compute. Raise sigma=, or correct a target."
+        )
     stated = features.stated
     first = np.searchsorted(stated.owner, np.arange(len(stated.targets.names)))
     return InfeasibleError(
