@@ -53,20 +53,29 @@ class _Frame:
         return Sample(matrix, layout, table, self.beside, self.kept, outcome, self.chunked)
 
 
+def _with_order(lazy: Any, y: Any) -> dict[str, Any]:
+    """A categorical y as `Categories`, since their order sets the reference class."""
+    if getattr(getattr(y, "dtype", None), "name", "") != "category" or not hasattr(y, "cat"):
+        return {}
+    import pandas as pd
+
+    # Beside an array, the chunks of y are arrays too, which have lost their categories.
+    kind = y.dtype if getattr(y.cat, "known", True) else None
+    series = in_chunks(pd.Series, lazy, None, kind)
+    return {"y": read_table({"y": series}, {"y": read_categories}, set())["y"]}
+
+
 def from_chunks(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sample:
     """`from_arrays` for a Dask array or frame."""
     if frames.is_dask_frame(X):
         read = _Frame(X, dict.fromkeys(frames.column_names(X), read_column), beside, missing)
-        if getattr(getattr(beside["y"], "dtype", None), "name", "") == "category":
-            # The order of the categories sets the reference class.
-            y = {"y": read.beside["y"]}
-            read.beside |= read_table(y, {"y": read_categories}, set())  # type: ignore[arg-type]
+        read.beside |= _with_order(read.beside["y"], beside["y"])
         table = weighed_levels(read.table, read.beside)
         return read.sample(Layout.of_columns(levels_of(table), has_intercept), table)
     require_policy(missing, is_frame=False)
     chunked = Chunked(X)
-    beside = {name: chunked.beside(values, name) for name, values in beside.items()}
-    return Sample(chunked.matrix(), beside=beside, frame=chunked)
+    lazy = {name: chunked.beside(values, name) for name, values in beside.items()}
+    return Sample(chunked.matrix(), beside=lazy | _with_order(lazy["y"], beside["y"]), frame=chunked)
 
 
 def from_formula_on_chunks(formula: Any, data: Any, missing: str, **beside: Any) -> Sample:
@@ -78,7 +87,9 @@ def from_formula_on_chunks(formula: Any, data: Any, missing: str, **beside: Any)
     read = _Frame(data, readers, beside, missing)
     read.beside["y"] = [read.table[outcome]]
     table = weighed_levels({name: read.table[name] for name in formula.variables}, read.beside)
-    if not table or (layout := formula.layout(levels_of(table))) is None:
+    if not table:
+        raise ValueError("A model on a Dask frame needs at least one column.")
+    if (layout := formula.layout(levels_of(table))) is None:
         raise ValueError(
             "On a Dask frame, a formula's terms must be columns, C(column) and their products. "
             "Add a transformed column to the frame first."
@@ -106,8 +117,7 @@ def predict_lazily(model: Any, link: str, X: Any, offset: Any) -> Any:
         model._require_width(chunked.data.shape[1])
     offset = chunked.beside(offset, "offset")
     rows = in_chunks(_predict, _detached(model), link, empty, chunked.rows, offset)
-    lengths = (np.nan,) * X.npartitions if chunked.is_frame else chunked.lengths
-    return as_dask_array(rows.node, lengths, empty)
+    return as_dask_array(rows.node, None if chunked.is_frame else chunked.lengths, empty)
 
 
 def _hits(model: Any, X: Any, y: Any, weights: Any, offset: Any) -> tuple[float, float]:

@@ -176,8 +176,11 @@ class Constraints:
         columns = np.empty((len(self.owner), points))
         return wrap(np.concatenate([np.empty((0, points)), *(b.T for b in blocks)], out=columns).T)
 
+    def _chunk_matrix(self) -> Matrix:
+        return self.matrix(self.parts[0].values.shape[0])
+
     def _lazy_matrix(self) -> Matrix:
-        parts = in_chunks(lambda own: own.matrix(own.parts[0].values.shape[0]), self)
+        parts = in_chunks(Constraints._chunk_matrix, self)
         entries = sum(getattr(part.values, "row_entries", 1) for part in self.parts)
         return LazyMatrix(parts, len(self.owner), entries, is_sparse=2 * entries < len(self.owner))
 

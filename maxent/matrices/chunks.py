@@ -114,8 +114,16 @@ def _merged(delayed: Sequence[Any]) -> _Tasks:
     return _Tasks(graph, [d.key for d in delayed])
 
 
-def _tasks(node: Node) -> _Tasks:
+def repeatable() -> Any:
+    """A context in which Dask gives a frame the same partitions, in the same order, every time."""
     import dask
+
+    # Tuning merges partitions. And Dask may run a shuffle once for X and again for y, which pairs
+    # the wrong rows unless it is the one kind of shuffle whose order is fixed.
+    return dask.config.set({"optimization.tune.active": False, "dataframe.shuffle.method": "tasks"})
+
+
+def _tasks(node: Node) -> _Tasks:
     from dask.core import flatten
     from dask.highlevelgraph import HighLevelGraph
 
@@ -124,8 +132,7 @@ def _tasks(node: Node) -> _Tasks:
     if len(sources) > 1 or not isinstance(sources[0], _Tasks):
         job = _Job(node, use_held=False)
         if not is_dask_array(next(iter(job.inputs.values()))):
-            # Tuning would merge partitions, which messages and predictions go by.
-            with dask.config.set({"optimization.tune.active": False}):
+            with repeatable():
                 return _merged(_on_partitions(job, (None, object)).to_delayed())
         arrays = list(job.inputs.values())
         sources = [_Tasks({}, list(flatten(array.__dask_keys__()))) for array in arrays]
@@ -173,12 +180,13 @@ def reduced(node: Node, combine: Callable[[Any, Any], Any]) -> Any:
     return _combined(combine, *_scheduler()(graph, keys, **options))
 
 
-def as_dask_array(node: Node, lengths: tuple[float, ...], empty: Any) -> Any:
+def as_dask_array(node: Node, lengths: tuple[float, ...] | None, empty: Any) -> Any:
     """The chunks' values, end to end. `empty` is such a value with no rows."""
     import dask.array as da
 
     (graph, keys), name = _tasks(node), f"maxent-{uuid4().hex}"
     graph |= {(name, number, *[0] * (empty.ndim - 1)): key for number, key in enumerate(keys)}
+    lengths = lengths or (float("nan"),) * len(keys)
     return da.Array(graph, name, (lengths, *((size,) for size in empty.shape[1:])), meta=empty)
 
 

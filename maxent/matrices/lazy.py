@@ -178,7 +178,8 @@ class LazyArray(Lazy, NDArrayOperatorsMixin):
         return NotImplemented
 
     def __getitem__(self, key: Any) -> Any:
-        return in_chunks(operator.getitem, self, key, like=None if is_lazy(key) else True)
+        rows = key[-1] if isinstance(key, tuple) else key
+        return in_chunks(operator.getitem, self, key, like=None if is_lazy(rows) else True)
 
     def __setitem__(self, key: Any, new: Any) -> None:
         self.node = in_chunks(_assigned, self, key, new).node

@@ -1,6 +1,6 @@
 """Read Dask arrays and frames, and pair other values with their rows."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
 from operator import getitem
@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from maxent.matrices import wrap
-from maxent.matrices.chunks import Node, is_dask, is_dask_array, reduced
+from maxent.matrices.chunks import Node, as_dask_array, is_dask, is_dask_array, reduced, repeatable
 from maxent.matrices.lazy import Lazy, LazyArray, LazyMatrix, in_chunks, over_chunks
 from maxent.tables import frames
 from maxent.tables.columns import Categories, Column, missing_error, missing_rows, read_categories
@@ -41,6 +41,19 @@ def _matched(values: Any, blank: Any, what: str, has_index: bool) -> Any:
     return frames.aligned(values, blank.index, what) if has_index else values.set_axis(blank.index)
 
 
+def _steps(frame: Any, *kinds: str) -> set[Any]:
+    """The steps in the making of a Dask frame whose class names hold one of these words."""
+    return {step._name for step in frame.expr.walk() if any(k in type(step).__name__ for k in kinds)}
+
+
+def _shuffles(values: Any) -> set[Any]:
+    """The shuffles behind some values. Each run of one may put a chunk's rows in another order."""
+    if is_dask_array(values):
+        names = (str(key[0] if isinstance(key, tuple) else key) for key in values.__dask_graph__())
+        return {name for name in names if name.startswith(("zpartd-", "shuffle-barrier-"))}
+    return _steps(values.optimize(fuse=False), "DiskShuffle", "P2P") if is_dask(values) else set()
+
+
 class Chunked:
     """A Dask array or frame, which sets the chunks of all that goes with its rows."""
 
@@ -50,7 +63,9 @@ class Chunked:
             raise ValueError("A Dask collection must be a frame, or an array of two dimensions.")
         if self.is_frame:
             self.data = data.copy()
-            self.blank = Lazy(Node(None, (self.data[[]],)))
+            # Dask fails to take no columns of these.
+            is_brittle = _steps(data, "Concat", "NLargest", "NSmallest")
+            self.blank = Lazy(Node(None, (data.index.to_series() if is_brittle else data[[]],)))
             """The frame with no columns, which is cheap to read."""
         else:
             self.data = _with_known_chunks(data)
@@ -73,12 +88,32 @@ class Chunked:
         if values is None:
             return None
         is_table = is_dask(values) and not is_dask_array(values)
+        if not (hasattr(type(values), "shape") or isinstance(values, Sequence)):
+            raise TypeError(f"{what} must hold a value for each row, not {type(values).__name__}.")
         if not self.is_frame:
-            values = values.to_dask_array(lengths=True) if is_table else values
+            if is_table:
+                labels = Node(as_labels, (Node(None, (values,)),))
+                values = as_dask_array(labels, None, as_labels(values._meta))
+            self._require_order(_shuffles(values) == self._shuffles, what)
             return self._stand_in(self._cut(values, what))
         has_index = is_table or frames.index_of(values) is not None
         values = self._repartitioned(values, what) if is_table else self._as_table(values, what)
+        if self._shuffles:
+            with repeatable():
+                self._require_order(is_table and not _shuffles(self.data), what)
         return in_chunks(_matched, self._stand_in(values), self.blank, what, has_index)
+
+    @cached_property
+    def _shuffles(self) -> set[Any]:
+        return _shuffles(self.data)
+
+    def _require_order(self, is_shared: bool, what: str) -> None:
+        if not is_shared:
+            raise ValueError(
+                f"{what} cannot be paired with the rows, since a merge, sort or shuffle in Dask "
+                "gives them a new order each time it runs. Call .persist() on the whole frame, or "
+                "store it, and take everything from the result."
+            )
 
     def _require_length(self, count: int, what: str) -> None:
         if count != sum(self.lengths):

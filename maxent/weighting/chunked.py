@@ -8,7 +8,7 @@ import numpy as np
 
 from maxent.distributions.points import Points, names_columns
 from maxent.matrices import Array, is_lazy
-from maxent.matrices.chunks import as_dask_series, is_dask
+from maxent.matrices.chunks import as_dask_array, as_dask_series, is_dask
 from maxent.matrices.lazy import LazyMatrix, in_chunks, ones
 from maxent.tables import frames
 from maxent.tables.chunked import Chunked, read_table
@@ -86,6 +86,8 @@ class ChunkedPoints(Points):
         return LazyMatrix(columns, width, width, is_sparse=False), names
 
     def numbers(self, column: Any, what: str) -> Any:
+        if frames.is_name(column) and frames.column(self.data, column).dtype == "category":
+            raise TypeError(f"{what} must be numeric, but column {column!r} holds categories.")
         if (values := self.evaluate(column, what)[0]).width != 1:
             raise ValueError(f"{what} must be one number per row, not {values.width}.")
         return in_chunks(np.ravel, values)
@@ -113,4 +115,10 @@ class ChunkedPoints(Points):
 
         series = in_chunks(_as_series, weights, self._blank)
         empty = pd.Series([], self.data._meta.index, float, "weight")
-        return as_dask_series(series.node, empty)
+        series = as_dask_series(series.node, empty)
+        # Unless it sees that both come from one source, `assign` pairs a Series with a frame by
+        # shuffling both on the index, which mixes up rows with the same label.
+        is_in_step = type(self.data.assign(weight=series).expr).__name__ == "Assign"
+        if is_in_step or self.data.known_divisions:
+            return series
+        return as_dask_array(weights.node, None, np.zeros(0))

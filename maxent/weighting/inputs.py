@@ -36,8 +36,9 @@ class Bounds(NamedTuple):
 
 def read_frame(frame: Any) -> Points:
     if not frames.is_frame(frame):
+        kind = "a Dask one" if frames.is_dask_frame(frame) else type(frame).__name__
         raise TypeError(
-            f"frame must be a pandas or polars DataFrame, not {type(frame).__name__}. "
+            f"frame must be a pandas or polars DataFrame, not {kind}. "
             "Wrap arrays in one, or collect a lazy frame."
         )
     if not len(frame):
