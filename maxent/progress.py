@@ -40,8 +40,12 @@ class Watch:
     def __exit__(self, *_: object) -> None:
         if self._token is not None:
             _WATCH.reset(self._token)
+        self.clear()
+
+    def clear(self) -> None:
         if self._line is not None:
             self._line.close()
+            self._line = None
 
     def note(self, residual: float | None) -> None:
         if residual is not None:
@@ -58,10 +62,19 @@ class Watch:
         elif self.is_wanted and _has_audience():
             from tqdm import tqdm
 
-            self._line = tqdm(desc=status, bar_format="{desc}", leave=False, miniters=1)
+            # Left to measure a terminal that reports no size, tqdm would hide the line.
+            self._line = tqdm(
+                desc=status, bar_format="{desc}", leave=False, miniters=1, ncols=70, nrows=20
+            )
 
 
 def tick(residual: float | None = None) -> None:
     """Say that the fit is alive and, after an evaluation, how large its residual is."""
     if (watch := _WATCH.get()) is not None:
         watch.note(residual)
+
+
+def clear_line() -> None:
+    """Make way for a warning."""
+    if (watch := _WATCH.get()) is not None:
+        watch.clear()

@@ -55,8 +55,8 @@ def test_frames_and_their_errors_cross_a_cluster(client):
 def test_only_a_bounded_sample_reaches_the_client(client, monkeypatch):
     sizes = []
 
-    def measured(node, combine):
-        sizes.append(len(pickle.dumps(result := chunks.reduced(node, combine))))
+    def measured(*arguments):
+        sizes.append(len(pickle.dumps(result := chunks.reduced(*arguments))))
         return result
 
     monkeypatch.setattr(lazy, "reduced", measured)

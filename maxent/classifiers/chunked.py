@@ -75,7 +75,9 @@ def from_chunks(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sam
     require_policy(missing, is_frame=False)
     chunked = Chunked(X)
     lazy = {name: chunked.beside(values, name) for name, values in beside.items()}
-    return Sample(chunked.matrix(), beside=lazy | _with_order(lazy["y"], beside["y"]), frame=chunked)
+    return Sample(
+        chunked.matrix(), beside=lazy | _with_order(lazy["y"], beside["y"]), frame=chunked
+    )
 
 
 def from_formula_on_chunks(formula: Any, data: Any, missing: str, **beside: Any) -> Sample:

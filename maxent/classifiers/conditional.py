@@ -30,6 +30,7 @@ from maxent.matrices import (
     wrap,
 )
 from maxent.matrices.threads import end_to_end
+from maxent.progress import clear_line
 from maxent.tables.frames import aligned, index_of
 from maxent.tables.levels import as_labels, encode, plain
 from maxent.tables.numbers import as_finite, as_stored, reject_non_finite
@@ -216,6 +217,7 @@ class ConditionalMaxEnt(ScoringClassifier):
                 raise
         if (separation := fitted.separation) is not None:
             which = "those terms" if separation.exhaustive else "every column"
+            clear_line()
             warnings.warn(
                 f"{separation!r}, so the likelihood has no finite maximum. A unit-free ridge was "
                 f"put on {which}: see l2_ and separation_. Set l2 to choose the penalty yourself.",

@@ -50,7 +50,7 @@ def _lazy_groups(groups: Any, sample: Sample) -> Array:
     return labels if sample.kept is None else labels[sample.kept]
 
 
-@summed()
+@summed(is_bulky=True)
 def _cluster_totals(matrix: Matrix, factors: Array, codes: Array, count: int) -> tuple[Any, ...]:
     """For each row of factors, the (clusters, d) sums of factor·x."""
 

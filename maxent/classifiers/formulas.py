@@ -13,6 +13,7 @@ from maxent.classifiers.chunked import from_formula_on_chunks
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.probit import ProbitRegression
 from maxent.classifiers.samples import Sample, from_formula, read_formula
+from maxent.progress import Watch
 from maxent.tables.columns import Categories
 from maxent.tables.frames import is_dask_frame
 
@@ -37,7 +38,8 @@ def logit(
         Passed to `LogisticRegression`.
     """
     model = LogisticRegression(**params)
-    model._fit_sample(*_sample(model, formula, data, weights, offset, params))
+    with Watch():
+        model._fit_sample(*_sample(model, formula, data, weights, offset, params))
     return _remember(model, formula, offset)
 
 
@@ -46,7 +48,8 @@ def probit(
 ) -> ProbitRegression:
     """Fit a probit regression through a formula. The arguments are those of `logit`."""
     model = ProbitRegression(**params)
-    model._fit_sample(*_sample(model, formula, data, weights, offset, params))
+    with Watch():
+        model._fit_sample(*_sample(model, formula, data, weights, offset, params))
     return _remember(model, formula, offset)
 
 

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from operator import getitem
+from threading import RLock
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -19,6 +20,8 @@ _FAN_IN = 16
 _HELD_SHARE = 0.25
 _HELD_LOCALLY = 1 << 30
 
+# Dask's settings are global, so fits in two threads could restore each other's.
+_SETTINGS_LOCK = RLock()
 _POOL: ContextVar[ProcessPoolExecutor | None] = ContextVar("pool", default=None)
 
 
@@ -114,13 +117,16 @@ def _merged(delayed: Sequence[Any]) -> _Tasks:
     return _Tasks(graph, [d.key for d in delayed])
 
 
-def repeatable() -> Any:
-    """A context in which Dask gives a frame the same partitions, in the same order, every time."""
+@contextmanager
+def repeatable() -> Iterator[None]:
+    """Have Dask give a frame the same partitions, with rows in the same order, every time."""
     import dask
 
     # Tuning merges partitions. And Dask may run a shuffle once for X and again for y, which pairs
     # the wrong rows unless it is the one kind of shuffle whose order is fixed.
-    return dask.config.set({"optimization.tune.active": False, "dataframe.shuffle.method": "tasks"})
+    settings = {"optimization.tune.active": False, "dataframe.shuffle.method": "tasks"}
+    with _SETTINGS_LOCK, dask.config.set(settings):
+        yield
 
 
 def _tasks(node: Node) -> _Tasks:
@@ -168,15 +174,17 @@ def _scheduler() -> Any:
     return dask.base.get_scheduler() or dask.threaded.get
 
 
-def reduced(node: Node, combine: Callable[[Any, Any], Any]) -> Any:
-    """Combine the chunks' values in order, by a tree. A value of None is passed over."""
+def reduced(node: Node, combine: Callable[[Any, Any], Any], is_bulky: bool = False) -> Any:
+    """Combine the chunks' values in order, by a tree. A value of None is passed over.
+
+    The client adds the last few itself, which saves a hop between workers, unless they are bulky.
+    """
     tick()
     graph, keys = _tasks(node)
-    while len(keys) > _FAN_IN:
+    while len(keys) > (1 if is_bulky else _FAN_IN):
         runs = (keys[start : start + _FAN_IN] for start in range(0, len(keys), _FAN_IN))
         graph, keys = _then(graph, [(partial(_combined, combine), run) for run in runs])
     options = {} if (pool := _POOL.get()) is None else {"pool": pool}
-    # The client adds the last few itself, which saves a hop between workers.
     return _combined(combine, *_scheduler()(graph, keys, **options))
 
 

@@ -39,7 +39,7 @@ def joined(first: Rows, second: Rows) -> Rows:
     ]
 
 
-def fetch(rows: Rows, priority: Any, most: int) -> Rows | None:
+def fetch(rows: Rows, priority: Any, most: int, is_bulky: bool = True) -> Rows | None:
     """The rows of highest priority, in order, or None if every priority is −∞."""
     is_sparse = rows[0].is_sparse
 
@@ -50,7 +50,7 @@ def fetch(rows: Rows, priority: Any, most: int) -> Rows | None:
         both = joined(first, second)
         return both if len(both[-1]) <= most else best(both)
 
-    found = over_chunks(best, [*rows, priority], combine=combine)
+    found = over_chunks(best, [*rows, priority], combine=combine, is_bulky=is_bulky)
     return None if found is None else found[:-1]
 
 
@@ -70,6 +70,6 @@ def sample_rows(rows: Rows, count: int) -> Rows:
     count = max(min(count, int(_MOST_ENTRIES / (matrix.row_entries + len(rows)))), 1)
     priority = in_chunks(partial(_spread_priority, min(count / matrix.shape[0], 1)), matrix)
     # Rounding up in each chunk overshoots a little, and trimming that would copy the sample.
-    found = fetch(rows, priority, count + count // 4)
+    found = fetch(rows, priority, count + count // 4, is_bulky=False)
     assert found is not None
     return found

@@ -86,11 +86,13 @@ def _unless_empty(function: Callable[..., Any], parts: list[Any], *arguments: An
     return function(*arguments)
 
 
-def over_chunks(function: Callable[..., Any], *arguments: Any, combine: Any = add) -> Any:
+def over_chunks(
+    function: Callable[..., Any], *arguments: Any, combine: Any = add, is_bulky: bool = False
+) -> Any:
     """One pass: combine a function's results on the chunks that have rows, or give None."""
     found: list[Lazy] = []
     nodes = [_as_node(argument, found) for argument in arguments]
-    return reduced(Node(_unless_empty, (function, _as_node(found, []), *nodes)), combine)
+    return reduced(Node(_unless_empty, (function, _as_node(found, []), *nodes)), combine, is_bulky)
 
 
 def _sent_by(send: Callable[..., Any], function: Function) -> Function:
@@ -103,9 +105,9 @@ def _sent_by(send: Callable[..., Any], function: Function) -> Function:
     return dispatch  # type: ignore[return-value]
 
 
-def summed(combine: Any = add) -> Callable[[Function], Function]:
+def summed(combine: Any = add, is_bulky: bool = False) -> Callable[[Function], Function]:
     """Mark a function whose results on chunks `combine` into its result on the whole."""
-    return partial(_sent_by, partial(over_chunks, combine=combine))
+    return partial(_sent_by, partial(over_chunks, combine=combine, is_bulky=is_bulky))
 
 
 def rowwise(function: Function) -> Function:

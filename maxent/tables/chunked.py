@@ -43,7 +43,9 @@ def _matched(values: Any, blank: Any, what: str, has_index: bool) -> Any:
 
 def _steps(frame: Any, *kinds: str) -> set[Any]:
     """The steps in the making of a Dask frame whose class names hold one of these words."""
-    return {step._name for step in frame.expr.walk() if any(k in type(step).__name__ for k in kinds)}
+    return {
+        step._name for step in frame.expr.walk() if any(k in type(step).__name__ for k in kinds)
+    }
 
 
 def _shuffles(values: Any) -> set[Any]:
@@ -88,7 +90,7 @@ class Chunked:
         if values is None:
             return None
         is_table = is_dask(values) and not is_dask_array(values)
-        if not (hasattr(type(values), "shape") or isinstance(values, Sequence)):
+        if not (hasattr(type(values), "__array__") or isinstance(values, Sequence)):
             raise TypeError(f"{what} must hold a value for each row, not {type(values).__name__}.")
         if not self.is_frame:
             if is_table:

@@ -96,6 +96,8 @@ def _examine_chunks(problem: Problem, loose: int, start: Array, max_iter: int) -
         if wrong is None:
             return Verdict(replace(face, vanishing=gathered.vanishing(loss, claim)), start)
         rows = joined(rows, wrong)
+        if claim.is_total:  # the sample had no solution at all, so the pilot's is far out
+            near = start
     raise ConvergenceError(
         f"Could not decide from a sample of the chunks whether {loose:,} unpenalised parameters "
         f"(the limit is {DENSE_LIMIT:,}) have a finite solution. A ridge (l2= on a classifier, "
