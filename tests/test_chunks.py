@@ -170,10 +170,8 @@ def test_a_frame_takes_labels_of_any_kind(labels):
 def test_partitions_with_their_own_categories_and_missing_values():
     frame = people()
     frame.loc[::7, "income"] = frame.loc[9_000, "region"] = np.nan
-    lazy_frame, formula = (
-        partitioned(frame).astype({"region": "category"}),
-        "voted ~ income + region",
-    )
+    lazy_frame = partitioned(frame).astype({"region": "category"}).persist()
+    formula = "voted ~ income + region"
     with pytest.raises(
         ValueError, match=r"In chunk \d: There are missing values.*'(income|region)'"
     ):
@@ -184,6 +182,54 @@ def test_partitions_with_their_own_categories_and_missing_values():
     summaries = [m.summary(weights="sampling", groups="town") for m in (lazy, eager)]
     assert summaries[0].notes == summaries[1].notes
     assert_allclose(summaries[0].table, summaries[1].table, rtol=1e-6)
+
+
+def few_people():
+    """With no text, which Dask is slow to convert."""
+    frame = people()[:900]
+    return frame[["age", "base", "town"]].assign(voted=frame["voted"] == "yes")
+
+
+@pytest.mark.parametrize("spread", [False, True])
+def test_categories_set_the_reference_beside_an_array(spread):
+    frame = few_people()
+    y = frame["voted"].astype(pd.CategoricalDtype([True, False]))
+    X = da.from_array(frame[["age"]].to_numpy(), 400)
+    assert (
+        me.LogisticRegression().fit(X, dd.from_pandas(y, 2) if spread else y).reference_ is np.True_
+    )
+
+
+def test_concatenated_frames():
+    frame = few_people()
+    halves = [dd.from_pandas(half, npartitions=1) for half in (frame[:300], frame[300:])]
+    assert_same_fit(*(me.logit("voted ~ age", f, tol=1e-11) for f in (dd.concat(halves), frame)))
+
+
+def test_shuffled_rows_keep_their_labels_or_are_refused():
+    frame = few_people()
+    model = me.logit("voted ~ age", frame)
+    shuffled = dd.from_pandas(frame, npartitions=4).shuffle("town", ignore_index=True)
+    # Dask shuffles twice here: once the whole frame, and once the labels.
+    assert model.score(shuffled, shuffled["voted"]) == pytest.approx(
+        model.score(frame, frame.voted)
+    )
+    X, y = shuffled[["age"]], shuffled["voted"]
+    for pair in (X.values, y.values), (X.values, y), (X, y.values), (X, frame["voted"].to_numpy()):
+        with pytest.raises(ValueError, match="y cannot be paired with the rows"):
+            me.LogisticRegression().fit(*pair)
+    both = shuffled[["age", "voted"]].astype(float).to_dask_array(lengths=True)
+    assert_allclose(me.LogisticRegression().fit(both[:, :1], both[:, 1]).coef_, model.coef_, 1e-6)
+
+
+def test_weights_from_a_second_source_stay_with_their_rows(tmp_path):
+    frame = few_people()
+    dd.from_pandas(frame, npartitions=3).to_parquet(tmp_path, write_index=False)
+    stored = dd.read_parquet(tmp_path)  # each partition numbers its rows from 0
+    targets = {"means": {"age": 60}, "base_weights": frame["base"].to_numpy()}
+    weighted = stored.assign(weight=me.reweight(stored, **targets).weights).compute()
+    assert weighted["age"].tolist() == frame["age"].tolist()
+    assert_allclose(weighted["weight"], me.reweight(frame, **targets).weights, rtol=1e-7)
 
 
 def awkward(kind, rng):
@@ -305,7 +351,7 @@ CROSSED = {(s, o): 1 + o for s in "sml" for o in (False, True)}
         {"margins": {("size", "owner"): CROSSED}, "means": {"age": 50}, "bounds": (0.5, 1.9)},
         {"margins": {"region": MARGINS["region"] | {"west": 0}}, "means": {"age": 50}},
         {"means": {"age": 89}},
-        {"base_weights": np.arange(N) % 3, "means": {"age": 60}},
+        {"base_weights": lambda f: f.town % 3, "means": {"age": 60}},
         {
             "constraints": [
                 me.Moment(lambda f: (f.age - f.age.mean()) ** 2, upper=350),
@@ -317,10 +363,10 @@ CROSSED = {(s, o): 1 + o for s in "sml" for o in (False, True)}
 )
 def test_reweighting_gives_the_weights_in_memory(targets):
     frame = people()
-    lazy_frame = partitioned(frame)
+    lazy_frame = partitioned(frame).persist()
     lazy, eager = me.reweight(lazy_frame, **targets), me.reweight(frame, tol=1e-11, **targets)
     assert isinstance(lazy.weights, dd.Series)
-    weighted = lazy_frame.assign(weight=lazy.weights).compute().sort_index()
+    weighted = lazy_frame.assign(weight=lazy.weights).compute()
     assert_allclose(weighted["weight"], eager.weights, rtol=1e-7)
     assert lazy.report.status == eager.report.status
     assert lazy.effective_size == pytest.approx(eager.effective_size)
@@ -330,7 +376,7 @@ def test_reweighting_gives_the_weights_in_memory(targets):
 
 def test_a_lazy_result_prints_and_takes_a_design():
     frame, targets = people(), {"margins": MARGINS, "means": {"age": 50}}
-    lazy, eager = me.reweight(partitioned(frame), **targets), me.reweight(frame, **targets)
+    lazy, eager = (me.reweight(rows, **targets) for rows in (partitioned(frame).persist(), frame))
     assert repr(lazy) == repr(eager)
     assert_allclose(lazy.spread, eager.spread)
     for design in {"strata": "region"}, {"clusters": "town", "strata": "size", "given": "owner"}:
@@ -348,7 +394,7 @@ def test_a_lazy_result_prints_and_takes_a_design():
 )
 def test_infeasible_targets_are_explained_alike(targets):
     frame, errors = people(), []
-    for rows in partitioned(frame), frame:
+    for rows in partitioned(frame).persist(), frame:
         with pytest.raises(me.InfeasibleError) as caught:
             me.reweight(rows, **targets)
         errors.append(caught.value)

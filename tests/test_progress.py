@@ -3,6 +3,7 @@
 import io
 import re
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -35,6 +36,16 @@ def test_a_long_fit_shows_its_residual_and_clears_the_line(stream, monkeypatch):
     assert len(re.findall(r"maxent: step 1, residual \d\.\de-\d\d", text)) == 2
     assert "\n" not in text
     assert not text.split("\r")[-2].strip()
+
+
+def test_a_warning_gets_a_line_of_its_own(monkeypatch):
+    monkeypatch.setattr(sys, "stderr", stream := Terminal())
+    monkeypatch.setattr(progress, "_DELAY", 0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("always")
+        warnings.showwarning = lambda *_: stream.write("warning")
+        me.LogisticRegression().fit([[0], [1]], [0, 1])
+    assert re.search(r"maxent: step .*\r +\rwarning$", stream.getvalue())
 
 
 def test_short_fits_pipes_and_logs_show_nothing(monkeypatch):
