@@ -215,7 +215,8 @@ def test_shuffled_rows_keep_their_labels_or_are_refused():
         model.score(frame, frame.voted)
     )
     X, y = shuffled[["age"]], shuffled["voted"]
-    for pair in (X.values, y.values), (X.values, y), (X, y.values), (X, frame["voted"].to_numpy()):
+    by_position = (X.values, y.values), (X.values, y), (X, y.values), (X, frame["voted"].to_numpy())
+    for pair in *by_position, (X.persist(), y), (X, y.persist()):
         with pytest.raises(ValueError, match="y cannot be paired with the rows"):
             me.LogisticRegression().fit(*pair)
     both = shuffled[["age", "voted"]].astype(float).to_dask_array(lengths=True)

@@ -92,24 +92,28 @@ class Chunked:
         is_table = is_dask(values) and not is_dask_array(values)
         if not (hasattr(type(values), "__array__") or isinstance(values, Sequence)):
             raise TypeError(f"{what} must hold a value for each row, not {type(values).__name__}.")
+        self._require_one_order(values, what, is_table and self.is_frame)
         if not self.is_frame:
             if is_table:
                 labels = Node(as_labels, (Node(None, (values,)),))
                 values = as_dask_array(labels, None, as_labels(values._meta))
-            self._require_order(_shuffles(values) == self._shuffles, what)
             return self._stand_in(self._cut(values, what))
         has_index = is_table or frames.index_of(values) is not None
         values = self._repartitioned(values, what) if is_table else self._as_table(values, what)
-        if self._shuffles:
-            with repeatable():
-                self._require_order(is_table and not _shuffles(self.data), what)
         return in_chunks(_matched, self._stand_in(values), self.blank, what, has_index)
 
     @cached_property
     def _shuffles(self) -> set[Any]:
         return _shuffles(self.data)
 
-    def _require_order(self, is_shared: bool, what: str) -> None:
+    def _require_one_order(self, values: Any, what: str, are_tables: bool) -> None:
+        ours, theirs = self._shuffles, _shuffles(values)
+        if ours and theirs and are_tables:
+            with repeatable():
+                ours, theirs = _shuffles(self.data), _shuffles(values)
+            is_shared = not (ours or theirs)
+        else:
+            is_shared = ours == theirs
         if not is_shared:
             raise ValueError(
                 f"{what} cannot be paired with the rows, since a merge, sort or shuffle in Dask "
