@@ -209,7 +209,8 @@ def test_concatenated_frames():
 def test_shuffled_rows_keep_their_labels_or_are_refused():
     frame = few_people()
     model = me.logit("voted ~ age", frame)
-    shuffled = dd.from_pandas(frame, npartitions=4).shuffle("town", ignore_index=True)
+    towns = dd.from_pandas(pd.DataFrame({"town": range(60), "area": 1}), npartitions=8)
+    shuffled = dd.from_pandas(frame, npartitions=8).merge(towns)
     # Dask shuffles twice here: once the whole frame, and once the labels.
     assert model.score(shuffled, shuffled["voted"]) == pytest.approx(
         model.score(frame, frame.voted)
@@ -246,6 +247,10 @@ def awkward(kind, rng):
     elif kind == "repeated but for two rows":
         rare = X[:, 0].copy()
         rare[[rng.choice(first), rng.choice(last)]] += 1
+    elif kind == "repeated but for one row, beside an outlier":
+        X[0, 0] = -1e8
+        rare = X[:, 0].copy()
+        rare[rng.choice(last)] += 1e-5
     elif kind == "rare class":
         y, rare = np.minimum(y, 1), rng.normal(size=N)
         y[rng.choice(N, 12)] = 2
@@ -264,6 +269,7 @@ def awkward(kind, rng):
         ("rare level in one class", True),
         ("repeated column", False),
         ("repeated but for two rows", False),
+        ("repeated but for one row, beside an outlier", True),
         ("rare class", False),
         ("complete", True),
         ("complete but for a few rows", False),

@@ -33,7 +33,8 @@ def _probe(known: Family, direction: Array, cost: float, resting: Array, moving:
     """Set the limit so that it sorts the known rows as the exact search did."""
     scales, probe = known.scales, _Probe(direction, cost)
     margins = probe.margins(known).ravel()
-    limit = np.abs(direction) @ (1e-12 * scales.typical + 64 * EPS * scales.offset)
+    # Outliers inflate `typical`. Too low a limit only costs a round, but a high one hides rows.
+    limit = EPS * np.abs(direction) @ (8 * scales.typical + 64 * scales.offset)
     limit = min(limit, margins[moving].min(initial=np.inf) / 2)
     return replace(probe, limit=max(limit, 2 * np.abs(margins[resting]).max(initial=1e-300)))
 
