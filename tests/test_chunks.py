@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from functools import cache
 from itertools import pairwise
 
 import dask
@@ -15,6 +16,8 @@ from scipy import sparse
 from scipy.special import expit
 
 import maxent as me
+from maxent.dual.existence import examine
+from maxent.dual.existence.face import Face
 from maxent.matrices import chunks, wrap
 from maxent.matrices.medians import median_scales
 from maxent.tables.chunked import Chunked
@@ -43,8 +46,13 @@ def cut(values):
     return da.from_array(values, (CUTS, *values.shape[1:]))
 
 
-def people(seed=0):
-    rng = np.random.default_rng(seed)
+def people():
+    return _people().copy()
+
+
+@cache
+def _people():
+    rng = np.random.default_rng(0)
     frame = pd.DataFrame(
         {
             "age": rng.integers(18, 90, N),
@@ -60,9 +68,9 @@ def people(seed=0):
     return frame.assign(voted=np.where(rng.random(N) < expit(odds), "yes", "no"))
 
 
-def partitioned(frame):
+def partitioned(frame, cuts=CUTS):
     """Uneven partitions, some empty, with no known divisions."""
-    edges = np.cumsum((0, *CUTS))
+    edges = np.cumsum((0, *cuts))
     pieces = [frame.iloc[a:b] for a, b in pairwise(edges)]
     return dd.from_map(lambda piece: piece, pieces, meta=frame.iloc[:0])
 
@@ -290,6 +298,25 @@ def test_existence_is_decided_on_all_the_rows(kind, is_separated):
             me.LogisticRegression(l2=0).fit(cut(X), cut(y))
 
 
+def test_a_separation_with_no_ray_is_not_believed(monkeypatch):
+    (X, y), search, faults = (
+        awkward("repeated column", np.random.default_rng(0)),
+        examine.search_face,
+        [],
+    )
+
+    def lost_at_first(cone, *arguments):
+        if faults:
+            return search(cone, *arguments)
+        faults.append(Face("boundary", np.arange(cone.points) > 0, np.zeros(cone.size)))
+        return faults[0]
+
+    monkeypatch.setattr(examine, "search_face", lost_at_first)
+    model = me.LogisticRegression().fit(cut(X), cut(y))
+    assert faults
+    assert (model.separation_, model.report_.redundant) == (None, ["x4"])
+
+
 def test_medians_of_chunks_are_exact():
     rng = np.random.default_rng(0)
     X = np.column_stack(
@@ -370,7 +397,7 @@ CROSSED = {(s, o): 1 + o for s in "sml" for o in (False, True)}
 )
 def test_reweighting_gives_the_weights_in_memory(targets):
     frame = people()
-    lazy_frame = partitioned(frame).persist()
+    lazy_frame = partitioned(frame, (9_000, 0, 15_000)).persist()
     lazy, eager = me.reweight(lazy_frame, **targets), me.reweight(frame, tol=1e-11, **targets)
     assert isinstance(lazy.weights, dd.Series)
     weighted = lazy_frame.assign(weight=lazy.weights).compute()
@@ -383,7 +410,10 @@ def test_reweighting_gives_the_weights_in_memory(targets):
 
 def test_a_lazy_result_prints_and_takes_a_design():
     frame, targets = people(), {"margins": MARGINS, "means": {"age": 50}}
-    lazy, eager = (me.reweight(rows, **targets) for rows in (partitioned(frame).persist(), frame))
+    lazy, eager = (
+        me.reweight(rows, **targets)
+        for rows in (partitioned(frame, (9_000, 0, 15_000)).persist(), frame)
+    )
     assert repr(lazy) == repr(eager)
     assert_allclose(lazy.spread, eager.spread)
     for design in {"strata": "region"}, {"clusters": "town", "strata": "size", "given": "owner"}:

@@ -70,7 +70,9 @@ class Claim:
         if face.vanishing is not None and (direction := face.direction) is not None:
             ray = _probe(known, direction, penalty.kink_value(direction), ~vanishing, vanishing)
         slack, null = within(face.slack, ~vanishing), within(face.null, ~nothing)
-        return cls(ray, slack, null, bool(vanishing.all())) if ray or slack or null else None
+        # Rounding can leave the search with no ray. Then every row is doubted, and more are tried.
+        is_total = ray is not None and bool(vanishing.all() or not ray.direction.any())
+        return cls(ray, slack, null, is_total) if ray or slack or null else None
 
 
 @rowwise
