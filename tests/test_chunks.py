@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from functools import cache
 from itertools import pairwise
 
 import dask
@@ -15,6 +16,8 @@ from scipy import sparse
 from scipy.special import expit
 
 import maxent as me
+from maxent.dual.existence import examine
+from maxent.dual.existence.face import Face
 from maxent.matrices import chunks, wrap
 from maxent.matrices.medians import median_scales
 from maxent.tables.chunked import Chunked
@@ -43,8 +46,13 @@ def cut(values):
     return da.from_array(values, (CUTS, *values.shape[1:]))
 
 
-def people(seed=0):
-    rng = np.random.default_rng(seed)
+def people():
+    return _people().copy()
+
+
+@cache
+def _people():
+    rng = np.random.default_rng(0)
     frame = pd.DataFrame(
         {
             "age": rng.integers(18, 90, N),
@@ -60,9 +68,9 @@ def people(seed=0):
     return frame.assign(voted=np.where(rng.random(N) < expit(odds), "yes", "no"))
 
 
-def partitioned(frame):
+def partitioned(frame, cuts=CUTS):
     """Uneven partitions, some empty, with no known divisions."""
-    edges = np.cumsum((0, *CUTS))
+    edges = np.cumsum((0, *cuts))
     pieces = [frame.iloc[a:b] for a, b in pairwise(edges)]
     return dd.from_map(lambda piece: piece, pieces, meta=frame.iloc[:0])
 
@@ -170,10 +178,8 @@ def test_a_frame_takes_labels_of_any_kind(labels):
 def test_partitions_with_their_own_categories_and_missing_values():
     frame = people()
     frame.loc[::7, "income"] = frame.loc[9_000, "region"] = np.nan
-    lazy_frame, formula = (
-        partitioned(frame).astype({"region": "category"}),
-        "voted ~ income + region",
-    )
+    lazy_frame = partitioned(frame).astype({"region": "category"}).persist()
+    formula = "voted ~ income + region"
     with pytest.raises(
         ValueError, match=r"In chunk \d: There are missing values.*'(income|region)'"
     ):
@@ -184,6 +190,56 @@ def test_partitions_with_their_own_categories_and_missing_values():
     summaries = [m.summary(weights="sampling", groups="town") for m in (lazy, eager)]
     assert summaries[0].notes == summaries[1].notes
     assert_allclose(summaries[0].table, summaries[1].table, rtol=1e-6)
+
+
+def few_people():
+    """With no text, which Dask is slow to convert."""
+    frame = people()[:900]
+    return frame[["age", "base", "town"]].assign(voted=frame["voted"] == "yes")
+
+
+@pytest.mark.parametrize("spread", [False, True])
+def test_categories_set_the_reference_beside_an_array(spread):
+    frame = few_people()
+    y = frame["voted"].astype(pd.CategoricalDtype([True, False]))
+    X = da.from_array(frame[["age"]].to_numpy(), 400)
+    assert (
+        me.LogisticRegression().fit(X, dd.from_pandas(y, 2) if spread else y).reference_ is np.True_
+    )
+
+
+def test_concatenated_frames():
+    frame = few_people()
+    halves = [dd.from_pandas(half, npartitions=1) for half in (frame[:300], frame[300:])]
+    assert_same_fit(*(me.logit("voted ~ age", f, tol=1e-11) for f in (dd.concat(halves), frame)))
+
+
+def test_shuffled_rows_keep_their_labels_or_are_refused():
+    frame = few_people()
+    model = me.logit("voted ~ age", frame)
+    towns = dd.from_pandas(pd.DataFrame({"town": range(60), "area": 1}), npartitions=8)
+    shuffled = dd.from_pandas(frame, npartitions=8).merge(towns)
+    # Dask shuffles twice here: once the whole frame, and once the labels.
+    assert model.score(shuffled, shuffled["voted"]) == pytest.approx(
+        model.score(frame, frame.voted)
+    )
+    X, y = shuffled[["age"]], shuffled["voted"]
+    by_position = (X.values, y.values), (X.values, y), (X, y.values), (X, frame["voted"].to_numpy())
+    for pair in *by_position, (X.persist(), y), (X, y.persist()):
+        with pytest.raises(ValueError, match="y cannot be paired with the rows"):
+            me.LogisticRegression().fit(*pair)
+    both = shuffled[["age", "voted"]].astype(float).to_dask_array(lengths=True)
+    assert_allclose(me.LogisticRegression().fit(both[:, :1], both[:, 1]).coef_, model.coef_, 1e-6)
+
+
+def test_weights_from_a_second_source_stay_with_their_rows(tmp_path):
+    frame = few_people()
+    dd.from_pandas(frame, npartitions=3).to_parquet(tmp_path, write_index=False)
+    stored = dd.read_parquet(tmp_path)  # each partition numbers its rows from 0
+    targets = {"means": {"age": 60}, "base_weights": frame["base"].to_numpy()}
+    weighted = stored.assign(weight=me.reweight(stored, **targets).weights).compute()
+    assert weighted["age"].tolist() == frame["age"].tolist()
+    assert_allclose(weighted["weight"], me.reweight(frame, **targets).weights, rtol=1e-7)
 
 
 def awkward(kind, rng):
@@ -199,6 +255,10 @@ def awkward(kind, rng):
     elif kind == "repeated but for two rows":
         rare = X[:, 0].copy()
         rare[[rng.choice(first), rng.choice(last)]] += 1
+    elif kind == "repeated but for one row, beside an outlier":
+        X[0, 0] = -1e8
+        rare = X[:, 0].copy()
+        rare[rng.choice(last)] += 1e-5
     elif kind == "rare class":
         y, rare = np.minimum(y, 1), rng.normal(size=N)
         y[rng.choice(N, 12)] = 2
@@ -217,6 +277,7 @@ def awkward(kind, rng):
         ("rare level in one class", True),
         ("repeated column", False),
         ("repeated but for two rows", False),
+        ("repeated but for one row, beside an outlier", True),
         ("rare class", False),
         ("complete", True),
         ("complete but for a few rows", False),
@@ -235,6 +296,25 @@ def test_existence_is_decided_on_all_the_rows(kind, is_separated):
     if is_separated:
         with pytest.raises(me.SeparationError):
             me.LogisticRegression(l2=0).fit(cut(X), cut(y))
+
+
+def test_a_separation_with_no_ray_is_not_believed(monkeypatch):
+    (X, y), search, faults = (
+        awkward("repeated column", np.random.default_rng(0)),
+        examine.search_face,
+        [],
+    )
+
+    def lost_at_first(cone, *arguments):
+        if faults:
+            return search(cone, *arguments)
+        faults.append(Face("boundary", np.arange(cone.points) > 0, np.zeros(cone.size)))
+        return faults[0]
+
+    monkeypatch.setattr(examine, "search_face", lost_at_first)
+    model = me.LogisticRegression().fit(cut(X), cut(y))
+    assert faults
+    assert (model.separation_, model.report_.redundant) == (None, ["x4"])
 
 
 def test_medians_of_chunks_are_exact():
@@ -305,7 +385,7 @@ CROSSED = {(s, o): 1 + o for s in "sml" for o in (False, True)}
         {"margins": {("size", "owner"): CROSSED}, "means": {"age": 50}, "bounds": (0.5, 1.9)},
         {"margins": {"region": MARGINS["region"] | {"west": 0}}, "means": {"age": 50}},
         {"means": {"age": 89}},
-        {"base_weights": np.arange(N) % 3, "means": {"age": 60}},
+        {"base_weights": lambda f: f.town % 3, "means": {"age": 60}},
         {
             "constraints": [
                 me.Moment(lambda f: (f.age - f.age.mean()) ** 2, upper=350),
@@ -317,10 +397,10 @@ CROSSED = {(s, o): 1 + o for s in "sml" for o in (False, True)}
 )
 def test_reweighting_gives_the_weights_in_memory(targets):
     frame = people()
-    lazy_frame = partitioned(frame)
+    lazy_frame = partitioned(frame, (9_000, 0, 15_000)).persist()
     lazy, eager = me.reweight(lazy_frame, **targets), me.reweight(frame, tol=1e-11, **targets)
     assert isinstance(lazy.weights, dd.Series)
-    weighted = lazy_frame.assign(weight=lazy.weights).compute().sort_index()
+    weighted = lazy_frame.assign(weight=lazy.weights).compute()
     assert_allclose(weighted["weight"], eager.weights, rtol=1e-7)
     assert lazy.report.status == eager.report.status
     assert lazy.effective_size == pytest.approx(eager.effective_size)
@@ -330,7 +410,10 @@ def test_reweighting_gives_the_weights_in_memory(targets):
 
 def test_a_lazy_result_prints_and_takes_a_design():
     frame, targets = people(), {"margins": MARGINS, "means": {"age": 50}}
-    lazy, eager = me.reweight(partitioned(frame), **targets), me.reweight(frame, **targets)
+    lazy, eager = (
+        me.reweight(rows, **targets)
+        for rows in (partitioned(frame, (9_000, 0, 15_000)).persist(), frame)
+    )
     assert repr(lazy) == repr(eager)
     assert_allclose(lazy.spread, eager.spread)
     for design in {"strata": "region"}, {"clusters": "town", "strata": "size", "given": "owner"}:
@@ -348,7 +431,7 @@ def test_a_lazy_result_prints_and_takes_a_design():
 )
 def test_infeasible_targets_are_explained_alike(targets):
     frame, errors = people(), []
-    for rows in partitioned(frame), frame:
+    for rows in partitioned(frame).persist(), frame:
         with pytest.raises(me.InfeasibleError) as caught:
             me.reweight(rows, **targets)
         errors.append(caught.value)

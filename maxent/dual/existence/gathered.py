@@ -33,7 +33,8 @@ def _probe(known: Family, direction: Array, cost: float, resting: Array, moving:
     """Set the limit so that it sorts the known rows as the exact search did."""
     scales, probe = known.scales, _Probe(direction, cost)
     margins = probe.margins(known).ravel()
-    limit = np.abs(direction) @ (1e-12 * scales.typical + 64 * EPS * scales.offset)
+    # Outliers inflate `typical`. Too low a limit only costs a round, but a high one hides rows.
+    limit = EPS * np.abs(direction) @ (8 * scales.typical + 64 * scales.offset)
     limit = min(limit, margins[moving].min(initial=np.inf) / 2)
     return replace(probe, limit=max(limit, 2 * np.abs(margins[resting]).max(initial=1e-300)))
 
@@ -69,7 +70,9 @@ class Claim:
         if face.vanishing is not None and (direction := face.direction) is not None:
             ray = _probe(known, direction, penalty.kink_value(direction), ~vanishing, vanishing)
         slack, null = within(face.slack, ~vanishing), within(face.null, ~nothing)
-        return cls(ray, slack, null, bool(vanishing.all())) if ray or slack or null else None
+        # Rounding can leave the search with no ray. Then every row is doubted, and more are tried.
+        is_total = ray is not None and bool(vanishing.all() or not ray.direction.any())
+        return cls(ray, slack, null, is_total) if ray or slack or null else None
 
 
 @rowwise
