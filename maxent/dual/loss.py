@@ -206,7 +206,11 @@ class RowLoss(Loss):
             count = self._rows_at_hand
         if not 0 < self._PILOT_ROWS_PER_COLUMN * columns <= count or self.work.pass_time < 1e6:
             return None
-        return self._sample(count, copy=True)
+        sample, missed = self._sample(count, copy=True)
+        # A rare level's few rows would send its coefficient to where the whole loss is flat, and
+        # the first steps would overshoot. A standard normal prior keeps it near.
+        is_rare = count * (self.scales.spread / self.scales.typical) ** 2 < 50
+        return sample, missed + is_rare * self.scales.typical**2 / count
 
     def _sampled(self, penalty: Penalty, count: int, beta: Array) -> Curvature:
         sample, missed = self._sample(count)

@@ -20,7 +20,7 @@ from tests.benchmarks.race import OBJECTIVE_GAP, best_time, extra_megabytes, rec
 
 @contextmanager
 def cluster(memory_limit="6GB"):
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
         LocalCluster(
             n_workers=2, threads_per_worker=1, memory_limit=memory_limit, **options
