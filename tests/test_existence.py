@@ -236,3 +236,11 @@ def test_a_target_lost_among_outliers_is_not_returned_unmet():
     sizes = np.geomspace(1e-100, 1e100, 400)
     with pytest.raises(me.ConvergenceError):
         solve_matrix(np.column_stack([np.concatenate([-sizes, sizes]), np.tile(sizes, 2)]), [2, 2])
+
+
+def test_a_separation_with_no_direction_left_is_not_named(monkeypatch):
+    from maxent.dual.existence import face
+
+    monkeypatch.setattr(face, "_cancel", lambda vector, *_: 0 * vector)
+    with pytest.raises(me.ConvergenceError, match="nearly collinear"):
+        me.LogisticRegression().fit([[0], [0], [0], [1], [1]], [0, 1, 0, 1, 1])

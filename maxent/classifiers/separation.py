@@ -7,7 +7,7 @@ import numpy as np
 from maxent.classifiers.design import Design
 from maxent.dual.existence.face import Face
 from maxent.dual.features import PerClass
-from maxent.errors import listing
+from maxent.errors import ConvergenceError, listing
 from maxent.matrices import Array, Matrix, column_sums, require_finite, summed
 
 WIDE = 1000
@@ -60,6 +60,11 @@ def from_face(
     """The separation, and a mask of its terms. `loose` marks the terms with no penalty."""
     assert face.vanishing is not None
     assert face.direction is not None
+    if not face.direction.any():
+        raise ConvergenceError(
+            "Some columns are so nearly collinear that rounding hides whether the classes are "
+            "separated. Drop one of them, or set l2."
+        )
     complete = bool(face.vanishing[: -1 if is_declared else None].all())
     direction = design.coefficients(face.direction)
     if complete or face.span is None:

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn import datasets
 
 import maxent as me
+from maxent.matrices import Dense, parallel, products
 from tests.benchmarks.data import flights, normal
 from tests.benchmarks.race import best_time
 from tests.problems import solve_matrix, word_counts
@@ -43,6 +44,28 @@ def growth():
     tracemalloc.stop()
     _show("500,000 × 100", _fit(X, y), _fit(*normal(50_000, 100)), "a tenth of the rows")
     _show("5,000,000 × 100", _fit(*normal(5_000_000, 100)), _fit(X, y), "a tenth of the rows")
+
+
+def _bare_pass(X):
+    """The least time to read X once: a product with a vector, by BLAS or on our own threads."""
+    vector = np.ones(X.shape[1])
+
+    def on_threads():
+        with parallel():
+            products(Dense(X), vector[None])
+
+    return min(best_time(read, 0.4) for read in (lambda: X @ vector, on_threads))
+
+
+def passes():
+    for name, (X, y) in {
+        "500,000 × 100": normal(500_000, 100),
+        "500,000 × 100, correlated": normal(500_000, 100, correlation=0.9),
+        "nycflights13": flights(),
+        "2,000,000 × 8": normal(2_000_000, 8, correlation=0.3),
+        "2,000,000 × 50": normal(2_000_000, 50),
+    }.items():
+        _show(f"default fit, {name}", _fit(X, y), _bare_pass(X), "a bare pass")
 
 
 def proofs():
@@ -92,4 +115,4 @@ def separated_defaults():
         _show(f"default fit, word counts {shape}", _fit(X, y), _fit(X, y, l2=0.5))
 
 
-ALL = [growth, proofs, diagnoses, separated_defaults]
+ALL = [growth, passes, proofs, diagnoses, separated_defaults]

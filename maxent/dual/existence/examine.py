@@ -46,7 +46,9 @@ def examine(problem: Problem, start: Array, max_iter: int, is_warm: bool = False
     if not loose.any():
         return Verdict(Face(), start) if is_warm else head_start(problem, start)
     if loss.is_lazy:
-        return _examine_chunks(problem, int(loose.sum()), start, max_iter)
+        # A band gives the cone a variable for each of its sides.
+        bands = loose & penalty.kinked & np.isfinite(penalty.rise + penalty.fall)
+        return _examine_chunks(problem, int(loose.sum() + bands.sum()), start, max_iter)
     if (
         loose.mean() < 0.5
         and loss.size > 100
