@@ -1,6 +1,7 @@
 """The parts of the dual core, and what a fit may do to the process around it."""
 
 import _thread
+import signal
 import subprocess
 import sys
 import threading
@@ -218,7 +219,7 @@ def test_the_last_thread_to_finish_lifts_the_limit_that_the_first_set():
         assert blas_threads() == before
 
 
-def test_an_interrupt_stops_a_fit_and_leaves_nothing_behind(monkeypatch):
+def test_an_interrupt_stops_a_fit_and_leaves_nothing_behind(monkeypatch, request):
     X, y = labelled(400_000, 20)
     terms, calls = Binary._terms, []
 
@@ -230,6 +231,9 @@ def test_an_interrupt_stops_a_fit_and_leaves_nothing_behind(monkeypatch):
         return terms(self, *arguments)
 
     monkeypatch.setattr(Binary, "_terms", interrupting)
+    # A shell starts a background job with this signal ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     with threadpool_limits(2):
         before, model = (threading.active_count(), blas_threads()), me.LogisticRegression(n_jobs=2)
         with pytest.raises(KeyboardInterrupt):

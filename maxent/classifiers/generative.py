@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from maxent.classifiers.conditional import ScoringClassifier
 from maxent.classifiers.design import Terms
 from maxent.classifiers.inputs import read_rows
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.samples import from_arrays, matrix_for_prediction
+from maxent.classifiers.scoring import ScoringClassifier
 from maxent.distributions.continuous.sampled import SampleFit
 from maxent.dual.solve import MAX_ITER, TOL, Options
 from maxent.errors import MaxEntError, listing

@@ -4,13 +4,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from maxent.classifiers.chunked import from_chunks, predict_lazily, score_on_chunks
-from maxent.classifiers.conditional import ConditionalMaxEnt, log_probabilities, probabilities
+from maxent.classifiers.chunked import from_chunks
+from maxent.classifiers.conditional import ConditionalMaxEnt
 from maxent.classifiers.design import Design, Terms, per_class
 from maxent.classifiers.evidence import Evidence, LinearEvidence
 from maxent.classifiers.fitting import Fitted, fit_firth, make_loss
 from maxent.classifiers.inputs import Rows, read_counts, read_offset, read_penalty, read_rows
-from maxent.classifiers.samples import MISSING_REMEDY, Sample, from_arrays, matrix_for_prediction
+from maxent.classifiers.linear import LinearClassifier
+from maxent.classifiers.samples import MISSING_REMEDY, Sample, from_arrays
 from maxent.classifiers.summary import Summarised
 from maxent.dual.binary import Binary
 from maxent.dual.solve import MAX_ITER, TOL, Options
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class LogisticRegression(Summarised, ConditionalMaxEnt):
+class LogisticRegression(Summarised, LinearClassifier, ConditionalMaxEnt):
     """Logistic regression for two or more classes, as a scikit-learn estimator.
 
     Minimises −Σ w_i log P(y_i | x_i) + Σ l2·b² + l1·Σ|b|, with the intercepts free. With three or
@@ -239,89 +240,6 @@ class LogisticRegression(Summarised, ConditionalMaxEnt):
         if self.reference not in labels:
             raise ValueError(f"reference is {self.reference!r}, but the classes are {labels}.")
         return labels.index(self.reference)
-
-    def _by_class(self, values: Array) -> Array:
-        """Give the first of two classes its row of zeros."""
-        return np.vstack([np.zeros_like(values), values]) if len(values) == 1 else values
-
-    def _require_width(self, width: int) -> None:
-        if width != self._terms.columns:
-            raise ValueError(
-                f"X has {width} features, but {type(self).__name__} is expecting "
-                f"{self._terms.columns} features as input."
-            )
-
-    def _shifts(self, X: Any, offset: Any, count: int) -> Array | None:
-        """The offsets of each class, or of the second alone if there are two."""
-        if offset is None and self._offset_column is not None and frames.is_frame(X):
-            offset = frames.column(X, self._offset_column)
-        if offset is None:
-            if self._needs_offset:
-                raise ValueError(
-                    "This model was fitted with an offset, so prediction needs offset= too."
-                )
-            return None
-        labels = self.classes_.tolist()
-        reference = labels.index(self.reference_)
-        shifts = read_offset(offset, count, len(labels), reference, frames.index_of(X))
-        return shifts if len(labels) > 2 else shifts[1:] - shifts[:1]
-
-    def _probabilities(self, scores: Array) -> Array:
-        if len(scores) > 1:
-            return probabilities(scores)
-        p = np.empty((2, scores.shape[1]))
-        odds = np.exp(np.minimum(scores[0], 708))
-        np.divide(odds, np.add(odds, 1, out=p[0]), out=p[1])
-        np.reciprocal(p[0], out=p[0])
-        return p.T
-
-    def _log_probabilities(self, scores: Array) -> Array:
-        return log_probabilities(self._by_class(scores))
-
-    def _decisions(self, scores: Array) -> Array:
-        return scores[0] if len(scores) == 1 else scores.T
-
-    def _labels(self, scores: Array) -> Array:
-        best = scores.argmax(axis=0) if len(scores) > 1 else (scores[0] > 0).view(np.uint8)
-        return self.classes_[best]
-
-    def _predict(self, link: str, X: Any, offset: Any) -> Array:
-        """Apply the method of this name to the scores. For Dask rows, the result is lazy."""
-        self._require_fitted()
-        if is_dask(X):
-            return predict_lazily(self, link, X, offset)
-        matrix = matrix_for_prediction(X, self._encoder, self.unseen)
-        self._require_width(matrix.shape[1])
-        shifts = self._shifts(X, offset, matrix.shape[0])
-
-        def finish(scores: Array, cut: slice) -> Array:
-            scores += self.intercept_[:, None]
-            return getattr(self, link)(scores if shifts is None else scores + shifts[:, cut])
-
-        return self._by_block(matrix, self.coef_, finish, "X", self._terms.names)
-
-    def decision_function(self, X: Any, offset: Any = None) -> Array:
-        """The log-odds of the second class or, with more classes, a score for each."""
-        return self._predict("_decisions", X, offset)
-
-    def predict_proba(self, X: Any, offset: Any = None) -> Array:
-        """P(y | x), with a column for each of `classes_`."""
-        return self._predict("_probabilities", X, offset)
-
-    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
-        """log P(y | x), exact also where the probability underflows."""
-        return self._predict("_log_probabilities", X, offset)
-
-    def predict(self, X: Any, offset: Any = None) -> Array:
-        """The most probable label of each row."""
-        return self._predict("_labels", X, offset)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> float:
-        """The weighted share of rows that are predicted rightly. `options` go to `predict`."""
-        if is_dask(X):
-            self._require_fitted()
-            return score_on_chunks(self, X, y, sample_weight, **options)
-        return super().score(X, y, sample_weight, **options)
 
     def reference_form(self) -> "pd.DataFrame":
         """The parameters of Equation (3), by class (all but the reference) and term."""

@@ -10,9 +10,10 @@ from scipy import sparse
 
 from maxent.dual.contrasts import Contrasts, RowContrasts
 from maxent.dual.curvature import Curvature, Diagonal, Recipe
-from maxent.dual.loss import Family, Table, Work, stack_roots
+from maxent.dual.loss import Family, Table, stack_roots
 from maxent.dual.penalty import Penalty
 from maxent.dual.scales import Scales
+from maxent.dual.work import Work
 from maxent.matrices import (
     Array,
     Matrix,

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from maxent.dual.curvature import Curvature, Diagonal, Rotated
-from maxent.dual.loss import Work
+from maxent.dual.work import Work
 from maxent.matrices import (
     Array,
     Index,

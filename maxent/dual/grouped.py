@@ -11,9 +11,10 @@ from scipy import sparse
 from maxent.dual.contrasts import Contrasts, GroupedContrasts
 from maxent.dual.curvature import DENSE_LIMIT, ByContext, Curvature, Full, Recipe, Rotated
 from maxent.dual.features import Features, PerClass, PerOutcome
-from maxent.dual.loss import Family, Table, Work, add_diagonal, stack_roots
+from maxent.dual.loss import Family, Table, add_diagonal, stack_roots
 from maxent.dual.penalty import Penalty
 from maxent.dual.scales import Scales
+from maxent.dual.work import Work
 from maxent.matrices import (
     Array,
     Index,

@@ -1,0 +1,100 @@
+"""Predictions from coefficients and intercepts, on rows in memory or in chunks."""
+
+from typing import Any
+
+import numpy as np
+
+from maxent.classifiers.chunked import predict_lazily, score_on_chunks
+from maxent.classifiers.inputs import read_offset
+from maxent.classifiers.samples import matrix_for_prediction
+from maxent.classifiers.scoring import ScoringClassifier, log_probabilities, probabilities
+from maxent.matrices import Array
+from maxent.matrices.chunks import is_dask
+from maxent.tables import frames
+
+
+class LinearClassifier(ScoringClassifier):
+    """A model whose scores are `coef_`·x + `intercept_`, and any offset."""
+
+    def _by_class(self, values: Array) -> Array:
+        """Give the first of two classes its row of zeros."""
+        return np.vstack([np.zeros_like(values), values]) if len(values) == 1 else values
+
+    def _require_width(self, width: int) -> None:
+        if width != self._terms.columns:
+            raise ValueError(
+                f"X has {width} features, but {type(self).__name__} is expecting "
+                f"{self._terms.columns} features as input."
+            )
+
+    def _shifts(self, X: Any, offset: Any, count: int) -> Array | None:
+        """The offsets of each class, or of the second alone if there are two."""
+        if offset is None and self._offset_column is not None and frames.is_frame(X):
+            offset = frames.column(X, self._offset_column)
+        if offset is None:
+            if self._needs_offset:
+                raise ValueError(
+                    "This model was fitted with an offset, so prediction needs offset= too."
+                )
+            return None
+        labels = self.classes_.tolist()
+        reference = labels.index(self.reference_)
+        shifts = read_offset(offset, count, len(labels), reference, frames.index_of(X))
+        return shifts if len(labels) > 2 else shifts[1:] - shifts[:1]
+
+    def _probabilities(self, scores: Array) -> Array:
+        if len(scores) > 1:
+            return probabilities(scores)
+        p = np.empty((2, scores.shape[1]))
+        odds = np.exp(np.minimum(scores[0], 708))
+        np.divide(odds, np.add(odds, 1, out=p[0]), out=p[1])
+        np.reciprocal(p[0], out=p[0])
+        return p.T
+
+    def _log_probabilities(self, scores: Array) -> Array:
+        return log_probabilities(self._by_class(scores))
+
+    def _decisions(self, scores: Array) -> Array:
+        return scores[0] if len(scores) == 1 else scores.T
+
+    def _labels(self, scores: Array) -> Array:
+        best = scores.argmax(axis=0) if len(scores) > 1 else (scores[0] > 0).view(np.uint8)
+        return self.classes_[best]
+
+    def _predict(self, link: str, X: Any, offset: Any) -> Array:
+        """Apply the method of this name to the scores. For Dask rows, the result is lazy."""
+        self._require_fitted()
+        if is_dask(X):
+            return predict_lazily(self, link, X, offset)
+        matrix = matrix_for_prediction(X, self._encoder, self.unseen)
+        self._require_width(matrix.shape[1])
+        shifts = self._shifts(X, offset, matrix.shape[0])
+
+        def finish(scores: Array, cut: slice) -> Array:
+            scores += self.intercept_[:, None]
+            return getattr(self, link)(scores if shifts is None else scores + shifts[:, cut])
+
+        return self._by_block(matrix, self.coef_, finish, "X", self._terms.names)
+
+    def decision_function(self, X: Any, offset: Any = None) -> Array:
+        """The log-odds of the second class or, with more classes, a score for each."""
+        return self._predict("_decisions", X, offset)
+
+    def predict_proba(self, X: Any, offset: Any = None) -> Array:
+        """P(y | x), with a column for each of `classes_`."""
+        return self._predict("_probabilities", X, offset)
+
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
+        """log P(y | x), exact also where the probability underflows."""
+        return self._predict("_log_probabilities", X, offset)
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """The most probable label of each row."""
+        return self._predict("_labels", X, offset)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> float:
+        """The weighted share of rows that are predicted rightly. `options` go to `predict`."""
+        if is_dask(X):
+            self._require_fitted()
+            return score_on_chunks(self, X, y, sample_weight, **options)
+        return super().score(X, y, sample_weight, **options)
