@@ -118,7 +118,7 @@ def _finish(
         point = state.point._replace(residual=problem.penalty.residual(start, state.point.gradient))
         if face.pinned is not None:
             point = problem.at(face.with_signs(start))
-        if not state.converged and steps < budget and _remeasure(problem.loss):
+        if not state.converged and _remeasure(problem.loss):
             problem, reduced = replace(problem), replace(reduced)  # they cache their tolerances
             continue
         if not state.converged:
