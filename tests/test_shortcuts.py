@@ -9,6 +9,7 @@ from scipy import sparse, special
 
 import maxent as me
 from maxent.classifiers import fitting
+from maxent.dual.curvature import Diagonal
 from tests.problems import draw_labels
 
 ROWS = 60_000
@@ -107,3 +108,10 @@ def test_outliers_that_the_sample_misses_do_not_make_tol_unreachable():
     model = me.LogisticRegression().fit(X, y)
     misses = (model.predict_proba(X) - np.eye(3)[y]).T @ X / len(X)
     assert np.abs(misses / X.std(axis=0)).max() < 1e-8
+
+
+def test_a_wide_diagonal_is_unchanged_by_use():
+    # NumPy reuses a large array's memory for a product, if it seems to have no other owner.
+    model, vector = Diagonal(np.full((1, 100_000), 4.0)), np.full(100_000, 2.0)
+    for _ in range(2):
+        assert (model.solve(vector, vector > 0) == 0.5).all()

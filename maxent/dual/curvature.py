@@ -131,7 +131,8 @@ class Diagonal(Curvature):
         return solve
 
     def _inverse(self, free: Array) -> Solver:
-        return (free / self._diagonal).__mul__
+        inverse = free / self._diagonal
+        return lambda stack: stack * inverse
 
 
 class Blocked(Diagonal):
