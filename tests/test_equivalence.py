@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import linalg, sparse, special
@@ -196,6 +196,7 @@ def test_assertions_take_more_columns_than_rows(classes, penalty):
 
 
 @given(rngs, ridges, lassos, st.booleans())
+@example(np.random.default_rng(175424), 0, 0, False)
 def test_assertions_are_right_about_columns_in_raw_units(rng, l2, l1, intercept):
     X, y = labelled(100, 3, rng.integers(2, 5), rng.integers(1000))
     X = (X + 1e6 * rng.integers(2, size=3)) * 2.0 ** rng.choice([-20, 0, 20], 3)

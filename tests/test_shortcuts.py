@@ -65,6 +65,8 @@ def test_predictions_by_block_match_the_formula(classes):
     scores = X @ model.coef_.T + model.intercept_
     scores = offset + (scores if classes > 2 else scores * [0, 1])
     assert_allclose(model.predict_proba(X, offset), special.softmax(scores, axis=1), rtol=1e-12)
+    by_column = model.predict_proba(sparse.csc_array(X), offset)
+    assert_allclose(by_column, special.softmax(scores, axis=1), rtol=1e-12)
     assert (model.predict(X, offset) == model.classes_[scores.argmax(axis=1)]).all()
 
 

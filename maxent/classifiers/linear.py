@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from maxent.classifiers.chunked import predict_lazily, score_on_chunks
 from maxent.classifiers.inputs import read_offset
 from maxent.classifiers.samples import matrix_for_prediction
 from maxent.classifiers.scoring import ScoringClassifier, log_probabilities, probabilities
-from maxent.matrices import Array
+from maxent.matrices import Array, Dense, Matrix
 from maxent.matrices.chunks import is_dask
 from maxent.tables import frames
 
@@ -61,20 +62,30 @@ class LinearClassifier(ScoringClassifier):
         best = scores.argmax(axis=0) if len(scores) > 1 else (scores[0] > 0).view(np.uint8)
         return self.classes_[best]
 
+    def _factors(self, X: Any) -> tuple[Matrix, Array]:
+        """A matrix and coefficients whose product is that of X and `coef_`."""
+        is_csc = sparse.issparse(X) and X.format == "csc" and X.dtype.kind in "biuf"
+        # CSC has no blocks of rows, and one product costs less than converting it.
+        fits = is_csc and self._encoder is None and X.shape[0] and X.shape[1] == self._terms.columns
+        if fits and np.isfinite(scores := X @ self.coef_.T).all():
+            return Dense(scores), np.eye(len(self.coef_))
+        matrix = matrix_for_prediction(X, self._encoder, self.unseen)
+        self._require_width(matrix.shape[1])
+        return matrix, self.coef_
+
     def _predict(self, link: str, X: Any, offset: Any) -> Array:
         """Apply the method of this name to the scores. For Dask rows, the result is lazy."""
         self._require_fitted()
         if is_dask(X):
             return predict_lazily(self, link, X, offset)
-        matrix = matrix_for_prediction(X, self._encoder, self.unseen)
-        self._require_width(matrix.shape[1])
+        matrix, coefficients = self._factors(X)
         shifts = self._shifts(X, offset, matrix.shape[0])
 
         def finish(scores: Array, cut: slice) -> Array:
             scores += self.intercept_[:, None]
             return getattr(self, link)(scores if shifts is None else scores + shifts[:, cut])
 
-        return self._by_block(matrix, self.coef_, finish, "X", self._terms.names)
+        return self._by_block(matrix, coefficients, finish, "X", self._terms.names)
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """The log-odds of the second class or, with more classes, a score for each."""

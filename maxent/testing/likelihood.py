@@ -50,7 +50,9 @@ def maximise(case: Case) -> Array:
         value, gradient = smooth(up - down)
         return value + slopes @ (up + down), np.concatenate([slopes + gradient, slopes - gradient])
 
-    options = {"maxiter": 20_000, "maxfun": 50_000, "ftol": 0, "gtol": 1e-11, "maxcor": 30}
+    # Without kinks, Newton steps find the last digits long before L-BFGS-B gives up on them.
+    gtol = 1e-11 if slopes.any() else 1e-7
+    options = {"maxiter": 20_000, "maxfun": 50_000, "ftol": 0, "gtol": gtol, "maxcor": 30}
     point, bounds = np.zeros(len(slopes)), optimize.Bounds(0)
     # L-BFGS-B can stop early where the two parts of a coefficient are both positive.
     for _ in range(20):
@@ -63,9 +65,13 @@ def maximise(case: Case) -> Array:
             break
     mixing = np.kron(basis, np.eye(rows))
 
+    # Moving every class alike changes nothing, so rounding alone would drive a step that way.
+    alike = np.full((rows, rows), (rows > 1 and not slopes.any()) / rows)
+    fixed = np.kron(ridge, np.eye(rows)) + np.kron(np.eye(len(ridge)), alike)
+
     def hessian(point: Array) -> Array:
         p = case.predict(basis @ point.reshape(-1, rows))
-        return _information(case, p, mixing) / total + np.kron(ridge, np.eye(rows))
+        return _information(case, p, mixing) / total + fixed
 
     return case.predict(basis @ _polish(smooth, hessian, slopes, point).reshape(-1, rows))
 
@@ -77,7 +83,7 @@ def _polish(
     point: Array,
 ) -> Array:
     """Newton steps that stop at the first kink. They cross valleys too narrow for L-BFGS-B."""
-    for _ in range(200 if slopes.any() else 3):
+    for _ in range(200 if slopes.any() else 30):
         (value, gradient), matrix = smooth(point), hessian(point)
         signs = np.where(point != 0, np.sign(point), -np.sign(gradient))
         residual, at_kink = gradient + slopes * signs, (point == 0) & (slopes > 0)

@@ -1,6 +1,7 @@
 """Time each feature through each interface at three sizes, to find what is slow or grows badly."""
 
 import tempfile
+import time
 import tracemalloc
 import warnings
 from functools import partial
@@ -138,6 +139,7 @@ def _measure(function, peer=None):
     function()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
+    time.sleep(0.2)  # for the idle threads of the last BLAS call to stop spinning
     seconds = best_time(function, 0.1)
     return seconds, peak, np.nan if peer is None else best_time(peer, 0.1) / seconds
 
