@@ -21,7 +21,6 @@ from maxent.matrices import (
     as_dense,
     collect,
     column_sums,
-    describe,
     is_lazy,
     rowwise,
     summed,
@@ -180,10 +179,6 @@ class Grouped(Family):
         return self.is_lazy and self.size <= 500 and self._gram_cost < 0.7
 
     @property
-    def _gram_cost(self) -> float:
-        return self.work.gram_cost(self.size, grams=self.work.scores**2)
-
-    @property
     def exact_cost(self) -> float:
         return self._gram_cost if self._rides_along else super().exact_cost
 
@@ -319,9 +314,8 @@ class Grouped(Family):
 
     def deviations(self) -> Array:
         shares, k = self.weights, self.work.together
-        exact = describe(self.features.matrix, shares if k == 1 else np.repeat(shares / k, k), True)
-        deviations = np.tile(exact.deviation, self.features.width)
-        return np.where(deviations > 0, deviations, self.scales.spread)
+        shares = shares if k == 1 else np.repeat(shares / k, k)
+        return self._measured_deviations(self.features.matrix, shares)
 
     def extremes(self, direction: Array, count: int) -> Array:
         scores = self.by_group(lambda _, features: features.scores(direction))

@@ -13,7 +13,7 @@ from maxent.dual.curvature import DENSE_LIMIT, Curvature, Full, Recipe
 from maxent.dual.penalty import Penalty
 from maxent.dual.scales import Scales
 from maxent.dual.work import Work
-from maxent.matrices import EPS, Array, spread_sample, triangle
+from maxent.matrices import EPS, Array, Matrix, describe, spread_sample, triangle
 from maxent.matrices.fetch import Rows, sample_rows
 
 Care: TypeAlias = Literal["damped", "auto", "exact"]
@@ -116,10 +116,13 @@ class RowLoss(Loss):
         """Models that need no dense Hessian, from the roughest."""
 
     @property
+    def _gram_cost(self) -> float:
+        return self.work.gram_cost(self.size, grams=self.work.scores**2)
+
+    @property
     def exact_cost(self) -> float:
         """What the exact Hessian costs, in passes."""
-        cost = self.work.gram_cost(self.size, grams=self.work.scores**2)
-        return cost + self.work.latency / self.work.pass_time
+        return self._gram_cost + self.work.latency / self.work.pass_time
 
     def row_data(self) -> Rows:
         """All that the loss holds for each row. Only a loss that can be lazy needs this."""
@@ -238,6 +241,11 @@ class Family(RowLoss):
     def deviations(self) -> Array:
         """Each feature's standard deviation, in which the distance to a target is measured."""
         return self.scales.spread
+
+    def _measured_deviations(self, matrix: Matrix, shares: Array) -> Array:
+        """Over all the rows, since on a tall matrix the scales come from a sample."""
+        deviations = np.tile(describe(matrix, shares, exact=True).deviation, self.work.scores)
+        return np.where(deviations > 0, deviations, self.scales.spread)
 
     def extremes(self, direction: Array, count: int) -> Array:
         """Up to `count` attainable values of E[r] − α, those furthest along a direction.

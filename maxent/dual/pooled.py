@@ -19,7 +19,6 @@ from maxent.matrices import (
     View,
     as_dense,
     column_sums,
-    describe,
     gather,
     is_lazy,
     moments,
@@ -164,10 +163,8 @@ class Pooled(Family):
         return Table(rows, self.log_prior[None], np.ones(1), self.target)
 
     def deviations(self) -> Array:
-        # On a tall matrix the scales come from a sample.
         shares = np.full_like(self.log_prior, 1 / self.work.rows)
-        deviations = describe(self.matrix, shares, exact=True).deviation
-        return np.where(deviations > 0, deviations, self.scales.spread)
+        return self._measured_deviations(self.matrix, shares)
 
     def extremes(self, direction: Array, count: int) -> Array:
         scores = self.scores(direction)

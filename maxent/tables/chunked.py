@@ -13,7 +13,7 @@ from maxent.matrices import wrap
 from maxent.matrices.chunks import Node, as_dask_array, is_dask, is_dask_array, reduced, repeatable
 from maxent.matrices.lazy import Lazy, LazyArray, LazyMatrix, in_chunks, over_chunks
 from maxent.tables import frames
-from maxent.tables.columns import Categories, Column, missing_error, missing_rows, read_categories
+from maxent.tables.columns import Categories, Column, missing_error, missing_in, read_categories
 from maxent.tables.layout import Table
 from maxent.tables.levels import as_labels, require_few
 from maxent.tables.numbers import as_stored
@@ -186,7 +186,7 @@ def _all_distinct(left: dict[Hashable, Any], right: dict[Hashable, Any]) -> dict
 def _column(series: Any, name: Hashable, read: Reader, levels: tuple[Any, ...] | None) -> Any:
     if not len(series):
         return np.zeros(0, float if levels is None else np.int8)
-    if masks := missing_rows(series.to_frame(name), [name]):
+    if masks := missing_in({name: series}):
         raise missing_error(masks)
     column = read(series, name)
     if levels is None:

@@ -41,13 +41,12 @@ class ChunkedPoints(Points):
     def __init__(self, frame: Any) -> None:
         self._chunked = Chunked(frame)
         self.data = self._chunked.data
-        self._blank = self._chunked.blank
 
     def __len__(self) -> int:
-        return len(self._blank)
+        return len(self._chunked.blank)
 
     def ones(self) -> Any:
-        return ones(self._blank)
+        return ones(self._chunked.blank)
 
     @cached_property
     def _argument(self) -> Any:
@@ -110,10 +109,10 @@ class ChunkedPoints(Points):
                 raise ValueError(f"Column {name!r} has only missing values.")
         return list(table.values())
 
-    def as_series(self, weights: Any) -> Any:
+    def as_collection(self, weights: Any) -> Any:
         import pandas as pd
 
-        series = in_chunks(_as_series, weights, self._blank)
+        series = in_chunks(_as_series, weights, self._chunked.blank)
         empty = pd.Series([], self.data._meta.index, float, "weight")
         series = as_dask_series(series.node, empty)
         # Unless it sees that both come from one source, `assign` pairs a Series with a frame by

@@ -159,7 +159,7 @@ class Reweighted(diagnostics.Weighted):
     Attributes
     ----------
     weights : ndarray
-        One per row, in order. For a Dask frame, a lazy Series that is aligned with it.
+        One per row, in order. For a Dask frame, a lazy Series or array that `assign` takes.
     report : Report
         The coefficients, the redundant targets, and any adjustment to the input.
     """
@@ -174,7 +174,7 @@ class Reweighted(diagnostics.Weighted):
     @cached_property
     def weights(self) -> Any:
         if isinstance(self._points, ChunkedPoints):
-            return self._points.as_series(self._weights)
+            return self._points.as_collection(self._weights)
         return self._weights
 
     @property

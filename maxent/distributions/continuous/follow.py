@@ -174,8 +174,6 @@ def _advance(
     mesh: Mesh, at: Weighed, held: Array, budget: Budget, limit: int
 ) -> tuple[Array, Weighed, bool]:
     """Step while the mesh holds. Returns the β before last, the last, and whether it is over."""
-    if not len(held):
-        return at.beta, at._replace(is_solved=True), True
     problem, factor = mesh.nodes.problem(at, budget.options.tol / 4, held)
     nodes, last, value = mesh.nodes, at.beta, np.inf
     beta, is_cut = at.beta, False
