@@ -26,6 +26,7 @@ nav:
       - theory.md
       - performance.md
       - api.md
+      - changelog.md
       - architecture.md
 
 validation:

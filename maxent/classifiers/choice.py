@@ -11,13 +11,13 @@ from maxent.classifiers.evidence import ChoiceEvidence, Evidence
 from maxent.classifiers.inputs import Rows
 from maxent.classifiers.samples import Sample, matrix_for_prediction
 from maxent.classifiers.summary import Summarised
-from maxent.dual.choices import Choices, ragged_softmax
-from maxent.dual.solve import MAX_ITER, TOL
-from maxent.matrices import Array, View, column_sums, gather, wrap
-from maxent.tables import frames
-from maxent.tables.columns import Categories
-from maxent.tables.levels import as_labels, encode, plain
-from maxent.tables.numbers import as_weights, reject_non_finite
+from maxent.core.choices import Choices, ragged_softmax
+from maxent.core.solve import MAX_ITER, TOL
+from maxent.data import frames
+from maxent.data.columns import Categories
+from maxent.data.levels import as_labels, encode, plain
+from maxent.data.numbers import as_weights, reject_non_finite
+from maxent.linalg import Array, View, column_sums, gather, wrap
 
 
 class ConditionalLogit(Summarised, ConditionalMaxEnt):

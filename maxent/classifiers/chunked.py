@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from maxent.classifiers.samples import Sample, require_policy, weighed_levels, without_missing
-from maxent.matrices import Array
-from maxent.matrices.chunks import as_dask_array
-from maxent.matrices.lazy import in_chunks, over_chunks
-from maxent.tables import frames
-from maxent.tables.chunked import Chunked, Reader, columns_of, read_table
-from maxent.tables.columns import read_categories, read_column
-from maxent.tables.layout import Layout, Table, levels_of
+from maxent.data import frames
+from maxent.data.chunked import Chunked, Reader, columns_of, read_table
+from maxent.data.columns import read_categories, read_column
+from maxent.data.layout import Layout, Table, levels_of
+from maxent.linalg import Array
+from maxent.linalg.chunks import as_dask_array
+from maxent.linalg.lazy import in_chunks, over_chunks
 
 
 class _Frame:

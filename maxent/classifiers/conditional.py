@@ -14,9 +14,12 @@ from maxent.classifiers.design import Design, Terms, interleave, per_outcome
 from maxent.classifiers.fitting import Fitted, Penalties, fit, make_loss
 from maxent.classifiers.inputs import Rows, read_penalty, read_rows
 from maxent.classifiers.scoring import ScoringClassifier
-from maxent.dual.solve import MAX_ITER, TOL, Options
+from maxent.core.solve import MAX_ITER, TOL, Options
+from maxent.data.frames import index_of
+from maxent.data.levels import as_labels, encode, plain
+from maxent.data.numbers import as_finite, as_stored, reject_non_finite
 from maxent.errors import SeparationWarning, listing
-from maxent.matrices import (
+from maxent.linalg import (
     Array,
     NonFiniteError,
     View,
@@ -24,9 +27,6 @@ from maxent.matrices import (
     wrap,
 )
 from maxent.progress import clear_line
-from maxent.tables.frames import index_of
-from maxent.tables.levels import as_labels, encode, plain
-from maxent.tables.numbers import as_finite, as_stored, reject_non_finite
 
 
 class ConditionalMaxEnt(ScoringClassifier):

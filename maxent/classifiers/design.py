@@ -7,10 +7,10 @@ from typing import Any, overload
 import numpy as np
 from scipy import sparse
 
-from maxent.dual.features import PerClass, PerOutcome, reference_contrast, symmetric_contrast
-from maxent.dual.penalty import Penalty
-from maxent.dual.scales import Scales
-from maxent.matrices import Array, Centred, Matrix, View, WithIntercept, describe, settle, wrap
+from maxent.core.features import PerClass, PerOutcome, reference_contrast, symmetric_contrast
+from maxent.core.penalty import Penalty
+from maxent.core.scales import Scales
+from maxent.linalg import Array, Centred, Matrix, View, WithIntercept, describe, settle, wrap
 
 INTERCEPT = "Intercept"
 # Within this many deviations of zero, as years and epochs are, products keep digits enough.

@@ -9,8 +9,10 @@ from scipy.special import ndtr
 
 from maxent.classifiers.evidence import Evidence, LinearEvidence
 from maxent.classifiers.samples import Sample
-from maxent.dual.grouped import softmax
-from maxent.matrices import (
+from maxent.core.grouped import softmax
+from maxent.data.columns import Categories
+from maxent.data.layout import Layout
+from maxent.linalg import (
     Array,
     Matrix,
     View,
@@ -20,8 +22,6 @@ from maxent.matrices import (
     products,
     summed,
 )
-from maxent.tables.columns import Categories
-from maxent.tables.layout import Layout
 
 # In standard deviations: central differences are then good to about nine digits.
 _STEP = 1e-5

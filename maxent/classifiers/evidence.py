@@ -12,12 +12,14 @@ from scipy.linalg import lapack
 from maxent.classifiers.fitting import Fitted
 from maxent.classifiers.inputs import Rows
 from maxent.classifiers.samples import Sample
-from maxent.dual.curvature import DENSE_LIMIT
-from maxent.dual.minimise import minimise
-from maxent.dual.penalty import Penalty
-from maxent.dual.probit import ExpectedProbit, Probit
-from maxent.dual.problem import Problem
-from maxent.matrices import (
+from maxent.core.curvature import DENSE_LIMIT
+from maxent.core.minimise import minimise
+from maxent.core.penalty import Penalty
+from maxent.core.probit import ExpectedProbit, Probit
+from maxent.core.problem import Problem
+from maxent.data import frames
+from maxent.data.levels import as_labels, encode, plain
+from maxent.linalg import (
     Array,
     Codes,
     Matrix,
@@ -30,9 +32,7 @@ from maxent.matrices import (
     total,
     wrap,
 )
-from maxent.matrices.lazy import in_chunks
-from maxent.tables import frames
-from maxent.tables.levels import as_labels, encode, plain
+from maxent.linalg.lazy import in_chunks
 
 # Up to this many parameters, a pickle carries the sums that a summary needs.
 _PICKLED_PARAMETERS = 300

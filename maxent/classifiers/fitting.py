@@ -9,22 +9,22 @@ from scipy.special import ndtri
 from maxent.classifiers.design import Design
 from maxent.classifiers.inputs import Rows
 from maxent.classifiers.separation import WIDE, Separation, by_single_columns, from_face
-from maxent.dual.binary import Binary
-from maxent.dual.existence.conflict import attainable_range, find_conflict
-from maxent.dual.existence.examine import Verdict, examine, head_start
-from maxent.dual.existence.face import Face, redundant
-from maxent.dual.features import PerClass
-from maxent.dual.firth import MOST_TERMS, Firth
-from maxent.dual.grouped import Grouped
-from maxent.dual.loss import cholesky
-from maxent.dual.merging import merged
-from maxent.dual.minimise import minimise
-from maxent.dual.problem import Problem
-from maxent.dual.report import Report
-from maxent.dual.solve import Options, Solution, solve
+from maxent.core.binary import Binary
+from maxent.core.existence.conflict import attainable_range, find_conflict
+from maxent.core.existence.examine import Verdict, examine, head_start
+from maxent.core.existence.face import Face, redundant
+from maxent.core.features import PerClass
+from maxent.core.firth import MOST_TERMS, Firth
+from maxent.core.grouped import Grouped
+from maxent.core.loss import cholesky
+from maxent.core.merging import merged
+from maxent.core.minimise import minimise
+from maxent.core.problem import Problem
+from maxent.core.report import Report
+from maxent.core.solve import Options, Solution, solve
 from maxent.errors import InfeasibleError, SeparationError
-from maxent.matrices import Array, require_finite
-from maxent.matrices.medians import median_scales
+from maxent.linalg import Array, require_finite
+from maxent.linalg.medians import median_scales
 
 
 @dataclass(frozen=True)

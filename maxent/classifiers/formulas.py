@@ -13,9 +13,9 @@ from maxent.classifiers.chunked import from_formula_on_chunks
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.probit import ProbitRegression
 from maxent.classifiers.samples import Sample, from_formula, read_formula
+from maxent.data.columns import Categories
+from maxent.data.frames import is_dask_frame
 from maxent.progress import Watch
-from maxent.tables.columns import Categories
-from maxent.tables.frames import is_dask_frame
 
 Model = TypeVar("Model", bound=LogisticRegression)
 

@@ -11,13 +11,13 @@ from maxent.classifiers.inputs import read_rows
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.samples import from_arrays, matrix_for_prediction
 from maxent.classifiers.scoring import ScoringClassifier
+from maxent.core.solve import MAX_ITER, TOL, Options
+from maxent.data.frames import index_of
+from maxent.data.levels import plain
+from maxent.data.numbers import as_weights, reject_non_finite
 from maxent.distributions.continuous.sampled import SampleFit
-from maxent.dual.solve import MAX_ITER, TOL, Options
 from maxent.errors import MaxEntError, listing
-from maxent.matrices import Array, Matrix, as_dense
-from maxent.tables.frames import index_of
-from maxent.tables.levels import plain
-from maxent.tables.numbers import as_weights, reject_non_finite
+from maxent.linalg import Array, Matrix, as_dense
 
 
 class GenerativeMaxEnt(ScoringClassifier):

@@ -11,13 +11,13 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_array
 
+from maxent.data import frames
+from maxent.data.columns import Categories
+from maxent.data.levels import as_labels, encode, plain
+from maxent.data.numbers import as_finite, as_numbers, as_weights
 from maxent.errors import listing
-from maxent.matrices import Array, Matrix, is_lazy, lookup, wrap
-from maxent.matrices.lazy import in_chunks, ones
-from maxent.tables import frames
-from maxent.tables.columns import Categories
-from maxent.tables.levels import as_labels, encode, plain
-from maxent.tables.numbers import as_finite, as_numbers, as_weights
+from maxent.linalg import Array, Matrix, is_lazy, lookup, wrap
+from maxent.linalg.lazy import in_chunks, ones
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from maxent.classifiers.chunked import predict_lazily, score_on_chunks
 from maxent.classifiers.inputs import read_offset
 from maxent.classifiers.samples import matrix_for_prediction
 from maxent.classifiers.scoring import ScoringClassifier, log_probabilities, probabilities
-from maxent.matrices import Array, Dense, Matrix
-from maxent.matrices.chunks import is_dask
-from maxent.tables import frames
+from maxent.data import frames
+from maxent.linalg import Array, Dense, Matrix
+from maxent.linalg.chunks import is_dask
 
 
 class LinearClassifier(ScoringClassifier):

@@ -13,15 +13,15 @@ from maxent.classifiers.inputs import Rows, read_counts, read_offset, read_penal
 from maxent.classifiers.linear import LinearClassifier
 from maxent.classifiers.samples import MISSING_REMEDY, Sample, from_arrays
 from maxent.classifiers.summary import Summarised
-from maxent.dual.binary import Binary
-from maxent.dual.solve import MAX_ITER, TOL, Options
-from maxent.matrices import Array, View, is_lazy
-from maxent.matrices.chunks import is_dask
-from maxent.matrices.lazy import kept_at_hand
+from maxent.core.binary import Binary
+from maxent.core.solve import MAX_ITER, TOL, Options
+from maxent.data import frames
+from maxent.data.columns import Categories, missing_error, missing_rows
+from maxent.data.numbers import reject_non_finite
+from maxent.linalg import Array, View, is_lazy
+from maxent.linalg.chunks import is_dask
+from maxent.linalg.lazy import kept_at_hand
 from maxent.progress import Watch
-from maxent.tables import frames
-from maxent.tables.columns import Categories, missing_error, missing_rows
-from maxent.tables.numbers import reject_non_finite
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,8 +8,8 @@ from scipy.special import log_ndtr, ndtr
 from maxent.classifiers.inputs import Rows
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.samples import Sample
-from maxent.dual.probit import Probit
-from maxent.matrices import Array
+from maxent.core.probit import Probit
+from maxent.linalg import Array
 
 
 class ProbitRegression(LogisticRegression):

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 
 from maxent.classifiers.inputs import read_matrix
-from maxent.matrices import Array, Matrix
-from maxent.matrices.chunks import is_dask
-from maxent.tables import frames
-from maxent.tables.columns import (
+from maxent.data import frames
+from maxent.data.columns import (
     Categories,
     missing_error,
     missing_in,
@@ -18,9 +16,11 @@ from maxent.tables.columns import (
     read_categories,
     read_column,
 )
-from maxent.tables.layout import Layout, Table, levels_of, read_again
-from maxent.tables.levels import as_labels
-from maxent.tables.numbers import as_weights
+from maxent.data.layout import Layout, Table, levels_of, read_again
+from maxent.data.levels import as_labels
+from maxent.data.numbers import as_weights
+from maxent.linalg import Array, Matrix
+from maxent.linalg.chunks import is_dask
 
 MISSING_REMEDY = "Fill them in, or pass missing='drop' to leave out those rows."
 
@@ -174,7 +174,7 @@ def from_formula(
 
 
 def read_formula(text: Any, data: Any, *beside: Any) -> Any:
-    from maxent.tables.formulas import parse
+    from maxent.data.formulas import parse
 
     if not isinstance(text, str) or not (frames.is_frame(data) or frames.is_dask_frame(data)):
         raise TypeError("Give a formula such as 'y ~ a + b', and then a pandas or polars frame.")

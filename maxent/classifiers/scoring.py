@@ -7,8 +7,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
 
-from maxent.dual.grouped import softmax
-from maxent.matrices import (
+from maxent.core.grouped import softmax
+from maxent.data.frames import aligned, index_of
+from maxent.data.numbers import reject_non_finite
+from maxent.linalg import (
     Array,
     Matrix,
     NonFiniteError,
@@ -17,9 +19,7 @@ from maxent.matrices import (
     require_finite,
     row_blocks,
 )
-from maxent.matrices.threads import end_to_end
-from maxent.tables.frames import aligned, index_of
-from maxent.tables.numbers import reject_non_finite
+from maxent.linalg.threads import end_to_end
 
 
 class ScoringClassifier(ClassifierMixin, BaseEstimator):
@@ -66,7 +66,7 @@ class ScoringClassifier(ClassifierMixin, BaseEstimator):
         """Turn each block's (c, n) scores into rows of the result, while they are in cache."""
 
         def predict(cut: slice) -> Array:
-            return finish(require_finite(matrix.take(cut).load().times(coefficients)), cut)
+            return finish(require_finite(matrix.take(cut).load().matvec(coefficients)), cut)
 
         def place(row: int, column: int) -> str:
             return f"{what} at row {row}, column {names[column] if names else column!r}"

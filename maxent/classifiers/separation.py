@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from maxent.classifiers.design import Design
-from maxent.dual.existence.face import Face
-from maxent.dual.features import PerClass
+from maxent.core.existence.face import Face
+from maxent.core.features import PerClass
 from maxent.errors import ConvergenceError, listing
-from maxent.matrices import Array, Matrix, column_sums, require_finite, summed
+from maxent.linalg import Array, Matrix, column_sums, require_finite, summed
 
 WIDE = 1000
 """Past this many unpenalised parameters, a separating column ends the search for terms."""

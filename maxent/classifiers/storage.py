@@ -13,8 +13,8 @@ import numpy as np
 from maxent.classifiers.design import Terms
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.probit import ProbitRegression
-from maxent.tables.layout import Factor, Layout
-from maxent.tables.levels import as_labels, plain
+from maxent.data.layout import Factor, Layout
+from maxent.data.levels import as_labels, plain
 
 FORMAT, VERSION = "maxent-linear-classifier", 1
 MOST_BYTES = 1 << 30

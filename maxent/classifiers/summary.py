@@ -12,7 +12,7 @@ from scipy.special import chdtrc, ndtr, ndtri
 from maxent.classifiers.effects import marginal_effects
 from maxent.classifiers.evidence import Evidence, LinearEvidence
 from maxent.errors import listing
-from maxent.matrices import Array, parallel
+from maxent.linalg import Array, parallel
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -14,10 +14,13 @@ from maxent.classifiers.fitting import Fitted, Penalties, cold_start, fit, make_
 from maxent.classifiers.inputs import Rows
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.samples import from_arrays
-from maxent.dual.existence.examine import Verdict
-from maxent.dual.existence.face import Face
-from maxent.dual.solve import MAX_ITER, TOL, Options, solve
-from maxent.matrices import (
+from maxent.core.existence.examine import Verdict
+from maxent.core.existence.face import Face
+from maxent.core.solve import MAX_ITER, TOL, Options, solve
+from maxent.data import frames
+from maxent.data.levels import as_labels, plain
+from maxent.data.numbers import as_finite
+from maxent.linalg import (
     Array,
     Matrix,
     View,
@@ -26,9 +29,6 @@ from maxent.matrices import (
     products,
     require_finite,
 )
-from maxent.tables import frames
-from maxent.tables.levels import as_labels, plain
-from maxent.tables.numbers import as_finite
 
 # Scores are compared to far fewer digits than a final fit has.
 _PATH_TOL = 1e-6

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from maxent.core.existence.examine import Verdict
+from maxent.core.problem import Problem
+from maxent.core.report import Report
+from maxent.core.solve import Options, Solution, solve
 from maxent.distributions.constraints import Constraints
 from maxent.distributions.posing import Units
-from maxent.dual.existence.examine import Verdict
-from maxent.dual.problem import Problem
-from maxent.dual.report import Report
-from maxent.dual.solve import Options, Solution, solve
 from maxent.errors import ConvergenceError
-from maxent.matrices import EPS, Array, Matrix, View, products
+from maxent.linalg import EPS, Array, Matrix, View, products
 
 # Rounding in the scores acts as a false prior, which the residuals cannot show.
 MOST_ROUNDING = 1e-6

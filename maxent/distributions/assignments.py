@@ -4,10 +4,10 @@ from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from maxent.data.levels import plain
 from maxent.distributions.points import Points
 from maxent.errors import listing
-from maxent.matrices import Array
-from maxent.tables.levels import plain
+from maxent.linalg import Array
 
 
 def named_in(over: Any, names: Any = ()) -> list[Any]:

@@ -9,8 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from maxent.distributions.points import Points
-from maxent.matrices import Array, Matrix, Stack, as_dense, is_lazy, rowwise, wrap
-from maxent.matrices.lazy import LazyMatrix, in_chunks
+from maxent.linalg import Array, Matrix, Stack, as_dense, is_lazy, rowwise, wrap
+from maxent.linalg.lazy import LazyMatrix, in_chunks
 
 
 @dataclass(frozen=True)

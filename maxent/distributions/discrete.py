@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from maxent.data.levels import lookalike
 from maxent.distributions.answer import Exponent
 from maxent.distributions.distribution import Distribution
 from maxent.distributions.points import Points
-from maxent.matrices import Array
-from maxent.tables.levels import lookalike
+from maxent.linalg import Array
 
 
 class DiscreteDistribution(Distribution, ABC):

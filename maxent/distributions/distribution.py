@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from maxent.core.report import Report
 from maxent.distributions.answer import Exponent
 from maxent.distributions.constraints import Constraint, Constraints, Targets
 from maxent.distributions.points import Points
-from maxent.dual.report import Report
-from maxent.matrices import Array
+from maxent.linalg import Array
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from maxent.core.pooled import normalise
+from maxent.core.solve import Options
+from maxent.data.numbers import reject_non_finite
 from maxent.distributions.constraints import Constraint, Constraints
 from maxent.distributions.fitting import fit_points
 from maxent.distributions.listed import FiniteDistribution
 from maxent.distributions.marginal import reconcile
 from maxent.distributions.points import Points
 from maxent.distributions.priors import log_prior_at
-from maxent.dual.pooled import normalise
-from maxent.dual.solve import Options
-from maxent.matrices import Array, NonFiniteError, View
-from maxent.tables.numbers import reject_non_finite
+from maxent.linalg import Array, NonFiniteError, View
 
 
 class Finite:

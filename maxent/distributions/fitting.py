@@ -4,6 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from maxent.core.existence.examine import examine
+from maxent.core.existence.face import Face
+from maxent.core.pooled import Pooled, normalise
+from maxent.core.problem import largest
+from maxent.core.solve import Options, Solution
 from maxent.distributions.answer import (
     MOST_ROUNDING,
     Exponent,
@@ -17,13 +22,8 @@ from maxent.distributions.constraints import Constraints
 from maxent.distributions.infeasible import infeasible
 from maxent.distributions.overreach import Overreach
 from maxent.distributions.posing import Posed, pose
-from maxent.dual.existence.examine import examine
-from maxent.dual.existence.face import Face
-from maxent.dual.pooled import Pooled, normalise
-from maxent.dual.problem import largest
-from maxent.dual.solve import Options, Solution
 from maxent.errors import ConvergenceError
-from maxent.matrices import (
+from maxent.linalg import (
     EPS,
     Array,
     Matrix,

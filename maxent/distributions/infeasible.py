@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from maxent.core.existence.conflict import Attainable, Conflict, find_conflict
 from maxent.distributions.constraints import Constraints, Targets
 from maxent.distributions.posing import Units, pose
-from maxent.dual.existence.conflict import Attainable, Conflict, find_conflict
 from maxent.errors import InfeasibleError
-from maxent.matrices import Array, View, products
+from maxent.linalg import Array, View, products
 
 
 def infeasible(

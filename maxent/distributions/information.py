@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.special import entr, rel_entr
 
-from maxent.matrices import Array
-from maxent.tables.frames import index_of
-from maxent.tables.numbers import as_finite
+from maxent.data.frames import index_of
+from maxent.data.numbers import as_finite
+from maxent.linalg import Array
 
 
 def in_base(nats: float, base: float | None) -> float:

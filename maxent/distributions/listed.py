@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from maxent.core.pooled import normalise
+from maxent.data.levels import encode_jointly
 from maxent.distributions.assignments import named_in
 from maxent.distributions.discrete import DiscreteDistribution, mean_of_logs, never
 from maxent.distributions.distribution import as_probabilities, read_only
@@ -14,9 +16,7 @@ from maxent.distributions.information import effective_size, in_base
 from maxent.distributions.marginal import variable_name
 from maxent.distributions.moment import expectation
 from maxent.distributions.points import Points
-from maxent.dual.pooled import normalise
-from maxent.matrices import Array, as_dense
-from maxent.tables.levels import encode_jointly
+from maxent.linalg import Array, as_dense
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from maxent.data import frames
+from maxent.data.levels import encode_jointly, lookalike, plain
+from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import named_in
 from maxent.distributions.constraints import Evaluated, Targets
 from maxent.distributions.points import Points
 from maxent.errors import InfeasibleError, listing
-from maxent.matrices import Array
-from maxent.tables import frames
-from maxent.tables.levels import encode_jointly, lookalike, plain
-from maxent.tables.numbers import as_numbers
+from maxent.linalg import Array
 
 # Published tables are rounded, so their totals differ a little.
 _ROUNDING = 0.02

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from maxent.data.frames import index_of
+from maxent.data.numbers import as_numbers, reject_non_finite
 from maxent.distributions.assignments import Assignments, named_in
 from maxent.distributions.constraints import Evaluated, Targets
 from maxent.distributions.points import Points, names_columns
 from maxent.errors import listing
-from maxent.matrices import Array, View, column_sums, wrap
-from maxent.tables.frames import index_of
-from maxent.tables.numbers import as_numbers, reject_non_finite
+from maxent.linalg import Array, View, column_sums, wrap
 
 
 @dataclass(frozen=True, eq=False)

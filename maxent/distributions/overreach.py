@@ -10,7 +10,7 @@ import numpy as np
 
 from maxent.distributions.answer import Exponent, Fit
 from maxent.distributions.constraints import Constraints
-from maxent.matrices import Array
+from maxent.linalg import Array
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from maxent.matrices import Array
-from maxent.tables import frames
-from maxent.tables.levels import as_labels, plain
-from maxent.tables.numbers import as_stored, as_weights
+from maxent.data import frames
+from maxent.data.levels import as_labels, plain
+from maxent.data.numbers import as_stored, as_weights
+from maxent.linalg import Array
 
 _COPIED_ENTRIES = 1_000_000
 _REMEDY = "It must map all the points at once; if it takes one point, pass vectorized=False."

@@ -5,12 +5,12 @@ from typing import Protocol
 
 import numpy as np
 
+from maxent.core.penalty import Penalty
+from maxent.core.pooled import Pooled
+from maxent.core.problem import Problem
+from maxent.core.scales import Scales
 from maxent.distributions.constraints import Constraints
-from maxent.dual.penalty import Penalty
-from maxent.dual.pooled import Pooled
-from maxent.dual.problem import Problem
-from maxent.dual.scales import Scales
-from maxent.matrices import Array, View, column_sums, describe, is_small, settle
+from maxent.linalg import Array, View, column_sums, describe, is_small, settle
 
 
 class Units(Protocol):

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from maxent.data.frames import index_of
+from maxent.data.levels import plain
 from maxent.distributions.points import Points
 from maxent.errors import listing
-from maxent.matrices import Array, as_dense
-from maxent.tables.frames import index_of
-from maxent.tables.levels import plain
+from maxent.linalg import Array, as_dense
 
 
 def log_density(prior: Any) -> Any:

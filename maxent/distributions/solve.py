@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol, TypeVar
 
+from maxent.core.solve import MAX_ITER, TOL, Options
 from maxent.distributions.constraints import Constraint
-from maxent.dual.solve import MAX_ITER, TOL, Options
-from maxent.matrices import parallel
+from maxent.linalg import parallel
 
 Result_co = TypeVar("Result_co", covariant=True)
 

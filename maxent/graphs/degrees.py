@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from maxent.matrices import Array
-from maxent.tables.levels import encode
+from maxent.data.levels import encode
+from maxent.linalg import Array
 
 # Every pass visits each pair of classes.
 MOST_CLASSES = 10_000

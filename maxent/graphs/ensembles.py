@@ -8,18 +8,18 @@ import networkx as nx
 import numpy as np
 from scipy.special import expit
 
+from maxent.core.existence.examine import Verdict
+from maxent.core.existence.face import Face
+from maxent.core.penalty import Penalty
+from maxent.core.problem import Problem
+from maxent.core.report import Report
+from maxent.core.solve import MAX_ITER, TOL, Options, solve
+from maxent.data.levels import lookalike
 from maxent.distributions.information import in_base
-from maxent.dual.existence.examine import Verdict
-from maxent.dual.existence.face import Face
-from maxent.dual.penalty import Penalty
-from maxent.dual.problem import Problem
-from maxent.dual.report import Report
-from maxent.dual.solve import MAX_ITER, TOL, Options, solve
 from maxent.graphs.degrees import Classes, Forcing, find_forcing
 from maxent.graphs.inputs import require_simple
 from maxent.graphs.pairs import Pairs
-from maxent.matrices import Array, parallel
-from maxent.tables.levels import lookalike
+from maxent.linalg import Array, parallel
 
 # Nodes whose parameters are this close are drawn together, so most candidate edges are kept.
 _BUCKET_WIDTH = 0.25

@@ -9,6 +9,11 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
+from maxent.core.solve import MAX_ITER, TOL
+from maxent.data import frames
+from maxent.data.columns import missing_error, missing_rows
+from maxent.data.levels import lookalike, plain
+from maxent.data.numbers import as_numbers
 from maxent.distributions.distribution import read_only
 from maxent.distributions.factored.distribution import FactoredDistribution
 from maxent.distributions.factored.elimination import eliminate
@@ -16,14 +21,9 @@ from maxent.distributions.factored.product import Product
 from maxent.distributions.moment import Moment
 from maxent.distributions.points import Points
 from maxent.distributions.solve import solve
-from maxent.dual.solve import MAX_ITER, TOL
 from maxent.errors import listing
 from maxent.graphs.inputs import require_simple
-from maxent.matrices import Array
-from maxent.tables import frames
-from maxent.tables.columns import missing_error, missing_rows
-from maxent.tables.levels import lookalike, plain
-from maxent.tables.numbers import as_numbers
+from maxent.linalg import Array
 
 _ON_A_BOUNDARY = (
     "The samples rule some states out, so some parameters are infinite: fields and couplings give "

@@ -10,6 +10,10 @@ import networkx as nx
 import numpy as np
 from scipy.special import chdtrc
 
+from maxent.core.solve import MAX_ITER, TOL
+from maxent.data import frames
+from maxent.data.columns import Categories, missing_error, missing_rows, read_categories
+from maxent.data.levels import encode
 from maxent.distributions.assignments import named_in
 from maxent.distributions.factored.distribution import FactoredDistribution
 from maxent.distributions.factored.elimination import eliminate
@@ -17,11 +21,7 @@ from maxent.distributions.factored.product import Product
 from maxent.distributions.marginal import Marginal
 from maxent.distributions.points import Points
 from maxent.distributions.solve import solve
-from maxent.dual.solve import MAX_ITER, TOL
-from maxent.matrices import Array
-from maxent.tables import frames
-from maxent.tables.columns import Categories, missing_error, missing_rows, read_categories
-from maxent.tables.levels import encode
+from maxent.linalg import Array
 
 
 @dataclass(frozen=True, repr=False, eq=False)

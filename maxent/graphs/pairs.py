@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from maxent.dual.curvature import Curvature, Diagonal, Recipe
-from maxent.dual.loss import Care, Loss, add_diagonal
-from maxent.dual.penalty import Penalty
-from maxent.dual.scales import Scales
+from maxent.core.curvature import Curvature, Diagonal, Recipe
+from maxent.core.loss import Care, Loss, add_diagonal
+from maxent.core.penalty import Penalty
+from maxent.core.scales import Scales
 from maxent.graphs.degrees import Classes, Forcing
-from maxent.matrices import Array, total
+from maxent.linalg import Array, total
 
 _BLOCK_PAIRS = 50_000
 # Up to this many parameters Newton's method is quickest, and up to the next it is worth a try.

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from maxent.matrices import Array
+from maxent.linalg import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

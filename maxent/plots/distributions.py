@@ -12,7 +12,7 @@ from maxent.distributions.factored.distribution import FactoredDistribution
 from maxent.distributions.listed import FiniteDistribution
 from maxent.distributions.priors import log_density
 from maxent.errors import listing
-from maxent.matrices import Array
+from maxent.linalg import Array
 from maxent.plots import canvas
 from maxent.plots.canvas import MAIN, OTHER
 

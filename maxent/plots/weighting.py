@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from maxent.distributions.information import effective_size
-from maxent.matrices import Array, View, describe, parallel, summed
+from maxent.linalg import Array, View, describe, parallel, summed
 from maxent.plots import canvas
 from maxent.plots.canvas import GUIDE, MAIN, OTHER
 from maxent.weighting.balancing import Balanced

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from maxent.tables.levels import plain
+from maxent.data.levels import plain
 from maxent.testing.case import Array, Case, read_case
 from maxent.testing.likelihood import is_separated, maximise
 from maxent.testing.recovery import fit_log_odds, readings

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
 
-from maxent.tables.columns import read_column
-from maxent.tables.frames import aligned, column_names, index_of, is_frame
-from maxent.tables.layout import Layout, levels_of, read_again
-from maxent.tables.levels import as_labels, plain
-from maxent.tables.numbers import as_finite, as_weights
+from maxent.data.columns import read_column
+from maxent.data.frames import aligned, column_names, index_of, is_frame
+from maxent.data.layout import Layout, levels_of, read_again
+from maxent.data.levels import as_labels, plain
+from maxent.data.numbers import as_finite, as_weights
 
 Array = NDArray[Any]
 

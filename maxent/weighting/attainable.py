@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from maxent.core.existence.conflict import Conflict, minimal_set
 from maxent.distributions.constraints import Constraints
 from maxent.distributions.infeasible import spell_target
 from maxent.distributions.posing import pose
-from maxent.dual.existence.conflict import Conflict, minimal_set
 from maxent.errors import ConvergenceError, InfeasibleError
-from maxent.matrices import Array, Matrix, is_lazy, lookup, products, row_blocks, summed, total
+from maxent.linalg import Array, Matrix, is_lazy, lookup, products, row_blocks, summed, total
 from maxent.weighting.inputs import Bounds
 
 # A total miss below this many standard deviations is within the programme's own tolerance.

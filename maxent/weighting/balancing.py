@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from maxent.core.report import Report
+from maxent.core.solve import MAX_ITER, TOL, Options
+from maxent.data.frames import is_name
 from maxent.distributions.distribution import read_only
 from maxent.distributions.information import effective_size
 from maxent.distributions.points import Points
-from maxent.dual.report import Report
-from maxent.dual.solve import MAX_ITER, TOL, Options
 from maxent.errors import InfeasibleError, listing
-from maxent.matrices import Array, NonFiniteError, parallel, require_finite
-from maxent.tables.frames import is_name
+from maxent.linalg import Array, NonFiniteError, parallel, require_finite
 from maxent.weighting import diagnostics, inputs
 from maxent.weighting.calibration import Calibration, calibrate
 from maxent.weighting.cells import Cells

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from maxent.core.report import Report
+from maxent.core.solve import Options
 from maxent.distributions.answer import Fit
 from maxent.distributions.constraints import Constraints, Evaluated
 from maxent.distributions.fitting import fit_points
-from maxent.dual.report import Report
-from maxent.dual.solve import Options
 from maxent.errors import ConvergenceError, InfeasibleError
-from maxent.matrices import Array, Codes, View, column_sums
+from maxent.linalg import Array, Codes, View, column_sums
 from maxent.weighting.attainable import Programme
 from maxent.weighting.cells import keeping_constant
 from maxent.weighting.clipped import fit_clipped, require_narrow

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maxent.matrices import Array, collect, is_lazy, rowwise, summed, total
-from maxent.tables.columns import Categories
+from maxent.data.columns import Categories
+from maxent.linalg import Array, collect, is_lazy, rowwise, summed, total
 
 _BLOCK_ROWS = 1 << 16
 _MOST_LAZY_CELLS = 1 << 18

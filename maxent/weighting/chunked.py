@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from maxent.data import frames
+from maxent.data.chunked import Chunked, read_table
+from maxent.data.columns import Categories, read_categories
+from maxent.data.numbers import as_numbers
 from maxent.distributions.points import Points, names_columns
-from maxent.matrices import Array, is_lazy
-from maxent.matrices.chunks import as_dask_array, as_dask_series, is_dask
-from maxent.matrices.lazy import LazyMatrix, in_chunks, ones
-from maxent.tables import frames
-from maxent.tables.chunked import Chunked, read_table
-from maxent.tables.columns import Categories, read_categories
-from maxent.tables.numbers import as_numbers
+from maxent.linalg import Array, is_lazy
+from maxent.linalg.chunks import as_dask_array, as_dask_series, is_dask
+from maxent.linalg.lazy import LazyMatrix, in_chunks, ones
 
 
 def _as_columns(values: Any, what: str) -> Array:

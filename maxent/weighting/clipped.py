@@ -6,18 +6,18 @@ from functools import partial
 
 import numpy as np
 
+from maxent.core.curvature import DENSE_LIMIT, Curvature, Full, Recipe
+from maxent.core.existence.examine import Verdict, examine
+from maxent.core.existence.face import Face
+from maxent.core.loss import Care, Loss, add_diagonal
+from maxent.core.minimise import descend
+from maxent.core.penalty import Penalty
+from maxent.core.problem import Problem, largest
+from maxent.core.scales import Scales
+from maxent.core.solve import Options, Solution, solve
 from maxent.distributions.constraints import Constraints
 from maxent.distributions.posing import pose
-from maxent.dual.curvature import DENSE_LIMIT, Curvature, Full, Recipe
-from maxent.dual.existence.examine import Verdict, examine
-from maxent.dual.existence.face import Face
-from maxent.dual.loss import Care, Loss, add_diagonal
-from maxent.dual.minimise import descend
-from maxent.dual.penalty import Penalty
-from maxent.dual.problem import Problem, largest
-from maxent.dual.scales import Scales
-from maxent.dual.solve import Options, Solution, solve
-from maxent.matrices import (
+from maxent.linalg import (
     Array,
     Matrix,
     WithIntercept,
@@ -62,10 +62,10 @@ class Clipped(Loss):
     def _sums(self, beta: Array) -> tuple[float, Array]:
         def terms(cut: slice) -> tuple[float, Array]:
             rows = self.matrix.take(cut).load()
-            scores = rows.times(beta[None])[0]
+            scores = rows.matvec(beta[None])[0]
             log_ratios = self._log_ratios(scores)
             shares = self.base[cut] * np.exp(log_ratios)
-            return shares @ (1 + (scores - log_ratios)), rows.pull(shares[None])[0]
+            return shares @ (1 + (scores - log_ratios)), rows.rmatvec(shares[None])[0]
 
         return total(terms, row_blocks(self.matrix))
 

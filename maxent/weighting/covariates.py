@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from maxent.data import frames
+from maxent.data.columns import Categories, read_column
 from maxent.distributions.constraints import Constraints, Evaluated, Targets
 from maxent.distributions.points import Points
 from maxent.errors import listing
-from maxent.matrices import Array, Codes, Dense, collect, is_small
-from maxent.tables import frames
-from maxent.tables.columns import Categories, read_column
+from maxent.linalg import Array, Codes, Dense, collect, is_small
 from maxent.weighting.inputs import each_column, require_finite_rows
 
 _HIGHEST_MOMENT = 8

@@ -4,11 +4,11 @@ from typing import ClassVar
 
 import numpy as np
 
+from maxent.core.shown import Shown
 from maxent.distributions.information import effective_size
-from maxent.dual.shown import Shown
-from maxent.matrices import Array, Dense, is_lazy
-from maxent.matrices.fetch import sample_rows
-from maxent.matrices.lazy import LazyMatrix, in_chunks
+from maxent.linalg import Array, Dense, is_lazy
+from maxent.linalg.fetch import sample_rows
+from maxent.linalg.lazy import LazyMatrix, in_chunks
 
 _QUANTILES = {"min": 0, "1%": 0.01, "25%": 0.25, "50%": 0.5, "75%": 0.75, "99%": 0.99, "max": 1}
 _SAMPLED_WEIGHTS = 200_000

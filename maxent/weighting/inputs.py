@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from maxent.distributions.points import Points
-from maxent.errors import InfeasibleError
-from maxent.matrices import Array, collect, is_lazy
-from maxent.tables import frames
-from maxent.tables.columns import (
+from maxent.data import frames
+from maxent.data.columns import (
     Categories,
     missing_error,
     missing_rows,
     read_categories,
     read_column,
 )
-from maxent.tables.frames import is_name
-from maxent.tables.numbers import as_weights, spell
+from maxent.data.frames import is_name
+from maxent.data.numbers import as_weights, spell
+from maxent.distributions.points import Points
+from maxent.errors import InfeasibleError
+from maxent.linalg import Array, collect, is_lazy
 from maxent.weighting.chunked import ChunkedPoints
 
 # With fewer rows, starting a thread costs more than it saves. With more, each thread's temporary

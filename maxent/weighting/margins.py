@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from maxent.data.columns import Categories
+from maxent.data.frames import is_name
+from maxent.data.levels import encode_jointly
 from maxent.distributions.constraints import Evaluated
 from maxent.distributions.marginal import Marginal
 from maxent.distributions.points import Points
 from maxent.errors import InfeasibleError, listing
-from maxent.matrices import Array, Codes, lookup
-from maxent.tables.columns import Categories
-from maxent.tables.frames import is_name
-from maxent.tables.levels import encode_jointly
+from maxent.linalg import Array, Codes, lookup
 from maxent.weighting.cells import Cells, merge
 from maxent.weighting.inputs import has_column, ones, read_all_labels
 

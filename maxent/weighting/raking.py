@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from maxent.core.report import Report
+from maxent.core.solve import MAX_ITER, TOL, Options
+from maxent.data.numbers import reject_non_finite
 from maxent.distributions.constraints import Constraints, Evaluated
 from maxent.distributions.distribution import read_only
 from maxent.distributions.information import effective_size
 from maxent.distributions.marginal import Marginal, reconcile
 from maxent.distributions.moment import Moment
 from maxent.distributions.points import Points
-from maxent.dual.report import Report
-from maxent.dual.solve import MAX_ITER, TOL, Options
 from maxent.errors import listing
-from maxent.matrices import Array, NonFiniteError, View, is_lazy, parallel, wrap
-from maxent.matrices.lazy import kept_at_hand
-from maxent.tables.numbers import reject_non_finite
+from maxent.linalg import Array, NonFiniteError, View, is_lazy, parallel, wrap
+from maxent.linalg.lazy import kept_at_hand
 from maxent.weighting import diagnostics, inputs
 from maxent.weighting.calibration import Calibration, calibrate, moments_under
 from maxent.weighting.cells import Cells, keeping_constant

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from maxent.data.frames import is_name
+from maxent.data.levels import lookalike
 from maxent.distributions.points import Points
 from maxent.errors import listing
-from maxent.matrices import Array
-from maxent.tables.frames import is_name
-from maxent.tables.levels import lookalike
+from maxent.linalg import Array
 from maxent.weighting.covariates import Covariates, Group
 from maxent.weighting.inputs import read_labels
 

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from maxent.data.levels import encode
 from maxent.distributions.points import Points
 from maxent.distributions.posing import pose
-from maxent.matrices import (
+from maxent.linalg import (
     Array,
     Matrix,
     collect,
@@ -24,7 +25,6 @@ from maxent.matrices import (
     row_blocks,
     rowwise,
 )
-from maxent.tables.levels import encode
 from maxent.weighting.calibration import Calibration
 from maxent.weighting.cells import Cells
 from maxent.weighting.clipped import require_narrow
@@ -86,7 +86,7 @@ def _distances(matrix: Matrix, whitener: Array, centre: Array) -> Array:
     origin = (whitener @ centre)[:, None]
 
     def distances(cut: slice) -> Array:
-        whitened = matrix.take(cut).load().times(whitener) - origin
+        whitened = matrix.take(cut).load().matvec(whitener) - origin
         return np.einsum("ij,ij->j", whitened, whitened)
 
     if not len(whitener):

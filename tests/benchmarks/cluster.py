@@ -13,7 +13,7 @@ from dask.distributed import Client, LocalCluster, wait
 from scipy import special
 
 import maxent as me
-from maxent.matrices import lazy
+from maxent.linalg import lazy
 from tests.benchmarks.data import flights, normal
 from tests.benchmarks.race import OBJECTIVE_GAP, best_time, extra_megabytes, record
 

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn import datasets
 
 import maxent as me
-from maxent.matrices import Dense, parallel, products
+from maxent.linalg import Dense, parallel, products
 from tests.benchmarks.data import flights, normal
 from tests.benchmarks.race import best_time
 from tests.problems import solve_matrix, word_counts

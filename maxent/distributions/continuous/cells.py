@@ -21,7 +21,7 @@ from maxent.distributions.continuous.features import Features
 from maxent.distributions.continuous.nodes import Nodes, Weighed
 from maxent.distributions.continuous.rules import ORDER, errors, lobatto, rises
 from maxent.errors import ConvergenceError
-from maxent.matrices import Array
+from maxent.linalg import Array
 
 MOST_DIMENSIONS = 3
 # In u, which makes it 8,000 times the frame's scale.

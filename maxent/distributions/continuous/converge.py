@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from maxent.core.report import Report
 from maxent.distributions.continuous.cells import MOST_DIMENSIONS, Cells
 from maxent.distributions.continuous.cubature import FIRST_REACH, Cubature, stretch
 from maxent.distributions.continuous.edge import require_events
@@ -13,9 +14,8 @@ from maxent.distributions.continuous.locate import confirmed, find_conflict, fir
 from maxent.distributions.continuous.nodes import Nodes, Weighed
 from maxent.distributions.continuous.sobol import Sobol
 from maxent.distributions.continuous.verdicts import no_density, no_maximum, out_of_reach
-from maxent.dual.report import Report
 from maxent.errors import ConvergenceError, InfeasibleError
-from maxent.matrices import EPS, Array
+from maxent.linalg import EPS, Array
 
 ADVICE = "Slanted kinks and steps, thin curved ridges and many dimensions all slow a Box."
 _AT_A_SIDE = "Some mass is too near a side of the box for float64 to tell it from the side."

@@ -11,7 +11,7 @@ import numpy as np
 from maxent.distributions.continuous.features import Features, usable
 from maxent.distributions.continuous.follow import Mesh
 from maxent.distributions.continuous.nodes import Nodes, Weighed
-from maxent.matrices import EPS, Array
+from maxent.linalg import EPS, Array
 
 FIRST_REACH = 6.5
 _MOST_NODES, _MOST_VALUES = 1 << 21, 1 << 25

@@ -7,7 +7,7 @@ import numpy as np
 from maxent.distributions.continuous.line import Line
 from maxent.distributions.continuous.mesh import Panels
 from maxent.distributions.continuous.rules import COUNTLESS, ORDER, log_width
-from maxent.matrices import Array
+from maxent.linalg import Array
 
 _CELLS, _BLOCK = 8192, 4096
 

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from maxent.core.report import Report
+from maxent.core.solve import Options
 from maxent.distributions.answer import Exponent
 from maxent.distributions.continuous.edge import OnBoundary
 from maxent.distributions.continuous.features import Features
@@ -15,10 +17,8 @@ from maxent.distributions.distribution import Distribution
 from maxent.distributions.information import in_base
 from maxent.distributions.moment import Moment
 from maxent.distributions.points import Points
-from maxent.dual.report import Report
-from maxent.dual.solve import Options
 from maxent.errors import listing
-from maxent.matrices import Array, parallel
+from maxent.linalg import Array, parallel
 
 
 @dataclass(frozen=True, repr=False, eq=False)

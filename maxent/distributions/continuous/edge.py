@@ -6,16 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
+from maxent.core.existence.examine import examine
+from maxent.core.existence.face import Face
+from maxent.core.solve import TOL
 from maxent.distributions.continuous.features import Features, side_of_face
 from maxent.distributions.continuous.nodes import Nodes, Weighed
 from maxent.distributions.continuous.verdicts import no_density
 from maxent.distributions.infeasible import infeasible
 from maxent.distributions.posing import Posed, pose
-from maxent.dual.existence.examine import examine
-from maxent.dual.existence.face import Face
-from maxent.dual.solve import TOL
 from maxent.errors import ConvergenceError, MaxEntError
-from maxent.matrices import Array
+from maxent.linalg import Array
 
 
 class OnBoundary(Exception):

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from maxent.data.levels import plain
+from maxent.data.numbers import spell
 from maxent.distributions.constraints import Constraint, Constraints, Evaluated, Targets
 from maxent.distributions.moment import Moment
 from maxent.distributions.points import Points
 from maxent.distributions.priors import log_density
 from maxent.errors import ConvergenceError, listing
-from maxent.matrices import Array, as_dense
-from maxent.tables.levels import plain
-from maxent.tables.numbers import spell
+from maxent.linalg import Array, as_dense
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,14 +6,14 @@ from typing import Literal
 
 import numpy as np
 
+from maxent.core.minimise import descend
+from maxent.core.pooled import normalise
+from maxent.core.solve import Options
 from maxent.distributions.continuous.edge import Hull
 from maxent.distributions.continuous.features import Features
 from maxent.distributions.continuous.nodes import Nodes, Weighed
-from maxent.dual.minimise import descend
-from maxent.dual.pooled import normalise
-from maxent.dual.solve import Options
 from maxent.errors import ConvergenceError
-from maxent.matrices import Array
+from maxent.linalg import Array
 
 Outcome = Literal["met", "beyond", "stuck", "crawling", "crowded"]
 """The targets are met, they lie beyond what the mesh can attain, no step helps, steps hardly do, or

@@ -14,7 +14,7 @@ import numpy as np
 
 from maxent.distributions.continuous import rules
 from maxent.distributions.continuous.features import Features, usable
-from maxent.matrices import Array
+from maxent.linalg import Array
 
 _RUNGS = 4.0 ** np.arange(4)
 # Half the digits: this many roundings from an end, a feature such as log(1 − x/3) has the rest.

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from maxent.core.minimise import minimise
 from maxent.distributions.continuous.cells import MOST_DIMENSIONS, aligned
 from maxent.distributions.continuous.cubature import Frame
 from maxent.distributions.continuous.edge import Hull, require_events
@@ -11,9 +12,8 @@ from maxent.distributions.continuous.features import Features, usable
 from maxent.distributions.continuous.nodes import Nodes, Weighed
 from maxent.distributions.continuous.sobol import Sobol
 from maxent.distributions.continuous.verdicts import no_density
-from maxent.dual.minimise import minimise
 from maxent.errors import ConvergenceError, InfeasibleError, MaxEntError, listing
-from maxent.matrices import Array
+from maxent.linalg import Array
 
 _SIZES = 2.0 ** np.arange(-100, 101)
 _ROUNDS, _ROUNDS_BEFORE_CELLS = 200, 60

@@ -9,7 +9,7 @@ from maxent.distributions.continuous.line import Arms, Line
 from maxent.distributions.continuous.nodes import Nodes, Weighed
 from maxent.distributions.continuous.rules import ORDER
 from maxent.errors import ConvergenceError
-from maxent.matrices import EPS, Array
+from maxent.linalg import EPS, Array
 
 MOST_PANELS = 50_000
 _MOST_VALUES = 40_000_000

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from maxent.core.solve import Options
+from maxent.data.numbers import as_numbers
 from maxent.distributions.constraints import Constraint
 from maxent.distributions.continuous.converge import converge, integrate
 from maxent.distributions.continuous.cubature import Cubature, Frame, Proposal, stretch
@@ -19,10 +21,8 @@ from maxent.distributions.continuous.density import (
 from maxent.distributions.continuous.edge import OnBoundary
 from maxent.distributions.continuous.features import Features
 from maxent.distributions.continuous.follow import Budget
-from maxent.dual.solve import Options
 from maxent.errors import ConvergenceError
-from maxent.matrices import Array
-from maxent.tables.numbers import as_numbers
+from maxent.linalg import Array
 
 _BATCH, _MOST_TRIES = 1 << 15, 2000
 

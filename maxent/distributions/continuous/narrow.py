@@ -6,7 +6,7 @@ import numpy as np
 
 from maxent.distributions.continuous.features import usable
 from maxent.distributions.continuous.line import Line
-from maxent.matrices import Array
+from maxent.linalg import Array
 
 # Each search covers distances from 2^-octaves to 2^octaves, with this many points an octave.
 _SEARCHES = [(40, 128), (40, 2048), (20, 65536)]

@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from maxent.core.existence.examine import Verdict
+from maxent.core.existence.face import Face
+from maxent.core.minimise import State
+from maxent.core.pooled import Pooled, normalise
+from maxent.core.problem import Problem
+from maxent.core.report import Report
+from maxent.core.scales import Scales
+from maxent.core.solve import Options, solve
 from maxent.distributions.continuous.features import Features
 from maxent.distributions.fitting import read_fit
 from maxent.distributions.posing import Posed, penalty_about
-from maxent.dual.existence.examine import Verdict
-from maxent.dual.existence.face import Face
-from maxent.dual.minimise import State
-from maxent.dual.pooled import Pooled, normalise
-from maxent.dual.problem import Problem
-from maxent.dual.report import Report
-from maxent.dual.scales import Scales
-from maxent.dual.solve import Options, solve
 from maxent.errors import ConvergenceError
-from maxent.matrices import EPS, Array, Dense, triangle
+from maxent.linalg import EPS, Array, Dense, triangle
 
 # A log prior below this is close to underflow.
 _UNDERFLOW = -690

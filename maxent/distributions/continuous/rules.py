@@ -9,7 +9,7 @@ import numpy as np
 from numpy.polynomial import Legendre
 from numpy.polynomial.legendre import legvander
 
-from maxent.matrices import Array
+from maxent.linalg import Array
 
 ORDER = 10
 # In a panel of more integers than this, the sum is the integral to within rounding.

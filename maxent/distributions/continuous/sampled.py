@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from maxent.core.solve import Options
 from maxent.distributions.continuous.supports import Box, Integers, Interval
 from maxent.distributions.finite import Finite
 from maxent.distributions.moment import Moment
 from maxent.distributions.solve import solve
-from maxent.dual.solve import Options
 from maxent.errors import MaxEntError
-from maxent.matrices import Array
+from maxent.linalg import Array
 
 
 def _identity(x: Array) -> Array:

@@ -13,7 +13,7 @@ from maxent.distributions.continuous.survey import Survey, Window
 from maxent.distributions.continuous.tails import End, Tails, beyond_floats, open_ends, ranges_on
 from maxent.distributions.continuous.verdicts import no_density, no_maximum
 from maxent.errors import ConvergenceError, InfeasibleError, MaxEntError, NoMaximumError
-from maxent.matrices import Array
+from maxent.linalg import Array
 
 # How many times its size near the target a feature may reach in each window.
 _REACHES = [128, 6e3, 6e5, 6e7, 1e10, 1e14, 1e18]

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
+from maxent.core.pooled import normalise
 from maxent.distributions.continuous.cubature import (
     FIRST_REACH,
     Cubature,
@@ -18,8 +19,7 @@ from maxent.distributions.continuous.cubature import (
 )
 from maxent.distributions.continuous.features import Features
 from maxent.distributions.continuous.nodes import Nodes, Weighed
-from maxent.dual.pooled import normalise
-from maxent.matrices import Array
+from maxent.linalg import Array
 
 # The roots of x^(d+1) = x + 1. In few dimensions, steps by their powers spread as evenly as Sobol's
 # points do, and spare the first fit the import of scipy.stats.

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.linalg import lapack
 
+from maxent.core.pooled import normalise
 from maxent.distributions.continuous.features import Features
 from maxent.distributions.continuous.nodes import Nodes
 from maxent.distributions.continuous.survey import Survey
-from maxent.dual.pooled import normalise
-from maxent.matrices import Array
+from maxent.linalg import Array
 
 # In standard deviations, or in means of an exponential: where to compare, and where to cut panels.
 _NORMAL = np.linspace(-3, 3, 25), np.outer([-1, 1], [1.5, 4, 6.5, 9, 13, 26, 60]).ravel()

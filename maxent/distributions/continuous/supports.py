@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from maxent.core.solve import Options
+from maxent.data.numbers import as_finite, as_numbers
 from maxent.distributions.constraints import Constraint
 from maxent.distributions.continuous.features import Features
 from maxent.distributions.continuous.line import Arms, Line
@@ -16,9 +18,7 @@ from maxent.distributions.continuous.univariate import (
     fit_line,
 )
 from maxent.distributions.priors import log_density
-from maxent.dual.solve import Options
-from maxent.matrices import Array
-from maxent.tables.numbers import as_finite, as_numbers
+from maxent.linalg import Array
 
 if TYPE_CHECKING:
     from maxent.distributions.continuous.multivariate import BoxDistribution

@@ -11,7 +11,7 @@ from maxent.distributions.continuous.features import usable
 from maxent.distributions.continuous.line import Line
 from maxent.distributions.continuous.mesh import Panels
 from maxent.distributions.continuous.narrow import find_narrow
-from maxent.matrices import Array
+from maxent.linalg import Array
 
 _DISTANCES = 2.0 ** np.r_[-1000:-104:8, -104:104, 104:1001:8]
 _GAPS = np.isin(np.arange(len(_DISTANCES)), [0, *2 ** np.arange(10)])

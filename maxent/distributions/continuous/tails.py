@@ -8,7 +8,7 @@ from maxent.distributions.continuous.features import usable
 from maxent.distributions.continuous.nodes import Nodes, Weighed
 from maxent.distributions.continuous.survey import Survey, Window
 from maxent.errors import ConvergenceError
-from maxent.matrices import Array
+from maxent.linalg import Array
 
 # Just past a window, a polynomial can rise to a peak that is narrower than an octave.
 _BEYOND = 2.0 ** (np.arange(129) / 8)

@@ -6,6 +6,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from maxent.core.report import Report
+from maxent.core.solve import Options
+from maxent.data.numbers import as_numbers
 from maxent.distributions.continuous.cumulative import Cumulative
 from maxent.distributions.continuous.density import (
     HasDensity,
@@ -25,10 +28,7 @@ from maxent.distributions.continuous.survey import Survey
 from maxent.distributions.continuous.tails import Tails, beyond_floats
 from maxent.distributions.continuous.verdicts import out_of_reach
 from maxent.distributions.distribution import as_probabilities
-from maxent.dual.report import Report
-from maxent.dual.solve import Options
-from maxent.matrices import Array
-from maxent.tables.numbers import as_numbers
+from maxent.linalg import Array
 
 _ATTEMPTS = 8
 _ADVICE = "List any point where a feature is singular in breakpoints=."

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
+from maxent.core.curvature import Curvature, Solver
 from maxent.distributions.factored import monomials
 from maxent.distributions.factored.features import Features
-from maxent.dual.curvature import Curvature, Solver
-from maxent.matrices import Array
+from maxent.linalg import Array
 
 # Past these, a clique's covariance is not formed.
 _MOST_FEATURES, _MOST_MONOMIALS, _MOST_ENTRIES = 1200, 2000, 30_000_000

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from maxent.core.scales import Scales
 from maxent.distributions.factored.existence import proves_infeasible
 from maxent.distributions.factored.loss import Factored
 from maxent.distributions.factored.programme import (
@@ -14,9 +15,8 @@ from maxent.distributions.factored.programme import (
     overlap_links,
 )
 from maxent.distributions.infeasible import explain, never_occurs, search
-from maxent.dual.scales import Scales
 from maxent.errors import InfeasibleError
-from maxent.matrices import Array
+from maxent.linalg import Array
 
 # The search for the nearest targets finds only a few new points with each pass.
 _MOST_SEARCHED = 80

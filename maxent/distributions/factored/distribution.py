@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from maxent.data.levels import as_labels
+from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import Assignments, named_in
 from maxent.distributions.discrete import DiscreteDistribution, mean_of_logs, never
 from maxent.distributions.factored.elimination import MOST_CELLS
@@ -17,9 +19,7 @@ from maxent.distributions.factored.variables import Scope, Variables, digits
 from maxent.distributions.information import in_base
 from maxent.distributions.moment import expectation, variables_of
 from maxent.errors import listing
-from maxent.matrices import Array
-from maxent.tables.levels import as_labels
-from maxent.tables.numbers import as_numbers
+from maxent.linalg import Array
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
+from maxent.core.existence.examine import Verdict, examine
+from maxent.core.existence.face import Face
+from maxent.core.minimise import State, descend
+from maxent.core.pooled import Pooled
+from maxent.core.problem import Point, Problem
+from maxent.core.solve import MAX_ITER, TOL
 from maxent.distributions.factored import programme
 from maxent.distributions.factored.loss import Factored
 from maxent.distributions.factored.margins import Implied, chained
 from maxent.distributions.factored.programme import Programme, clique_links, overlap_links
 from maxent.distributions.factored.redundancy import LEAST_VARIANCE
-from maxent.dual.existence.examine import Verdict, examine
-from maxent.dual.existence.face import Face
-from maxent.dual.minimise import State, descend
-from maxent.dual.pooled import Pooled
-from maxent.dual.problem import Point, Problem
-from maxent.dual.solve import MAX_ITER, TOL
 from maxent.errors import ConvergenceError
-from maxent.matrices import EPS, Array, wrap
+from maxent.linalg import EPS, Array, wrap
 
 # An ordinary fit is over by then.
 _NEWTON_PATIENCE, _STEP_PATIENCE = 30, 150

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from maxent.core.scales import Scales
+from maxent.data.numbers import spell
 from maxent.distributions.constraints import Constraints, Evaluated
 from maxent.distributions.factored import monomials
 from maxent.distributions.factored.tree import JunctionTree
 from maxent.distributions.factored.variables import Scope, Variables
 from maxent.distributions.posing import penalty_about
-from maxent.dual.scales import Scales
 from maxent.errors import listing
-from maxent.matrices import Array, as_dense
-from maxent.tables.numbers import spell
+from maxent.linalg import Array, as_dense
 
 # A table of k1 × k2 × ... indicators has (2·k1 − 1)(2·k2 − 1)... coefficients.
 _MOST_COEFFICIENTS = 20_000_000

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from maxent.core.problem import Problem
+from maxent.core.solve import Options, Solution
 from maxent.distributions.answer import (
     MOST_ROUNDING,
     Exponent,
@@ -15,10 +17,8 @@ from maxent.distributions.factored.conflict import infeasible
 from maxent.distributions.factored.existence import NoSolution, find_face
 from maxent.distributions.factored.loss import Factored
 from maxent.distributions.overreach import Overreach
-from maxent.dual.problem import Problem
-from maxent.dual.solve import Options, Solution
 from maxent.errors import ConvergenceError
-from maxent.matrices import Array
+from maxent.linalg import Array
 
 
 def fit_tree(whole: Factored, options: Options, start: Array | None) -> Fit:

@@ -7,14 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from maxent.core.curvature import DENSE_LIMIT, Curvature, Recipe
+from maxent.core.loss import Care, Loss, add_diagonal
+from maxent.core.penalty import Penalty
 from maxent.distributions.factored import redundancy
 from maxent.distributions.factored.blocks import Completed, Scaling, make_blocks
 from maxent.distributions.factored.features import Features
 from maxent.distributions.factored.tree import Beliefs
-from maxent.dual.curvature import DENSE_LIMIT, Curvature, Recipe
-from maxent.dual.loss import Care, Loss, add_diagonal
-from maxent.dual.penalty import Penalty
-from maxent.matrices import Array
+from maxent.linalg import Array
 
 # Several sets of tables are passed at once, up to this many numbers.
 _BATCH_ENTRIES = 1_000_000

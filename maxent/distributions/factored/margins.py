@@ -12,7 +12,7 @@ from maxent.distributions.factored import monomials
 from maxent.distributions.factored.features import Features
 from maxent.distributions.factored.tree import JunctionTree
 from maxent.distributions.factored.variables import Scope
-from maxent.matrices import EPS, Array
+from maxent.linalg import EPS, Array
 
 Tables = Sequence[tuple[Scope, Array]]
 

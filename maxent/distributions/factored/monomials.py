@@ -15,7 +15,7 @@ from scipy import sparse
 
 from maxent.distributions.factored.tree import JunctionTree
 from maxent.distributions.factored.variables import digits
-from maxent.matrices import Array
+from maxent.linalg import Array
 
 # Axes are transformed together, by one matrix product, up to this many cells.
 _RUN = 32

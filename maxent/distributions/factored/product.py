@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from maxent.core.solve import Options
 from maxent.distributions.assignments import named_in
 from maxent.distributions.constraints import Constraint, Constraints
 from maxent.distributions.factored.distribution import FactoredDistribution
@@ -19,9 +20,8 @@ from maxent.distributions.factored.variables import Scope, Variables
 from maxent.distributions.marginal import Marginal, reconcile
 from maxent.distributions.moment import Moment
 from maxent.distributions.priors import log_density, log_prior_at
-from maxent.dual.solve import Options
 from maxent.errors import listing
-from maxent.matrices import Array
+from maxent.linalg import Array
 
 
 class Product:

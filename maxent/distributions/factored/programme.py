@@ -15,7 +15,7 @@ from scipy import sparse
 from maxent.distributions.factored.loss import Factored
 from maxent.distributions.factored.variables import Scope
 from maxent.errors import ConvergenceError
-from maxent.matrices import Array
+from maxent.linalg import Array
 
 MOST_ENTRIES = 600_000
 _TOLERANCES = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from maxent.distributions.factored.features import Features
-from maxent.matrices import EPS, Array
+from maxent.linalg import EPS, Array
 
 # A covariance holds squares, so it shows a dependence only to half the digits.
 LEAST_VARIANCE = 1e-12

@@ -15,7 +15,7 @@ import numpy as np
 
 from maxent.distributions.factored.elimination import Elimination
 from maxent.distributions.factored.variables import Scope
-from maxent.matrices import Array
+from maxent.linalg import Array
 
 # Below this many cells a table costs less than the calls that handle it, so cliques are joined.
 JOINED_CELLS = 256

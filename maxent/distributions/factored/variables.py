@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from maxent.data import frames
+from maxent.data.levels import as_labels, encode, lookalike, plain
 from maxent.distributions.assignments import Assignments
 from maxent.distributions.marginal import require_distinct
 from maxent.errors import listing
-from maxent.matrices import Array
-from maxent.tables import frames
-from maxent.tables.levels import as_labels, encode, lookalike, plain
+from maxent.linalg import Array
 
 if TYPE_CHECKING:
     import pandas as pd

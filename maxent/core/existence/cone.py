@@ -1,0 +1,100 @@
+"""The directions along which the penalised dual never rises."""
+
+import numpy as np
+
+from maxent.core.contrasts import Contrasts
+from maxent.core.penalty import Penalty
+from maxent.linalg import Array, require_finite
+
+
+class Cone:
+    """The set of v with A·v ≥ 0. A minimiser exists unless some row of A·v can be positive.
+
+    An unpenalised coordinate of β is one variable. A bounded one is a variable for each finite
+    side, which pays that side's slope in the rows that hold α, and which a row of its own keeps
+    from being negative. Those rows come last, and their masses are the slack in the bounds.
+    """
+
+    def __init__(self, contrasts: Contrasts, penalty: Penalty, beta: Array) -> None:
+        self.contrasts, self.size = contrasts, len(beta)
+        self.points = len(contrasts.masses)
+        self.has_targets = bool(contrasts.holds_target[-1])
+        loose = penalty.movable & (penalty.ridge == 0)
+        self.coordinates = np.flatnonzero(loose & ~penalty.kinked)
+        self.equalities = len(self.coordinates)
+        self._is_plain = self.equalities == self.size
+        self._signs, self._costs = np.ones(self.equalities), np.zeros(self.equalities)
+        self.masses = contrasts.masses
+        # With labels the loss is bounded below, so any slope keeps its coordinate finite.
+        if self.has_targets and (bounded := loose & penalty.kinked).any():
+            self._add_bounds(bounded, penalty, beta)
+        self.scales = (
+            contrasts.scales if self._is_plain else contrasts.scales.take(self.coordinates)
+        )
+        self.dimension = len(self.coordinates)
+        self._bound_size = self.scales.spread[self.equalities :]
+
+    def _add_bounds(self, bounded: Array, penalty: Penalty, beta: Array) -> None:
+        gradient = -self.contrasts.rmatvec(self.masses)
+        for sign, slope in (1, penalty.rise), (-1, penalty.fall):
+            side = np.flatnonzero(bounded & np.isfinite(slope))
+            slack = np.maximum(slope + sign * gradient, 0) * (sign * beta <= 0)
+            self.coordinates = np.concatenate([self.coordinates, side])
+            self._signs = np.concatenate([self._signs, np.full(len(side), sign)])
+            self._costs = np.concatenate([self._costs, slope[side]])
+            self.masses = np.concatenate(
+                [self.masses, (slack / self.contrasts.scales.spread)[side]]
+            )
+
+    @property
+    def has_bounds(self) -> bool:
+        return self.dimension > self.equalities
+
+    def to_beta(self, variables: Array) -> Array:
+        if self._is_plain:
+            return variables
+        return np.bincount(self.coordinates, variables * self._signs, self.size)
+
+    def from_beta(self, beta: Array) -> Array:
+        variables = beta[self.coordinates] * self._signs
+        variables[self.equalities :] = np.maximum(variables[self.equalities :], 0)
+        return variables
+
+    def margins(self, variables: Array) -> Array:
+        margins = self.contrasts.margins(self.to_beta(variables))
+        if not self.has_bounds:
+            return margins
+        margins -= self.contrasts.holds_target * (self._costs @ variables)
+        return np.concatenate([margins, variables[self.equalities :] * self._bound_size])
+
+    def _pull_points(self, masses: Array) -> Array:
+        return self.contrasts.rmatvec(masses[: self.points])[self.coordinates] * self._signs
+
+    def rmatvec(self, masses: Array) -> Array:
+        pulled = self._pull_points(masses)
+        if self.has_bounds:
+            pulled -= self._costs * (masses[: self.points] @ self.contrasts.holds_target)
+            pulled[self.equalities :] += masses[self.points :] * self._bound_size
+        return pulled
+
+    def gram(self, masses: Array) -> Array:
+        gram = self.contrasts.gram(masses[: self.points])
+        if not self._is_plain:
+            gram = gram[self.coordinates][:, self.coordinates] * np.outer(self._signs, self._signs)
+        if self.has_bounds:
+            paying = masses[: self.points] * self.contrasts.holds_target
+            cross = np.outer(
+                self._pull_points(paying) - paying.sum() * self._costs / 2, self._costs
+            )
+            gram -= cross + cross.T
+            bounds = np.arange(self.equalities, self.dimension)
+            gram[bounds, bounds] += masses[self.points :] * self._bound_size**2
+        return require_finite(gram)
+
+    def rows(self, index: Array) -> Array:
+        rows, is_point = np.zeros((len(index), self.dimension)), index < self.points
+        points, bounds = index[is_point], index[~is_point] - self.points
+        rows[is_point] = self.contrasts.rows(points)[:, self.coordinates] * self._signs
+        rows[is_point] -= np.outer(self.contrasts.holds_target[points], self._costs)
+        rows[~is_point, self.equalities + bounds] = self._bound_size[bounds]
+        return require_finite(rows)

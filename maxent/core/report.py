@@ -1,0 +1,90 @@
+"""What a fit achieved, in the user's own units."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from maxent.core.shown import Shown
+from maxent.errors import listing
+from maxent.linalg import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Report(Shown):
+    """The constraints of a fit, and how the solver met them.
+
+    Attributes
+    ----------
+    names : sequence of str
+        One name per constraint, in the order of `table`.
+    target, achieved, beta : ndarray
+        The columns of `table`. A constraint with bounds alone has a target of NaN.
+    residuals : ndarray
+        How far each optimality condition is missed: achieved − target for an exact target, with
+        the penalty's share added for a noisy or bounded one.
+    status : {"interior", "boundary"}
+        Where the targets lie in the set of attainable moments.
+    direction : ndarray or None
+        On a boundary, the ray along which β diverges.
+    redundant : list of str
+        Constraints that repeat earlier ones, and so have β = 0.
+    duality_gap : float
+        The dual's value less the entropy of the answer, per unit weight.
+    solver : str
+    iterations : int
+        The solver's own steps.
+    finishing_steps : int
+        Newton steps taken after SciPy or cvxpy stopped.
+    handover_residual : float or None
+        The largest residual that SciPy or cvxpy left, in standard deviations.
+    notes : tuple of str
+        Adjustments that were made to the input.
+    """
+
+    names: Sequence[str]
+    target: Array
+    achieved: Array
+    beta: Array
+    residuals: Array
+    duality_gap: float
+    solver: str
+    iterations: int
+    finishing_steps: int = 0
+    handover_residual: float | None = None
+    status: str = "interior"
+    direction: Array | None = None
+    redundant: list[str] = field(default_factory=list)
+    columns: dict[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """A row per constraint. Bounds add the columns `lower`, `upper` and `active`."""
+        import pandas as pd
+
+        main = {"target": self.target, "achieved": self.achieved, "beta": self.beta}
+        return pd.DataFrame(main | self.columns, pd.Index(list(self.names), name="constraint"))
+
+    @property
+    def boundary(self) -> list[str]:
+        """The constraints that put the answer on a boundary."""
+        if self.direction is None:
+            return []
+        return [self.names[i] for i in np.flatnonzero(self.direction).tolist()]
+
+    def _remarks(self) -> list[str]:
+        finish = f" and {self.finishing_steps} Newton steps" if self.finishing_steps else ""
+        lines = [
+            f"{self.status}; {self.iterations} steps of {self.solver}{finish}; "
+            f"duality gap {self.duality_gap:.1e}"
+        ]
+        if self.boundary:
+            lines.append(f"Put on the boundary by: {listing(self.boundary)}")
+        if self.redundant:
+            lines.append(f"Redundant: {listing(self.redundant)}")
+        return [*lines, *self.notes]

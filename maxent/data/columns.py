@@ -1,0 +1,206 @@
+"""Read a frame's columns as numbers or as categories, and refuse those that are neither."""
+
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, time, timedelta
+from numbers import Number
+from typing import Any, TypeAlias
+
+import narwhals as nw
+import numpy as np
+
+from maxent.data import frames
+from maxent.data.levels import as_labels, encode, folded, lookalike, plain
+from maxent.errors import listing
+from maxent.linalg import Array, is_lazy, lookup
+
+_NUMBER = re.compile(r"[-+−$€£]*\s?[.,]?\d[\d.,' ]*([eE][-+]?\d+)?\s?[%€]?")
+_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}([ T].*)?")
+_BLANKS = {"", "-", ".", "?", "na", "n/a", "n.a.", "#n/a", "nan", "null", "missing"}
+# A few whole numbers as text are plausibly labels, such as months. More are a measurement.
+_MOST_NUMERALS = 31
+
+
+@dataclass(frozen=True)
+class Categories:
+    """`levels[codes[i]]` is the label of row i. Every level occurs, unless `recode` made it."""
+
+    codes: Array
+    levels: tuple[Any, ...]
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def is_lazy(self) -> bool:
+        return is_lazy(self.codes)
+
+    def recode(
+        self, levels: tuple[Any, ...], name: Hashable, unseen: str = "raise"
+    ) -> "Categories":
+        """The same labels under other levels. With unseen="reference", a new one is the first."""
+        if levels == self.levels:
+            return self
+        position = {level: code for code, level in enumerate(levels)}
+        if (new := [level for level in self.levels if level not in position]) and unseen == "raise":
+            raise ValueError(
+                f"Column {name!r} has the level {listing(map(repr, new))}, which the fit never saw."
+                f"{lookalike(new[0], levels)} Correct it, or fit with unseen='reference'."
+            )
+        codes = np.array([position.get(level, 0) for level in self.levels], np.int32)
+        return Categories(lookup(codes, self.codes), levels)
+
+
+Column: TypeAlias = Array | Categories
+
+
+def missing_rows(frame: Any, names: Sequence[Hashable]) -> dict[Hashable, Array]:
+    """A mask of the missing values, for each of these columns that has any."""
+    return missing_in(frames.columns(frame, names))
+
+
+def missing_in(columns: Mapping[Hashable, Any]) -> dict[Hashable, Array]:
+    masks = {name: _is_missing(series) for name, series in columns.items()}
+    return {name: mask for name, mask in masks.items() if np.count_nonzero(mask)}
+
+
+# Asked directly, polars answers ten times as fast as through narwhals, which a wide frame feels.
+def _is_missing(series: Any) -> Array:
+    if frames.index_of(series) is not None:
+        return np.asarray(series.array.isna())
+    if series.dtype.is_float():
+        return np.isnan(series.to_numpy())
+    return series.is_null().to_numpy() if series.null_count() else np.zeros(len(series), bool)
+
+
+def missing_error(
+    masks: dict[Hashable, Array], remedy: str = "Fill them in, or drop those rows."
+) -> ValueError:
+    counts = listing((f"{int(mask.sum()):,} in {name!r}" for name, mask in masks.items()), 20)
+    return ValueError(f"There are missing values (NaN or null): {counts}. {remedy}")
+
+
+def read_column(series: Any, name: Hashable) -> Column:
+    """Numbers and booleans as an array, and text or declared categories as codes.
+
+    Check for missing values first, with `missing_rows`.
+    """
+    kind = _kind(series)
+    if kind == "time":
+        raise _date_error(name, next(iter(series), None))
+    if kind == "number":
+        is_huge = "128" in type(series.dtype).__name__  # NumPy has no such integers
+        values = (series.cast(float) if is_huge else series).to_numpy()
+        return values if values.dtype.kind in "biuf" else values.astype(float)
+    column = read_categories(series, name)
+    if kind == "category":
+        return column
+    if isinstance(column.levels[0], date | time | timedelta):
+        raise _date_error(name, column.levels[0])
+    if all(isinstance(level, Number) for level in column.levels):
+        numbers = np.array(column.levels)
+        return (numbers if numbers.dtype.kind in "biuf" else numbers.astype(float))[column.codes]
+    _require_labels(column.levels, name)
+    return column
+
+
+def _kind(series: Any) -> str:
+    dtype = series.dtype
+    if frames.index_of(series) is not None:
+        if dtype.kind in "biufmM":
+            return "time" if dtype.kind in "mM" else "number"
+        return "category" if dtype.name == "category" else "other"
+    name = type(dtype).__name__
+    if dtype.is_nested():
+        raise TypeError(
+            f"Column {series.name!r} holds {dtype}. Give each value a column of its own."
+        )
+    if dtype.is_numeric() or name == "Boolean":
+        return "number"
+    return (
+        "category"
+        if name in ("Categorical", "Enum")
+        else "time"
+        if dtype.is_temporal()
+        else "other"
+    )
+
+
+def read_categories(series: Any, name: Hashable) -> Categories:
+    """Any column as categories: in their declared order if they have one, and else sorted."""
+    codes, found = _factorize(series, name)
+    labels = [plain(label) for label in found]
+    if (declared := frames.categories(series)) is not None:
+        rank = {plain(label): position for position, label in enumerate(declared)}
+        order = sorted(range(len(labels)), key=lambda code: rank[labels[code]])
+    else:
+        order = sorted(
+            range(len(labels)), key=lambda code: (isinstance(labels[code], str), labels[code])
+        )
+    levels = tuple(labels[code] for code in order)
+    if len({folded(level) for level in levels}) < len(levels):
+        seen: dict[Any, Any] = {}
+        twin = next(level for level in levels if seen.setdefault(folded(level), level) != level)
+        raise ValueError(
+            f"Column {name!r} has the levels {seen[folded(twin)]!r} and {twin!r}, which differ "
+            "only "
+            "by case, spaces or type. Use one spelling, or rename one if they are distinct."
+        )
+    if order != list(range(len(order))):
+        codes = np.argsort(order).astype(np.min_scalar_type(-len(order)))[codes]
+    return Categories(codes, levels)
+
+
+def _factorize(series: Any, name: Hashable) -> tuple[Array, Any]:
+    """Codes and distinct labels in any order, by the frame library's fast route."""
+    what = f"Column {name!r}"
+    if not frames.is_series(series) or _kind(series) == "number":
+        return encode(as_labels(series), what)
+    if frames.index_of(series) is None:
+        wrapped = nw.from_native(series, series_only=True)
+        if wrapped.null_count():
+            raise missing_error({name: _is_missing(series)})
+        wrapped = wrapped.cast(nw.String) if wrapped.dtype in (nw.Categorical, nw.Enum) else wrapped
+        found = wrapped.unique().to_list()
+        return wrapped.replace_strict(
+            found, range(len(found)), return_dtype=nw.Int32
+        ).to_numpy(), found
+    if series.dtype.name == "category":
+        codes, found = series.array.codes, series.array.categories
+    else:
+        codes, found = series.array.factorize()
+    if codes.min(initial=0) < 0:
+        raise missing_error({name: codes < 0})
+    # The first rows usually show that every declared category occurs.
+    if (
+        series.dtype.name == "category"
+        and not np.bincount(codes[:4096], minlength=len(found)).all()
+    ):
+        used = np.bincount(codes, minlength=len(found)) > 0
+        return (np.cumsum(used) - 1).astype(codes.dtype)[codes], found[used].tolist()
+    return codes, found.tolist()
+
+
+def _date_error(name: Hashable, value: Any) -> ValueError:
+    return ValueError(
+        f"Column {name!r} holds dates or times, such as {str(value)!r}. Turn it into numbers, such "
+        "as days since a start, or into categories, such as the month."
+    )
+
+
+def _require_labels(levels: tuple[Any, ...], name: Hashable) -> None:
+    """Refuse text that is really numbers or dates, which would give a dummy for each value."""
+    texts = [str(level).strip() for level in levels]
+    if 2 * len(dates := [text for text in texts if _DATE.fullmatch(text)]) > len(texts):
+        raise _date_error(name, dates[0])
+    numerals = [text for text in texts if _NUMBER.fullmatch(text)]
+    blanks = [text for text in texts if text.casefold() in _BLANKS]
+    words = [text for text in texts if not _NUMBER.fullmatch(text)]
+    suspects = blanks + [text for text in numerals if not text.isdigit()]
+    if len(numerals) > len(words) - len(blanks) and (suspects or len(numerals) > _MOST_NUMERALS):
+        raise ValueError(
+            f"Column {name!r} looks like numbers stored as text, and holds "
+            f"{(words + suspects + numerals)[0]!r}. Convert it to numbers or, if the values are "
+            "labels, to a categorical type."
+        )

@@ -1,0 +1,120 @@
+"""Labels, and the integer codes that stand for them."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from maxent.linalg import Array, is_lazy
+from maxent.linalg.lazy import in_chunks, over_chunks
+
+MOST_LAZY_LEVELS = 1_000_000
+
+
+def as_labels(values: Any) -> Array:
+    """An array that keeps each label as it is: NumPy alone would turn [1, "a"] into text."""
+    if hasattr(values, "__array__"):
+        return np.asarray(values)
+    items = list(values)
+    kinds = set(map(type, items))
+    if all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds) or kinds == {
+        str
+    }:
+        return np.array(items)
+    return np.fromiter(items, object, len(items))
+
+
+def plain(label: Any) -> Any:
+    """A label as Python would print it, without NumPy's wrapping."""
+    if isinstance(label, tuple | np.ndarray):
+        return tuple(map(plain, label))
+    is_scalar = isinstance(label, np.generic) and label.dtype.kind not in "mM"
+    return label.item() if is_scalar else label
+
+
+def encode(labels: Array, what: str) -> tuple[Array, Array]:
+    """Codes, and the distinct labels that they index: sorted, where labels can be compared."""
+    if is_lazy(labels):
+        levels = over_chunks(_distinct, what, labels, combine=partial(_distinct, what))
+        return in_chunks(_codes_among, levels, labels), levels
+    if (whole := _small_integers(labels)) is not None:
+        low = whole.min()
+        whole = whole - low if low else whole
+        seen = np.bincount(whole) > 0
+        codes = whole if seen.all() else (np.cumsum(seen) - 1)[whole]
+        return codes, (np.flatnonzero(seen) + low).astype(labels.dtype)
+    import pandas as pd
+
+    codes, levels = pd.factorize(labels)
+    if (missing := codes < 0).any():
+        raise ValueError(
+            f"{what} has {missing.sum():,} missing (NaN) values, the first at position "
+            f"{missing.argmax()}. Drop those rows, or give them a label."
+        )
+    try:
+        order = np.argsort(levels)
+    except TypeError:
+        return codes, levels
+    return np.argsort(order)[codes], levels[order].astype(labels.dtype)
+
+
+def require_few(levels: int, what: str) -> None:
+    if levels > MOST_LAZY_LEVELS:
+        raise ValueError(
+            f"{what} has more than {MOST_LAZY_LEVELS:,} distinct values, which is the limit for "
+            "labels in a Dask collection. If they are measurements, store them as numbers."
+        )
+
+
+def _distinct(what: str, *parts: Any) -> Array:
+    labels = np.concatenate([as_labels(part) for part in parts])
+    if labels.ndim != 1:
+        raise ValueError(f"{what} must have one label per row, not shape {labels.shape}.")
+    levels = encode(labels, what)[1]
+    require_few(len(levels), what)
+    return levels
+
+
+def _codes_among(levels: Array, labels: Any) -> Array:
+    import pandas as pd
+
+    codes, found = encode(as_labels(labels), "")
+    positions = pd.Index(levels).get_indexer(found)
+    return codes if (positions == np.arange(len(found))).all() else positions[codes]
+
+
+def _small_integers(labels: Array) -> Array | None:
+    """The labels as integers, if counting them is quicker than hashing."""
+    if labels.dtype.kind not in "biuf" or not len(labels):
+        return None
+    if not -(2**16) <= float(labels.min()) <= float(labels.max()) <= 2**16:
+        return None
+    whole = labels.astype(np.intp, copy=False)
+    return whole if labels.dtype.kind != "f" or (whole == labels).all() else None
+
+
+def encode_jointly(columns: Sequence[Array], names: Sequence[Any]) -> tuple[Array, list[Any]]:
+    """Codes for the combinations that occur, and their labels: tuples, for several columns."""
+    encoded = [encode(c, f"Variable {name!r}") for c, name in zip(columns, names, strict=True)]
+    codes, levels = encoded[0]
+    if len(encoded) == 1:
+        return codes, [plain(level) for level in levels]
+    cells = [(plain(level),) for level in levels]
+    for more, levels in encoded[1:]:
+        codes, pairs = encode(codes * len(levels) + more, "")
+        cells = [(*cells[p // len(levels)], plain(levels[p % len(levels)])) for p in pairs]
+    return codes, cells
+
+
+def folded(label: Any) -> Any:
+    """A label without its case, its outer spaces or its type."""
+    if isinstance(label, tuple):
+        return tuple(map(folded, label))
+    return str(label).strip().casefold().removesuffix(".0")
+
+
+def lookalike(label: Any, levels: Iterable[Any]) -> str:
+    """A remark on a level that is the label in another spelling, if there is one."""
+    twins = [plain(level) for level in levels if folded(level) == folded(label)]
+    return f" Is {plain(label)!r} another spelling of {twins[0]!r}?" if twins else ""

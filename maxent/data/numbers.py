@@ -1,0 +1,107 @@
+"""Turn input into real numbers, or say what is wrong with it."""
+
+from collections.abc import Callable
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from maxent.data.frames import aligned
+from maxent.linalg import Array, Matrix, is_lazy, row_blocks, summed
+from maxent.linalg.lazy import in_chunks
+
+
+def as_numbers(values: Any, what: str) -> Array:
+    """A real array, with NaN for missing values. One that is real already is not copied."""
+    if np.ma.isMaskedArray(values):
+        values = np.ma.filled(values.astype(float), np.nan)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{what} must be a rectangular array of numbers.") from error
+    if array.dtype.kind in "biuf":
+        return array
+    if array.dtype.kind == "O":
+        import pandas as pd
+
+        array = np.where(pd.isna(array), np.nan, array)
+    for value in array.flat:
+        if not isinstance(value, Number | np.bool_) or isinstance(value, complex | np.timedelta64):
+            shown = str(value) if isinstance(value, str) else value
+            raise TypeError(f"{what} must hold real numbers, but holds {shown!r}.")
+    return array.astype(float)
+
+
+def as_stored(values: Any, what: str) -> Any:
+    """A real NumPy array or, if sparse, a CSR array."""
+    if not sparse.issparse(values):
+        return as_numbers(values, what)
+    if values.dtype.kind not in "biuf":
+        raise TypeError(f"{what} must hold real numbers, not {values.dtype}.")
+    return sparse.csr_array(values if values.ndim == 2 else values.reshape(-1, 1))
+
+
+def as_finite(values: Any, what: str) -> Array:
+    array = as_numbers(values, what).astype(float, copy=False)
+    if not (finite := np.isfinite(array)).all():
+        position = np.argwhere(~finite)[0]
+        where = f" at position {', '.join(map(str, position))}" if len(position) else ""
+        raise ValueError(f"{what} is {spell(array[tuple(position)])}{where}; it must be finite.")
+    return array
+
+
+def _non_negative(values: Any, what: str, count: int | None = None) -> Array:
+    weights = as_finite(values, what)
+    if weights.shape != (count := len(weights) if count is None else count,):
+        raise ValueError(f"{what} must have shape ({count},), one per row, not {weights.shape}.")
+    if weights.min(initial=0) < 0:
+        position = weights.argmin()
+        raise ValueError(f"{what} is negative at position {position}: {weights[position]:g}.")
+    return weights
+
+
+def as_weights(values: Any, count: int, what: str, index: Any = None) -> Array:
+    """One finite, non-negative weight per row, not all zero."""
+    if is_lazy(values):
+        weights = in_chunks(_non_negative, values, what)
+    else:
+        weights = _non_negative(aligned(values, index, what), what, count)
+    if not weights.sum():
+        raise ValueError(f"{what} is zero everywhere; at least one weight must be positive.")
+    return weights
+
+
+def spell(value: float) -> str:
+    return "NaN" if np.isnan(value) else "infinite (inf)"
+
+
+def _earlier(left: tuple[Any, int], right: tuple[Any, int]) -> tuple[Any, int]:
+    return left[0] or right[0], left[1] + right[1]
+
+
+@summed(_earlier)
+def _non_finite(matrix: Matrix) -> tuple[Any, int]:
+    """The row, column and value of the first entry that is not finite, and how many there are."""
+    found: tuple[Any, int] = None, 0
+    for cut in row_blocks(matrix):
+        rows = matrix.take(cut).load().entrywise(lambda x: np.where(np.isfinite(x), 0, x))
+        bad = sparse.coo_array(rows.stored())
+        bad.eliminate_zeros()
+        if bad.nnz:
+            first = cut.start + int(bad.row[0]), int(bad.col[0]), bad.data[0]
+            found = _earlier(found, (first, bad.nnz))
+    return found
+
+
+def reject_non_finite(matrix: Matrix, place: Callable[[int, int], str]) -> None:
+    """Raise an error that names the first entry that is not finite, by `place(row, column)`.
+
+    In a lazy matrix, the row counts from the start of its chunk.
+    """
+    first, count = _non_finite(matrix)
+    if first is not None:
+        others = f", and {count - 1:,} more values are not finite" if count > 1 else ""
+        raise ValueError(
+            f"{place(*first[:2])} is {spell(first[2])}{others}. Remove or replace such values."
+        ) from None

@@ -1,0 +1,74 @@
+"""Rows held in a NumPy array or a memory map."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from maxent.linalg.matrix import Array, Index
+
+_STREAMS = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Dense:
+    """A two-dimensional array of any real type, in any memory order."""
+
+    data: Array
+    is_sparse = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.data.shape
+
+    @property
+    def row_entries(self) -> float:
+        return self.data.shape[1]
+
+    def take(self, rows: Index) -> "Dense":
+        if isinstance(rows, slice) or not (
+            self.data.flags.c_contiguous and self.data.flags.aligned
+        ):
+            return Dense(self.data[rows])
+        return Dense(self.data.take(rows, axis=0))
+
+    def load(self) -> "Dense":
+        # BLAS cannot read unaligned numbers, as a memory map with an odd offset has.
+        is_ready = self.data.dtype == np.float64 and self.data.flags.aligned
+        return self if is_ready else Dense(self.data.astype(float))
+
+    # `dot` releases the GIL however small its result is, but copies a strided block; `@` does
+    # neither.
+    def matvec(self, coefficients: Array) -> Array:
+        data = self.data
+        if not data.flags.forc:
+            return coefficients @ data.T
+        n, d = data.shape
+        if len(coefficients) > 1 or not (40 <= d <= 300 and n > 1000 and data.flags.c_contiguous):
+            return np.dot(coefficients, data.T)
+        # Short rows come from memory a third faster when several stretches are read at once.
+        scores, whole = np.empty((1, n)), n - n % _STREAMS
+        stretches = data[:whole].reshape(_STREAMS, -1, d).transpose(1, 0, 2)
+        np.matmul(stretches, coefficients[0], out=scores[0, :whole].reshape(_STREAMS, -1).T)
+        scores[0, whole:] = data[whole:] @ coefficients[0]
+        return scores
+
+    def rmatvec(self, weights: Array) -> Array:
+        return np.dot(weights, self.data) if self.data.flags.forc else weights @ self.data
+
+    def gram(self, weights: Array, rough: bool = False) -> Array:
+        data = self.data
+        if rough:
+            data, weights = data.astype(np.float32), weights.astype(np.float32)
+        if len(weights) == 1 and not np.count_nonzero(weights < 0):
+            # NumPy spots the symmetric product, which halves the work.
+            scaled = data.T * np.sqrt(weights)
+            return np.dot(scaled, scaled.T)[None].astype(float, copy=False)
+        columns = np.ascontiguousarray(data.T)
+        return np.array([np.dot(columns * row, data) for row in weights], float)
+
+    def entrywise(self, function: Callable[[Array], Array]) -> "Dense":
+        return Dense(function(self.data))
+
+    def stored(self) -> Array:
+        return self.data

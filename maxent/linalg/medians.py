@@ -1,0 +1,90 @@
+"""A scale for each column that ignores outliers, and is 1 for a dummy."""
+
+import numpy as np
+from scipy import sparse
+
+from maxent.linalg.lazy import is_lazy
+from maxent.linalg.matrix import Array, Matrix, as_dense
+from maxent.linalg.selection import medians
+from maxent.linalg.threads import collect
+from maxent.linalg.views import View, gather
+
+_BATCH_ENTRIES = 1 << 21
+
+
+def median_scales(matrix: Matrix, weights: Array, columns: Array) -> Array:
+    """The median of |x − median(x)| over the rows where that is not 0, or 1 if there are none.
+
+    Medians are the lower weighted ones, so a weight acts like repeated rows.
+    """
+    if is_lazy(matrix):
+        chosen = View(matrix, columns=columns)
+        scales = medians(chosen, weights, medians(chosen, weights))
+        return np.where(scales < np.inf, scales, 1.0)
+    uneven = weights if weights.min() < weights.max() else None
+    scales, rest = np.ones(len(columns)), np.arange(len(columns))
+    if matrix.is_sparse:
+        every = len(columns) == matrix.shape[1]
+        stored = (matrix.load() if every else gather(View(matrix, columns=columns))).stored()
+        scales, filled = _sparse_scales(stored, uneven)
+        rest = np.flatnonzero(filled >= 0.499 * (len(weights) if uneven is None else weights.sum()))
+
+    def batch_scales(batch: Array) -> list[float]:
+        values = as_dense(gather(View(matrix, columns=columns[batch])).stored())
+        return [_scale(column, uneven) for column in values.T]
+
+    if len(rest):
+        batches = np.array_split(
+            rest, min(len(rest), 1 + len(rest) * len(weights) // _BATCH_ENTRIES)
+        )
+        scales[rest] = np.concatenate(collect(batch_scales, batches))
+    return scales
+
+
+def _median(values: Array, weights: Array | None) -> float:
+    if weights is None:
+        return np.partition(values, (len(values) - 1) // 2)[(len(values) - 1) // 2]
+    order = np.argsort(values)
+    cumulative = np.cumsum(weights[order])
+    return values[order[np.searchsorted(cumulative, cumulative[-1] * (0.5 - 1e-12))]]
+
+
+def _scale(values: Array, weights: Array | None) -> float:
+    distances = np.abs(values - _median(values, weights))
+    if not (apart := distances > 0).any():
+        return 1.0
+    return _median(distances[apart], None if weights is None else weights[apart])
+
+
+def _sparse_scales(stored: sparse.csr_array, weights: Array | None) -> tuple[Array, Array]:
+    """The median nonzero |x| of each column, and the weight of its nonzero entries."""
+    width, sizes, columns = stored.shape[1], np.abs(stored.data), stored.indices
+    if weights is not None:
+        weights = np.repeat(weights, np.diff(stored.indptr))
+    if not (nonzero := sizes > 0).all():
+        sizes, columns = sizes[nonzero], columns[nonzero]
+        weights = None if weights is None else weights[nonzero]
+    filled = np.bincount(columns, weights, width)
+    if not len(sizes):
+        return np.ones(width), filled
+    # Counts and dummies mostly equal their least value, and then need no sort.
+    least = sizes.min()
+    is_open = np.bincount(
+        columns, (sizes == least) * (1 if weights is None else weights), width
+    ) < filled * (0.5 - 1e-12)
+    scales, entries = np.where(filled > 0, least, 1.0), np.flatnonzero(is_open[columns])
+    if len(entries):
+        # Positive floats sort like their bits, so one sort orders by column and then by size.
+        bits = np.uint64(int(width).bit_length())
+        keys = columns[entries].astype(np.uint64) << (np.uint64(64) - bits)
+        keys |= sizes[entries].view(np.uint64) >> (bits - np.uint64(1))
+        amounts = filled[is_open]
+        halfway = np.cumsum(amounts) - amounts * (0.5 + 1e-9)
+        if weights is None:
+            keys.sort()
+            middle = keys[halfway.astype(np.intp)]
+            scales[is_open] = ((middle << bits) >> np.uint64(1)).view(float)
+        else:
+            order = entries[np.argsort(keys)]
+            scales[is_open] = sizes[order[np.searchsorted(np.cumsum(weights[order]), halfway)]]
+    return scales, filled

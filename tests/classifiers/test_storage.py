@@ -1,0 +1,92 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
+
+import maxent as me
+from tests.problems import labelled, people
+
+VERSION_1 = Path(__file__).parent / "model-v1.json"
+FRAME = people().replace({"town": {"west": "Zürich"}})
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda: me.logit("y ~ age * town + C(kids) + smokes", FRAME, offset="kids"),
+        lambda: me.logit(
+            "town ~ 0 + plan + age", FRAME, reference="north", l2=1, unseen="reference"
+        ),
+        lambda: me.logit("smokes ~ 1", FRAME, firth=True),
+        lambda: me.probit("plan ~ income", FRAME),
+        lambda: me.LogisticRegressionCV(3, 1).fit(FRAME[["age", "town"]], FRAME.y),
+    ],
+)
+def test_a_loaded_model_predicts_the_same(fit, tmp_path):
+    model = fit()
+    me.save(model, tmp_path / "model.json")
+    loaded = me.load(tmp_path / "model.json")
+    assert_array_equal(loaded.predict_proba(FRAME), model.predict_proba(FRAME))
+    assert_array_equal(loaded.predict(FRAME), model.predict(FRAME))
+    pd.testing.assert_frame_equal(loaded.reference_form(), model.reference_form())
+    with pytest.raises(ValueError, match="no training data"):
+        loaded.summary()
+
+
+def test_a_model_of_an_array_still_needs_its_offset(tmp_path):
+    X, y = labelled(50, 2)
+    me.save(model := me.LogisticRegression().fit(X, y, offset=X[:, 0]), tmp_path / "m")
+    assert_array_equal(me.load(tmp_path / "m").predict_proba(X, y), model.predict_proba(X, y))
+    with pytest.raises(ValueError, match="needs offset="):
+        me.load(tmp_path / "m").predict(X)
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "utf-8-sig", "utf-16"])
+def test_version_1_opens_however_an_editor_saved_it(encoding, tmp_path):
+    text = json.dumps(json.loads(VERSION_1.read_text()), indent=2).replace("\n", "\r\n")
+    (tmp_path / "m").write_bytes(text.encode(encoding))
+    row = pd.DataFrame({"age": [40], "town": ["west"]})
+    stored = json.loads(text)["model"]
+    odds = stored["intercept"][0] + np.dot(stored["coef"][0], [40, 0, 1, 0, 40])
+    assert_allclose(me.load(tmp_path / "m").predict_proba(row)[0, 1], special.expit(odds))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:100], "damaged"),
+        (lambda text: "", "damaged"),
+        (lambda text: "[" * 100_000, "damaged"),
+        (lambda text: text.replace('"west"', '"wesd"'), "checksum"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2.*Upgrade"),
+        (lambda text: "[1, 2]", "not a model"),
+    ],
+)
+def test_a_damaged_or_newer_file(damage, message, tmp_path):
+    (tmp_path / "m").write_text(damage(VERSION_1.read_text()))
+    with pytest.raises(ValueError, match=message):
+        me.load(tmp_path / "m")
+
+
+def test_text_that_looks_like_code_stays_text(tmp_path):
+    frame = pd.DataFrame({"1 / 0": FRAME.age})
+    me.save(model := me.LogisticRegression().fit(frame, FRAME.y), tmp_path / "m")
+    assert_array_equal(me.load(tmp_path / "m").predict_proba(frame), model.predict_proba(frame))
+
+
+def test_a_failed_save_leaves_the_earlier_file(tmp_path, monkeypatch):
+    (path := tmp_path / "m").write_text("earlier")
+    with pytest.raises(ValueError, match="Python code"):
+        me.save(me.logit("y ~ np.log(age)", FRAME), path)
+
+    def full_disk(_):
+        raise OSError("No space left")
+
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        me.save(me.logit("y ~ age", FRAME), path)
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("m", "earlier")]

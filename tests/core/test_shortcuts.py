@@ -1,0 +1,119 @@
+"""Each shortcut that is there for speed gives what the plain route gives."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse, special
+
+import maxent as me
+from maxent.classifiers import fitting
+from maxent.core.curvature import Diagonal
+from tests.problems import draw_labels
+
+ROWS = 60_000
+
+
+def table(classes, is_discrete):
+    rng = np.random.default_rng(classes)
+    X = rng.integers(0, 3, (ROWS, 4)) * 1.0 if is_discrete else rng.normal(size=(ROWS, 9))
+    return X, draw_labels(rng, X @ rng.normal(0, 0.5, (X.shape[1], classes)))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_identical_rows_are_merged_without_a_trace(classes, monkeypatch):
+    (X, y), sizes, merged = table(classes, is_discrete=True), [], fitting.merged
+    weights, groups = np.arange(ROWS) % 4, np.arange(ROWS) // 100
+    monkeypatch.setattr(fitting, "merged", lambda loss: sizes.append(merged(loss)) or sizes[-1])
+    quick = me.LogisticRegression().fit(X, y, weights)
+    assert sizes[0].work.rows <= classes * 3**4
+    monkeypatch.setattr(fitting, "merged", lambda loss: loss)
+    plain = me.LogisticRegression(tol=1e-11).fit(X, y, weights)
+    assert_allclose(quick.report_.target, plain.report_.target)
+    assert_allclose(
+        *(model.summary(weights="sampling", groups=groups).table for model in (quick, plain)),
+        rtol=1e-6,
+    )
+
+
+@pytest.mark.parametrize("outlier", [1e3, 1e18])
+def test_rows_that_an_outlier_makes_look_alike_stay_apart(outlier):
+    X, y = table(2, is_discrete=True)
+    X = np.column_stack([X, (np.arange(ROWS) % 20 == 0) * outlier])
+    scaled = me.LogisticRegression().fit(X / [1, 1, 1, 1, outlier], y)
+    assert_allclose(me.LogisticRegression().fit(X, y).coef_[0, :4], scaled.coef_[0, :4], atol=1e-7)
+
+
+@pytest.mark.parametrize("arrange", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("shift", [100, 900, 1e6])
+def test_a_far_column_changes_only_the_intercept(arrange, shift):
+    X, y = table(2, is_discrete=False)
+    near, far = (me.LogisticRegression().fit(arrange(X + s * np.eye(9)[2]), y) for s in (0, shift))
+    assert_allclose(far.coef_, near.coef_, atol=2e-7)
+    assert_allclose(far.summary().table["se"][1:], near.summary().table["se"][1:], rtol=1e-6)
+    scores = near.decision_function(X) * (2 * y - 1)
+    assert near.loglik_ == pytest.approx(special.log_expit(scores).sum(), rel=1e-13)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_predictions_by_block_match_the_formula(classes):
+    X, y = table(classes, is_discrete=False)
+    X, labels = np.tile(X, (4, 1)), np.array(["a", "bb", "ccc"])[np.tile(y, 4)]
+    offset = np.random.default_rng(0).normal(size=(len(X), classes))
+    model = me.LogisticRegression().fit(X[:999], labels[:999], offset=offset[:999])
+    scores = X @ model.coef_.T + model.intercept_
+    scores = offset + (scores if classes > 2 else scores * [0, 1])
+    assert_allclose(model.predict_proba(X, offset), special.softmax(scores, axis=1), rtol=1e-12)
+    by_column = model.predict_proba(sparse.csc_array(X), offset)
+    assert_allclose(by_column, special.softmax(scores, axis=1), rtol=1e-12)
+    assert (model.predict(X, offset) == model.classes_[scores.argmax(axis=1)]).all()
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_frame_of_plain_numbers_still_names_its_gaps(library):
+    frame = library.DataFrame({"a": [1, 2, 3, 4, 5, 6], "b": [0.5, None, 1, None, 2, 1]})
+    with pytest.raises(ValueError, match=r"missing values.*2 in 'b'.*missing='drop'"):
+        me.LogisticRegression().fit(frame, [0, 1, 0, 1, 1, 0])
+
+
+def test_many_points_and_no_constraints_need_no_sample():
+    assert me.solve(me.Finite(range(300_000))).entropy() == pytest.approx(np.log(300_000))
+    y = np.arange(300_000) % 4 == 0
+    assert me.logit("y ~ 1", pd.DataFrame({"y": y})).intercept_ == pytest.approx(-np.log(3))
+
+
+@pytest.mark.parametrize("draws", [100, 100_000])
+def test_few_and_many_draws_follow_the_distribution(draws):
+    fitted = me.solve(me.Finite(range(1000)), prior=np.arange(1000) % 2 * np.arange(1000))
+    sample = fitted.sample(draws, rng=0)
+    assert (sample % 2).all()
+    for half in sample[: draws // 2], sample[draws // 2 :]:
+        assert abs(half.mean() - fitted.mean()) < 4 * np.sqrt(fitted.var() / len(half))
+
+
+def test_the_closest_targets_survive_a_wrong_answer_from_nnls(monkeypatch):
+    monkeypatch.setattr("scipy.optimize.nnls", lambda A, b, **_: (np.eye(A.shape[1])[0], 0.0))
+    square = me.Finite([[0, 0], [1, 0], [0, 1]])
+    with pytest.raises(me.InfeasibleError) as caught:
+        me.solve(square, [me.Moment(lambda x: x, [0.9, 0.9])])
+    assert_allclose(caught.value.closest, [0.5, 0.5])
+
+
+def test_outliers_that_the_sample_misses_do_not_make_tol_unreachable():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(12_000, 3))
+    y = draw_labels(rng, X[:, :2] @ rng.normal(size=(2, 3)))
+    # Equal outliers with different labels cannot be fitted away, so their rounding stays.
+    rows = [np.flatnonzero(y == label)[100] for label in range(3)]
+    X[rows, 2] = 1e15
+    model = me.LogisticRegression().fit(X, y)
+    misses = (model.predict_proba(X) - np.eye(3)[y]).T @ X / len(X)
+    assert np.abs(misses / X.std(axis=0)).max() < 1e-8
+
+
+def test_a_wide_diagonal_is_unchanged_by_use():
+    # NumPy reuses a large array's memory for a product, if it seems to have no other owner.
+    model, vector = Diagonal(np.full((1, 100_000), 4.0)), np.full(100_000, 2.0)
+    for _ in range(2):
+        assert (model.solve(vector, vector > 0) == 0.5).all()
