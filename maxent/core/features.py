@@ -63,7 +63,7 @@ class Features(Protocol):
         """
 
     def tally(self, masses: Array) -> Array:
-        """Like `rmatvec`, but a row for each class (of two, the second) if features are by class."""
+        """Like `rmatvec`, by class (of two, the second) if the features are."""
 
     def diagonal_sums(self, probabilities: Array, weights: Array) -> Array:
         """The column sums that a diagonal model of the curvature needs."""

@@ -17,8 +17,11 @@ def log_density(prior: Any) -> Any:
     # A frozen distribution can have both methods, of which only one works.
     family = getattr(prior, "dist", prior)
     names = [name for name in ("logpdf", "logpmf") if hasattr(family, name)]
-    if len(names) == 2:  # the newer classes: a discrete one has an infinite density at its median
-        names = names[int(np.isinf(prior.logpdf(prior.median()))) :]
+    if len(names) == 2:
+        # SciPy's newer classes all have both, and do not export the base that tells them apart.
+        # Values cannot: a density may be infinite at its median, and its logpmf may never return.
+        bases = {base.__name__ for base in type(prior).__mro__}
+        names = ["logpmf" if "DiscreteDistribution" in bases else "logpdf"]
     return getattr(prior, names[0]) if names else None
 
 
