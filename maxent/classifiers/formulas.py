@@ -12,9 +12,11 @@ from maxent.classifiers.choice import ConditionalLogit
 from maxent.classifiers.chunked import from_formula_on_chunks
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.probit import ProbitRegression
-from maxent.classifiers.samples import Sample, from_formula, read_formula
-from maxent.data.columns import Categories
+from maxent.classifiers.samples import Sample, complete_rows, require_in_memory, weighed_levels
+from maxent.data import frames
+from maxent.data.columns import Categories, read_categories, read_column
 from maxent.data.frames import is_dask_frame
+from maxent.data.layout import Table
 from maxent.progress import Watch
 
 Model = TypeVar("Model", bound=LogisticRegression)
@@ -80,6 +82,46 @@ def conditional_logit(
         weights=weights,
     )
     return model._fit_sample(sample, group if isinstance(group, str) else None)
+
+
+def from_formula(
+    formula: Any, data: Any, context: Mapping[str, Any], missing: str, **beside: Any
+) -> Sample:
+    """`beside` may name columns. The outcome joins it as "y", with a value for each term."""
+    require_in_memory(data)
+    named = {key: value for key, value in beside.items() if isinstance(value, str)}
+    beside = {key: value for key, value in beside.items() if key not in named}
+    on_left = formula.columns_in(formula.outcomes)
+    if not len(data):
+        raise ValueError("The frame has no rows.")
+    data, columns, beside, kept = complete_rows(
+        data, [*on_left, *formula.variables, *named.values()], beside, missing
+    )
+    table = {name: read(columns[name], name) for name, read in formula.readers.items()}
+    read_left = read_column if formula.lone_outcome is None else read_categories
+    left: Table = {name: read_left(columns[name], name) for name in on_left}
+    beside |= {key: columns[name] for key, name in named.items()}
+    beside["y"] = formula.evaluate_outcomes(left, len(data), context)
+    table = weighed_levels(table, beside)
+    encoder = formula.encoder(table, len(data), context)
+    outcome = " + ".join(str(term) for term in formula.outcomes)
+    return Sample(
+        encoder.matrix(table, len(data)),
+        encoder,
+        table,
+        beside,
+        kept,
+        outcome,
+        frames.snapshot(data),
+    )
+
+
+def read_formula(text: Any, data: Any, *beside: Any) -> Any:
+    from maxent.data.formulas import parse
+
+    if not isinstance(text, str) or not (frames.is_frame(data) or frames.is_dask_frame(data)):
+        raise TypeError("Give a formula such as 'y ~ a + b', and then a pandas or polars frame.")
+    return parse(text, tuple(data.columns), tuple(b for b in beside if isinstance(b, str)))
 
 
 def _caller(depth: int) -> Mapping[str, Any]:

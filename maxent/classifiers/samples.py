@@ -1,6 +1,6 @@
 """Training data from arrays, frames or formulas, in one form."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +13,6 @@ from maxent.data.columns import (
     missing_error,
     missing_in,
     missing_rows,
-    read_categories,
     read_column,
 )
 from maxent.data.layout import Layout, Table, levels_of, read_again
@@ -74,7 +73,7 @@ def without_missing(
     return frames.take_rows(frame, rows), beside, kept
 
 
-def _complete_rows(
+def complete_rows(
     frame: Any, names: Sequence[Hashable], beside: dict[str, Any], missing: str
 ) -> tuple[Any, dict[Hashable, Any], dict[str, Any], Array | None]:
     """The frame, its named columns, what goes with it, and any mask of the rows kept."""
@@ -128,7 +127,7 @@ def from_arrays(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sam
             beside,
             frame=frames.snapshot(X),
         )
-    X, columns, beside, kept = _complete_rows(X, names, beside, missing)
+    X, columns, beside, kept = complete_rows(X, names, beside, missing)
     table = weighed_levels({name: read_column(columns[name], name) for name in names}, beside)
     layout = Layout.of_columns(levels_of(table), has_intercept)
     return Sample(
@@ -139,46 +138,6 @@ def from_arrays(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sam
         kept,
         frame=frames.snapshot(X),
     )
-
-
-def from_formula(
-    formula: Any, data: Any, context: Mapping[str, Any], missing: str, **beside: Any
-) -> Sample:
-    """`beside` may name columns. The outcome joins it as "y", with a value for each term."""
-    require_in_memory(data)
-    named = {key: value for key, value in beside.items() if isinstance(value, str)}
-    beside = {key: value for key, value in beside.items() if key not in named}
-    on_left = formula.columns_in(formula.outcomes)
-    if not len(data):
-        raise ValueError("The frame has no rows.")
-    data, columns, beside, kept = _complete_rows(
-        data, [*on_left, *formula.variables, *named.values()], beside, missing
-    )
-    table = {name: read(columns[name], name) for name, read in formula.readers.items()}
-    read_left = read_column if formula.lone_outcome is None else read_categories
-    left: Table = {name: read_left(columns[name], name) for name in on_left}
-    beside |= {key: columns[name] for key, name in named.items()}
-    beside["y"] = formula.evaluate_outcomes(left, len(data), context)
-    table = weighed_levels(table, beside)
-    encoder = formula.encoder(table, len(data), context)
-    outcome = " + ".join(str(term) for term in formula.outcomes)
-    return Sample(
-        encoder.matrix(table, len(data)),
-        encoder,
-        table,
-        beside,
-        kept,
-        outcome,
-        frames.snapshot(data),
-    )
-
-
-def read_formula(text: Any, data: Any, *beside: Any) -> Any:
-    from maxent.data.formulas import parse
-
-    if not isinstance(text, str) or not (frames.is_frame(data) or frames.is_dask_frame(data)):
-        raise TypeError("Give a formula such as 'y ~ a + b', and then a pandas or polars frame.")
-    return parse(text, tuple(data.columns), tuple(b for b in beside if isinstance(b, str)))
 
 
 def matrix_for_prediction(X: Any, encoder: Any, unseen: str) -> Matrix:
