@@ -38,6 +38,13 @@ def index_of(data: Any) -> Any:
     return data.index if pandas and isinstance(data, (pandas.Series, pandas.DataFrame)) else None
 
 
+def is_default_index(labels: Any) -> bool:
+    """Whether these are the labels that pandas gives when there are none: 0, 1, 2, … unnamed."""
+    if not _is_a(labels, "pandas", "Index") or labels.name is not None:
+        return False
+    return labels.dtype.kind == "i" and labels.equals(_positions(labels))
+
+
 def column_names(frame: Any) -> list[Any]:
     names = list(frame.columns)
     if len(set(names)) < len(names):
@@ -71,6 +78,12 @@ def column(frame: Any, name: Hashable) -> Any:
 
 def columns(frame: Any, names: Iterable[Hashable]) -> dict[Hashable, Any]:
     return {name: column(frame, name) for name in names}
+
+
+def select(frame: Any, names: Iterable[Hashable]) -> Any:
+    """These columns, in this order, as the same kind of frame."""
+    known = column_names(frame)
+    return nw.from_native(frame, eager_only=True)[:, [known.index(n) for n in names]].to_native()
 
 
 def as_one_array(frame: Any) -> Array | None:

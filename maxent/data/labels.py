@@ -1,0 +1,156 @@
+"""Match labelled values to names. Every labelled argument in the library comes through here.
+
+A label is matched or refused, and never dropped. The labels 0, 1, 2, … that pandas gives to
+anything unlabelled are the one exception: where they are not the names, they stand for positions.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from maxent.data import frames
+from maxent.data.levels import lookalike, plain
+from maxent.errors import listing
+
+_REQUIRED: Any = object()
+_LEFT_OUT = -1
+_SHOWN = 12
+
+
+def is_labelled(values: Any) -> bool:
+    """Whether the values carry labels, as a dict, a pandas Series and any frame do."""
+    has_index = frames.index_of(values) is not None
+    return has_index or isinstance(values, Mapping) or frames.is_frame(values)
+
+
+def by_label(
+    values: Any,
+    names: Sequence[Any],
+    what: str,
+    of: str,
+    *,
+    default: Any = _REQUIRED,
+    spare: bool = False,
+) -> Any:
+    """One value for each name, as a list. Anything without labels is returned as it is.
+
+    Parameters
+    ----------
+    values : dict, Series, or frame of one row or one column
+    names : sequence
+        The names, in the order wanted. They may repeat.
+    what, of : str
+        What an error calls the values and the names, such as "l2" and "the terms".
+    default : optional
+        The value for a name that is left out. Without one, every name needs a value.
+    spare : bool
+        Whether other labels may be present, as when a fold lacks a class. They are still refused
+        if a name is left out, since one of them may be that name misspelt.
+    """
+    if not is_labelled(values):
+        return values
+    labels, entries = _entries(values, names, what, of)
+    if _stand_for_positions(labels, names):
+        return entries
+    found = positions(labels, names, what, of, partial=default is not _REQUIRED, spare=spare)
+    return [default if position == _LEFT_OUT else entries[position] for position in found]
+
+
+def columns_by_label(
+    table: Any, names: Sequence[Any], what: str, of: str, *, spare: bool = False
+) -> Any:
+    """A frame with one column for each name, in order. Any other table is returned as it is."""
+    if not frames.is_frame(table) or _stand_for_positions(_column_labels(table), names):
+        return table
+    labels = frames.column_names(table)
+    found = positions(labels, names, what, of, spare=spare)
+    return frames.select(table, [labels[position] for position in found])
+
+
+def rows_by_label(
+    table: Any, names: Sequence[Any], what: str, of: str, *, spare: bool = False
+) -> Any:
+    """A pandas object with one row for each name, in order. Anything else is returned as it is."""
+    index = frames.index_of(table)
+    if index is None or _stand_for_positions(index, names):
+        return table
+    return frames.take(table, np.array(positions(index, names, what, of, spare=spare), np.intp))
+
+
+def positions(
+    labels: Sequence[Any],
+    names: Sequence[Any],
+    what: str,
+    of: str,
+    *,
+    partial: bool = False,
+    spare: bool = False,
+) -> list[int]:
+    """Where each name is among the labels. With `partial`, a name that is left out gets −1."""
+    labels = _keys(labels)
+    names = _keys(names)
+    require_distinct(labels, what)
+    place = {label: position for position, label in enumerate(labels)}
+    wanted = dict.fromkeys(names)
+    missing = [name for name in wanted if name not in place]
+    strays = [label for label in labels if label not in wanted]
+    if (missing and not partial) or (strays and (missing or not spare)):
+        raise ValueError(
+            f"{what} is given for {_shown(labels)}, but {of} are {_shown(list(wanted))}. "
+            + _difference(missing, strays)
+        )
+    return [place.get(name, _LEFT_OUT) for name in names]
+
+
+def require_distinct(labels: Sequence[Any], what: str) -> None:
+    if len(set(labels)) < len(labels):
+        repeated = next(label for label, count in Counter(labels).items() if count > 1)
+        raise ValueError(f"{what} lists {repeated!r} twice.")
+
+
+def _keys(labels: Any) -> list[Any]:
+    return [plain(label) for label in labels]
+
+
+def _column_labels(frame: Any) -> Any:
+    return frames.column_names(frame) if frames.index_of(frame) is None else frame.columns
+
+
+def _stand_for_positions(labels: Any, names: Sequence[Any]) -> bool:
+    if len(labels) != len(names) or not frames.is_default_index(labels):
+        return False
+    return set(_keys(names)) != set(range(len(names)))
+
+
+def _entries(values: Any, names: Sequence[Any], what: str, of: str) -> tuple[Any, list[Any]]:
+    """The labels, and the value under each."""
+    if isinstance(values, Mapping):
+        return list(values), list(values.values())
+    index = frames.index_of(values)
+    if not frames.is_frame(values):
+        return index, list(values)
+    columns = frames.column_names(values)
+    if index is not None and len(columns) == 1:
+        # A single cell has a label on each axis, and either may be the name.
+        is_named_by_index = not frames.is_default_index(index) and columns[0] not in names
+        if len(values) != 1 or is_named_by_index:
+            return index, list(frames.column(values, columns[0]))
+    if len(values) != 1:
+        raise ValueError(
+            f"{what} is a frame of shape {values.shape}. Give one row, with a column for each of "
+            f"{of}: {_shown(_keys(names))}."
+        )
+    (row,) = frames.rows(values)
+    return _column_labels(values), list(row.values())
+
+
+def _shown(labels: Sequence[Any]) -> str:
+    return listing(map(repr, labels), _SHOWN) or "nothing"
+
+
+def _difference(missing: list[Any], strays: list[Any]) -> str:
+    if not missing:
+        return f"Leave out {_shown(strays)}."
+    return f"It has no value for {_shown(missing)}.{lookalike(missing[0], strays)}"
