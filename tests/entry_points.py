@@ -1,0 +1,83 @@
+"""Find every public callable and its arguments, so that a table of tests can leave none out."""
+
+import importlib
+import inspect
+import pkgutil
+
+import maxent
+
+CLASSIFIER_MODULES = ("maxent.classifiers", "maxent.testing", "maxent.plots.classifiers")
+
+
+def _arguments(function):
+    return [name for name in inspect.signature(function).parameters if name != "self"]
+
+
+def _is_ours(thing):
+    return getattr(thing, "__module__", "").startswith("maxent.")
+
+
+def _methods(kind):
+    """The public methods that the library defines, also those inherited from its own classes."""
+    for name, member in inspect.getmembers(kind, inspect.isroutine):
+        if not name.startswith("_") and _is_ours(member):
+            yield f"{kind.__name__}.{name}", member
+
+
+def _descendants(kind):
+    yield kind
+    for child in kind.__subclasses__():
+        if _is_ours(child):
+            yield from _descendants(child)
+
+
+def _exported():
+    for module in maxent, maxent.plots, maxent.testing:
+        prefix = "" if module is maxent else module.__name__.removeprefix("maxent.") + "."
+        for name in module.__all__:
+            thing = getattr(module, name)
+            if not (inspect.isclass(thing) and issubclass(thing, BaseException)):
+                yield prefix + name, thing
+
+
+def _returned(function, classes):
+    """The library's class that a function is declared to return, if any."""
+    annotation = inspect.signature(function).return_annotation
+    return classes.get(annotation) if isinstance(annotation, str) else annotation
+
+
+def _classes_by_name():
+    classes = {}
+    for found in pkgutil.walk_packages(maxent.__path__, "maxent."):
+        module = importlib.import_module(found.name)
+        classes |= {k: v for k, v in inspect.getmembers(module, inspect.isclass) if _is_ours(v)}
+    return classes
+
+
+def entry_points(*, classifiers):
+    """The arguments of each entry point, by a name such as "solve" or "Reweighted.mean".
+
+    Entry points are the exported functions and classes, and the public methods of those classes
+    and of every type that an entry point is declared to return, subclasses included. They come in
+    two halves: with `classifiers`, those of the classifiers, their plots and `maxent.testing`.
+    """
+    classes = _classes_by_name()
+    found = {}
+    seen = set()
+    pending = [(name, thing, thing) for name, thing in _exported()]
+    while pending:
+        name, thing, owner = pending.pop()
+        if owner.__module__.startswith(CLASSIFIER_MODULES) == classifiers:
+            found[name] = _arguments(thing)
+        kind = thing if inspect.isclass(thing) else _returned(thing, classes)
+        if inspect.isclass(kind) and _is_ours(kind):
+            for result in set(_descendants(kind)) - seen:
+                seen.add(result)
+                pending += [(label, method, result) for label, method in _methods(result)]
+    return dict(sorted(found.items()))
+
+
+def arguments(*, classifiers):
+    """Every (entry point, argument) pair."""
+    found = entry_points(classifiers=classifiers)
+    return {(name, argument) for name, own in found.items() for argument in own}
