@@ -8,15 +8,17 @@ import numpy as np
 from maxent.classifiers.conditional import ConditionalMaxEnt
 from maxent.classifiers.design import Design, Terms, per_outcome
 from maxent.classifiers.evidence import ChoiceEvidence, Evidence
-from maxent.classifiers.inputs import Rows
-from maxent.classifiers.samples import Sample, matrix_for_prediction
+from maxent.classifiers.inputs import Rows, one_per_row, read_weights
+from maxent.classifiers.references import Crossing
+from maxent.classifiers.samples import Sample, matrix_for_prediction, require_unseen_policy
+from maxent.classifiers.scoring import accuracy
 from maxent.classifiers.summary import Summarised
 from maxent.core.choices import Choices, ragged_softmax
 from maxent.core.solve import MAX_ITER, TOL
 from maxent.data import frames
 from maxent.data.columns import Categories
 from maxent.data.levels import as_labels, encode, plain
-from maxent.data.numbers import as_weights, reject_non_finite
+from maxent.data.numbers import reject_non_finite
 from maxent.linalg import Array, View, column_sums, gather, wrap
 
 
@@ -42,9 +44,11 @@ class ConditionalLogit(Summarised, ConditionalMaxEnt):
         max_iter: int = MAX_ITER,
         n_jobs: int | None = None,
         unseen: str = "raise",
+        missing: str = "raise",
     ) -> None:
         self.l2, self.l1, self.solver, self.tol = l2, l1, solver, tol
         self.max_iter, self.n_jobs, self.unseen = max_iter, n_jobs, unseen
+        self.missing = missing
 
     def fit(self, *arguments: Any, **options: Any) -> Self:
         """Not available, since the groups and terms come from `conditional_logit`."""
@@ -52,13 +56,14 @@ class ConditionalLogit(Summarised, ConditionalMaxEnt):
 
     def _fit_sample(self, sample: Sample, group_column: str | None) -> Self:
         matrix, terms = sample.matrix, Terms(sample.matrix.shape[1], sample.encoder.names)
+        require_unseen_policy(self.unseen)
         if not terms.columns:
             raise ValueError("A choice model has no intercept, so it needs at least one term.")
         codes, labels = _read_groups(sample.beside["group"], matrix.shape[0], sample.index)
         chosen = _chosen_rows(sample.beside["y"], codes, labels)
         weights = np.ones(len(labels))
         if (given := sample.beside["weights"]) is not None:
-            by_row = as_weights(given, len(codes), "weights", sample.index)
+            by_row = read_weights(given, len(codes), "weights", sample.index)
             weights = by_row[chosen]
             if (uneven := by_row != weights[codes]).any():
                 raise ValueError(
@@ -73,7 +78,10 @@ class ConditionalLogit(Summarised, ConditionalMaxEnt):
         is_other[chosen] = False
         others = np.flatnonzero(is_other)
         others, used = others[np.argsort(codes[others], kind="stable")], sizes > 0
-        rows, sizes = Rows(np.array([False, True]), None, weights[used], chosen[used]), sizes[used]
+        offered = np.flatnonzero(used[codes])
+        crossing = Crossing(sample.table or {}, is_other[offered], offered)
+        rows = Rows(np.array([False, True]), None, weights[used], chosen[used], crossing=crossing)
+        sizes = sizes[used]
 
         def pose() -> tuple[Design, Any]:
             shares = rows.weights / rows.weights.sum()
@@ -127,13 +135,21 @@ class ConditionalLogit(Summarised, ConditionalMaxEnt):
         best[order[np.flatnonzero(np.diff(codes[order], prepend=-1))]] = True
         return best
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None, group: Any = None) -> float:
+        """The weighted share of rows that are rightly predicted to be chosen or not."""
+        predicted = self.predict(X, group)
+        index = frames.index_of(X)
+        codes, labels = encode(one_per_row(frames.aligned(y, index, "y"), len(predicted)), "y")
+        chosen = _as_chosen([Categories(codes, tuple(labels))])
+        return accuracy(predicted, self.classes_, chosen, sample_weight, index)
+
 
 def _read_groups(group: Any, count: int, index: Any) -> tuple[Array, Array]:
     return encode(frames.one_label_each(group, count, "group", index), "group")
 
 
-def _chosen_rows(outcomes: list[Any], codes: Array, labels: Array) -> Array:
-    """The chosen row of each group."""
+def _as_chosen(outcomes: list[Any]) -> Array:
+    """A mask of the rows that were chosen."""
     outcome = outcomes[0]
     if isinstance(outcome, Categories):
         words = {"no": 0, "yes": 1, "false": 0, "true": 1}
@@ -144,7 +160,12 @@ def _chosen_rows(outcomes: list[Any], codes: Array, labels: Array) -> Array:
         raise ValueError(
             "The outcome of a choice model must be one column of 0 and 1, booleans, or yes and no."
         )
-    rows = np.flatnonzero(outcome)
+    return np.asarray(outcome, bool)
+
+
+def _chosen_rows(outcomes: list[Any], codes: Array, labels: Array) -> Array:
+    """The chosen row of each group."""
+    rows = np.flatnonzero(_as_chosen(outcomes))
     if (wrong := (counts := np.bincount(codes[rows], minlength=len(labels))) != 1).any():
         raise ValueError(
             f"Each group needs exactly one chosen row, but {wrong.sum():,} do not: group "

@@ -87,6 +87,7 @@ def fit(design: Design, rows: Rows, loss: Any, penalties: Penalties, options: Op
     face, separation = verdict.face, None
     if found is not None:
         separation, terms = found
+        separation = separation.with_levels(rows.crossing)
         if not penalties.is_auto:
             raise SeparationError(
                 f"{separation!r}, so the likelihood has no finite maximum. Penalise those terms "

@@ -71,14 +71,15 @@ def conditional_logit(
         The same on all the rows of a group.
     **params
         `l2`, `l1`, `solver`, `tol`, `max_iter`, `n_jobs` and `unseen`, as in `LogisticRegression`.
+        `missing="drop"` leaves out every group in which a value is missing.
     """
     model = ConditionalLogit(**params)
     sample = from_formula(
         read_formula(formula, data, group, weights),
         data,
         _caller(2),
-        "raise",
-        group=group,
+        model.missing,
+        group=frames.column(data, group) if isinstance(group, str) else group,
         weights=weights,
     )
     return model._fit_sample(sample, group if isinstance(group, str) else None)

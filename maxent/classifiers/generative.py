@@ -1,6 +1,7 @@
 """The generative route: a maximum-entropy distribution for each class, joined by Bayes' rule."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from maxent.classifiers.design import Terms
 from maxent.classifiers.inputs import read_rows
 from maxent.classifiers.logistic import LogisticRegression
+from maxent.classifiers.measurements import refuse_measurement
 from maxent.classifiers.samples import from_arrays, matrix_for_prediction
 from maxent.classifiers.scoring import ScoringClassifier
 from maxent.core.solve import MAX_ITER, TOL, Options
@@ -85,6 +87,7 @@ class GenerativeMaxEnt(ScoringClassifier):
         terms = Terms(sample.matrix.shape[1], encoder and encoder.names)
         points = _finite_rows(sample.matrix, terms)
         rows = read_rows(y, len(points), sample.index, sample_weight)
+        refuse_measurement(rows, replace(sample, beside={"y": y}))
         assert rows.chosen is not None
         labels, fits = [plain(label) for label in rows.classes], []
         prior = _class_prior(self.class_prior, labels, np.bincount(rows.chosen, rows.weights))

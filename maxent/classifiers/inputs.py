@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Number
+from numbers import Number, Real
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_array
 
+from maxent.classifiers.references import Crossing
 from maxent.data import frames
 from maxent.data.columns import Categories
 from maxent.data.levels import as_labels, encode, plain
@@ -34,18 +35,31 @@ class Rows:
     """Whether the weights are counts, with a row for each class that a row of X has."""
     folds: Sequence[Sequence[Array]] = ()
     """The training and test rows of each split, in cross-validation."""
+    crossing: Crossing | None = None
+    """A frame's variables by outcome, to name a reference level that separates."""
 
 
 def read_rows(y: Any, count: int, index: Any, sample_weight: Any, class_weight: Any = None) -> Rows:
     index = frames.index_of(y) if index is None else index
-    codes, classes = _read_labels(frames.aligned(y, index, "y"), count)
+    codes, classes = read_labels(frames.aligned(y, index, "y"), count)
     if sample_weight is not None:
-        weights = as_weights(sample_weight, count, "sample_weight", index)
+        weights = read_weights(sample_weight, count, "sample_weight", index)
     else:
         weights = ones(codes)
         if class_weight is None:
             return Rows(classes, codes, weights)
     return _weighted(classes, codes, weights, class_weight, None)
+
+
+def is_one_number(values: Any) -> bool:
+    return isinstance(values, Real) or (isinstance(values, np.ndarray) and not values.ndim)
+
+
+def read_weights(values: Any, count: int, what: str, index: Any) -> Array:
+    """A weight for each row. One number is the weight of them all."""
+    return as_weights(
+        np.full(count, values) if is_one_number(values) else values, count, what, index
+    )
 
 
 def _weighted(
@@ -66,7 +80,7 @@ def _weighted(
     return Rows(classes, codes[kept], weights[kept], kept if index is None else index[kept])
 
 
-def _one_per_row(y: Any, count: int) -> Array:
+def one_per_row(y: Any, count: int) -> Array:
     if sparse.issparse(y):
         raise TypeError("y must be dense, with one label per row.")
     labels = as_labels(y)
@@ -85,13 +99,13 @@ def _one_per_row(y: Any, count: int) -> Array:
     return labels
 
 
-def _read_labels(y: Any, count: int) -> tuple[Array, Array]:
+def read_labels(y: Any, count: int) -> tuple[Array, Array]:
     if y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
     if isinstance(y, Categories):
-        codes, classes = _read_labels(y.levels, len(y.levels))
+        codes, classes = read_labels(y.levels, len(y.levels))
         return lookup(codes, y.codes), classes
-    codes, classes = encode(y if is_lazy(y) else _one_per_row(y, count), "y")
+    codes, classes = encode(y if is_lazy(y) else one_per_row(y, count), "y")
     if classes.dtype == object:
         kinds = {Number if isinstance(c, Number | np.bool_) else type(plain(c)) for c in classes}
         if len(kinds) > 1:
@@ -143,11 +157,11 @@ def read_counts(
         classes = None  # the frame's own labels say which column is which
     if classes is None:
         classes = list(counts.columns) if frames.is_frame(counts) else range(table.shape[1])
-    codes, labels = _read_labels(classes, table.shape[1])
+    codes, labels = read_labels(classes, table.shape[1])
     if len(labels) < len(codes):
         raise ValueError("classes must name each column of counts with a different label.")
     if weights is not None:
-        table = table * as_weights(weights, count, "sample_weight", index)[:, None]
+        table = table * read_weights(weights, count, "sample_weight", index)[:, None]
     rows, columns = np.nonzero(table)
     return replace(
         _weighted(labels, codes[columns], table[rows, columns], class_weight, rows), is_grouped=True

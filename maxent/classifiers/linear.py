@@ -8,7 +8,7 @@ from scipy import sparse
 from maxent.classifiers.chunked import predict_lazily, score_on_chunks
 from maxent.classifiers.inputs import read_offset
 from maxent.classifiers.samples import matrix_for_prediction
-from maxent.classifiers.scoring import ScoringClassifier, log_probabilities, probabilities
+from maxent.classifiers.scoring import ScoringClassifier, accuracy, log_probabilities, probabilities
 from maxent.data import frames
 from maxent.linalg import Array, Dense, Matrix
 from maxent.linalg.chunks import is_dask
@@ -103,9 +103,10 @@ class LinearClassifier(ScoringClassifier):
         """The most probable label of each row."""
         return self._predict("_labels", X, offset)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> float:
-        """The weighted share of rows that are predicted rightly. `options` go to `predict`."""
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The weighted share of rows that are predicted rightly."""
         if is_dask(X):
             self._require_fitted()
-            return score_on_chunks(self, X, y, sample_weight, **options)
-        return super().score(X, y, sample_weight, **options)
+            return score_on_chunks(self, X, y, sample_weight, offset)
+        predicted = self.predict(X, offset)
+        return accuracy(predicted, self.classes_, y, sample_weight, frames.index_of(X))

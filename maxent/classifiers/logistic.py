@@ -1,5 +1,6 @@
 """Logistic regression: conditional maximum entropy with the features 1[y=j]·(1, x)."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -11,7 +12,9 @@ from maxent.classifiers.evidence import Evidence, LinearEvidence
 from maxent.classifiers.fitting import Fitted, fit_firth, make_loss
 from maxent.classifiers.inputs import Rows, read_counts, read_offset, read_penalty, read_rows
 from maxent.classifiers.linear import LinearClassifier
-from maxent.classifiers.samples import MISSING_REMEDY, Sample, from_arrays
+from maxent.classifiers.measurements import refuse_measurement
+from maxent.classifiers.references import Crossing
+from maxent.classifiers.samples import MISSING_REMEDY, Sample, from_arrays, require_unseen_policy
 from maxent.classifiers.summary import Summarised
 from maxent.core.binary import Binary
 from maxent.core.solve import MAX_ITER, TOL, Options
@@ -141,15 +144,18 @@ class LogisticRegression(Summarised, LinearClassifier, ConditionalMaxEnt):
         beside, count = sample.beside, sample.matrix.shape[0]
         weighting = sample.index, beside.get("sample_weight"), self.class_weight
         if "counts" in beside:
-            return read_counts(beside["counts"], classes, count, *weighting)
-        return read_rows(beside["y"], count, *weighting)
+            rows = read_counts(beside["counts"], classes, count, *weighting)
+        else:
+            rows = read_rows(beside["y"], count, *weighting)
+        refuse_measurement(rows, sample)
+        assert rows.chosen is not None
+        return replace(rows, crossing=Crossing(sample.table or {}, rows.chosen, rows.index))
 
     def _fit_sample(self, sample: Sample, classes: Any = None) -> Self:
         for name in "fit_intercept", "firth":
             if not isinstance(value := getattr(self, name, False), bool | np.bool_):
                 raise ValueError(f"{name} must be True or False, not {value!r}.")
-        if self.unseen not in ("raise", "reference"):
-            raise ValueError(f"unseen must be 'raise' or 'reference', not {self.unseen!r}.")
+        require_unseen_policy(self.unseen)
         matrix, rows, encoder = sample.matrix, self._read_rows(sample, classes), sample.encoder
         (count, width), k, offset = matrix.shape, len(rows.classes), sample.beside.get("offset")
         if not (width or self.fit_intercept):
@@ -209,6 +215,11 @@ class LogisticRegression(Summarised, LinearClassifier, ConditionalMaxEnt):
     def terms_(self) -> list[str]:
         self._require_fitted()
         return self._terms[self._terms.has_intercept :]
+
+    @property
+    def penalty(self) -> str | None:
+        """It is "l1" if there is a lasso, so that `SelectFromModel` keeps the nonzero terms."""
+        return "l1" if self._is_lasso() else None
 
     def __sklearn_clone__(self) -> Self:
         if self._formula is not None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from maxent.classifiers.inputs import read_matrix
+from maxent.classifiers.inputs import is_one_number, read_matrix
 from maxent.data import frames
 from maxent.data.columns import (
     Categories,
@@ -52,15 +52,25 @@ def require_policy(missing: str, is_frame: bool = True) -> None:
         raise ValueError("missing='drop' needs a frame; for an array, only 'raise' is possible.")
 
 
+def require_unseen_policy(unseen: str) -> None:
+    if unseen not in ("raise", "reference"):
+        raise ValueError(f"unseen must be 'raise' or 'reference', not {unseen!r}.")
+
+
 def without_missing(
     frame: Any, names: Sequence[Hashable], beside: dict[str, Any]
 ) -> tuple[Any, dict[str, Any], Array]:
-    """The complete rows of the frame and of what goes with it, and a mask of them."""
+    """The complete rows of the frame and of what goes with it, and a mask of them.
+
+    With a "group" beside it, a row counts as complete only if its whole group is.
+    """
     import pandas as pd
 
     masks = list(missing_rows(frame, names).values())
     given = {
-        k: frames.aligned(v, frames.index_of(frame), k) for k, v in beside.items() if v is not None
+        name: frames.aligned(values, frames.index_of(frame), name)
+        for name, values in beside.items()
+        if not (values is None or is_one_number(values))
     }
     for name, values in given.items():
         if len(values) != len(frame):
@@ -68,9 +78,18 @@ def without_missing(
         gaps = pd.isna(as_labels(values))
         masks.append(gaps.any(axis=tuple(range(1, gaps.ndim))))
     kept = ~np.any([np.zeros(len(frame), bool), *masks], axis=0)
+    if "group" in given:
+        kept = _whole_groups(kept, as_labels(given["group"]))
     rows = np.flatnonzero(kept)
     beside = beside | {k: frames.take(v, rows) for k, v in given.items()}
     return frames.take_rows(frame, rows), beside, kept
+
+
+def _whole_groups(kept: Array, group: Array) -> Array:
+    import pandas as pd
+
+    codes = pd.factorize(group)[0]
+    return ~np.isin(codes, codes[~kept])
 
 
 def complete_rows(
@@ -91,7 +110,7 @@ def complete_rows(
 def weighed_levels(table: Table, beside: dict[str, Any]) -> Table:
     """Forget the levels that occur only in rows of weight 0, as leaving those rows out would."""
     labelled = {name: c for name, c in table.items() if isinstance(c, Categories)}
-    if (given := beside.get("sample_weight")) is None or not labelled:
+    if (given := beside.get("sample_weight")) is None or is_one_number(given) or not labelled:
         return table
     weights = as_weights(given, len(next(iter(labelled.values()))), "sample_weight")
     if weights.all():

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.metrics import accuracy_score
 
+from maxent.classifiers.inputs import one_per_row, read_weights
 from maxent.core.grouped import softmax
 from maxent.data.frames import aligned, index_of
+from maxent.data.levels import encode, lookalike, plain
 from maxent.data.numbers import reject_non_finite
+from maxent.errors import listing
 from maxent.linalg import (
     Array,
     Matrix,
@@ -42,13 +44,9 @@ class ScoringClassifier(ClassifierMixin, BaseEstimator):
         scores = self._scores(X)
         return self.classes_[scores.argmax(axis=0)]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> float:
-        """The weighted share of rows that are predicted rightly. `options` go to `predict`."""
-        y, weights = (
-            aligned(y, index_of(X), "y"),
-            aligned(sample_weight, index_of(X), "sample_weight"),
-        )
-        return float(accuracy_score(y, self.predict(X, **options), sample_weight=weights))
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The weighted share of rows that are predicted rightly."""
+        return accuracy(self.predict(X), self.classes_, y, sample_weight, index_of(X))
 
     def _products(
         self, matrix: Matrix, coefficients: Array, what: str, names: Sequence[str] | None = None
@@ -78,6 +76,25 @@ class ScoringClassifier(ClassifierMixin, BaseEstimator):
         except NonFiniteError:
             reject_non_finite(matrix, place)
             raise ValueError(f"{what} holds values so large that the scores overflow.") from None
+
+
+def accuracy(predicted: Array, classes: Array, y: Any, sample_weight: Any, index: Any) -> float:
+    """A label that is none of the classes counts as a miss, unless it is a misspelling of one."""
+    count = len(predicted)
+    codes, labels = encode(one_per_row(aligned(y, index, "y"), count), "y")
+    position = {plain(label): code for code, label in enumerate(classes)}
+    found = np.array([position.get(plain(label), -1) for label in labels])
+    for label in labels[found < 0]:
+        is_other_type = isinstance(label, str) != isinstance(classes[0], str)
+        is_fraction = isinstance(label, float | np.floating) and label % 1 != 0
+        if (remark := lookalike(label, classes)) or is_other_type or is_fraction:
+            shown = listing(map(repr, position))
+            raise ValueError(f"y holds {plain(label)!r}, but the classes are {shown}.{remark}")
+    hits = (found[codes] >= 0) & (classes[found[codes]] == predicted)
+    if sample_weight is None:
+        return float(hits.mean())
+    weights = read_weights(sample_weight, count, "sample_weight", index)
+    return float(np.average(hits, weights=weights))
 
 
 def probabilities(scores: Array) -> Array:

@@ -1,10 +1,12 @@
 """Describe separated classes in the user's terms."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from maxent.classifiers.design import Design
+from maxent.classifiers.references import Crossing
 from maxent.core.existence.face import Face
 from maxent.core.features import PerClass
 from maxent.errors import ConvergenceError, listing
@@ -30,18 +32,29 @@ class Separation:
     exhaustive : bool
         False if the problem was too wide to search in full. Then `terms` may lack some, and
         `complete` may be False though the separation is complete.
+    levels : sequence of str
+        The reference levels whose rows lack a class, such as "town[east]". Such a level has no
+        term of its own, so it puts those of all the other levels among `terms`.
     """
 
     complete: bool
     terms: list[str]
     direction: Array
     exhaustive: bool = True
+    levels: Sequence[str] = ()
 
     def __repr__(self) -> str:
         if self.complete:
             return f"The classes are completely separated by the terms {listing(self.terms)}"
         how = "quasi-completely separated" if self.exhaustive else "separated"
-        return f"The classes are {how} by the terms {listing(self.terms)}"
+        cause = f"the reference level {listing(self.levels)}, through " if self.levels else ""
+        return f"The classes are {how} by {cause}the terms {listing(self.terms)}"
+
+    def with_levels(self, crossing: Crossing | None) -> "Separation":
+        """The same separation, with any reference levels that cause it."""
+        if crossing is None or self.complete:
+            return self
+        return replace(self, levels=crossing.references(self.terms))
 
 
 def _separation(

@@ -264,7 +264,8 @@ def _summarise(
             "Firth's penalty is in force. Tests are Wald's, from the unpenalised information."
         )
     if evidence.dropped:
-        notes.append(f"{evidence.dropped:,} rows with missing values were dropped.")
+        why = "with" if isinstance(evidence, LinearEvidence) else "of whole choice sets with"
+        notes.append(f"{evidence.dropped:,} rows {why} missing values were dropped.")
 
     columns: dict[str, Any] = {"coef": coef} | _inference(coef, errors, level)
     if evidence.has_odds:

@@ -1,24 +1,22 @@
 """Choose a logistic regression's penalty by cross-validation."""
 
-import warnings
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import PredefinedSplit, check_cv
 
 from maxent.classifiers.design import Design, per_class
 from maxent.classifiers.fitting import Fitted, Penalties, cold_start, fit, make_loss, pose
+from maxent.classifiers.folds import read_folds
 from maxent.classifiers.inputs import Rows
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.samples import from_arrays
 from maxent.core.existence.examine import Verdict
 from maxent.core.existence.face import Face
 from maxent.core.solve import MAX_ITER, TOL, Options, solve
-from maxent.data import frames
-from maxent.data.levels import as_labels, plain
+from maxent.data.levels import plain
 from maxent.data.numbers import as_finite
 from maxent.linalg import (
     Array,
@@ -49,7 +47,8 @@ class LogisticRegressionCV(LogisticRegression):
     l1_ratio : float
         0 is a ridge, 1 a lasso, and anything between an elastic net.
     cv : int, splitter or iterable of splits
-        As in scikit-learn. A number gives stratified folds.
+        As in scikit-learn. A number gives stratified folds. A rare class that a training fold
+        lacks is added to it, and left out of that fold's score.
     scoring : str or callable
         A scikit-learn scorer. It gets the test rows' encoded columns, and their weights, which
         include any class weights.
@@ -101,35 +100,8 @@ class LogisticRegressionCV(LogisticRegression):
     def _read_rows(self, sample: Any, classes: Any) -> Rows:
         if not (isinstance(self.l1_ratio, Real) and 0 <= self.l1_ratio <= 1):
             raise ValueError(f"l1_ratio must be a number from 0 to 1, not {self.l1_ratio!r}.")
-        rows, count = super()._read_rows(sample, classes), sample.matrix.shape[0]
-        origin = np.arange(count) if rows.index is None else rows.index
-        # A row of counts is in one fold, whichever classes it has.
-        strata = np.zeros(count, np.intp)
-        strata[origin] = 0 if rows.is_grouped else rows.chosen
-        groups = sample.beside.get("groups")
-        groups = (
-            None if groups is None else as_labels(frames.aligned(groups, sample.index, "groups"))
-        )
-        splitter = check_cv(self.cv, strata, classifier=True)
-        if (
-            groups is not None
-            and "Group" not in type(splitter).__name__
-            and isinstance(self.cv, Integral)
-        ):
-            raise ValueError("groups= needs a splitter that uses it, such as cv=GroupKFold().")
-        if sample.kept is not None and (
-            isinstance(splitter, PredefinedSplit)
-            or not (isinstance(self.cv, Integral | None) or hasattr(self.cv, "split"))
-        ):
-            # Splits that the user wrote out count the rows that were dropped.
-            origin, count = np.flatnonzero(sample.kept)[origin], len(sample.kept)
-        with warnings.catch_warnings():
-            # A class with fewer rows than folds is checked fold by fold.
-            warnings.filterwarnings("ignore", "The least populated class")
-            splits = list(splitter.split(np.empty((count, 0)), strata, groups))
-        return replace(
-            rows, folds=[[_cells(origin, count, side) for side in split] for split in splits]
-        )
+        rows = super()._read_rows(sample, classes)
+        return replace(rows, folds=read_folds(self.cv, sample, rows))
 
     def _is_lasso(self) -> bool:
         return self.l1_ratio > 0
@@ -273,12 +245,3 @@ class LogisticRegressionCV(LogisticRegression):
 def _rows_of(matrix: Matrix, rows: Array) -> Matrix:
     view = View(matrix, rows)
     return gather(view) if len(rows) * matrix.row_entries <= _COPIED_ENTRIES else view
-
-
-def _cells(origin: Array, count: int, side: Any) -> Array:
-    """The fit's rows on one side of a split, which is a mask or indices that may repeat."""
-    try:
-        times = np.bincount(np.arange(count)[side], minlength=count)
-    except IndexError as error:
-        raise ValueError(f"A split of cv does not fit the {count} rows: {error}") from error
-    return np.repeat(np.arange(len(origin)), times[origin])

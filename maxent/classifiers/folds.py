@@ -1,0 +1,99 @@
+"""Turn a cross-validation splitter into the training and test rows of each fold."""
+
+import warnings
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import PredefinedSplit, check_cv
+
+from maxent.classifiers.inputs import Rows, read_labels
+from maxent.classifiers.samples import Sample
+from maxent.data import frames
+from maxent.data.levels import encode
+from maxent.linalg import Array
+
+# A class that a training fold lacks joins it only if that changes the fold little.
+_MOST_LENT = 0.1
+
+Fold = tuple[Array, Array]
+
+
+def read_folds(cv: Any, sample: Sample, rows: Rows) -> list[Fold]:
+    """The training and test rows of each split, as positions in `rows`."""
+    count = sample.matrix.shape[0]
+    origin = np.arange(count) if rows.index is None else rows.index
+    y = _outcomes(sample, rows)
+    groups = _groups(cv, sample)
+    splitter = check_cv(cv, y, classifier=True)
+    is_listed = isinstance(splitter, PredefinedSplit) or not (_is_count(cv) or hasattr(cv, "split"))
+    if is_listed and sample.kept is not None:
+        # Splits that the user wrote out count the rows that were dropped.
+        origin = np.flatnonzero(sample.kept)[origin]
+        count = len(sample.kept)
+    X = sample.matrix.load().stored() if sample.frame is None else sample.frame
+    with warnings.catch_warnings():
+        # A class with fewer rows than folds is dealt with fold by fold.
+        warnings.filterwarnings("ignore", "The least populated class")
+        splits = list(splitter.split(X, y, groups))
+    if not splits:
+        raise ValueError("cv gives no splits. A generator is used up by one fit, so pass a list.")
+    folds = [(_cells(origin, count, train), _cells(origin, count, test)) for train, test in splits]
+    if not all(len(test) for _, test in folds):
+        raise ValueError("A test fold has no rows with positive weight. Use fewer folds.")
+    folds = [_with_rare_classes(rows, *fold) for fold in folds]
+    # A fold that tested rare classes alone has nothing left to score.
+    return [(train, test) for train, test in folds if len(test)] or folds
+
+
+def _is_count(cv: Any) -> bool:
+    return isinstance(cv, Integral | None)
+
+
+def _outcomes(sample: Sample, rows: Rows) -> Array:
+    """The y that a splitter sees: the labels, or codes for those that scikit-learn cannot read."""
+    count = sample.matrix.shape[0]
+    if rows.is_grouped:
+        # A row of counts is in one fold, whichever classes it has.
+        return np.zeros(count, np.intp)
+    codes = rows.chosen if rows.index is None else read_labels(sample.beside["y"], count)[0]
+    assert codes is not None
+    classes = rows.classes
+    if all(isinstance(label, str) for label in classes):
+        return classes.astype(str)[codes]
+    return classes[codes] if classes.dtype.kind in "biuf" else codes
+
+
+def _groups(cv: Any, sample: Sample) -> Array | None:
+    groups = sample.beside.get("groups")
+    if groups is None:
+        return None
+    if _is_count(cv):
+        raise ValueError("groups= needs a splitter that uses it, such as cv=GroupKFold().")
+    labels = frames.one_label_each(groups, sample.matrix.shape[0], "groups", sample.index)
+    encode(labels, "groups")  # refuses missing labels, which a splitter would take for a group
+    return labels
+
+
+def _cells(origin: Array, count: int, side: Any) -> Array:
+    """The fit's rows on one side of a split, which is a mask or indices that may repeat."""
+    try:
+        times = np.bincount(np.arange(count)[side], minlength=count)
+    except IndexError as error:
+        raise ValueError(f"A split of cv does not fit the {count} rows: {error}") from error
+    return np.repeat(np.arange(len(origin)), times[origin])
+
+
+def _with_rare_classes(rows: Rows, train: Array, test: Array) -> Fold:
+    """Train on the few rows of the classes that the fold lacks, and leave them out of its score.
+
+    No fit could predict such a class, so its rows say nothing of the penalty. And with every
+    class in every fold, a strength means the same in all of them.
+    """
+    assert rows.chosen is not None
+    is_absent = np.bincount(rows.chosen[train], minlength=len(rows.classes)) == 0
+    if not is_absent.any():
+        return train, test
+    is_rare = np.bincount(rows.chosen) <= max(1, _MOST_LENT * len(train))
+    is_lent = (is_absent & is_rare)[rows.chosen]
+    return np.sort(np.concatenate([train, np.flatnonzero(is_lent)])), test[~is_lent[test]]

@@ -1,0 +1,56 @@
+"""Tell a measurement from class labels, before a fit gives each of its values a class."""
+
+from numbers import Number
+
+import numpy as np
+
+from maxent.classifiers.inputs import Rows
+from maxent.classifiers.samples import Sample
+from maxent.data import frames
+from maxent.linalg import Array
+
+# Up to this many classes a fit is quick, and warns of the separation that a measurement causes.
+_FEW_CLASSES = 50
+# Scattered numbers are a measurement if they have under this many rows each, on average, and
+# over one in this many of them occurs only once.
+_THIN = 3
+
+
+def refuse_measurement(rows: Rows, sample: Sample) -> None:
+    """Refuse an outcome of many numbers that seldom repeat, unless it is declared categorical."""
+    classes = rows.classes
+    if len(classes) <= _FEW_CLASSES or rows.is_grouped or _is_declared(sample):
+        return
+    values = _as_quantities(classes)
+    if values is None:
+        return
+    assert rows.chosen is not None
+    sizes = np.bincount(rows.chosen)
+    count = sizes.sum()
+    alone = np.count_nonzero(sizes == 1)
+    # Codes for classes run 0, 1, 2 and so on, however long their tail.
+    is_scattered = (np.diff(np.sort(values)) != 1).any()
+    is_thin = count < _THIN * len(classes) and _THIN * alone > len(classes)
+    if 2 * alone > count or (is_scattered and is_thin):
+        raise ValueError(
+            f"Unknown label type: y has {len(classes):,} different values in {count:,} rows, and "
+            f"{alone:,} of them occur once, so it looks like a continuous measurement. Cut it "
+            "into classes or, if these are classes, give it a categorical type."
+        )
+
+
+def _is_declared(sample: Sample) -> bool:
+    y = sample.beside.get("y")
+    if frames.is_frame(sample.frame) and sample.outcome in frames.column_names(sample.frame):
+        y = frames.column(sample.frame, sample.outcome)
+    return frames.categories(y) is not None
+
+
+def _as_quantities(classes: Array) -> Array | None:
+    """The classes as floats, if they are numbers, times or numbers stored as text."""
+    if classes.dtype == object and not isinstance(classes[0], Number | str):
+        return None
+    try:
+        return classes.astype(float)
+    except ValueError:
+        return None
