@@ -5,6 +5,7 @@ import inspect
 import pkgutil
 
 import maxent
+from maxent.distributions.distribution import Distribution
 
 CLASSIFIER_MODULES = ("maxent.classifiers", "maxent.testing", "maxent.plots.classifiers")
 
@@ -43,6 +44,8 @@ def _exported():
 def _returned(function, classes):
     """The library's class that a function is declared to return, if any."""
     annotation = inspect.signature(function).return_annotation
+    if function is maxent.solve:
+        return Distribution
     return classes.get(annotation) if isinstance(annotation, str) else annotation
 
 

@@ -7,11 +7,12 @@ from datetime import date, time, timedelta
 from numbers import Number
 from typing import Any, TypeAlias
 
-import narwhals as nw
 import numpy as np
 
 from maxent.data import frames
+from maxent.data import series as native
 from maxent.data.levels import as_labels, encode, folded, lookalike, plain
+from maxent.data.numbers import as_numbers
 from maxent.errors import listing
 from maxent.linalg import Array, is_lazy, lookup
 
@@ -61,17 +62,8 @@ def missing_rows(frame: Any, names: Sequence[Hashable]) -> dict[Hashable, Array]
 
 
 def missing_in(columns: Mapping[Hashable, Any]) -> dict[Hashable, Array]:
-    masks = {name: _is_missing(series) for name, series in columns.items()}
+    masks = {name: native.is_missing(series) for name, series in columns.items()}
     return {name: mask for name, mask in masks.items() if np.count_nonzero(mask)}
-
-
-# Asked directly, polars answers ten times as fast as through narwhals, which a wide frame feels.
-def _is_missing(series: Any) -> Array:
-    if frames.index_of(series) is not None:
-        return np.asarray(series.array.isna())
-    if series.dtype.is_float():
-        return np.isnan(series.to_numpy())
-    return series.is_null().to_numpy() if series.null_count() else np.zeros(len(series), bool)
 
 
 def missing_error(
@@ -86,13 +78,14 @@ def read_column(series: Any, name: Hashable) -> Column:
 
     Check for missing values first, with `missing_rows`.
     """
-    kind = _kind(series)
+    kind = native.kind(series)
+    if kind == "nested":
+        held = series.dtype if hasattr(series, "dtype") else series.type
+        raise TypeError(f"Column {name!r} holds {held}. Give each value a column of its own.")
     if kind == "time":
         raise _date_error(name, next(iter(series), None))
     if kind == "number":
-        is_huge = "128" in type(series.dtype).__name__  # NumPy has no such integers
-        values = (series.cast(float) if is_huge else series).to_numpy()
-        return values if values.dtype.kind in "biuf" else values.astype(float)
+        return as_numbers(series, f"Column {name!r}")
     column = read_categories(series, name)
     if kind == "category":
         return column
@@ -103,28 +96,6 @@ def read_column(series: Any, name: Hashable) -> Column:
         return (numbers if numbers.dtype.kind in "biuf" else numbers.astype(float))[column.codes]
     _require_labels(column.levels, name)
     return column
-
-
-def _kind(series: Any) -> str:
-    dtype = series.dtype
-    if frames.index_of(series) is not None:
-        if dtype.kind in "biufmM":
-            return "time" if dtype.kind in "mM" else "number"
-        return "category" if dtype.name == "category" else "other"
-    name = type(dtype).__name__
-    if dtype.is_nested():
-        raise TypeError(
-            f"Column {series.name!r} holds {dtype}. Give each value a column of its own."
-        )
-    if dtype.is_numeric() or name == "Boolean":
-        return "number"
-    return (
-        "category"
-        if name in ("Categorical", "Enum")
-        else "time"
-        if dtype.is_temporal()
-        else "other"
-    )
 
 
 def read_categories(series: Any, name: Hashable) -> Categories:
@@ -144,8 +115,7 @@ def read_categories(series: Any, name: Hashable) -> Categories:
         twin = next(level for level in levels if seen.setdefault(folded(level), level) != level)
         raise ValueError(
             f"Column {name!r} has the levels {seen[folded(twin)]!r} and {twin!r}, which differ "
-            "only "
-            "by case, spaces or type. Use one spelling, or rename one if they are distinct."
+            "only by case, spaces or type. Use one spelling, or rename one if they are distinct."
         )
     if order != list(range(len(order))):
         codes = np.argsort(order).astype(np.min_scalar_type(-len(order)))[codes]
@@ -154,32 +124,12 @@ def read_categories(series: Any, name: Hashable) -> Categories:
 
 def _factorize(series: Any, name: Hashable) -> tuple[Array, Any]:
     """Codes and distinct labels in any order, by the frame library's fast route."""
-    what = f"Column {name!r}"
-    if not frames.is_series(series) or _kind(series) == "number":
-        return encode(as_labels(series), what)
-    if frames.index_of(series) is None:
-        wrapped = nw.from_native(series, series_only=True)
-        if wrapped.null_count():
-            raise missing_error({name: _is_missing(series)})
-        wrapped = wrapped.cast(nw.String) if wrapped.dtype in (nw.Categorical, nw.Enum) else wrapped
-        found = wrapped.unique().to_list()
-        return wrapped.replace_strict(
-            found, range(len(found)), return_dtype=nw.Int32
-        ).to_numpy(), found
-    if series.dtype.name == "category":
-        codes, found = series.array.codes, series.array.categories
-    else:
-        codes, found = series.array.factorize()
+    if not frames.is_series(series) or native.kind(series) in ("number", "nested"):
+        return encode(as_labels(series), f"Column {name!r}")
+    codes, found = native.factorize(series)
     if codes.min(initial=0) < 0:
         raise missing_error({name: codes < 0})
-    # The first rows usually show that every declared category occurs.
-    if (
-        series.dtype.name == "category"
-        and not np.bincount(codes[:4096], minlength=len(found)).all()
-    ):
-        used = np.bincount(codes, minlength=len(found)) > 0
-        return (np.cumsum(used) - 1).astype(codes.dtype)[codes], found[used].tolist()
-    return codes, found.tolist()
+    return codes, found
 
 
 def _date_error(name: Hashable, value: Any) -> ValueError:

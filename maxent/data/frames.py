@@ -1,4 +1,4 @@
-"""Read pandas and polars objects, without importing either."""
+"""Read pandas, polars and pyarrow frames alike, without importing any of them."""
 
 import re
 import sys
@@ -8,28 +8,48 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from maxent.data import series
 from maxent.data.levels import as_labels, lookalike
+from maxent.data.series import categories as categories
+from maxent.data.series import is_a
+from maxent.data.series import is_series as is_series
 from maxent.errors import listing
 from maxent.linalg import Array
 from maxent.linalg.chunks import is_dask
 
 _PLAIN_POLARS = re.compile(r"(Float|U?Int)(8|16|32|64)")
-
-
-def _is_a(data: Any, library: str, kind: str) -> bool:
-    return isinstance(data, getattr(sys.modules.get(library), kind, ()))
+# Tables that are not read, and the call that turns each into a frame that is.
+_UNREAD = {
+    ("polars", "LazyFrame"): ".collect()",
+    ("narwhals", "LazyFrame"): ".collect().to_native()",
+    ("narwhals", "DataFrame"): ".to_native()",
+    ("pyarrow", "RecordBatch"): "pyarrow.table(batch)",
+    ("pyarrow.dataset", "Dataset"): ".to_table()",
+    ("duckdb", "DuckDBPyRelation"): ".df()",
+}
 
 
 def is_frame(data: Any) -> bool:
-    return _is_a(data, "pandas", "DataFrame") or _is_a(data, "polars", "DataFrame")
+    """Whether this is a frame in memory. Every reader asks, so a lazy one is refused here."""
+    if isinstance(data, np.ndarray):
+        return False
+    if is_a(data, "pandas", "DataFrame") or is_a(data, "polars", "DataFrame") or _is_arrow(data):
+        return True
+    for (library, kind), remedy in _UNREAD.items():
+        if is_a(data, library, kind):
+            raise TypeError(
+                f"A {library} {kind} cannot be read. Make it a pandas, polars or pyarrow frame in "
+                f"memory first, with {remedy}."
+            )
+    return False
+
+
+def _is_arrow(frame: Any) -> bool:
+    return is_a(frame, "pyarrow", "Table")
 
 
 def is_dask_frame(data: Any) -> bool:
-    return _is_a(data, "dask.dataframe", "DataFrame")
-
-
-def is_series(data: Any) -> bool:
-    return _is_a(data, "pandas", "Series") or _is_a(data, "polars", "Series")
+    return is_a(data, "dask.dataframe", "DataFrame")
 
 
 def index_of(data: Any) -> Any:
@@ -40,13 +60,17 @@ def index_of(data: Any) -> Any:
 
 def is_default_index(labels: Any) -> bool:
     """Whether these are the labels that pandas gives when there are none: 0, 1, 2, … unnamed."""
-    if not _is_a(labels, "pandas", "Index") or labels.name is not None:
+    if not is_a(labels, "pandas", "Index") or labels.name is not None:
         return False
     return labels.dtype.kind == "i" and labels.equals(_positions(labels))
 
 
+def _names(frame: Any) -> Any:
+    return frame.column_names if _is_arrow(frame) else frame.columns
+
+
 def column_names(frame: Any) -> list[Any]:
-    names = list(frame.columns)
+    names = list(_names(frame))
     if len(set(names)) < len(names):
         repeated = dict.fromkeys(name for name in names if names.count(name) > 1)
         raise ValueError(
@@ -57,23 +81,36 @@ def column_names(frame: Any) -> list[Any]:
 
 def is_name(column: Any) -> bool:
     """Whether a column is given by name, and not as values or a function."""
-    return isinstance(column, Hashable) and not (callable(column) or is_dask(column))
+    if isinstance(column, str):
+        return True
+    if callable(column) or is_dask(column) or hasattr(column, "__len__"):
+        return isinstance(column, tuple | frozenset | bytes)
+    return isinstance(column, Hashable)
+
+
+def has_column(frame: Any, name: Any) -> bool:
+    try:
+        return is_name(name) and name in _names(frame)
+    except TypeError:  # a tuple of arrays
+        return False
 
 
 def require_column(frame: Any, name: Hashable) -> None:
-    if name not in frame.columns:
-        names = listing(map(repr, frame.columns), 20)
+    if not has_column(frame, name):
+        names = _names(frame)
         raise ValueError(
-            f"There is no column {name!r}. The columns are {names}.{lookalike(name, frame.columns)}"
+            f"There is no column {name!r}. The columns are {listing(map(repr, names), 20)}."
+            f"{lookalike(name, names)}"
         )
 
 
 def column(frame: Any, name: Hashable) -> Any:
     """One column, as the frame's own kind of series."""
     require_column(frame, name)
-    if getattr(series := frame[name], "ndim", 1) > 1:
+    is_repeated = _is_arrow(frame) and frame.column_names.count(name) > 1
+    if is_repeated or getattr(found := frame[name], "ndim", 1) > 1:
         raise ValueError(f"The frame has more than one column named {name!r}.")
-    return series
+    return found
 
 
 def columns(frame: Any, names: Iterable[Hashable]) -> dict[Hashable, Any]:
@@ -88,6 +125,8 @@ def select(frame: Any, names: Iterable[Hashable]) -> Any:
 
 def as_one_array(frame: Any) -> Array | None:
     """A frame of plain numbers as an array, with NaN for nulls. Floats usually take no copy."""
+    if _is_arrow(frame):
+        return None
     kinds = set(frame.dtypes)
     if index_of(frame) is None:
         names = (type(kind).__name__ for kind in kinds)
@@ -97,9 +136,56 @@ def as_one_array(frame: Any) -> Array | None:
     return frame.to_numpy()
 
 
+def as_array(frame: Any) -> Array:
+    """Any frame as an array. If its columns are not all numbers, it holds objects."""
+    if (plain := as_one_array(frame)) is not None:
+        return plain
+    own = (s for _, s in frame.items()) if index_of(frame) is not None else _each_column(frame)
+    parts = [series.values(part) for part in own]
+    kind = None if all(part.dtype.kind in "biuf" for part in parts) else object
+    return np.array(parts, kind).reshape(frame.shape[::-1]).T
+
+
+def _each_column(frame: Any) -> Iterable[Any]:
+    return columns(frame, column_names(frame)).values()
+
+
 def snapshot(frame: Any) -> Any:
     """The frame as it is now, safe from a sort in place, with no copy of its columns."""
-    return frame.clone() if index_of(frame) is None else frame.copy(deep=False)
+    if index_of(frame) is not None:
+        return frame.copy(deep=False)
+    return frame if _is_arrow(frame) else frame.clone()
+
+
+def detached(frame: Any) -> Any:
+    """A frame that shares no later change with this one. Only pandas 2 needs a copy for that."""
+    if index_of(frame) is not None and sys.modules["pandas"].__version__.startswith("2."):
+        return frame.copy()
+    return snapshot(frame)
+
+
+def like(frame: Any, model: Any) -> Any:
+    """The frame's columns that the model has, in its order, its library and its categories."""
+    names = [name for name in column_names(model) if has_column(frame, name)]
+    if not names:
+        require_column(frame, column_names(model)[0])
+    backend = nw.get_native_namespace(nw.from_native(model))
+    if nw.get_native_namespace(nw.from_native(frame)) is backend:
+        frame = select(frame, names)
+    else:
+        values = {name: _portable(column(frame, name)) for name in names}
+        frame = nw.from_dict(values, backend=backend).to_native()
+    if index_of(model) is None:
+        return frame
+    declared = {name: model[name].dtype for name in names if model[name].dtype.name == "category"}
+    return frame.astype(
+        {name: kind for name, kind in declared.items() if frame[name].isin(kind.categories).all()}
+    )
+
+
+def _portable(values: Any) -> Any:
+    labels = as_labels(values)
+    return labels.tolist() if labels.dtype == object else labels
 
 
 def take_rows(frame: Any, rows: Array) -> Any:
@@ -110,6 +196,8 @@ def take(values: Any, rows: Array) -> Any:
     """Some rows of a frame, a series or a sequence, which keep their labels and categories."""
     if index_of(values) is not None:
         return values.iloc[rows]
+    if is_a(values, "pyarrow", "Table", "ChunkedArray", "Array"):
+        return values.take(rows)
     return values[rows] if hasattr(values, "shape") else [values[row] for row in rows]
 
 
@@ -122,23 +210,12 @@ def with_float_columns(frame: Any) -> Any:
         if kind in (nw.Float32, nw.Decimal)
         or (kind.is_integer() and _fits_a_float(table.get_column(name)))
     ]
-    return (table.with_columns(*narrow) if narrow else table.clone()).to_native()
+    return table.with_columns(*narrow).to_native() if narrow else snapshot(frame)
 
 
-def _fits_a_float(series: Any) -> bool:
-    known = series.drop_nulls()
+def _fits_a_float(integers: Any) -> bool:
+    known = integers.drop_nulls()
     return not len(known) or max(int(known.max()), -int(known.min())) <= 2**53
-
-
-def categories(series: Any) -> list[Any] | None:
-    """The declared order of a categorical series, or None if it declares none."""
-    if _is_a(series, "pandas", "Series"):
-        return list(series.cat.categories) if series.dtype.name == "category" else None
-    if is_series(series) and isinstance(
-        kind := nw.from_native(series, series_only=True).dtype, nw.Enum
-    ):
-        return list(kind.categories)
-    return None
 
 
 def aligned(values: Any, index: Any, what: str) -> Any:

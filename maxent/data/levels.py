@@ -1,34 +1,69 @@
 """Labels, and the integer codes that stand for them."""
 
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from maxent.data import series
 from maxent.linalg import Array, is_lazy
 from maxent.linalg.lazy import in_chunks, over_chunks
 
 MOST_LAZY_LEVELS = 1_000_000
+# Past this, a float cannot tell one integer from the next.
+_EXACT_FLOATS = 2**53
 
 
 def as_labels(values: Any) -> Array:
-    """An array that keeps each label as it is: NumPy alone would turn [1, "a"] into text."""
+    """An array that keeps each label as it is: NumPy alone would turn [1, "a"] into text.
+
+    A masked entry becomes a missing one.
+    """
+    if type(values) is np.ndarray:
+        return values
+    if np.ma.isMaskedArray(values) and values.mask.any():
+        return _unmasked(values)
+    if series.is_series(values):
+        return series.values(values)
     if hasattr(values, "__array__"):
         return np.asarray(values)
     items = list(values)
     kinds = set(map(type, items))
-    if all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds) or kinds == {
-        str
-    }:
+    if type(np.ma.masked) in kinds:
+        return as_labels([None if item is np.ma.masked else item for item in items])
+    if kinds == {str}:
         return np.array(items)
+    if all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds):
+        return _exact(items)
     return np.fromiter(items, object, len(items))
 
 
+def _unmasked(values: Any) -> Array:
+    if values.dtype.kind == "f":
+        return values.filled(np.nan)
+    return np.where(values.mask, None, values.data.astype(object))  # type: ignore[call-overload]
+
+
+def _exact(numbers: list[Any]) -> Array:
+    """NumPy alone would round large integers to floats, if no one type of integer holds them."""
+    array = np.array(numbers)
+    if array.dtype.kind != "f" or not (np.abs(array) >= _EXACT_FLOATS).any():
+        return array
+    numbers = [plain(number) for number in numbers]
+    if all(isinstance(number, int) and number >= 0 for number in numbers):
+        return np.array(numbers, np.uint64)
+    is_rounded = any(isinstance(n, int) and float(n) != n for n in numbers)
+    return np.array(numbers, object) if is_rounded else array
+
+
 def plain(label: Any) -> Any:
-    """A label as Python would print it, without NumPy's wrapping."""
+    """A label as Python would print it, without NumPy's wrapping. A decimal is a plain number."""
     if isinstance(label, tuple | np.ndarray):
         return tuple(map(plain, label))
+    if isinstance(label, Decimal):
+        return int(label) if label.is_finite() and label == int(label) else float(label)
     is_scalar = isinstance(label, np.generic) and label.dtype.kind not in "mM"
     return label.item() if is_scalar else label
 

@@ -7,19 +7,29 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from maxent.data.frames import aligned
+from maxent.data import frames, series
 from maxent.linalg import Array, Matrix, is_lazy, row_blocks, summed
 from maxent.linalg.lazy import in_chunks
 
 
-def as_numbers(values: Any, what: str) -> Array:
-    """A real array, with NaN for missing values. One that is real already is not copied."""
+def _as_array(values: Any, what: str) -> Array:
+    if frames.is_series(values):
+        return series.values(values)
+    if frames.is_frame(values):
+        return frames.as_array(values)
     if np.ma.isMaskedArray(values):
-        values = np.ma.filled(values.astype(float), np.nan)
+        return np.ma.filled(values.astype(float), np.nan)
+    if isinstance(values, list | tuple) and np.ma.MaskedArray in set(map(type, values)):
+        values = [_as_array(row, what) for row in values]
     try:
-        array = np.asarray(values)
+        return np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{what} must be a rectangular array of numbers.") from error
+
+
+def as_numbers(values: Any, what: str) -> Array:
+    """A real array, with NaN for missing values. One that is real already is not copied."""
+    array = values if type(values) is np.ndarray else _as_array(values, what)
     if array.dtype.kind in "biuf":
         return array
     if array.dtype.kind == "O":
@@ -34,12 +44,17 @@ def as_numbers(values: Any, what: str) -> Array:
 
 
 def as_stored(values: Any, what: str) -> Any:
-    """A real NumPy array or, if sparse, a CSR array."""
+    """A real NumPy array or, if sparse, a CSR array with no repeated entries."""
     if not sparse.issparse(values):
         return as_numbers(values, what)
     if values.dtype.kind not in "biuf":
         raise TypeError(f"{what} must hold real numbers, not {values.dtype}.")
-    return sparse.csr_array(values if values.ndim == 2 else values.reshape(-1, 1))
+    matrix = sparse.csr_array(values if values.ndim == 2 else values.reshape(-1, 1))
+    if not matrix.has_canonical_format:
+        # SciPy adds up repeated entries in place, and the arrays may be the caller's.
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
 
 
 def as_finite(values: Any, what: str) -> Array:
@@ -66,7 +81,7 @@ def as_weights(values: Any, count: int, what: str, index: Any = None) -> Array:
     if is_lazy(values):
         weights = in_chunks(_non_negative, values, what)
     else:
-        weights = _non_negative(aligned(values, index, what), what, count)
+        weights = _non_negative(frames.aligned(values, index, what), what, count)
     if not weights.sum():
         raise ValueError(f"{what} is zero everywhere; at least one weight must be positive.")
     return weights

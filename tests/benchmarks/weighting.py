@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 import maxent as me
 from tests.benchmarks.data import normal
 from tests.benchmarks.race import RESIDUAL, best_time, record
-from tests.test_weighted_errors import SIMULATIONS, coverage
+from tests.weighting.test_weighted_errors import SIMULATIONS, coverage
 
 LEVELS = {"sex": 2, "age": 6, "education": 5, "region": 9, "income": 4}
 

@@ -1,0 +1,136 @@
+"""Read one column, whichever library holds it. `frames` does the same for whole frames.
+
+Arrow's columns become plain pandas ones first. Plain pandas and polars columns are then asked
+directly for their values and gaps: that is ten times as fast as narwhals, which a wide frame feels.
+"""
+
+import sys
+from typing import Any, Literal
+
+import narwhals as nw
+import numpy as np
+
+from maxent.linalg import Array
+
+Kind = Literal["number", "category", "time", "nested", "other"]
+
+
+def is_a(data: Any, library: str, *kinds: str) -> bool:
+    """`isinstance`, without importing the library."""
+    module = sys.modules.get(library)
+    return module is not None and any(isinstance(data, getattr(module, k, ())) for k in kinds)
+
+
+def is_series(data: Any) -> bool:
+    return is_a(data, "pandas", "Series") or is_a(data, "polars", "Series") or _is_arrow(data)
+
+
+def _is_arrow(data: Any) -> bool:
+    return is_a(data, "pyarrow", "ChunkedArray", "Array")
+
+
+def _is_polars(series: Any) -> bool:
+    return is_a(series, "polars", "Series")
+
+
+def _without_arrow(series: Any) -> Any:
+    """A polars series, or a pandas one whose type is not Arrow's."""
+    if not (_is_arrow(series) or is_a(series.dtype, "pandas", "ArrowDtype")):
+        return series
+    import pyarrow as pa
+
+    arrow = series if _is_arrow(series) else pa.array(series)
+    # Integers beside nulls would otherwise be rounded to floats.
+    converted = arrow.to_pandas(integer_object_nulls=True)
+    if converted.dtype.name == "category" and not converted.cat.ordered:
+        # An unordered dictionary is only a way of storing values, in the order they were met.
+        return converted.cat.reorder_categories(converted.cat.categories.sort_values())
+    return converted
+
+
+def kind(series: Any) -> Kind:
+    """What a column's type says of it. Booleans and decimals count as numbers."""
+    if _is_polars(series):
+        return "number" if series.dtype.is_numeric() else _kind_of(_wrapped(series).dtype)
+    if _is_arrow(series) or is_a(series.dtype, "pandas", "ArrowDtype"):
+        return _kind_of(_wrapped(series).dtype)
+    if series.dtype.kind in "biufmM":
+        return "time" if series.dtype.kind in "mM" else "number"
+    return "category" if series.dtype.name == "category" else "other"
+
+
+def _wrapped(series: Any) -> Any:
+    if is_a(series, "pyarrow", "Array"):
+        series = sys.modules["pyarrow"].chunked_array([series])
+    return nw.from_native(series, series_only=True)
+
+
+def _kind_of(dtype: Any) -> Kind:
+    if dtype.is_numeric() or dtype == nw.Boolean:
+        return "number"
+    if dtype in (nw.Categorical, nw.Enum):
+        return "category"
+    if dtype.is_nested():
+        return "nested"
+    return "time" if dtype.is_temporal() else "other"
+
+
+def values(series: Any) -> Array:
+    """The column as an array, with NaN or None for a missing value. Integers stay exact."""
+    series = _without_arrow(series)
+    if not _is_polars(series):
+        return np.asarray(series)
+    # NumPy has no integers of 128 bits, and polars rounds those beside a null to floats.
+    if series.dtype.is_integer() and (series.null_count() or "128" in str(series.dtype)):
+        return np.array(series.to_list(), object)
+    return series.to_numpy()
+
+
+def is_missing(series: Any) -> Array:
+    """True for a null and for a NaN."""
+    series = _without_arrow(series)
+    if _is_polars(series):
+        if series.dtype.is_float():
+            return np.isnan(series.to_numpy())
+        return series.is_null().to_numpy() if series.null_count() else np.zeros(len(series), bool)
+    if series.dtype.kind == "f" and not isinstance(series.dtype, np.dtype):
+        # A nullable float can hold NaN as well as its own missing value.
+        return np.isnan(series.to_numpy(float, na_value=np.nan))
+    return np.asarray(series.array.isna())
+
+
+def categories(series: Any) -> list[Any] | None:
+    """The declared levels of a categorical column, in order, or None if it declares none."""
+    if is_a(series, "pandas", "Categorical", "CategoricalIndex"):
+        return list(series.categories)
+    if not is_series(series) or kind(series) != "category":
+        return None
+    if not _is_polars(series):
+        return list(_without_arrow(series).cat.categories)
+    dtype = _wrapped(series).dtype
+    return list(dtype.categories) if isinstance(dtype, nw.Enum) else None
+
+
+def factorize(series: Any) -> tuple[Array, list[Any]]:
+    """Codes, with −1 for a missing value, and the labels that occur, in any order."""
+    series = _without_arrow(series)
+    if _is_polars(series):
+        return _factorize_polars(_wrapped(series))
+    if series.dtype.name != "category":
+        codes, found = series.array.factorize()
+        return codes, found.tolist()
+    codes, found = series.array.codes, series.array.categories
+    # The first rows usually show that every declared category occurs.
+    if codes.min(initial=0) < 0 or np.bincount(codes[:4096], minlength=len(found)).all():
+        return codes, found.tolist()
+    used = np.bincount(codes, minlength=len(found)) > 0
+    return (np.cumsum(used) - 1).astype(codes.dtype)[codes], found[used].tolist()
+
+
+def _factorize_polars(series: Any) -> tuple[Array, list[Any]]:
+    if series.null_count():
+        return -series.is_null().to_numpy().astype(np.int8), []
+    if series.dtype in (nw.Categorical, nw.Enum):
+        series = series.cast(nw.String)
+    found = series.unique().to_list()
+    return series.replace_strict(found, range(len(found)), return_dtype=nw.Int32).to_numpy(), found
