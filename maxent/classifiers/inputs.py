@@ -15,7 +15,7 @@ from maxent.classifiers.references import Crossing
 from maxent.data import frames
 from maxent.data.columns import Categories
 from maxent.data.levels import as_labels, encode, plain
-from maxent.data.numbers import as_finite, as_numbers, as_weights
+from maxent.data.numbers import as_finite, as_numbers, as_stored, as_weights
 from maxent.errors import listing
 from maxent.linalg import Array, Matrix, is_lazy, lookup, wrap
 from maxent.linalg.lazy import in_chunks, ones
@@ -174,7 +174,7 @@ def read_matrix(X: Any) -> Matrix:
     is_ready = isinstance(X, np.ndarray) or (sparse.issparse(X) and X.format == "csr")
     if not (is_ready and X.ndim == 2 and min(X.shape) and X.dtype.kind in "biuf"):
         X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
-    return wrap(X if sparse.issparse(X) else np.asarray(X))
+    return wrap(as_stored(X, "X") if sparse.issparse(X) else np.asarray(X))
 
 
 def read_offset(offset: Any, count: int, classes: int, reference: int, index: Any) -> Array:

@@ -166,7 +166,7 @@ def matrix_for_prediction(X: Any, encoder: Any, unseen: str) -> Matrix:
         return read_matrix(X)
     if encoder is None:
         encoder = Layout.of_columns(dict.fromkeys(frames.column_names(X)), True)
-    is_whole = is_numeric and list(X.columns) == list(encoder.levels)
+    is_whole = is_numeric and frames.column_names(X) == list(encoder.levels)
     if is_whole and (values := frames.as_one_array(X)) is not None:
         return read_matrix(values)
     return encoder.matrix(read_again(X, encoder.levels, unseen), len(X))
