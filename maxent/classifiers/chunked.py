@@ -9,12 +9,25 @@ import numpy as np
 
 from maxent.classifiers.samples import Sample, require_policy, weighed_levels, without_missing
 from maxent.data import frames
-from maxent.data.chunked import Chunked, Reader, columns_of, read_table
+from maxent.data.chunked import (
+    ChunkedArray,
+    ChunkedFrame,
+    Part,
+    Reader,
+    columns_of,
+    read_chunks,
+    read_table,
+)
 from maxent.data.columns import read_categories, read_column
 from maxent.data.layout import Layout, Table, levels_of
 from maxent.linalg import Array
-from maxent.linalg.chunks import as_dask_array
+from maxent.linalg.chunks import reduced
 from maxent.linalg.lazy import in_chunks, over_chunks
+from maxent.linalg.threads import add
+
+
+def _names_in(beside: dict[str, Any]) -> list[str]:
+    return [value for value in beside.values() if isinstance(value, str)]
 
 
 class _Frame:
@@ -26,10 +39,9 @@ class _Frame:
         require_policy(missing)
         if not readers:
             raise ValueError("A model on a Dask frame needs at least one column.")
-        for name in readers:
-            frames.require_column(data, name)
-        self.chunked, self.kept = Chunked(data), None
-        rows = self.chunked.beside(self.chunked.data[list(readers)], "X")
+        self.chunked = ChunkedFrame(data, [*readers, *_names_in(beside)])
+        self.kept = None
+        rows = self.chunked.rows
         self.beside = {name: self.chunked.beside(v, name) for name, v in beside.items()}
         if missing == "drop":
             whole = in_chunks(without_missing, rows, list(readers), self.beside)
@@ -53,31 +65,38 @@ class _Frame:
         return Sample(matrix, layout, table, self.beside, self.kept, outcome, self.chunked)
 
 
-def _with_order(lazy: Any, y: Any) -> dict[str, Any]:
-    """A categorical y as `Categories`, since their order sets the reference class."""
-    if getattr(getattr(y, "dtype", None), "name", "") != "category" or not hasattr(y, "cat"):
-        return {}
-    import pandas as pd
+def _is_categorical(labels: Any) -> bool:
+    return getattr(getattr(labels, "dtype", None), "name", "") == "category"
 
-    # Beside an array, the chunks of y are arrays too, which have lost their categories.
-    kind = y.dtype if getattr(y.cat, "known", True) else None
-    series = in_chunks(pd.Series, lazy, None, kind)
-    return {"y": read_table({"y": series}, {"y": read_categories}, set())["y"]}
+
+def _in_declared_order(series: Any) -> Any:
+    """A categorical y as `Categories`, since their order sets the reference class."""
+    return read_table({"y": series}, {"y": read_categories}, set())["y"]
+
+
+def _from_frame(X: Any, has_intercept: bool, missing: str, beside: dict[str, Any]) -> Sample:
+    names = [name for name in frames.column_names(X) if name not in _names_in(beside)]
+    read = _Frame(X, dict.fromkeys(names, read_column), beside, missing)
+    # The partitions are asked, since the type that Dask declares may be wrong.
+    if (y := read.beside["y"]) is not None and over_chunks(_is_categorical, y, combine=max):
+        read.beside["y"] = _in_declared_order(y)
+    table = weighed_levels(read.table, read.beside)
+    return read.sample(Layout.of_columns(levels_of(table), has_intercept), table)
 
 
 def from_chunks(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sample:
     """`from_arrays` for a Dask array or frame."""
     if frames.is_dask_frame(X):
-        read = _Frame(X, dict.fromkeys(frames.column_names(X), read_column), beside, missing)
-        read.beside |= _with_order(read.beside["y"], beside["y"])
-        table = weighed_levels(read.table, read.beside)
-        return read.sample(Layout.of_columns(levels_of(table), has_intercept), table)
+        return _from_frame(X, has_intercept, missing, beside)
     require_policy(missing, is_frame=False)
-    chunked = Chunked(X)
+    chunked = ChunkedArray(X)
     lazy = {name: chunked.beside(values, name) for name, values in beside.items()}
-    return Sample(
-        chunked.matrix(), beside=lazy | _with_order(lazy["y"], beside["y"]), frame=chunked
-    )
+    if _is_categorical(y := beside["y"]):
+        import pandas as pd
+
+        # Beside an array, the chunks of y are arrays too, which have lost their categories.
+        lazy["y"] = _in_declared_order(in_chunks(pd.Series, lazy["y"], None, y.dtype))
+    return Sample(chunked.matrix(), beside=lazy, frame=chunked)
 
 
 def from_formula_on_chunks(formula: Any, data: Any, missing: str, **beside: Any) -> Sample:
@@ -85,7 +104,6 @@ def from_formula_on_chunks(formula: Any, data: Any, missing: str, **beside: Any)
     if (outcome := formula.lone_outcome) is None:
         raise ValueError("On a Dask frame, the outcome of a formula must be one column of labels.")
     readers = formula.readers | {outcome: read_categories}
-    beside = {k: frames.column(data, v) if isinstance(v, str) else v for k, v in beside.items()}
     read = _Frame(data, readers, beside, missing)
     read.beside["y"] = [read.table[outcome]]
     table = weighed_levels({name: read.table[name] for name in formula.variables}, read.beside)
@@ -106,31 +124,31 @@ def _detached(model: Any) -> Any:
     return light
 
 
-def _predict(model: Any, link: str, empty: Array, X: Any, offset: Any) -> Array:
-    return model._predict(link, X, offset) if X.shape[0] else empty
+def _predict(model: Any, link: str, empty: Array, part: Part) -> Array:
+    return model._predict(link, part.rows, **part.beside) if part.rows.shape[0] else empty
 
 
 def predict_lazily(model: Any, link: str, X: Any, offset: Any) -> Any:
-    chunked, empty = Chunked(X), getattr(model, link)(np.zeros((len(model.coef_), 0)))
-    if chunked.is_frame:
+    chunked = read_chunks(X)
+    if isinstance(chunked, ChunkedFrame):
         for name in getattr(model._encoder, "levels", ()):
             frames.require_column(X, name)
     else:
         model._require_width(chunked.data.shape[1])
-    offset = chunked.beside(offset, "offset")
-    rows = in_chunks(_predict, _detached(model), link, empty, chunked.rows, offset)
-    return as_dask_array(rows.node, None if chunked.is_frame else chunked.lengths, empty)
+    empty = getattr(model, link)(np.zeros((len(model.coef_), 0)))
+    rows = in_chunks(_predict, _detached(model), link, empty, chunked.parts(offset=offset))
+    return chunked.as_array(rows, empty)
 
 
-def _hits(model: Any, X: Any, y: Any, weights: Any, offset: Any) -> tuple[float, float]:
-    weight = len(y) if weights is None else np.sum(weights)
-    return model.score(X, y, weights, offset=offset) * weight if weight else 0, weight
+def _hits(model: Any, part: Part) -> tuple[float, float] | None:
+    weights = part.beside["sample_weight"]
+    weight = part.rows.shape[0] if weights is None else np.sum(weights)
+    return (model.score(part.rows, **part.beside) * weight, weight) if weight else None
 
 
 def score_on_chunks(model: Any, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> float:
-    chunked, given = Chunked(X), {"y": y, "sample_weight": sample_weight, "offset": offset}
-    beside = [chunked.beside(values, name) for name, values in given.items()]
-    hits, weight = over_chunks(_hits, _detached(model), chunked.rows, *beside) or (0, 0)
+    parts = read_chunks(X).parts(y=y, sample_weight=sample_weight, offset=offset)
+    hits, weight = reduced(in_chunks(_hits, _detached(model), parts).node, add) or (0, 0)
     if not weight:
         raise ValueError("There are no rows with any weight to score.")
     return float(hits / weight)

@@ -1,10 +1,15 @@
-"""Read Dask arrays and frames, and pair other values with their rows."""
+"""Read Dask arrays and frames, and pair other values with their rows.
 
+Two arrays pair by position. A frame pairs with its own columns, or with an index that names each
+row once and agrees with its own. Nothing else shows that two collections have the same rows.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
 from operator import getitem
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,10 +20,30 @@ from maxent.data.layout import Table
 from maxent.data.levels import as_labels, require_few
 from maxent.data.numbers import as_stored
 from maxent.linalg import wrap
-from maxent.linalg.chunks import Node, as_dask_array, is_dask, is_dask_array, reduced, repeatable
+from maxent.linalg.chunks import (
+    Node,
+    as_dask_array,
+    as_dask_series,
+    is_dask,
+    is_dask_array,
+    reduced,
+    unordered_tasks,
+)
 from maxent.linalg.lazy import Lazy, LazyArray, LazyMatrix, in_chunks, over_chunks
 
 Reader = Callable[[Any, Hashable], Column]
+
+_REORDERED = (
+    "since a merge, sort or shuffle in Dask gives them a new order each time it runs. Call "
+    ".persist() on the whole frame, or store it, and take everything from the result."
+)
+
+
+class Part(NamedTuple):
+    """One chunk's rows in memory, with all that goes with them."""
+
+    rows: Any
+    beside: dict[str, Any]
 
 
 def _with_known_chunks(array: Any) -> Any:
@@ -32,135 +57,276 @@ def _as_matrix(chunk: Any) -> Any:
     return wrap(stored if sparse.issparse(stored) else np.require(stored, requirements="A"))
 
 
-def _matched(values: Any, blank: Any, what: str, has_index: bool) -> Any:
-    if len(values) != len(blank):
+def _by_name(what: str) -> str:
+    return f"Keep {what} in a column of the frame from the start, and pass that column's name."
+
+
+def _matched(values: Any, rows: Any, what: str) -> Any:
+    if len(values) != len(rows):
         raise ValueError(
-            f"{what} has {len(values):,} rows there, but the frame has {len(blank):,}. Take both "
-            "from one frame, so that they are partitioned alike."
+            f"{what} has {len(values):,} rows there, but the frame has {len(rows):,}. "
+            + _by_name(what)
         )
-    return frames.aligned(values, blank.index, what) if has_index else values.set_axis(blank.index)
+    if not values.index.equals(rows.index):
+        raise ValueError(
+            f"The index of {what} does not match the index of the rows, in order. {_by_name(what)}"
+        )
+    return values
 
 
-def _steps(frame: Any, *kinds: str) -> set[Any]:
-    """The steps in the making of a Dask frame whose class names hold one of these words."""
-    return {
-        step._name for step in frame.expr.walk() if any(k in type(step).__name__ for k in kinds)
-    }
+def _as_series(values: Any, rows: Any, name: str) -> Any:
+    import pandas as pd
+
+    return pd.Series(values, rows.index, name=name)
 
 
-def _shuffles(values: Any) -> set[Any]:
-    """The shuffles behind some values. Each run of one may put a chunk's rows in another order."""
-    if is_dask_array(values):
-        names = (str(key[0] if isinstance(key, tuple) else key) for key in values.__dask_graph__())
-        return {name for name in names if name.startswith(("zpartd-", "shuffle-barrier-"))}
-    return _steps(values.optimize(fuse=False), "DiskShuffle", "P2P") if is_dask(values) else set()
+def _one_column(table: Any) -> Any:
+    """A Dask Series with the rows of a frame, a Series or an index, which is cheap to read."""
+    import dask.dataframe as dd
+
+    if isinstance(table, dd.Index):
+        return table.to_series()
+    if table.ndim == 1:
+        return table
+    if not len(table.columns):
+        return table.index.to_series()
+    # Dask fails to take no columns at all of some frames, such as concatenated ones.
+    numeric = (name for name, kind in table.dtypes.items() if kind.kind in "biuf")
+    return table[next(numeric, table.columns[0])]
 
 
-class Chunked:
+def _is_own(values: Any, frame: Any) -> bool:
+    """Whether Dask knows that these values were made from the frame's own partitions.
+
+    It then plans to assign them as it would a constant, and not as it would a stranger's column.
+    """
+    import dask.dataframe as dd
+
+    def plan(column: Any) -> type:
+        return type(frame.assign(probe=column).expr)
+
+    stranger = dd.from_dict({"stranger": [0]}, npartitions=1)["stranger"]
+    return plan(_one_column(values)) is plan(0) is not plan(stranger)
+
+
+def _has_shuffle(table: Any) -> bool:
+    """Whether Dask would shuffle to make this frame or Series."""
+    return bool(unordered_tasks(table, "disk"))
+
+
+class Chunked(ABC):
     """A Dask array or frame, which sets the chunks of all that goes with its rows."""
 
-    def __init__(self, data: Any) -> None:
-        self.is_frame = not is_dask_array(data)
-        if getattr(data, "ndim", None) != 2:
-            raise ValueError("A Dask collection must be a frame, or an array of two dimensions.")
-        if self.is_frame:
-            self.data = data.copy()
-            # Dask fails to take no columns of these.
-            is_brittle = _steps(data, "Concat", "NLargest", "NSmallest")
-            self.blank = Lazy(Node(None, (data.index.to_series() if is_brittle else data[[]],)))
-            """The frame with no columns, which is cheap to read."""
-        else:
-            self.data = _with_known_chunks(data)
-            if self.data.numblocks[1] > 1:
-                self.data = self.data.rechunk({0: "auto", 1: -1})
-        self.rows = self._stand_in(self.data)
+    data: Any
+    rows: LazyArray
 
-    def _stand_in(self, collection: Any) -> LazyArray:
-        like = self.blank if self.is_frame else self.data.shape[0]
-        return LazyArray(Node(None, (collection,)), like)
+    @abstractmethod
+    def _paired(self, values: Any, what: str) -> Any: ...
 
-    @cached_property
-    def lengths(self) -> tuple[int, ...]:
-        if not self.is_frame:
-            return self.data.chunks[0]
-        return tuple(reduced(in_chunks(lambda rows: [len(rows)], self.blank).node, list.__add__))
+    @abstractmethod
+    def as_array(self, values: Lazy, empty: Any) -> Any:
+        """A result for each row, as a Dask array. `empty` is such a result with no rows."""
 
     def beside(self, values: Any, what: str) -> Any:
         """Values for each row, from Dask or from memory, as a stand-in with these chunks."""
         if values is None:
             return None
-        is_table = is_dask(values) and not is_dask_array(values)
         if not (hasattr(type(values), "__array__") or isinstance(values, Sequence)):
             raise TypeError(f"{what} must hold a value for each row, not {type(values).__name__}.")
-        self._require_one_order(values, what, is_table and self.is_frame)
-        if not self.is_frame:
-            if is_table:
-                labels = Node(as_labels, (Node(None, (values,)),))
-                values = as_dask_array(labels, None, as_labels(values._meta))
-            return self._stand_in(self._cut(values, what))
-        has_index = is_table or frames.index_of(values) is not None
-        values = self._repartitioned(values, what) if is_table else self._as_table(values, what)
-        return in_chunks(_matched, self._stand_in(values), self.blank, what, has_index)
+        return self._paired(values, what)
 
-    @cached_property
-    def _shuffles(self) -> set[Any]:
-        return _shuffles(self.data)
+    def parts(self, **beside: Any) -> Lazy:
+        """One collection, each chunk of which is a `Part`."""
+        paired = {what: self.beside(values, what) for what, values in beside.items()}
+        return in_chunks(Part, self.rows, paired)
 
-    def _require_one_order(self, values: Any, what: str, are_tables: bool) -> None:
-        ours, theirs = self._shuffles, _shuffles(values)
-        if ours and theirs and are_tables:
-            with repeatable():
-                ours, theirs = _shuffles(self.data), _shuffles(values)
-            is_shared = not (ours or theirs)
-        else:
-            is_shared = ours == theirs
-        if not is_shared:
-            raise ValueError(
-                f"{what} cannot be paired with the rows, since a merge, sort or shuffle in Dask "
-                "gives them a new order each time it runs. Call .persist() on the whole frame, or "
-                "store it, and take everything from the result."
-            )
+    def _require_fixed_order(self, what: str) -> None:
+        if unordered_tasks(self.data):
+            raise ValueError(f"{what} cannot be put in the order of the rows, {_REORDERED}")
 
-    def _require_length(self, count: int, what: str) -> None:
-        if count != sum(self.lengths):
-            raise ValueError(f"{what} has {count:,} rows, but must have {sum(self.lengths):,}.")
 
-    def _cut(self, values: Any, what: str) -> Any:
+def read_chunks(data: Any) -> Chunked:
+    return ChunkedArray(data) if is_dask_array(data) else ChunkedFrame(data)
+
+
+def _require_two_dimensions(data: Any) -> None:
+    if getattr(data, "ndim", None) != 2:
+        raise ValueError("A Dask collection must be a frame, or an array of two dimensions.")
+
+
+def _require_length(count: int, wanted: int, what: str) -> None:
+    if count != wanted:
+        raise ValueError(f"{what} has {count:,} rows, but must have {wanted:,}.")
+
+
+class ChunkedArray(Chunked):
+    """Other arrays pair with it by position, however they are cut."""
+
+    def __init__(self, data: Any) -> None:
+        _require_two_dimensions(data)
+        self.data = _with_known_chunks(data)
+        if self.data.numblocks[1] > 1:
+            self.data = self.data.rechunk({0: "auto", 1: -1})
+        self.rows = LazyArray(Node(None, (self.data,)), self.data.shape[0])
+
+    def _paired(self, values: Any, what: str) -> Any:
         import dask.array as da
 
+        if isinstance(values, str):
+            raise ValueError(f"{what} can name a column only if X is a frame. Pass an array.")
+        if is_dask(values) and not is_dask_array(values):
+            raise ValueError(
+                f"{what} cannot be paired with the rows, since an array has no index to show that "
+                f"they are those of a Dask Series or frame. Pass the frame as X, with the name of "
+                f"a column as {what}; or, to pair by position, pass its .to_dask_array()."
+            )
+        shuffles = unordered_tasks(values) if is_dask(values) else set()
+        if shuffles != unordered_tasks(self.data):
+            raise ValueError(f"{what} cannot be paired with the rows, {_REORDERED}")
         values = _with_known_chunks(values) if is_dask(values) else as_labels(values)
-        self._require_length(values.shape[0] if values.ndim else 1, what)
-        chunks = self.lengths, *values.shape[1:]
-        return values.rechunk(chunks) if is_dask(values) else da.from_array(values, chunks)
+        _require_length(values.shape[0] if values.ndim else 1, len(self.rows), what)
+        chunks = self.data.chunks[0], *values.shape[1:]
+        cut = values.rechunk(chunks) if is_dask(values) else da.from_array(values, chunks)
+        return LazyArray(Node(None, (cut,)), len(self.rows))
 
-    def _as_table(self, values: Any, what: str) -> Any:
+    def as_array(self, values: Lazy, empty: Any) -> Any:
+        self._require_fixed_order("Predictions")
+        return as_dask_array(values.node, self.data.chunks[0], empty)
+
+    def matrix(self) -> LazyMatrix:
+        """The chunks, dense or sparse."""
+        from dask.array.utils import meta_from_array
+
+        parts = in_chunks(_as_matrix, self.rows)
+        n, d = self.data.shape
+        if not (n and d):
+            raise ValueError(f"X has shape {(n, d)}, but needs at least one row and one column.")
+        if not sparse.issparse(meta_from_array(self.data)):
+            return LazyMatrix(parts, d, d, is_sparse=False)
+        return LazyMatrix(parts, d, over_chunks(lambda x: x.nnz, self.rows) / n, is_sparse=True)
+
+
+class ChunkedFrame(Chunked):
+    """A frame, whose `rows` hold only the named `columns`, if those are given."""
+
+    def __init__(self, data: Any, columns: Sequence[Hashable] | None = None) -> None:
+        _require_two_dimensions(data)
+        frames.column_names(data)
+        for name in columns or ():
+            frames.require_column(data, name)
+        self.data = data.copy()
+        self._is_shuffled = _has_shuffle(data)
+        self._read = self.data if columns is None else self.data[list(dict.fromkeys(columns))]
+        self.blank = Lazy(self._source(_one_column(self._read)))
+        """One column, which gives the index and the number of rows cheaply."""
+        self.rows = LazyArray(self._source(self._read), self.blank)
+
+    def _source(self, table: Any) -> Node:
+        return Node(None, (table,), is_shuffled=self._is_shuffled)
+
+    def _paired(self, values: Any, what: str) -> Any:
+        if isinstance(values, str):
+            if self._is_shuffled and values in self._read.columns:
+                # With one source, Dask shuffles only the columns that are read.
+                return in_chunks(getitem, self.rows, values)
+            return LazyArray(self._source(frames.column(self.data, values)), self.blank)
+        if is_dask(values) and not is_dask_array(values):
+            table = self._from_dask(values, what)
+        elif frames.index_of(values) is not None:
+            table = self._from_pandas(values, what)
+        else:
+            raise ValueError(
+                f"{what} cannot be paired with the rows, since it has no index, and Dask may have "
+                f"put a frame's rows in another order. {_by_name(what)}"
+            )
+        return in_chunks(_matched, LazyArray(self._source(table), self.blank), self.blank, what)
+
+    def _from_dask(self, values: Any, what: str) -> Any:
         import dask.dataframe as dd
 
-        if frames.index_of(values) is None:
-            return dd.from_dask_array(self._cut(values, what))
-        self._require_length(len(values), what)
-        pieces = [values.iloc[a:b] for a, b in pairwise(accumulate(self.lengths, initial=0))]
-        return dd.from_map(lambda piece: piece, pieces, meta=values.iloc[:0])
-
-    def _repartitioned(self, values: Any, what: str) -> Any:
+        if isinstance(values, dd.Index):
+            values = values.to_series()
+        is_own = _is_own(values, self.data)
         if values.known_divisions and self.data.known_divisions:
             if values.divisions != self.data.divisions:
-                return values.repartition(divisions=self.data.divisions, force=True)
+                values = values.repartition(divisions=self.data.divisions, force=True)
         elif values.npartitions != self.data.npartitions:
             raise ValueError(
                 f"{what} has {values.npartitions} partitions, but the frame has "
-                f"{self.data.npartitions}. Take both from one frame."
+                f"{self.data.npartitions}. {_by_name(what)}"
             )
+        if not is_own:
+            _require_labels_kept(self.data, what)
+            _require_labels_kept(values, what)
+            _require_distinct(self._has_distinct_labels, what)
         return values
 
-    def matrix(self) -> LazyMatrix:
-        """An array's chunks, dense or sparse."""
-        parts, (n, d) = in_chunks(_as_matrix, self.rows), self.data.shape
-        if not (n and d):
-            raise ValueError(f"X has shape {(n, d)}, but needs at least one row and one column.")
-        if not sparse.issparse(self.data._meta):
-            return LazyMatrix(parts, d, d, is_sparse=False)
-        return LazyMatrix(parts, d, over_chunks(lambda x: x.nnz, self.rows) / n, is_sparse=True)
+    def _from_pandas(self, values: Any, what: str) -> Any:
+        import dask.dataframe as dd
+
+        _require_labels_kept(self.data, what)
+        _require_length(len(values), sum(self._lengths), what)
+        _require_distinct(values.index.is_unique, what)
+        pieces = [values.iloc[a:b] for a, b in pairwise(accumulate(self._lengths, initial=0))]
+        return dd.from_map(lambda piece: piece, pieces, meta=values.iloc[:0])
+
+    @cached_property
+    def _lengths(self) -> list[int]:
+        return reduced(in_chunks(lambda rows: [len(rows)], self.blank).node, list.__add__)
+
+    @cached_property
+    def _has_distinct_labels(self) -> bool:
+        if over_chunks(lambda rows: int(rows.index.has_duplicates), self.blank):
+            return False
+        if self.data.known_divisions:
+            return True  # no label lies in two partitions
+        labels = _one_column(self._read).index.to_series()
+        return bool(labels.nunique(dropna=False).compute() == len(self.blank))
+
+    def as_array(self, values: Lazy, empty: Any) -> Any:
+        self._require_fixed_order("Predictions")
+        return as_dask_array(values.node, None, empty)
+
+    def as_column(self, values: Lazy, name: str) -> Any:
+        """A number for each row, in a Dask Series or array that the frame's `assign` takes."""
+        import pandas as pd
+        from dask.dataframe.utils import make_meta
+
+        self._require_fixed_order(f"The {name}s")
+        empty = pd.Series([], make_meta(self.data).index, float, name)
+        series = as_dask_series(in_chunks(_as_series, values, self.blank, name).node, empty)
+        # `assign` would pair any other Series with the frame by shuffling both.
+        if self.data.known_divisions or _is_own(series, self.data):
+            return series
+        return as_dask_array(values.node, None, np.zeros(0))
+
+    def with_float_columns(self) -> Any:
+        """The frame with its integers as floats, where that is exact, so powers cannot overflow."""
+        import dask
+
+        kinds = {name: kind for name, kind in self.data.dtypes.items() if kind.kind in "iuf"}
+        wide = [name for name, kind in kinds.items() if kind.kind != "f" and kind.itemsize == 8]
+        sizes = dask.compute(*(self.data[name].abs().max() for name in wide))
+        inexact = {name for name, size in zip(wide, sizes, strict=True) if size > 2**53}
+        return self.data.astype({name: float for name in kinds if name not in inexact})
+
+
+def _require_labels_kept(table: Any, what: str) -> None:
+    """A shuffle may number the rows anew. Only after `set_index` are the labels surely theirs."""
+    if not table.known_divisions and _has_shuffle(table):
+        raise ValueError(
+            f"{what} cannot be paired with the rows, since it is not a column of their frame, and "
+            f"a merge, sort or shuffle in Dask has moved one of the two. {_by_name(what)}"
+        )
+
+
+def _require_distinct(is_distinct: bool, what: str) -> None:
+    if not is_distinct:
+        raise ValueError(
+            f"{what} cannot be paired with the rows, since it is not a column of their frame, and "
+            f"the index repeats labels, so it does not show which row is which. {_by_name(what)} "
+            "If you call .persist(), call it on the whole frame."
+        )
 
 
 def _distinct(columns: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
@@ -190,6 +356,11 @@ def _column(series: Any, name: Hashable, read: Reader, levels: tuple[Any, ...] |
         raise missing_error(masks)
     column = read(series, name)
     if levels is None:
+        if isinstance(column, Categories):
+            raise ValueError(
+                f"Column {name!r} holds labels such as {column.levels[0]!r}, but Dask was told "
+                "that it holds numbers. Correct the frame's meta=, or its dtype=."
+            )
         return column
     assert isinstance(column, Categories)
     return column.recode(levels, name).codes

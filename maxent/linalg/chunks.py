@@ -6,7 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from operator import getitem
 from threading import RLock
 from typing import Any, NamedTuple
@@ -51,6 +51,8 @@ class Node:
     facts: dict[str, Any] = field(default_factory=dict)
     """Reductions that have been paid for."""
     held: tuple[_Tasks, int] | None = None
+    is_shuffled: bool = False
+    """Whether `arguments[0]` is a frame with a shuffle behind it, which must run once for all."""
 
 
 class _Slot(NamedTuple):
@@ -64,6 +66,7 @@ class _Job:
         self._steps: list[tuple[Callable[..., Any], list[Any]]] = []
         self._token, self._is_held = uuid4().hex, use_held
         self.inputs: dict[int, Any] = {}
+        self.is_shuffled = False
         self._add(node, {})
 
     def _add(self, node: Node, slots: dict[Node, _Slot]) -> _Slot:
@@ -74,6 +77,7 @@ class _Job:
                 step = getitem, [_Slot(0), node.held[1]]
             elif node.function is None:
                 self.inputs[id(node)] = node.arguments[0]
+                self.is_shuffled |= node.is_shuffled
                 step = getitem, [_Slot(0), list(self.inputs).index(id(node))]
             else:
                 given = [self._add(a, slots) if isinstance(a, Node) else a for a in node.arguments]
@@ -118,38 +122,85 @@ def _merged(delayed: Sequence[Any]) -> _Tasks:
 
 
 @contextmanager
-def repeatable() -> Iterator[None]:
-    """Have Dask give a frame the same partitions, with rows in the same order, every time."""
+def repeatable(shuffle_method: str | None = "tasks") -> Iterator[None]:
+    """Have Dask give a frame the same partitions, with rows in the same order, every time.
+
+    Only the "tasks" shuffle has a fixed order. None leaves the choice as the user has it.
+    """
     import dask
 
-    # Tuning merges partitions. And Dask may run a shuffle once for X and again for y, which pairs
-    # the wrong rows unless it is the one kind of shuffle whose order is fixed.
-    settings = {"optimization.tune.active": False, "dataframe.shuffle.method": "tasks"}
+    settings: dict[str, Any] = {"optimization.tune.active": False}  # tuning merges partitions
+    if shuffle_method is not None:
+        settings["dataframe.shuffle.method"] = shuffle_method
     with _SETTINGS_LOCK, dask.config.set(settings):
         yield
 
 
-def _tasks(node: Node) -> _Tasks:
+@cache
+def _marks_of(shuffle_method: str) -> frozenset[str]:
+    """The kinds of task that only this shuffle has, learnt by having Dask plan a small one."""
+    import dask.dataframe as dd
+    from dask.utils import key_split
+
+    probe = dd.from_dict({"key": [0, 1, 2, 3]}, npartitions=2)
+    kinds = {
+        method: set(map(key_split, probe.shuffle("key", shuffle_method=method).__dask_graph__()))
+        for method in (shuffle_method, "tasks")
+    }
+    if not (marks := kinds[shuffle_method] - kinds["tasks"]):
+        raise RuntimeError("This version of Dask hides its shuffles, so rows cannot be paired.")
+    return frozenset(marks)
+
+
+def unordered_tasks(collection: Any, shuffle_method: str | None = None) -> set[Any]:
+    """The keys of the shuffles behind a collection that order its rows anew in each run."""
+    from dask.utils import key_split
+
+    if "dask.dataframe" not in sys.modules:
+        return set()
+    with repeatable(shuffle_method):
+        keys = list(collection.__dask_graph__())
+    marks = _marks_of("disk")
+    if "distributed" in sys.modules:
+        marks |= _marks_of("p2p")
+    return {key for key in keys if key_split(key) in marks}
+
+
+def _of_arrays(arrays: Sequence[Any]) -> list[_Tasks]:
     from dask.core import flatten
     from dask.highlevelgraph import HighLevelGraph
 
+    keys = [list(flatten(array.__dask_keys__())) for array in arrays]
+    whole = HighLevelGraph.merge(*(array.__dask_graph__() for array in arrays))
+    graph = dict(arrays[0].__dask_optimize__(whole, keys))
+    return [_Tasks(graph, own) for own in keys]
+
+
+def _of_shuffled_frames(frames: Sequence[Any]) -> list[_Tasks]:
+    """Not optimised, since Dask would give each choice of columns a shuffle of its own."""
+    graph: dict[Any, Any] = {}
+    with repeatable():
+        for frame in frames:
+            graph.update(frame.__dask_graph__())
+        return [_Tasks(graph, frame.__dask_keys__()) for frame in frames]
+
+
+def _tasks(node: Node) -> _Tasks:
     job = _Job(node, use_held=True)
     sources = list(job.inputs.values())
     if len(sources) > 1 or not isinstance(sources[0], _Tasks):
         job = _Job(node, use_held=False)
-        if not is_dask_array(next(iter(job.inputs.values()))):
+        collections = list(job.inputs.values())
+        if is_dask_array(collections[0]):
+            sources = _of_arrays(collections)
+        elif job.is_shuffled and len(collections) > 1:
+            sources = _of_shuffled_frames(collections)
+        else:
             with repeatable():
                 return _merged(_on_partitions(job, (None, object)).to_delayed())
-        arrays = list(job.inputs.values())
-        sources = [_Tasks({}, list(flatten(array.__dask_keys__()))) for array in arrays]
-        whole = HighLevelGraph.merge(*(array.__dask_graph__() for array in arrays))
-        graph = dict(arrays[0].__dask_optimize__(whole, [source.keys for source in sources]))
-    else:
-        graph = dict(sources[0].graph)
     chunks = zip(*(source.keys for source in sources), strict=True)
-    return _then(
-        graph, [(partial(job, partition_info={"number": i}), k) for i, k in enumerate(chunks)]
-    )
+    calls = [(partial(job, partition_info={"number": i}), keys) for i, keys in enumerate(chunks)]
+    return _then(dict(sources[0].graph), calls)
 
 
 def _then(graph: dict[Any, Any], calls: Sequence[tuple[Callable[..., Any], Any]]) -> _Tasks:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from maxent.data import frames
-from maxent.data.chunked import Chunked, read_table
+from maxent.data.chunked import ChunkedFrame, read_table
 from maxent.data.columns import Categories, read_categories
 from maxent.data.numbers import as_numbers
 from maxent.distributions.points import Points, names_columns
 from maxent.linalg import Array, is_lazy
-from maxent.linalg.chunks import as_dask_array, as_dask_series, is_dask
+from maxent.linalg.chunks import is_dask
 from maxent.linalg.lazy import LazyMatrix, in_chunks, ones
 
 
@@ -25,10 +25,19 @@ def _as_event(values: Any, what: str) -> Array:
     return Points(np.arange(len(values))).event(values, what)
 
 
-def _as_series(values: Array, labels: Any) -> Any:
-    import pandas as pd
+def _as_declared(values: Any, names: list[Any] | None, what: str) -> Any:
+    if names is not None and list(values.columns) != names:
+        raise ValueError(
+            f"{what} has the columns {list(values.columns)}, but Dask was told {names}. Correct "
+            "its meta=."
+        )
+    return values
 
-    return pd.Series(values, labels.index, name="weight")
+
+def _unless_categories(values: Any, column: Hashable, what: str) -> Any:
+    if values.dtype == "category":
+        raise TypeError(f"{what} must be numeric, but column {column!r} holds categories.")
+    return values
 
 
 class ChunkedPoints(Points):
@@ -39,7 +48,7 @@ class ChunkedPoints(Points):
     data: Any
 
     def __init__(self, frame: Any) -> None:
-        self._chunked = Chunked(frame)
+        self._chunked = ChunkedFrame(frame)
         self.data = self._chunked.data
 
     def __len__(self) -> int:
@@ -50,13 +59,7 @@ class ChunkedPoints(Points):
 
     @cached_property
     def _argument(self) -> Any:
-        import dask
-
-        kinds = {name: kind for name, kind in self.data.dtypes.items() if kind.kind in "iuf"}
-        wide = [name for name, kind in kinds.items() if kind.kind != "f" and kind.itemsize == 8]
-        sizes = dask.compute(*(self.data[name].abs().max() for name in wide))
-        inexact = {name for name, size in zip(wide, sizes, strict=True) if size > 2**53}
-        return self.data.astype({name: float for name in kinds if name not in inexact})
+        return self._chunked.with_float_columns()
 
     def _values(self, feature: Any, what: str, vectorized: bool = True) -> Any:
         if not callable(feature):
@@ -81,12 +84,14 @@ class ChunkedPoints(Points):
         values = self._values(feature, what, vectorized)
         names = frames.column_names(values) if hasattr(values, "columns") else None
         width = len(names) if names else 1 if np.ndim(values) < 2 else values.shape[1]
-        columns = in_chunks(_as_columns, self._chunked.beside(values, what), what)
+        paired = in_chunks(_as_declared, self._chunked.beside(values, what), names, what)
+        columns = in_chunks(_as_columns, paired, what)
         return LazyMatrix(columns, width, width, is_sparse=False), names
 
     def numbers(self, column: Any, what: str) -> Any:
-        if frames.is_name(column) and frames.column(self.data, column).dtype == "category":
-            raise TypeError(f"{what} must be numeric, but column {column!r} holds categories.")
+        if frames.is_name(column):
+            series = self._chunked.beside(frames.column(self.data, column), what)
+            column = in_chunks(_unless_categories, series, column, what)
         if (values := self.evaluate(column, what)[0]).width != 1:
             raise ValueError(f"{what} must be one number per row, not {values.width}.")
         return in_chunks(np.ravel, values)
@@ -110,14 +115,4 @@ class ChunkedPoints(Points):
         return list(table.values())
 
     def as_collection(self, weights: Any) -> Any:
-        import pandas as pd
-
-        series = in_chunks(_as_series, weights, self._chunked.blank)
-        empty = pd.Series([], self.data._meta.index, float, "weight")
-        series = as_dask_series(series.node, empty)
-        # Unless it sees that both come from one source, `assign` pairs a Series with a frame by
-        # shuffling both on the index, which mixes up rows with the same label.
-        is_in_step = type(self.data.assign(weight=series).expr).__name__ == "Assign"
-        if is_in_step or self.data.known_divisions:
-            return series
-        return as_dask_array(weights.node, None, np.zeros(0))
+        return self._chunked.as_column(weights, "weight")

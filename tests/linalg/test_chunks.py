@@ -18,7 +18,7 @@ from scipy.special import expit
 import maxent as me
 from maxent.core.existence import examine
 from maxent.core.existence.face import Face
-from maxent.data.chunked import Chunked
+from maxent.data.chunked import ChunkedArray
 from maxent.linalg import chunks, wrap
 from maxent.linalg.medians import median_scales
 
@@ -322,7 +322,7 @@ def test_medians_of_chunks_are_exact():
     X = np.column_stack(
         [rng.normal(size=N), rng.poisson(0.3, N), np.full(N, 2.5), -rng.lognormal(0, 9, N)]
     )
-    weights, chunked = rng.integers(1, 4, N) * 1.0, Chunked(cut(X))
+    weights, chunked = rng.integers(1, 4, N) * 1.0, ChunkedArray(cut(X))
     lazy = median_scales(chunked.matrix(), chunked.beside(weights, "w"), np.arange(4))
     assert lazy.tolist() == median_scales(wrap(X), weights, np.arange(4)).tolist()
 
