@@ -7,7 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from maxent.classifiers.samples import Sample, require_policy, weighed_levels, without_missing
+from maxent.classifiers.samples import (
+    Sample,
+    names_in,
+    offset_name,
+    require_policy,
+    weighed_levels,
+    without_missing,
+)
 from maxent.data import frames
 from maxent.data.chunked import (
     ChunkedArray,
@@ -26,10 +33,6 @@ from maxent.linalg.lazy import in_chunks, over_chunks
 from maxent.linalg.threads import add
 
 
-def _names_in(beside: dict[str, Any]) -> list[str]:
-    return [value for value in beside.values() if isinstance(value, str)]
-
-
 class _Frame:
     """The columns of a Dask frame that a model reads, and the values that go with its rows."""
 
@@ -39,8 +42,9 @@ class _Frame:
         require_policy(missing)
         if not readers:
             raise ValueError("A model on a Dask frame needs at least one column.")
-        self.chunked = ChunkedFrame(data, [*readers, *_names_in(beside)])
+        self.chunked = ChunkedFrame(data, [*readers, *names_in(beside)])
         self.kept = None
+        self.offset_column = offset_name(beside)
         rows = self.chunked.rows
         self.beside = {name: self.chunked.beside(v, name) for name, v in beside.items()}
         if missing == "drop":
@@ -62,7 +66,16 @@ class _Frame:
 
     def sample(self, layout: Layout, table: Table, outcome: str | None = None) -> Sample:
         matrix = layout.matrix(table, 0)
-        return Sample(matrix, layout, table, self.beside, self.kept, outcome, self.chunked)
+        return Sample(
+            matrix,
+            layout,
+            table,
+            self.beside,
+            self.kept,
+            outcome,
+            self.chunked,
+            offset_column=self.offset_column,
+        )
 
 
 def _is_categorical(labels: Any) -> bool:
@@ -75,7 +88,7 @@ def _in_declared_order(series: Any) -> Any:
 
 
 def _from_frame(X: Any, has_intercept: bool, missing: str, beside: dict[str, Any]) -> Sample:
-    names = [name for name in frames.column_names(X) if name not in _names_in(beside)]
+    names = [name for name in frames.column_names(X) if name not in names_in(beside)]
     read = _Frame(X, dict.fromkeys(names, read_column), beside, missing)
     # The partitions are asked, since the type that Dask declares may be wrong.
     if (y := read.beside["y"]) is not None and over_chunks(_is_categorical, y, combine=max):

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from maxent.classifiers.chunked import predict_lazily, score_on_chunks
 from maxent.classifiers.inputs import read_offset
-from maxent.classifiers.samples import matrix_for_prediction
+from maxent.classifiers.samples import by_name, matrix_for_prediction
 from maxent.classifiers.scoring import ScoringClassifier, accuracy, log_probabilities, probabilities
 from maxent.data import frames
 from maxent.linalg import Array, Dense, Matrix
@@ -38,6 +38,7 @@ class LinearClassifier(ScoringClassifier):
                     "This model was fitted with an offset, so prediction needs offset= too."
                 )
             return None
+        offset = by_name(X, offset, "offset")
         labels = self.classes_.tolist()
         reference = labels.index(self.reference_)
         shifts = read_offset(offset, count, len(labels), reference, frames.index_of(X))
@@ -108,5 +109,7 @@ class LinearClassifier(ScoringClassifier):
         if is_dask(X):
             self._require_fitted()
             return score_on_chunks(self, X, y, sample_weight, offset)
+        y = by_name(X, y, "y")
+        sample_weight = by_name(X, sample_weight, "sample_weight")
         predicted = self.predict(X, offset)
         return accuracy(predicted, self.classes_, y, sample_weight, frames.index_of(X))

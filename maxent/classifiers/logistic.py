@@ -113,10 +113,12 @@ class LogisticRegression(Summarised, LinearClassifier, ConditionalMaxEnt):
         ----------
         X : array, sparse matrix or frame of shape (n, d)
             It may be a memory map, or a Dask array or frame.
-        y : labels of shape (n,)
-        sample_weight : array of shape (n,), optional
-        offset : array of shape (n,) or, with more classes, (n, k), optional
-            Added to the log-odds against `reference`. Prediction then needs it too.
+        y : labels of shape (n,), or column name
+            A column of X that is named here, or as the weights or the offset, is not a term.
+        sample_weight : array of shape (n,), or column name, optional
+        offset : array of shape (n,) or, with more classes, (n, k), or column name, optional
+            Added to the log-odds against `reference`. Prediction then needs it too, and reads one
+            that was named from the new frame.
         """
         beside = {"y": y, "sample_weight": sample_weight, "offset": offset}
         read = from_chunks if is_dask(X) else from_arrays
@@ -193,6 +195,7 @@ class LogisticRegression(Summarised, LinearClassifier, ConditionalMaxEnt):
         self._adopt(
             fitted.coefficients, terms, encoder, rows.classes[reference], offset is not None
         )
+        self._offset_column = sample.offset_column
         self._evidence: Evidence | None = LinearEvidence(self, fitted, rows, sample)
         return self
 

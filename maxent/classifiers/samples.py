@@ -39,6 +39,7 @@ class Sample:
     outcome: str | None = None
     frame: Any = None
     """The user's frame, or a `Chunked`."""
+    offset_column: str | None = None
 
     @property
     def index(self) -> Any:
@@ -129,15 +130,36 @@ def require_in_memory(X: Any) -> None:
         )
 
 
+def by_name(X: Any, values: Any, what: str) -> Any:
+    """The column that `values` names, if it is a name."""
+    if not isinstance(values, str):
+        return values
+    if not frames.is_frame(X):
+        raise ValueError(f"{what} can name a column only if X is a frame. Pass an array.")
+    return frames.column(X, values)
+
+
+def names_in(beside: dict[str, Any]) -> list[str]:
+    return [values for values in beside.values() if isinstance(values, str)]
+
+
+def offset_name(beside: dict[str, Any]) -> str | None:
+    return offset if isinstance(offset := beside.get("offset"), str) else None
+
+
 def from_arrays(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sample:
+    """`beside` may name columns of X, which are then not terms."""
     require_in_memory(X)
+    named = names_in(beside)
+    offset_column = offset_name(beside)
+    beside = {what: by_name(X, values, what) for what, values in beside.items()}
     if not frames.is_frame(X):
         require_policy(missing, is_frame=False)
         return Sample(read_matrix(X), beside=beside)
-    names = frames.column_names(X)
+    names = [name for name in frames.column_names(X) if name not in named]
     if not (names and len(X)):
         raise ValueError(f"X has shape {X.shape}, but needs at least one row and one column.")
-    if missing == "raise" and (values := frames.as_one_array(X)) is not None:
+    if missing == "raise" and not named and (values := frames.as_one_array(X)) is not None:
         layout = Layout.of_columns(dict.fromkeys(names), has_intercept)
         return Sample(
             read_matrix(values),
@@ -156,6 +178,7 @@ def from_arrays(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sam
         beside,
         kept,
         frame=frames.snapshot(X),
+        offset_column=offset_column,
     )
 
 

@@ -143,11 +143,12 @@ def _marks_of(shuffle_method: str) -> frozenset[str]:
     from dask.utils import key_split
 
     probe = dd.from_dict({"key": [0, 1, 2, 3]}, npartitions=2)
-    kinds = {
-        method: set(map(key_split, probe.shuffle("key", shuffle_method=method).__dask_graph__()))
-        for method in (shuffle_method, "tasks")
-    }
-    if not (marks := kinds[shuffle_method] - kinds["tasks"]):
+    shuffled = probe.shuffle("key", shuffle_method=shuffle_method)
+    in_order = probe.shuffle("key", shuffle_method="tasks")
+    # The last tasks' keys outlive a `persist`, which fixes the order.
+    harmless = [*in_order.__dask_graph__(), *shuffled.__dask_keys__()]
+    marks = set(map(key_split, shuffled.__dask_graph__())) - set(map(key_split, harmless))
+    if not marks:
         raise RuntimeError("This version of Dask hides its shuffles, so rows cannot be paired.")
     return frozenset(marks)
 

@@ -26,7 +26,7 @@ def _as_event(values: Any, what: str) -> Array:
 
 
 def _as_declared(values: Any, names: list[Any] | None, what: str) -> Any:
-    if names is not None and list(values.columns) != names:
+    if values.ndim == 2 and list(values.columns) != names:
         raise ValueError(
             f"{what} has the columns {list(values.columns)}, but Dask was told {names}. Correct "
             "its meta=."

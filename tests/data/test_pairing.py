@@ -60,13 +60,14 @@ STEADY = {
     "repartition": lambda: renumbered().repartition(npartitions=2),
     "empty partitions": with_empty_partitions,
     "persisted merge": lambda: merged().persist(),
+    "persisted shuffle": lambda: spread().shuffle("town").persist(),
     "merge by tasks": lambda: merged(shuffle_method="tasks"),
     "set_index by tasks": lambda: spread().set_index("town", drop=False, shuffle_method="tasks"),
 }
 UNSTEADY = {
     "merge": merged,
     "merge on disk": lambda: merged(shuffle_method="disk"),
-    "shuffle": lambda: spread().shuffle("town", ignore_index=True),
+    "shuffle": lambda: spread().shuffle("town").reset_index(drop=True),
     "set_index": lambda: spread().set_index("town", drop=False),
     "sort_values": lambda: spread().sort_values("town", ignore_index=True),
 }
@@ -127,7 +128,8 @@ def test_passes_that_shuffle_again_keep_rows_together(monkeypatch):
 @pytest.mark.parametrize("kind", STEADY)
 def test_results_come_in_the_order_of_the_frame(kind):
     frame, model = STEADY[kind](), in_memory()
-    found, rows = dask.compute(model.predict_proba(frame, offset="shift"), frame)
+    found = model.predict_proba(frame, offset="shift").compute()
+    rows = frame.compute()
     assert_allclose(found, model.predict_proba(rows, offset="shift"))
     targets = {"means": {"x": 0.2}, "tol": 1e-10}
     weights = me.reweight(frame, base_weights=frame.w, **targets).weights

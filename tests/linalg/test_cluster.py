@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 import maxent as me
 from maxent.core.problem import Problem
 from maxent.linalg import chunks, lazy
+from tests.data import test_pairing as pairing
 from tests.linalg.test_chunks import MARGINS, arrays, assert_same_fit, cut, partitioned, people
 
 
@@ -50,6 +51,21 @@ def test_frames_and_their_errors_cross_a_cluster(client):
     targets = {"margins": MARGINS, "means": {"age": 50}}
     weights = me.reweight(partitioned(frame), **targets).weights
     assert_allclose(weights.compute(), me.reweight(frame, **targets).weights, rtol=1e-7)
+
+
+def test_a_clusters_shuffle_keeps_rows_together_or_is_refused(client):
+    frame = pairing.merged(shuffle_method="p2p")
+    X = frame[pairing.TERMS]
+    pairing.assert_right(pairing.fit(X, frame.y, frame.w, frame["shift"]))
+    for pair in (X.persist(), frame.y.persist()), (X.values, frame.y.values):
+        with pytest.raises(ValueError, match="y cannot be paired with the rows"):
+            pairing.fit(*pair)
+    model = pairing.in_memory()
+    with pytest.raises(ValueError, match="Predictions cannot be put in the order"):
+        model.predict(pairing.merged(), offset="shift")
+    frame = frame.persist()
+    found = model.predict_proba(frame, offset="shift").compute()
+    assert_allclose(found, model.predict_proba(frame.compute(), offset="shift"))
 
 
 def test_only_a_bounded_sample_reaches_the_client(client, monkeypatch):
