@@ -116,7 +116,7 @@ def test_an_unconverged_result_is_never_returned():
         ({"l2": "none"}, {}, "l2 must be 'auto'"),
         ({"l1": [1, 2]}, {}, "l1 must be one number"),
         ({"reference": 5}, {}, "reference is 5"),
-        ({"class_weight": {"0": 2}}, {}, "class_weight names '0'"),
+        ({"class_weight": {"0": 2}}, {}, "class_weight is given for '0'"),
         ({"n_jobs": 0}, {}, "n_jobs"),
     ],
 )

@@ -8,9 +8,15 @@ import numpy as np
 from maxent.classifiers.conditional import ConditionalMaxEnt
 from maxent.classifiers.design import Design, Terms, per_outcome
 from maxent.classifiers.evidence import ChoiceEvidence, Evidence
-from maxent.classifiers.inputs import Rows, one_per_row, read_weights
+from maxent.classifiers.inputs import Rows, one_per_row, read_weights, shared_index
 from maxent.classifiers.references import Crossing
-from maxent.classifiers.samples import Sample, matrix_for_prediction, require_unseen_policy
+from maxent.classifiers.samples import (
+    Sample,
+    by_name,
+    matrix_for_prediction,
+    names_a_column,
+    require_unseen_policy,
+)
 from maxent.classifiers.scoring import accuracy
 from maxent.classifiers.summary import Summarised
 from maxent.core.choices import Choices, ragged_softmax
@@ -112,7 +118,7 @@ class ConditionalLogit(Summarised, ConditionalMaxEnt):
                 "This model was fitted with an array of groups, so prediction needs group= too."
             )
         matrix = matrix_for_prediction(data, self._encoder, self.unseen)
-        values = frames.column(data, group) if isinstance(group, str) else group
+        values = frames.column(data, group) if names_a_column(group) else group
         codes = _read_groups(values, matrix.shape[0], frames.index_of(data))[0]
         scores = self._products(matrix, self.coef_, "The data", self.terms_)
         starts = np.concatenate([[0], np.cumsum(np.bincount(codes))])
@@ -138,10 +144,11 @@ class ConditionalLogit(Summarised, ConditionalMaxEnt):
     def score(self, X: Any, y: Any, sample_weight: Any = None, group: Any = None) -> float:
         """The weighted share of rows that are rightly predicted to be chosen or not."""
         predicted = self.predict(X, group)
-        index = frames.index_of(X)
-        codes, labels = encode(one_per_row(frames.aligned(y, index, "y"), len(predicted)), "y")
+        y = by_name(X, y, "y")
+        shared_index(X, y=y, sample_weight=sample_weight, group=group)
+        codes, labels = encode(one_per_row(y, len(predicted)), "y")
         chosen = _as_chosen([Categories(codes, tuple(labels))])
-        return accuracy(predicted, self.classes_, chosen, sample_weight, index)
+        return accuracy(predicted, self.classes_, X, chosen, sample_weight)
 
 
 def _read_groups(group: Any, count: int, index: Any) -> tuple[Array, Array]:

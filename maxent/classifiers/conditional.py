@@ -1,7 +1,7 @@
 """Conditional maximum entropy with users' own features."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Integral
 from typing import Any, Self
@@ -11,14 +11,22 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from maxent.classifiers.design import Design, Terms, interleave, per_outcome
+from maxent.classifiers.features import count_rows, read_features
 from maxent.classifiers.fitting import Fitted, Penalties, fit, make_loss
-from maxent.classifiers.inputs import Rows, read_penalty, read_rows
+from maxent.classifiers.inputs import (
+    Rows,
+    by_term,
+    read_candidates,
+    read_classes,
+    read_penalty,
+    shared_index,
+)
+from maxent.classifiers.samples import split_named
 from maxent.classifiers.scoring import ScoringClassifier
 from maxent.core.solve import MAX_ITER, TOL, Options
-from maxent.data.frames import index_of
-from maxent.data.levels import as_labels, encode, plain
-from maxent.data.numbers import as_finite, as_stored, reject_non_finite
-from maxent.errors import SeparationWarning, listing
+from maxent.data.levels import plain
+from maxent.data.numbers import as_finite, reject_non_finite
+from maxent.errors import SeparationWarning
 from maxent.linalg import (
     Array,
     NonFiniteError,
@@ -38,13 +46,15 @@ class ConditionalMaxEnt(ScoringClassifier):
     Parameters
     ----------
     features : callable
-        `features(X, label)` gets X untouched, once per label, and returns (n, m), dense or sparse.
+        `features(X, label)` gets all of X, once per label, and returns (n, m), dense or sparse.
+        It cannot change X. A frame that it returns is read by its index and its columns.
     l2 : "auto", float, or one per feature
         Adds Σ l2·β² to the negative log-likelihood. "auto" adds nothing unless the classes are
         separated; then it warns, and puts a unit-free ridge on the terms at fault.
     l1 : float
         Adds l1·Σ|β|.
     feature_names : sequence of str, optional
+        By default, the columns of the frame that `features` returns.
     solver : {"newton", "scipy", "cvxpy"}
     tol : float
         The largest residual allowed, per unit weight, in standard deviations of its feature.
@@ -88,8 +98,13 @@ class ConditionalMaxEnt(ScoringClassifier):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Take each target from the labels: the mean of r(x_i, y_i)."""
-        return self._fit_own(X, read_rows(y, _count_rows(X), index_of(X), sample_weight))
+        """Take each target from the labels: the mean of r(x_i, y_i).
+
+        Every category of a categorical `y` is a class, even one that no row has.
+        """
+        X, y, sample_weight = split_named(X, y, sample_weight)
+        index = shared_index(X, y=y, sample_weight=sample_weight)
+        return self._fit_own(X, read_candidates(y, count_rows(X), index, sample_weight))
 
     @available_if(lambda self: hasattr(self, "features"))
     def fit_moments(self, X: Any, targets: Any, classes: Any) -> Self:
@@ -99,31 +114,28 @@ class ConditionalMaxEnt(ScoringClassifier):
         ----------
         X : anything that `features` takes
         targets : array of shape (m,)
-            The mean over the rows that each feature should have. With `feature_names`, it may be
-            a dict or a Series by name.
+            The mean over the rows that each feature should have. A dict or a Series is read by
+            the features' names.
         classes : sequence
             The labels.
         """
-        labels = as_labels(classes)
-        distinct = encode(labels, "classes")[1]
-        if len(distinct) < max(len(labels), 2):
-            raise ValueError("classes must list two or more labels, each of them once.")
-        rows = Rows(distinct, None, np.ones(_count_rows(X)))
+        rows = Rows(read_classes(classes)[1], None, np.ones(count_rows(X)))
         return self._fit_own(X, rows, targets)
 
     def _fit_own(self, X: Any, rows: Rows, targets: Any = None) -> Self:
         k = len(rows.classes)
-        matrix = interleave(
-            [self._features_of(X, label) for label in rows.classes],
-        )
+        parts, schema = read_features(self.features, X, rows.classes.tolist(), self.feature_names)
+        matrix = interleave(parts)
+        del parts  # the fit should hold one copy of the features
         width = matrix.shape[1]
         if self.feature_names is not None and len(self.feature_names) != width:
             raise ValueError(
                 f"There are {len(self.feature_names)} feature_names for {width} features."
             )
-        terms = Terms(width, None if self.feature_names is None else list(self.feature_names), "r")
+        names = schema.columns if self.feature_names is None else list(self.feature_names)
+        terms = Terms(width, names, "r")
         if rows.chosen is None:
-            targets = np.atleast_1d(as_finite(_by_name(targets, terms, "targets"), "targets"))
+            targets = np.atleast_1d(as_finite(by_term(targets, terms, "targets"), "targets"))
             if targets.shape != (width,):
                 raise ValueError(
                     f"targets must have shape ({width},), one per feature, not {targets.shape}."
@@ -142,21 +154,12 @@ class ConditionalMaxEnt(ScoringClassifier):
 
         fitted = self._solve(pose, rows, partial(reject_non_finite, matrix, place))
         self.beta_ = fitted.coefficients[0]
+        self._schema = schema
         return self
-
-    def _features_of(self, X: Any, label: Any) -> Any:
-        what, count = f"features(X, {plain(label)!r})", _count_rows(X)
-        values = as_stored(self.features(X, plain(label)), what)
-        if values.ndim not in (1, 2) or values.shape[0] != count or not values.shape[-1]:
-            raise ValueError(
-                f"{what} has shape {values.shape}, but must have shape ({count}, m): it gets all "
-                "the rows at once, and returns a row of features for each."
-            )
-        return values[:, None] if values.ndim == 1 else values
 
     def _penalties(self, terms: Terms) -> Penalties:
         is_auto = isinstance(self.l2, str) and self.l2 == "auto"
-        l2 = 0.0 if is_auto else _by_name(self.l2, terms, "l2")
+        l2 = 0.0 if is_auto else by_term(self.l2, terms, "l2")
         return Penalties(
             read_penalty(l2, "l2", terms.columns), float(read_penalty(self.l1, "l1")), is_auto
         )
@@ -200,8 +203,10 @@ class ConditionalMaxEnt(ScoringClassifier):
     def _scores(self, X: Any) -> Array:
         self._require_fitted()
         scores = []
+        X = self._schema.conform(X)
         for label in self.classes_:
-            matrix, what = wrap(self._features_of(X, label)), f"features(X, {plain(label)!r})"
+            matrix = wrap(self._schema.read(self.features, X, label))
+            what = f"features(X, {plain(label)!r})"
             if matrix.shape[1] != len(self.beta_):
                 raise ValueError(
                     f"{what} has {matrix.shape[1]} columns, but had {len(self.beta_)} in fit."
@@ -213,23 +218,3 @@ class ConditionalMaxEnt(ScoringClassifier):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def _count_rows(X: Any) -> int:
-    count = X.shape[0] if hasattr(X, "shape") else len(X)
-    if not count:
-        raise ValueError("X has no rows.")
-    return count
-
-
-def _by_name(values: Any, terms: Terms, what: str) -> Any:
-    """Put a dict, or a Series with names, in the order of the terms."""
-    index = index_of(values)
-    if not (isinstance(values, Mapping) or (index is not None and index.dtype.kind != "i")):
-        return values
-    names = terms[terms.has_intercept :]
-    if set(values.keys()) != set(names):
-        raise ValueError(
-            f"{what} names {listing(values.keys())}, but the terms are {listing(names)}."
-        )
-    return [values[name] for name in names]

@@ -11,14 +11,14 @@ from scipy.linalg import lapack
 
 from maxent.classifiers.fitting import Fitted
 from maxent.classifiers.inputs import Rows
-from maxent.classifiers.samples import Sample
+from maxent.classifiers.samples import Sample, names_a_column
 from maxent.core.curvature import DENSE_LIMIT
 from maxent.core.minimise import minimise
 from maxent.core.penalty import Penalty
 from maxent.core.probit import ExpectedProbit, Probit
 from maxent.core.problem import Problem
 from maxent.data import frames
-from maxent.data.levels import as_labels, encode, plain
+from maxent.data.levels import as_labels, encode, encode_jointly, plain
 from maxent.linalg import (
     Array,
     Codes,
@@ -37,12 +37,6 @@ from maxent.linalg.lazy import in_chunks
 # Up to this many parameters, a pickle carries the sums that a summary needs.
 _PICKLED_PARAMETERS = 300
 _MOST_LAZY_TOTALS = 20_000_000
-
-
-def _groups(groups: Any, sample: Sample) -> Array:
-    if sample.kept is not None and len(groups) == len(sample.kept):
-        groups = frames.take(groups, np.flatnonzero(sample.kept))
-    return frames.one_label_each(groups, sample.matrix.shape[0], "groups", sample.index)
 
 
 def _lazy_groups(groups: Any, sample: Sample) -> Array:
@@ -166,18 +160,21 @@ class Evidence(ABC):
     def clustered_spread(self, groups: Any) -> tuple[Array, int]:
         """The spread of the clusters' total scores, and how many clusters there are."""
         _, rows, sample = self.data
-        if isinstance(groups, str):
+        if names_a_column(groups):
             frame = getattr(sample.frame, "data", None) if is_lazy(rows.weights) else sample.frame
             if not hasattr(frame, "columns"):
                 raise ValueError(
                     "groups can name a column only after a fit on a frame. Pass an array."
                 )
             groups = frames.column(frame, groups)
-        labels = _lazy_groups(groups, sample) if is_lazy(rows.weights) else _groups(groups, sample)
+        labels = _lazy_groups(groups, sample) if is_lazy(rows.weights) else self._clusters(groups)
         codes, clusters = encode(labels if rows.index is None else labels[rows.index], "groups")
         if len(clusters) < 2:
             raise ValueError("Clustered errors need at least two groups.")
         return self._clustered(codes) * (len(clusters) / (len(clusters) - 1)), len(clusters)
+
+    def _clusters(self, groups: Any) -> Array:
+        return self.data[2].label_rows(groups, "groups")
 
     def _clustered(self, codes: Array) -> Array:
         count, weights = codes.max() + 1, self.data[1].weights
@@ -251,6 +248,14 @@ class LinearEvidence(Evidence):
 
 
 class ChoiceEvidence(Evidence):
+    def _clusters(self, groups: Any) -> Array:
+        labels = super()._clusters(groups)
+        sets = as_labels(self.data[2].beside["group"])
+        pairs = encode_jointly([sets, labels], ["group", "groups"])[1]
+        if len(pairs) > len({own for own, _ in pairs}):
+            raise ValueError("groups must be the same on all the rows of a choice set.")
+        return labels
+
     @cached_property
     def to_user(self) -> tuple[Array, Array, Array]:
         design = self.data[0].design

@@ -9,7 +9,6 @@ from sklearn.model_selection import PredefinedSplit, check_cv
 
 from maxent.classifiers.inputs import Rows, read_labels
 from maxent.classifiers.samples import Sample
-from maxent.data import frames
 from maxent.data.levels import encode
 from maxent.linalg import Array
 
@@ -70,7 +69,7 @@ def _groups(cv: Any, sample: Sample) -> Array | None:
         return None
     if _is_count(cv):
         raise ValueError("groups= needs a splitter that uses it, such as cv=GroupKFold().")
-    labels = frames.one_label_each(groups, sample.matrix.shape[0], "groups", sample.index)
+    labels = sample.label_rows(groups, "groups")
     encode(labels, "groups")  # refuses missing labels, which a splitter would take for a group
     return labels
 

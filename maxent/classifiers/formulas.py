@@ -42,7 +42,7 @@ def logit(
     model = LogisticRegression(**params)
     with Watch():
         model._fit_sample(*_sample(model, formula, data, weights, offset, params))
-    return _remember(model, formula, offset)
+    return _remember(model, formula, weights, offset)
 
 
 def probit(
@@ -52,7 +52,7 @@ def probit(
     model = ProbitRegression(**params)
     with Watch():
         model._fit_sample(*_sample(model, formula, data, weights, offset, params))
-    return _remember(model, formula, offset)
+    return _remember(model, formula, weights, offset)
 
 
 def conditional_logit(
@@ -158,7 +158,8 @@ def _sample(
     return replace(sample, beside=beside | {"counts": np.column_stack(outcomes)}), classes
 
 
-def _remember(model: Model, formula: str, offset: Any) -> Model:
+def _remember(model: Model, formula: str, weights: Any, offset: Any) -> Model:
     model._formula = formula
+    model._weights_column = weights if isinstance(weights, str) else None
     model._offset_column = offset if isinstance(offset, str) else None
     return model

@@ -1,7 +1,5 @@
 """The generative route: a maximum-entropy distribution for each class, joined by Bayes' rule."""
 
-from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,10 +12,11 @@ from maxent.classifiers.measurements import refuse_measurement
 from maxent.classifiers.samples import from_arrays, matrix_for_prediction
 from maxent.classifiers.scoring import ScoringClassifier
 from maxent.core.solve import MAX_ITER, TOL, Options
-from maxent.data.frames import index_of
+from maxent.data.labels import by_label, columns_by_label, is_labelled
 from maxent.data.levels import plain
-from maxent.data.numbers import as_weights, reject_non_finite
+from maxent.data.numbers import as_finite, as_weights, reject_non_finite
 from maxent.distributions.continuous.sampled import SampleFit
+from maxent.distributions.finite import Finite
 from maxent.errors import MaxEntError, listing
 from maxent.linalg import Array, Matrix, as_dense
 
@@ -35,7 +34,7 @@ class GenerativeMaxEnt(ScoringClassifier):
         `Finite` numbers holds each column apart, so that they are independent within a class.
     features : callable or list of callables, optional
         Spelled like the `r` of a `Moment` on the support. By default, x itself.
-    class_prior : None, "empirical", "uniform", sequence or dict by class
+    class_prior : None, "empirical", "uniform", sequence, or dict or Series by class
         By default, each class's share of the training weight.
     solver : {"newton", "scipy", "cvxpy"}
     tol : float
@@ -78,7 +77,7 @@ class GenerativeMaxEnt(ScoringClassifier):
         """Solve Equation (1) for each class."""
         options, sample = (
             Options(self.solver, self.tol, self.max_iter),
-            from_arrays(X, True, "raise"),
+            from_arrays(X, True, "raise", y=y, sample_weight=sample_weight),
         )
         encoder = sample.encoder
         if encoder is not None and not encoder.is_numeric:
@@ -86,13 +85,16 @@ class GenerativeMaxEnt(ScoringClassifier):
             raise TypeError(f"A support holds numbers, but {listing(coded)} is categorical.")
         terms = Terms(sample.matrix.shape[1], encoder and encoder.names)
         points = _finite_rows(sample.matrix, terms)
-        rows = read_rows(y, len(points), sample.index, sample_weight)
-        refuse_measurement(rows, replace(sample, beside={"y": y}))
+        rows = read_rows(
+            sample.beside["y"], len(points), sample.index, sample.beside["sample_weight"]
+        )
+        refuse_measurement(rows, sample)
         assert rows.chosen is not None
         labels, fits = [plain(label) for label in rows.classes], []
         prior = _class_prior(self.class_prior, labels, np.bincount(rows.chosen, rows.weights))
         positions = np.arange(len(points)) if rows.index is None else rows.index
-        for code, support in enumerate(_by_class(self.support, labels, "support")):
+        for code, support in enumerate(_supports(self.support, labels)):
+            support = _in_column_order(support, encoder)
             is_own = rows.chosen == code
             own, weights = points[positions[is_own]], rows.weights[is_own]
             try:
@@ -181,16 +183,21 @@ def _finite_rows(matrix: Matrix, terms: Terms) -> Array:
     return points
 
 
-def _by_class(value: Any, labels: list[Any], what: str) -> list[Any]:
-    if not isinstance(value, Mapping):
-        return [value] * len(labels)
-    # A fold may lack a class, so spare keys are no mistake.
-    if missing := [label for label in labels if label not in value]:
-        raise ValueError(
-            f"{what} has nothing for the class {listing(map(repr, missing))}; its keys are "
-            f"{listing(map(repr, value))}."
-        )
-    return [value[label] for label in labels]
+def _supports(given: Any, labels: list[Any]) -> list[Any]:
+    if not is_labelled(given):
+        return [given] * len(labels)
+    # A fold may lack a class, so spare labels are no mistake.
+    return by_label(given, labels, "support", "the classes", spare=True)
+
+
+def _in_column_order(support: Any, encoder: Any) -> Any:
+    """The rows of a frame as a support, with their columns matched to those of X."""
+    if not (isinstance(support, Finite) and support.points.is_frame):
+        return support
+    points = support.points.data
+    if encoder is not None:
+        points = columns_by_label(points, list(encoder.levels), "The support", "the columns of X")
+    return Finite(as_finite(points, "The support"))
 
 
 def _class_prior(given: Any, labels: list[Any], totals: Array) -> Array:
@@ -200,12 +207,7 @@ def _class_prior(given: Any, labels: list[Any], totals: Array) -> Array:
                 f"class_prior must be 'empirical', 'uniform' or a share by class, not {given!r}."
             )
         given = np.ones(len(labels)) if given == "uniform" else totals
-    elif (index := index_of(given)) is not None and (
-        index.dtype.kind != "i" or index.isin(labels).all()
-    ):
-        given = given.to_dict()
-    if isinstance(given, Mapping):
-        given = _by_class(given, labels, "class_prior")
+    given = by_label(given, labels, "class_prior", "the classes", spare=True)
     if np.shape(given) != (len(labels),):
         raise ValueError(f"class_prior needs one share for each of the classes {labels}.")
     shares = as_weights(given, len(labels), "class_prior")

@@ -1,9 +1,9 @@
 """Check a classifier's input once, at the boundary."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
-from numbers import Number, Real
+from numbers import Integral, Number, Real
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_array
 
+from maxent.classifiers.design import Terms
 from maxent.classifiers.references import Crossing
 from maxent.data import frames
 from maxent.data.columns import Categories
+from maxent.data.labels import by_label, columns_by_label, is_labelled, positions
 from maxent.data.levels import as_labels, encode, plain
 from maxent.data.numbers import as_finite, as_numbers, as_stored, as_weights
 from maxent.errors import listing
@@ -40,8 +42,8 @@ class Rows:
 
 
 def read_rows(y: Any, count: int, index: Any, sample_weight: Any, class_weight: Any = None) -> Rows:
-    index = frames.index_of(y) if index is None else index
     codes, classes = read_labels(frames.aligned(y, index, "y"), count)
+    _require_two(classes)
     if sample_weight is not None:
         weights = read_weights(sample_weight, count, "sample_weight", index)
     else:
@@ -49,6 +51,39 @@ def read_rows(y: Any, count: int, index: Any, sample_weight: Any, class_weight: 
         if class_weight is None:
             return Rows(classes, codes, weights)
     return _weighted(classes, codes, weights, class_weight, None)
+
+
+def read_candidates(y: Any, count: int, index: Any, sample_weight: Any) -> Rows:
+    """Like `read_rows`, but every category that y declares is a class, even with no rows."""
+    declared = declared_classes(y)
+    if declared is None:
+        return read_rows(y, count, index, sample_weight)
+    codes, seen = read_labels(frames.aligned(y, index, "y"), count)
+    classes = read_labels(declared, len(declared))[1]
+    _require_two(classes)
+    codes = np.array(positions(classes, seen, "y", "its labels", spare=True))[codes]
+    given = 1 if sample_weight is None else sample_weight
+    return _with_weight(classes, codes, read_weights(given, count, "sample_weight", index), None)
+
+
+def declared_classes(y: Any) -> list[Any] | None:
+    """The categories of a categorical outcome, in their declared order."""
+    if isinstance(y, Categories):
+        return list(y.levels)
+    if frames.is_frame(y) and y.shape[1] == 1:
+        y = frames.column(y, frames.column_names(y)[0])
+    return frames.categories(y)
+
+
+def shared_index(X: Any, **beside: Any) -> Any:
+    """The index of the rows, after a check that all that has one agrees on their order."""
+    indexes = [] if (index := frames.index_of(X)) is None else [index]
+    for name, values in beside.items():
+        if (own := frames.index_of(values)) is not None:
+            for index in indexes:
+                frames.aligned(values, index, name)
+            indexes.append(own)
+    return indexes[0] if indexes else None
 
 
 def is_one_number(values: Any) -> bool:
@@ -74,6 +109,10 @@ def _weighted(
             f"The class {listing(repr(plain(c)) for c in classes[totals == 0])} has zero total "
             "weight. Drop its rows, or give them weight."
         )
+    return _with_weight(classes, codes, weights, index)
+
+
+def _with_weight(classes: Array, codes: Array, weights: Array, index: Array | None) -> Rows:
     if weights.all():
         return Rows(classes, codes, weights, index)
     kept = np.flatnonzero(weights)
@@ -83,7 +122,9 @@ def _weighted(
 def one_per_row(y: Any, count: int) -> Array:
     if sparse.issparse(y):
         raise TypeError("y must be dense, with one label per row.")
-    labels = as_labels(y)
+    if isinstance(y, str | Number | Mapping | Set):
+        raise TypeError(f"y must list a label for each row, in order, not a {type(y).__name__}.")
+    labels = frames.as_array(y) if frames.is_frame(y) else as_labels(y)
     if labels.dtype == object and labels.ndim == 1 and len(labels):
         labels = np.array(labels.tolist()) if isinstance(labels[0], list) else labels
     if labels.ndim == 2 and labels.shape[1] == 1:
@@ -121,31 +162,59 @@ def read_labels(y: Any, count: int) -> tuple[Array, Array]:
             f"Unknown label type: y is continuous or infinite: {listing(classes[-3:])}. "
             "For proportions, use fit_counts, or a formula such as 'cases + controls ~ dose'."
         )
+    return codes, classes
+
+
+def _require_two(classes: Array) -> None:
     if len(classes) < 2:
         raise ValueError(
             f"y has only one class, {plain(classes[0])!r}; a classifier needs two or more."
         )
-    return codes, classes
 
 
 def _class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:
     if isinstance(class_weight, str) and class_weight == "balanced":
         return totals.mean() / np.where(totals > 0, totals, 1)
-    if not isinstance(class_weight, Mapping):
-        raise ValueError(f"class_weight must be 'balanced', a dict or None, not {class_weight!r}.")
-    labels = classes.tolist()
-    # A fold may lack a class, so a stray key is a mistake only if some class has no key.
-    if (stray := set(class_weight) - set(labels)) and not set(labels) <= set(class_weight):
+    if not is_labelled(class_weight):
         raise ValueError(
-            f"class_weight names {listing(map(repr, stray))}, but the classes are {labels}."
+            f"class_weight must be 'balanced', a dict, a Series or None, not {class_weight!r}."
         )
-    return as_weights([class_weight.get(label, 1) for label in labels], len(labels), "class_weight")
+    # A fold may lack a class, so spare labels are no mistake.
+    given = by_label(class_weight, classes, "class_weight", "the classes", default=1, spare=True)
+    return as_weights(given, len(classes), "class_weight")
+
+
+def by_term(values: Any, terms: Terms, what: str) -> Any:
+    """Put labelled values in the order of the terms. An integer names the term that it spells."""
+    if not is_labelled(values):
+        return values
+    labels = [*values.keys(), *getattr(values, "index", ())] if hasattr(values, "keys") else []
+    numbered = {str(label): label for label in labels if isinstance(label, Integral)}
+    names = [numbered.get(name, name) for name in terms[terms.has_intercept :]]
+    return by_label(values, names, what, "the terms")
+
+
+def is_renaming(labels: Sequence[Any], names: Sequence[Any]) -> bool:
+    """Whether names given for a frame's columns are new ones, and not its own in another order."""
+    own = set(labels)
+    pairs = zip(labels, names, strict=False)
+    return all(name == label or name not in own for label, name in pairs)
+
+
+def read_classes(classes: Any) -> tuple[Array, Array]:
+    """Each listed label's place among the sorted classes, and those classes."""
+    codes, labels = encode(as_labels(classes), "classes")
+    if len(labels) < max(len(codes), 2):
+        raise ValueError("classes must list two or more labels, each of them once.")
+    return codes, labels
 
 
 def read_counts(
     counts: Any, classes: Any, count: int, index: Any, weights: Any, class_weight: Any
 ) -> Rows:
     """A row for each cell with a positive count. Those of one row of X lie side by side."""
+    if frames.is_frame(counts):
+        counts, classes = _named_counts(counts, classes)
     table = as_finite(frames.aligned(counts, index, "counts"), "counts")
     if table.ndim != 2 or len(table) != count or table.shape[1] < 2:
         raise ValueError(
@@ -153,10 +222,10 @@ def read_counts(
         )
     if table.min() < 0:
         raise ValueError(f"counts is negative in row {table.min(axis=1).argmin()}.")
-    if frames.is_frame(counts) and classes is not None and set(classes) == set(counts.columns):
-        classes = None  # the frame's own labels say which column is which
     if classes is None:
-        classes = list(counts.columns) if frames.is_frame(counts) else range(table.shape[1])
+        classes = range(table.shape[1])
+    if isinstance(classes, Set) or len(classes) != table.shape[1]:
+        raise ValueError(f"classes must list the {table.shape[1]} columns of counts, in order.")
     codes, labels = read_labels(classes, table.shape[1])
     if len(labels) < len(codes):
         raise ValueError("classes must name each column of counts with a different label.")
@@ -168,6 +237,18 @@ def read_counts(
     )
 
 
+def _named_counts(counts: Any, classes: Any) -> tuple[Any, Any]:
+    """A frame of counts and the class of each column. Its own labels say which is which."""
+    names = frames.column_names(counts)
+    if classes is None:
+        return counts, names
+    listed = [plain(label) for label in as_labels(classes)]
+    if isinstance(classes, Set) or not is_renaming(names, listed):
+        counts = columns_by_label(counts, listed, "counts", "the classes")
+        return counts, listed if set(listed) == set(names) else classes
+    return counts, classes
+
+
 def read_matrix(X: Any) -> Matrix:
     if np.ma.isMaskedArray(X):
         X = as_numbers(X, "X")
@@ -177,15 +258,18 @@ def read_matrix(X: Any) -> Matrix:
     return wrap(as_stored(X, "X") if sparse.issparse(X) else np.asarray(X))
 
 
-def read_offset(offset: Any, count: int, classes: int, reference: int, index: Any) -> Array:
-    """Offsets as (k, n) scores."""
+def read_offset(offset: Any, count: int, classes: list[Any], reference: int, index: Any) -> Array:
+    """Offsets as (k, n) scores. A frame has a column for each class."""
     if is_lazy(offset):
         return in_chunks(lambda own: read_offset(own, len(own), classes, reference, None), offset)
+    k = len(classes)
+    # A fold may lack a class, so spare columns are no mistake.
+    offset = columns_by_label(offset, classes, "offset", "the classes", spare=True)
     values = as_finite(frames.aligned(offset, index, "offset"), "offset")
-    if classes == 2 and values.shape == (count,):
+    if k == 2 and values.shape == (count,):
         return np.outer(np.arange(2) != reference, values)
-    if values.shape != (count, classes):
-        wanted = (count,) if classes == 2 else (count, classes)
+    if values.shape != (count, k):
+        wanted = (count,) if k == 2 else (count, k)
         raise ValueError(f"offset must have shape {wanted}, not {values.shape}.")
     return np.ascontiguousarray(values.T)
 

@@ -41,7 +41,7 @@ class LinearClassifier(ScoringClassifier):
         offset = by_name(X, offset, "offset")
         labels = self.classes_.tolist()
         reference = labels.index(self.reference_)
-        shifts = read_offset(offset, count, len(labels), reference, frames.index_of(X))
+        shifts = read_offset(offset, count, labels, reference, frames.index_of(X))
         return shifts if len(labels) > 2 else shifts[1:] - shifts[:1]
 
     def _probabilities(self, scores: Array) -> Array:
@@ -109,7 +109,5 @@ class LinearClassifier(ScoringClassifier):
         if is_dask(X):
             self._require_fitted()
             return score_on_chunks(self, X, y, sample_weight, offset)
-        y = by_name(X, y, "y")
-        sample_weight = by_name(X, sample_weight, "sample_weight")
-        predicted = self.predict(X, offset)
-        return accuracy(predicted, self.classes_, y, sample_weight, frames.index_of(X))
+        offset = by_name(X, offset, "offset")
+        return accuracy(self.predict(X, offset), self.classes_, X, y, sample_weight, offset=offset)

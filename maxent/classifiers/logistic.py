@@ -10,7 +10,14 @@ from maxent.classifiers.conditional import ConditionalMaxEnt
 from maxent.classifiers.design import Design, Terms, per_class
 from maxent.classifiers.evidence import Evidence, LinearEvidence
 from maxent.classifiers.fitting import Fitted, fit_firth, make_loss
-from maxent.classifiers.inputs import Rows, read_counts, read_offset, read_penalty, read_rows
+from maxent.classifiers.inputs import (
+    Rows,
+    declared_classes,
+    read_counts,
+    read_offset,
+    read_penalty,
+    read_rows,
+)
 from maxent.classifiers.linear import LinearClassifier
 from maxent.classifiers.measurements import refuse_measurement
 from maxent.classifiers.references import Crossing
@@ -19,7 +26,7 @@ from maxent.classifiers.summary import Summarised
 from maxent.core.binary import Binary
 from maxent.core.solve import MAX_ITER, TOL, Options
 from maxent.data import frames
-from maxent.data.columns import Categories, missing_error, missing_rows
+from maxent.data.columns import missing_error, missing_rows
 from maxent.data.numbers import reject_non_finite
 from maxent.linalg import Array, View, is_lazy
 from maxent.linalg.chunks import is_dask
@@ -49,7 +56,7 @@ class LogisticRegression(Summarised, LinearClassifier, ConditionalMaxEnt):
     reference : label, optional
         The class that `reference_form` and `offset` compare with. By default, the first category
         of a categorical outcome, or else the first of `classes_`.
-    class_weight : dict or "balanced", optional
+    class_weight : dict, Series or "balanced", optional
     missing : {"raise", "drop"}
         What to do with training rows of a frame that have missing values.
     unseen : {"raise", "reference"}
@@ -76,6 +83,7 @@ class LogisticRegression(Summarised, LinearClassifier, ConditionalMaxEnt):
     _binary_loss = Binary
     _title = "Logistic regression"
     _formula: str | None = None
+    _weights_column: Any = None
 
     def __init__(
         self,
@@ -118,7 +126,7 @@ class LogisticRegression(Summarised, LinearClassifier, ConditionalMaxEnt):
         sample_weight : array of shape (n,), or column name, optional
         offset : array of shape (n,) or, with more classes, (n, k), or column name, optional
             Added to the log-odds against `reference`. Prediction then needs it too, and reads one
-            that was named from the new frame.
+            that was named from the new frame. A frame of offsets is read by class.
         """
         beside = {"y": y, "sample_weight": sample_weight, "offset": offset}
         read = from_chunks if is_dask(X) else from_arrays
@@ -164,7 +172,7 @@ class LogisticRegression(Summarised, LinearClassifier, ConditionalMaxEnt):
             raise ValueError("The model has no terms, not even an intercept.")
         reference = self._reference_position(rows.classes, sample.beside.get("y"))
         if offset is not None:
-            offset = read_offset(offset, count, k, reference, sample.index)
+            offset = read_offset(offset, count, rows.classes.tolist(), reference, sample.index)
         if rows.index is not None:
             matrix = View(matrix, rows.index)
             offset = None if offset is None else offset[:, rows.index]
@@ -209,6 +217,7 @@ class LogisticRegression(Summarised, LinearClassifier, ConditionalMaxEnt):
         self.reference_, self._terms, self._encoder = reference, terms, encoder
         self._needs_offset, self._formula = needs_offset, None
         self._offset_column: str | None = None
+        self._weights_column = None
         self.n_features_in_ = terms.columns if encoder is None else len(encoder.levels)
         self.__dict__.pop("feature_names_in_", None)
         if encoder is not None and all(isinstance(name, str) for name in encoder.levels):
@@ -249,7 +258,7 @@ class LogisticRegression(Summarised, LinearClassifier, ConditionalMaxEnt):
     def _reference_position(self, classes: Array, y: Any) -> int:
         labels = classes.tolist()
         if self.reference is None:
-            order = y.levels if isinstance(y, Categories) else frames.categories(y) or ()
+            order = declared_classes(y) or ()
             return next((labels.index(label) for label in order if label in labels), 0)
         if self.reference not in labels:
             raise ValueError(f"reference is {self.reference!r}, but the classes are {labels}.")

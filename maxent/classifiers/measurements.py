@@ -4,9 +4,10 @@ from numbers import Number
 
 import numpy as np
 
-from maxent.classifiers.inputs import Rows
+from maxent.classifiers.inputs import Rows, declared_classes
 from maxent.classifiers.samples import Sample
 from maxent.data import frames
+from maxent.data.columns import Categories
 from maxent.linalg import Array
 
 # Up to this many classes a fit is quick, and warns of the separation that a measurement causes.
@@ -43,7 +44,7 @@ def _is_declared(sample: Sample) -> bool:
     y = sample.beside.get("y")
     if frames.is_frame(sample.frame) and sample.outcome in frames.column_names(sample.frame):
         y = frames.column(sample.frame, sample.outcome)
-    return frames.categories(y) is not None
+    return not isinstance(y, Categories) and declared_classes(y) is not None
 
 
 def _as_quantities(classes: Array) -> Array | None:

@@ -2,11 +2,13 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from maxent.classifiers.inputs import is_one_number, read_matrix
+from maxent.classifiers.inputs import is_one_number, read_matrix, shared_index
 from maxent.data import frames
 from maxent.data.columns import (
     Categories,
@@ -41,9 +43,31 @@ class Sample:
     """The user's frame, or a `Chunked`."""
     offset_column: str | None = None
 
-    @property
+    @cached_property
     def index(self) -> Any:
-        return frames.index_of(self.frame)
+        """The pandas index of the rows, if X or anything beside it has one."""
+        return shared_index(self.frame, **self.beside)
+
+    def label_rows(self, values: Any, what: str) -> Array:
+        """A label for each row, from values for all the user's rows or for those kept."""
+        index = frames.index_of(self.frame)
+        if self.kept is not None and len(values) == len(self.kept):
+            rows = np.flatnonzero(self.kept)
+            if _is_renumbered(frames.index_of(values), index, rows):
+                values = as_labels(values)
+            values = frames.take(values, rows)
+        return frames.one_label_each(values, self.matrix.shape[0], what, self.index)
+
+
+def _is_renumbered(own: Any, index: Any, rows: Array) -> bool:
+    """`frames.aligned`'s rule, for an index of all the rows beside one of those that were kept."""
+    if own is None or index is None or index.isin(own).all():
+        return False
+    return frames.is_default_index(own) or np.array_equal(index, rows)
+
+
+def names_a_column(value: Any) -> bool:
+    return isinstance(value, str | Integral)
 
 
 def require_policy(missing: str, is_frame: bool = True) -> None:
@@ -65,25 +89,33 @@ def without_missing(
 
     With a "group" beside it, a row counts as complete only if its whole group is.
     """
-    import pandas as pd
-
     masks = list(missing_rows(frame, names).values())
-    given = {
-        name: frames.aligned(values, frames.index_of(frame), name)
-        for name, values in beside.items()
-        if not (values is None or is_one_number(values))
-    }
+    given = {k: v for k, v in beside.items() if not (v is None or is_one_number(v))}
+    index = shared_index(frame, **given)
     for name, values in given.items():
         if len(values) != len(frame):
             raise ValueError(f"{name} has {len(values)} rows, but the frame has {len(frame)}.")
-        gaps = pd.isna(as_labels(values))
-        masks.append(gaps.any(axis=tuple(range(1, gaps.ndim))))
+        masks.append(_gaps(values))
+        if frames.index_of(values) is not None:
+            # Once rows are gone, an index that was only renumbered would no longer look it.
+            given[name] = values.set_axis(index)
     kept = ~np.any([np.zeros(len(frame), bool), *masks], axis=0)
     if "group" in given:
         kept = _whole_groups(kept, as_labels(given["group"]))
     rows = np.flatnonzero(kept)
     beside = beside | {k: frames.take(v, rows) for k, v in given.items()}
     return frames.take_rows(frame, rows), beside, kept
+
+
+def _gaps(values: Any) -> Array:
+    """A mask of the rows that have a missing value."""
+    import pandas as pd
+
+    labels = frames.as_array(values) if frames.is_frame(values) else as_labels(values)
+    if labels.dtype == object and len(labels) and isinstance(labels[0], list | np.ndarray):
+        labels = np.array(labels.tolist(), object)
+    gaps = pd.isna(labels)
+    return gaps.any(axis=tuple(range(1, gaps.ndim)))
 
 
 def _whole_groups(kept: Array, group: Array) -> Array:
@@ -132,11 +164,28 @@ def require_in_memory(X: Any) -> None:
 
 def by_name(X: Any, values: Any, what: str) -> Any:
     """The column that `values` names, if it is a name."""
+    if isinstance(values, Integral) and frames.is_frame(X) and frames.has_column(X, values):
+        raise ValueError(
+            f"{what} is {values}, which may be a number or the name of a column. Pass the column "
+            f"itself, or write a number as {float(values)}."
+        )
     if not isinstance(values, str):
         return values
     if not frames.is_frame(X):
         raise ValueError(f"{what} can name a column only if X is a frame. Pass an array.")
     return frames.column(X, values)
+
+
+def split_named(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+    """X without any column that is named as the outcome or the weights, and those two."""
+    named = names_in({"y": y, "sample_weight": sample_weight})
+    y = by_name(X, y, "y")
+    sample_weight = by_name(X, sample_weight, "sample_weight")
+    return without_columns(X, named) if named else X, y, sample_weight
+
+
+def without_columns(frame: Any, names: Sequence[Hashable]) -> Any:
+    return frames.select(frame, [name for name in frames.column_names(frame) if name not in names])
 
 
 def names_in(beside: dict[str, Any]) -> list[str]:

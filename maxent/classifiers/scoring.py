@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from maxent.classifiers.inputs import one_per_row, read_weights
+from maxent.classifiers.inputs import one_per_row, read_weights, shared_index
+from maxent.classifiers.samples import by_name
 from maxent.core.grouped import softmax
-from maxent.data.frames import aligned, index_of
 from maxent.data.levels import encode, lookalike, plain
 from maxent.data.numbers import reject_non_finite
 from maxent.errors import listing
@@ -46,7 +46,7 @@ class ScoringClassifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of rows that are predicted rightly."""
-        return accuracy(self.predict(X), self.classes_, y, sample_weight, index_of(X))
+        return accuracy(self.predict(X), self.classes_, X, y, sample_weight)
 
     def _products(
         self, matrix: Matrix, coefficients: Array, what: str, names: Sequence[str] | None = None
@@ -78,10 +78,15 @@ class ScoringClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(f"{what} holds values so large that the scores overflow.") from None
 
 
-def accuracy(predicted: Array, classes: Array, y: Any, sample_weight: Any, index: Any) -> float:
+def accuracy(
+    predicted: Array, classes: Array, X: Any, y: Any, sample_weight: Any, **beside: Any
+) -> float:
     """A label that is none of the classes counts as a miss, unless it is a misspelling of one."""
     count = len(predicted)
-    codes, labels = encode(one_per_row(aligned(y, index, "y"), count), "y")
+    y = by_name(X, y, "y")
+    sample_weight = by_name(X, sample_weight, "sample_weight")
+    index = shared_index(X, y=y, sample_weight=sample_weight, **beside)
+    codes, labels = encode(one_per_row(y, count), "y")
     position = {plain(label): code for code, label in enumerate(classes)}
     found = np.array([position.get(plain(label), -1) for label in labels])
     for label in labels[found < 0]:

@@ -23,6 +23,7 @@ def equation_4(model: Any, X: Any, y: Any, *, tol: float = TOL, **options: Any) 
     ----------
     model : classifier or array
         Anything with `predict_proba` and `classes_`, or (n, k) probabilities of the sorted labels.
+        A frame is read by class. With two classes, (n,) probabilities are those of the second.
     X, y
         The training data.
     tol : float
@@ -30,8 +31,10 @@ def equation_4(model: Any, X: Any, y: Any, *, tol: float = TOL, **options: Any) 
     l2, l1 : float, default 0
         The penalty Σ l2·b² + l1·Σ|b| that the fit claims; `l2` may be one per column. It is never
         read from the model, so pass `l2=model.l2_`.
-    sample_weight, offset : array, optional
-    fit_intercept : bool, default True
+    sample_weight, offset : array or column name, optional
+        By default, the columns that a formula model was fitted with.
+    fit_intercept : bool, optional
+        By default the model's own, or else True.
     penalize_intercept : bool, default False
         As liblinear does.
     features : callable, optional

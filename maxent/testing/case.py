@@ -9,11 +9,24 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
 
+from maxent.classifiers.design import Terms
+from maxent.classifiers.features import count_rows, read_features
+from maxent.classifiers.inputs import (
+    by_term,
+    declared_classes,
+    read_labels,
+    read_offset,
+    read_penalty,
+    read_weights,
+    shared_index,
+)
+from maxent.classifiers.samples import by_name, names_in, without_columns
+from maxent.data import frames
 from maxent.data.columns import read_column
-from maxent.data.frames import aligned, column_names, index_of, is_frame
+from maxent.data.labels import columns_by_label
 from maxent.data.layout import Layout, levels_of, read_again
-from maxent.data.levels import as_labels, plain
-from maxent.data.numbers import as_finite, as_weights
+from maxent.data.levels import plain
+from maxent.data.numbers import as_finite
 
 Array = NDArray[Any]
 
@@ -95,16 +108,87 @@ def _dense(values: Any, what: str, copies: int = 1) -> Array:
 
 def _columns(model: Any, X: Any, has_intercept: bool) -> tuple[Array, list[str]]:
     """The terms as numbers. A frame is coded by the model's formula, or else column by column."""
-    if not is_frame(X):
+    if not frames.is_frame(X):
         values = _dense(X, "X")
         return values, [f"x{j}" for j in range(values.shape[1])]
     if (encoder := getattr(model, "_encoder", None)) is None:
-        table = {name: read_column(X[name], name) for name in column_names(X)}
+        table = {name: read_column(frames.column(X, name), name) for name in frames.column_names(X)}
         encoder = Layout.of_columns(levels_of(table), has_intercept)
     matrix = encoder.matrix(
         read_again(X, encoder.levels, getattr(model, "unseen", "raise")), len(X)
     )
     return _dense(matrix.load().stored(), "X"), list(encoder.names)
+
+
+def _own_columns(
+    model: Any, X: Any, features: Callable[[Any, Any], Any], classes: list[Any]
+) -> tuple[Array, list[str]]:
+    """Users' own features, as (rows, classes, terms)."""
+    names = (
+        getattr(model, "feature_names", None)
+        if features is getattr(model, "features", None)
+        else None
+    )
+    parts, schema = read_features(features, X, classes, names)
+    values = np.stack([_dense(part, "features", len(classes)) for part in parts], axis=1)
+    return values, list(
+        Terms(values.shape[2], schema.columns if names is None else list(names), "r")
+    )
+
+
+def _beside(X: Any, given: Any, what: str, fitted_with: Any = None) -> Any:
+    """Values for the rows: those given, or else the column that the model was fitted with."""
+    if given is None and fitted_with is not None and frames.is_frame(X):
+        return frames.column(X, fitted_with)
+    return by_name(X, given, what)
+
+
+def _observed(model: Any, y: Any, count: int, is_own: bool) -> tuple[list[Any], Array]:
+    """The classes, and an (n, k) table that marks each row's."""
+    codes, seen = read_labels(y, count)
+    classes = seen
+    if hasattr(model, "predict_proba"):
+        classes = model.classes_
+    elif is_own and (declared := declared_classes(y)) is not None:
+        classes = read_labels(declared, len(declared))[1]
+    labels = [plain(label) for label in classes]
+    for label in map(plain, seen):
+        if label not in labels:
+            raise ValueError(
+                f"y holds {label!r}, which is not among the model's classes, {labels}."
+            )
+    places = np.array([labels.index(plain(label)) for label in seen])
+    return labels, np.eye(len(labels))[places[codes]]
+
+
+def _probabilities(model: Any, X: Any, offset: Any, classes: list[Any], count: int) -> Array:
+    what = "The probabilities"
+    is_model = hasattr(model, "predict_proba")
+    given = model
+    if is_model:
+        given = model.predict_proba(X) if offset is None else model.predict_proba(X, offset=offset)
+    table = as_finite(columns_by_label(given, classes, "A probability", "the classes"), what)
+    if not is_model and len(classes) == 2 and table.shape == (count,):
+        return np.column_stack([1 - table, table])
+    if table.shape != (count, len(classes)):
+        raise ValueError(f"{what} must have shape {(count, len(classes))}, not {table.shape}.")
+    return table
+
+
+def _offsets(model: Any, offset: Any, classes: list[Any], count: int) -> Array:
+    if offset is None:
+        return np.zeros((count, len(classes)))
+    reference = classes.index(getattr(model, "reference_", classes[0]))
+    return read_offset(offset, count, classes, reference, None).T
+
+
+def _penalty(value: Any, name: str, terms: list[str], intercept: bool | None) -> Array:
+    """One for each term. `intercept` says whether it is penalised, and is None without one."""
+    amounts = read_penalty(by_term(value, Terms(len(terms), terms), name), name, len(terms))
+    amounts = np.broadcast_to(amounts, len(terms))
+    if intercept is None:
+        return amounts
+    return np.concatenate([[amounts.max(initial=0) * intercept], amounts])
 
 
 def read_case(
@@ -116,58 +200,49 @@ def read_case(
     l1: float = 0,
     sample_weight: Any = None,
     offset: Any = None,
-    fit_intercept: bool = True,
+    fit_intercept: bool | None = None,
     penalize_intercept: bool = False,
     features: Callable[[Any, Any], Any] | None = None,
 ) -> Case:
-    labels = as_labels(aligned(y, index_of(X), "y")).ravel()
-    is_model = hasattr(model, "predict_proba")
-    classes = [plain(c) for c in (model.classes_ if is_model else np.unique(labels))]
-    n, k = len(labels), len(classes)
-    observed = np.array([labels == label for label in classes], float).T
-    if not observed.any(axis=1).all():
-        stray = plain(labels[observed.any(axis=1).argmin()])
-        raise ValueError(f"y holds {stray!r}, which is not among the model's classes, {classes}.")
-    weights = (
-        np.ones(n)
-        if sample_weight is None
-        else as_weights(sample_weight, n, "sample_weight", index_of(X))
-    )
-    if is_model:
-        model_output = (
-            model.predict_proba(X) if offset is None else model.predict_proba(X, offset=offset)
-        )
-    probabilities = as_finite(model_output if is_model else model, "The probabilities")
-    if probabilities.shape != (n, k):
-        raise ValueError(f"The probabilities must have shape {(n, k)}, not {probabilities.shape}.")
-    offsets = np.zeros((n, k)) if offset is None else as_finite(offset, "offset")
-    if offsets.ndim == 1:
-        reference = getattr(model, "reference_", classes[0])
-        offsets = np.outer(offsets, [label != reference for label in classes])
+    count = count_rows(X)
+    named = names_in({"y": y, "sample_weight": sample_weight, "offset": offset})
+    y = by_name(X, y, "y")
+    offset = _beside(X, offset, "offset", getattr(model, "_offset_column", None))
+    weights = _beside(X, sample_weight, "sample_weight", getattr(model, "_weights_column", None))
+    shared_index(X, y=y, sample_weight=weights, offset=offset, probabilities=model)
+    if named and getattr(model, "_encoder", None) is None:
+        X = without_columns(X, named)
+    if len(y) != count:
+        raise ValueError(f"X has {count} rows, but y has {len(y)}.")
+    classes, observed = _observed(model, y, count, features is not None)
+    weights = read_weights(1 if weights is None else weights, count, "sample_weight", None)
+    probabilities = _probabilities(model, X, offset, classes, count)
+    offsets = _offsets(model, offset, classes, count)
 
-    kept = weights > 0
-    has_intercept = features is None and fit_intercept
+    if fit_intercept is None:
+        fit_intercept = getattr(model, "fit_intercept", True)
+    has_intercept = features is None and bool(fit_intercept)
     if features is None:
         values, terms = _columns(model, X, has_intercept)
     else:
-        values = np.stack([_dense(features(X, label), "features", k) for label in classes], axis=1)
-        terms = [f"r{j}" for j in range(values.shape[2])]
-    if len(values) != n:
-        raise ValueError(f"X has {len(values)} rows, but y has {n}.")
-    if len(terms) * (k if features is None and k > 2 else 1) > MOST_PARAMETERS:
+        values, terms = _own_columns(model, X, features, classes)
+    if (
+        len(terms) * (len(classes) if features is None and len(classes) > 2 else 1)
+        > MOST_PARAMETERS
+    ):
         raise ValueError(
             f"These checks take at most {MOST_PARAMETERS:,} parameters; use fewer columns."
         )
+    intercept = bool(penalize_intercept) if has_intercept else None
+    penalties = _penalty(l2, "l2", terms, intercept), _penalty(l1, "l1", terms, intercept)
+
+    kept = weights > 0
     design, to_user = _standardise(values[kept], weights[kept], has_intercept)
-    penalties = [
-        np.broadcast_to(as_finite(p, name), len(terms)) for p, name in ((l2, "l2"), (l1, "l1"))
-    ]
-    if has_intercept:
-        terms = ["Intercept", *terms]
-        penalties = [np.concatenate([[p.max() * penalize_intercept], p]) for p in penalties]
     rows = observed[kept], probabilities[kept], weights[kept], offsets[kept]
     values = values[kept].reshape(len(design), -1)
-    values = np.column_stack([design[:, 0], values]) if has_intercept else values
+    if has_intercept:
+        terms = ["Intercept", *terms]
+        values = np.column_stack([design[:, 0], values])
     return Case(values, design, to_user, features is not None, terms, classes, *rows, *penalties)
 
 

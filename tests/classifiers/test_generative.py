@@ -166,7 +166,7 @@ def test_it_works_in_a_cross_validated_pipeline():
         ({}, lambda X: X[:, :1], ValueError, "2 dimensions, but X has 1"),
         ({}, lambda X: pd.DataFrame({"a": X[:, 0], "b": "x"}), TypeError, "'b' is categorical"),
         ({"support": (0, 1)}, None, TypeError, "must be a Box"),
-        ({"support": {0: QUADRANT}}, None, ValueError, "nothing for the class 1"),
+        ({"support": {0: QUADRANT}}, None, ValueError, "no value for 1"),
         ({"support": {0: QUADRANT, 1: me.Integers(0, inf)}}, np.ceil, ValueError, "one kind"),
         ({"class_prior": "flat"}, None, ValueError, "class_prior must be"),
         ({"class_prior": [1, 2, 3]}, None, ValueError, "one share for each"),
