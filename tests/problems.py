@@ -16,6 +16,17 @@ def identity(x):
     return x
 
 
+def assert_solved_by(report, solver):
+    """The named solver did the work, and left Newton's method only the last digits."""
+    assert report.solver == solver
+    assert report.iterations > 0
+    if solver == "newton":
+        assert report.handover_residual is None
+    else:
+        assert report.handover_residual < 1e-4
+        assert report.finishing_steps <= 3
+
+
 def labelled(n, d, classes=2, seed=0, signal=1.0):
     """Normal rows with labels drawn from a softmax model."""
     rng = np.random.default_rng(seed)

@@ -10,13 +10,17 @@ from maxent.core.existence.examine import Verdict
 from maxent.core.existence.face import Face
 from maxent.core.loss import Family, Loss
 from maxent.core.minimise import State, minimise
-from maxent.core.outside import by_cvxpy, by_scipy, require_cvxpy_fit
+from maxent.core.outside import NEAR, by_cvxpy, by_scipy, failed, miss, require_cvxpy_fit
 from maxent.core.problem import Point, Problem
 from maxent.errors import ConvergenceError
 from maxent.linalg import Array
 
 TOL, MAX_ITER = 1e-8, 1000
 _OUTSIDE = {"scipy": by_scipy, "cvxpy": by_cvxpy}
+# A residual, in standard deviations, at which not even the first digit has been found.
+_FAR = 0.05
+# Newton's method doubles the digits with each step, so from near the answer it needs no more.
+_FINISHING_STEPS = 3
 
 
 @dataclass(frozen=True)
@@ -68,11 +72,7 @@ def solve(problem: Problem, options: Options, verdict: Verdict) -> Solution:
         reduced = replace(reduced, care="exact")
 
     if options.solver != "newton" and reduced.penalty.movable.any():
-        beta, iterations = _OUTSIDE[options.solver](reduced, options.max_iter)
-        beta = reduced.penalty.clip(beta)
-        handover = _miss(reduced, _snap(reduced, reduced.at(beta)))
-        state = _finish(problem, reduced, face, beta, options.max_iter)
-        return Solution(state.point, options.solver, iterations, state.iterations, handover)
+        return _solve_outside(problem, reduced, face, options)
 
     done = verdict.state if face.status == "interior" else None
     if done is not None and done.converged and reduced is problem:
@@ -83,6 +83,22 @@ def solve(problem: Problem, options: Options, verdict: Verdict) -> Solution:
     return Solution(state.point, options.solver, spent + state.iterations)
 
 
+def _solve_outside(problem: Problem, reduced: Problem, face: Face, options: Options) -> Solution:
+    """SciPy or cvxpy must do the solving. Newton's method may only add the last digits."""
+    beta, iterations = _OUTSIDE[options.solver](reduced, options.max_iter)
+    beta = reduced.penalty.clip(beta)
+    handover = miss(reduced, _snap(reduced, reduced.at(beta)))
+    reason = f"after {iterations} steps the largest residual is {handover:.1e} standard deviations"
+    if iterations >= options.max_iter:
+        reason += ", and it needs a greater max_iter"
+    if not handover <= max(_FAR, options.tol):
+        raise failed(options.solver, reason)
+    state = _finish(problem, reduced, face, beta, options.max_iter)
+    if handover > max(NEAR, options.tol) and state.iterations > _FINISHING_STEPS:
+        raise failed(options.solver, reason)
+    return Solution(state.point, options.solver, iterations, state.iterations, handover)
+
+
 def _snap(problem: Problem, point: Point) -> Point:
     """An interior-point method never reaches a kink, so put on it what is pulled towards it."""
     penalty, spread = problem.penalty, problem.loss.scales.spread
@@ -90,10 +106,6 @@ def _snap(problem: Problem, point: Point) -> Point:
     near = penalty.kinked & (np.abs(point.beta) * (spread + penalty.ridge / spread) < 1e-4)
     near &= penalty.residual(np.zeros_like(point.beta), point.gradient) == 0
     return problem.at(np.where(near, 0.0, point.beta)) if near.any() else point
-
-
-def _miss(problem: Problem, point: Point) -> float:
-    return float((np.abs(point.residual) / problem.loss.scales.unit).max(initial=0))
 
 
 def _remeasure(loss: Loss) -> bool:
@@ -133,5 +145,5 @@ def _finish(
     )
     raise ConvergenceError(
         f"Not converged after {spent + steps} steps: the largest residual is "
-        f"{_miss(problem, point):.1e} standard deviations, and tol is {problem.tol:g}. {remedy}"
+        f"{miss(problem, point):.1e} standard deviations, and tol is {problem.tol:g}. {remedy}"
     )

@@ -18,7 +18,7 @@ import maxent as me
 from maxent.linalg import wrap
 from maxent.linalg.medians import median_scales
 from maxent.testing import assert_equation_4
-from tests.problems import SOLVERS, draw_labels, labelled, word_counts
+from tests.problems import SOLVERS, assert_solved_by, draw_labels, labelled, word_counts
 
 
 def assert_optimal(model, X, y, l2=0.0, l1=0.0, weights=1.0):
@@ -185,6 +185,7 @@ def test_one_class_of_three_split_off(solver):
     X, y = datasets.load_iris(return_X_y=True)
     with pytest.warns(me.SeparationWarning, match="quasi-completely") as caught:
         model = me.LogisticRegression(solver=solver).fit(X, y)
+    assert_solved_by(model.report_, solver)
     assert caught[0].filename == __file__
     deviations = [np.abs(x - np.sort(x)[74]) for x in X.T]
     scales = [np.sort(d[d > 0])[((d > 0).sum() - 1) // 2] for d in deviations]
@@ -257,9 +258,11 @@ def test_own_features_of_any_input(solver):
     model = me.ConditionalMaxEnt(weather_features, feature_names=["wet", "grey"], solver=solver)
     assert_allclose(model.fit(WEATHER, RAIN).beta_, [-np.log(3), np.log(9)])
     assert_allclose(model.report_.table["target"], [0.5, 0.375])
+    assert_solved_by(model.report_, solver)
     assert list(model.predict([{"sky": "cloud"}])) == ["wet"]
     model.fit_moments(WEATHER, {"grey": 0.1, "wet": 0.4}, ["wet", "dry"])
     assert_allclose(model.predict_proba(WEATHER[3:5])[:, 1], [0.6, 0.2])
+    assert_solved_by(model.report_, solver)
 
 
 def test_declared_targets_at_and_past_the_boundary():

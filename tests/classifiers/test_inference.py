@@ -13,7 +13,7 @@ from statsmodels.discrete.conditional_models import ConditionalLogit
 
 import maxent as me
 from tests.memory import peak_memory
-from tests.problems import SOLVERS, labelled, people
+from tests.problems import SOLVERS, assert_solved_by, labelled, people
 
 FORMULA = "y ~ age + income + town"
 ORDER = ["Intercept", "town[T.north]", "town[T.west]", "age", "income"]
@@ -252,6 +252,7 @@ def test_a_probit_far_in_the_tails(solver):
     X, y = labelled(200, 1)
     offset = np.where(np.arange(200) < 2, 300.0 * (1 - 2 * y), 0)
     model = me.ProbitRegression(solver=solver).fit(X, y, offset=offset)
+    assert_solved_by(model.report_, solver)
 
     def loss(b):
         return -stats.norm.logcdf((2 * y - 1) * (b[0] + b[1] * X[:, 0] + offset)).sum()

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, sparse, special, stats
 
 import maxent as me
-from tests.problems import DIE, SOLVERS, identity, rngs, solve_matrix, tilted
+from tests.problems import DIE, SOLVERS, assert_solved_by, identity, rngs, solve_matrix, tilted
 
 LOADED = [0.05435, 0.07877, 0.11416, 0.16545, 0.23977, 0.34749]
 
@@ -26,6 +26,7 @@ def test_the_loaded_die(solver):
     assert_allclose(die.probabilities, LOADED, atol=5e-6)
     assert_allclose(die.probabilities, np.exp(die.beta0 + die.beta * np.arange(1, 7)))
     assert die.report.duality_gap < 1e-9
+    assert_solved_by(die.report, solver)
 
 
 @pytest.mark.parametrize("solver", SOLVERS)

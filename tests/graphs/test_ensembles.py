@@ -13,6 +13,7 @@ from scipy import special
 
 import maxent as me
 from maxent.graphs import degrees, pairs
+from tests.problems import assert_solved_by
 
 
 def chances(ensemble, graph):
@@ -108,6 +109,7 @@ def test_sample_frequencies_agree_with_the_probabilities(graph):
 def test_labels_are_kept_and_weights_play_no_part():
     graph = nx.relabel_nodes(nx.karate_club_graph(), lambda node: ("member", node))
     ensemble = pickle.loads(pickle.dumps(me.graph_ensemble(graph, solver="scipy")))
+    assert_solved_by(ensemble.report, "scipy")
     assert list(ensemble.sample(rng=0)) == list(graph)
     assert list(ensemble.sample(rng=1).edges) == list(ensemble.sample(rng=1).edges)
     assert ensemble.expected_degrees == pytest.approx(dict(graph.degree))

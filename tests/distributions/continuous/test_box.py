@@ -9,7 +9,7 @@ from scipy import special, stats
 import maxent as me
 from maxent import Moment
 from maxent.distributions.continuous import cubature
-from tests.problems import SOLVERS, identity
+from tests.problems import SOLVERS, assert_solved_by, identity
 
 PLANE, QUADRANT, SQUARE = (me.Box([ends] * 2) for ends in [(-inf, inf), (0, inf), (0, 1)])
 SPACE = me.Box([(-inf, inf)] * 3)
@@ -45,6 +45,7 @@ def test_a_correlated_normal_is_recovered_within_the_stated_error(d, tol, seed):
 def test_the_methods_agree_with_scipy(solver):
     mean, covariance = np.array([1, -2]), np.array([[2, 1], [1, 3]])
     fitted = solve_normal(mean, covariance, solver=solver)
+    assert_solved_by(fitted.report, solver)
     draws = fitted.sample(100_000, rng=0)
     points = draws[:6].reshape(2, 3, 2)
     assert_allclose(

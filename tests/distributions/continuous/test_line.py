@@ -12,7 +12,7 @@ from scipy import integrate, special, stats
 import maxent as me
 from maxent import Moment
 from maxent.distributions.continuous import rules
-from tests.problems import SOLVERS, identity, rngs
+from tests.problems import SOLVERS, assert_solved_by, identity, rngs
 
 REALS, POSITIVE, UNIT = me.Interval(-inf, inf), me.Interval(0, inf), me.Interval(0, 1)
 COUNTS, WHOLE = me.Integers(0, inf), me.Integers(-inf, inf)
@@ -130,8 +130,7 @@ def test_each_solver_does_the_work_itself(solver):
     moments = [*powers(0.5), Moment(np.log, special.digamma(0.5))]
     fitted = me.solve(POSITIVE, moments, solver=solver)
     assert_allclose(fitted.beta, [-1, -0.5], rtol=1e-7)
-    assert fitted.report.solver == solver
-    assert (fitted.report.handover_residual or 0) < 1e-5
+    assert_solved_by(fitted.report, solver)
     assert "integration error" in repr(fitted.report)
 
 

@@ -17,6 +17,7 @@ from scipy import special, stats
 import maxent as me
 from maxent.distributions.factored import blocks, existence, loss, programme, tree
 from tests.factored import all_points, random_twin
+from tests.problems import assert_solved_by
 
 seeds = st.integers(0, 10**6)
 routes = st.sampled_from(["one clique", "tree", "local", "wide"])
@@ -216,6 +217,7 @@ def test_priors_starts_solvers_and_pickles():
     assert met.pmf({"a": 0, "b": [0, 1, 7], "c": 0}).tolist() == [pytest.approx(0.25), 0, 0]
     moment = me.Moment(np.add, 0.4, over=["a", "c"])
     first = pickle.loads(pickle.dumps(me.solve(COINS, moment, solver="scipy")))
+    assert_solved_by(first.report, "scipy")
     assert first.beta == pytest.approx([special.logit(0.2)])
     assert me.solve(COINS, moment, start=first).report.iterations == 0
     assert me.solve(COINS).entropy(base=2) == pytest.approx(3)
