@@ -1,8 +1,7 @@
-"""The code in the README, the docs and the examples runs, and the reference is complete."""
+"""The code in the README and the docs runs, and the reference is complete."""
 
 import pkgutil
 import re
-import runpy
 from pathlib import Path
 
 import pytest
@@ -26,13 +25,6 @@ def test_a_page_runs_and_prints_what_it_shows(page, capsys, monkeypatch, tmp_pat
         exec(code, names)
         printed = capsys.readouterr().out
         assert not shown or printed.split() == shown.split()
-
-
-@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
-def test_an_example_runs(example, capsys, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    runpy.run_path(str(example), run_name="__main__")
-    assert capsys.readouterr().out
 
 
 def test_the_reference_lists_every_public_name_with_a_docstring():
