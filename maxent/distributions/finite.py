@@ -11,6 +11,7 @@ from maxent.core.solve import Options
 from maxent.data.numbers import reject_non_finite
 from maxent.distributions.constraints import Constraint, Constraints
 from maxent.distributions.fitting import fit_points
+from maxent.distributions.infeasible import blaming_prior
 from maxent.distributions.listed import FiniteDistribution
 from maxent.distributions.marginal import reconcile
 from maxent.distributions.points import Points
@@ -42,8 +43,13 @@ class Finite:
         points, notes = self.points, reconcile(constraints)
         log_prior = np.zeros(len(points)) if prior is None else self._log_prior(prior)
         evaluated = Constraints.evaluate(constraints, points)
+
+        def without_prior() -> object:
+            return fit_points(evaluated, np.zeros_like(log_prior), Options())
+
         try:
-            fit = fit_points(evaluated, log_prior, options, evaluated.start_from(start))
+            with blaming_prior(log_prior, without_prior):
+                fit = fit_points(evaluated, log_prior, options, evaluated.start_from(start))
         except NonFiniteError:
             rows, names = np.flatnonzero(log_prior > -np.inf), evaluated.targets.names
             reject_non_finite(
@@ -53,7 +59,8 @@ class Finite:
                 ),
             )
             raise
-        report, declared = replace(fit.report, notes=notes), evaluated.paired_with(constraints)
+        report = replace(fit.report, notes=notes + fit.report.notes)
+        declared = evaluated.paired_with(constraints)
         return FiniteDistribution(
             declared, fit.exponent, report, points, fit.log_probabilities, log_prior
         )

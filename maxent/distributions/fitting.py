@@ -1,9 +1,11 @@
 """Fit a distribution on weighted points: a finite support, or the nodes of a quadrature rule."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from maxent.core.curvature import DENSE_LIMIT
 from maxent.core.existence.examine import examine
 from maxent.core.existence.face import Face
 from maxent.core.pooled import Pooled, normalise
@@ -19,6 +21,8 @@ from maxent.distributions.answer import (
     spoilt,
 )
 from maxent.distributions.constraints import Constraints
+from maxent.distributions.factored.redundancy import dependent
+from maxent.distributions.faint import fit_with_faint_cells
 from maxent.distributions.infeasible import infeasible
 from maxent.distributions.overreach import Overreach
 from maxent.distributions.posing import Posed, pose
@@ -43,6 +47,40 @@ def fit_points(
 
     `start` is a β with one entry per moment. Call this inside `parallel`.
     """
+    ordinary = partial(_fit_within_reach, constraints, log_prior, options, start)
+    points = _Listed(constraints, log_prior, options)
+    return fit_with_faint_cells(constraints, log_prior, options.tol, points, ordinary)
+
+
+@dataclass(frozen=True)
+class _Listed:
+    """Points for `fit_with_faint_cells`. Every constraint has a row for each."""
+
+    constraints: Constraints
+    log_prior: Array
+    options: Options
+
+    def masses(self, logs: Array, part: int) -> Array:
+        return normalise(logs)[0]
+
+    def spread(self, values: Array, part: int) -> Array:
+        return values
+
+    def fit(self, constraints: Constraints, logs: Array) -> Fit:
+        return _fit_within_reach(constraints, logs, self.options, None)
+
+    def repeats(self, cells: Array) -> Array:
+        if len(cells) > DENSE_LIMIT:
+            return np.zeros(len(cells), bool)
+        even = np.where(self.log_prior > -np.inf, 0.0, -np.inf)
+        loss = pose(self.constraints, even, self.options.tol).loss
+        loss = loss.restricted(np.isin(np.arange(loss.size), cells))[0]
+        return dependent(loss.hessian(np.zeros(len(cells))), loss.scales.spread)
+
+
+def _fit_within_reach(
+    constraints: Constraints, log_prior: Array, options: Options, start: Array | None
+) -> Fit:
     try:
         return _fit(constraints, log_prior, options, start)
     except ConvergenceError:

@@ -1,13 +1,14 @@
 """Say, in the user's terms, why targets cannot be met."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from maxent.core.existence.conflict import Attainable, Conflict, find_conflict
 from maxent.distributions.constraints import Constraints, Targets
 from maxent.distributions.posing import Units, pose
-from maxent.errors import InfeasibleError
+from maxent.errors import ConvergenceError, InfeasibleError
 from maxent.linalg import Array, View, products
 
 
@@ -46,6 +47,33 @@ def infeasible(
     if found.nearest is not None:
         means = posed.shift + (found.nearest + posed.loss.target) / posed.factor
     return explain(constraints, found.members, means, limits, vanished)
+
+
+@contextmanager
+def blaming_prior(log_prior: Array, fit_without_prior: Callable[[], object]) -> Iterator[None]:
+    """Name the prior in an `InfeasibleError`, if the targets could be met but for its zeros."""
+    try:
+        yield
+    except InfeasibleError as error:
+        if log_prior.min() > -np.inf or not (verdict := _prior_to_blame(fit_without_prior)):
+            raise
+        error.cause = f"{error.cause} {verdict}"
+        error.args = (
+            f"{error.cause} If its zeros are small values that underflowed, widen it or give it "
+            "a floor, such as 1e-300. Otherwise change a target.",
+        )
+        raise
+
+
+def _prior_to_blame(fit_without_prior: Callable[[], object]) -> str | None:
+    try:
+        fit_without_prior()
+    except InfeasibleError:
+        return None
+    except (ConvergenceError, ValueError):
+        # A feature may be undefined where the prior is zero.
+        return "The cause may be the prior, which is zero at some points."
+    return "The cause is the prior, which is zero at points that the targets need."
 
 
 def never_occurs(constraints: Constraints, moment: int) -> InfeasibleError:

@@ -55,7 +55,8 @@ class Features:
     ) -> None:
         self.variables, self.tree, self.constraints = variables, tree, constraints
         self.shapes = [variables.shape(clique.variables) for clique in tree.cliques]
-        self._given = scopes, possible
+        self.part_scopes = scopes
+        self._possible = possible
         terms = self._terms(scopes, possible)
         self.rows: dict[Scope, slice] = {}
         self.columns: dict[Scope, list[int]] = {}
@@ -84,7 +85,7 @@ class Features:
 
     def aiming_at(self, constraints: Constraints) -> "Features":
         """The same features with other targets."""
-        return Features(self.variables, self.tree, self._given[0], constraints, self._given[1])
+        return Features(self.variables, self.tree, self.part_scopes, constraints, self._possible)
 
     def values(self, column: int) -> Array:
         """One feature as the user gave it, on the cells of its scope."""

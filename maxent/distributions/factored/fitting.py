@@ -1,5 +1,8 @@
 """Fit the dual on a junction tree, and report in the user's units."""
 
+from dataclasses import dataclass
+from functools import partial
+
 import numpy as np
 
 from maxent.core.problem import Problem
@@ -13,9 +16,11 @@ from maxent.distributions.answer import (
     make_report,
     spoilt,
 )
+from maxent.distributions.constraints import Constraints
 from maxent.distributions.factored.conflict import infeasible
 from maxent.distributions.factored.existence import NoSolution, find_face
 from maxent.distributions.factored.loss import Factored
+from maxent.distributions.faint import fit_with_faint_cells
 from maxent.distributions.overreach import Overreach
 from maxent.errors import ConvergenceError
 from maxent.linalg import Array
@@ -23,6 +28,36 @@ from maxent.linalg import Array
 
 def fit_tree(whole: Factored, options: Options, start: Array | None) -> Fit:
     """`start` is a β with one entry per moment."""
+    ordinary = partial(_fit_within_reach, whole, options, start)
+    constraints = whole.features.constraints
+    cells = _Cells(whole, options)
+    return fit_with_faint_cells(constraints, whole.log_prior, options.tol, cells, ordinary)
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """A tree for `fit_with_faint_cells`. A constraint has a row for each cell of its scope."""
+
+    whole: Factored
+    options: Options
+
+    def masses(self, logs: Array, part: int) -> Array:
+        tree = self.whole.tree
+        marginals = tree.calibrate(logs.copy()).marginals
+        return tree.project(marginals, self.whole.features.part_scopes[part])
+
+    def spread(self, values: Array, part: int) -> Array:
+        return self.whole.tree.gather([(self.whole.features.part_scopes[part], values)])
+
+    def fit(self, constraints: Constraints, logs: Array) -> Fit:
+        loss = Factored(self.whole.features.aiming_at(constraints), logs)
+        return _fit_within_reach(loss, self.options, None)
+
+    def repeats(self, cells: Array) -> Array:
+        return self.whole.idle()[cells]
+
+
+def _fit_within_reach(whole: Factored, options: Options, start: Array | None) -> Fit:
     features, tree, count = whole.features, whole.tree, len(whole.features.constraints.owner)
     try:
         return _fit(whole, options, start)

@@ -17,6 +17,7 @@ from maxent.distributions.factored.loss import Factored
 from maxent.distributions.factored.margins import chained
 from maxent.distributions.factored.tree import JunctionTree
 from maxent.distributions.factored.variables import Scope, Variables
+from maxent.distributions.infeasible import blaming_prior
 from maxent.distributions.marginal import Marginal, reconcile
 from maxent.distributions.moment import Moment
 from maxent.distributions.priors import log_density, log_prior_at
@@ -80,8 +81,15 @@ class Product:
         beta = evaluated.start_from(start)
         if beta is None and not factors and not loss.has_cheap_hessian:
             beta = _chained_margins(tree, constraints, scopes, evaluated)
-        fit = fit_tree(loss, options, beta)
-        report, declared = replace(fit.report, notes=notes), evaluated.paired_with(constraints)
+
+        def without_prior() -> object:
+            features = Features(variables, tree, scopes, evaluated, None)
+            return fit_tree(Factored(features, np.zeros_like(log_prior)), Options(), None)
+
+        with blaming_prior(log_prior, without_prior):
+            fit = fit_tree(loss, options, beta)
+        report = replace(fit.report, notes=notes + fit.report.notes)
+        declared = evaluated.paired_with(constraints)
         logs = fit.log_probabilities, log_prior if factors else None
         return FactoredDistribution(declared, fit.exponent, report, variables, tree, *logs)
 
