@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
+from numbers import Real
 from operator import getitem
 from typing import Any, NamedTuple
 
@@ -27,16 +28,19 @@ from maxent.linalg.chunks import (
     is_dask,
     is_dask_array,
     reduced,
-    unordered_tasks,
+    repeatable,
+    shuffling_tasks,
 )
 from maxent.linalg.lazy import Lazy, LazyArray, LazyMatrix, in_chunks, over_chunks
 
 Reader = Callable[[Any, Hashable], Column]
 
 _REORDERED = (
-    "since a merge, sort or shuffle in Dask gives them a new order each time it runs. Call "
+    "since a merge, sort or shuffle in Dask can give them a new order each time it runs. Call "
     ".persist() on the whole frame, or store it, and take everything from the result."
 )
+# A step that orders each partition on its own shows in the first or last few rows.
+_ROWS_COMPARED = 1000
 
 
 class Part(NamedTuple):
@@ -74,25 +78,14 @@ def _matched(values: Any, rows: Any, what: str) -> Any:
     return values
 
 
+def _repeated(value: float, rows: Any) -> Any:
+    return np.full(rows.shape[0], value)
+
+
 def _as_series(values: Any, rows: Any, name: str) -> Any:
     import pandas as pd
 
     return pd.Series(values, rows.index, name=name)
-
-
-def _one_column(table: Any) -> Any:
-    """A Dask Series with the rows of a frame, a Series or an index, which is cheap to read."""
-    import dask.dataframe as dd
-
-    if isinstance(table, dd.Index):
-        return table.to_series()
-    if table.ndim == 1:
-        return table
-    if not len(table.columns):
-        return table.index.to_series()
-    # Dask fails to take no columns at all of some frames, such as concatenated ones.
-    numeric = (name for name, kind in table.dtypes.items() if kind.kind in "biuf")
-    return table[next(numeric, table.columns[0])]
 
 
 def _is_own(values: Any, frame: Any) -> bool:
@@ -106,12 +99,33 @@ def _is_own(values: Any, frame: Any) -> bool:
         return type(frame.assign(probe=column).expr)
 
     stranger = dd.from_dict({"stranger": [0]}, npartitions=1)["stranger"]
-    return plan(_one_column(values)) is plan(0) is not plan(stranger)
+    return plan(values.index.to_series()) is plan(0) is not plan(stranger)
 
 
-def _has_shuffle(table: Any) -> bool:
-    """Whether Dask would shuffle to make this frame or Series."""
-    return bool(unordered_tasks(table, "disk"))
+def _cheapest_column(frame: Any) -> Any:
+    """A Series with the frame's rows. For the index alone, Dask may read every column."""
+    numeric = [name for name, kind in frame.dtypes.items() if kind.kind in "biuf"]
+    names = numeric or list(frame.columns)
+    return frame[names[0]] if names else frame.index.to_series()
+
+
+def _is_reordered_by_tuning(frame: Any) -> bool:
+    """Whether rows move when Dask joins small files, as they do if a step sorts each partition."""
+    tuned = frame.to_delayed()
+    if len(tuned) == frame.npartitions:
+        return False
+    with repeatable():
+        plain = frame.to_delayed()
+    # A joined partition may be of one file, so both ends are looked at.
+    heads = [parts[0].head(_ROWS_COMPARED).compute() for parts in (tuned, plain)]
+    tails = [parts[-1].tail(_ROWS_COMPARED).compute().iloc[::-1] for parts in (tuned, plain)]
+    return not (_start_alike(*heads) and _start_alike(*tails))
+
+
+def _start_alike(*tables: Any) -> bool:
+    count = min(map(len, tables))
+    first, second = (table.iloc[:count].astype(object).reset_index(drop=True) for table in tables)
+    return bool(first.equals(second))
 
 
 class Chunked(ABC):
@@ -119,6 +133,8 @@ class Chunked(ABC):
 
     data: Any
     rows: LazyArray
+    blank: Lazy
+    """The cheapest stand-in that has these rows."""
 
     @abstractmethod
     def _paired(self, values: Any, what: str) -> Any: ...
@@ -131,6 +147,8 @@ class Chunked(ABC):
         """Values for each row, from Dask or from memory, as a stand-in with these chunks."""
         if values is None:
             return None
+        if isinstance(values, Real):
+            return in_chunks(_repeated, values, self.blank)
         if not (hasattr(type(values), "__array__") or isinstance(values, Sequence)):
             raise TypeError(f"{what} must hold a value for each row, not {type(values).__name__}.")
         return self._paired(values, what)
@@ -140,8 +158,11 @@ class Chunked(ABC):
         paired = {what: self.beside(values, what) for what, values in beside.items()}
         return in_chunks(Part, self.rows, paired)
 
+    def _has_fixed_order(self) -> bool:
+        return not shuffling_tasks(self.data)
+
     def _require_fixed_order(self, what: str) -> None:
-        if unordered_tasks(self.data):
+        if not self._has_fixed_order():
             raise ValueError(f"{what} cannot be put in the order of the rows, {_REORDERED}")
 
 
@@ -168,6 +189,7 @@ class ChunkedArray(Chunked):
         if self.data.numblocks[1] > 1:
             self.data = self.data.rechunk({0: "auto", 1: -1})
         self.rows = LazyArray(Node(None, (self.data,)), self.data.shape[0])
+        self.blank = self.rows
 
     def _paired(self, values: Any, what: str) -> Any:
         import dask.array as da
@@ -180,8 +202,8 @@ class ChunkedArray(Chunked):
                 f"they are those of a Dask Series or frame. Pass the frame as X, with the name of "
                 f"a column as {what}; or, to pair by position, pass its .to_dask_array()."
             )
-        shuffles = unordered_tasks(values) if is_dask(values) else set()
-        if shuffles != unordered_tasks(self.data):
+        shuffles = shuffling_tasks(values) if is_dask(values) else set()
+        if shuffles != shuffling_tasks(self.data):
             raise ValueError(f"{what} cannot be paired with the rows, {_REORDERED}")
         values = _with_known_chunks(values) if is_dask(values) else as_labels(values)
         _require_length(values.shape[0] if values.ndim else 1, len(self.rows), what)
@@ -215,10 +237,14 @@ class ChunkedFrame(Chunked):
         for name in columns or ():
             frames.require_column(data, name)
         self.data = data.copy()
-        self._is_shuffled = _has_shuffle(data)
-        self._read = self.data if columns is None else self.data[list(dict.fromkeys(columns))]
-        self.blank = Lazy(self._source(_one_column(self._read)))
-        """One column, which gives the index and the number of rows cheaply."""
+        self._is_shuffled = bool(shuffling_tasks(data))
+        if columns is None:
+            self._read = self.data
+            self._blank = _cheapest_column(self.data)
+        else:
+            self._read = self.data[list(dict.fromkeys(columns))]
+            self._blank = self._read.index.to_series()
+        self.blank = Lazy(self._source(self._blank))
         self.rows = LazyArray(self._source(self._read), self.blank)
 
     def _source(self, table: Any) -> Node:
@@ -226,8 +252,9 @@ class ChunkedFrame(Chunked):
 
     def _paired(self, values: Any, what: str) -> Any:
         if isinstance(values, str):
+            # With one source, Dask shuffles only the columns that are read. Otherwise a source of
+            # its own spares a pass over this column from reading the rest.
             if self._is_shuffled and values in self._read.columns:
-                # With one source, Dask shuffles only the columns that are read.
                 return in_chunks(getitem, self.rows, values)
             return LazyArray(self._source(frames.column(self.data, values)), self.blank)
         if is_dask(values) and not is_dask_array(values):
@@ -280,8 +307,11 @@ class ChunkedFrame(Chunked):
             return False
         if self.data.known_divisions:
             return True  # no label lies in two partitions
-        labels = _one_column(self._read).index.to_series()
+        labels = self._blank.index.to_series()
         return bool(labels.nunique(dropna=False).compute() == len(self.blank))
+
+    def _has_fixed_order(self) -> bool:
+        return not (self._is_shuffled or _is_reordered_by_tuning(self.data))
 
     def as_array(self, values: Lazy, empty: Any) -> Any:
         self._require_fixed_order("Predictions")
@@ -313,7 +343,7 @@ class ChunkedFrame(Chunked):
 
 def _require_labels_kept(table: Any, what: str) -> None:
     """A shuffle may number the rows anew. Only after `set_index` are the labels surely theirs."""
-    if not table.known_divisions and _has_shuffle(table):
+    if not table.known_divisions and shuffling_tasks(table):
         raise ValueError(
             f"{what} cannot be paired with the rows, since it is not a column of their frame, and "
             f"a merge, sort or shuffle in Dask has moved one of the two. {_by_name(what)}"

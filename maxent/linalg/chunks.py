@@ -122,49 +122,52 @@ def _merged(delayed: Sequence[Any]) -> _Tasks:
 
 
 @contextmanager
-def repeatable(shuffle_method: str | None = "tasks") -> Iterator[None]:
-    """Have Dask give a frame the same partitions, with rows in the same order, every time.
-
-    Only the "tasks" shuffle has a fixed order. None leaves the choice as the user has it.
-    """
+def repeatable() -> Iterator[None]:
+    """Have Dask give a frame the same partitions, with rows in the same order, every time."""
     import dask
 
-    settings: dict[str, Any] = {"optimization.tune.active": False}  # tuning merges partitions
-    if shuffle_method is not None:
-        settings["dataframe.shuffle.method"] = shuffle_method
+    # Tuning merges partitions, and other shuffles leave the order of sums to chance.
+    settings = {"optimization.tune.active": False, "dataframe.shuffle.method": "tasks"}
     with _SETTINGS_LOCK, dask.config.set(settings):
         yield
 
 
-@cache
-def _marks_of(shuffle_method: str) -> frozenset[str]:
-    """The kinds of task that only this shuffle has, learnt by having Dask plan a small one."""
-    import dask.dataframe as dd
+def _inner_kinds(frame: Any) -> set[str]:
+    """The kinds of task that run inside a frame's steps, and are no step's result."""
     from dask.utils import key_split
 
-    probe = dd.from_dict({"key": [0, 1, 2, 3]}, npartitions=2)
-    shuffled = probe.shuffle("key", shuffle_method=shuffle_method)
-    in_order = probe.shuffle("key", shuffle_method="tasks")
-    # The last tasks' keys outlive a `persist`, which fixes the order.
-    harmless = [*in_order.__dask_graph__(), *shuffled.__dask_keys__()]
-    marks = set(map(key_split, shuffled.__dask_graph__())) - set(map(key_split, harmless))
-    if not marks:
+    planned = frame.optimize(fuse=False)
+    results = {key_split(key) for step in planned.expr.walk() for key in step.__dask_keys__()}
+    if not (kinds := set(map(key_split, planned.__dask_graph__())) - results):
         raise RuntimeError("This version of Dask hides its shuffles, so rows cannot be paired.")
-    return frozenset(marks)
+    return kinds
 
 
-def unordered_tasks(collection: Any, shuffle_method: str | None = None) -> set[Any]:
-    """The keys of the shuffles behind a collection that order its rows anew in each run."""
+@cache
+def _shuffling_kinds(has_distributed: bool) -> set[str]:
+    """The kinds of task that only a shuffle has, learnt by having Dask plan one of each sort."""
+    import dask.dataframe as dd
+
+    frame = dd.from_dict({"key": range(8)}, npartitions=4)
+    other = dd.from_dict({"key": range(4)}, npartitions=2)
+    methods = ["tasks", "disk", "p2p"] if has_distributed else ["tasks", "disk"]
+    probes = [frame.shuffle("key", shuffle_method=method) for method in methods]
+    probes.append(frame.merge(other, broadcast=True))
+    return set().union(*map(_inner_kinds, probes))
+
+
+def shuffling_tasks(collection: Any) -> set[Any]:
+    """The keys of the shuffles behind a collection. A `persist` leaves none.
+
+    After one, the order of the rows can change with the run, and with the columns asked for.
+    """
     from dask.utils import key_split
 
     if "dask.dataframe" not in sys.modules:
         return set()
-    with repeatable(shuffle_method):
-        keys = list(collection.__dask_graph__())
-    marks = _marks_of("disk")
-    if "distributed" in sys.modules:
-        marks |= _marks_of("p2p")
-    return {key for key in keys if key_split(key) in marks}
+    with repeatable():
+        kinds = _shuffling_kinds("distributed" in sys.modules)
+        return {key for key in collection.__dask_graph__() if key_split(key) in kinds}
 
 
 def _of_arrays(arrays: Sequence[Any]) -> list[_Tasks]:

@@ -61,12 +61,16 @@ STEADY = {
     "empty partitions": with_empty_partitions,
     "persisted merge": lambda: merged().persist(),
     "persisted shuffle": lambda: spread().shuffle("town").persist(),
-    "merge by tasks": lambda: merged(shuffle_method="tasks"),
-    "set_index by tasks": lambda: spread().set_index("town", drop=False, shuffle_method="tasks"),
+    "persisted sort": lambda: spread().sort_values("town").persist(),
+    "merge with a table in memory": lambda: spread().merge(TOWNS),
 }
 UNSTEADY = {
     "merge": merged,
     "merge on disk": lambda: merged(shuffle_method="disk"),
+    "sort by tasks": lambda: renumbered().sort_values(
+        "town", shuffle_method="tasks", ignore_index=True
+    ),
+    "broadcast": lambda: spread().merge(dd.from_pandas(TOWNS, 2), broadcast=True),
     "shuffle": lambda: spread().shuffle("town").reset_index(drop=True),
     "set_index": lambda: spread().set_index("town", drop=False),
     "sort_values": lambda: spread().sort_values("town", ignore_index=True),
@@ -162,6 +166,16 @@ def test_files_pair_with_their_own_columns(tmp_path):
         assert_allclose(frame.assign(weight=weights).compute().weight, expected, rtol=1e-6)
 
 
+def test_predictions_are_refused_if_joining_small_files_moves_rows(tmp_path):
+    spread().to_parquet(tmp_path, write_index=False)
+    model, stored = me.logit("y ~ x", table()), dd.read_parquet(tmp_path)[["x", "town"]]
+    kept = stored.merge(TOWNS)
+    assert kept.optimize().npartitions < kept.npartitions
+    assert_allclose(model.predict_proba(kept).compute(), model.predict_proba(kept.compute()))
+    with pytest.raises(ValueError, match="Predictions cannot be put in the order"):
+        model.predict(dd.from_pandas(TOWNS, 1).merge(stored))
+
+
 def test_distinct_labels_pair_separate_collections():
     rows = table()
     y = dd.from_pandas(rows.y, npartitions=5)
@@ -210,6 +224,13 @@ def test_values_that_may_be_of_other_rows_are_refused(kind):
     for call in calls:
         with pytest.raises(ValueError, match="pass that column's name"):
             call()
+
+
+def test_one_weight_goes_with_every_row():
+    rows = table()
+    expected = fit(rows[TERMS], rows.y, 2).loglik_
+    assert fit(spread()[[*TERMS, "y"]], "y", 2).loglik_ == pytest.approx(expected)
+    assert fit(spread()[TERMS].values, rows.y, 2).loglik_ == pytest.approx(expected)
 
 
 def test_an_array_does_not_pair_with_a_dask_series():
