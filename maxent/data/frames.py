@@ -88,6 +88,11 @@ def is_name(column: Any) -> bool:
     return isinstance(column, Hashable)
 
 
+def variable_key(variable: Any) -> Any:
+    """What tells variables apart: a name, or the identity of a function or an array."""
+    return ("name", variable) if is_name(variable) else id(variable)
+
+
 def has_column(frame: Any, name: Any) -> bool:
     try:
         return is_name(name) and name in _names(frame)
@@ -140,14 +145,21 @@ def as_array(frame: Any) -> Array:
     """Any frame as an array. If its columns are not all numbers, it holds objects."""
     if (plain := as_one_array(frame)) is not None:
         return plain
-    own = (s for _, s in frame.items()) if index_of(frame) is not None else _each_column(frame)
-    parts = [series.values(part) for part in own]
+    parts = [series.values(part) for part in _each_column(frame)]
     kind = None if all(part.dtype.kind in "biuf" for part in parts) else object
     return np.array(parts, kind).reshape(frame.shape[::-1]).T
 
 
+def plain_columns(frame: Any) -> list[Array]:
+    """The columns that may be views of a NumPy array from which the frame was made."""
+    arrays = (series.values(part) for part in _each_column(frame) if series.kind(part) == "number")
+    return [array for array in arrays if array.dtype != object]
+
+
 def _each_column(frame: Any) -> Iterable[Any]:
-    return columns(frame, column_names(frame)).values()
+    if index_of(frame) is not None:
+        return (part for _, part in frame.items())
+    return frame.columns if _is_arrow(frame) else frame.get_columns()
 
 
 def snapshot(frame: Any) -> Any:

@@ -6,6 +6,7 @@ anything unlabelled are the one exception: where they are not the names, they st
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,7 @@ def by_label(
     """
     if not is_labelled(values):
         return values
-    labels, entries = _entries(values, names, what, of)
+    labels, entries = _entries(values, names, what)
     if _stand_for_positions(labels, names):
         return entries
     found = positions(labels, names, what, of, partial=default is not _REQUIRED, spare=spare)
@@ -79,6 +80,18 @@ def rows_by_label(
     return frames.take(table, np.array(positions(index, names, what, of, spare=spare), np.intp))
 
 
+def by_position(values: Any, width: int, what: str) -> Any:
+    """Points whose coordinates have no names. Labels that are the positions put them in order."""
+    names = range(width)
+    if frames.is_frame(values):
+        is_numbered = set(frames.column_names(values)) == set(names)
+        return columns_by_label(values, names, what, "the coordinates") if is_numbered else values
+    index = frames.index_of(values)
+    if isinstance(values, Mapping) or (index is not None and set(index) == set(names)):
+        return by_label(values, names, what, "the coordinates")
+    return values
+
+
 def positions(
     labels: Sequence[Any],
     names: Sequence[Any],
@@ -89,8 +102,8 @@ def positions(
     spare: bool = False,
 ) -> list[int]:
     """Where each name is among the labels. With `partial`, a name that is left out gets −1."""
-    labels = _keys(labels)
-    names = _keys(names)
+    labels = keys(labels)
+    names = keys(names)
     require_distinct(labels, what)
     place = {label: position for position, label in enumerate(labels)}
     wanted = dict.fromkeys(names)
@@ -104,14 +117,49 @@ def positions(
     return [place.get(name, _LEFT_OUT) for name in names]
 
 
+def level_order(levels: Sequence[Any], names: Sequence[Any]) -> list[int]:
+    """Which level of a table goes with each name: the one so named, or else the next one left."""
+    named = {}
+    for level, own in enumerate(levels):
+        for j, name in enumerate(names):
+            if own is not None and frames.is_name(name) and name == own and j not in named:
+                named[j] = level
+                break
+    others = (level for level in range(len(levels)) if level not in named.values())
+    return [named[j] if j in named else next(others) for j in range(len(names))]
+
+
 def require_distinct(labels: Sequence[Any], what: str) -> None:
     if len(set(labels)) < len(labels):
         repeated = next(label for label, count in Counter(labels).items() if count > 1)
         raise ValueError(f"{what} lists {repeated!r} twice.")
 
 
-def _keys(labels: Any) -> list[Any]:
-    return [plain(label) for label in labels]
+def keys(labels: Any) -> list[Any]:
+    """Labels in a form in which equal ones hash alike, whichever library they came from."""
+    is_plain = isinstance(labels, np.ndarray) and labels.ndim == 1 and labels.dtype.kind in "biufU"
+    return labels.tolist() if is_plain else [_key(label) for label in labels]
+
+
+def _key(label: Any) -> Any:
+    if type(label) in (str, int, float):
+        return label
+    if isinstance(label, tuple | list | np.ndarray):
+        return tuple(map(_key, label))
+    if isinstance(label, date | np.datetime64):
+        import pandas as pd
+
+        return pd.Timestamp(label)
+    return plain(label)
+
+
+def as_dict(values: Any, what: str) -> dict[Any, Any]:
+    """A dict, a Series, or a frame of one row or one column, whose labels are any names."""
+    if not is_labelled(values):
+        raise TypeError(f"{what} must be a dict by name, not {type(values).__name__}.")
+    labels, entries = _entries(values, (), what)
+    require_distinct(list(labels), what)
+    return dict(zip(labels, entries, strict=True))
 
 
 def _column_labels(frame: Any) -> Any:
@@ -121,10 +169,10 @@ def _column_labels(frame: Any) -> Any:
 def _stand_for_positions(labels: Any, names: Sequence[Any]) -> bool:
     if len(labels) != len(names) or not frames.is_default_index(labels):
         return False
-    return set(_keys(names)) != set(range(len(names)))
+    return set(keys(names)) != set(range(len(names)))
 
 
-def _entries(values: Any, names: Sequence[Any], what: str, of: str) -> tuple[Any, list[Any]]:
+def _entries(values: Any, names: Sequence[Any], what: str) -> tuple[Any, list[Any]]:
     """The labels, and the value under each."""
     if isinstance(values, Mapping):
         return list(values), list(values.values())
@@ -132,18 +180,23 @@ def _entries(values: Any, names: Sequence[Any], what: str, of: str) -> tuple[Any
     if not frames.is_frame(values):
         return index, list(values)
     columns = frames.column_names(values)
-    if index is not None and len(columns) == 1:
-        # A single cell has a label on each axis, and either may be the name.
-        is_named_by_index = not frames.is_default_index(index) and columns[0] not in names
-        if len(values) != 1 or is_named_by_index:
-            return index, list(frames.column(values, columns[0]))
+    is_column = index is not None and len(columns) == 1
+    if is_column and (len(values) != 1 or _is_named_by_index(values, names)):
+        return index, list(frames.column(values, columns[0]))
     if len(values) != 1:
         raise ValueError(
-            f"{what} is a frame of shape {values.shape}. Give one row, with a column for each of "
-            f"{of}: {_shown(_keys(names))}."
+            f"{what} is a frame of shape {values.shape}, with the columns {_shown(columns)}. Give "
+            "one row, with a column for each name."
         )
     (row,) = frames.rows(values)
     return _column_labels(values), list(row.values())
+
+
+def _is_named_by_index(cell: Any, names: Sequence[Any]) -> bool:
+    """A single cell has a label on each axis, and either may be the name."""
+    if not len(names):
+        return cell.index.dtype.kind != "i"
+    return cell.columns[0] not in names and not frames.is_default_index(cell.index)
 
 
 def _shown(labels: Sequence[Any]) -> str:

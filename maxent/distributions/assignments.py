@@ -36,6 +36,13 @@ class Assignments(Points):
     def labels(self, variable: Any) -> Array:
         return self.columns[variable]
 
+    def _are_values(self, names: list[Any]) -> bool:
+        return False
+
+    def _computed(self, function: Any, what: str, vectorized: bool) -> Any:
+        # These points have no one label each, so an index on the values can say nothing.
+        return self._call(function, what, vectorized)
+
     def describe(self, row: int) -> str:
         return listing(f"{name}={plain(column[row])!r}" for name, column in self.columns.items())
 

@@ -10,12 +10,14 @@ from maxent.core.pooled import normalise
 from maxent.core.solve import Options
 from maxent.data.numbers import reject_non_finite
 from maxent.distributions.constraints import Constraint, Constraints
+from maxent.distributions.discrete import DiscreteDistribution
 from maxent.distributions.fitting import fit_points
 from maxent.distributions.infeasible import blaming_prior
-from maxent.distributions.listed import FiniteDistribution
-from maxent.distributions.marginal import reconcile
+from maxent.distributions.listed import FiniteDistribution, log_masses_by_row
 from maxent.distributions.points import Points
 from maxent.distributions.priors import log_prior_at
+from maxent.distributions.rounding import reconcile
+from maxent.distributions.unchanged import sealed
 from maxent.linalg import Array, NonFiniteError, View
 
 
@@ -26,7 +28,8 @@ class Finite:
     ----------
     points : labels, an (n,) or (n, d) array, or a frame
         Points may repeat, as scenarios and samples do. An array of over a million entries is not
-        copied, so leave it unchanged while the distribution is in use.
+        copied; if it changes, a result that needs it raises. A range may have up to 100 million
+        points, and an iterator 5 million.
     """
 
     def __init__(self, points: Any) -> None:
@@ -40,7 +43,8 @@ class Finite:
     def fit(
         self, constraints: Sequence[Constraint], prior: Any, options: Options, start: Any
     ) -> FiniteDistribution:
-        points, notes = self.points, reconcile(constraints)
+        points = self.points = sealed(self.points)
+        constraints, notes = reconcile(constraints)
         log_prior = np.zeros(len(points)) if prior is None else self._log_prior(prior)
         evaluated = Constraints.evaluate(constraints, points)
 
@@ -66,7 +70,10 @@ class Finite:
         )
 
     def _log_prior(self, prior: Any) -> Array:
-        logs = log_prior_at(self.points, prior, "The prior")
+        if isinstance(prior, DiscreteDistribution):
+            logs = log_masses_by_row(prior, self.points)
+        else:
+            logs = log_prior_at(self.points, prior, "The prior")
         if logs.max() == -np.inf:
             raise ValueError("The prior is zero at every point.")
         return logs - normalise(logs)[1]

@@ -1,12 +1,15 @@
 """Entropy and its relatives, for tables of probabilities or counts."""
 
 from collections.abc import Mapping
+from itertools import product
 from typing import Any
 
 import numpy as np
 from scipy.special import entr, rel_entr
 
-from maxent.data.frames import index_of
+from maxent.data import frames
+from maxent.data.labels import is_labelled, keys, level_order, require_distinct
+from maxent.data.levels import as_labels, encode, folded, lookalike
 from maxent.data.numbers import as_finite
 from maxent.linalg import Array
 
@@ -18,12 +21,43 @@ def in_base(nats: float, base: float | None) -> float:
 
 
 def _table(table: Any, what: str = "The table", two_way: bool = False) -> Array:
+    if two_way and is_labelled(table) and not frames.is_frame(table):
+        table = _unstacked(table, what)
     amounts = as_finite(list(table.values()) if isinstance(table, Mapping) else table, what)
     if amounts.min(initial=0) < 0 or not amounts.any():
         raise ValueError(f"{what} must have no negative entry, and at least one positive.")
     if two_way and amounts.ndim != 2:
         raise ValueError(f"{what} must have two dimensions, not shape {amounts.shape}.")
     return amounts / amounts.sum()
+
+
+def _unstacked(table: Any, what: str) -> Any:
+    """A dict or a Series by pairs of labels, as rows and columns. A pair left out is 0."""
+    cells = _cells(table, what)
+    if not all(isinstance(label, tuple) and len(label) == 2 for label in cells):
+        return table
+    rows, columns = (encode(as_labels(side), what)[0] for side in zip(*cells, strict=True))
+    grid = np.zeros((rows.max() + 1, columns.max() + 1))
+    grid[rows, columns] = list(cells.values())
+    return grid
+
+
+def _cells(table: Any, what: str) -> dict[Any, float]:
+    """The amount under each label. In a two-way frame, that is a row's and a column's."""
+    index = frames.index_of(table)
+    if isinstance(table, Mapping):
+        labels, table = list(table), list(table.values())
+    elif not frames.is_frame(table) or (index is not None and table.shape[1] == 1):
+        labels = list(index)
+    elif len(table) == 1:
+        labels = frames.column_names(table)
+    else:
+        labels = list(
+            product(range(len(table)) if index is None else index, frames.column_names(table))
+        )
+    labels = keys(labels)
+    require_distinct(labels, what)
+    return dict(zip(labels, as_finite(table, what).ravel().tolist(), strict=True))
 
 
 def entropy(table: Any, base: float | None = None) -> float:
@@ -46,28 +80,47 @@ def mutual_information(table: Any, base: float | None = None) -> float:
 
 def kl_divergence(p: Any, q: Any, base: float | None = None) -> float:
     """D(p ‖ q), infinite if p has mass where q has none. Labelled tables are matched by label."""
-    if all(isinstance(table, Mapping) or index_of(table) is not None for table in (p, q)):
-        import pandas as pd
-
-        p, q = (pd.Series(table) if isinstance(table, Mapping) else table for table in (p, q))
-        p, q = _table_by_label(p, q), _table_by_label(q, p)
+    if is_labelled(p) and is_labelled(q) and not _have_same_axes(p, q):
+        p, q = _by_label(p, q)
     p, q = _table(p, "p"), _table(q, "q")
     if p.shape != q.shape:
         raise ValueError(f"p has shape {p.shape}, but q has shape {q.shape}.")
     return in_base(max(rel_entr(p, q).sum(), 0), base)
 
 
-def _table_by_label(table: Any, other: Any) -> Any:
-    """A label that only the other table has gets probability 0."""
-    if all(mine.equals(theirs) for mine, theirs in zip(table.axes, other.axes, strict=False)):
-        return table
-    for axis, (mine, theirs) in enumerate(zip(table.axes, other.axes, strict=False)):
-        if not mine.isin(theirs).any():
-            raise ValueError(
-                "p and q have no labels in common. Use .to_numpy() to pair by position."
-            )
-        table = table.reindex(sorted({*mine, *theirs}, key=repr), axis=axis, fill_value=0)
-    return table
+def _have_same_axes(p: Any, q: Any) -> bool:
+    if frames.index_of(p) is None or frames.index_of(q) is None or p.ndim != q.ndim:
+        return False
+    pairs = zip(p.axes, q.axes, strict=True)
+    return all(mine.equals(theirs) and mine.names == theirs.names for mine, theirs in pairs)
+
+
+def _axis_names(table: Any) -> list[Any]:
+    if frames.index_of(table) is None:
+        return []
+    axes = table.axes[:1] if table.shape[1:] == (1,) else table.axes
+    return [name for axis in axes for name in axis.names]
+
+
+def _by_label(p: Any, q: Any) -> tuple[list[float], list[float]]:
+    """The amounts in one order. A label that only the other table has gets probability 0."""
+    first = _cells(p, "p")
+    second = _cells(q, "q")
+    if _is_transposed(_axis_names(p), _axis_names(q)):
+        order = level_order(_axis_names(q), _axis_names(p))
+        second = {tuple(label[j] for j in order): amount for label, amount in second.items()}
+    if first.keys().isdisjoint(second):
+        raise ValueError("p and q have no labels in common. Use .to_numpy() to pair by position.")
+    spellings = {folded(label) for label in second.keys() - first.keys()}
+    for label in first:
+        if label not in second and folded(label) in spellings:
+            raise ValueError(f"p has a label that q lacks.{lookalike(label, second)}")
+    labels = first | second
+    return [first.get(label, 0) for label in labels], [second.get(label, 0) for label in labels]
+
+
+def _is_transposed(first: list[Any], second: list[Any]) -> bool:
+    return len(first) == len(second) > 1 and level_order(second, first) != [*range(len(first))]
 
 
 def effective_size(weights: Array) -> float:

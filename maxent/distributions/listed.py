@@ -8,14 +8,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from maxent.core.pooled import normalise
-from maxent.data.levels import encode_jointly
+from maxent.data import frames
+from maxent.data.labels import as_dict, by_position, is_labelled, keys
+from maxent.data.levels import as_labels, encode_jointly
+from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import named_in
 from maxent.distributions.discrete import DiscreteDistribution, mean_of_logs, never
 from maxent.distributions.distribution import as_probabilities, read_only
 from maxent.distributions.information import effective_size, in_base
 from maxent.distributions.marginal import variable_name
 from maxent.distributions.moment import expectation
-from maxent.distributions.points import Points
+from maxent.distributions.points import Names, Points
+from maxent.distributions.unchanged import are_same, checked, require_same_features
 from maxent.linalg import Array, as_dense
 
 if TYPE_CHECKING:
@@ -46,45 +50,37 @@ class FiniteDistribution(DiscreteDistribution):
 
     def _queries(self, x: Any) -> tuple[Points, tuple[int, ...]]:
         own = self._points
-        if own.is_frame and isinstance(x, Mapping):
-            import pandas as pd
-
-            return Points(pd.DataFrame([x])), ()
         if own.is_frame:
-            if not (points := Points(x)).is_frame:
-                raise TypeError("The support is a frame, so give a frame, or a dict for one row.")
-            return points, (len(points),)
+            return _rows_asked(x, own.data)
         if own.data.ndim == 2:
-            rows = np.asarray(x)
-            if rows.shape[-1:] != own.data.shape[1:]:
-                raise ValueError(
-                    f"A point has {own.data.shape[1]} coordinates, not shape {rows.shape}."
-                )
-            return Points(rows.reshape(-1, rows.shape[-1])), rows.shape[:-1]
+            return _coordinates_asked(x, own.data.shape[1])
         if (
             isinstance(x, str)
             or not np.iterable(x)
             or (own.data.dtype == object and isinstance(x, tuple | frozenset))
         ):
             return Points(np.fromiter([x[()] if isinstance(x, np.ndarray) else x], object)), ()
-        if own.is_numeric:
-            numbers = np.asarray(x)
+        if own.is_numeric or frames.is_frame(x):
+            numbers = _exactly(x)
             return Points(numbers.ravel()), numbers.shape
         points = Points(x)
         return points, (len(points),)
 
-    def _keys(self, points: Points) -> "pd.Index":
-        import pandas as pd
+    def _log_ratio(self, points: Points) -> Array:
+        def fitted(rows: Array) -> Array:
+            with np.errstate(invalid="ignore"):
+                return self._log_probabilities[rows] - self._log_prior[rows]
 
-        columns = [points.labels(variable) for variable in self._points.variables]
-        if len(columns) > 1:
-            return pd.MultiIndex.from_arrays(columns)
-        return pd.Index(columns[0], tupleize_cols=False)
+        found = super()._log_ratio(points)
+        require_same_features(super()._log_ratio, checked(self._points), fitted, points)
+        return found
 
     @cached_property
     def _log_masses(self) -> tuple["pd.Index", Array]:
         """The distinct points, and their log masses followed by that of any other point."""
-        codes, distinct = self._keys(self._points).factorize(use_na_sentinel=False)
+        codes, distinct = _keys(checked(self._points), self._points).factorize(
+            use_na_sentinel=False
+        )
         log_masses = np.full(len(distinct) + 1, -np.inf)
         np.logaddexp.at(log_masses, codes, self._log_probabilities)
         return distinct, log_masses
@@ -93,7 +89,7 @@ class FiniteDistribution(DiscreteDistribution):
         """The log probability of a point, or of each of several. Repeats of a point are summed."""
         points, shape = self._queries(x)
         distinct, log_masses = self._log_masses
-        return log_masses[distinct.get_indexer(self._keys(points))].reshape(shape)[()]
+        return log_masses[distinct.get_indexer(_keys(points, self._points))].reshape(shape)[()]
 
     def entropy(self, base: float | None = None) -> float:
         """The entropy over the rows, so a repeated point counts each time. In nats by default."""
@@ -106,11 +102,11 @@ class FiniteDistribution(DiscreteDistribution):
 
     def expect(self, f: Any, given: Any = None, *, vectorized: bool = True) -> Any:
         """E[f], or E[f | given]. Both are spelled like the `r` of a `Moment`."""
-        return expectation(self._points, self._probabilities, f, given, vectorized)
+        return expectation(checked(self._points), self._probabilities, f, given, vectorized)
 
     def _numbers(self) -> Array:
         points = self._points
-        coordinates = points.variables if points.is_frame else points.data
+        coordinates = Names(points.variables) if points.is_frame else points.data
         return points.evaluate(coordinates, "The support")[0]
 
     def mean(self) -> Any:
@@ -135,6 +131,7 @@ class FiniteDistribution(DiscreteDistribution):
     def cdf(self, x: Any) -> Any:
         """P(X ≤ x)."""
         values, cumulative = self._steps(self._numbers())
+        x = as_numbers(x, "x")
         below = np.concatenate([[0], cumulative])[np.searchsorted(values, x, "right")]
         return np.where(np.isnan(x), np.nan, below)[()]
 
@@ -150,7 +147,7 @@ class FiniteDistribution(DiscreteDistribution):
 
     def sample(self, n: int, rng: Any = None) -> Any:
         """Draw n points, as an array or as rows of the frame. `rng` is a seed or a Generator."""
-        rng, count = np.random.default_rng(rng), len(self._points)
+        rng, count = np.random.default_rng(rng), len(checked(self._points))
         if 4 * n < count:
             return self._points.take(rng.choice(count, n, p=self._probabilities))
         # Counts and a shuffle spare a search for each draw, most of which would miss the cache.
@@ -164,7 +161,7 @@ class FiniteDistribution(DiscreteDistribution):
         """The distribution of some variables, named as in `Marginal`, as a Series by label."""
         import pandas as pd
 
-        variables = named_in(variables)
+        variables = named_in(variables, checked(self._points).variables)
         names = [variable_name(variable) for variable in variables]
         codes, levels = encode_jointly([self._points.labels(v) for v in variables], names)
         index = pd.Index(levels, tupleize_cols=len(names) > 1).set_names(names)
@@ -173,11 +170,61 @@ class FiniteDistribution(DiscreteDistribution):
     def condition(self, values: Mapping[Any, Any]) -> "FiniteDistribution":
         """The distribution given that each variable has its value. `report` stays the joint's."""
         log_masses = self._log_probabilities
+        points = checked(self._points)
+        values = as_dict(values, "values")
         for variable, value in values.items():
-            codes, levels = encode_jointly([self._points.labels(variable)], [variable])
+            codes, levels = encode_jointly([points.labels(variable)], [variable])
+            (value,) = keys([value])
+            levels = keys(levels)
             if value not in levels:
                 raise never(variable, value, levels)
             log_masses = np.where(codes == levels.index(value), log_masses, -np.inf)
         log_mass = normalise(log_masses)[1] if log_masses.max() > -np.inf else -np.inf
         exponent = self._conditioned(values, log_mass)
         return replace(self, _log_probabilities=log_masses - log_mass, _exponent=exponent)
+
+
+def _keys(points: Points, support: Points) -> "pd.Index":
+    import pandas as pd
+
+    columns = [points.labels(variable) for variable in support.variables]
+    if len(columns) > 1:
+        return pd.MultiIndex.from_arrays(columns)
+    return pd.Index(columns[0], tupleize_cols=False)
+
+
+def _rows_asked(x: Any, support: Any) -> tuple[Points, tuple[int, ...]]:
+    """New rows, laid out as the support is, since a feature may take columns by position."""
+    import pandas as pd
+
+    if frames.is_frame(x):
+        return Points(frames.like(x, support)), (len(x),)
+    if not is_labelled(x):
+        raise TypeError("The support is a frame, so give a frame, or a dict for one row.")
+    return Points(frames.like(pd.DataFrame([as_dict(x, "x")]), support)), ()
+
+
+def _coordinates_asked(x: Any, width: int) -> tuple[Points, tuple[int, ...]]:
+    rows = _exactly(by_position(x, width, "x"))
+    if rows.shape[-1:] != (width,):
+        raise ValueError(f"A point has {width} coordinates, not shape {rows.shape}.")
+    return Points(rows.reshape(-1, width)), rows.shape[:-1]
+
+
+def _exactly(x: Any) -> Array:
+    """An array of any shape, in which large integers are not rounded and masks are missing."""
+    if hasattr(x, "__array__"):
+        return frames.as_array(x) if frames.is_frame(x) else as_labels(x)
+    nested = np.array(x, object)
+    return as_labels(nested.ravel().tolist()).reshape(nested.shape)
+
+
+def log_masses_by_row(prior: DiscreteDistribution, points: Points) -> Array:
+    """A fitted distribution as a prior. The repeats of a point share its mass."""
+    if isinstance(prior, FiniteDistribution) and are_same(checked(prior._points), points):
+        return prior._log_probabilities
+    logs = np.asarray(prior.logpmf(points.data))
+    if logs.shape != (len(points),):
+        raise ValueError(f"The prior needs one value per point, not shape {logs.shape}.")
+    codes = _keys(points, points).factorize(use_na_sentinel=False)[0]
+    return logs - np.log(np.bincount(codes))[codes]

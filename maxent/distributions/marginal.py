@@ -1,23 +1,22 @@
 """A constraint on the whole distribution of categorical variables."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+import copy
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from maxent.data import frames
-from maxent.data.levels import encode_jointly, lookalike, plain
+from maxent.data.labels import keys
+from maxent.data.levels import encode_jointly, lookalike
 from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import named_in
 from maxent.distributions.constraints import Evaluated, Targets
 from maxent.distributions.points import Points
+from maxent.distributions.tables import read_table
 from maxent.errors import InfeasibleError, listing
 from maxent.linalg import Array
-
-# Published tables are rounded, so their totals differ a little.
-_ROUNDING = 0.02
 
 
 class Marginal:
@@ -33,22 +32,31 @@ class Marginal:
         tuples. A frame has a column for each variable and one of amounts, or is a two-way table.
     """
 
+    is_rounded = True
+    """Whether the amounts may have been rounded, so that they need not agree with other tables."""
+
     def __init__(self, variables: Any, table: Any) -> None:
         self.variables = named_in(variables)
         self.names = [variable_name(variable) for variable in self.variables]
         what = f"The table for {listing(self.names)}"
-        self.levels, amounts = _read_table(table, self.variables, what)
+        self.levels, amounts = read_table(table, self.variables, what)
         amounts = as_numbers(amounts, what).astype(float)
         for level, amount in zip(self.levels, amounts, strict=True):
             if not 0 <= amount < np.inf:
                 raise ValueError(f"{what} gives {amount:g} to {level!r}; it must be 0 or more.")
         if not amounts.any():
             raise ValueError(f"{what} has no positive amount.")
+        self.amounts = amounts
         self.total = float(amounts.sum())
         self.shares = amounts / self.total
 
     def __repr__(self) -> str:
         return f"Marginal({listing(self.names)}; {len(self.levels)} levels)"
+
+    def with_shares(self, shares: Array) -> "Marginal":
+        adjusted = copy.copy(self)
+        adjusted.shares = shares
+        return adjusted
 
     def level_name(self, level: Any) -> str:
         parts = level if len(self.names) > 1 else (level,)
@@ -57,6 +65,9 @@ class Marginal:
     def positions(self, levels: Sequence[Any]) -> Array:
         """The row of the table for each level that the data hold."""
         position = {level: row for row, level in enumerate(self.levels)}
+        if not all(level in position for level in levels):  # dates have several types
+            position = {level: row for row, level in enumerate(keys(self.levels))}
+            levels = keys(levels)
         if missing := [level for level in levels if level not in position]:
             raise ValueError(
                 f"The table for {listing(self.names)} has no target for "
@@ -98,62 +109,8 @@ class Marginal:
 def variable_name(variable: Any) -> str:
     if isinstance(variable, int | np.integer):
         return f"x{variable}"
-    name = variable if isinstance(variable, str) else getattr(variable, "__name__", None)
+    if variable is not None and frames.is_name(variable):
+        return str(variable)
+    name = getattr(variable, "__name__", None)
     name = name or getattr(variable, "name", None)
     return "x" if name in (None, "<lambda>") else str(name)
-
-
-def _read_table(table: Any, variables: list[Any], what: str) -> tuple[list[Any], Any]:
-    if frames.is_frame(table):
-        columns = frames.column_names(table)
-        if (
-            all(variable in columns for variable in variables)
-            and len(columns) == len(variables) + 1
-        ):
-            (amounts,) = (table[name] for name in columns if name not in variables)
-            keys = [table[variable].to_list() for variable in variables]
-            levels = list(zip(*keys, strict=True)) if len(keys) > 1 else keys[0]
-            return _checked(levels, variables, what), amounts
-        if frames.index_of(table) is None:
-            raise ValueError(f"{what} needs a column for each variable and one of amounts.")
-        is_single = len(columns) == 1 and table.index.nlevels == len(variables)
-        table = table[columns[0]] if is_single else table.stack(future_stack=True)
-    if (index := frames.index_of(table)) is not None:
-        if index.nlevels > 1 and set(index.names) == set(variables):
-            index = index.reorder_levels(variables)
-        return _checked(list(index), variables, what), table
-    if not isinstance(table, Mapping):
-        raise TypeError(f"{what} is matched by label, so it must be a dict, a Series or a frame.")
-    return _checked(list(table), variables, what), list(table.values())
-
-
-def _checked(levels: list[Any], variables: list[Any], what: str) -> list[Any]:
-    levels = [plain(level) for level in levels]
-    if len(variables) == 1 and all(isinstance(v, tuple) and len(v) == 1 for v in levels):
-        levels = [level[0] for level in levels]
-    for level in levels:
-        if len(variables) > 1 and not (isinstance(level, tuple) and len(level) == len(variables)):
-            raise ValueError(f"{what} needs labels of {len(variables)} parts, not {level!r}.")
-    require_distinct(levels, what)
-    return levels
-
-
-def require_distinct(levels: list[Any], what: str) -> None:
-    if len(set(levels)) < len(levels):
-        repeated = next(level for level, count in Counter(levels).items() if count > 1)
-        raise ValueError(f"{what} lists {repeated!r} twice.")
-
-
-def reconcile(constraints: Sequence[Any]) -> tuple[str, ...]:
-    """Check that the tables describe one population, and note any that were rescaled to do so."""
-    marginals = [c for c in constraints if isinstance(c, Marginal)]
-    totals = np.array([marginal.total for marginal in marginals])
-    if not len(totals) or np.allclose(totals, totals[0], rtol=1e-9, atol=0):
-        return ()
-    shown = listing(f"{m.total:.10g} for {' × '.join(m.names)}" for m in marginals)
-    if totals.max() > (1 + _ROUNDING) * totals.min() * (1 + 1e-12):
-        raise ValueError(
-            f"The margins' totals disagree by more than {_ROUNDING:.0%}: {shown}. Give them all "
-            "as counts of one population, or all as shares."
-        )
-    return (f"The margins were rescaled to one total. Their totals were {shown}.",)

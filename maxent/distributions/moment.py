@@ -1,17 +1,17 @@
 """A constraint on the mean of a feature."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
 
-from maxent.data.frames import index_of
+from maxent.data import frames
+from maxent.data.labels import as_dict, by_label, is_labelled, positions
 from maxent.data.numbers import as_numbers, reject_non_finite
 from maxent.distributions.assignments import Assignments, named_in
 from maxent.distributions.constraints import Evaluated, Targets
-from maxent.distributions.points import Points, names_columns
-from maxent.errors import listing
+from maxent.distributions.points import Names, Points, names_columns
 from maxent.linalg import Array, View, column_sums, wrap
 
 
@@ -23,9 +23,10 @@ class Moment:
     ----------
     r : callable, array, or column name(s)
         Maps all n points at once to (n,) or (n, m). On a finite support it may be that array,
-        dense or sparse, or the name of a column. Numbers reach a function as float64.
+        dense or sparse, the name of a column, or a dict, Series or frame by point. Numbers reach
+        a function as float64.
     target : float or one per column
-        The value of the moment. A dict or Series is matched to named columns by label.
+        The value of the moment. A dict, Series or one-row frame is matched to the columns by label.
     lower, upper : float or one per column
         Bounds on the moment, in place of a target.
     within : float or one per column
@@ -54,6 +55,7 @@ class Moment:
     name: str | Sequence[str] | None = None
     over: Any = None
     vectorized: bool = True
+    _sample_columns: Sequence[Any] = field(default=(), init=False, repr=False)
 
     def __post_init__(self) -> None:
         is_bounded = self.lower is not None or self.upper is not None
@@ -67,21 +69,25 @@ class Moment:
     @classmethod
     def from_samples(cls, r: Any, samples: Any, weights: Any = None, **options: Any) -> "Moment":
         """A moment whose target is the mean of `r` over the samples, or over those in `given`."""
-        if not _is_portable(r) or not _is_portable(options.get("given")):
-            raise TypeError(
-                "from_samples needs functions or column names, to apply to the samples."
-            )
         points = Points(samples)
         shares = points.weights(weights, "weights")
         moment = cls(r, 0, **options)
         if moment.over is not None:
             names = moment.variables(points.variables)
             points = Assignments({name: points.labels(name) for name in names})
+        r = points.resolved(r)
+        if not _is_portable(r, points) or not _is_portable(moment.given, points):
+            raise TypeError(
+                "from_samples needs functions or column names, to apply to the samples."
+            )
         values, columns, event = moment._read(points, "r")
         target = _weighted_mean(values, shares if event is None else shares * event, points, "r")
-        return cls(
+        moment = cls(
             r, target if columns is None else dict(zip(columns, target, strict=True)), **options
         )
+        if points.is_frame:
+            object.__setattr__(moment, "_sample_columns", points.variables)
+        return moment
 
     def variables(self, known: Any) -> list[Any]:
         """The variables that the moment touches, on a support with the `known` names."""
@@ -90,10 +96,16 @@ class Moment:
     def _label(self, default: str) -> str:
         if isinstance(self.name, str):
             return self.name
-        own = self.r if isinstance(self.r, str) else getattr(self.r, "__name__", default)
+        if not callable(self.r) and frames.is_name(self.r) and not names_columns(self.r):
+            return str(self.r)
+        own = getattr(self.r, "__name__", default)
         return default if own == "<lambda>" else own
 
-    def _read(self, points: Points, label: str) -> tuple[Any, list[Any] | None, Array | None]:
+    def _read(
+        self, points: Points, label: str, r: Any = None
+    ) -> tuple[Any, list[Any] | None, Array | None]:
+        if self._sample_columns and type(points) is Points and points.is_frame:
+            points = _in_order(points, self._sample_columns)
         if self.over is not None:
             if not isinstance(points, Assignments):
                 raise ValueError(
@@ -101,7 +113,8 @@ class Moment:
                     "the points whole, so leave it out."
                 )
             points = points.passing(self.over)
-        values, columns = points.evaluate(self.r, f"The feature {label!r}", self.vectorized)
+        r = points.resolved(self.r) if r is None else r
+        values, columns = points.evaluate(r, f"The feature {label!r}", self.vectorized)
         event = None
         if self.given is not None:
             event = points.event(self.given, f"The event of {label!r}", self.vectorized)
@@ -113,32 +126,61 @@ class Moment:
         return Evaluated(values, self.targets(label, values.shape[1], columns), event)
 
     def values_at(self, points: Points, fitted: Targets) -> Evaluated:
-        if not (_is_portable(self.r) and _is_portable(self.given)):
+        # A list of values makes one column, and a list of names makes one for each.
+        is_listed = isinstance(self.r, list | range) and len(self.r) == len(fitted.names)
+        r = Names(self.r) if is_listed and all(map(frames.is_name, self.r)) else self.r
+        if not (_is_portable(r, points) and _is_portable(self.given, points)):
             raise ValueError(
                 f"{fitted.names[0]!r} was given as an array, so it has no value at other points. "
                 "Declare it as a function or a column name."
             )
-        values, _, event = self._read(points, fitted.names[0])
+        values, columns, event = self._read(points, fitted.names[0], r)
+        if columns is not None and (self.name is None or isinstance(self.name, str)):
+            names = self._names(self._label(""), len(columns), columns)
+            if len(fitted.names) > 1 and names != fitted.names:
+                order = positions(
+                    names, fitted.names, "At these points, the feature", "its columns"
+                )
+                values = values[:, order]
         return Evaluated(values, fitted, event)
 
-    def targets(self, label: str, width: int, columns: list[Any] | None = None) -> Targets:
-        """The targets of a feature that has turned out to have `width` columns."""
+    def _names(self, label: str, width: int, columns: list[Any] | None) -> list[str]:
         if self.name is not None and not isinstance(self.name, str):
             names = [str(name) for name in self.name]
             if len(names) != width:
                 raise ValueError(f"There are {len(names)} names for a feature of {width} columns.")
-        elif columns is not None and (self.name is None or width > 1):
-            names = [str(c) if self.name is None else f"{label}[{c}]" for c in columns]
-        else:
-            names = [label] if width == 1 else [f"{label}[{j}]" for j in range(width)]
+            return names
+        if columns is not None and (self.name is None or width > 1):
+            return [str(c) if self.name is None else f"{label}[{c}]" for c in columns]
+        return [label] if width == 1 else [f"{label}[{j}]" for j in range(width)]
+
+    def _in_column_order(
+        self, value: Any, what: str, names: list[str], columns: list[Any] | None
+    ) -> Any:
+        """Labels may be those of the feature's own columns, or the names in the report."""
+        if not is_labelled(value):
+            return value
+        if columns is None and not callable(self.r) and frames.is_name(self.r):
+            columns = [self.r]
+        if columns is None and len(names) == 1 and np.shape(value) in ((1,), (1, 1)):
+            return as_numbers(value, what)  # one value for one unnamed column
+        if columns is None and self.name is None:
+            of = "the feature's columns have no names (give name=, or use .to_numpy()), and"
+            return by_label(value, names, what, of)
+        if columns is None or (self.name is not None and _has_only(value, names, columns, what)):
+            columns = names if self.name is None or isinstance(self.name, str) else list(self.name)
+        return by_label(value, columns, what, "the feature's columns")
+
+    def targets(self, label: str, width: int, columns: list[Any] | None = None) -> Targets:
+        """The targets of a feature that has turned out to have `width` columns."""
+        names = self._names(label, width, columns)
 
         def read(option: str, default: float) -> Array:
             value = getattr(self, option)
             if value is None:
                 return np.full(width, default)
-            return _per_column(
-                value, f"{option} of {label!r}", columns or names, columns is not None
-            )
+            what = f"The {option} of {label!r}"
+            return _per_column(self._in_column_order(value, what, names, columns), what, width)
 
         target, within, sigma = read("target", np.nan), read("within", 0), read("sigma", 0)
         if self.target is None:
@@ -161,7 +203,7 @@ def variables_of(features: Sequence[Any], over: Any, known: Any) -> list[Any]:
     """The variables in `over`, and those that the features name."""
     names = [] if over is None else named_in(over, known)
     for feature in features:
-        if not _is_portable(feature):
+        if feature is not None and not callable(feature) and not _are_names(feature, known):
             raise TypeError("On a Product, a feature is a function or the name of a variable.")
         if callable(feature) and not names:
             raise ValueError(
@@ -170,37 +212,50 @@ def variables_of(features: Sequence[Any], over: Any, known: Any) -> list[Any]:
             )
     for feature in features:
         if feature is not None and not callable(feature):
-            names += [feature] if isinstance(feature, str) else feature
+            names += named_in(feature, known) if frames.is_name(feature) else list(feature)
     return names
 
 
-def _is_portable(feature: Any) -> bool:
+def _are_names(feature: Any, known: Any) -> bool:
+    if frames.is_name(feature) or names_columns(feature):
+        return True
+    is_listed = isinstance(feature, list | range) and all(map(frames.is_name, feature))
     return (
-        feature is None or callable(feature) or isinstance(feature, str) or names_columns(feature)
+        is_listed and all(name in known for name in feature) and len(set(feature)) == len(feature)
     )
 
 
-def _per_column(value: Any, what: str, columns: list[Any], are_labelled: bool) -> Array:
-    index = index_of(value)
-    by_label = index is not None and (
-        set(index) == set(columns) or (are_labelled and index.dtype.kind != "i")
-    )
-    if isinstance(value, Mapping) or by_label:
-        if set(value.keys()) != set(columns):
-            raise ValueError(
-                f"The {what} is given for {listing(map(repr, value.keys()))}, but the feature's "
-                f"columns are {listing(map(repr, columns))}."
-            )
-        value = [value[column] for column in columns]
-    numbers = as_numbers(value, f"The {what}").astype(float)
-    if numbers.shape not in ((), (len(columns),), (1, len(columns))):
+def _is_portable(feature: Any, points: Points) -> bool:
+    """Whether a feature has a value at any point, as an array has not."""
+    if feature is None or callable(feature):
+        return True
+    return points.is_variable(feature) or names_columns(feature)
+
+
+def _in_order(points: Points, columns: Sequence[Any]) -> Points:
+    """A function may take columns by position, so it gets them as the samples had them."""
+    own = points.variables
+    if own == list(columns) or not set(columns) <= set(own):
+        return points
+    return Points(frames.select(points.data, columns))
+
+
+def _has_only(value: Any, names: list[str], columns: list[Any], what: str) -> bool:
+    """Whether the labels are the names, and not the columns."""
+    labels = set(as_dict(value, what))
+    return labels == set(names) and labels != set(columns)
+
+
+def _per_column(value: Any, what: str, width: int) -> Array:
+    numbers = as_numbers(value, what).astype(float)
+    if numbers.shape not in ((), (width,), (1, width)):
         raise ValueError(
-            f"The {what} has shape {numbers.shape}, but the feature has {len(columns)} "
-            "column(s). Give one value, or one per column."
+            f"{what} has shape {numbers.shape}, but the feature has {width} column(s). Give one "
+            "value, or one per column."
         )
     if np.isnan(numbers).any():
-        raise ValueError(f"The {what} is NaN.")
-    return np.broadcast_to(numbers.ravel(), len(columns))
+        raise ValueError(f"{what} is NaN.")
+    return np.broadcast_to(numbers.ravel(), width)
 
 
 def expectation(points: Points, weights: Array, f: Any, given: Any, vectorized: bool) -> Any:

@@ -1,7 +1,8 @@
 """A list of points, and the values that features take on them."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping, Sized
 from functools import cached_property
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,21 @@ import numpy as np
 from maxent.data import frames
 from maxent.data.levels import as_labels, plain
 from maxent.data.numbers import as_stored, as_weights
+from maxent.data.series import is_a
+from maxent.distributions.pairing import computed, paired
 from maxent.linalg import Array
 
 _COPIED_ENTRIES = 1_000_000
+# A fit holds about ten numbers for each point, so this many take some 8 GB.
+_MOST_IN_A_RANGE = 100_000_000
+# An iterator has no length, and its items are Python objects of some 40 to 400 bytes.
+_MOST_ITERATED = 5_000_000
+_MOST_ITERATED_ENTRIES = 50_000_000
 _REMEDY = "It must map all the points at once; if it takes one point, pass vectorized=False."
+
+
+class Names(list[Any]):
+    """A list that is known to hold the names of variables, and not a value for each point."""
 
 
 def _is_numeric_row(item: Any, width: int) -> bool:
@@ -20,16 +32,41 @@ def _is_numeric_row(item: Any, width: int) -> bool:
     return is_row and all(isinstance(value, int | float | np.number) for value in item)
 
 
+def _too_many(most: int, source: str) -> ValueError:
+    return ValueError(
+        f"There are more than {most:,} points, which is the limit for {source}. Use Integers for "
+        "a run of whole numbers, or Product for combinations of variables."
+    )
+
+
+def _listed(points: Any) -> list[Any]:
+    rest = iter(points)
+    first = list(islice(rest, 1))
+    width = len(first[0]) if first and isinstance(first[0], tuple | list | np.ndarray) else 1
+    most = min(_MOST_ITERATED, _MOST_ITERATED_ENTRIES // max(width, 1))
+    items = list(islice(chain(first, rest), most + 1))
+    if len(items) > most:
+        raise _too_many(most, "an iterator of such points")
+    return items
+
+
 def _as_array(points: Any) -> Array:
     if isinstance(points, range):
-        return np.arange(points.start, points.stop, points.step)
+        if points[_MOST_IN_A_RANGE:]:
+            raise _too_many(_MOST_IN_A_RANGE, "a range")
+        is_small = max(abs(points.start), abs(points.stop)) < 2**63
+        return np.arange(points.start, points.stop, points.step) if is_small else as_labels(points)
     if not np.iterable(points):
         raise TypeError(f"Points must be a sequence, an array or a frame, not {points!r}.")
-    labels = as_labels(points)
+    if np.ma.isMaskedArray(points) and points.mask.any():
+        raise ValueError(
+            f"The points have {points.mask.sum():,} masked (missing) values. Leave them out."
+        )
+    labels = as_labels(points if isinstance(points, Sized) else _listed(points))
     if labels.dtype == object and labels.ndim == 1 and len(labels):
         width = len(labels[0]) if isinstance(labels[0], tuple | list | np.ndarray) else 0
         if width and all(_is_numeric_row(item, width) for item in labels):
-            return np.array(labels.tolist())
+            return as_labels(chain.from_iterable(labels)).reshape(-1, width)
         return as_labels(labels.tolist())
     if labels.ndim > 2:
         raise ValueError(f"Points must have shape (n,) or (n, d), not {labels.shape}.")
@@ -39,6 +76,9 @@ def _as_array(points: Any) -> Array:
 class Points:
     """Labels, an (n,) or (n, d) array, or the rows of a frame."""
 
+    fingerprint = 0
+    """What the points held at the fit, as `unchanged.sealed` records it."""
+
     def __init__(self, points: Any) -> None:
         self.is_frame = frames.is_frame(points)
         self.index = frames.index_of(points)
@@ -47,10 +87,17 @@ class Points:
     def kept(self) -> "Points":
         """These points, safe from the caller's later changes unless a copy would be large."""
         if self.is_frame:
-            return Points(frames.snapshot(self.data))
-        if self.data.size <= _COPIED_ENTRIES:
+            return Points(frames.detached(self.data) if self.is_shared else self.data.copy())
+        if not self.is_shared:
             self.data = self.data.copy()
         return self
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether `kept` leaves the numbers where they are. polars and Arrow never copy them."""
+        if self.is_frame:
+            return self.index is None or self.data.size > _COPIED_ENTRIES
+        return self.data.size > _COPIED_ENTRIES and self.data.dtype.kind in "biuf"
 
     def __len__(self) -> int:
         return len(self.data)
@@ -91,9 +138,9 @@ class Points:
         if variable is None and self.variables == [None]:
             return self.data
         if callable(variable):
-            values = self._call(variable, "The variable", True)
-        elif not isinstance(variable, Hashable):
-            values = frames.aligned(variable, self.index, "the variable")
+            values = self._computed(variable, "The variable", True)
+        elif not frames.is_name(variable):
+            values = paired(variable, self, "The variable")
         elif self.is_frame:
             values = frames.column(self.data, variable)
         else:
@@ -116,24 +163,53 @@ class Points:
             "rows of an array, None for the points themselves, or a function."
         )
 
+    def is_variable(self, feature: Any) -> bool:
+        """Whether a feature is given as the name of one variable."""
+        if isinstance(feature, str | int | np.integer):
+            return not isinstance(feature, bool)
+        return frames.is_name(feature) and feature is not None and feature in self.variables
+
+    def resolved(self, feature: Any) -> Any:
+        """A feature that lists variables, as `Names`. Any other is returned as it is."""
+        if callable(feature) or isinstance(feature, Names) or self.is_variable(feature):
+            return feature
+        if not _could_be_names(feature):
+            return feature
+        if all(isinstance(name, str) for name in feature):
+            return Names(map(str, feature))
+        known = self.variables
+        if len(feature) > len(known) or not all(
+            self.is_variable(f) and f in known for f in feature
+        ):
+            return feature
+        return feature if self._are_values(list(feature)) else Names(map(plain, feature))
+
+    def _are_values(self, names: list[Any]) -> bool:
+        """Whether a list whose items all name variables is meant as a value for each point."""
+        if len(set(names)) < len(names):
+            return True
+        if len(names) == len(self) and self.is_frame:
+            raise ValueError(
+                f"{names} could name columns or give a value for each row. Use a function such as "
+                f"lambda f: f[{names}] for the columns, or an array for the values."
+            )
+        return len(names) == len(self)
+
     def evaluate(
         self, feature: Any, what: str, vectorized: bool = True
     ) -> tuple[Any, list[Any] | None]:
         """A feature's values, (n,) or (n, m), and the names of its columns if it has any."""
-        if callable(feature):
-            values = self._call(feature, what, vectorized)
-        elif isinstance(feature, str):
-            values = self.labels(feature)
-        elif names_columns(feature):
+        feature = self.resolved(feature)
+        if isinstance(feature, Names):
             parts = [as_stored(self.labels(name), f"Column {name!r}") for name in feature]
             return np.array(parts, float).T, list(feature)
+        if callable(feature):
+            values = self._computed(feature, what, vectorized)
+        elif self.is_variable(feature):
+            values = self.labels(feature)
         else:
-            values = feature
-        if isinstance(values, Mapping):
-            raise TypeError(f"{what} must give one value per point, in order, not a mapping.")
+            values = paired(feature, self, what)
         names = frames.column_names(values) if frames.is_frame(values) else None
-        if frames.index_of(values) is not None:
-            values = frames.aligned(values, self.index, what[0].lower() + what[1:])
         values = as_stored(values, what)
         if values.ndim not in (1, 2) or values.shape[0] != len(self):
             raise ValueError(
@@ -148,8 +224,9 @@ class Points:
             raise ValueError("There are no rows to fit.")
         if weights is None:
             return np.ones(len(self))
-        values = self.labels(weights) if np.isscalar(weights) and self.is_frame else weights
-        return as_weights(values, len(self), what, self.index)
+        is_named = self.is_frame and self.is_variable(weights)
+        values = self.labels(weights) if is_named else paired(weights, self, what)
+        return as_weights(values, len(self), what)
 
     def event(self, given: Any, what: str, vectorized: bool = True) -> Array:
         values = self.evaluate(given, what, vectorized)[0]
@@ -161,14 +238,24 @@ class Points:
             raise ValueError(f"{what} must be True or False at each point.")
         return values.astype(bool).ravel()
 
+    def _computed(self, function: Any, what: str, vectorized: bool) -> Any:
+        values = self._call(function, what, vectorized)
+        if isinstance(values, np.ndarray):
+            return values
+        if isinstance(values, Mapping):
+            raise TypeError(f"{what} must give one value per point, in order, not a mapping.")
+        return computed(values, self, what)
+
     def _call(self, function: Any, what: str, vectorized: bool) -> Any:
         # A feature may be undefined where the prior is zero; values that count are checked later.
         with np.errstate(all="ignore"):
             if not vectorized:
                 return [function(point) for point in self._one_by_one()]
             try:
-                # A shallow copy, so that a column added by one function is not seen by the next.
-                return function(self._argument[:] if self.is_frame else self._argument)
+                # Its own frame, so that no change reaches the caller or the next function.
+                return function(
+                    frames.detached(self._argument) if self.is_frame else self._argument
+                )
             except (TypeError, ValueError, AttributeError, IndexError) as error:
                 raise TypeError(f"{what} failed on the points ({error}). {_REMEDY}") from error
 
@@ -182,9 +269,15 @@ class Points:
         )
 
 
+def _could_be_names(feature: Any) -> bool:
+    if isinstance(feature, np.ndarray):
+        return feature.ndim == 1 and feature.dtype.kind in "OU" and len(feature) > 0
+    is_listed = isinstance(feature, list | tuple | range) or is_a(feature, "pandas", "Index")
+    return is_listed and len(feature) > 0
+
+
 def names_columns(feature: Any) -> bool:
-    return (
-        isinstance(feature, list | tuple)
-        and bool(feature)
-        and all(isinstance(f, str) for f in feature)
-    )
+    """Whether a feature lists names, as far as that shows without the points."""
+    if isinstance(feature, Names):
+        return True
+    return _could_be_names(feature) and all(isinstance(name, str) for name in feature)

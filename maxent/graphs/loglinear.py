@@ -56,6 +56,12 @@ class LogLinear(FactoredDistribution):
         return f"{super().__repr__()}\nG² = {self.g2:.6g} on {self.df:,} degrees of freedom"
 
 
+class _Counted(Marginal):
+    """Margins that were counted from the same rows agree, so none need be compared."""
+
+    is_rounded = False
+
+
 def loglinear(
     frame: Any,
     margins: Sequence[Any],
@@ -71,7 +77,7 @@ def loglinear(
 
     Parameters
     ----------
-    frame : pandas or polars frame
+    frame : pandas, polars or pyarrow frame
         A row per observation or, with `counts`, per cell. Cells may repeat or be left out.
     margins : list of lists of column names
         Such as [["a", "b"], ["b", "c"]]. Columns in no margin are summed over.
@@ -80,20 +86,22 @@ def loglinear(
         As in `solve`.
     """
     if not frames.is_frame(frame):
-        raise TypeError(f"frame must be a pandas or polars frame, not {type(frame).__name__}.")
+        raise TypeError(
+            f"frame must be a pandas, polars or pyarrow frame, not {type(frame).__name__}."
+        )
     if isinstance(margins, str) or not np.iterable(margins):
         raise TypeError('margins must be a list of lists of names, such as [["a", "b"], ["c"]].')
-    known = set(frames.column_names(frame))
+    known = dict.fromkeys(frames.column_names(frame))
     terms = [list(dict.fromkeys(named_in(margin, known))) for margin in margins]
     if not terms or not all(terms):
         raise ValueError("Give at least one margin, and at least one column in each.")
     named = dict.fromkeys(name for term in terms for name in term)
-    if isinstance(counts, str) and counts in named:
+    if counts is not None and frames.is_name(counts) and counts in named:
         raise ValueError(f"{counts!r} holds the counts, so it cannot be in a margin.")
     if missing := missing_rows(frame, list(named)):
         raise missing_error(missing)
     weights = Points(frame).weights(counts, "counts")
-    columns = {name: read_categories(frame[name], name) for name in frame.columns if name in named}
+    columns = {name: read_categories(frame[name], name) for name in known if name in named}
 
     support = Product({name: column.levels for name, column in columns.items()})
     variables = support.variables
@@ -106,7 +114,7 @@ def loglinear(
         cells = np.ravel_multi_index([codes[name] for name in term], shape)
         labels = product(*(columns[name].levels for name in term))
         amounts = np.bincount(cells, weights, math.prod(shape))
-        tables.append(Marginal(term, dict(zip(labels, amounts.tolist(), strict=True))))
+        tables.append(_Counted(term, dict(zip(labels, amounts.tolist(), strict=True))))
     fitted = solve(support, tables, solver=solver, tol=tol, max_iter=max_iter)
 
     total = float(weights.sum())

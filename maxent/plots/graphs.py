@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any
 import networkx as nx
 import numpy as np
 
+from maxent.data import frames
+from maxent.data.labels import by_label, rows_by_label
+from maxent.data.numbers import as_numbers
 from maxent.errors import listing
 from maxent.graphs.ising import Ising
 from maxent.graphs.loglinear import LogLinear
@@ -37,9 +40,7 @@ def graph(
     if not isinstance(fitted, Ising | LogLinear):
         raise canvas.wrong_kind("graph", "a result of ising or loglinear", fitted)
     network = fitted.graph
-    positions = _layout(network) if positions is None else positions
-    if missing := [node for node in network if node not in positions]:
-        raise ValueError(f"positions has no place for {listing(map(repr, missing))}.")
+    positions = _layout(network) if positions is None else _places(positions, list(network))
     ax = canvas.axes(ax)
     if isinstance(fitted, Ising) and fitted.report.status == "interior":
         _couplings(ax, network, positions)
@@ -58,6 +59,20 @@ def graph(
     ax.autoscale_view()
     ax.set_axis_off()
     return ax
+
+
+def _places(positions: Any, nodes: list[Any]) -> Mapping[Any, Any]:
+    if frames.is_frame(positions):
+        has_a_column_each = all(frames.has_column(positions, node) for node in nodes)
+        if has_a_column_each:
+            positions = {node: as_numbers(positions[node], "positions") for node in nodes}
+        else:
+            positions = rows_by_label(positions, nodes, "positions", "the variables", spare=True)
+            positions = as_numbers(positions, "positions")
+    places = by_label(positions, nodes, "positions", "the variables", spare=True)
+    if np.shape(places) != (len(nodes), 2):
+        raise ValueError(f"positions needs an (x, y) for each of {listing(map(repr, nodes))}.")
+    return dict(zip(nodes, places, strict=True))
 
 
 def _layout(network: Any) -> Mapping[Any, Any]:

@@ -10,7 +10,8 @@ import numpy as np
 
 from maxent.core.report import Report
 from maxent.core.solve import MAX_ITER, TOL, Options
-from maxent.data.frames import is_name
+from maxent.data.frames import is_frame, is_name, is_series
+from maxent.data.levels import as_labels
 from maxent.distributions.distribution import read_only
 from maxent.distributions.information import effective_size
 from maxent.distributions.points import Points
@@ -45,7 +46,7 @@ def balance(
 
     Parameters
     ----------
-    frame : pandas or polars DataFrame
+    frame : pandas or polars DataFrame, or pyarrow Table
     treatment : column name or array
         0 and 1, booleans, or any two labels of which `treated` names one.
     covariates : list of column names
@@ -108,8 +109,9 @@ def balance(
 
 def _read_names(covariates: Any, treatment: Any) -> list[Any]:
     is_one = isinstance(covariates, str) or not np.iterable(covariates)
+    covariates = as_labels(covariates).tolist() if is_series(covariates) else covariates
     names = [covariates] if is_one else list(covariates)
-    if getattr(covariates, "ndim", 1) != 1 or not all(map(is_name, names)):
+    if is_frame(covariates) or getattr(covariates, "ndim", 1) != 1 or not all(map(is_name, names)):
         raise TypeError("covariates must be a list of column names. Add new columns to the frame.")
     if not names:
         raise ValueError("There are no covariates to balance.")

@@ -1,6 +1,6 @@
 """The terms that `balance` matches: numeric columns, their central powers, and levels."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, NamedTuple, NoReturn
@@ -9,9 +9,9 @@ import numpy as np
 
 from maxent.data import frames
 from maxent.data.columns import Categories, read_column
+from maxent.data.labels import by_label, is_labelled
 from maxent.distributions.constraints import Constraints, Evaluated, Targets
 from maxent.distributions.points import Points
-from maxent.errors import listing
 from maxent.linalg import Array, Codes, Dense, collect, is_small
 from maxent.weighting.inputs import each_column, require_finite_rows
 
@@ -96,7 +96,7 @@ class Covariates:
                 )
             column = read_column(frames.column(points.data, name), name)
             if isinstance(column, Categories):
-                if isinstance(moments, Mapping) and orders[name] > 1:
+                if is_labelled(moments) and orders[name] > 1:
                     raise ValueError(f"{name!r} is categorical, so it has no higher moments.")
                 self.categorical[name] = column
             else:
@@ -180,12 +180,7 @@ def per_covariate(option: Any, names: list[Any], default: float, what: str) -> d
     """Read one number for all the covariates, or a dict with numbers for some."""
     if isinstance(option, Real):
         return dict.fromkeys(names, option)
-    if not hasattr(option, "items"):
+    if not is_labelled(option):
         raise TypeError(f"{what} must be a number, or a dict by covariate, not {option!r}.")
-    given = dict(option.items())
-    if strays := [name for name in given if name not in names]:
-        raise ValueError(
-            f"{what} is given for {listing(map(repr, strays))}, but the covariates are "
-            f"{listing(map(repr, names), 20)}."
-        )
-    return dict.fromkeys(names, default) | given
+    values = by_label(option, names, what, "the covariates", default=default)
+    return dict(zip(names, values, strict=True))

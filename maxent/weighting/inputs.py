@@ -38,13 +38,13 @@ def read_frame(frame: Any) -> Points:
     if not frames.is_frame(frame):
         kind = "a Dask one" if frames.is_dask_frame(frame) else type(frame).__name__
         raise TypeError(
-            f"frame must be a pandas or polars DataFrame, not {kind}. "
-            "Wrap arrays in one, or collect a lazy frame."
+            f"frame must be a pandas or polars DataFrame or a pyarrow Table, not {kind}. "
+            "Wrap arrays in one."
         )
     if not len(frame):
         raise ValueError("The frame has no rows.")
-    # A shallow copy, so that sorting the frame later cannot pair weights with other rows.
-    return Points(frame[:])
+    # Changing the frame later must not pair the weights with other rows.
+    return Points(frames.detached(frame))
 
 
 def read_any_frame(frame: Any) -> Points:
@@ -65,8 +65,7 @@ def each_column(function: Callable[[Any], Any], columns: Sequence[Any], rows: in
 
 
 def has_column(points: Points, column: Any) -> bool:
-    frame: Any = points.data
-    return is_name(column) and column in frame.columns
+    return frames.has_column(points.data, column)
 
 
 @contextmanager

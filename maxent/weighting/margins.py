@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from maxent.data.columns import Categories
-from maxent.data.frames import is_name
+from maxent.data.frames import variable_key
 from maxent.data.levels import encode_jointly
 from maxent.distributions.constraints import Evaluated
 from maxent.distributions.marginal import Marginal
@@ -36,7 +36,7 @@ class Margins:
     def __init__(self, marginals: Sequence[Marginal], points: Points, may_merge: bool) -> None:
         self._marginals = marginals
         named = {
-            _key(variable): (variable, name)
+            variable_key(variable): (variable, name)
             for marginal in marginals
             for variable, name in zip(marginal.variables, marginal.names, strict=True)
         }
@@ -48,7 +48,7 @@ class Margins:
         }
 
     def _crossed(self, marginal: Marginal) -> Categories:
-        columns = [self._columns[_key(variable)] for variable in marginal.variables]
+        columns = [self._columns[variable_key(variable)] for variable in marginal.variables]
         if len(columns) == 1:
             return columns[0]
         codes, cells = encode_jointly([column.codes for column in columns], marginal.names)
@@ -70,10 +70,6 @@ class Margins:
                 _require_weight(marginal, np.bincount(codes, masses, width))
             parts.append(Evaluated(Codes(codes, width), marginal.targets()))
         return parts
-
-
-def _key(variable: Any) -> Any:
-    return ("name", variable) if is_name(variable) else id(variable)
 
 
 def _require_weight(marginal: Marginal, masses: Array) -> None:

@@ -10,13 +10,15 @@ import numpy as np
 
 from maxent.core.report import Report
 from maxent.core.solve import MAX_ITER, TOL, Options
+from maxent.data.labels import as_dict
 from maxent.data.numbers import reject_non_finite
 from maxent.distributions.constraints import Constraints, Evaluated
 from maxent.distributions.distribution import read_only
 from maxent.distributions.information import effective_size
-from maxent.distributions.marginal import Marginal, reconcile
+from maxent.distributions.marginal import Marginal
 from maxent.distributions.moment import Moment
 from maxent.distributions.points import Points
+from maxent.distributions.rounding import reconcile
 from maxent.errors import listing
 from maxent.linalg import Array, NonFiniteError, View, is_lazy, parallel, wrap
 from maxent.linalg.lazy import kept_at_hand
@@ -49,7 +51,7 @@ def reweight(
 
     Parameters
     ----------
-    frame : pandas, polars or Dask DataFrame
+    frame : pandas, polars, pyarrow or Dask DataFrame
     margins : dict, optional
         For each column, a table of counts, shares or percentages by level, as `Marginal` takes.
         A tuple of columns gives a crossed margin.
@@ -84,8 +86,9 @@ def reweight(
     if total is not None and not (isinstance(total, Real) and 0 < total < np.inf):
         raise ValueError(f"total must be a positive number, not {total!r}.")
     marginals, moments = _sort_constraints(constraints)
-    marginals, targets = declared_margins(margins, points) + marginals, _read_means(means)
-    notes = reconcile(marginals)
+    marginals = declared_margins(margins, points) + marginals
+    targets = {} if means is None else as_dict(means, "means")
+    marginals, notes = reconcile(marginals)
     with parallel():
         base = inputs.read_base_weights(points, base_weights)
         named = [*(variable for m in marginals for variable in m.variables), *targets]
@@ -125,12 +128,6 @@ def _sort_constraints(constraints: Any) -> tuple[list[Marginal], list[Moment]]:
         raise TypeError(f"constraints must hold Moment or Marginal objects, not {strays[0]!r}.")
     marginals = [c for c in declared if isinstance(c, Marginal)]
     return marginals, [c for c in declared if isinstance(c, Moment)]
-
-
-def _read_means(means: Any) -> dict[Any, Any]:
-    if means is not None and not hasattr(means, "items"):
-        raise TypeError(f"means must be a dict from column to value, not {type(means).__name__}.")
-    return {} if means is None else dict(means.items())
 
 
 def _mean(points: Points, column: Any, target: Any) -> Evaluated:

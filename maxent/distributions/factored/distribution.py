@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from maxent.data.labels import as_dict
 from maxent.data.levels import as_labels
 from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import Assignments, named_in
@@ -156,6 +157,7 @@ class FactoredDistribution(DiscreteDistribution):
     def condition(self, values: Mapping[Any, Any]) -> "FactoredDistribution":
         """The distribution given that each variable has its value. `report` stays the joint's."""
         variables, barriers = self._variables, []
+        values = as_dict(values, "values")
         for name, value in values.items():
             (variable,) = variables.find([name])
             (code,) = variables.codes(variable, as_labels([value]))

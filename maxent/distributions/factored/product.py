@@ -18,9 +18,10 @@ from maxent.distributions.factored.margins import chained
 from maxent.distributions.factored.tree import JunctionTree
 from maxent.distributions.factored.variables import Scope, Variables
 from maxent.distributions.infeasible import blaming_prior
-from maxent.distributions.marginal import Marginal, reconcile
+from maxent.distributions.marginal import Marginal
 from maxent.distributions.moment import Moment
 from maxent.distributions.priors import log_density, log_prior_at
+from maxent.distributions.rounding import reconcile
 from maxent.errors import listing
 from maxent.linalg import Array
 
@@ -56,7 +57,7 @@ class Product:
         self, constraints: Sequence[Constraint], prior: Any, options: Options, start: Any
     ) -> FactoredDistribution:
         variables = self.variables
-        notes = reconcile(constraints)
+        constraints, notes = reconcile(constraints)
         if not isinstance(prior, Mapping | None):
             raise TypeError(
                 "On a Product, the prior is a dict of factors, each on a few variables, such as "

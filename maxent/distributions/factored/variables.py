@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from maxent.data import frames
+from maxent.data.labels import as_dict, require_distinct
 from maxent.data.levels import as_labels, encode, lookalike, plain
 from maxent.distributions.assignments import Assignments
-from maxent.distributions.marginal import require_distinct
 from maxent.errors import listing
 from maxent.linalg import Array
 
@@ -74,7 +74,7 @@ class Variables:
     def queries(self, x: Any) -> tuple[Assignments, tuple[int, ...]]:
         """The points asked about, and the shape of the answer."""
         if frames.index_of(x) is not None and not frames.is_frame(x):
-            x = dict(x.items())
+            x = as_dict(x, "x")
         if frames.is_frame(x) or isinstance(x, Mapping):
             given = set(frames.column_names(x) if frames.is_frame(x) else x)
             if missing := [name for name in self.names if name not in given]:
@@ -82,9 +82,12 @@ class Variables:
                     f"A point needs a value for {listing(map(repr, missing))}. For the "
                     "probabilities of some of the variables, use marginal()."
                 )
-            columns = np.broadcast_arrays(*(_column(x[name]) for name in self.names))
+            indexes = (frames.index_of(x[name]) for name in self.names)
+            index = next((found for found in indexes if found is not None), None)
+            given_for = (frames.aligned(x[name], index, repr(name)) for name in self.names)
+            columns = np.broadcast_arrays(*map(_column, given_for))
         else:
-            rows = x if isinstance(x, np.ndarray) else np.array(x, object)
+            rows = as_labels(x) if hasattr(x, "__array__") else np.array(x, object)
             if rows.shape[-1:] != (len(self.names),):
                 raise ValueError(
                     f"A point has {len(self.names)} values, in the order of the variables, not "
@@ -106,7 +109,7 @@ def _levels(name: Any, values: Any) -> Array:
         raise TypeError(
             f"Variable {name!r} needs a list of its values, such as range(3), not {values!r}."
         )
-    levels = as_labels(list(values))
+    levels = as_labels(values if frames.is_series(values) else list(values))
     labels = [plain(level) for level in levels]
     if levels.ndim != 1 or not labels:
         raise ValueError(f"Variable {name!r} needs a flat list of at least one value.")

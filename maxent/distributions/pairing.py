@@ -1,0 +1,151 @@
+"""Put values that were given for each point into the order of the points.
+
+A dict or an index may hold the points themselves, the labels of a frame's rows, or the values of
+one of its columns. This finds which, and leaves the matching to `data.labels`.
+"""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from maxent.data import frames
+from maxent.data.labels import by_label, keys, rows_by_label
+from maxent.errors import listing
+
+if TYPE_CHECKING:
+    from maxent.distributions.points import Points
+
+_BY_POSITION = "To pair them by position, use .to_numpy()."
+
+
+def paired(values: Any, points: "Points", what: str) -> Any:
+    """Values in the order of the points. Like any table to look up, they may have more labels."""
+    if isinstance(values, Mapping):
+        names = _holder(keys(values), points, what) if points.is_frame else points.data
+        names = _row_labels(points) if names is None else names
+        return by_label(values, names, what, "the points", spare=True)
+    own = frames.index_of(values)
+    if own is None:
+        return values
+    names = _meant(own, points, what)
+    if names is None:
+        return frames.aligned(values, points.index, what)
+    if keys(own) == keys(names):
+        return values
+    return rows_by_label(values, names, what, "the points", spare=True)
+
+
+def computed(values: Any, points: "Points", what: str) -> Any:
+    """What a function returned. Its index may be left from a look-up, so it orders nothing."""
+    own = frames.index_of(values)
+    if own is None or points.is_frame:
+        return frames.aligned(values, points.index, what)
+    if not frames.is_default_index(own) and _is_shuffled(own, points.data):
+        raise ValueError(
+            f"{what} returned a value for each point under an index in another order. To pair "
+            f"them by label, give the Series itself in place of the function. {_BY_POSITION}"
+        )
+    return values
+
+
+def _is_shuffled(own: Any, names: Any) -> bool:
+    if len(own) != len(names) or not own.is_unique:
+        return False
+    labels = keys(own)
+    names = keys(names)
+    return labels != names and set(labels) == set(names)
+
+
+def _row_labels(points: "Points") -> Any:
+    return range(len(points)) if points.index is None else points.index
+
+
+def _could_be_row_numbers(own: Any) -> bool:
+    return own.dtype.kind in "iu" and own.name is None
+
+
+def _meant(own: Any, points: "Points", what: str) -> Any:
+    """Each point's label, of the sort that this index holds, or None if it holds no such labels."""
+    index = points.index
+    is_same = index is not None and own.equals(index)
+    if is_same and own.names == index.names:
+        return None
+    if points.is_frame and all(frames.has_column(points.data, name) for name in own.names):
+        columns = [points.labels(name) for name in own.names]
+        return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+    if is_same:
+        return None
+    if index is not None and (frames.is_default_index(own) or frames.is_default_index(index)):
+        if frames.is_default_index(own) or (len(own) == len(index) and own.isin(index).all()):
+            return None
+    elif index is not None and index.isin(_levels_as(own, index)).all():
+        return _levels_as(index, own)
+    return _column_meant(own, points, what) if points.is_frame else _points_meant(own, points, what)
+
+
+def _levels_as(index: Any, model: Any) -> Any:
+    is_reordered = index.nlevels > 1 and set(index.names) == set(model.names) - {None}
+    return index.reorder_levels(model.names) if is_reordered else index
+
+
+def _column_meant(own: Any, points: "Points", what: str) -> Any:
+    if frames.is_default_index(own):
+        return None
+    labels = keys(own)
+    if own.dtype.kind not in "iu":
+        return _holder(labels, points, what)
+    for name in points.variables:
+        if _is_shuffled(own, points.labels(name)):
+            raise ValueError(
+                f"{what} has an index that could be row numbers or the values of column {name!r}. "
+                f"To match that column, use .rename_axis({name!r}). {_BY_POSITION}"
+            )
+    return None
+
+
+def _holder(labels: list[Any], points: "Points", what: str) -> Any:
+    """The column of a frame, or its index, that holds these labels. None if none holds any."""
+    known = set(labels)
+    columns = {repr(name): keys(points.labels(name)) for name in points.variables}
+    columns["the index"] = keys(_row_labels(points))
+    if labels in columns.values():
+        return labels
+    shares = {name: np.mean([v in known for v in column]) for name, column in columns.items()}
+    covered = [name for name, share in shares.items() if share == 1]
+    if any(columns[name] != columns[covered[0]] for name in covered):
+        raise ValueError(
+            f"{what} has labels that could be those of {listing(covered)}. Give a Series whose "
+            "index is named for one column, or a value for each row."
+        )
+    nearest = max(shares, key=shares.__getitem__)
+    return columns[nearest] if shares[nearest] else None
+
+
+def _points_meant(own: Any, points: "Points", what: str) -> Any:
+    data = points.data
+    if frames.is_default_index(own):
+        is_ambiguous = data.ndim == 1 and points.is_numeric and _is_shuffled(own, data)
+    else:
+        if not _could_hold(own, points):
+            return None
+        is_ambiguous = _could_be_row_numbers(own) and len(own) == len(data) > len(set(keys(data)))
+        is_ambiguous = is_ambiguous and keys(own) != keys(data)
+    if is_ambiguous:
+        raise ValueError(
+            f"{what} has an index that could be the points or their positions. Pass a dict to "
+            "match by label, or .to_numpy() to match by position."
+        )
+    return None if frames.is_default_index(own) else data
+
+
+def _could_hold(own: Any, points: "Points") -> bool:
+    """Whether the index has labels of the points' sort, and is not left from some frame's rows."""
+    data = points.data
+    if data.ndim == 2:
+        return isinstance(own[0], tuple) and len(own[0]) == data.shape[1] if len(own) else False
+    if not points.is_numeric:
+        return not _could_be_row_numbers(own) or bool(own.isin(data).any())
+    if (data != np.round(data)).any():
+        return own.dtype.kind == "f" or own.inferred_type in ("floating", "mixed-integer-float")
+    return own.dtype.kind not in "mM"

@@ -1,0 +1,154 @@
+"""Make margins that were rounded separately describe one population."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from maxent.data.frames import variable_key
+from maxent.distributions.marginal import Marginal
+from maxent.errors import listing
+from maxent.linalg import Array
+
+# Published tables are rounded, so their totals differ a little.
+_ROUNDING = 0.02
+# Shares this close, relatively, differ only as floating-point sums do.
+_AGREEMENT = 1e-13
+_MOST_SWEEPS = 1000
+_MOST_DECIMALS = 6
+
+
+class _Shared(NamedTuple):
+    """Totals that a table has in common with an earlier one."""
+
+    groups: Array
+    """Which total each of the table's levels counts towards."""
+    wanted: Array
+    earlier: Marginal
+    earlier_groups: Array
+
+    def totals(self, shares: Array) -> Array:
+        return np.bincount(self.groups, shares, len(self.wanted))
+
+    def is_met(self, shares: Array) -> bool:
+        return bool((abs(self.totals(shares) - self.wanted) <= _AGREEMENT * self.wanted).all())
+
+
+def reconcile(constraints: Sequence[Any]) -> tuple[list[Any], tuple[str, ...]]:
+    """The constraints with their tables made to agree, and a note on each adjustment.
+
+    Tables that differ by more than rounding on totals that they share are left as they are, for
+    the fit to name the conflict.
+    """
+    tables = {j: c for j, c in enumerate(constraints) if isinstance(c, Marginal) and c.is_rounded}
+    notes = _note_on_totals([c for c in constraints if isinstance(c, Marginal)])
+    reconciled = list(constraints)
+    holding: dict[Any, list[Marginal]] = defaultdict(list)
+    for j in sorted(tables, key=lambda j: _precedence(tables[j])):
+        table = tables[j]
+        shared = _shared_totals(table, holding)
+        if not all(common.is_met(table.shares) for common in shared):
+            shares = _adjusted(table, shared)
+            if shares is not None:
+                notes += (_note_on_overlap(table, shared),)
+                reconciled[j] = table = table.with_shares(shares)
+        for key in _keys(table):
+            holding[key].append(table)
+    return reconciled, notes
+
+
+def _title(table: Marginal) -> str:
+    return " × ".join(table.names)
+
+
+def _note_on_totals(tables: Sequence[Marginal]) -> tuple[str, ...]:
+    totals = np.array([table.total for table in tables])
+    if not len(totals) or np.allclose(totals, totals[0], rtol=1e-9, atol=0):
+        return ()
+    shown = listing(f"{table.total:.10g} for {_title(table)}" for table in tables)
+    if totals.max() > (1 + _ROUNDING) * totals.min() * (1 + 1e-12):
+        raise ValueError(
+            f"The margins' totals disagree by more than {_ROUNDING:.0%}: {shown}. Give them all "
+            "as counts of one population, or all as shares."
+        )
+    return (f"The margins were rescaled to one total. Their totals were {shown}.",)
+
+
+def _note_on_overlap(table: Marginal, shared: Sequence[_Shared]) -> str:
+    unmet = [common for common in shared if not common.is_met(table.shares)]
+    gap = max(abs(common.totals(table.shares) - common.wanted).max() for common in unmet)
+    others = listing(dict.fromkeys(_title(common.earlier) for common in unmet))
+    return (
+        f"The margin {_title(table)} was rescaled to the totals that it shares with {others}. "
+        f"They differed by up to {gap * table.total:.3g} in {table.total:.10g}."
+    )
+
+
+def _precedence(table: Marginal) -> tuple[Any, ...]:
+    """Fewer cells carry less rounding. The rest makes the order of declaration not matter."""
+    return len(table.levels), sorted(table.names), np.sort(table.shares).tolist()
+
+
+def _keys(table: Marginal) -> list[Any]:
+    return [variable_key(variable) for variable in table.variables]
+
+
+def _shared_totals(table: Marginal, holding: dict[Any, list[Marginal]]) -> list[_Shared]:
+    """For each set of variables that it has in common with earlier tables, the first of them."""
+    common: dict[Marginal, list[Any]] = defaultdict(list)
+    for key in _keys(table):
+        for earlier in holding[key]:
+            common[earlier].append(key)
+    first = {tuple(keys): earlier for earlier, keys in reversed(common.items())}
+    shared = []
+    for keys, earlier in first.items():
+        codes: dict[Any, int] = {}
+        own = _groups(table, keys, codes)
+        theirs = _groups(earlier, keys, codes)
+        shared.append(
+            _Shared(own, np.bincount(theirs, earlier.shares, len(codes)), earlier, theirs)
+        )
+    return shared
+
+
+def _groups(table: Marginal, keys: Sequence[Any], codes: dict[Any, int]) -> Array:
+    """A code for each level's values of these variables. New values are added to `codes`."""
+    own = _keys(table)
+    cells = table.levels if len(own) > 1 else [(level,) for level in table.levels]
+    columns = list(zip(*cells, strict=True))
+    parts = zip(*(columns[own.index(key)] for key in keys), strict=True)
+    return np.array([codes.setdefault(part, len(codes)) for part in parts], np.intp)
+
+
+def _adjusted(table: Marginal, shared: Sequence[_Shared]) -> Array | None:
+    """The nearest shares with the wanted totals, by proportional fitting, if rounding explains."""
+    if not all(_differ_by_rounding(table, common) for common in shared):
+        return None
+    shares = table.shares
+    for _ in range(_MOST_SWEEPS):
+        for common in shared:
+            totals = common.totals(shares)
+            shares = shares * (common.wanted / np.where(totals > 0, totals, 1))[common.groups]
+        if all(common.is_met(shares) for common in shared):
+            return shares
+    return None
+
+
+def _differ_by_rounding(table: Marginal, common: _Shared) -> bool:
+    """Each total is within 2% of the other or, if it is small, within its cells' last digits."""
+    own, count = common.totals(table.shares), len(common.wanted)
+    gap = abs(own - common.wanted)
+    room = _half_digit(table) * np.bincount(common.groups, minlength=count)
+    room += _half_digit(common.earlier) * np.bincount(common.earlier_groups, minlength=count)
+    allowed = _ROUNDING * np.minimum(own, common.wanted) * (1 + 1e-12)
+    return bool((gap <= np.maximum(allowed, np.minimum(room, _ROUNDING))).all())
+
+
+def _half_digit(table: Marginal) -> float:
+    """The most that rounding can have moved one cell, as a share."""
+    amounts = table.amounts
+    for decimals in range(_MOST_DECIMALS + 1):
+        if np.allclose(amounts, amounts.round(decimals), rtol=1e-12, atol=0):
+            return 0.5 * 10.0**-decimals / table.total
+    return 0.0

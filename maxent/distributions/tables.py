@@ -1,0 +1,97 @@
+"""Read a table of amounts by level, in any of the layouts that people keep one in."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from maxent.data import frames, series
+from maxent.data.labels import level_order, require_distinct
+from maxent.data.levels import as_labels, plain
+from maxent.data.numbers import as_numbers
+from maxent.errors import listing
+
+
+def read_table(table: Any, variables: list[Any], what: str) -> tuple[list[Any], Any]:
+    """The levels, which are tuples for several variables, and the amount of each."""
+    if frames.is_frame(table):
+        levels, amounts = _read_frame(table, variables, what)
+    elif frames.index_of(table) is not None:
+        levels, amounts = _oriented(table.index, variables), table
+    elif isinstance(table, Mapping):
+        levels, amounts = list(table), list(table.values())
+    else:
+        raise TypeError(f"{what} is matched by label, so it must be a dict, a Series or a frame.")
+    return _checked(levels, variables, what), amounts
+
+
+def _oriented(index: Any, variables: list[Any]) -> list[Any]:
+    if index.nlevels == 1 or index.nlevels != len(variables):
+        return list(index)
+    return list(index.reorder_levels(level_order(index.names, variables)))
+
+
+def _read_frame(table: Any, variables: list[Any], what: str) -> tuple[list[Any], Any]:
+    index = frames.index_of(table)
+    if index is not None and _is_split(table, variables):
+        table = table.reset_index()
+    columns = frames.column_names(table)
+    named = [v for v in variables if frames.is_name(v) and v in columns]
+    others = [name for name in columns if name not in named]
+    if len(named) == len(variables) and len(others) == 1:
+        return _read_long(table, variables, others[0])
+    has_row_labels = index is not None and not frames.is_default_index(index)
+    if len(variables) == 1 and not has_row_labels and (found := _read_unnamed(table)):
+        return found
+    if len(variables) == 2 and len(named) == 1 and isinstance(named[0], str):
+        return _read_wide(table, named[0], others, is_first=named[0] is variables[0])
+    if index is not None and len(columns) == 1 and index.nlevels == len(variables):
+        return _oriented(index, variables), table[columns[0]]
+    if index is not None and index.nlevels + table.columns.nlevels == len(variables):
+        cells = table.stack(list(range(table.columns.nlevels)), future_stack=True)
+        return _oriented(cells.index, variables), cells
+    raise ValueError(
+        f"{what} needs a column named for each variable and one of amounts, but its columns are "
+        f"{listing(map(repr, columns))}."
+    )
+
+
+def _is_split(table: Any, variables: list[Any]) -> bool:
+    """Whether some of the variables are in the index, and the others are columns."""
+    names = {variable for variable in variables if frames.is_name(variable)}
+    in_columns = names - set(table.index.names)
+    is_long = table.shape[1] == len(in_columns) + 1 and in_columns <= set(table.columns)
+    return is_long and len(in_columns) == len(variables) - table.index.nlevels > 0
+
+
+def _read_long(table: Any, variables: list[Any], amounts: Any) -> tuple[list[Any], Any]:
+    columns = [as_labels(frames.column(table, variable)) for variable in variables]
+    levels = list(zip(*columns, strict=True)) if len(columns) > 1 else list(columns[0])
+    return levels, frames.column(table, amounts)
+
+
+def _read_unnamed(table: Any) -> tuple[list[Any], Any] | None:
+    """One variable's table, as a column of text beside one of amounts, or as a single row."""
+    columns = frames.column_names(table)
+    numeric = [name for name in columns if series.kind(frames.column(table, name)) == "number"]
+    if len(columns) == 2 and len(numeric) == 1:
+        return _read_long(table, [name for name in columns if name not in numeric], numeric[0])
+    if len(table) == 1 and len(columns) == len(numeric) > 1:
+        return columns, as_numbers(table, "The table")[0]
+    return None
+
+
+def _read_wide(table: Any, rows: Any, others: list[Any], is_first: bool) -> tuple[list[Any], Any]:
+    """A two-way table whose row labels are a column, as in a library that has no index."""
+    cells = [(row, name) for row in as_labels(frames.column(table, rows)) for name in others]
+    amounts = frames.as_array(frames.select(table, others)).ravel()
+    return [cell if is_first else cell[::-1] for cell in cells], amounts
+
+
+def _checked(levels: list[Any], variables: list[Any], what: str) -> list[Any]:
+    levels = [plain(level) for level in levels]
+    if len(variables) == 1 and all(isinstance(v, tuple) and len(v) == 1 for v in levels):
+        levels = [level[0] for level in levels]
+    for level in levels:
+        if len(variables) > 1 and not (isinstance(level, tuple) and len(level) == len(variables)):
+            raise ValueError(f"{what} needs labels of {len(variables)} parts, not {level!r}.")
+    require_distinct(levels, what)
+    return levels

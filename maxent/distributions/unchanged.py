@@ -1,0 +1,117 @@
+"""Notice when the points or the features are no longer those of the fit."""
+
+import copy
+import zlib
+from collections.abc import Callable
+
+import numpy as np
+
+from maxent.data import frames
+from maxent.distributions.points import Points
+from maxent.linalg import Array
+
+# Odd, so that flipping one bit in every entry of a row still changes its sum.
+_WIDTH = 509
+_BLOCK_ENTRIES = 256 * _WIDTH
+_PROBED_POINTS = 2048
+# Up to this many points, evaluating the features on all of them again takes under a millisecond.
+_ALL_CHECKED = 65_536
+# Ten times the rounding that a fit allows in a log probability.
+_DRIFT = 1e-5
+
+
+def sealed(points: Points) -> Points:
+    """The points with a record of what they hold now. An earlier fit keeps its own record."""
+    found = _fingerprint(points)
+    if found != points.fingerprint:
+        points = copy.copy(points)
+        points.fingerprint = found
+    return points
+
+
+def checked(points: Points) -> Points:
+    """Sealed points, if they are still what they were."""
+    if _fingerprint(points) != points.fingerprint:
+        raise ValueError(
+            "The array behind the support's points has changed since the fit. Fit again, and give "
+            "Finite a copy if the array is to be reused."
+        )
+    return points
+
+
+def _fingerprint(points: Points) -> int:
+    """A checksum of any numbers that the points may share with an array of the caller's."""
+    if not points.is_shared:
+        return 0
+    arrays = frames.plain_columns(points.data) if points.is_frame else [points.data]
+    return hash(tuple(map(_checksum, arrays)))
+
+
+def _checksum(array: Array) -> int:
+    """From the bits, summed along both sides of a grid: several times as fast as a hash."""
+    checksum = 0
+    array = array.T if array.flags.f_contiguous else array
+    step = max(_BLOCK_ENTRIES * len(array) // max(array.size, 1), 1)
+    for start in range(0, len(array), step):
+        bits = array[start : start + step].ravel().view(f"u{min(array.itemsize, 8)}")
+        whole = len(bits) - len(bits) % _WIDTH
+        grid = bits[:whole].reshape(-1, _WIDTH)
+        sums = (grid.sum(axis=0), grid.sum(axis=1)) if whole else ()
+        for part in *sums, bits[whole:]:
+            checksum = zlib.crc32(part.data, checksum)
+    return checksum
+
+
+def require_same_features(
+    log_ratio: Callable[[Points], Array],
+    support: Points,
+    fitted: Callable[[Array], Array],
+    x: Points,
+) -> None:
+    """Raise unless the features still give the `fitted` log ratios, in any batch."""
+    count = len(support)
+
+    def agrees(rows: Array) -> bool:
+        taken = support.take(rows)
+        probe = Points(frames.like(taken, x.data) if support.is_frame else taken)
+        return _are_close(log_ratio(probe), fitted(rows))
+
+    # Uneven and without the ends, so that its mean and its range are seldom the support's.
+    places = np.linspace(0, 1, min(count + 1, _PROBED_POINTS), endpoint=False) ** 2
+    try:
+        is_pointwise = agrees(np.minimum(1 + (count - 2) * places, count - 1).astype(np.intp))
+    except (ValueError, TypeError):  # such as dummies that need every level to occur
+        is_pointwise = agrees(np.roll(np.arange(count), 1))
+    if is_pointwise and count > _ALL_CHECKED:
+        return
+    if not agrees(np.arange(count)):
+        raise ValueError(
+            "The features no longer give the values that they gave in the fit. Either a variable "
+            "that one of them uses has changed, as in a loop, or x lacks a column that one needs. "
+            "Bind such a variable, as in lambda x, c=c: x - c, and fit again."
+        )
+    if not is_pointwise and not are_same(x, support):
+        raise ValueError(
+            "A feature's value at a point depends on the other points, as that of x - x.mean() "
+            "does, so it has no value at new ones. Work out such constants beforehand."
+        )
+
+
+def _are_close(found: Array, fitted: Array) -> bool:
+    alive = np.isfinite(fitted)
+    return bool((abs(found[alive] - fitted[alive]) <= _DRIFT * (1 + abs(fitted[alive]))).all())
+
+
+def are_same(first: Points, second: Points) -> bool:
+    """Whether these are the same points, in the same order."""
+    if first.data is second.data:
+        return True
+    if len(first) != len(second) or set(first.variables) != set(second.variables):
+        return False
+    return all(_are_equal(first.labels(name), second.labels(name)) for name in first.variables)
+
+
+def _are_equal(first: Array, second: Array) -> bool:
+    import pandas as pd
+
+    return pd.Index(first, tupleize_cols=False).equals(pd.Index(second, tupleize_cols=False))
