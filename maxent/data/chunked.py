@@ -104,9 +104,11 @@ def _is_own(values: Any, frame: Any) -> bool:
 
 def _cheapest_column(frame: Any) -> Any:
     """A Series with the frame's rows. For the index alone, Dask may read every column."""
-    numeric = [name for name, kind in frame.dtypes.items() if kind.kind in "biuf"]
-    names = numeric or list(frame.columns)
-    return frame[names[0]] if names else frame.index.to_series()
+    # One partition is cheap anyway, and Dask fails to take a column of some, as after `nlargest`.
+    if frame.npartitions == 1 or not len(frame.columns):
+        return frame.index.to_series()
+    numeric = (name for name, kind in frame.dtypes.items() if kind.kind in "biuf")
+    return frame[next(numeric, frame.columns[0])]
 
 
 def _is_reordered_by_tuning(frame: Any) -> bool:
@@ -238,12 +240,8 @@ class ChunkedFrame(Chunked):
             frames.require_column(data, name)
         self.data = data.copy()
         self._is_shuffled = bool(shuffling_tasks(data))
-        if columns is None:
-            self._read = self.data
-            self._blank = _cheapest_column(self.data)
-        else:
-            self._read = self.data[list(dict.fromkeys(columns))]
-            self._blank = self._read.index.to_series()
+        self._read = self.data if columns is None else self.data[list(dict.fromkeys(columns))]
+        self._blank = _cheapest_column(self._read)
         self.blank = Lazy(self._source(self._blank))
         self.rows = LazyArray(self._source(self._read), self.blank)
 
