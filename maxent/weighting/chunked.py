@@ -22,7 +22,8 @@ def _as_columns(values: Any, what: str) -> Array:
 
 
 def _as_event(values: Any, what: str) -> Array:
-    return Points(np.arange(len(values))).event(values, what)
+    paired = values.reset_index(drop=True)  # its labels were checked against the frame's
+    return Points(np.arange(len(paired))).event(paired, what)
 
 
 def _as_declared(values: Any, names: list[Any] | None, what: str) -> Any:
