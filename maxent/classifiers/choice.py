@@ -85,7 +85,7 @@ class ConditionalLogit(Summarised, ConditionalMaxEnt):
         others = np.flatnonzero(is_other)
         others, used = others[np.argsort(codes[others], kind="stable")], sizes > 0
         offered = np.flatnonzero(used[codes])
-        crossing = Crossing(sample.table or {}, is_other[offered], offered)
+        crossing = Crossing(sample.categories, is_other[offered], offered)
         rows = Rows(np.array([False, True]), None, weights[used], chosen[used], crossing=crossing)
         sizes = sizes[used]
 

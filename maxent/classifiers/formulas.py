@@ -4,6 +4,7 @@ import sys
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,9 +15,9 @@ from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.probit import ProbitRegression
 from maxent.classifiers.samples import Sample, complete_rows, require_in_memory, weighed_levels
 from maxent.data import frames
-from maxent.data.columns import Categories, read_categories, read_column
+from maxent.data.columns import Categories
 from maxent.data.frames import is_dask_frame
-from maxent.data.layout import Table
+from maxent.data.series import is_a
 from maxent.progress import Watch
 
 Model = TypeVar("Model", bound=LogisticRegression)
@@ -89,23 +90,22 @@ def from_formula(
     formula: Any, data: Any, context: Mapping[str, Any], missing: str, **beside: Any
 ) -> Sample:
     """`beside` may name columns. The outcome joins it as "y", with a value for each term."""
+    from maxent.data.formulas.evaluator import Training, encode
+
     require_in_memory(data)
     named = {key: value for key, value in beside.items() if isinstance(value, str)}
     beside = {key: value for key, value in beside.items() if key not in named}
-    on_left = formula.columns_in(formula.outcomes)
-    if not len(data):
+    if not (given_rows := len(data)):
         raise ValueError("The frame has no rows.")
-    data, columns, beside, kept = complete_rows(
-        data, [*on_left, *formula.variables, *named.values()], beside, missing
-    )
-    table = {name: read(columns[name], name) for name, read in formula.readers.items()}
-    read_left = read_column if formula.lone_outcome is None else read_categories
-    left: Table = {name: read_left(columns[name], name) for name in on_left}
+    needed = [*formula.required, *named.values()]
+    data, columns, beside, kept = complete_rows(data, needed, beside, missing)
+    columns |= frames.columns(data, formula.filled)
     beside |= {key: columns[name] for key, name in named.items()}
-    beside["y"] = formula.evaluate_outcomes(left, len(data), context)
-    table = weighed_levels(table, beside)
-    encoder = formula.encoder(table, len(data), context)
-    outcome = " + ".join(str(term) for term in formula.outcomes)
+    training = Training(data, columns, context, given_rows)
+    is_alone = len(formula.outcomes) == 1
+    beside["y"] = [training.outcome(outcome, is_alone) for outcome in formula.outcomes]
+    encoder, table = encode(formula, training, partial(weighed_levels, beside=beside))
+    outcome = " + ".join(map(str, formula.outcomes))
     return Sample(
         encoder.matrix(table, len(data)),
         encoder,
@@ -118,11 +118,12 @@ def from_formula(
 
 
 def read_formula(text: Any, data: Any, *beside: Any) -> Any:
-    from maxent.data.formulas import parse
+    from maxent.data.formulas.syntax import parse
 
     if not isinstance(text, str) or not (frames.is_frame(data) or frames.is_dask_frame(data)):
-        raise TypeError("Give a formula such as 'y ~ a + b', and then a pandas or polars frame.")
-    return parse(text, tuple(data.columns), tuple(b for b in beside if isinstance(b, str)))
+        raise TypeError("Give a formula such as 'y ~ a + b', and then a frame.")
+    names = data.column_names if is_a(data, "pyarrow", "Table") else data.columns
+    return parse(text, tuple(names), tuple(b for b in beside if isinstance(b, str)))
 
 
 def _caller(depth: int) -> Mapping[str, Any]:

@@ -159,7 +159,7 @@ class LogisticRegression(Summarised, LinearClassifier, ConditionalMaxEnt):
             rows = read_rows(beside["y"], count, *weighting)
         refuse_measurement(rows, sample)
         assert rows.chosen is not None
-        return replace(rows, crossing=Crossing(sample.table or {}, rows.chosen, rows.index))
+        return replace(rows, crossing=Crossing(sample.categories, rows.chosen, rows.index))
 
     def _fit_sample(self, sample: Sample, classes: Any = None) -> Self:
         for name in "fit_intercept", "firth":

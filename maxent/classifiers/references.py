@@ -1,21 +1,19 @@
 """Find the reference levels that separate the classes. They have no term to be named by."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from maxent.data.columns import Categories, Column
-from maxent.data.layout import Table
-from maxent.data.levels import encode, plain
+from maxent.data.columns import Categories
 from maxent.linalg import Array
 
 
 @dataclass(frozen=True)
 class Crossing:
-    """The variables of a frame, beside the outcome of each row that was fitted."""
+    """The categorical variables of a frame, beside the outcome of each row that was fitted."""
 
-    table: Table
+    table: Mapping[Hashable, Categories]
     outcomes: Array
     """Codes from 0, each of which occurs."""
     index: Array | None
@@ -27,7 +25,7 @@ class Crossing:
         for name, column in self.table.items():
             own = [term for term in terms if str(name) in term and "[" in term]
             if own:
-                found += self._references_of(name, _as_categories(column, name), own)
+                found += self._references_of(name, column, own)
         return found
 
     def _references_of(self, name: Hashable, column: Categories, terms: list[str]) -> list[str]:
@@ -41,10 +39,3 @@ class Crossing:
         if np.bincount(self.outcomes, codes == code).all():
             return []
         return [f"{name}[{column.levels[code]}]"]
-
-
-def _as_categories(column: Column, name: Hashable) -> Categories:
-    if isinstance(column, Categories):
-        return column
-    codes, levels = encode(column, f"Column {name!r}")
-    return Categories(codes, tuple(map(plain, levels)))

@@ -17,7 +17,7 @@ from maxent.data.columns import (
     missing_rows,
     read_column,
 )
-from maxent.data.layout import Layout, Table, levels_of, read_again
+from maxent.data.layout import Layout, Table, levels_of
 from maxent.data.levels import as_labels
 from maxent.data.numbers import as_weights
 from maxent.linalg import Array, Matrix
@@ -241,4 +241,4 @@ def matrix_for_prediction(X: Any, encoder: Any, unseen: str) -> Matrix:
     is_whole = is_numeric and frames.column_names(X) == list(encoder.levels)
     if is_whole and (values := frames.as_one_array(X)) is not None:
         return read_matrix(values)
-    return encoder.matrix(read_again(X, encoder.levels, unseen), len(X))
+    return encoder.matrix(encoder.read(X, unseen), len(X))

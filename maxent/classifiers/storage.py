@@ -105,15 +105,34 @@ def _label(value: Any, what: str) -> Any:
     return value
 
 
-def _describe(model: LogisticRegression) -> dict[str, Any]:
-    layout, columns, terms = model._encoder, None, None
-    if layout is not None:
-        if not isinstance(layout, Layout):
+def _as_dummies(encoder: Any) -> tuple[Layout, Any]:
+    """The terms with dummies in the order of their levels, and where the model has each column."""
+    if not isinstance(encoder, Layout):
+        raise ValueError(
+            "Cannot save a formula that holds Python code, since loading would have to run it. "
+            "Compute those terms as columns first; plain columns, C() and interactions can "
+            "be saved."
+        )
+    coded = [factor for term in encoder.terms for factor in term if factor.basis]
+    if not coded:
+        return encoder, slice(None)
+    for factor in coded:
+        if factor.basis and not factor.basis.is_dummies:
             raise ValueError(
-                "Cannot save a formula that holds Python code, since loading would have to run it. "
-                "Compute those terms as columns first; plain columns, C() and interactions can "
-                "be saved."
+                f"Cannot save the contrasts of {factor.label}: the file holds dummies only. Use "
+                "C(x) or C(x, contr.treatment(reference)), or use pickle."
             )
+    terms = [[factor._replace(basis=None) for factor in term] for term in encoder.terms]
+    layout = Layout(encoder.levels, terms)
+    position = {name: column for column, name in enumerate(encoder.names)}
+    return layout, [position[name] for name in layout.names]
+
+
+def _describe(model: LogisticRegression) -> dict[str, Any]:
+    columns = terms = None
+    kept: Any = slice(None)
+    if model._encoder is not None:
+        layout, kept = _as_dummies(model._encoder)
         columns = [
             {
                 "name": _label(name, "column name"),
@@ -128,17 +147,18 @@ def _describe(model: LogisticRegression) -> dict[str, Any]:
             ]
             for term in layout.terms
         ]
+    l2 = np.asarray(model.l2_)
     return {
         "link": "probit" if isinstance(model, ProbitRegression) else "logit",
         "classes": [_label(label, "class") for label in model.classes_],
         "reference": plain(model.reference_),
         "intercept": model.intercept_.tolist() if model._terms.has_intercept else None,
-        "coef": model.coef_.tolist(),
+        "coef": model.coef_[:, kept].tolist(),
         "columns": columns,
         "terms": terms,
         "offset": model._offset_column or model._needs_offset,
         "unseen": model.unseen,
-        "l2": np.asarray(model.l2_).tolist(),
+        "l2": (l2[kept] if l2.ndim else l2).tolist(),
         "l1": float(getattr(model, "l1_", getattr(model, "l1", 0))),
         "firth": bool(getattr(model, "firth", False)),
     }

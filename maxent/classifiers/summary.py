@@ -37,8 +37,9 @@ class Summary:
         logit, and a `note` if any term is aliased or separated.
     covariance : DataFrame
     marginal_effects : DataFrame
-        The average change in probability: per unit of a numeric variable, and against the first
-        level of a categorical or boolean one. It is computed when first read.
+        The average change in probability: per unit of a numeric variable, and against the
+        reference level of a category, a boolean or a step. Where there is neither it is NaN, and
+        a `note` says why. It is computed when first read.
     loglik, null_loglik, aic, bic : float or None
     lr_test : (statistic, df, p) or None
         The likelihood-ratio test against the model with intercepts alone.
@@ -69,8 +70,9 @@ class Summary:
     def marginal_effects(self) -> "pd.DataFrame":
         import pandas as pd
 
-        index, effects, errors = self._effects()
-        return pd.DataFrame({"effect": effects} | _inference(effects, errors, self.level), index)
+        index, effects, errors, notes = self._effects()
+        table = pd.DataFrame({"effect": effects} | _inference(effects, errors, self.level), index)
+        return table.assign(note=notes) if any(notes) else table
 
     def _remarks(self) -> list[str]:
         figures = {"log-likelihood": self.loglik, "AIC": self.aic, "BIC": self.bic}

@@ -1,12 +1,14 @@
 """How a frame's columns become the columns of a matrix."""
 
-from collections.abc import Hashable, Mapping, Sequence
+import math
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import groupby, product
+from functools import cached_property, reduce
+from itertools import chain, groupby, product
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from maxent.data import frames
 from maxent.data.columns import (
@@ -17,7 +19,7 @@ from maxent.data.columns import (
     read_categories,
     read_column,
 )
-from maxent.linalg import Array, Codes, Dense, Matrix, Stack, is_lazy
+from maxent.linalg import Array, Codes, Dense, Matrix, Stack, is_lazy, wrap
 from maxent.linalg.lazy import LazyMatrix, in_chunks
 from maxent.linalg.views import SMALL_ENTRIES
 
@@ -32,39 +34,54 @@ def levels_of(table: Table) -> Levels:
     return {n: c.levels if isinstance(c, Categories) else None for n, c in table.items()}
 
 
-def read_again(frame: Any, levels: Levels, unseen: str) -> Table:
-    """Read new rows as the training rows were read."""
+def require_frame(frame: Any) -> None:
     if not frames.is_frame(frame):
         raise TypeError(
             f"This model was fitted on a frame, so it needs one, not {type(frame).__name__}."
         )
+
+
+def read_again(frame: Any, levels: Levels, unseen: str) -> Table:
+    """Read new rows as the training rows were read."""
+    require_frame(frame)
     columns = frames.columns(frame, levels)
     if masks := missing_in(columns):
         raise missing_error(masks)
-    table: Table = {}
-    for name, known in levels.items():
-        series = columns[name]
-        if known is not None:
-            table[name] = read_categories(series, name).recode(known, name, unseen)
-        elif isinstance(column := read_column(series, name), Categories):
-            raise ValueError(
-                f"Column {name!r} held numbers in the fit, but now holds {column.levels[0]!r}."
-            )
-        else:
-            table[name] = column
-    return table
+    return {name: read_as(columns[name], name, known, unseen) for name, known in levels.items()}
+
+
+def read_as(series: Any, name: Hashable, levels: tuple[Any, ...] | None, unseen: str) -> Column:
+    """A column under these levels or, if there are none, as numbers."""
+    if levels is not None:
+        return read_categories(series, name).recode(levels, name, unseen)
+    if isinstance(column := read_column(series, name), Categories):
+        raise ValueError(
+            f"Column {name!r} held numbers in the fit, but now holds {column.levels[0]!r}."
+        )
+    return column
+
+
+class Basis(NamedTuple):
+    """The columns of a factor that is neither one number nor dummies in the levels' order."""
+
+    names: tuple[str, ...]
+    coding: Any = None
+    """For categories, a sparse matrix with a row for each level. None for a block of numbers."""
+    is_dummies: bool = False
+    """Whether the columns are dummies in another order, and perhaps some that no row has."""
 
 
 class Factor(NamedTuple):
     variable: Hashable
     label: str
     is_reduced: bool = False
-    """Whether a categorical variable's first level has no column."""
+    """Whether a categorical variable's first level, or a block's first column, is left out."""
+    basis: Basis | None = None
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Terms that are products of columns. It holds data only, so it can be stored."""
+    """Terms that are products of columns. It holds data only."""
 
     levels: Levels
     terms: Sequence[Sequence[Factor]]
@@ -85,6 +102,8 @@ class Layout:
         return not any(self.levels.values()) and variables == [[name] for name in self.levels]
 
     def _labels(self, factor: Factor) -> list[str]:
+        if factor.basis is not None:
+            return list(factor.basis.names)
         known, mark = self.levels[factor.variable], "T." * factor.is_reduced
         if known is None:
             return [factor.label]
@@ -100,6 +119,32 @@ class Layout:
             raise ValueError(f"The terms make {width:,.0f} columns; the limit is {MOST_COLUMNS:,}.")
         return [":".join(parts[::-1]) for term in labels for parts in product(*term[::-1])]
 
+    @cached_property
+    def _places(self) -> dict[Hashable, list[tuple[int, range]]]:
+        """The terms that each variable is in, and their columns."""
+        places: dict[Hashable, list[tuple[int, range]]] = {name: [] for name in self.levels}
+        start = 0
+        for position, term in enumerate(self.terms):
+            width = math.prod(len(self._labels(factor)) for factor in term)
+            for variable in {factor.variable for factor in term}:
+                places[variable].append((position, range(start, start + width)))
+            start += width
+        return places
+
+    def part(self, variables: Iterable[Hashable]) -> tuple["Layout", Array]:
+        """The terms that have any of these variables, and the positions of their columns."""
+        places = dict(place for variable in variables for place in self._places[variable])
+        terms = [self.terms[position] for position in places]
+        levels = {f.variable: self.levels[f.variable] for term in terms for f in term}
+        return Layout(levels, terms), np.fromiter(chain(*places.values()), np.intp)
+
+    def read(self, frame: Any, unseen: str) -> Table:
+        return read_again(frame, self.levels, unseen)
+
+    def categories(self, table: Table) -> dict[Hashable, Categories]:
+        """The categorical variables."""
+        return {name: own for name, own in table.items() if isinstance(own, Categories)}
+
     def _lazy_matrix(self, table: Table) -> Matrix:
         parts = in_chunks(lambda own: self.matrix(own, len(next(iter(own.values())))), table)
         numeric = sum(not any(self.levels[f.variable] for f in term) for term in self.terms)
@@ -111,17 +156,55 @@ class Layout:
             return self._lazy_matrix(table)
         terms = [_term(term, table) for term in self.terms]
         if rows * len(self.names) <= SMALL_ENTRIES:
-            columns = [t.dense().T if isinstance(t, Codes) else t[None] for t in terms]
-            return Dense(np.concatenate([np.empty((0, rows)), *columns]).T)
+            return Dense(np.concatenate([np.empty((0, rows)), *map(_by_column, terms)]).T)
         parts: list[Any] = []
-        for are_codes, group in groupby(terms, lambda term: isinstance(term, Codes)):
+        for are_dense, group in groupby(terms, lambda term: isinstance(term, np.ndarray)):
             run = list(group)
-            parts += run if are_codes else [Dense(np.array(run, float).T)]
+            parts += [Dense(np.vstack(run, dtype=float).T)] if are_dense else map(wrap, run)
         parts = [part for part in parts if part.shape[1]] or [Dense(np.empty((rows, 0)))]
         return parts[0] if len(parts) == 1 else Stack(parts)
 
 
+def _by_column(term: Any) -> Array:
+    """A term as an array of shape (columns, rows)."""
+    if isinstance(term, np.ndarray):
+        return np.atleast_2d(term)
+    return (term.dense() if isinstance(term, Codes) else term.toarray()).T
+
+
 def _term(factors: Sequence[Factor], table: Table) -> Any:
+    """An array with a row for each column, `Codes`, or a sparse matrix."""
+    if not any(factor.basis for factor in factors):
+        return _simple_term(factors, table)
+    blocks = [_block(factor, table) for factor in factors]
+    if all(isinstance(block, np.ndarray) for block in blocks):
+        return reduce(lambda fast, slow: np.concatenate(slow[:, None] * fast), blocks)
+    stored = (sparse.csr_array(b.T if isinstance(b, np.ndarray) else b) for b in blocks)
+    return reduce(_rowwise_product, stored)
+
+
+def _block(factor: Factor, table: Table) -> Any:
+    column = table[factor.variable]
+    if not isinstance(column, Categories):
+        return np.atleast_2d(column.T)[factor.is_reduced :].astype(float, copy=False)
+    if factor.basis is None:
+        return _simple_term([factor], table).stored()
+    return factor.basis.coding[column.codes]
+
+
+def _rowwise_product(fast: Any, slow: Any) -> Any:
+    """Each row's Kronecker product of two CSR matrices."""
+    rows = fast.shape[0]
+    # A copy of fast's row for each entry of slow's.
+    copies = fast[np.repeat(np.arange(rows), np.diff(slow.indptr))]
+    lengths = np.diff(copies.indptr)
+    values = copies.data * np.repeat(slow.data, lengths)
+    columns = copies.indices + np.repeat(slow.indices.astype(np.intp) * fast.shape[1], lengths)
+    shape = rows, fast.shape[1] * slow.shape[1]
+    return sparse.csr_array((values, columns, copies.indptr[slow.indptr]), shape)
+
+
+def _simple_term(factors: Sequence[Factor], table: Table) -> Any:
     """One numeric column, or codes for the cells of the categorical factors."""
     values: Any = None
     categorical = []

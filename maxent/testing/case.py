@@ -24,7 +24,7 @@ from maxent.classifiers.samples import by_name, names_in, without_columns
 from maxent.data import frames
 from maxent.data.columns import read_column
 from maxent.data.labels import columns_by_label
-from maxent.data.layout import Layout, levels_of, read_again
+from maxent.data.layout import Layout, levels_of
 from maxent.data.levels import plain
 from maxent.data.numbers import as_finite
 
@@ -114,9 +114,7 @@ def _columns(model: Any, X: Any, has_intercept: bool) -> tuple[Array, list[str]]
     if (encoder := getattr(model, "_encoder", None)) is None:
         table = {name: read_column(frames.column(X, name), name) for name in frames.column_names(X)}
         encoder = Layout.of_columns(levels_of(table), has_intercept)
-    matrix = encoder.matrix(
-        read_again(X, encoder.levels, getattr(model, "unseen", "raise")), len(X)
-    )
+    matrix = encoder.matrix(encoder.read(X, getattr(model, "unseen", "raise")), len(X))
     return _dense(matrix.load().stored(), "X"), list(encoder.names)
 
 

@@ -1,0 +1,187 @@
+"""What is varied for each marginal effect: a level, or a number by a little."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from maxent.data.columns import Categories, Column
+from maxent.data.layout import Table
+from maxent.linalg import summed
+
+if TYPE_CHECKING:
+    from maxent.data.formulas.evaluator import Evaluator
+    from maxent.data.formulas.expression import Expression
+
+# A number that takes more values than this, such as round(x, 2), has no levels worth listing.
+_MOST_STEPS = 50
+
+
+@dataclass(frozen=True)
+class Differences:
+    """Each later level against the first, with every row set to it."""
+
+    names: Sequence[str]
+    setting: Callable[[int], Table]
+    """The columns that change, at the level of this position."""
+
+
+@dataclass(frozen=True)
+class Slope:
+    name: str
+    derivatives: Table
+    """Of each column that moves."""
+
+
+@dataclass(frozen=True)
+class Rough:
+    name: str
+    note: str
+
+
+Change = Differences | Slope | Rough
+
+
+@summed(min)
+def _is_boolean(column: Any) -> bool:
+    return column.dtype == bool
+
+
+def is_number(column: Column) -> bool:
+    return not (isinstance(column, Categories) or _is_boolean(column))
+
+
+def _filled(column: Column, value: Any) -> Column:
+    """Every row at one code, or at one number."""
+    if isinstance(column, Categories):
+        return Categories(np.full_like(column.codes, value, np.int32), column.levels)
+    return np.full_like(column, value, float)
+
+
+def _level_names(name: str, levels: Sequence[Any]) -> list[str]:
+    return [f"{name}[T.{level}]" for level in levels[1:]]
+
+
+def _between_values(name: str, key: Hashable, column: Column, values: Any = (0, 1)) -> Differences:
+    """Between the levels of categories, or between these values of a number."""
+    if isinstance(column, Categories):
+        names = _level_names(name, column.levels)
+        return Differences(names, lambda code: {key: _filled(column, code)})
+    names = [name] if tuple(values) == (0, 1) else _level_names(name, values)
+    return Differences(names, lambda position: {key: _filled(column, values[position])})
+
+
+def of_column(name: Hashable, column: Column) -> Change:
+    """For a variable that is in a `Layout` as it stands."""
+    if is_number(column):
+        return Slope(str(name), {name: _filled(column, 1)})
+    return _between_values(str(name), name, column)
+
+
+def of_formula(evaluator: "Evaluator", table: Table) -> Iterator[Change]:
+    """For the variables of a formula that holds code. A shared step is given once."""
+    factors_of = defaultdict(list)
+    for factor in evaluator.factors:
+        for name in factor.columns:
+            factors_of[name].append(factor)
+    for transform in evaluator.transforms.values():
+        transform.require_unchanged()
+    steps: dict[Expression, Differences | None] = {}
+    for name, factors in factors_of.items():
+        first, *others = factors
+        if not others and first in evaluator.transforms:
+            is_new = first not in steps
+            if is_new:
+                steps[first] = _step(evaluator, table, first)
+            if (step := steps[first]) is not None:
+                yield from [step] * is_new
+                continue
+        yield _Variable(evaluator, table, name, factors).change()
+
+
+def _step(evaluator: "Evaluator", table: Table, factor: "Expression") -> Differences | None:
+    """The differences between a factor's own levels, if it is categorical or a step function."""
+    from maxent.data.formulas.slopes import Curve
+
+    column = table[factor]
+    if isinstance(column, Categories) or (column.ndim == 1 and column.dtype == bool):
+        return _between_values(factor.label, factor, column)
+    transform = evaluator.transforms[factor]
+    if column.ndim > 1 or transform.reads_other_rows:
+        return None
+    inputs: list[Any] = [table[name] for name in factor.columns]
+    numeric = [position for position, series in enumerate(inputs) if series.dtype.kind in "if"]
+    values = np.unique(column)
+    # Scores given to labels are not steps: the labels' own differences say more.
+    if not 1 < len(values) <= (_MOST_STEPS if numeric else 2):
+        return None
+    if not all(Curve(transform, inputs, position).is_flat() for position in numeric):
+        return None
+    return _between_values(factor.label, factor, column, values.tolist())
+
+
+class _Variable:
+    """A column of the frame, and the factors that read it."""
+
+    def __init__(
+        self, evaluator: "Evaluator", table: Table, name: Hashable, factors: list["Expression"]
+    ) -> None:
+        self.evaluator = evaluator
+        self.table: dict[Hashable, Any] = table
+        self.name = name
+        self.coded = [factor for factor in factors if factor in evaluator.transforms]
+        self.direct = [factor for factor in factors if factor not in evaluator.transforms]
+
+    def change(self) -> Change:
+        for factor in self.coded:
+            if self.evaluator.transforms[factor].reads_other_rows:
+                return Rough(str(self.name), f"{factor} depends on the other rows")
+        for factor in self.direct:
+            if isinstance(column := self.table[factor], Categories):
+                return self._differences(_level_names(str(self.name), column.levels), column.levels)
+        values = self.table[self.name if self.coded else self.direct[0]]
+        if values.dtype.kind == "b":
+            return self._differences([str(self.name)], (False, True))
+        if values.dtype.kind in "iuf":
+            return self._slope()
+        if values.dtype.kind in "mM":
+            return Rough(str(self.name), "a date has no unit for a slope")
+        levels = values.dropna().drop_duplicates().sort_values().tolist()
+        return self._differences(_level_names(str(self.name), levels), levels)
+
+    def _differences(self, names: list[str], levels: Sequence[Any]) -> Differences:
+        return Differences(names, partial(self._setting, levels))
+
+    def _setting(self, levels: Sequence[Any], position: int) -> Table:
+        import pandas as pd
+
+        level = levels[position]
+        changed: Table = {}
+        for factor in self.direct:
+            column = self.table[factor]
+            is_coded = isinstance(column, Categories)
+            changed[factor] = _filled(column, column.levels.index(level) if is_coded else level)
+        if self.coded:
+            before = self.table[self.name]
+            series = self.table | {self.name: pd.Series(level, before.index, before.dtype)}
+            changed |= {f: self.evaluator.apply(f, series, "raise") for f in self.coded}
+        return changed
+
+    def _slope(self) -> Slope | Rough:
+        from maxent.data.formulas.slopes import Curve, NoSlopeError
+
+        derivatives: Table = {factor: _filled(self.table[factor], 1) for factor in self.direct}
+        for factor in self.coded:
+            if not is_number(values := self.table[factor]):
+                return Rough(str(self.name), f"{factor} jumps")
+            inputs = [self.table[name] for name in factor.columns]
+            transform = self.evaluator.transforms[factor]
+            try:
+                curve = Curve(transform, inputs, factor.columns.index(self.name))
+                derivatives[factor] = curve.slopes(values)
+            except NoSlopeError as error:
+                return Rough(str(self.name), f"{factor} {error}")
+        return Slope(str(self.name), derivatives)

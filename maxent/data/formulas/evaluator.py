@@ -1,0 +1,272 @@
+"""Fit a formula's factors to the training rows, and turn rows into its matrix."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+from formulaic.transforms.contrasts import Contrasts, TreatmentContrasts
+from scipy import sparse
+
+from maxent.data import frames
+from maxent.data.columns import (
+    Categories,
+    Column,
+    missing_error,
+    missing_in,
+    read_categories,
+    read_column,
+)
+from maxent.data.formulas.expression import Expression
+from maxent.data.formulas.formula import Formula
+from maxent.data.formulas.inputs import as_in_the_fit, as_series
+from maxent.data.formulas.program import Program
+from maxent.data.formulas.transform import Transform, Values
+from maxent.data.formulas.vocabulary import Coding
+from maxent.data.layout import (
+    Basis,
+    Factor,
+    Layout,
+    Levels,
+    Table,
+    levels_of,
+    read_as,
+    require_frame,
+)
+from maxent.data.levels import lookalike
+from maxent.errors import listing
+from maxent.linalg import Matrix
+
+
+@dataclass
+class Training:
+    """The rows that a formula is fitted to."""
+
+    frame: Any
+    columns: Mapping[Hashable, Any]
+    context: Mapping[str, Any]
+    """The caller's names."""
+    given_rows: int
+    """How many rows there were before any were dropped."""
+    series: dict[Hashable, pd.Series] = field(default_factory=dict)
+    """The columns that code has asked for."""
+
+    def fit(self, factor: Expression) -> tuple[Column, Values | None, Transform | None]:
+        """A factor's column, what any code in it gave, and the code if new rows need it too."""
+        if factor.is_plain:
+            name = factor.columns[0]
+            read = read_categories if factor.source else read_column
+            return read(self.columns[name], name), None, None
+        program = Program(factor, self.context, self.frame, {len(self.frame), self.given_rows})
+        if not factor.columns:
+            raise ValueError(f"Cannot use the term {factor}: it reads no column of the frame.")
+        for name in factor.columns:
+            if name not in self.series:
+                self.series[name] = as_series(self.columns[name])
+        transform = Transform(factor, program)
+        values = transform.fit([self.series[name] for name in factor.columns])
+        if program.only_marks:
+            name = factor.columns[0]
+            return read_categories(self.columns[name], name), values, None
+        return _column(values, factor), values, transform
+
+    def outcome(self, factor: Expression, is_alone: bool) -> Column:
+        if factor.is_plain and is_alone:
+            return read_categories(self.columns[factor.columns[0]], factor.columns[0])
+        column, values, _ = self.fit(factor)
+        if isinstance(column, Categories):
+            coding = values.coding if values and values.coding else Coding()
+            return column.recode(_order(column.levels, coding, factor), factor.label)
+        if column.ndim > 1:
+            raise ValueError(f"The outcome {factor} must be a column, or give one number a row.")
+        return column.astype(float) if column.dtype == bool else column
+
+
+def _column(values: Values, factor: Expression) -> Column:
+    if values.coding is None:
+        return values.data
+    if (gaps := values.data.isna()).any():
+        raise ValueError(
+            f"The term {factor} has no value in {gaps.sum():,} rows, the first at position "
+            f"{gaps.argmax()}. If it makes bins or maps labels, they must cover every row."
+        )
+    return read_categories(values.data, factor.label)
+
+
+def _listed(seen: tuple[Any, ...], coding: Coding, factor: Expression) -> list[Any]:
+    """The levels that the contrasts are of."""
+    if coding.levels is None:
+        return list(seen)
+    if stray := set(seen).difference(coding.levels):
+        raise ValueError(f"The levels of {factor} leave out {listing(map(repr, stray))}.")
+    if len(set(coding.levels)) < len(coding.levels):
+        raise ValueError(f"The levels of {factor} have a repeat.")
+    return list(coding.levels)
+
+
+def _order(seen: tuple[Any, ...], coding: Coding, factor: Expression) -> tuple[Any, ...]:
+    """The levels that occur, in the formula's order, but with its reference first."""
+    listed = _listed(seen, coding, factor)
+    own = {level: level for level in seen}
+    contrasts = coding.contrasts or TreatmentContrasts()
+    if not (isinstance(contrasts, TreatmentContrasts) and coding.spans_intercept):
+        return tuple(own[level] for level in listed if level in own)
+    try:
+        reference = contrasts.get_drop_field(listed, reduced_rank=False)
+    except ValueError as error:
+        raise ValueError(f"Cannot use the term {factor}: {error}") from error
+    if reference not in own:
+        raise ValueError(
+            f"The reference of {factor} is {reference!r}, which no row has. The levels are "
+            f"{listing(map(repr, seen))}.{lookalike(reference, seen)}"
+        )
+    others = [level for level in listed if level in own and level != reference]
+    return tuple(own[level] for level in [reference, *others])
+
+
+def _contrast_basis(
+    factor: Expression, seen: tuple[Any, ...], coding: Coding, is_reduced: bool
+) -> Basis | None:
+    """The columns that formulaic gives these categories, unless they are just dummies in order."""
+    listed = _listed(seen, coding, factor)
+    contrasts: Contrasts = coding.contrasts or TreatmentContrasts()
+    order = _order(seen, coding, factor)
+    fields = list(contrasts.get_coding_column_names(listed, reduced_rank=is_reduced))
+    is_dummies = isinstance(contrasts, TreatmentContrasts)
+    if is_dummies and fields == list(order[is_reduced:]):
+        return None
+    matrix = sparse.csr_array(contrasts.get_coding_matrix(listed, is_reduced, sparse=True))
+    if matrix.shape[0] != len(listed):
+        raise ValueError(f"The contrasts of {factor} need a row for each of {len(listed)} levels.")
+    position = {level: row for row, level in enumerate(listed)}
+    spelling = contrasts.get_factor_format(listed, reduced_rank=is_reduced)
+    names = tuple(spelling.format(name=factor.label, field=own) for own in fields)
+    return Basis(names, matrix[[position[level] for level in order]], is_dummies)
+
+
+def _factor(factor: Expression, column: Column, values: Values | None, is_reduced: bool) -> Factor:
+    basis = None
+    if values is not None and values.coding is not None and isinstance(column, Categories):
+        basis = _contrast_basis(factor, column.levels, values.coding, is_reduced)
+    elif values is not None and values.fields:
+        basis = Basis(tuple(f"{factor}[{own}]" for own in values.fields[is_reduced:]))
+    return Factor(factor, factor.label, is_reduced, basis)
+
+
+def _spans_intercept(column: Column, values: Values | None) -> bool:
+    if values is None:
+        return isinstance(column, Categories)
+    return values.coding.spans_intercept if values.coding else values.spans_intercept
+
+
+def _is_number(column: Column) -> bool:
+    return not isinstance(column, Categories) and column.dtype.kind != "b"
+
+
+def encode(
+    formula: Formula, training: Training, weigh: Callable[[Table], Table]
+) -> tuple["Layout | Evaluator", Table]:
+    """What turns rows into the right side's matrix, and the training rows as it takes them.
+
+    `weigh` removes the levels that have no weight.
+    """
+    if formula.is_plain:
+        readers = formula.readers.items()
+        table = weigh({name: read(training.columns[name], name) for name, read in readers})
+        formula.refuse_ratios(lambda factor: _is_number(table[factor.columns[0]]))
+        if (layout := formula.layout(levels_of(table))) is not None:
+            return layout, table
+    fitted = {factor: training.fit(factor) for factor in formula.factors}
+    table = weigh({factor: column for factor, (column, _, _) in fitted.items()})
+    formula.refuse_ratios(lambda factor: _is_number(table[factor]))
+    given = {factor: values for factor, (_, values, _) in fitted.items()}
+    structure = formula.structure(lambda factor: _spans_intercept(table[factor], given[factor]))
+    terms = [[_factor(f, table[f], given[f], reduced) for f, reduced in term] for term in structure]
+    for factor, values in given.items():
+        if values is not None and values.coding and isinstance(column := table[factor], Categories):
+            table[factor] = column.recode(
+                _order(column.levels, values.coding, factor), factor.label
+            )
+    transforms = {factor: code for factor, (_, _, code) in fitted.items() if code is not None}
+    if not transforms and (by_column := _by_column(formula, table, terms)) is not None:
+        return by_column
+    evaluator = Evaluator(formula, Layout(levels_of(table), terms), transforms, training.series)
+    return evaluator, table | {name: training.series[name] for name in evaluator.dtypes}
+
+
+def _by_column(
+    formula: Formula, table: Table, terms: list[list[Factor]]
+) -> tuple[Layout, Table] | None:
+    """Factors that only code columns need no evaluator, if each column has one order of levels."""
+    columns = {factor.columns[0]: table[factor] for factor in formula.factors}
+    levels = levels_of(columns)
+    own = levels_of(table)
+    if any(own[factor] != levels[factor.columns[0]] for factor in formula.factors):
+        return None
+    name_of: dict[Hashable, Hashable] = {factor: factor.columns[0] for factor in formula.factors}
+    renamed = [[f._replace(variable=name_of[f.variable]) for f in term] for term in terms]
+    return Layout(levels, renamed), columns
+
+
+class Evaluator:
+    """A formula that holds Python code, with what the code learned from the training rows.
+
+    Its tables have each factor under its `Expression`, and what the code read under its name.
+    """
+
+    def __init__(
+        self,
+        formula: Formula,
+        layout: Layout,
+        transforms: dict[Expression, Transform],
+        series: Mapping[Hashable, pd.Series],
+    ) -> None:
+        self.layout = layout
+        self.names = layout.names
+        self.factors = formula.factors
+        self.transforms = transforms
+        self.dtypes = {name: series[name].dtype for f in transforms for name in f.columns}
+        direct = {f.columns[0]: layout.levels[f] for f in self.factors if f not in transforms}
+        self.levels: Levels = {name: direct.get(name) for name in formula.variables}
+        self._required = set(formula.required)
+
+    def matrix(self, table: Table, rows: int) -> Matrix:
+        return self.layout.matrix(table, rows)
+
+    def categories(self, table: Table) -> dict[Hashable, Categories]:
+        """The categorical factors, each under its column's name if it only codes a column."""
+        return {
+            factor.label if factor in self.transforms else factor.columns[0]: own
+            for factor in self.factors
+            if isinstance(own := table[factor], Categories)
+        }
+
+    def read(self, frame: Any, unseen: str) -> Table:
+        """The factors of new rows."""
+        require_frame(frame)
+        columns = frames.columns(frame, self.levels)
+        if masks := missing_in({n: own for n, own in columns.items() if n in self._required}):
+            raise missing_error(masks)
+        series = {
+            name: as_in_the_fit(as_series(columns[name]), dtype, name, unseen)
+            for name, dtype in self.dtypes.items()
+        }
+        table: Table = {}
+        for factor in self.factors:
+            if factor in self.transforms:
+                table[factor] = self.apply(factor, series, unseen)
+            else:
+                name = factor.columns[0]
+                table[factor] = read_as(columns[name], name, self.layout.levels[factor], unseen)
+        return table
+
+    def apply(self, factor: Expression, series: Mapping[Hashable, Any], unseen: str) -> Column:
+        """A factor that is code, from the columns that it reads."""
+        levels = self.layout.levels[factor]
+        columns = [series[name] for name in factor.columns]
+        column = _column(self.transforms[factor].apply(columns), factor)
+        if isinstance(column, Categories) != (levels is not None):
+            raise ValueError(f"The term {factor} gives another kind of value than in the fit.")
+        if isinstance(column, Categories) and levels is not None:
+            return column.recode(levels, factor.label, unseen)
+        return column

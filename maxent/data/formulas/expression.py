@@ -1,0 +1,206 @@
+"""One factor of a formula: a column, or Python code on columns."""
+
+import ast
+import re
+import unicodedata
+from collections.abc import Hashable, Iterable, Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+
+# Python cannot parse a name in backticks, or R's as.factor. Strings are matched to pass over them.
+_QUOTED = re.compile(
+    r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`(?P<name>[^`]*)`|(?P<r>\bas\.factor\b)"""
+)
+_GAP_TESTS = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
+_R_SPELLINGS = {
+    "%in%": "For R's %in%, write I(g.isin(['a', 'b'])).",
+    "%%": "For R's %% and %/%, write % and //.",
+    "%/%": "For R's %% and %/%, write % and //.",
+    "as.": "To convert a column, write C(x) or x.astype(float).",
+    "!": "For R's !, write ~.",
+}
+
+
+@dataclass(frozen=True)
+class Expression:
+    label: str
+    """As formulaic spells it."""
+    columns: tuple[Hashable, ...]
+    source: str | None = None
+    """The code, in which column i is `placeholder(i)`. None for a column as it stands."""
+    fills: frozenset[Hashable] = frozenset()
+    """The columns whose missing values the code looks for."""
+    is_plain: bool = True
+    """Whether it is a column, or C(column)."""
+
+    def __str__(self) -> str:
+        return self.label
+
+
+def placeholder(position: int) -> str:
+    return f"_column_{position}"
+
+
+def by_spelling(columns: Iterable[Hashable]) -> dict[str, Hashable]:
+    """Columns by the text that names them. An integer is named by its digits."""
+    spellings: dict[str, Hashable] = {str(name): name for name in columns}
+    return spellings | {name: name for name in columns if isinstance(name, str)}
+
+
+def read_name(name: str, spellings: Mapping[str, Hashable]) -> Expression:
+    owner, dot, _ = name.partition(".")
+    if dot and name not in spellings and owner in spellings:  # such as date.dt.year
+        return read_code(name, spellings)
+    return Expression(name, (spellings.get(name, name),))
+
+
+def read_code(text: str, spellings: Mapping[str, Hashable]) -> Expression:
+    """Raises `ValueError` for code that Python cannot parse, or would misread."""
+    inside = text.removeprefix("C(").removesuffix(")").strip()
+    if text.startswith("C(") and inside in spellings:
+        return Expression(f"C({inside})", (spellings[inside],), f"C({placeholder(0)})")
+    tree, quoted = _parse(text)
+    return _expression(tree, quoted, spellings)
+
+
+def read_arguments(text: str, spellings: Mapping[str, Hashable]) -> list[Expression]:
+    """The arguments of a call."""
+    tree, quoted = _parse(text)
+    if not isinstance(tree, ast.Call):
+        raise ValueError(f"{text} must be one call.")
+    arguments = [*tree.args, *(keyword.value for keyword in tree.keywords)]
+    return [_expression(argument, quoted, spellings) for argument in arguments]
+
+
+def _parse(text: str) -> tuple[ast.expr, dict[str, str]]:
+    """The syntax tree, and the quoted name that each of its stand-ins replaces."""
+    quoted: dict[str, str] = {}
+
+    def stand_in(match: re.Match[str]) -> str:
+        if match.lastgroup is None:
+            return match[0]
+        name = f"_quoted_{len(quoted)}"
+        quoted[name] = match[0]
+        return f" {name} "
+
+    try:
+        tree = ast.parse(_QUOTED.sub(stand_in, text).strip(), mode="eval").body
+    except SyntaxError as error:
+        hints = (hint for mark, hint in _R_SPELLINGS.items() if mark in text)
+        hint = next(hints, "A name with spaces or signs goes in backticks.")
+        raise ValueError(f"{text} is not Python ({error.msg}). {hint}") from None
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Compare) and _has_bare_logic(node):
+            raise ValueError(
+                f"In {text}, Python takes & and | before a comparison. Put each comparison in "
+                "parentheses, as in I((a > 0) & (b > 0))."
+            )
+    return tree, quoted
+
+
+def _has_bare_logic(node: ast.Compare) -> bool:
+    """Whether a side is `a & b` or `a | b` with no parentheses, which would shift its ends."""
+
+    def is_logic(side: ast.expr) -> bool:
+        return isinstance(side, ast.BinOp) and isinstance(side.op, ast.BitAnd | ast.BitOr)
+
+    *middle, last = node.comparators
+    return (
+        (is_logic(node.left) and node.left.col_offset == node.col_offset)
+        or (is_logic(last) and last.end_col_offset == node.end_col_offset)
+        or any(map(is_logic, middle))
+    )
+
+
+def _expression(
+    tree: ast.expr, quoted: Mapping[str, str], spellings: Mapping[str, Hashable]
+) -> Expression:
+    spelled = deepcopy(tree)
+    for node in ast.walk(spelled):
+        if isinstance(node, ast.Name):
+            node.id = quoted.get(node.id, node.id)
+    finder = _ColumnFinder(quoted, spellings)
+    tree = finder.visit(tree)
+    columns = tuple(finder.found)
+    if isinstance(tree, ast.Name) and columns:
+        return Expression(ast.unparse(spelled).strip("`"), columns)
+    source = ast.unparse(tree)
+    tested = _tested_for_gaps(tree)
+    fills = frozenset(name for name, own in finder.found.items() if own in tested)
+    is_plain = source == f"C({placeholder(0)})"
+    return Expression(ast.unparse(spelled), columns, source, fills, is_plain)
+
+
+def _tested_for_gaps(tree: ast.expr) -> set[str]:
+    """The names in x.fillna(0), pd.isna(x) and the like."""
+    tested: list[ast.expr] = []
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(func=ast.Attribute(value=owner, attr=name)) if name in _GAP_TESTS:
+                tested += [owner] if name == "fillna" else [owner, *node.args[:1]]
+    return {node.id for node in tested if isinstance(node, ast.Name)}
+
+
+class _ColumnFinder(ast.NodeTransformer):
+    """Puts a placeholder for each column. A name that is called is a function, as in R."""
+
+    def __init__(self, quoted: Mapping[str, str], spellings: Mapping[str, Hashable]) -> None:
+        self.quoted = quoted
+        self.spellings = spellings
+        self.found: dict[Hashable, str] = {}
+
+    def _column(self, spelling: str) -> ast.Name:
+        name = self.spellings.get(spelling, spelling)
+        return ast.Name(self.found.setdefault(name, placeholder(len(self.found))), ast.Load())
+
+    def _spelling(self, name: str) -> str | None:
+        if name in self.spellings:
+            return name
+        if name.isascii():
+            return None
+        # Python normalises identifiers, so that the micro sign becomes a mu.
+        return next((s for s in self.spellings if unicodedata.normalize("NFKC", s) == name), None)
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        if node.id in self.quoted:
+            return self._column(self.quoted[node.id].strip("`"))
+        spelling = self._spelling(node.id)
+        return node if spelling is None else self._column(spelling)
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        spelling = self._spelling(ast.unparse(node))
+        return self.generic_visit(node) if spelling is None else self._column(spelling)
+
+    def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
+        return self._within({argument.arg for argument in node.args.args}, node)
+
+    def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
+        # The first iterable is outside the scope of the loop's names.
+        first = node.generators[0]
+        iterable = self.visit(first.iter)
+        first.iter = ast.Constant(None)
+        targets = [part for loop in node.generators for part in ast.walk(loop.target)]
+        self._within({part.id for part in targets if isinstance(part, ast.Name)}, node)
+        first.iter = iterable
+        return node
+
+    def _within(self, bound: set[str], node: ast.AST) -> ast.AST:
+        outer = self.spellings
+        self.spellings = {text: name for text, name in outer.items() if text not in bound}
+        self.generic_visit(node)
+        self.spellings = outer
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        match node:
+            case ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(value=name)]):
+                return self._column(str(name))
+            case ast.Call(func=ast.Name(id=name)) if self.quoted.get(name) == "as.factor":
+                node.func = ast.Name("factor", ast.Load())
+            case ast.Call(func=ast.Attribute(value=owner) as method):
+                method.value = self.visit(owner)
+            case ast.Call(func=function) if not isinstance(function, ast.Name):
+                node.func = self.visit(function)
+        node.args = [self.visit(argument) for argument in node.args]
+        node.keywords = [self.visit(keyword) for keyword in node.keywords]
+        return node

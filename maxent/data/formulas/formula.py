@@ -1,0 +1,129 @@
+"""A parsed formula, and the structure that gives its terms full rank."""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import formulaic
+import pandas as pd
+
+from maxent.data.columns import read_categories, read_column
+from maxent.data.formulas.expression import Expression
+from maxent.data.layout import Factor, Layout, Levels
+
+Term: TypeAlias = tuple[Expression, ...]
+Structure: TypeAlias = list[list[tuple[Expression, bool]]]
+"""Terms whose factors say whether they are reduced by one column."""
+
+
+def columns_of(factors: Iterable[Expression]) -> list[Hashable]:
+    return list(dict.fromkeys(name for factor in factors for name in factor.columns))
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    text: str
+    outcomes: tuple[Expression, ...]
+    terms: tuple[Term, ...]
+    """All but the intercept."""
+    has_intercept: bool
+    nestings: tuple[Term, ...]
+    """The factors of each a/b."""
+    _structures: dict[tuple[bool, ...], Structure] = field(default_factory=dict)
+
+    @cached_property
+    def factors(self) -> list[Expression]:
+        return list(dict.fromkeys(factor for term in self.terms for factor in term))
+
+    @cached_property
+    def variables(self) -> list[Hashable]:
+        """The columns that the right side reads."""
+        return columns_of(self.factors)
+
+    @cached_property
+    def required(self) -> list[Hashable]:
+        """The columns of both sides that must have no missing values."""
+        factors = [*self.outcomes, *self.factors]
+        names = (name for f in factors for name in f.columns if name not in f.fills)
+        return list(dict.fromkeys(names))
+
+    @cached_property
+    def filled(self) -> list[Hashable]:
+        """The other columns, whose missing values the formula's code deals with."""
+        required = set(self.required)
+        return [n for n in columns_of([*self.outcomes, *self.factors]) if n not in required]
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether each variable is used in one way: as it stands, or as C(variable)."""
+        is_once = len(self.factors) == len(self.variables)
+        return is_once and all(factor.is_plain for factor in self.factors)
+
+    @cached_property
+    def readers(self) -> dict[Hashable, Any]:
+        """How to read each column of the right side, for `layout`."""
+        bare = set(columns_of(f for f in self.factors if f.source is None or not f.is_plain))
+        return {name: read_column if name in bare else read_categories for name in self.variables}
+
+    @cached_property
+    def lone_outcome(self) -> Hashable | None:
+        """The left side, if it is one column as it stands."""
+        first, *others = self.outcomes
+        return first.columns[0] if first.is_plain and not others else None
+
+    def layout(self, levels: Levels) -> Layout | None:
+        """The terms, if they are all products of plain columns."""
+        for factor in self.factors:
+            if not factor.is_plain or (factor.source and levels[factor.columns[0]] is None):
+                return None
+        structure = self.structure(lambda factor: levels[factor.columns[0]] is not None)
+        terms = [
+            [Factor(factor.columns[0], factor.label, is_reduced) for factor, is_reduced in term]
+            for term in structure
+        ]
+        return Layout(levels, terms)
+
+    def structure(self, spans_intercept: Callable[[Expression], bool]) -> Structure:
+        """Which factors lose a column. That depends on their kinds alone, not on the data."""
+        kinds = tuple(map(spans_intercept, self.factors))
+        if kinds not in self._structures:
+            spanning = {factor for factor, spans in zip(self.factors, kinds, strict=True) if spans}
+            self._structures[kinds] = self._reduced(spanning)
+        return self._structures[kinds]
+
+    def refuse_ratios(self, is_number: Callable[[Expression], bool]) -> None:
+        """a/b nests b in a, which nobody means of two numbers."""
+        for factors in self.nestings:
+            if all(factor in self.factors and is_number(factor) for factor in factors):
+                raise ValueError(
+                    f"Cannot use the formula {self.text!r}: outside I(), a/b means a + a:b. For "
+                    f"the ratio, write I({factors[0]} / {factors[-1]})."
+                )
+
+    def _reduced(self, spanning: set[Expression]) -> Structure:
+        present = {frozenset(term) for term in self.terms}
+        if self.has_intercept:
+            present.add(frozenset())
+        margins = (frozenset(term) - {f} for term in self.terms for f in term if f in spanning)
+        # Where every margin of a term is in the model, all its factors are reduced.
+        if all(margin in present for margin in margins):
+            return [[(factor, factor in spanning) for factor in term] for term in self.terms]
+        return self._reduced_by_formulaic(spanning)
+
+    def _reduced_by_formulaic(self, spanning: set[Expression]) -> Structure:
+        names = {factor: f"f{position}" for position, factor in enumerate(self.factors)}
+        factors = {name: factor for factor, name in names.items()}
+        two_rows = {
+            name: pd.Categorical(["a", "b"]) if factor in spanning else [0.0, 1.0]
+            for factor, name in names.items()
+        }
+        terms = [":".join(names[factor] for factor in term) for term in self.terms]
+        spec = formulaic.ModelSpec(formula=["1"] * self.has_intercept + terms, output="numpy")
+        fitted: Any = spec.get_model_matrix(pd.DataFrame(two_rows), context={}).model_spec
+        return [
+            [(factors[own.factor.expr], own.reduced) for own in scoped.factors]
+            for term in fitted.structure
+            for scoped in term.scoped_terms
+            if scoped.factors
+        ]

@@ -1,0 +1,107 @@
+"""Columns as a formula's code is given them: pandas series, whatever the frame was."""
+
+from collections.abc import Hashable
+from datetime import date, timedelta
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from maxent.data import series as native
+from maxent.data.levels import plain
+from maxent.errors import listing
+
+_LARGEST_INTEGER = np.iinfo(np.int64).max
+
+
+def as_series(column: Any) -> pd.Series:
+    """A copy, indexed by position, with numbers in 64 bits."""
+    if isinstance(column, pd.Series) and not isinstance(column.dtype, pd.ArrowDtype):
+        return with_plain_type(pd.Series(column.array, copy=True))
+    if native.is_a(column, "polars", "Series") and native.kind(column) == "time":
+        values = np.array(column.to_list(), object)  # NumPy would lose the time zone
+    else:
+        values = native.values(column)
+    if (declared := native.categories(column)) is not None:
+        return pd.Series(pd.Categorical(values, declared, _is_ordered(column)))
+    return with_plain_type(pd.Series(values, copy=True))
+
+
+def _is_ordered(column: Any) -> bool:
+    """Of a polars Enum, or an Arrow dictionary."""
+    if native.is_a(column, "polars", "Series"):
+        return True
+    kind = column.dtype.pyarrow_dtype if isinstance(column, pd.Series) else column.type
+    return bool(kind.ordered)
+
+
+def with_plain_type(series: pd.Series) -> pd.Series:
+    """Of a series indexed by position: numbers in 64 bits, and dates as pandas holds them."""
+    if series.dtype == object:
+        series = _from_objects(series)
+    if isinstance(series.dtype, pd.StringDtype) and series.dtype.na_value is pd.NA:
+        # Its comparisons would give nullable booleans.
+        return pd.Series(series.to_numpy(object, na_value=np.nan))
+    kind = series.dtype.kind
+    if kind not in "biuf":
+        return series
+    if kind == "f" or series.hasnans or (kind == "u" and series.max() > _LARGEST_INTEGER):
+        return pd.Series(series.to_numpy(float, na_value=np.nan))
+    return series.astype(bool if kind == "b" else np.int64)
+
+
+def _from_objects(series: pd.Series) -> pd.Series:
+    series = series.infer_objects()
+    known = series.dropna()
+    if series.dtype != object or not len(known):
+        return series
+    if all(isinstance(value, Number | np.bool_) for value in known):
+        return known.astype(float).reindex(series.index)
+    if all(isinstance(value, date) for value in known):
+        return pd.to_datetime(series)
+    if all(isinstance(value, timedelta) for value in known):
+        return pd.to_timedelta(series)
+    return series
+
+
+def as_in_the_fit(series: pd.Series, dtype: Any, name: Hashable, unseen: str) -> pd.Series:
+    """New values in the type that the training rows had, since code can tell types apart."""
+    if isinstance(dtype, pd.CategoricalDtype):
+        return _among_categories(series, dtype, name, unseen)
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        series = with_plain_type(series.astype(object))
+    if series.isna().all():
+        return series.astype(float if dtype.kind in "biu" else dtype)
+    if _sort(series.dtype) != _sort(dtype):
+        raise ValueError(
+            f"Column {name!r} held {_sort(dtype)} in the fit, but now holds "
+            f"{plain(series.dropna().iloc[0])!r}."
+        )
+    if getattr(dtype, "tz", None) is not None:
+        return series.dt.tz_convert(dtype.tz)
+    if dtype.kind not in "bif" or series.hasnans:
+        return series
+    with np.errstate(invalid="ignore"):
+        converted = series.to_numpy().astype(dtype)
+    return pd.Series(converted) if (converted == series).all() else series
+
+
+def _sort(dtype: Any) -> str:
+    if dtype.kind in "biuf":
+        return "numbers"
+    if getattr(dtype, "tz", None) is not None:
+        return "times in a time zone"
+    return {"M": "dates", "m": "durations"}.get(dtype.kind, "text")
+
+
+def _among_categories(series: pd.Series, dtype: Any, name: Hashable, unseen: str) -> pd.Series:
+    codes = dtype.categories.get_indexer(series.astype(object))
+    is_new = (codes < 0) & series.notna().to_numpy()
+    if is_new.any() and unseen == "raise":
+        new = listing(repr(plain(level)) for level in series[is_new].unique())
+        raise ValueError(
+            f"Column {name!r} has the level {new}, which the fit never saw. Correct it, or fit "
+            "with unseen='reference'."
+        )
+    return pd.Series(pd.Categorical.from_codes(np.where(is_new, 0, codes), dtype=dtype))

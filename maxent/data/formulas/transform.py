@@ -1,0 +1,256 @@
+"""The values of a factor that is code, and the checks that each belongs to its row alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic import FactorValues
+from scipy import sparse
+
+from maxent.data.formulas.expression import Expression
+from maxent.data.formulas.inputs import with_plain_type
+from maxent.data.formulas.program import Learned, Program
+from maxent.data.formulas.vocabulary import Coding, Marked
+from maxent.linalg import Array
+
+# A model keeps the rows on both sides of this many changes in a factor's value.
+_WITNESSED_CHANGES = 15
+_ROWS_TRIED_ALONE = 5
+# Sums may be rounded differently in batches of different sizes.
+_ROUNDING = 1e-9
+
+_HINTS = {
+    "truth value of": "Write (a > 0) & (b > 0) for 'and', | for 'or', ~ for 'not', "
+    "g.isin([...]) for 'in', ifelse(test, a, b) for 'if', and pmax(a, b) for max(a, b).",
+    "beyond upper and/or lower": "For example, write bs(x, df=4, extrapolation='clip').",
+    "categorical() got": "To choose a reference, write C(x, contr.treatment('b')).",
+    "to Python scalars": "Use NumPy's function, which takes a whole column.",
+    "convert the series": "Use NumPy's function, which takes a whole column.",
+    "not Series": "Use NumPy's function, which takes a whole column.",
+}
+
+
+@dataclass(frozen=True)
+class Values:
+    """What code gave: labels, numbers or a block of numbers, with a row for each row."""
+
+    data: Any
+    """A series of labels, or an array of shape (n,) or (n, m)."""
+    coding: Coding | None = None
+    fields: tuple[str, ...] = ()
+    """The names of a block's columns."""
+    spans_intercept: bool = False
+    """Whether a block's columns add up to 1, so that its first may be dropped."""
+
+    def take(self, rows: Array) -> Array:
+        return np.asarray(self.data if self.coding is None else self.data.astype(object))[rows]
+
+
+def _differs(first: Array, second: Array) -> Array:
+    """A mask of the rows in which two sets of values differ by more than rounding."""
+    if first.shape != second.shape:
+        return np.ones(len(first), bool)
+    if first.dtype.kind in "biuf" and second.dtype.kind in "biuf":
+        sizes = np.abs(first[np.isfinite(first)].astype(float))
+        floor = _ROUNDING * np.median(sizes) if len(sizes) else 0
+        is_same = np.isclose(first, second, _ROUNDING, floor, equal_nan=True)
+    else:
+        is_same = pd.isna(first) & pd.isna(second)
+        is_known = pd.notna(first) & pd.notna(second)
+        is_same[is_known] = first[is_known].astype(object) == second[is_known].astype(object)
+    return np.asarray(~is_same.reshape(len(first), -1).all(axis=1))
+
+
+def _whole(values: Values) -> Array:
+    return values.take(np.arange(len(values.data)))
+
+
+def take(columns: Sequence[pd.Series], rows: Array) -> list[pd.Series]:
+    return [series.iloc[rows].reset_index(drop=True) for series in columns]
+
+
+class Transform:
+    """A factor's code, fitted to the training rows."""
+
+    def __init__(self, factor: Expression, program: Program) -> None:
+        self.factor = factor
+        self._program = program
+        self._learned: Learned = {}
+        self._witness: tuple[list[pd.Series], Array] | None = None
+        self.reads_other_rows = False
+
+    def fit(self, columns: Sequence[pd.Series]) -> Values:
+        values = self._evaluate(columns, is_learning=True)
+        if not self._program.is_rowwise:
+            rows = _witness_rows(columns, values)
+            witness = take(columns, rows), values.take(rows)
+            self.reads_other_rows = not self._holds_apart(*witness)
+            self._witness = None if self.reads_other_rows else witness
+        return values
+
+    def apply(self, columns: Sequence[pd.Series]) -> Values:
+        """The values of new rows. Raises `ValueError` if they would depend on their batch."""
+        if self.reads_other_rows:
+            raise self._batch_error()
+        values = self.evaluate(columns)
+        if self._witness is None:
+            return values
+        self.require_unchanged()
+        kept, expected = self._witness
+        joined = [pd.concat(pair, ignore_index=True) for pair in zip(kept, columns, strict=True)]
+        found = _whole(self.evaluate(joined))
+        before, after = np.split(found, [len(expected)])
+        if _differs(expected, before).any() or _differs(_whole(values), after).any():
+            raise self._batch_error()
+        return values
+
+    def require_unchanged(self) -> None:
+        if self._witness is not None and not self._gives(*self._witness):
+            raise ValueError(
+                f"The term {self.factor} no longer gives the values that it gave in the fit: a "
+                "function in it, or a variable that the function reads, has changed. Fit again."
+            )
+
+    def _batch_error(self) -> ValueError:
+        return ValueError(
+            f"The term {self.factor} depends on the other rows, so a prediction would depend on "
+            "its batch. Compute it as a column of the frame, and fit again."
+        )
+
+    def _gives(self, columns: Sequence[pd.Series], expected: Array) -> bool:
+        try:
+            return not _differs(expected, _whole(self.evaluate(columns))).any()
+        except ValueError:
+            return False
+
+    def _holds_apart(self, columns: Sequence[pd.Series], expected: Array) -> bool:
+        """Whether these rows keep their values together, reversed, and away from the rest."""
+        everyone = np.arange(len(expected))
+        # A row is paired with itself, since code may squeeze one row into a number.
+        alone = [np.array([row, row]) for row in _spread(everyone, _ROWS_TRIED_ALONE)]
+        batches = [everyone, everyone[::-1], *alone]
+        return all(self._gives(take(columns, rows), expected[rows]) for rows in batches)
+
+    def evaluate(self, columns: Sequence[pd.Series]) -> Values:
+        """The values, with no check on the batch."""
+        return self._evaluate(columns, is_learning=False)
+
+    def _evaluate(self, columns: Sequence[pd.Series], is_learning: bool) -> Values:
+        """Run on the columns' own types, unless integers would overflow."""
+        own = self._attempt(columns, is_learning)
+        if not self._program.only_marks and any(series.dtype.kind == "i" for series in columns):
+            own = self._without_overflow(own, columns, is_learning)
+        if isinstance(own, Exception):
+            hint = next((hint for mark, hint in _HINTS.items() if mark in str(own)), "")
+            reason = f"{str(own).rstrip('.')}. {hint}".strip()
+            raise ValueError(f"Cannot use the term {self.factor}: {reason}") from own
+        values, self._learned = own
+        return values
+
+    def _attempt(
+        self, columns: Sequence[pd.Series], is_learning: bool
+    ) -> tuple[Values, Learned] | Exception:
+        learned = {} if is_learning else self._learned
+        try:
+            return _read(self._program.run(columns, learned, is_learning), columns), learned
+        except Exception as error:  # the code is the user's, so it may raise anything
+            return error
+
+    def _without_overflow(
+        self, own: tuple[Values, Learned] | Exception, columns: Sequence[pd.Series], learns: bool
+    ) -> tuple[Values, Learned] | Exception:
+        """Floats cannot overflow, but print differently. Python's own integers settle a dispute."""
+
+        def attempt_as(kind: type) -> tuple[Values, Learned] | Exception:
+            cast = [c.astype(kind) if c.dtype.kind == "i" else c for c in columns]
+            return self._attempt(cast, learns)
+
+        floats = attempt_as(float)
+        if isinstance(floats, Exception):
+            return own
+        if isinstance(own, Exception):
+            return floats
+        if not _differs(_whole(floats[0]), _whole(own[0])).any():
+            return own
+        exact = attempt_as(object)
+        if isinstance(exact, Exception) or _differs(_whole(exact[0]), _whole(own[0])).any():
+            return floats
+        return own
+
+
+def _spread(items: Array, count: int) -> Array:
+    """Up to this many items, evenly spaced from the first to the last."""
+    return items[np.linspace(0, len(items) - 1, min(count, len(items))).astype(int)]
+
+
+def _witness_rows(columns: Sequence[pd.Series], values: Values) -> Array:
+    """The rows that would show a moved threshold: the extremes, and both sides of changes."""
+    first = columns[0]
+    is_sortable = first.dtype.kind in "biufmM"
+    order = np.argsort(first.to_numpy() if is_sortable else first.factorize()[0], kind="stable")
+    found = values.take(order)
+    changes = _spread(np.flatnonzero(_differs(found[:-1], found[1:])), _WITNESSED_CHANGES)
+    return order[np.unique([0, *changes, *(changes + 1), len(order) - 1])]
+
+
+def _read(result: Any, columns: Sequence[pd.Series]) -> Values:
+    rows = len(columns[0])
+    if isinstance(result, Marked):
+        return Values(_one_each(result.values, rows), result.coding)
+    metadata = getattr(result, "__formulaic_metadata__", None)
+    if isinstance(result, FactorValues):
+        if result.__formulaic_metadata__.encoder is not None:
+            raise ValueError("Write C() in the formula itself, not inside a function")
+        result = result.__wrapped__
+    if isinstance(result, dict | pd.DataFrame) or np.ndim(result) == 2:
+        return _read_block(result, metadata, rows)
+    series = _one_each(result, rows)
+    if _is_scoring(series, columns):
+        series = series.astype(float)
+    if series.dtype.kind in "mMc":
+        raise ValueError(f"It gives {series.dtype}, and not real numbers or labels")
+    return Values(series.to_numpy()) if series.dtype.kind in "biuf" else Values(series, Coding())
+
+
+def _is_scoring(series: pd.Series, columns: Sequence[pd.Series]) -> bool:
+    """Whether categories were mapped to numbers, which pandas leaves as categories."""
+
+    def kind(values: pd.Series) -> str:
+        is_categorical = isinstance(values.dtype, pd.CategoricalDtype)
+        return str(values.cat.categories.dtype.kind) if is_categorical else "none"
+
+    return kind(series) in "biuf" and all(kind(column) == "O" for column in columns)
+
+
+def _read_block(result: Any, metadata: Any, rows: int) -> Values:
+    if not isinstance(result, dict | pd.DataFrame):
+        array = result.toarray() if sparse.issparse(result) else np.asarray(result)
+        fields = getattr(metadata, "column_names", None) or range(array.shape[1])
+        result = dict(zip(fields, array.T, strict=True))
+    block = {
+        field: _one_each(column, rows).to_numpy(float)
+        for field, column in result.items()
+        if not str(field).startswith("__")
+    }
+    spans = getattr(metadata, "spans_intercept", False) and metadata.drop_field == next(iter(block))
+    return Values(np.array(list(block.values())).T, None, tuple(map(str, block)), spans)
+
+
+def _one_each(result: Any, rows: int) -> pd.Series:
+    if isinstance(result, FactorValues):
+        result = result.__wrapped__
+    if np.shape(result) != (rows,):
+        found = "one value" if np.ndim(result) == 0 else f"the shape {np.shape(result)}"
+        raise ValueError(f"It gives {found}, and not a value for each of the {rows:,} rows")
+    series = pd.Series(result)
+    positions = pd.RangeIndex(rows)
+    if not series.index.equals(positions):
+        # Grouped operations put the row's position last. A lookup brings labels of its own.
+        own = series.index.get_level_values(-1)
+        is_reordering = own.dtype.kind == "i" and own.sort_values().equals(positions)
+        if is_reordering and series.index.nlevels == 1:
+            raise ValueError("It puts the rows in another order. Compute it as a column")
+        series = series.iloc[np.argsort(own)] if is_reordering else series
+    return with_plain_type(series.reset_index(drop=True))
