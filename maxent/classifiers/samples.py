@@ -58,6 +58,10 @@ class Sample:
             values = frames.take(values, rows)
         return frames.one_label_each(values, self.matrix.shape[0], what, self.index)
 
+    @property
+    def categories(self) -> dict[Hashable, Categories]:
+        return self.encoder.categories(self.table) if self.table else {}
+
 
 def _is_renumbered(own: Any, index: Any, rows: Array) -> bool:
     """`frames.aligned`'s rule, for an index of all the rows beside one of those that were kept."""
