@@ -76,7 +76,8 @@ def entry_points(*, classifiers):
         if inspect.isclass(kind) and _is_ours(kind):
             for result in set(_descendants(kind)) - seen:
                 seen.add(result)
-                pending += [(label, method, result) for label, method in _methods(result)]
+                if not (inspect.isabstract(result) or result.__name__.startswith("_")):
+                    pending += [(label, method, result) for label, method in _methods(result)]
     return dict(sorted(found.items()))
 
 

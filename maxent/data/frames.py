@@ -181,18 +181,19 @@ def like(frame: Any, model: Any) -> Any:
     names = [name for name in column_names(model) if has_column(frame, name)]
     if not names:
         require_column(frame, column_names(model)[0])
-    backend = nw.get_native_namespace(nw.from_native(model))
-    if nw.get_native_namespace(nw.from_native(frame)) is backend:
-        frame = select(frame, names)
-    else:
+    if type(frame) is not type(model) and (index_of(frame) is None or index_of(model) is None):
         values = {name: _portable(column(frame, name)) for name in names}
-        frame = nw.from_dict(values, backend=backend).to_native()
+        frame = nw.from_dict(values, backend=nw.get_native_namespace(model)).to_native()
+    elif names != list(_names(frame)):
+        frame = select(frame, names)
     if index_of(model) is None:
         return frame
-    declared = {name: model[name].dtype for name in names if model[name].dtype.name == "category"}
-    return frame.astype(
-        {name: kind for name, kind in declared.items() if frame[name].isin(kind.categories).all()}
-    )
+    declared = {
+        name: kind
+        for name, kind in model.dtypes.items()
+        if kind.name == "category" and name in names and frame[name].isin(kind.categories).all()
+    }
+    return frame.astype(declared) if declared else frame
 
 
 def _portable(values: Any) -> Any:
@@ -208,7 +209,7 @@ def take(values: Any, rows: Array) -> Any:
     """Some rows of a frame, a series or a sequence, which keep their labels and categories."""
     if index_of(values) is not None:
         return values.iloc[rows]
-    if is_a(values, "pyarrow", "Table", "ChunkedArray", "Array"):
+    if type(values).__module__.startswith("pyarrow"):
         return values.take(rows)
     return values[rows] if hasattr(values, "shape") else [values[row] for row in rows]
 

@@ -7,17 +7,20 @@ anything unlabelled are the one exception: where they are not the names, they st
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import date
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from maxent.data import frames
 from maxent.data.levels import lookalike, plain
 from maxent.errors import listing
+from maxent.linalg import Array
 
 _REQUIRED: Any = object()
 _LEFT_OUT = -1
 _SHOWN = 12
+
+Labels: TypeAlias = Sequence[Any] | Array
 
 
 def is_labelled(values: Any) -> bool:
@@ -28,7 +31,7 @@ def is_labelled(values: Any) -> bool:
 
 def by_label(
     values: Any,
-    names: Sequence[Any],
+    names: Labels,
     what: str,
     of: str,
     *,
@@ -59,9 +62,7 @@ def by_label(
     return [default if position == _LEFT_OUT else entries[position] for position in found]
 
 
-def columns_by_label(
-    table: Any, names: Sequence[Any], what: str, of: str, *, spare: bool = False
-) -> Any:
+def columns_by_label(table: Any, names: Labels, what: str, of: str, *, spare: bool = False) -> Any:
     """A frame with one column for each name, in order. Any other table is returned as it is."""
     if not frames.is_frame(table) or _stand_for_positions(_column_labels(table), names):
         return table
@@ -70,9 +71,7 @@ def columns_by_label(
     return frames.select(table, [labels[position] for position in found])
 
 
-def rows_by_label(
-    table: Any, names: Sequence[Any], what: str, of: str, *, spare: bool = False
-) -> Any:
+def rows_by_label(table: Any, names: Labels, what: str, of: str, *, spare: bool = False) -> Any:
     """A pandas object with one row for each name, in order. Anything else is returned as it is."""
     index = frames.index_of(table)
     if index is None or _stand_for_positions(index, names):
@@ -93,8 +92,8 @@ def by_position(values: Any, width: int, what: str) -> Any:
 
 
 def positions(
-    labels: Sequence[Any],
-    names: Sequence[Any],
+    labels: Labels,
+    names: Labels,
     what: str,
     of: str,
     *,
@@ -117,7 +116,7 @@ def positions(
     return [place.get(name, _LEFT_OUT) for name in names]
 
 
-def level_order(levels: Sequence[Any], names: Sequence[Any]) -> list[int]:
+def level_order(levels: Labels, names: Labels) -> list[int]:
     """Which level of a table goes with each name: the one so named, or else the next one left."""
     named = {}
     for level, own in enumerate(levels):
@@ -129,7 +128,7 @@ def level_order(levels: Sequence[Any], names: Sequence[Any]) -> list[int]:
     return [named[j] if j in named else next(others) for j in range(len(names))]
 
 
-def require_distinct(labels: Sequence[Any], what: str) -> None:
+def require_distinct(labels: Labels, what: str) -> None:
     if len(set(labels)) < len(labels):
         repeated = next(label for label, count in Counter(labels).items() if count > 1)
         raise ValueError(f"{what} lists {repeated!r} twice.")
@@ -166,13 +165,13 @@ def _column_labels(frame: Any) -> Any:
     return frames.column_names(frame) if frames.index_of(frame) is None else frame.columns
 
 
-def _stand_for_positions(labels: Any, names: Sequence[Any]) -> bool:
+def _stand_for_positions(labels: Any, names: Labels) -> bool:
     if len(labels) != len(names) or not frames.is_default_index(labels):
         return False
     return set(keys(names)) != set(range(len(names)))
 
 
-def _entries(values: Any, names: Sequence[Any], what: str) -> tuple[Any, list[Any]]:
+def _entries(values: Any, names: Labels, what: str) -> tuple[Any, list[Any]]:
     """The labels, and the value under each."""
     if isinstance(values, Mapping):
         return list(values), list(values.values())
@@ -192,14 +191,14 @@ def _entries(values: Any, names: Sequence[Any], what: str) -> tuple[Any, list[An
     return _column_labels(values), list(row.values())
 
 
-def _is_named_by_index(cell: Any, names: Sequence[Any]) -> bool:
+def _is_named_by_index(cell: Any, names: Labels) -> bool:
     """A single cell has a label on each axis, and either may be the name."""
     if not len(names):
         return cell.index.dtype.kind != "i"
     return cell.columns[0] not in names and not frames.is_default_index(cell.index)
 
 
-def _shown(labels: Sequence[Any]) -> str:
+def _shown(labels: Labels) -> str:
     return listing(map(repr, labels), _SHOWN) or "nothing"
 
 

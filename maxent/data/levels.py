@@ -43,7 +43,9 @@ def as_labels(values: Any) -> Array:
 def _unmasked(values: Any) -> Array:
     if values.dtype.kind == "f":
         return values.filled(np.nan)
-    return np.where(values.mask, None, values.data.astype(object))  # type: ignore[call-overload]
+    labels = values.data.astype(object)
+    labels[values.mask] = None
+    return labels
 
 
 def _exact(numbers: list[Any]) -> Array:

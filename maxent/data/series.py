@@ -5,6 +5,7 @@ directly for their values and gaps: that is ten times as fast as narwhals, which
 """
 
 import sys
+from functools import lru_cache
 from typing import Any, Literal
 
 import narwhals as nw
@@ -13,29 +14,45 @@ import numpy as np
 from maxent.linalg import Array
 
 Kind = Literal["number", "category", "time", "nested", "other"]
+_COLUMN_TYPES = {"pandas": ["Series"], "polars": ["Series"], "pyarrow": ["ChunkedArray", "Array"]}
 
 
-def is_a(data: Any, library: str, *kinds: str) -> bool:
+def is_a(data: Any, library: str, kind: str) -> bool:
     """`isinstance`, without importing the library."""
     module = sys.modules.get(library)
-    return module is not None and any(isinstance(data, getattr(module, k, ())) for k in kinds)
+    return module is not None and isinstance(data, getattr(module, kind, ()))
+
+
+@lru_cache(256)
+def _library(kind: type) -> str | None:
+    """Whose type of column this is. A wide frame asks many times."""
+    for library, names in _COLUMN_TYPES.items():
+        if any(issubclass(kind, getattr(sys.modules.get(library), name, ())) for name in names):
+            return library
+    return None
 
 
 def is_series(data: Any) -> bool:
-    return is_a(data, "pandas", "Series") or is_a(data, "polars", "Series") or _is_arrow(data)
+    return _library(data.__class__) is not None
 
 
 def _is_arrow(data: Any) -> bool:
-    return is_a(data, "pyarrow", "ChunkedArray", "Array")
+    return _library(data.__class__) == "pyarrow"
 
 
 def _is_polars(series: Any) -> bool:
-    return is_a(series, "polars", "Series")
+    return _library(series.__class__) == "polars"
+
+
+def _holds_arrow(series: Any) -> bool:
+    if _library(series.__class__) != "pandas":
+        return _is_arrow(series)
+    return hasattr(series.dtype, "pyarrow_dtype")
 
 
 def _without_arrow(series: Any) -> Any:
     """A polars series, or a pandas one whose type is not Arrow's."""
-    if not (_is_arrow(series) or is_a(series.dtype, "pandas", "ArrowDtype")):
+    if not _holds_arrow(series):
         return series
     import pyarrow as pa
 
@@ -52,11 +69,12 @@ def kind(series: Any) -> Kind:
     """What a column's type says of it. Booleans and decimals count as numbers."""
     if _is_polars(series):
         return "number" if series.dtype.is_numeric() else _kind_of(_wrapped(series).dtype)
-    if _is_arrow(series) or is_a(series.dtype, "pandas", "ArrowDtype"):
+    if _holds_arrow(series):
         return _kind_of(_wrapped(series).dtype)
-    if series.dtype.kind in "biufmM":
-        return "time" if series.dtype.kind in "mM" else "number"
-    return "category" if series.dtype.name == "category" else "other"
+    dtype = series.dtype
+    if dtype.kind in "biufmM":
+        return "time" if dtype.kind in "mM" else "number"
+    return "category" if dtype.name == "category" else "other"
 
 
 def _wrapped(series: Any) -> Any:
@@ -79,9 +97,11 @@ def values(series: Any) -> Array:
     """The column as an array, with NaN or None for a missing value. Integers stay exact."""
     series = _without_arrow(series)
     if not _is_polars(series):
-        return np.asarray(series)
+        # pandas takes several times as long to answer `np.asarray`.
+        return series.to_numpy() if isinstance(series.dtype, np.dtype) else np.asarray(series)
     # NumPy has no integers of 128 bits, and polars rounds those beside a null to floats.
-    if series.dtype.is_integer() and (series.null_count() or "128" in str(series.dtype)):
+    dtype = series.dtype
+    if dtype.is_integer() and (series.null_count() or "128" in type(dtype).__name__):
         return np.array(series.to_list(), object)
     return series.to_numpy()
 
@@ -93,7 +113,8 @@ def is_missing(series: Any) -> Array:
         if series.dtype.is_float():
             return np.isnan(series.to_numpy())
         return series.is_null().to_numpy() if series.null_count() else np.zeros(len(series), bool)
-    if series.dtype.kind == "f" and not isinstance(series.dtype, np.dtype):
+    dtype = series.dtype
+    if dtype.kind == "f" and not isinstance(dtype, np.dtype):
         # A nullable float can hold NaN as well as its own missing value.
         return np.isnan(series.to_numpy(float, na_value=np.nan))
     return np.asarray(series.array.isna())
@@ -101,7 +122,7 @@ def is_missing(series: Any) -> Array:
 
 def categories(series: Any) -> list[Any] | None:
     """The declared levels of a categorical column, in order, or None if it declares none."""
-    if is_a(series, "pandas", "Categorical", "CategoricalIndex"):
+    if is_a(series, "pandas", "Categorical") or is_a(series, "pandas", "CategoricalIndex"):
         return list(series.categories)
     if not is_series(series) or kind(series) != "category":
         return None

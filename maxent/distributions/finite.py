@@ -14,6 +14,7 @@ from maxent.distributions.discrete import DiscreteDistribution
 from maxent.distributions.fitting import fit_points
 from maxent.distributions.infeasible import blaming_prior
 from maxent.distributions.listed import FiniteDistribution, log_masses_by_row
+from maxent.distributions.nesting import nesting_among
 from maxent.distributions.points import Points
 from maxent.distributions.priors import log_prior_at
 from maxent.distributions.rounding import reconcile
@@ -44,7 +45,7 @@ class Finite:
         self, constraints: Sequence[Constraint], prior: Any, options: Options, start: Any
     ) -> FiniteDistribution:
         points = self.points = sealed(self.points)
-        constraints, notes = reconcile(constraints)
+        constraints, notes = reconcile(constraints, nesting_among(constraints, points))
         log_prior = np.zeros(len(points)) if prior is None else self._log_prior(prior)
         evaluated = Constraints.evaluate(constraints, points)
 

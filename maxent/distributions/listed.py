@@ -19,7 +19,7 @@ from maxent.distributions.information import effective_size, in_base
 from maxent.distributions.marginal import variable_name
 from maxent.distributions.moment import expectation
 from maxent.distributions.points import Names, Points
-from maxent.distributions.unchanged import are_same, checked, require_same_features
+from maxent.distributions.unchanged import Probe, are_same, checked
 from maxent.linalg import Array, as_dense
 
 if TYPE_CHECKING:
@@ -66,13 +66,15 @@ class FiniteDistribution(DiscreteDistribution):
         points = Points(x)
         return points, (len(points),)
 
-    def _log_ratio(self, points: Points) -> Array:
-        def fitted(rows: Array) -> Array:
-            with np.errstate(invalid="ignore"):
-                return self._log_probabilities[rows] - self._log_prior[rows]
+    @cached_property
+    def _probe(self) -> Probe:
+        with np.errstate(invalid="ignore"):
+            return Probe(self._points, self._log_probabilities - self._log_prior)
 
+    def _log_ratio(self, points: Points) -> Array:
+        checked(self._points)
         found = super()._log_ratio(points)
-        require_same_features(super()._log_ratio, checked(self._points), fitted, points)
+        self._probe.require_same_features(super()._log_ratio, points)
         return found
 
     @cached_property

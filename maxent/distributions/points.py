@@ -19,7 +19,7 @@ _COPIED_ENTRIES = 1_000_000
 _MOST_IN_A_RANGE = 100_000_000
 # An iterator has no length, and its items are Python objects of some 40 to 400 bytes.
 _MOST_ITERATED = 5_000_000
-_MOST_ITERATED_ENTRIES = 50_000_000
+_MOST_ITERATED_ENTRIES = 25_000_000
 _REMEDY = "It must map all the points at once; if it takes one point, pass vectorized=False."
 
 
@@ -83,12 +83,13 @@ class Points:
         self.is_frame = frames.is_frame(points)
         self.index = frames.index_of(points)
         self.data = points if self.is_frame else _as_array(points)
+        self._is_borrowed = hasattr(points, "__array__")
 
     def kept(self) -> "Points":
         """These points, safe from the caller's later changes unless a copy would be large."""
         if self.is_frame:
             return Points(frames.detached(self.data) if self.is_shared else self.data.copy())
-        if not self.is_shared:
+        if self._is_borrowed and not self.is_shared:
             self.data = self.data.copy()
         return self
 
@@ -97,7 +98,8 @@ class Points:
         """Whether `kept` leaves the numbers where they are. polars and Arrow never copy them."""
         if self.is_frame:
             return self.index is None or self.data.size > _COPIED_ENTRIES
-        return self.data.size > _COPIED_ENTRIES and self.data.dtype.kind in "biuf"
+        is_large = self.data.size > _COPIED_ENTRIES
+        return self._is_borrowed and is_large and self.data.dtype.kind in "biuf"
 
     def __len__(self) -> int:
         return len(self.data)

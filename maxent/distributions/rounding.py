@@ -2,21 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from maxent.data.frames import variable_key
 from maxent.distributions.marginal import Marginal
+from maxent.distributions.nesting import Nesting
 from maxent.errors import listing
 from maxent.linalg import Array
 
 # Published tables are rounded, so their totals differ a little.
 _ROUNDING = 0.02
 # Shares this close, relatively, differ only as floating-point sums do.
-_AGREEMENT = 1e-13
+_AGREEMENT = 1e-12
+# Tables are fitted more closely than that, since their errors add up in a later one.
+_SETTLED = 4e-15
 _MOST_SWEEPS = 1000
 _MOST_DECIMALS = 6
+
+Columns: TypeAlias = dict[Any, Sequence[Any]]
+"""For each variable that a table determines, by key, its value at each of the table's levels."""
 
 
 class _Shared(NamedTuple):
@@ -35,25 +41,34 @@ class _Shared(NamedTuple):
         return bool((abs(self.totals(shares) - self.wanted) <= _AGREEMENT * self.wanted).all())
 
 
-def reconcile(constraints: Sequence[Any]) -> tuple[list[Any], tuple[str, ...]]:
+def reconcile(
+    constraints: Sequence[Any], nested: Nesting | None = None
+) -> tuple[list[Any], tuple[str, ...]]:
     """The constraints with their tables made to agree, and a note on each adjustment.
 
+    Tables share the totals of their common variables, and of any that theirs are `nested` in.
     Tables that differ by more than rounding on totals that they share are left as they are, for
     the fit to name the conflict.
     """
     tables = {j: c for j, c in enumerate(constraints) if isinstance(c, Marginal) and c.is_rounded}
     notes = _note_on_totals([c for c in constraints if isinstance(c, Marginal)])
+    held = [variable_key(variable) for table in tables.values() for variable in table.variables]
+    if len(set(held)) == len(held) and not nested:
+        return list(constraints), notes
     reconciled = list(constraints)
     holding: dict[Any, list[Marginal]] = defaultdict(list)
+    columns: dict[Marginal, Columns] = {}
     for j in sorted(tables, key=lambda j: _precedence(tables[j])):
         table = tables[j]
-        shared = _shared_totals(table, holding)
+        own = _columns(table, nested or {})
+        shared = _shared_totals(own, holding, columns)
         if not all(common.is_met(table.shares) for common in shared):
             shares = _adjusted(table, shared)
             if shares is not None:
                 notes += (_note_on_overlap(table, shared),)
                 reconciled[j] = table = table.with_shares(shares)
-        for key in _keys(table):
+        columns[table] = own
+        for key in own:
             holding[key].append(table)
     return reconciled, notes
 
@@ -90,34 +105,38 @@ def _precedence(table: Marginal) -> tuple[Any, ...]:
     return len(table.levels), sorted(table.names), np.sort(table.shares).tolist()
 
 
-def _keys(table: Marginal) -> list[Any]:
-    return [variable_key(variable) for variable in table.variables]
+def _columns(table: Marginal, nested: Nesting) -> Columns:
+    keys = [variable_key(variable) for variable in table.variables]
+    parts = zip(*table.levels, strict=True) if len(keys) > 1 else [table.levels]
+    own: Columns = dict(zip(keys, parts, strict=True))
+    for (fine, coarse), holder in nested.items():
+        if fine in keys and coarse not in own:
+            own[coarse] = [holder.get(level) for level in own[fine]]
+    return own
 
 
-def _shared_totals(table: Marginal, holding: dict[Any, list[Marginal]]) -> list[_Shared]:
+def _shared_totals(
+    own: Columns, holding: dict[Any, list[Marginal]], columns: dict[Marginal, Columns]
+) -> list[_Shared]:
     """For each set of variables that it has in common with earlier tables, the first of them."""
     common: dict[Marginal, list[Any]] = defaultdict(list)
-    for key in _keys(table):
+    for key in own:
         for earlier in holding[key]:
             common[earlier].append(key)
     first = {tuple(keys): earlier for earlier, keys in reversed(common.items())}
     shared = []
     for keys, earlier in first.items():
         codes: dict[Any, int] = {}
-        own = _groups(table, keys, codes)
-        theirs = _groups(earlier, keys, codes)
-        shared.append(
-            _Shared(own, np.bincount(theirs, earlier.shares, len(codes)), earlier, theirs)
-        )
+        groups = _groups(own, keys, codes)
+        theirs = _groups(columns[earlier], keys, codes)
+        wanted = np.bincount(theirs, earlier.shares, len(codes))
+        shared.append(_Shared(groups, wanted, earlier, theirs))
     return shared
 
 
-def _groups(table: Marginal, keys: Sequence[Any], codes: dict[Any, int]) -> Array:
+def _groups(columns: Columns, keys: Sequence[Any], codes: dict[Any, int]) -> Array:
     """A code for each level's values of these variables. New values are added to `codes`."""
-    own = _keys(table)
-    cells = table.levels if len(own) > 1 else [(level,) for level in table.levels]
-    columns = list(zip(*cells, strict=True))
-    parts = zip(*(columns[own.index(key)] for key in keys), strict=True)
+    parts = zip(*(columns[key] for key in keys), strict=True)
     return np.array([codes.setdefault(part, len(codes)) for part in parts], np.intp)
 
 
@@ -127,12 +146,13 @@ def _adjusted(table: Marginal, shared: Sequence[_Shared]) -> Array | None:
         return None
     shares = table.shares
     for _ in range(_MOST_SWEEPS):
+        before = shares
         for common in shared:
             totals = common.totals(shares)
             shares = shares * (common.wanted / np.where(totals > 0, totals, 1))[common.groups]
-        if all(common.is_met(shares) for common in shared):
-            return shares
-    return None
+        if (abs(shares - before) <= _SETTLED * before).all():
+            break
+    return shares if all(common.is_met(shares) for common in shared) else None
 
 
 def _differ_by_rounding(table: Marginal, common: _Shared) -> bool:

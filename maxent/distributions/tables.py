@@ -1,6 +1,7 @@
 """Read a table of amounts by level, in any of the layouts that people keep one in."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 from maxent.data import frames, series
@@ -71,12 +72,17 @@ def _read_long(table: Any, variables: list[Any], amounts: Any) -> tuple[list[Any
 def _read_unnamed(table: Any) -> tuple[list[Any], Any] | None:
     """One variable's table, as a column of text beside one of amounts, or as a single row."""
     columns = frames.column_names(table)
-    numeric = [name for name in columns if series.kind(frames.column(table, name)) == "number"]
+    numeric = [name for name in columns if _holds_numbers(frames.column(table, name))]
     if len(columns) == 2 and len(numeric) == 1:
         return _read_long(table, [name for name in columns if name not in numeric], numeric[0])
     if len(table) == 1 and len(columns) == len(numeric) > 1:
         return columns, as_numbers(table, "The table")[0]
     return None
+
+
+def _holds_numbers(column: Any) -> bool:
+    is_categorical = series.kind(column) == "category"
+    return not is_categorical and all(isinstance(plain(v), Real) for v in as_labels(column))
 
 
 def _read_wide(table: Any, rows: Any, others: list[Any], is_first: bool) -> tuple[list[Any], Any]:

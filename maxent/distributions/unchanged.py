@@ -8,7 +8,7 @@ import numpy as np
 
 from maxent.data import frames
 from maxent.distributions.points import Points
-from maxent.linalg import Array
+from maxent.linalg import Array, Index
 
 # Odd, so that flipping one bit in every entry of a row still changes its sum.
 _WIDTH = 509
@@ -62,39 +62,45 @@ def _checksum(array: Array) -> int:
     return checksum
 
 
-def require_same_features(
-    log_ratio: Callable[[Points], Array],
-    support: Points,
-    fitted: Callable[[Array], Array],
-    x: Points,
-) -> None:
-    """Raise unless the features still give the `fitted` log ratios, in any batch."""
-    count = len(support)
+class Probe:
+    """Points of a support at which to see that the features are still those of the fit."""
 
-    def agrees(rows: Array) -> bool:
-        taken = support.take(rows)
-        probe = Points(frames.like(taken, x.data) if support.is_frame else taken)
-        return _are_close(log_ratio(probe), fitted(rows))
+    def __init__(self, support: Points, log_ratios: Array) -> None:
+        self._support = support
+        self._fitted = log_ratios
+        count = len(support)
+        # Uneven and without the ends, so that its mean and its range are seldom the support's.
+        places = np.linspace(0, 1, min(count + 1, _PROBED_POINTS), endpoint=False) ** 2
+        self._rows = np.minimum(1 + (count - 2) * places, count - 1).astype(np.intp)
+        self._sample = Points(support.take(self._rows))
 
-    # Uneven and without the ends, so that its mean and its range are seldom the support's.
-    places = np.linspace(0, 1, min(count + 1, _PROBED_POINTS), endpoint=False) ** 2
-    try:
-        is_pointwise = agrees(np.minimum(1 + (count - 2) * places, count - 1).astype(np.intp))
-    except (ValueError, TypeError):  # such as dummies that need every level to occur
-        is_pointwise = agrees(np.roll(np.arange(count), 1))
-    if is_pointwise and count > _ALL_CHECKED:
-        return
-    if not agrees(np.arange(count)):
-        raise ValueError(
-            "The features no longer give the values that they gave in the fit. Either a variable "
-            "that one of them uses has changed, as in a loop, or x lacks a column that one needs. "
-            "Bind such a variable, as in lambda x, c=c: x - c, and fit again."
-        )
-    if not is_pointwise and not are_same(x, support):
-        raise ValueError(
-            "A feature's value at a point depends on the other points, as that of x - x.mean() "
-            "does, so it has no value at new ones. Work out such constants beforehand."
-        )
+    def require_same_features(self, log_ratio: Callable[[Points], Array], x: Points) -> None:
+        """Raise unless the features give the fit's values, and would in the company of `x`."""
+        support = self._support
+
+        def agrees(points: Points, rows: Index) -> bool:
+            if points.is_frame and points.variables != x.variables:
+                points = Points(frames.select(points.data, x.variables))
+            return _are_close(log_ratio(points), self._fitted[rows])
+
+        try:
+            is_pointwise = agrees(self._sample, self._rows)
+        except (ValueError, TypeError):  # such as dummies that need every level to occur
+            rolled = np.roll(np.arange(len(support)), 1)
+            is_pointwise = agrees(Points(support.take(rolled)), rolled)
+        if is_pointwise and len(support) > _ALL_CHECKED:
+            return
+        if not agrees(support, slice(None)):
+            raise ValueError(
+                "The features no longer give the values that they gave in the fit. Either a "
+                "variable that one of them uses has changed, as in a loop, or x lacks a column. "
+                "Bind such a variable, as in lambda x, c=c: x - c, and fit again."
+            )
+        if not is_pointwise and not are_same(x, support):
+            raise ValueError(
+                "A feature's value at a point depends on the other points, as that of "
+                "x - x.mean() does, so it has no value at new ones. Work out such constants first."
+            )
 
 
 def _are_close(found: Array, fitted: Array) -> bool:

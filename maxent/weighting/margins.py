@@ -10,9 +10,11 @@ from maxent.data.frames import variable_key
 from maxent.data.levels import encode_jointly
 from maxent.distributions.constraints import Evaluated
 from maxent.distributions.marginal import Marginal
+from maxent.distributions.nesting import Nesting, nesting
 from maxent.distributions.points import Points
+from maxent.distributions.rounding import reconcile
 from maxent.errors import InfeasibleError, listing
-from maxent.linalg import Array, Codes, lookup
+from maxent.linalg import Array, Codes, is_lazy, lookup
 from maxent.weighting.cells import Cells, merge
 from maxent.weighting.inputs import has_column, ones, read_all_labels
 
@@ -34,7 +36,6 @@ class Margins:
     """The margins' columns, each read once, and the cells that their rows fall in."""
 
     def __init__(self, marginals: Sequence[Marginal], points: Points, may_merge: bool) -> None:
-        self._marginals = marginals
         named = {
             variable_key(variable): (variable, name)
             for marginal in marginals
@@ -45,6 +46,21 @@ class Margins:
         self._columns = {
             key: Categories(codes, column.levels)
             for key, column, codes in zip(named, read, self.cells.codes, strict=True)
+        }
+        nested = self._nesting([name for _, name in named.values()])
+        self._marginals, self.notes = reconcile(marginals, nested)
+
+    def _nesting(self, names: list[str]) -> Nesting:
+        columns = self._columns
+        if any(map(is_lazy, columns.values())):
+            return {}
+        by_code = nesting({key: column.codes for key, column in columns.items()}, names)
+        return {
+            (fine, coarse): {
+                columns[fine].levels[code]: columns[coarse].levels[held_by]
+                for code, held_by in holder.items()
+            }
+            for (fine, coarse), holder in by_code.items()
         }
 
     def _crossed(self, marginal: Marginal) -> Categories:

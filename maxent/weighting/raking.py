@@ -18,7 +18,6 @@ from maxent.distributions.information import effective_size
 from maxent.distributions.marginal import Marginal
 from maxent.distributions.moment import Moment
 from maxent.distributions.points import Points
-from maxent.distributions.rounding import reconcile
 from maxent.errors import listing
 from maxent.linalg import Array, NonFiniteError, View, is_lazy, parallel, wrap
 from maxent.linalg.lazy import kept_at_hand
@@ -88,7 +87,6 @@ def reweight(
     marginals, moments = _sort_constraints(constraints)
     marginals = declared_margins(margins, points) + marginals
     targets = {} if means is None else as_dict(means, "means")
-    marginals, notes = reconcile(marginals)
     with parallel():
         base = inputs.read_base_weights(points, base_weights)
         named = [*(variable for m in marginals for variable in m.variables), *targets]
@@ -111,7 +109,7 @@ def reweight(
         weights = cells.spread(calibration.ratios * (wanted / mass))
         if base is not None:
             weights *= base
-    report = replace(calibration.report, notes=notes)
+    report = replace(calibration.report, notes=labelled.notes)
     return Reweighted(
         weights if is_lazy(weights) else read_only(weights),
         report,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from maxent.core.solve import Options
+from maxent.data.labels import by_position
 from maxent.data.numbers import as_numbers
 from maxent.distributions.constraints import Constraint
 from maxent.distributions.continuous.converge import converge, integrate
@@ -36,7 +37,8 @@ class BoxDistribution(HasDensity):
     _proposals: list[Proposal]
 
     def _queries(self, x: Any) -> tuple[Array, Array, tuple[int, ...]]:
-        points, (low, high) = as_numbers(x, "x").astype(float), self._frame.bounds.T
+        low, high = self._frame.bounds.T
+        points = as_numbers(by_position(x, len(low), "x"), "x").astype(float)
         if points.shape[-1:] != low.shape:
             raise ValueError(f"A point has {len(low)} coordinates, not shape {points.shape}.")
         rows = points.reshape(-1, len(low))
