@@ -86,3 +86,15 @@ def people(n=400, seed=0):
     )
     odds = 0.03 * (frame.age - 50) + 0.8 * frame.smokes - 0.5 * (frame.town == "west")
     return frame.assign(y=(rng.random(n) < special.expit(odds)).astype(int))
+
+
+def choices(sizes, seed=0):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({"trip": np.repeat(np.arange(len(sizes)), sizes)})
+    frame["price"], frame["mode"] = (
+        1e3 + rng.standard_normal(len(frame)),
+        rng.choice(["bus", "car", "rail"], len(frame)),
+    )
+    utility = -frame.price + (frame["mode"] == "car") + rng.gumbel(size=len(frame))
+    frame["chosen"] = utility == utility.groupby(frame.trip).transform("max")
+    return frame.sample(frac=1, random_state=0)

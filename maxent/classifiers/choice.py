@@ -8,7 +8,13 @@ import numpy as np
 from maxent.classifiers.conditional import ConditionalMaxEnt
 from maxent.classifiers.design import Design, Terms, per_outcome
 from maxent.classifiers.evidence import ChoiceEvidence, Evidence
-from maxent.classifiers.inputs import Rows, one_per_row, read_weights, shared_index
+from maxent.classifiers.inputs import (
+    Rows,
+    one_per_row,
+    read_weights,
+    require_in_order,
+    shared_index,
+)
 from maxent.classifiers.references import Crossing
 from maxent.classifiers.samples import (
     Sample,
@@ -84,8 +90,9 @@ class ConditionalLogit(Summarised, ConditionalMaxEnt):
         is_other[chosen] = False
         others = np.flatnonzero(is_other)
         others, used = others[np.argsort(codes[others], kind="stable")], sizes > 0
-        offered = np.flatnonzero(used[codes])
-        crossing = Crossing(sample.categories, is_other[offered], offered)
+        offered = None if used.all() else np.flatnonzero(used[codes])
+        outcomes = is_other if offered is None else is_other[offered]
+        crossing = Crossing(sample.categories, outcomes, offered)
         rows = Rows(np.array([False, True]), None, weights[used], chosen[used], crossing=crossing)
         sizes = sizes[used]
 
@@ -152,6 +159,7 @@ class ConditionalLogit(Summarised, ConditionalMaxEnt):
 
 
 def _read_groups(group: Any, count: int, index: Any) -> tuple[Array, Array]:
+    require_in_order(group, "group")
     return encode(frames.one_label_each(group, count, "group", index), "group")
 
 

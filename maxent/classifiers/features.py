@@ -10,9 +10,10 @@ from scipy import sparse
 from maxent.classifiers.inputs import is_renaming
 from maxent.data import frames
 from maxent.data.labels import columns_by_label, rows_by_label
-from maxent.data.levels import plain
+from maxent.data.levels import as_labels, plain
 from maxent.data.numbers import as_stored
 from maxent.errors import listing
+from maxent.linalg import Array
 
 Function = Callable[[Any, Any], Any]
 
@@ -34,23 +35,24 @@ class Schema:
         """New rows with their columns as the function knows them."""
         if self.empty is None or not frames.is_frame(X):
             return X
-        return frames.like(X, self.empty)
+        return X if _is_alike(X, self.empty) else frames.like(X, self.empty)
 
 
 def read_features(
     function: Function, X: Any, labels: Sequence[Any], names: Sequence[Any] | None = None
 ) -> tuple[list[Any], Schema]:
-    """The (n, m) features of each label. Named columns follow `names`, or else the first label."""
-    first, what = _call(function, X, labels[0])
-    columns = None
-    if frames.is_frame(first) and not frames.is_default_index(first.columns):
-        columns = _column_labels(first)
-        if names is not None and not is_renaming(columns, names):
-            columns = list(names)
-    empty = frames.take_rows(X, np.arange(0)) if _has_distinct_columns(X) else None
-    schema = Schema(empty, columns)
-    rest = [schema.read(function, X, label) for label in labels[1:]]
-    return [_as_matrix(first, what, count_rows(X), columns), *rest], schema
+    """The (n, m) features of each label. Named columns follow `names`, or else the first seen."""
+    results = [_call(function, X, label) for label in labels]
+    columns = next((_column_labels(result) for result, _ in results if _has_names(result)), None)
+    if columns is not None and names is not None and not is_renaming(columns, names):
+        columns = list(names)
+    empty = frames.take(X, np.arange(0)) if _has_distinct_columns(X) else None
+    parts = [_as_matrix(result, what, count_rows(X), columns) for result, what in results]
+    return parts, Schema(empty, columns)
+
+
+def _has_names(result: Any) -> bool:
+    return frames.is_frame(result) and not frames.is_default_index(result.columns)
 
 
 def count_rows(X: Any) -> int:
@@ -65,6 +67,13 @@ def _column_labels(frame: Any) -> list[Any]:
     return frames.column_names(frame) if frames.index_of(frame) is None else list(frame.columns)
 
 
+def _is_alike(frame: Any, other: Any) -> bool:
+    """Whether two frames have the same library, columns and types, which is quick to tell."""
+    if type(frame) is not type(other) or _column_labels(frame) != _column_labels(other):
+        return False
+    return frames.index_of(frame) is None or list(frame.dtypes) == list(other.dtypes)
+
+
 def _has_distinct_columns(X: Any) -> bool:
     return frames.is_frame(X) and 0 < len(set(_column_labels(X))) == X.shape[1]
 
@@ -72,7 +81,18 @@ def _has_distinct_columns(X: Any) -> bool:
 def _call(function: Function, X: Any, label: Any) -> tuple[Any, str]:
     """The function's result, in the order of X's rows, and what an error should call it."""
     what = f"features(X, {plain(label)!r})"
-    return _in_row_order(function(_protected(X), plain(label)), X, what), what
+    given = _protected(X)
+    result = function(given, plain(label))
+    if frames.index_of(result) is not None:
+        return _in_row_order(result, X, what), what
+    if _was_reordered(given, X):
+        raise ValueError(f"{what} reorders the rows of X in place. Leave them in their order.")
+    return result, what
+
+
+def _was_reordered(given: Any, X: Any) -> bool:
+    own = frames.index_of(given)
+    return own is not None and not own.equals(X.index) and bool(own.isin(X.index).all())
 
 
 def _protected(X: Any) -> Any:
@@ -83,33 +103,48 @@ def _protected(X: Any) -> Any:
         view = X.view()
         view.flags.writeable = False
         return view
-    return X.copy() if sparse.issparse(X) else X
+    return X.copy() if sparse.issparse(X) or type(X) is list else X
 
 
 def _in_row_order(result: Any, X: Any, what: str) -> Any:
-    own = frames.index_of(result)
+    own = result.index
     index = frames.index_of(X)
-    if own is None or index is None or len(own) != len(index) or own.equals(index):
+    if len(own) != count_rows(X) or (index is not None and own.equals(index)):
         return result
     if frames.is_default_index(own):
         # It may be sorted or newly made. That matters if X has the same labels in another order.
         return frames.aligned(result, index, what)
-    is_reordered = own.names == index.names and own.is_unique and own.isin(index).all()
-    if not is_reordered and _is_looked_up(own, X):
+    if index is None:
+        # Rows without labels get 0, 1, 2, … when the function makes a frame of them.
+        is_reordered = _is_permutation(own) and not _is_looked_up(own, X)
+        return result.sort_index() if is_reordered else result
+    if own.names == index.names and own.is_unique and own.isin(index).all():
+        return rows_by_label(result, index, what, "the rows of X")
+    if _is_looked_up(own, X):
         return result
-    if not is_reordered:
-        raise ValueError(
-            f"{what} has the rows {listing(map(repr, own))}, but X has {listing(map(repr, index))}."
-            " Keep the index of X or, to pair the rows by position, return .to_numpy()."
-        )
-    return rows_by_label(result, index, what, "the rows of X")
+    raise ValueError(
+        f"{what} has the rows {listing(map(repr, own))}, but X has {listing(map(repr, index))}. "
+        "Keep the index of X or, to pair the rows by position, return .to_numpy()."
+    )
+
+
+def _is_permutation(index: Any) -> bool:
+    return index.dtype.kind == "i" and frames.is_default_index(index.sort_values())
 
 
 def _is_looked_up(index: Any, X: Any) -> bool:
     """Whether an index repeats a column of X, as that of `table.loc[X.word]` does."""
-    columns = (column for _, column in X.items()) if frames.is_frame(X) else [X]
+    if not (frames.is_frame(X) or frames.is_series(X) or isinstance(X, np.ndarray | Sequence)):
+        return False
+    cells = frames.as_array(X) if frames.is_frame(X) else as_labels(X)
     labels = index.tolist()
-    return any(not column.hasnans and column.tolist() == labels for column in columns)
+    return any(_is_same(column, labels) for column in cells.reshape(len(labels), -1).T)
+
+
+def _is_same(column: Array, labels: list[Any]) -> bool:
+    import pandas as pd
+
+    return not pd.isna(column).any() and list(map(plain, column)) == labels
 
 
 def _as_matrix(result: Any, what: str, count: int, columns: list[Any] | None) -> Any:

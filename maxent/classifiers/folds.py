@@ -1,6 +1,7 @@
 """Turn a cross-validation splitter into the training and test rows of each fold."""
 
 import warnings
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
@@ -9,6 +10,7 @@ from sklearn.model_selection import PredefinedSplit, check_cv
 
 from maxent.classifiers.inputs import Rows, read_labels
 from maxent.classifiers.samples import Sample
+from maxent.data import frames
 from maxent.data.levels import encode
 from maxent.linalg import Array
 
@@ -37,6 +39,9 @@ def read_folds(cv: Any, sample: Sample, rows: Rows) -> list[Fold]:
         splits = list(splitter.split(X, y, groups))
     if not splits:
         raise ValueError("cv gives no splits. A generator is used up by one fit, so pass a list.")
+    for side in chain.from_iterable(splits):
+        if frames.index_of(side) is not None and side.dtype.kind == "b":
+            sample.label_rows(side, "a split of cv")  # refuses a mask in another order
     folds = [(_cells(origin, count, train), _cells(origin, count, test)) for train, test in splits]
     if not all(len(test) for _, test in folds):
         raise ValueError("A test fold has no rows with positive weight. Use fewer folds.")

@@ -16,7 +16,7 @@ from maxent.classifiers.references import Crossing
 from maxent.data import frames
 from maxent.data.columns import Categories
 from maxent.data.labels import by_label, columns_by_label, is_labelled, positions
-from maxent.data.levels import as_labels, encode, plain
+from maxent.data.levels import as_labels, encode, folded, plain
 from maxent.data.numbers import as_finite, as_numbers, as_stored, as_weights
 from maxent.errors import listing
 from maxent.linalg import Array, Matrix, is_lazy, lookup, wrap
@@ -61,7 +61,9 @@ def read_candidates(y: Any, count: int, index: Any, sample_weight: Any) -> Rows:
     codes, seen = read_labels(frames.aligned(y, index, "y"), count)
     classes = read_labels(declared, len(declared))[1]
     _require_two(classes)
-    codes = np.array(positions(classes, seen, "y", "its labels", spare=True))[codes]
+    codes = np.array(positions(classes.tolist(), seen.tolist(), "y", "its labels", spare=True))[
+        codes
+    ]
     given = 1 if sample_weight is None else sample_weight
     return _with_weight(classes, codes, read_weights(given, count, "sample_weight", index), None)
 
@@ -75,10 +77,19 @@ def declared_classes(y: Any) -> list[Any] | None:
     return frames.categories(y)
 
 
+def require_in_order(values: Any, what: str) -> None:
+    """Read as a sequence, a dict would give its keys, and a set has no order."""
+    if isinstance(values, Mapping | Set):
+        raise TypeError(
+            f"{what} must list a value for each row, in order, not be a {type(values).__name__}."
+        )
+
+
 def shared_index(X: Any, **beside: Any) -> Any:
     """The index of the rows, after a check that all that has one agrees on their order."""
     indexes = [] if (index := frames.index_of(X)) is None else [index]
     for name, values in beside.items():
+        require_in_order(values, name)
         if (own := frames.index_of(values)) is not None:
             for index in indexes:
                 frames.aligned(values, index, name)
@@ -122,11 +133,13 @@ def _with_weight(classes: Array, codes: Array, weights: Array, index: Array | No
 def one_per_row(y: Any, count: int) -> Array:
     if sparse.issparse(y):
         raise TypeError("y must be dense, with one label per row.")
-    if isinstance(y, str | Number | Mapping | Set):
-        raise TypeError(f"y must list a label for each row, in order, not a {type(y).__name__}.")
+    if isinstance(y, str | Number):
+        raise TypeError(f"y must list a label for each row, not be {y!r}.")
     labels = frames.as_array(y) if frames.is_frame(y) else as_labels(y)
-    if labels.dtype == object and labels.ndim == 1 and len(labels):
-        labels = np.array(labels.tolist()) if isinstance(labels[0], list) else labels
+    if labels.dtype == object and labels.ndim == 1 and len(labels) and isinstance(labels[0], list):
+        # As one array, a NaN among text would become the label "nan".
+        cells = np.array(labels.tolist(), object)
+        labels = as_labels(cells.ravel().tolist()).reshape(cells.shape)
     if labels.ndim == 2 and labels.shape[1] == 1:
         message = "A column-vector y was passed when a 1d array was expected."
         warnings.warn(message, DataConversionWarning, stacklevel=5)
@@ -180,7 +193,9 @@ def _class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:
             f"class_weight must be 'balanced', a dict, a Series or None, not {class_weight!r}."
         )
     # A fold may lack a class, so spare labels are no mistake.
-    given = by_label(class_weight, classes, "class_weight", "the classes", default=1, spare=True)
+    given = by_label(
+        class_weight, classes.tolist(), "class_weight", "the classes", default=1, spare=True
+    )
     return as_weights(given, len(classes), "class_weight")
 
 
@@ -196,8 +211,8 @@ def by_term(values: Any, terms: Terms, what: str) -> Any:
 
 def is_renaming(labels: Sequence[Any], names: Sequence[Any]) -> bool:
     """Whether names given for a frame's columns are new ones, and not its own in another order."""
-    own = set(labels)
-    pairs = zip(labels, names, strict=False)
+    own = set(map(folded, labels))
+    pairs = zip(map(folded, labels), map(folded, names), strict=False)
     return all(name == label or name not in own for label, name in pairs)
 
 
@@ -250,8 +265,12 @@ def _named_counts(counts: Any, classes: Any) -> tuple[Any, Any]:
 
 
 def read_matrix(X: Any) -> Matrix:
-    if np.ma.isMaskedArray(X):
+    if np.ma.isMaskedArray(X) or (isinstance(X, list | tuple) and any(map(np.ma.isMaskedArray, X))):
         X = as_numbers(X, "X")
+    if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
+        raise ValueError(
+            "X holds dates or times. Turn them into numbers, such as days since a start."
+        )
     is_ready = isinstance(X, np.ndarray) or (sparse.issparse(X) and X.format == "csr")
     if not (is_ready and X.ndim == 2 and min(X.shape) and X.dtype.kind in "biuf"):
         X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")

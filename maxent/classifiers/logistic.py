@@ -83,6 +83,7 @@ class LogisticRegression(Summarised, LinearClassifier, ConditionalMaxEnt):
     _binary_loss = Binary
     _title = "Logistic regression"
     _formula: str | None = None
+    _offset_column: Any = None
     _weights_column: Any = None
 
     def __init__(
@@ -216,7 +217,7 @@ class LogisticRegression(Summarised, LinearClassifier, ConditionalMaxEnt):
         self.intercept_ = coefficients[:, : int(terms.has_intercept)].sum(axis=1)
         self.reference_, self._terms, self._encoder = reference, terms, encoder
         self._needs_offset, self._formula = needs_offset, None
-        self._offset_column: str | None = None
+        self._offset_column = None
         self._weights_column = None
         self.n_features_in_ = terms.columns if encoder is None else len(encoder.levels)
         self.__dict__.pop("feature_names_in_", None)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from maxent.classifiers.inputs import is_one_number, read_matrix, shared_index
+from maxent.classifiers.inputs import is_one_number, read_matrix, require_in_order, shared_index
 from maxent.data import frames
 from maxent.data.columns import (
     Categories,
@@ -50,6 +50,7 @@ class Sample:
 
     def label_rows(self, values: Any, what: str) -> Array:
         """A label for each row, from values for all the user's rows or for those kept."""
+        require_in_order(values, what)
         index = frames.index_of(self.frame)
         if self.kept is not None and len(values) == len(self.kept):
             rows = np.flatnonzero(self.kept)
@@ -200,9 +201,22 @@ def offset_name(beside: dict[str, Any]) -> str | None:
     return offset if isinstance(offset := beside.get("offset"), str) else None
 
 
+def _with_labels(X: Any) -> Any:
+    """A list of labelled rows, such as `[frame.iloc[0]]`, as a frame."""
+    if not (isinstance(X, list | tuple) and X and frames.is_series(X[0])):
+        return X
+    index = frames.index_of(X[0])
+    if index is None or frames.is_default_index(index):
+        return X
+    import pandas as pd
+
+    return pd.DataFrame(X).reset_index(drop=True)
+
+
 def from_arrays(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sample:
     """`beside` may name columns of X, which are then not terms."""
     require_in_memory(X)
+    X = _with_labels(X)
     named = names_in(beside)
     offset_column = offset_name(beside)
     beside = {what: by_name(X, values, what) for what, values in beside.items()}
@@ -237,6 +251,7 @@ def from_arrays(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sam
 
 def matrix_for_prediction(X: Any, encoder: Any, unseen: str) -> Matrix:
     """A frame is read by column name, if the fit had names."""
+    X = _with_labels(X)
     is_numeric = encoder is None or (isinstance(encoder, Layout) and encoder.is_numeric)
     if is_numeric and not frames.is_frame(X):
         return read_matrix(X)

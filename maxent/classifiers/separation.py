@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -58,7 +59,7 @@ class Separation:
 
 
 def _separation(
-    design: Design, mask: Array, direction: Array, **facts: bool
+    design: Design, mask: Array, direction: Array, **facts: Any
 ) -> tuple[Separation, Array]:
     direction = direction / np.abs(direction).max()
     named = design.terms.at(np.flatnonzero(mask))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from maxent.data import frames
 from maxent.errors import listing
 from maxent.plots import canvas
 from maxent.plots.canvas import GUIDE, MAIN
@@ -126,6 +127,10 @@ def penalty_path(model: Any, X: Any, y: Any, *, ax: "Axes | None" = None, **opti
         l2, l1 = strength * (1 - model.l1_ratio), strength * model.l1_ratio
         return LogisticRegression(l2, l1, **settings).fit(X, y, **options)
 
+    if frames.is_frame(X) and model._encoder is not None:
+        # The terms follow the order of the columns.
+        rank = {name: position for position, name in enumerate(model._encoder.levels)}
+        X = frames.select(X, sorted(frames.column_names(X), key=lambda name: rank.get(name, -1)))
     again = fit_at(model.strength_)
     if again.terms_ != model.terms_ or not np.isclose(again.loglik_, model.loglik_, 1e-4, 1e-6):
         raise ValueError(

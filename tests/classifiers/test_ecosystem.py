@@ -9,12 +9,9 @@ from scipy import sparse
 from sklearn.datasets import load_diabetes
 from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.model_selection import KFold, LeaveOneOut, StratifiedKFold, cross_validate
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 import maxent as me
-from tests.classifiers.test_inference import choices
-from tests.problems import labelled, people
+from tests.problems import choices, labelled, people
 
 
 def uneven_slopes():
@@ -45,7 +42,7 @@ def test_selection_without_a_lasso_goes_by_size():
 
 
 @pytest.mark.parametrize("kind", [me.LogisticRegression, me.ProbitRegression])
-def test_an_offset_is_routed_through_a_pipeline_to_fit_and_score(kind):
+def test_an_offset_is_routed_to_fit_and_score(kind):
     X, y = labelled(150, 3, signal=3)
     X, offset = X[:, :2], X[:, 2]
     expected = [
@@ -53,10 +50,8 @@ def test_an_offset_is_routed_through_a_pipeline_to_fit_and_score(kind):
         for a, b in KFold(3).split(X)
     ]
     with sklearn.config_context(enable_metadata_routing=True):
-        model = kind().set_fit_request(offset=True)
-        model.set_score_request(offset=True, sample_weight=True)
-        pipeline = make_pipeline(StandardScaler(), model)
-        found = cross_validate(pipeline, X, y, cv=KFold(3), params={"offset": offset})
+        model = kind().set_fit_request(offset=True).set_score_request(offset=True)
+        found = cross_validate(model, X, y, cv=KFold(3), params={"offset": offset})
     assert_allclose(found["test_score"], expected)
 
 

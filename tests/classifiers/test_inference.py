@@ -13,7 +13,7 @@ from statsmodels.discrete.conditional_models import ConditionalLogit
 
 import maxent as me
 from tests.memory import peak_memory
-from tests.problems import SOLVERS, assert_solved_by, labelled, people
+from tests.problems import SOLVERS, assert_solved_by, choices, labelled, people
 
 FORMULA = "y ~ age + income + town"
 ORDER = ["Intercept", "town[T.north]", "town[T.west]", "age", "income"]
@@ -309,18 +309,6 @@ def test_firth_maximises_its_penalised_likelihood(seed):
 def test_an_option_that_cannot_be_honoured_is_rejected(model, classes, message):
     with pytest.raises(ValueError, match=message):
         model.fit(*labelled(50, 2, classes))
-
-
-def choices(sizes, seed=0):
-    rng = np.random.default_rng(seed)
-    frame = pd.DataFrame({"trip": np.repeat(np.arange(len(sizes)), sizes)})
-    frame["price"], frame["mode"] = (
-        1e3 + rng.standard_normal(len(frame)),
-        rng.choice(["bus", "car", "rail"], len(frame)),
-    )
-    utility = -frame.price + (frame["mode"] == "car") + rng.gumbel(size=len(frame))
-    frame["chosen"] = utility == utility.groupby(frame.trip).transform("max")
-    return frame.sample(frac=1, random_state=0)
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
