@@ -13,7 +13,13 @@ from maxent.classifiers.choice import ConditionalLogit
 from maxent.classifiers.chunked import from_formula_on_chunks
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.probit import ProbitRegression
-from maxent.classifiers.samples import Sample, complete_rows, require_in_memory, weighed_levels
+from maxent.classifiers.samples import (
+    Sample,
+    complete_rows,
+    names_a_column,
+    require_in_memory,
+    weighed_levels,
+)
 from maxent.data import frames
 from maxent.data.columns import Categories
 from maxent.data.frames import is_dask_frame
@@ -43,7 +49,7 @@ def logit(
     model = LogisticRegression(**params)
     with Watch():
         model._fit_sample(*_sample(model, formula, data, weights, offset, params))
-    return _remember(model, formula, weights, offset)
+    return _remember(model, formula, data, weights, offset)
 
 
 def probit(
@@ -53,7 +59,7 @@ def probit(
     model = ProbitRegression(**params)
     with Watch():
         model._fit_sample(*_sample(model, formula, data, weights, offset, params))
-    return _remember(model, formula, weights, offset)
+    return _remember(model, formula, data, weights, offset)
 
 
 def conditional_logit(
@@ -80,10 +86,10 @@ def conditional_logit(
         data,
         _caller(2),
         model.missing,
-        group=frames.column(data, group) if isinstance(group, str) else group,
+        group=frames.column(data, group) if _is_name(group, data) else group,
         weights=weights,
     )
-    return model._fit_sample(sample, group if isinstance(group, str) else None)
+    return model._fit_sample(sample, group if _is_name(group, data) else None)
 
 
 def from_formula(
@@ -93,7 +99,7 @@ def from_formula(
     from maxent.data.formulas.evaluator import Training, encode
 
     require_in_memory(data)
-    named = {key: value for key, value in beside.items() if isinstance(value, str)}
+    named = {key: value for key, value in beside.items() if _is_name(value, data)}
     beside = {key: value for key, value in beside.items() if key not in named}
     if not (given_rows := len(data)):
         raise ValueError("The frame has no rows.")
@@ -123,7 +129,12 @@ def read_formula(text: Any, data: Any, *beside: Any) -> Any:
     if not isinstance(text, str) or not (frames.is_frame(data) or frames.is_dask_frame(data)):
         raise TypeError("Give a formula such as 'y ~ a + b', and then a frame.")
     names = data.column_names if is_a(data, "pyarrow", "Table") else data.columns
-    return parse(text, tuple(names), tuple(b for b in beside if isinstance(b, str)))
+    return parse(text, tuple(names), tuple(b for b in beside if _is_name(b, data)))
+
+
+def _is_name(value: Any, data: Any) -> bool:
+    """An integer is a name if the frame has such a column, and otherwise a number."""
+    return isinstance(value, str) or (names_a_column(value) and frames.has_column(data, value))
 
 
 def _caller(depth: int) -> Mapping[str, Any]:
@@ -159,8 +170,8 @@ def _sample(
     return replace(sample, beside=beside | {"counts": np.column_stack(outcomes)}), classes
 
 
-def _remember(model: Model, formula: str, weights: Any, offset: Any) -> Model:
+def _remember(model: Model, formula: str, data: Any, weights: Any, offset: Any) -> Model:
     model._formula = formula
-    model._weights_column = weights if isinstance(weights, str) else None
-    model._offset_column = offset if isinstance(offset, str) else None
+    model._weights_column = weights if _is_name(weights, data) else None
+    model._offset_column = offset if _is_name(offset, data) else None
     return model

@@ -156,7 +156,9 @@ def _describe(model: LogisticRegression) -> dict[str, Any]:
         "coef": model.coef_[:, kept].tolist(),
         "columns": columns,
         "terms": terms,
-        "offset": model._offset_column or model._needs_offset,
+        "offset": model._needs_offset
+        if model._offset_column is None
+        else plain(model._offset_column),
         "unseen": model.unseen,
         "l2": (l2[kept] if l2.ndim else l2).tolist(),
         "l1": float(getattr(model, "l1_", getattr(model, "l1", 0))),
@@ -195,7 +197,7 @@ def _restore(content: dict[str, Any]) -> LogisticRegression:
         Terms(width, layout.names if layout else None, has_intercept=has_intercept),
         layout,
         reference,
-        bool(offset),
+        offset is not False,
     )
-    model._offset_column = offset if isinstance(offset, str) else None
+    model._offset_column = None if isinstance(offset, bool) else offset
     return model

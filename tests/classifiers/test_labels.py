@@ -129,11 +129,15 @@ def test_integers_name_terms_and_classes():
         me.LogisticRegression().fit(numbered, Y, 1)
 
 
-def test_an_integer_names_a_column_beside_a_formula():
+def test_an_integer_names_a_column_beside_a_formula(tmp_path):
     numbered = FRAME.rename(columns={"kids": 2, "smokes": 0})
     model = me.logit("y ~ age", numbered, weights=2, offset=0)
     expected = me.logit("y ~ age", FRAME, weights="kids", offset="smokes")
     assert_allclose(model.predict_proba(numbered), expected.predict_proba(FRAME))
+    me.save(model, tmp_path / "model.json")
+    loaded = me.load(tmp_path / "model.json")
+    assert_allclose(loaded.predict_proba(numbered), expected.predict_proba(FRAME))
+    assert me.logit("y ~ .", numbered[["y", "age", 2]], weights=2).terms_ == ["age"]
     trips = choices([3] * 30)
     numbered = trips.rename(columns={"trip": 0})
     assert_allclose(
