@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from maxent.classifiers.inputs import shared_index
 from maxent.classifiers.samples import (
     Sample,
     names_in,
@@ -102,6 +103,7 @@ def from_chunks(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sam
     if frames.is_dask_frame(X):
         return _from_frame(X, has_intercept, missing, beside)
     require_policy(missing, is_frame=False)
+    shared_index(X, **beside)
     chunked = ChunkedArray(X)
     lazy = {name: chunked.beside(values, name) for name, values in beside.items()}
     if _is_categorical(y := beside["y"]):

@@ -103,6 +103,7 @@ def is_one_number(values: Any) -> bool:
 
 def read_weights(values: Any, count: int, what: str, index: Any) -> Array:
     """A weight for each row. One number is the weight of them all."""
+    require_in_order(values, what)
     return as_weights(
         np.full(count, values) if is_one_number(values) else values, count, what, index
     )
@@ -281,6 +282,7 @@ def read_offset(offset: Any, count: int, classes: list[Any], reference: int, ind
     """Offsets as (k, n) scores. A frame has a column for each class."""
     if is_lazy(offset):
         return in_chunks(lambda own: read_offset(own, len(own), classes, reference, None), offset)
+    require_in_order(offset, "offset")
     k = len(classes)
     # A fold may lack a class, so spare columns are no mistake.
     offset = columns_by_label(offset, classes, "offset", "the classes", spare=True)

@@ -1,13 +1,13 @@
 """Tell a measurement from class labels, before a fit gives each of its values a class."""
 
 from numbers import Number
+from typing import Any
 
 import numpy as np
 
 from maxent.classifiers.inputs import Rows, declared_classes
 from maxent.classifiers.samples import Sample
 from maxent.data import frames
-from maxent.data.columns import Categories
 from maxent.linalg import Array
 
 # Up to this many classes a fit is quick, and warns of the separation that a measurement causes.
@@ -41,10 +41,20 @@ def refuse_measurement(rows: Rows, sample: Sample) -> None:
 
 
 def _is_declared(sample: Sample) -> bool:
-    y = sample.beside.get("y")
-    if frames.is_frame(sample.frame) and sample.outcome in frames.column_names(sample.frame):
-        y = frames.column(sample.frame, sample.outcome)
-    return not isinstance(y, Categories) and declared_classes(y) is not None
+    if sample.outcome is None:
+        return declared_classes(sample.beside.get("y")) is not None
+    # A formula reads any outcome as categories, so ask the frame.
+    frame = sample.frame if frames.is_frame(sample.frame) else _empty(sample.frame.data)
+    if not frames.has_column(frame, sample.outcome):
+        return False
+    return frames.categories(frames.column(frame, sample.outcome)) is not None
+
+
+def _empty(lazy: Any) -> Any:
+    """A Dask frame's columns and types, without reading a partition."""
+    from dask.dataframe.utils import make_meta
+
+    return make_meta(lazy)
 
 
 def _as_quantities(classes: Array) -> Array | None:

@@ -1,5 +1,6 @@
 """Find the reference levels that separate the classes. They have no term to be named by."""
 
+import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
@@ -30,8 +31,10 @@ class Crossing:
 
     def _references_of(self, name: Hashable, column: Categories, terms: list[str]) -> list[str]:
         # A level's term ends in "[T.level]", or has another letter under other contrasts.
-        spelled = "\n".join(terms)
-        unnamed = (code for code, level in enumerate(column.levels) if f".{level}]" not in spelled)
+        spelled = re.sub(r"\[[A-Z]\.", "[T.", "\n".join(terms))
+        unnamed = (
+            code for code, level in enumerate(column.levels) if f"[T.{level}]" not in spelled
+        )
         code = next(unnamed, None)
         if code is None or next(unnamed, None) is not None:
             return []

@@ -8,7 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from maxent.classifiers.inputs import is_one_number, read_matrix, require_in_order, shared_index
+from maxent.classifiers.inputs import (
+    is_one_number,
+    read_matrix,
+    read_weights,
+    require_in_order,
+    shared_index,
+)
 from maxent.data import frames
 from maxent.data.columns import (
     Categories,
@@ -19,7 +25,6 @@ from maxent.data.columns import (
 )
 from maxent.data.layout import Layout, Table, levels_of
 from maxent.data.levels import as_labels
-from maxent.data.numbers import as_weights
 from maxent.linalg import Array, Matrix
 from maxent.linalg.chunks import is_dask
 
@@ -148,9 +153,9 @@ def complete_rows(
 def weighed_levels(table: Table, beside: dict[str, Any]) -> Table:
     """Forget the levels that occur only in rows of weight 0, as leaving those rows out would."""
     labelled = {name: c for name, c in table.items() if isinstance(c, Categories)}
-    if (given := beside.get("sample_weight")) is None or is_one_number(given) or not labelled:
+    if (given := beside.get("sample_weight")) is None or not labelled:
         return table
-    weights = as_weights(given, len(next(iter(labelled.values()))), "sample_weight")
+    weights = read_weights(given, len(next(iter(labelled.values()))), "sample_weight", None)
     if weights.all():
         return table
     for name, column in labelled.items():

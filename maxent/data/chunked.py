@@ -204,6 +204,14 @@ class ChunkedArray(Chunked):
                 f"they are those of a Dask Series or frame. Pass the frame as X, with the name of "
                 f"a column as {what}; or, to pair by position, pass its .to_dask_array()."
             )
+        if frames.is_frame(values):
+            import pandas as pd
+
+            # Each chunk keeps the labels of the columns, by which it is read.
+            names = (
+                frames.column_names(values) if frames.index_of(values) is None else values.columns
+            )
+            return in_chunks(pd.DataFrame, self._paired(frames.as_array(values), what), None, names)
         shuffles = shuffling_tasks(values) if is_dask(values) else set()
         if shuffles != shuffling_tasks(self.data):
             raise ValueError(f"{what} cannot be paired with the rows, {_REORDERED}")

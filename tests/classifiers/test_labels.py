@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -179,6 +181,24 @@ def test_a_missing_outcome_is_never_a_class(y):
 def test_what_goes_with_an_array_must_agree_on_the_order_of_the_rows():
     with pytest.raises(ValueError, match="index of offset"):
         me.LogisticRegression().fit(X.to_numpy(), FRAME.y, offset=FRAME.kids[::-1])
+
+
+def test_labels_beside_a_dask_array_are_read_as_beside_any_other():
+    chunks = da.from_array(X.to_numpy(), (50, 2))
+    offset = pd.DataFrame({"yes": np.log(FRAME.income), "no": 10.0})
+    expected = me.LogisticRegression().fit(X, Y, offset=offset.yes - offset.no)
+    model = me.LogisticRegression().fit(chunks, Y, offset=offset)
+    assert_allclose(model.beta_, expected.beta_, rtol=1e-6)
+    found = model.predict_proba(chunks, offset).compute()
+    assert_allclose(found, expected.predict_proba(X, offset), rtol=1e-6)
+    with pytest.raises(ValueError, match="index of offset"):
+        me.LogisticRegression().fit(chunks, FRAME.y, offset=offset[::-1])
+
+
+def test_many_declared_classes_are_fitted_on_a_dask_frame():
+    frame = dd.from_pandas(X[:60].assign(y=pd.Categorical(np.arange(60))), npartitions=1)
+    for model in me.LogisticRegression(1e4).fit(frame, "y"), me.logit("y ~ age", frame, l2=1e4):
+        assert len(model.classes_) == 60
 
 
 def test_a_list_of_rows_keeps_their_labels_and_masks():
