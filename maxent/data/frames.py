@@ -189,11 +189,17 @@ def like(frame: Any, model: Any) -> Any:
     if index_of(model) is None:
         return frame
     declared = {
-        name: kind
+        name: _covering(kind, frame[name])
         for name, kind in model.dtypes.items()
-        if kind.name == "category" and name in names and frame[name].isin(kind.categories).all()
+        if kind.name == "category" and name in names
     }
-    return frame.astype(declared) if declared else frame
+    return frame.astype(dict.fromkeys(declared, object)).astype(declared) if declared else frame
+
+
+def _covering(categorical: Any, values: Any) -> Any:
+    """A categorical type with any new levels after its own, which so keep their codes."""
+    new = [level for level in values.dropna().unique() if level not in categorical.categories]
+    return type(categorical)([*categorical.categories, *new], categorical.ordered)
 
 
 def _portable(values: Any) -> Any:
@@ -244,6 +250,7 @@ def aligned(values: Any, index: Any, what: str) -> Any:
         own.equals(_positions(own)) or index.equals(_positions(index))
     ):
         return values  # one side was renumbered, so only positions can be meant
+    what = what.replace("The ", "the ", 1)
     raise ValueError(
         f"The index of {what} does not match the index of the rows, in order. To pair them by "
         "label, use .loc[frame.index]; to pair them by position, use .to_numpy()."

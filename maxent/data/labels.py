@@ -43,6 +43,7 @@ def by_label(
     Parameters
     ----------
     values : dict, Series, or frame of one row or one column
+        A named tuple counts too, if its fields are the names.
     names : sequence
         The names, in the order wanted. They may repeat.
     what, of : str
@@ -53,6 +54,8 @@ def by_label(
         Whether other labels may be present, as when a fold lacks a class. They are still refused
         if a name is left out, since one of them may be that name misspelt.
     """
+    if isinstance(values, tuple) and set(getattr(values, "_fields", ())) == set(names):
+        return [getattr(values, name) for name in names]
     if not is_labelled(values):
         return values
     labels, entries = _entries(values, names, what)
@@ -124,8 +127,12 @@ def level_order(levels: Labels, names: Labels) -> list[int]:
             if own is not None and frames.is_name(name) and name == own and j not in named:
                 named[j] = level
                 break
-    others = (level for level in range(len(levels)) if level not in named.values())
-    return [named[j] if j in named else next(others) for j in range(len(names))]
+    for level, own in enumerate(levels):
+        others = [name for j, name in enumerate(names) if j not in named and frames.is_name(name)]
+        if own is not None and level not in named.values() and (remark := lookalike(own, others)):
+            raise ValueError(f"An axis of the table is named for no variable.{remark}")
+    rest = (level for level in range(len(levels)) if level not in named.values())
+    return [named[j] if j in named else next(rest) for j in range(len(names))]
 
 
 def require_distinct(labels: Labels, what: str) -> None:

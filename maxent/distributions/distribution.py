@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from maxent.core.report import Report
+from maxent.data.numbers import as_numbers
 from maxent.distributions.answer import Exponent
 from maxent.distributions.constraints import Constraint, Constraints, Targets
 from maxent.distributions.points import Points
@@ -47,7 +48,7 @@ def read_only(array: Array) -> Array:
 
 
 def as_probabilities(q: Any) -> Array:
-    levels = np.asarray(q, float)
+    levels = as_numbers(q, "q").astype(float)
     if not ((levels >= 0) & (levels <= 1)).all():
         raise ValueError(f"q must lie between 0 and 1, not {q!r}.")
     return levels

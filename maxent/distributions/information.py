@@ -42,14 +42,14 @@ def _unstacked(table: Any, what: str) -> Any:
     return grid
 
 
-def _cells(table: Any, what: str) -> dict[Any, float]:
+def _cells(table: Any, what: str, two_way: bool = False) -> dict[Any, float]:
     """The amount under each label. In a two-way frame, that is a row's and a column's."""
     index = frames.index_of(table)
     if isinstance(table, Mapping):
         labels, table = list(table), list(table.values())
-    elif not frames.is_frame(table) or (index is not None and table.shape[1] == 1):
+    elif not frames.is_frame(table) or (index is not None and table.shape[1] == 1 and not two_way):
         labels = list(index)
-    elif len(table) == 1:
+    elif len(table) == 1 and not two_way:
         labels = frames.column_names(table)
     else:
         labels = list(
@@ -104,8 +104,9 @@ def _axis_names(table: Any) -> list[Any]:
 
 def _by_label(p: Any, q: Any) -> tuple[list[float], list[float]]:
     """The amounts in one order. A label that only the other table has gets probability 0."""
-    first = _cells(p, "p")
-    second = _cells(q, "q")
+    two_way = all(map(frames.is_frame, (p, q))) and max(min(p.shape), min(q.shape)) > 1
+    first = _cells(p, "p", two_way)
+    second = _cells(q, "q", two_way)
     if _is_transposed(_axis_names(p), _axis_names(q)):
         order = level_order(_axis_names(q), _axis_names(p))
         second = {tuple(label[j] for j in order): amount for label, amount in second.items()}

@@ -189,10 +189,18 @@ class FiniteDistribution(DiscreteDistribution):
 def _keys(points: Points, support: Points) -> "pd.Index":
     import pandas as pd
 
-    columns = [points.labels(variable) for variable in support.variables]
+    columns = [_comparable(points.labels(variable)) for variable in support.variables]
     if len(columns) > 1:
         return pd.MultiIndex.from_arrays(columns)
     return pd.Index(columns[0], tupleize_cols=False)
+
+
+def _comparable(labels: Array) -> Array:
+    """Dates and decimals come in several types, which do not all find each other."""
+    import pandas as pd
+
+    is_plain = labels.dtype != object or pd.api.types.infer_dtype(labels) == "string"
+    return labels if is_plain else as_labels(keys(labels))
 
 
 def _rows_asked(x: Any, support: Any) -> tuple[Points, tuple[int, ...]]:

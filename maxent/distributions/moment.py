@@ -159,11 +159,15 @@ class Moment:
     ) -> Any:
         """Labels may be those of the feature's own columns, or the names in the report."""
         if not is_labelled(value):
-            return value
+            return (
+                by_label(value, columns or names, what, "") if isinstance(value, tuple) else value
+            )
         if columns is None and not callable(self.r) and frames.is_name(self.r):
             columns = [self.r]
         if columns is None and len(names) == 1 and np.shape(value) in ((1,), (1, 1)):
             return as_numbers(value, what)  # one value for one unnamed column
+        if columns is None and set(as_dict(value, what)) == set(range(len(names))):
+            columns = list(range(len(names)))
         if columns is None and self.name is None:
             of = "the feature's columns have no names (give name=, or use .to_numpy()), and"
             return by_label(value, names, what, of)

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from maxent.data import frames
-from maxent.data.labels import by_label, keys, rows_by_label
+from maxent.data.labels import by_label, keys, level_order, rows_by_label
+from maxent.data.levels import folded
 from maxent.errors import listing
 
 if TYPE_CHECKING:
@@ -28,6 +29,9 @@ def paired(values: Any, points: "Points", what: str) -> Any:
     own = frames.index_of(values)
     if own is None:
         return values
+    if not points.is_frame and own.nlevels == len(points.level_names) > 1:
+        values = values.reorder_levels(level_order(own.names, points.level_names))
+        own = values.index
     names = _meant(own, points, what)
     if names is None:
         return frames.aligned(values, points.index, what)
@@ -76,11 +80,12 @@ def _meant(own: Any, points: "Points", what: str) -> Any:
         return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
     if is_same:
         return None
-    if index is not None and (frames.is_default_index(own) or frames.is_default_index(index)):
-        if frames.is_default_index(own) or (len(own) == len(index) and own.isin(index).all()):
-            return None
-    elif index is not None and index.isin(_levels_as(own, index)).all():
-        return _levels_as(index, own)
+    if index is not None and own.nlevels == index.nlevels:
+        if frames.is_default_index(own) or frames.is_default_index(index):
+            if len(own) == len(index) and (frames.is_default_index(own) or own.isin(index).all()):
+                return None
+        elif index.isin(_levels_as(own, index)).all():
+            return _levels_as(index, own)
     return _column_meant(own, points, what) if points.is_frame else _points_meant(own, points, what)
 
 
@@ -108,6 +113,9 @@ def _holder(labels: list[Any], points: "Points", what: str) -> Any:
     """The column of a frame, or its index, that holds these labels. None if none holds any."""
     known = set(labels)
     columns = {repr(name): keys(points.labels(name)) for name in points.variables}
+    has_tuples = any(isinstance(label, tuple) for label in labels)
+    if has_tuples:
+        columns["the whole rows"] = list(zip(*columns.values(), strict=True))
     columns["the index"] = keys(_row_labels(points))
     if labels in columns.values():
         return labels
@@ -119,33 +127,48 @@ def _holder(labels: list[Any], points: "Points", what: str) -> Any:
             "index is named for one column, or a value for each row."
         )
     nearest = max(shares, key=shares.__getitem__)
+    if has_tuples and not shares[nearest]:
+        raise ValueError(
+            f"{what} has labels of several parts, such as {labels[0]!r}. Give a Series whose index "
+            f"levels are named for columns. {_BY_POSITION}"
+        )
     return columns[nearest] if shares[nearest] else None
 
 
 def _points_meant(own: Any, points: "Points", what: str) -> Any:
     data = points.data
-    if frames.is_default_index(own):
+    is_default = frames.is_default_index(own) and len(own) == len(data)
+    if is_default:
         is_ambiguous = data.ndim == 1 and points.is_numeric and _is_shuffled(own, data)
+    elif _could_hold(own, points):
+        # Repeated points may all be among some row numbers by chance.
+        has_repeats = len(own) == len(data) > len(set(keys(data)))
+        is_ambiguous = has_repeats and _could_be_row_numbers(own) and keys(own) != keys(data)
     else:
-        if not _could_hold(own, points):
-            return None
-        is_ambiguous = _could_be_row_numbers(own) and len(own) == len(data) > len(set(keys(data)))
-        is_ambiguous = is_ambiguous and keys(own) != keys(data)
+        return None
     if is_ambiguous:
         raise ValueError(
             f"{what} has an index that could be the points or their positions. Pass a dict to "
             "match by label, or .to_numpy() to match by position."
         )
-    return None if frames.is_default_index(own) else data
+    return None if is_default else data
 
 
 def _could_hold(own: Any, points: "Points") -> bool:
     """Whether the index has labels of the points' sort, and is not left from some frame's rows."""
     data = points.data
+    if len(own) != len(data):
+        return True
     if data.ndim == 2:
-        return isinstance(own[0], tuple) and len(own[0]) == data.shape[1] if len(own) else False
+        return isinstance(own[0], tuple) and len(own[0]) == data.shape[1]
     if not points.is_numeric:
-        return not _could_be_row_numbers(own) or bool(own.isin(data).any())
-    if (data != np.round(data)).any():
-        return own.dtype.kind == "f" or own.inferred_type in ("floating", "mixed-integer-float")
-    return own.dtype.kind not in "mM"
+        return not _could_be_row_numbers(own) or _is_spelt_among(own, data)
+    if own.dtype.kind in "mM":
+        return False
+    if own.dtype.kind == "f" or (data == np.round(data)).all():
+        return True
+    return own.dtype.kind not in "iu" and _is_spelt_among(own, data)
+
+
+def _is_spelt_among(own: Any, data: Any) -> bool:
+    return not set(map(folded, keys(own))).isdisjoint(map(folded, keys(data)))

@@ -58,6 +58,11 @@ def _as_array(points: Any) -> Array:
         return np.arange(points.start, points.stop, points.step) if is_small else as_labels(points)
     if not np.iterable(points):
         raise TypeError(f"Points must be a sequence, an array or a frame, not {points!r}.")
+    if isinstance(points, Mapping) and any(np.ndim(values) for values in points.values()):
+        raise TypeError(
+            "The points are a dict of sequences. Make it a frame for its rows, or give it to "
+            "Product for every combination."
+        )
     if np.ma.isMaskedArray(points) and points.mask.any():
         raise ValueError(
             f"The points have {points.mask.sum():,} masked (missing) values. Leave them out."
@@ -83,6 +88,7 @@ class Points:
         self.is_frame = frames.is_frame(points)
         self.index = frames.index_of(points)
         self.data = points if self.is_frame else _as_array(points)
+        self.level_names = points.names if is_a(points, "pandas", "MultiIndex") else []
         self._is_borrowed = hasattr(points, "__array__")
 
     def kept(self) -> "Points":

@@ -44,7 +44,8 @@ def _read_frame(table: Any, variables: list[Any], what: str) -> tuple[list[Any],
         return found
     if len(variables) == 2 and len(named) == 1 and isinstance(named[0], str):
         return _read_wide(table, named[0], others, is_first=named[0] is variables[0])
-    if index is not None and len(columns) == 1 and index.nlevels == len(variables):
+    holds_amounts = len(columns) == 1 and (has_row_labels or not named)
+    if index is not None and holds_amounts and index.nlevels == len(variables):
         return _oriented(index, variables), table[columns[0]]
     if index is not None and index.nlevels + table.columns.nlevels == len(variables):
         cells = table.stack(list(range(table.columns.nlevels)), future_stack=True)

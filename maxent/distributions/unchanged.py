@@ -2,9 +2,11 @@
 
 import copy
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from maxent.data import frames
 from maxent.distributions.points import Points
@@ -45,6 +47,24 @@ def _fingerprint(points: Points) -> int:
         return 0
     arrays = frames.plain_columns(points.data) if points.is_frame else [points.data]
     return hash(tuple(map(_checksum, arrays)))
+
+
+class Borrowed:
+    """The caller's arrays, dense or sparse, that a result goes on reading."""
+
+    def __init__(self, arrays: Sequence[Any]) -> None:
+        self._arrays = arrays
+        self._checksums = self._read()
+
+    def _read(self) -> list[int]:
+        return [_checksum(a.data if sparse.issparse(a) else a) for a in self._arrays]
+
+    def require_unchanged(self) -> None:
+        if self._read() != self._checksums:
+            raise ValueError(
+                "An array that was given as a feature has changed since the fit. Fit again, and "
+                "pass a copy if the array is to be reused."
+            )
 
 
 def _checksum(array: Array) -> int:

@@ -18,6 +18,7 @@ from maxent.distributions.information import effective_size
 from maxent.distributions.marginal import Marginal
 from maxent.distributions.moment import Moment
 from maxent.distributions.points import Points
+from maxent.distributions.unchanged import Borrowed
 from maxent.errors import listing
 from maxent.linalg import Array, NonFiniteError, View, is_lazy, parallel, wrap
 from maxent.linalg.lazy import kept_at_hand
@@ -93,7 +94,8 @@ def reweight(
         with inputs.naming_gaps(points, named):
             labelled = Margins(marginals, points, may_merge=not (targets or moments))
             numeric = [_mean(points, column, target) for column, target in targets.items()]
-        numeric += Constraints.evaluate(moments, points).parts
+        declared = Constraints.evaluate(moments, points).parts
+        numeric += declared
         cells = labelled.cells
         masses = cells.counts if base is None else cells.sum(base)
         mass = float(masses.sum())
@@ -117,6 +119,7 @@ def reweight(
         base,
         cells,
         calibration,
+        Borrowed([part.values for part in declared if not is_lazy(part.values)]),
     )
 
 
@@ -165,6 +168,7 @@ class Reweighted(diagnostics.Weighted):
     _base: Array | None
     _cells: Cells
     _calibration: Calibration
+    _features: Borrowed
 
     @cached_property
     def weights(self) -> Any:
@@ -175,6 +179,7 @@ class Reweighted(diagnostics.Weighted):
     @property
     def table(self) -> "pd.DataFrame":
         """Each target, between its values `before` and `after`. A level's value is its share."""
+        self._features.require_unchanged()
         table = self.report.table.drop(columns="beta").rename(columns={"achieved": "after"})
         with parallel():
             before = moments_under(self._calibration.constraints, self._calibration.base)
@@ -223,6 +228,7 @@ class Reweighted(diagnostics.Weighted):
         -------
         Estimate
         """
+        self._features.require_unchanged()
         points, what = self._points, inputs.outcome_name(column)
         shares = self._weights / self._weights.sum()
         if given is not None:

@@ -1,5 +1,8 @@
 """What is refused because its labels do not match, or could be meant in two ways."""
 
+from collections import namedtuple
+from datetime import date
+from decimal import Decimal
 from itertools import repeat
 
 import numpy as np
@@ -25,6 +28,9 @@ def fit(points, *constraints, **options):
         ([2020, 2021, 2022], pd.Series([1, 2, 3], [2021, 2022, 2023]), "no value for 2020"),
         ([2, 0, 1], pd.Series([1, 2, 3]), "the points or their positions"),
         ([5, 5, 7], pd.Series([1, 2, 3], [7, 6, 5]), "the points or their positions"),
+        (["1", "2", "3"], pd.Series([1, 2, 3], [3, 2, 1]), "another spelling"),
+        ([0.5, 1.5, 2.5], pd.Series([1, 2, 3], ["2.5", "1.5", "0.5"]), "another spelling"),
+        (TREES, TREES.set_index(["b", "tree"]).a.rename_axis([None, None]), "several parts"),
         (TREES, TREES.a[::-1], "does not match the index"),
         (TREES.assign(k=[7, 8, 9]), pd.Series([1, 2, 3], [9, 7, 8]), "values of column 'k'"),
         (TREES.assign(c=TREES.tree[::-1].tolist()), {"ash": 1, "elm": 2, "oak": 3}, "'tree', 'c'"),
@@ -171,3 +177,60 @@ def test_dummies_at_new_points_are_matched_by_name():
 def test_a_misspelt_label_is_not_an_infinite_divergence():
     with pytest.raises(ValueError, match="another spelling"):
         me.kl_divergence({"a": 1, "b": 1}, {"a": 1, "B": 1})
+
+
+def test_labels_that_are_positions_or_fields():
+    rows = TREES[["a", "b"]]
+    pair = namedtuple("pair", "b a")
+    for r, target in (rows, pair(0.6, 2)), (rows.to_numpy(), pd.Series({1: 0.6, 0: 2})):
+        assert fit(rows, me.Moment(r, target)).mean() == pytest.approx([2, 0.6])
+    factored = me.solve(me.Product({"a": [0, 1], "b": [0, 1]}), me.Moment("a", 0.2))
+    assert factored.pmf(pair(b=0, a=1)) == pytest.approx(0.1)
+    assert fit([3, 1], prior=pd.Series([9, 1, 9, 4])).probabilities == pytest.approx([0.8, 0.2])
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ([date(2020, 1, 2), date(2020, 1, 1)], pd.to_datetime(["2020-01-02", "2020-01-01"])),
+        ([Decimal("0.1"), Decimal("2.0")], [0.1, 2]),
+    ],
+)
+def test_a_point_is_found_in_another_type(spellings):
+    for own, asked in spellings, spellings[::-1]:
+        assert fit(own, prior=[1, 3]).pmf(asked) == pytest.approx([0.25, 0.75])
+        factored = me.solve(me.Product({"v": own}), prior={"v": {asked[0]: 1, asked[1]: 3}})
+        assert factored.pmf({"v": asked}) == pytest.approx([0.25, 0.75])
+
+
+def test_tables_and_points_that_could_be_misread():
+    square = pd.DataFrame([[1, 2], [3, 4]]).rename_axis(index="B", columns="A")
+    with pytest.raises(ValueError, match="another spelling of 'b'"):
+        me.Marginal(["a", "b"], square)
+    with pytest.raises(ValueError, match="one of amounts"):
+        me.Marginal("k", pd.DataFrame({"k": [2, 1, 0]}))
+    with pytest.raises(TypeError, match="dict of sequences"):
+        me.Finite({"a": [1, 2], "b": [3, 4]})
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        fit([1, 2]).ppf(np.ma.masked_equal([0.5, 0.9], 0.9))
+
+
+def test_a_weighting_notices_a_feature_that_changed_in_place():
+    x = TREES.a.to_numpy(copy=True)
+    raked = me.reweight(TREES, constraints=me.Moment(x, 2))
+    x[0] = 3
+    with pytest.raises(ValueError, match="has changed since the fit"):
+        raked.mean("b")
+
+
+def test_named_levels_of_points_are_matched_by_name():
+    points = pd.MultiIndex.from_tuples([(1, 2), (2, 1)], names=["i", "j"])
+    prior = pd.Series([1, 3], points).swaplevel()
+    assert fit(points, prior=prior).probabilities == pytest.approx([0.25, 0.75])
+
+
+def test_new_rows_keep_the_codes_of_the_support():
+    fitted = fit(TREES.astype({"tree": "category"}), me.Moment(lambda f: f.tree.cat.codes, 1.2))
+    for trees in ["oak", "yew"], pd.Categorical(["oak", "elm", "ash"], ["oak", "elm", "ash"]):
+        found = fitted.log_ratio(pd.DataFrame({"tree": trees}))
+        assert np.exp(found[0]) == pytest.approx(fitted.probabilities[0])

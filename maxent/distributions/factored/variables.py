@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from maxent.data import frames
-from maxent.data.labels import as_dict, require_distinct
+from maxent.data.labels import as_dict, keys, require_distinct
 from maxent.data.levels import as_labels, encode, lookalike, plain
 from maxent.distributions.assignments import Assignments
 from maxent.errors import listing
@@ -68,13 +68,15 @@ class Variables:
     def codes(self, variable: int, labels: Array) -> Array:
         """The position of each label among the variable's values, or -1."""
         codes, seen = encode(labels, f"Variable {self.names[variable]!r}")
-        position = {plain(level): code for code, level in enumerate(self.levels[variable])}
-        return np.array([position.get(plain(label), -1) for label in seen], np.intp)[codes]
+        position = {level: code for code, level in enumerate(keys(self.levels[variable]))}
+        return np.array([position.get(label, -1) for label in keys(seen)], np.intp)[codes]
 
     def queries(self, x: Any) -> tuple[Assignments, tuple[int, ...]]:
         """The points asked about, and the shape of the answer."""
         if frames.index_of(x) is not None and not frames.is_frame(x):
             x = as_dict(x, "x")
+        elif isinstance(x, tuple) and set(self.names) <= set(getattr(x, "_fields", ())):
+            x = {name: getattr(x, name) for name in self.names}
         if frames.is_frame(x) or isinstance(x, Mapping):
             given = set(frames.column_names(x) if frames.is_frame(x) else x)
             if missing := [name for name in self.names if name not in given]:
