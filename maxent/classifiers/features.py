@@ -1,13 +1,13 @@
 """Call users' own feature function r(X, label), and read what it returns by its labels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from maxent.classifiers.inputs import is_renaming
+from maxent.classifiers.inputs import is_indexed_by, is_renaming, with_labels
 from maxent.data import frames
 from maxent.data.labels import columns_by_label, rows_by_label
 from maxent.data.levels import as_labels, plain
@@ -44,6 +44,8 @@ def read_features(
     """The (n, m) features of each label. Named columns follow `names`, or else the first seen."""
     results = [_call(function, X, label) for label in labels]
     columns = next((_column_labels(result) for result, _ in results if _has_names(result)), None)
+    if isinstance(names, Mapping | set | frozenset) or is_indexed_by(names, columns or []):
+        raise TypeError("feature_names must be a list, in the order of the features.")
     if columns is not None and names is not None and not is_renaming(columns, names):
         columns = list(names)
     empty = frames.take(X, np.arange(0)) if _has_distinct_columns(X) else None
@@ -87,7 +89,7 @@ def _call(function: Function, X: Any, label: Any) -> tuple[Any, str]:
         return _in_row_order(result, X, what), what
     if _was_reordered(given, X):
         raise ValueError(f"{what} reorders the rows of X in place. Leave them in their order.")
-    return result, what
+    return with_labels(result), what
 
 
 def _was_reordered(given: Any, X: Any) -> bool:

@@ -1,7 +1,7 @@
 """Check a classifier's input once, at the boundary."""
 
 import warnings
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Number, Real
 from typing import Any
@@ -77,9 +77,26 @@ def declared_classes(y: Any) -> list[Any] | None:
     return frames.categories(y)
 
 
+def with_labels(rows: Any) -> Any:
+    """A list of labelled rows, such as Series or named tuples, as a frame."""
+    if not (isinstance(rows, list | tuple) and rows and _has_labels(rows[0])):
+        return rows
+    import pandas as pd
+
+    return pd.DataFrame(list(rows)).reset_index(drop=True)
+
+
+def _has_labels(row: Any) -> bool:
+    if hasattr(row, "_fields"):
+        # A named tuple numbers the fields whose names it could not keep.
+        return not any(field.startswith("_") for field in row._fields)
+    index = frames.index_of(row) if frames.is_series(row) else None
+    return index is not None and not frames.is_default_index(index)
+
+
 def require_in_order(values: Any, what: str) -> None:
     """Read as a sequence, a dict would give its keys, and a set has no order."""
-    if isinstance(values, Mapping | Set):
+    if isinstance(values, Mapping | set | frozenset):
         raise TypeError(
             f"{what} must list a value for each row, in order, not be a {type(values).__name__}."
         )
@@ -229,9 +246,10 @@ def read_counts(
     counts: Any, classes: Any, count: int, index: Any, weights: Any, class_weight: Any
 ) -> Rows:
     """A row for each cell with a positive count. Those of one row of X lie side by side."""
+    counts = with_labels(frames.aligned(counts, index, "counts"))
     if frames.is_frame(counts):
         counts, classes = _named_counts(counts, classes)
-    table = as_finite(frames.aligned(counts, index, "counts"), "counts")
+    table = as_finite(counts, "counts")
     if table.ndim != 2 or len(table) != count or table.shape[1] < 2:
         raise ValueError(
             f"counts must have shape ({count}, k), a column for each class, not {table.shape}."
@@ -240,7 +258,7 @@ def read_counts(
         raise ValueError(f"counts is negative in row {table.min(axis=1).argmin()}.")
     if classes is None:
         classes = range(table.shape[1])
-    if isinstance(classes, Set) or len(classes) != table.shape[1]:
+    if isinstance(classes, Mapping | set | frozenset) or len(classes) != table.shape[1]:
         raise ValueError(f"classes must list the {table.shape[1]} columns of counts, in order.")
     codes, labels = read_labels(classes, table.shape[1])
     if len(labels) < len(codes):
@@ -258,11 +276,18 @@ def _named_counts(counts: Any, classes: Any) -> tuple[Any, Any]:
     names = frames.column_names(counts)
     if classes is None:
         return counts, names
+    if isinstance(classes, Mapping) or is_indexed_by(classes, names):
+        return counts, by_label(classes, names, "classes", "the columns of counts")
     listed = [plain(label) for label in as_labels(classes)]
-    if isinstance(classes, Set) or not is_renaming(names, listed):
+    if isinstance(classes, set | frozenset) or not is_renaming(names, listed):
         counts = columns_by_label(counts, listed, "counts", "the classes")
         return counts, listed if set(listed) == set(names) else classes
     return counts, classes
+
+
+def is_indexed_by(values: Any, names: list[Any]) -> bool:
+    index = frames.index_of(values)
+    return index is not None and not frames.is_default_index(index) and index.isin(names).any()
 
 
 def read_matrix(X: Any) -> Matrix:
@@ -283,10 +308,11 @@ def read_offset(offset: Any, count: int, classes: list[Any], reference: int, ind
     if is_lazy(offset):
         return in_chunks(lambda own: read_offset(own, len(own), classes, reference, None), offset)
     require_in_order(offset, "offset")
+    frames.aligned(offset, index, "offset")
     k = len(classes)
     # A fold may lack a class, so spare columns are no mistake.
-    offset = columns_by_label(offset, classes, "offset", "the classes", spare=True)
-    values = as_finite(frames.aligned(offset, index, "offset"), "offset")
+    offset = columns_by_label(with_labels(offset), classes, "offset", "the classes", spare=True)
+    values = as_finite(offset, "offset")
     if k == 2 and values.shape == (count,):
         return np.outer(np.arange(2) != reference, values)
     if values.shape != (count, k):

@@ -142,7 +142,8 @@ class LogisticRegression(Summarised, LinearClassifier, ConditionalMaxEnt):
         X : array, sparse matrix or frame of shape (n, d)
         counts : array or frame of shape (n, k)
         classes : sequence, optional
-            The label of each column. By default the frame's column names, or 0 to k − 1.
+            The label of each column, for a frame also as a dict by column. By default
+            the frame's column names, or 0 to k − 1.
         offset : array, optional
             As in `fit`.
         """

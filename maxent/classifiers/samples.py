@@ -14,6 +14,7 @@ from maxent.classifiers.inputs import (
     read_weights,
     require_in_order,
     shared_index,
+    with_labels,
 )
 from maxent.data import frames
 from maxent.data.columns import (
@@ -206,22 +207,10 @@ def offset_name(beside: dict[str, Any]) -> str | None:
     return offset if isinstance(offset := beside.get("offset"), str) else None
 
 
-def _with_labels(X: Any) -> Any:
-    """A list of labelled rows, such as `[frame.iloc[0]]`, as a frame."""
-    if not (isinstance(X, list | tuple) and X and frames.is_series(X[0])):
-        return X
-    index = frames.index_of(X[0])
-    if index is None or frames.is_default_index(index):
-        return X
-    import pandas as pd
-
-    return pd.DataFrame(X).reset_index(drop=True)
-
-
 def from_arrays(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sample:
     """`beside` may name columns of X, which are then not terms."""
     require_in_memory(X)
-    X = _with_labels(X)
+    X = with_labels(X)
     named = names_in(beside)
     offset_column = offset_name(beside)
     beside = {what: by_name(X, values, what) for what, values in beside.items()}
@@ -256,7 +245,7 @@ def from_arrays(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sam
 
 def matrix_for_prediction(X: Any, encoder: Any, unseen: str) -> Matrix:
     """A frame is read by column name, if the fit had names."""
-    X = _with_labels(X)
+    X = with_labels(X)
     is_numeric = encoder is None or (isinstance(encoder, Layout) and encoder.is_numeric)
     if is_numeric and not frames.is_frame(X):
         return read_matrix(X)

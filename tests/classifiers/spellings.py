@@ -94,6 +94,8 @@ BY_ROW_AND_CLASS = Kind(
     {
         "columns reversed": columns_reversed,
         "array": pd.DataFrame.to_numpy,
+        "rows": lambda frame: [row for _, row in columns_reversed(frame).iterrows()],
+        "named tuples": lambda frame: list(columns_reversed(frame).itertuples(index=False)),
         "lists": lambda frame: frame.to_numpy().tolist(),
         "polars": lambda frame: to_polars(columns_reversed(frame)),
         "pyarrow": lambda frame: to_arrow(columns_reversed(frame)),
@@ -138,6 +140,7 @@ LABELS = Kind(
     {
         "reversed": lambda labels: labels[::-1],
         "tuple": tuple,
+        "keys": lambda labels: dict.fromkeys(labels[::-1]).keys(),
         "array": lambda labels: np.array(labels[::-1]),
         "Index": lambda labels: pd.Index(labels[::-1]),
         "Series": lambda labels: pd.Series(labels[::-1]),

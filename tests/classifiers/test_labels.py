@@ -117,8 +117,17 @@ def test_a_function_cannot_write_to_an_array_and_gets_columns_as_in_the_fit():
 def test_new_names_for_columns_are_not_their_own_misspelt():
     counts = pd.DataFrame({"yes": FRAME.y, "no": 1 - FRAME.y})
     assert_allclose(me.LogisticRegression().fit_counts(X, counts, [1, 0]).beta_, LOGIT.beta_)
+    for classes in {"no": 0, "yes": 1}, pd.Series({"no": 0, "yes": 1}):
+        assert_allclose(me.LogisticRegression().fit_counts(X, counts, classes).beta_, LOGIT.beta_)
     with pytest.raises(ValueError, match="another spelling"):
         me.LogisticRegression().fit_counts(X, counts, ["No", "Yes"])
+
+
+@pytest.mark.parametrize("container", [dict, set, pd.Series])
+def test_feature_names_must_be_listed_in_order(container):
+    names = container({"kids": "children", "age": "years", "one": "constant"})
+    with pytest.raises(TypeError, match="must be a list"):
+        me.ConditionalMaxEnt(logistic_features, feature_names=names).fit(X, Y)
 
 
 def test_integers_name_terms_and_classes():
@@ -203,6 +212,8 @@ def test_many_declared_classes_are_fitted_on_a_dask_frame():
 
 def test_a_list_of_rows_keeps_their_labels_and_masks():
     assert_allclose(LOGIT.predict_proba([X.iloc[0].iloc[::-1]]), LOGIT.predict_proba(X[:1]))
+    named = list(X.iloc[:, ::-1].itertuples())
+    assert_allclose(LOGIT.predict_proba(named), LOGIT.predict_proba(X))
     with pytest.raises(ValueError, match="NaN"):
         LOGIT.predict_proba([np.ma.masked_equal([30, -9], -9)])
     with pytest.raises(ValueError, match="dates or times"):
