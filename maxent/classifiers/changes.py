@@ -27,6 +27,8 @@ class Differences:
     names: Sequence[str]
     setting: Callable[[int], Table]
     """The columns that change, at the level of this position."""
+    variable: Hashable | None = None
+    """The one column that changes, if these are its own levels."""
 
 
 @dataclass(frozen=True)
@@ -69,16 +71,16 @@ def _between_values(name: str, key: Hashable, column: Column, values: Any = (0, 
     """Between the levels of categories, or between these values of a number."""
     if isinstance(column, Categories):
         names = _level_names(name, column.levels)
-        return Differences(names, lambda code: {key: _filled(column, code)})
+        return Differences(names, lambda code: {key: _filled(column, code)}, key)
     names = [name] if tuple(values) == (0, 1) else _level_names(name, values)
     return Differences(names, lambda position: {key: _filled(column, values[position])})
 
 
-def of_column(name: Hashable, column: Column) -> Change:
+def of_column(name: str, key: Hashable, column: Column) -> Change:
     """For a variable that is in a `Layout` as it stands."""
     if is_number(column):
-        return Slope(str(name), {name: _filled(column, 1)})
-    return _between_values(str(name), name, column)
+        return Slope(name, {key: _filled(column, 1)})
+    return _between_values(name, key, column)
 
 
 def of_formula(evaluator: "Evaluator", table: Table) -> Iterator[Change]:
@@ -139,6 +141,8 @@ class _Variable:
         for factor in self.coded:
             if self.evaluator.transforms[factor].reads_other_rows:
                 return Rough(str(self.name), f"{factor} depends on the other rows")
+        if not self.coded and len(self.direct) == 1:
+            return of_column(str(self.name), self.direct[0], self.table[self.direct[0]])
         for factor in self.direct:
             if isinstance(column := self.table[factor], Categories):
                 return self._differences(_level_names(str(self.name), column.levels), column.levels)

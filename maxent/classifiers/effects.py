@@ -1,9 +1,11 @@
 """Average marginal effects, by variable, so that interactions and transforms are followed."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.polynomial import chebyshev
 
 from maxent.classifiers import changes
 from maxent.classifiers.averages import Model, mean_probabilities, mean_slopes, slopes_along
@@ -11,6 +13,10 @@ from maxent.classifiers.changes import Change, Differences, Slope
 from maxent.classifiers.evidence import Evidence, LinearEvidence
 from maxent.data.layout import Layout, Table
 from maxent.linalg import Array, Matrix, View, WithIntercept, parallel
+
+# Over this range of log-odds, this many nodes give a mean probability to about twelve digits.
+_PIECE = 4.0
+_NODES = 24
 
 
 class Effect(NamedTuple):
@@ -72,7 +78,7 @@ class _Averager:
             if name in lone:
                 yield Effect(str(name), slopes[name])
             else:
-                yield from self._of_change(changes.of_column(name, column))
+                yield from self._of_change(changes.of_column(str(name), name, column))
 
     def _lone_columns(self) -> dict[Hashable, int]:
         """The column of each numeric variable that is one term as it stands, and in no other."""
@@ -112,13 +118,41 @@ class _Averager:
     def _differences(self, change: Differences) -> list[Effect]:
         if not change.names:
             return []
-        first, *others = (self._at_level(change, level) for level in range(len(change.names) + 1))
+        first, *others = self._at_levels(change)
         effects = []
         for name, means in zip(change.names, others, strict=True):
             is_defined = np.isfinite(means[:, 0] + first[:, 0]).all()
             note = "" if is_defined else "a term has no value for some rows at this level"
             effects.append(Effect(name, means - first, note))
         return effects
+
+    def _at_levels(self, change: Differences) -> Sequence[Array] | Array:
+        count = len(change.names) + 1
+        if count > _NODES and len(self.model.coef) == 1 and change.variable is not None:
+            part, _ = self.layout.part([change.variable])
+            (factor, *partners), *other_terms = part.terms
+            if not (partners or other_terms or factor.basis):
+                return self._at_many_levels(change, count)
+        return [self._at_level(change, level) for level in range(count)]
+
+    def _at_many_levels(self, change: Differences, count: int) -> Array:
+        """Dummies that interact with nothing only shift the score, in which the mean is smooth."""
+        part, columns = self._part(change.setting(count - 1))
+        last = columns[-1]
+
+        def shifted(shift: float) -> Array:
+            coef = self.model.coef.copy()
+            coef[0, last] = shift
+            return mean_probabilities(*self.data, replace(self.model, coef=coef), part, columns)[0]
+
+        dropped = count - len(columns)
+        means = _interpolated(shifted, np.r_[np.zeros(dropped), self.model.coef[0, columns]])
+        if self.model.has_gradients:
+            # The derivative in the shift belongs to each level's own coefficient.
+            derivatives = means[dropped:, 1 + last].copy()
+            means[:, 1 + last] = 0
+            means[np.arange(dropped, count), 1 + columns] = derivatives
+        return means[:, None]
 
     def _at_level(self, change: Differences, level: int) -> Array:
         try:
@@ -127,6 +161,23 @@ class _Averager:
             return np.full(self.shape, np.nan)
         with np.errstate(invalid="ignore"):
             return mean_probabilities(*self.data, self.model, *self._part(changed))
+
+
+def _interpolated(function: Callable[[float], Array], shifts: Array) -> Array:
+    """The function at each shift, from Chebyshev's nodes wherever shifts are crowded."""
+    pieces = np.floor(shifts / _PIECE + 0.5)
+    found: dict[int, Array] = {}
+    for piece in np.unique(pieces):
+        own = np.flatnonzero(pieces == piece)
+        if len(own) <= _NODES:
+            values = np.array([function(shift) for shift in shifts[own]])
+        else:
+            nodes = chebyshev.chebpts1(_NODES)
+            at_nodes = [function((piece + node / 2) * _PIECE) for node in nodes]
+            series = chebyshev.chebfit(nodes, at_nodes, _NODES - 1)
+            values = chebyshev.chebvander(2 * (shifts[own] / _PIECE - piece), _NODES - 1) @ series
+        found.update(zip(own, values, strict=True))
+    return np.array([found[position] for position in range(len(shifts))])
 
 
 def marginal_effects(evidence: Evidence, coef: Array, covariance: Array | None) -> Effects:

@@ -1,11 +1,14 @@
 """Marginal effects against brute force on `predict_proba`."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import maxent as me
+from maxent.classifiers import effects as effects_module
 from maxent.classifiers.effects import marginal_effects
 from tests.problems import people
 
@@ -138,3 +141,28 @@ def test_a_kink_is_not_a_jump(term):
     up, down = (model.predict_proba(frame.assign(x=frame.x + h))[:, 1] for h in (1e-6, -1e-6))
     expected = np.mean(up - down) / 2e-6
     assert model.summary().marginal_effects.effect["x"] == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("fit", [me.logit, me.probit])
+@pytest.mark.parametrize("terms", ["x + C(shop)", "0 + C(shop) + I(x**2)"])
+def test_many_levels_share_their_passes(fit, terms, monkeypatch):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"shop": np.arange(8000) % 100, "x": rng.normal(size=8000)})
+    frame["y"] = rng.logistic(size=8000) < frame.x + 2 * np.sin(frame.shop) * (frame.shop < 20)
+    model = fit(f"y ~ {terms}", frame)
+    passes = Mock(wraps=effects_module.mean_probabilities)
+    monkeypatch.setattr(effects_module, "mean_probabilities", passes)
+    shared = model.summary().marginal_effects
+    assert passes.call_count < 50
+    monkeypatch.setattr(effects_module, "_NODES", 1000)
+    assert_allclose(shared, model.summary().marginal_effects, rtol=1e-8, atol=1e-10)
+    assert shared.se.notna().all()
+
+
+@pytest.mark.parametrize("start", [1.0, 1e-3])
+def test_a_slope_is_exact_where_it_changes_far_faster_than_the_variable(start):
+    frame = table().assign(income=lambda d: d.income * (d.kids > 0))
+    model = me.logit("y ~ log(income + start)", frame)
+    slopes = model.predict_proba(frame).prod(axis=1) * model.coef_[0, 0] / (frame.income + start)
+    effect = model.summary().marginal_effects.effect["income"]
+    assert effect == pytest.approx(slopes.mean(), rel=1e-4)

@@ -101,6 +101,8 @@ MEANINGS = {
     "pd.cut(age, EDGES)": lambda d: dummies(pd.cut(d.age, EDGES)),
     "pd.cut(age, 3)": lambda d: dummies(pd.cut(d.age, 3)),
     "pd.cut(age, bins=3, right=False)": lambda d: dummies(pd.cut(d.age, 3, right=False)),
+    "pd.cut(age, 3, False)": lambda d: dummies(pd.cut(d.age, 3, False)),
+    "I(town.replace('east', '(0, 1]') == '(0, 1]')": lambda d: d.town == "east",
     "pd.qcut(x, 4)": lambda d: dummies(pd.qcut(d.x, 4)),
     "pd.qcut(x, 4, labels=False)": lambda d: pd.qcut(d.x, 4, labels=False),
     "stats.norm.cdf(x)": lambda d: stats.norm.cdf(d.x),
@@ -162,7 +164,7 @@ def test_a_term_has_its_meaning_alone_and_in_any_batch(terms):
         "x.rolling(3, min_periods=1).mean()", "x.groupby(town).transform('mean')",
         "x.groupby(town).cumcount()", "town.astype('category').cat.codes", "standardised(x)",
         "winsorised(x)", "stats.zscore(x)", "stats.rankdata(age)", "pd.get_dummies(town)",
-        "age.duplicated()", "I(x + x.index)", "I(x - x @ x)", "np.sort(x)", "C(x.rank() > 50)",
+        "age.duplicated()", "I(x - x @ x)", "np.sort(x)", "C(x.rank() > 50)",
         "x.groupby(town).expanding().mean()", "{pd.factorize(town)[0]}",
     ],
 )  # fmt: skip
@@ -184,6 +186,25 @@ def test_a_dependence_that_only_new_rows_show_is_refused():
     assert_allclose(model.predict_proba(frame), me.logit("y ~ x", frame).predict_proba(frame))
     with pytest.raises(ValueError, match="depends on the other rows"):
         model.predict_proba(pd.DataFrame({"x": [1.0, 100.0]}))
+
+
+def test_a_series_that_a_function_reads_is_not_paired_by_position():
+    frame = table()
+
+    def with_age(values):
+        return values + frame.age
+
+    with pytest.raises(ValueError, match="from outside the frame"):
+        me.logit("y ~ with_age(x)", frame[::-1])
+
+
+def test_integers_beyond_floats_stay_exact(tmp_path):
+    frame = table()
+    huge = frame.assign(kids=frame.kids.astype(np.uint64) + np.uint64(2**63))
+    assert_allclose(fit("I(kids % 2)", huge).coef_, fit("I(kids % 2)", frame).coef_)
+    model = fit("C(kids, contr.treatment(2**63 + 1))", huge)
+    me.save(model, tmp_path / "model.json")
+    assert_allclose(me.load(tmp_path / "model.json").predict_proba(huge), model.predict_proba(huge))
 
 
 def test_grouped_results_are_put_back_in_the_rows_order():
@@ -226,6 +247,14 @@ def test_grouped_results_are_put_back_in_the_rows_order():
         ("y ~ I(x.mean())", "one value"),
         ("y ~ x.sort_values()", "another order"),
         ("y ~ I(gaps > 0)", "missing values"),
+        ("y ~ (x * age)**2", "I((x * age)**2)"),
+        ("y ~ x/(age + kids)", "I(x / (age + kids))"),
+        ("y ~ I(log(x) > 0)", "missing or undefined"),
+        ("y ~ I(kids == '1')", "Drop the quotes"),
+        ("y ~ I(town == 'East')", "another spelling of 'east'"),
+        ("y ~ pd.cut(age, [30, 50]).cat.codes", "cover every row"),
+        ("y ~ I(age.astype(str) * 2)", "numbers stored as text"),
+        ("y ~ I(x + x.index)", "reads the index"),
         ("y ~ x age", "between `x` and `age`"),
         ("1 - y ~ x", "I(1 - y)"),
         ("kids > 0 ~ x", "I(kids > 0)"),
@@ -254,11 +283,13 @@ def test_the_algebra_of_terms_still_holds(terms, names):
     assert fit(terms, table()[["y", "age", "x", "plan"]]).terms_ == names
 
 
-@pytest.mark.parametrize("name", ["log", "C", "class", "1", "a.b", "Rooms (n)", "µg", "f0", 7])
+@pytest.mark.parametrize(
+    "name", ["log", "C", "class", "1", "a.b", "Rooms (n)", "µg", "f0", "np", "a]", 7]
+)
 def test_any_name_can_be_a_column(name):
     frame = table()[["y", "age", "kids"]]
     renamed = frame.rename(columns={"kids": name})
-    for terms in "{} + log(age)", "C({})", "log({} + 1):C(age > 40)", "{}.clip(1, 2)", ".":
+    for terms in "{} + np.log(age)", "C({})", "log({} + 1):C(age > 40)", "{}.clip(1, 2)", ".":
         model = fit(terms.format(f"`{name}`"), renamed)
         expected = fit(terms.format("kids"), frame).predict_proba(frame)
         assert_allclose(model.predict_proba(renamed), expected)

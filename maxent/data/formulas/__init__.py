@@ -10,8 +10,9 @@ rank. The Python code in a term is run here, so that a row's value cannot depend
 | `formula` | The terms, and their `Layout` if they are plain columns |
 | `vocabulary` | The functions that need no import |
 | `inputs` | Columns as code is given them |
-| `program` | Running code, with what it learned from the training rows |
-| `transform` | A factor's values, and the proof that they belong to each row alone |
+| `program` | The names that code uses, and what is known of it before it runs |
+| `running` | Running code, with what it learned from the training rows |
+| `transform` | A factor's values, and the checks that they belong to each row alone |
 | `evaluator` | Fitted factors to a matrix |
 | `slopes` | A factor's derivative, where it has one |
 """

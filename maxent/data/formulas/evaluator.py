@@ -68,7 +68,10 @@ class Training:
         if program.only_marks:
             name = factor.columns[0]
             return read_categories(self.columns[name], name), values, None
-        return _column(values, factor), values, transform
+        column = _column(values, factor)
+        if values.is_text:
+            read_column(values.data, factor.label)  # refuses numbers and dates that are text
+        return column, values, transform
 
     def outcome(self, factor: Expression, is_alone: bool) -> Column:
         if factor.is_plain and is_alone:

@@ -11,7 +11,11 @@ from dataclasses import dataclass
 _QUOTED = re.compile(
     r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`(?P<name>[^`]*)`|(?P<r>\bas\.factor\b)"""
 )
-_GAP_TESTS = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
+GAP_TESTS = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
+PLACEHOLDER = "_column_"
+_BRACKETS = "()[]{}"
+_HIDDEN = "\ue000\ue001\ue002\ue003\ue004\ue005"  # Unicode keeps these for private use
+_MODULES = ("np", "pd", "contr")
 _R_SPELLINGS = {
     "%in%": "For R's %in%, write I(g.isin(['a', 'b'])).",
     "%%": "For R's %% and %/%, write % and //.",
@@ -38,7 +42,20 @@ class Expression:
 
 
 def placeholder(position: int) -> str:
-    return f"_column_{position}"
+    return f"{PLACEHOLDER}{position}"
+
+
+def syntax_tree(source: str) -> ast.expr:
+    return ast.parse(source, mode="eval").body
+
+
+def with_brackets_hidden(text: str) -> str:
+    """formulaic's tokenizer would count the brackets in a label such as '(0, 1]'."""
+    return _QUOTED.sub(lambda match: match[0].translate(str.maketrans(_BRACKETS, _HIDDEN)), text)
+
+
+def with_brackets_shown(text: str) -> str:
+    return text.translate(str.maketrans(_HIDDEN, _BRACKETS))
 
 
 def by_spelling(columns: Iterable[Hashable]) -> dict[str, Hashable]:
@@ -84,7 +101,7 @@ def _parse(text: str) -> tuple[ast.expr, dict[str, str]]:
         return f" {name} "
 
     try:
-        tree = ast.parse(_QUOTED.sub(stand_in, text).strip(), mode="eval").body
+        tree = syntax_tree(_QUOTED.sub(stand_in, text).strip())
     except SyntaxError as error:
         hints = (hint for mark, hint in _R_SPELLINGS.items() if mark in text)
         hint = next(hints, "A name with spaces or signs goes in backticks.")
@@ -136,7 +153,7 @@ def _tested_for_gaps(tree: ast.expr) -> set[str]:
     tested: list[ast.expr] = []
     for node in ast.walk(tree):
         match node:
-            case ast.Call(func=ast.Attribute(value=owner, attr=name)) if name in _GAP_TESTS:
+            case ast.Call(func=ast.Attribute(value=owner, attr=name)) if name in GAP_TESTS:
                 tested += [owner] if name == "fillna" else [owner, *node.args[:1]]
     return {node.id for node in tested if isinstance(node, ast.Name)}
 
@@ -169,7 +186,11 @@ class _ColumnFinder(ast.NodeTransformer):
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         spelling = self._spelling(ast.unparse(node))
-        return self.generic_visit(node) if spelling is None else self._column(spelling)
+        return self._owner_visited(node) if spelling is None else self._column(spelling)
+
+    def _owner_visited(self, node: ast.Attribute) -> ast.AST:
+        is_module = isinstance(node.value, ast.Name) and node.value.id in _MODULES
+        return node if is_module else self.generic_visit(node)
 
     def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
         return self._within({argument.arg for argument in node.args.args}, node)
@@ -197,8 +218,8 @@ class _ColumnFinder(ast.NodeTransformer):
                 return self._column(str(name))
             case ast.Call(func=ast.Name(id=name)) if self.quoted.get(name) == "as.factor":
                 node.func = ast.Name("factor", ast.Load())
-            case ast.Call(func=ast.Attribute(value=owner) as method):
-                method.value = self.visit(owner)
+            case ast.Call(func=ast.Attribute() as method):
+                self._owner_visited(method)
             case ast.Call(func=function) if not isinstance(function, ast.Name):
                 node.func = self.visit(function)
         node.args = [self.visit(argument) for argument in node.args]

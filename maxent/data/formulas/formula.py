@@ -28,8 +28,8 @@ class Formula:
     terms: tuple[Term, ...]
     """All but the intercept."""
     has_intercept: bool
-    nestings: tuple[Term, ...]
-    """The factors of each a/b."""
+    nestings: dict[str, Term]
+    """The factors of each a/b, by its text in parentheses."""
     _structures: dict[tuple[bool, ...], Structure] = field(default_factory=dict)
 
     @cached_property
@@ -94,11 +94,11 @@ class Formula:
 
     def refuse_ratios(self, is_number: Callable[[Expression], bool]) -> None:
         """a/b nests b in a, which nobody means of two numbers."""
-        for factors in self.nestings:
+        for text, factors in self.nestings.items():
             if all(factor in self.factors and is_number(factor) for factor in factors):
                 raise ValueError(
                     f"Cannot use the formula {self.text!r}: outside I(), a/b means a + a:b. For "
-                    f"the ratio, write I({factors[0]} / {factors[-1]})."
+                    f"the ratio, write I{text}."
                 )
 
     def _reduced(self, spanning: set[Expression]) -> Structure:

@@ -46,8 +46,10 @@ def with_plain_type(series: pd.Series) -> pd.Series:
     kind = series.dtype.kind
     if kind not in "biuf":
         return series
-    if kind == "f" or series.hasnans or (kind == "u" and series.max() > _LARGEST_INTEGER):
+    if kind == "f" or series.hasnans:
         return pd.Series(series.to_numpy(float, na_value=np.nan))
+    if kind == "u" and series.max() > _LARGEST_INTEGER:
+        return series.astype(np.uint64)
     return series.astype(bool if kind == "b" else np.int64)
 
 
@@ -80,7 +82,7 @@ def as_in_the_fit(series: pd.Series, dtype: Any, name: Hashable, unseen: str) ->
         )
     if getattr(dtype, "tz", None) is not None:
         return series.dt.tz_convert(dtype.tz)
-    if dtype.kind not in "bif" or series.hasnans:
+    if dtype.kind not in "biuf" or series.hasnans:
         return series
     with np.errstate(invalid="ignore"):
         converted = series.to_numpy().astype(dtype)

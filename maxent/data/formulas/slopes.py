@@ -10,18 +10,22 @@ from maxent.linalg import Array
 
 # Relative to the value or to the spread: central differences are then good to about nine digits.
 _STEP = 1e-6
-# A finite slope is the same over a step this much shorter. One across a jump or at a cusp grows.
+# A row's step is shortened until its slopes agree, relative to the steepest row's. Across a jump
+# or at a cusp they never do.
 _SHORTER = 100
-_MOST_GROWTH = 1.2
+_MOST_SHORTENINGS = 5
+_AGREEMENT = 1e-5
 # The search for a jump cuts each stretch into parts, and follows the one that is least like the
-# others, down to a billionth of the stretch.
+# others, until little but rounding is left of it.
 _STRETCHES = 256
 _PARTS = 8
-_ZOOMS = 10
+_ZOOMS = 14
 # Relative to the factor's range. A smaller jump moves no probability visibly.
 _SMALLEST_JUMP = 1e-6
 # Relative to the factor's size: what a few operations may lose.
 _ROUNDING = 1e-14
+
+_UNDEFINED = "is not defined between the values"
 
 
 class NoSlopeError(ValueError):
@@ -52,7 +56,7 @@ class Curve:
             values = self._transform.evaluate(columns).data
             return np.asarray(values, float).reshape(len(x), -1)
         except ValueError as error:
-            raise NoSlopeError("is not defined between the values") from error
+            raise NoSlopeError(_UNDEFINED) from error
 
     def _inside(self, x: Array) -> Array:
         return np.clip(x, self._low, self._high)
@@ -68,23 +72,41 @@ class Curve:
 
     def slopes(self, values: Array) -> Array:
         """The derivative in each row, shaped like the values. At a kink, the mean of both sides."""
+        if self._low == self._high:
+            raise NoSlopeError("was seen at one value only")
         centre = values.reshape(len(values), -1).astype(float)
         rounding = _ROUNDING * np.abs(centre).max(axis=0)
-        up, down = self._sides(centre, self._step)
-        steepest = _steepest(up, down, rounding=rounding)
-        closer = _steepest(*self._sides(centre, self._step / _SHORTER), rounding=rounding)
-        if not np.isfinite([steepest, closer]).all():
-            raise NoSlopeError("is not defined between the values")
-        if (closer > _MOST_GROWTH * steepest).any():
-            raise NoSlopeError("jumps, or is infinitely steep, at some rows")
-        if self._has_jump(np.ptp(centre, axis=0)):
-            raise NoSlopeError("jumps")
-        return _ratio(up[0] - down[0], up[1] - down[1]).reshape(values.shape)
+        rows = np.arange(len(centre))
+        step = self._step
+        rises, runs = self._sides(centre, rows, step)
+        slopes = _ratio(rises[0] - rises[1], runs[0] - runs[1])
+        tolerance = _AGREEMENT * np.abs(slopes).max(axis=0)
+        for _ in range(_MOST_SHORTENINGS):
+            before = _ratio(rises, runs)
+            step = step / _SHORTER
+            if (step < np.abs(np.spacing(self._x[rows]))).any():
+                break
+            rises, runs = self._sides(centre, rows, step)
+            gaps = np.abs(rises - before * runs)
+            is_open = (gaps > tolerance * np.abs(runs) + rounding).any(axis=(0, 2))
+            if not is_open.any():
+                self._refuse_jumps(np.ptp(centre, axis=0))
+                return slopes.reshape(values.shape)
+            rows = rows[is_open]
+            step = step[is_open]
+            rises = rises[:, is_open]
+            runs = runs[:, is_open]
+            slopes[rows] = _ratio(rises[0] - rises[1], runs[0] - runs[1])
+        raise NoSlopeError("jumps, or is infinitely steep, at some rows")
 
-    def _sides(self, centre: Array, step: Array) -> tuple[tuple[Array, Array], ...]:
-        """The change in the factor and in x, for a step up and a step down."""
-        moved = (self._inside(self._x + step), self._inside(self._x - step))
-        return tuple((self._at(x) - centre, (x - self._x)[:, None]) for x in moved)
+    def _sides(self, centre: Array, rows: Array, step: Array) -> tuple[Array, Array]:
+        """The changes in the factor and in x, stacked for a step up and a step down."""
+        x = self._x[rows]
+        moved = self._inside(np.array([x + step, x - step]))
+        rises = np.array([self._at(side, rows) - centre[rows] for side in moved])
+        if not np.isfinite(rises).all():
+            raise NoSlopeError(_UNDEFINED)
+        return rises, (moved - x)[:, :, None]
 
     def _stretches(self) -> tuple[Array, Array, Array]:
         """Rows, and for each an interval of x. Together the intervals cover the range."""
@@ -103,10 +125,8 @@ class Curve:
             np.r_[ends, self._high * whole],
         )
 
-    def _has_jump(self, ranges: Array) -> bool:
+    def _refuse_jumps(self, ranges: Array) -> None:
         rows, starts, ends = self._stretches()
-        if not len(rows):
-            return False
         spaced: Callable[..., Array] = np.geomspace if self._low > 0 else np.linspace
         each = np.arange(len(rows))
         is_defined = np.ones(len(rows), bool)
@@ -120,15 +140,10 @@ class Curve:
             oddest = oddness.argmax(axis=1)
             starts = grid[each, oddest]
             ends = grid[each, oddest + 1]
-        return bool(oddness.max() > _SMALLEST_JUMP)
+        if oddness.max() > _SMALLEST_JUMP:
+            raise NoSlopeError("jumps")
 
 
 def _ratio(rise: Array, run: Array) -> Array:
     """0 where x could not move: at the end of its range, or where it is missing."""
     return np.divide(rise, run, out=np.zeros_like(rise), where=np.abs(run) > 0)
-
-
-def _steepest(*sides: tuple[Array, Array], rounding: Array) -> Array:
-    """The greatest slope of each of the factor's columns that rounding cannot explain."""
-    slopes = [_ratio(np.maximum(np.abs(rise) - rounding, 0), np.abs(run)) for rise, run in sides]
-    return np.max(slopes, axis=(0, 1))

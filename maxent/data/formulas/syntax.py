@@ -20,6 +20,8 @@ from maxent.data.formulas.expression import (
     read_arguments,
     read_code,
     read_name,
+    with_brackets_hidden,
+    with_brackets_shown,
 )
 from maxent.data.formulas.formula import Formula, Term
 
@@ -36,7 +38,7 @@ def parse(text: str, columns: tuple[Hashable, ...], reserved: tuple[Hashable, ..
         left, right = _sides(text)
         outcomes = _outcomes(left, text.partition("~")[0].strip(), spellings)
         taken = {*reserved, *(name for outcome in outcomes for name in outcome.columns)}
-        return _RightSide(right, spellings, taken).formula(text, outcomes)
+        return _RightSide(right, columns, taken).formula(text, outcomes)
     except (FormulaicError, ValueError) as error:
         reason = str(error).partition("\n")[0]
         raise ValueError(f"Cannot use the formula {text!r}: {reason}") from None
@@ -45,7 +47,8 @@ def parse(text: str, columns: tuple[Hashable, ...], reserved: tuple[Hashable, ..
 def _tokens(text: str) -> Iterator[Token]:
     """formulaic's tokens, with chains such as x.abs().clip(0, 1) whole, and ~ on its own."""
     tokens: list[Token] = []
-    for token in tokenize(text):
+    for token in tokenize(with_brackets_hidden(text)):
+        token.token = with_brackets_shown(token.token)
         last = tokens[-1] if tokens else Token()
         if last.kind in _OPERANDS and token.kind in _OPERANDS and token.token.startswith("."):
             is_quoted = text[last.source_start or 0] == "`"
@@ -103,9 +106,10 @@ def _outcomes(
 
 class _RightSide:
     def __init__(
-        self, tokens: Sequence[Token], spellings: Mapping[str, Hashable], taken: set[Hashable]
+        self, tokens: Sequence[Token], columns: Sequence[Hashable], taken: set[Hashable]
     ) -> None:
-        self._spellings = spellings
+        self._columns = columns
+        self._spellings = by_spelling(columns)
         self._taken = taken
         self._stand_ins: dict[Expression, str] = {}
         self._has_dot = False
@@ -135,10 +139,10 @@ class _RightSide:
 
     def _spell_dot(self) -> str:
         self._has_dot = True
-        free = [text for text, name in self._spellings.items() if name not in self._taken]
+        free = [Expression(str(name), (name,)) for name in self._columns if name not in self._taken]
         if not free:
             raise ValueError("There is no other column for '.' to stand for.")
-        return f"({' + '.join(self._stand_in(read_name(text, self._spellings)) for text in free)})"
+        return f"({' + '.join(map(self._stand_in, free))})"
 
     def formula(self, text: str, outcomes: tuple[Expression, ...]) -> Formula:
         try:
@@ -158,9 +162,9 @@ class _RightSide:
         names = [factor.expr for factor in term.factors]
         return tuple(self._expressions[name] for name in names if name in self._expressions)
 
-    def _check(self, root: Any) -> tuple[Term, ...]:
-        """Refuse what does nothing. Returns the factors on the two sides of each a/b."""
-        nestings = []
+    def _check(self, root: Any) -> dict[str, Term]:
+        """Refuse what does nothing. Returns each a/b, with its factors."""
+        nestings = {}
         pending = [(root, True)]
         while pending:
             node, is_outermost = pending.pop()
@@ -171,14 +175,14 @@ class _RightSide:
             if sign == "-":
                 self._check_removal(arguments, is_outermost)
             elif sign in ("**", "^"):
-                self._check_power(*arguments)
+                self._check_power(node, *arguments)
             elif sign != "+":
                 self._check_product(sign, *arguments)
             if sign == "/":
-                nestings.append(self._factors(node))
+                nestings[self._shown(node)] = self._factors(node)
             pending.append((arguments[0], is_outermost and sign in ("+", "-")))
             pending += [(argument, False) for argument in arguments[1:]]
-        return tuple(nestings)
+        return nestings
 
     def _factors(self, node: Any) -> Term:
         return tuple(dict.fromkeys(f for term in node.to_terms() for f in self._term(term)))
@@ -208,9 +212,9 @@ class _RightSide:
             f"subtract, write I(a - {self._shown(removed)})."
         )
 
-    def _check_power(self, base: Any, power: Any) -> None:
-        terms = list(base.to_terms())
-        if len(terms) < 2 or not all(map(self._term, terms)):
+    def _check_power(self, node: Any, base: Any, power: Any) -> None:
+        terms = set(base.to_terms())
+        if not all(map(self._term, terms)) or len(terms) < 2 or set(node.to_terms()) == terms:
             raise ValueError(
                 "Outside I(), a power makes interactions and not a power. Write "
                 f"I({self._shown(base)}**{self._shown(power)})."

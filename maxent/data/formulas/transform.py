@@ -11,7 +11,8 @@ from scipy import sparse
 
 from maxent.data.formulas.expression import Expression
 from maxent.data.formulas.inputs import with_plain_type
-from maxent.data.formulas.program import Learned, Program
+from maxent.data.formulas.program import Program
+from maxent.data.formulas.running import Learned
 from maxent.data.formulas.vocabulary import Coding, Marked
 from maxent.linalg import Array
 
@@ -43,9 +44,11 @@ class Values:
     """The names of a block's columns."""
     spans_intercept: bool = False
     """Whether a block's columns add up to 1, so that its first may be dropped."""
+    is_text: bool = False
+    """Whether the labels are text that nothing marked as categories."""
 
-    def take(self, rows: Array) -> Array:
-        return np.asarray(self.data if self.coding is None else self.data.astype(object))[rows]
+    def array(self) -> Array:
+        return np.asarray(self.data if self.coding is None else self.data.astype(object))
 
 
 def _differs(first: Array, second: Array) -> Array:
@@ -53,6 +56,8 @@ def _differs(first: Array, second: Array) -> Array:
     if first.shape != second.shape:
         return np.ones(len(first), bool)
     if first.dtype.kind in "biuf" and second.dtype.kind in "biuf":
+        if np.array_equal(first, second):
+            return np.zeros(len(first), bool)
         sizes = np.abs(first[np.isfinite(first)].astype(float))
         floor = _ROUNDING * np.median(sizes) if len(sizes) else 0
         is_same = np.isclose(first, second, _ROUNDING, floor, equal_nan=True)
@@ -61,10 +66,6 @@ def _differs(first: Array, second: Array) -> Array:
         is_known = pd.notna(first) & pd.notna(second)
         is_same[is_known] = first[is_known].astype(object) == second[is_known].astype(object)
     return np.asarray(~is_same.reshape(len(first), -1).all(axis=1))
-
-
-def _whole(values: Values) -> Array:
-    return values.take(np.arange(len(values.data)))
 
 
 def take(columns: Sequence[pd.Series], rows: Array) -> list[pd.Series]:
@@ -85,10 +86,22 @@ class Transform:
         values = self._evaluate(columns, is_learning=True)
         if not self._program.is_rowwise:
             rows = _witness_rows(columns, values)
-            witness = take(columns, rows), values.take(rows)
+            witness = take(columns, rows), values.array()[rows]
             self.reads_other_rows = not self._holds_apart(*witness)
+            if self.reads_other_rows:
+                self._refuse_outside_rows(columns, values)
             self._witness = None if self.reads_other_rows else witness
         return values
+
+    def _refuse_outside_rows(self, columns: Sequence[pd.Series], values: Values) -> None:
+        """The index here is not the frame's, so what is paired by index would be paired wrongly."""
+        rows = len(columns[0])
+        relabelled = [series.set_axis(pd.RangeIndex(rows, 2 * rows)) for series in columns]
+        if not self._gives(relabelled, values.array()):
+            raise ValueError(
+                f"The term {self.factor} is random, reads the index, or takes a value for each row "
+                "from outside the frame. Make it a column."
+            )
 
     def apply(self, columns: Sequence[pd.Series]) -> Values:
         """The values of new rows. Raises `ValueError` if they would depend on their batch."""
@@ -100,9 +113,9 @@ class Transform:
         self.require_unchanged()
         kept, expected = self._witness
         joined = [pd.concat(pair, ignore_index=True) for pair in zip(kept, columns, strict=True)]
-        found = _whole(self.evaluate(joined))
+        found = self.evaluate(joined).array()
         before, after = np.split(found, [len(expected)])
-        if _differs(expected, before).any() or _differs(_whole(values), after).any():
+        if _differs(expected, before).any() or _differs(values.array(), after).any():
             raise self._batch_error()
         return values
 
@@ -121,7 +134,7 @@ class Transform:
 
     def _gives(self, columns: Sequence[pd.Series], expected: Array) -> bool:
         try:
-            return not _differs(expected, _whole(self.evaluate(columns))).any()
+            return not _differs(expected, self.evaluate(columns).array()).any()
         except ValueError:
             return False
 
@@ -140,7 +153,7 @@ class Transform:
     def _evaluate(self, columns: Sequence[pd.Series], is_learning: bool) -> Values:
         """Run on the columns' own types, unless integers would overflow."""
         own = self._attempt(columns, is_learning)
-        if not self._program.only_marks and any(series.dtype.kind == "i" for series in columns):
+        if self._program.can_overflow and any(series.dtype.kind in "iu" for series in columns):
             own = self._without_overflow(own, columns, is_learning)
         if isinstance(own, Exception):
             hint = next((hint for mark, hint in _HINTS.items() if mark in str(own)), "")
@@ -164,7 +177,7 @@ class Transform:
         """Floats cannot overflow, but print differently. Python's own integers settle a dispute."""
 
         def attempt_as(kind: type) -> tuple[Values, Learned] | Exception:
-            cast = [c.astype(kind) if c.dtype.kind == "i" else c for c in columns]
+            cast = [c.astype(kind) if c.dtype.kind in "iu" else c for c in columns]
             return self._attempt(cast, learns)
 
         floats = attempt_as(float)
@@ -172,12 +185,16 @@ class Transform:
             return own
         if isinstance(own, Exception):
             return floats
-        if not _differs(_whole(floats[0]), _whole(own[0])).any():
+        if not _differs(floats[0].array(), own[0].array()).any():
             return own
         exact = attempt_as(object)
-        if isinstance(exact, Exception) or _differs(_whole(exact[0]), _whole(own[0])).any():
-            return floats
-        return own
+        if isinstance(exact, Exception):
+            return own if any(map(_is_beyond_floats, columns)) else floats
+        return floats if _differs(exact[0].array(), own[0].array()).any() else own
+
+
+def _is_beyond_floats(series: pd.Series) -> bool:
+    return series.dtype.kind in "iu" and max(int(series.max()), -int(series.min())) > 2**53
 
 
 def _spread(items: Array, count: int) -> Array:
@@ -190,13 +207,13 @@ def _witness_rows(columns: Sequence[pd.Series], values: Values) -> Array:
     first = columns[0]
     is_sortable = first.dtype.kind in "biufmM"
     order = np.argsort(first.to_numpy() if is_sortable else first.factorize()[0], kind="stable")
-    found = values.take(order)
+    found = values.array()[order]
     changes = _spread(np.flatnonzero(_differs(found[:-1], found[1:])), _WITNESSED_CHANGES)
     return order[np.unique([0, *changes, *(changes + 1), len(order) - 1])]
 
 
 def _read(result: Any, columns: Sequence[pd.Series]) -> Values:
-    rows = len(columns[0])
+    rows = columns[0].index
     if isinstance(result, Marked):
         return Values(_one_each(result.values, rows), result.coding)
     metadata = getattr(result, "__formulaic_metadata__", None)
@@ -211,7 +228,9 @@ def _read(result: Any, columns: Sequence[pd.Series]) -> Values:
         series = series.astype(float)
     if series.dtype.kind in "mMc":
         raise ValueError(f"It gives {series.dtype}, and not real numbers or labels")
-    return Values(series.to_numpy()) if series.dtype.kind in "biuf" else Values(series, Coding())
+    if series.dtype.kind in "biuf":
+        return Values(series.to_numpy())
+    return Values(series, Coding(), is_text=not isinstance(series.dtype, pd.CategoricalDtype))
 
 
 def _is_scoring(series: pd.Series, columns: Sequence[pd.Series]) -> bool:
@@ -224,7 +243,7 @@ def _is_scoring(series: pd.Series, columns: Sequence[pd.Series]) -> bool:
     return kind(series) in "biuf" and all(kind(column) == "O" for column in columns)
 
 
-def _read_block(result: Any, metadata: Any, rows: int) -> Values:
+def _read_block(result: Any, metadata: Any, rows: pd.Index) -> Values:
     if not isinstance(result, dict | pd.DataFrame):
         array = result.toarray() if sparse.issparse(result) else np.asarray(result)
         fields = getattr(metadata, "column_names", None) or range(array.shape[1])
@@ -238,18 +257,17 @@ def _read_block(result: Any, metadata: Any, rows: int) -> Values:
     return Values(np.array(list(block.values())).T, None, tuple(map(str, block)), spans)
 
 
-def _one_each(result: Any, rows: int) -> pd.Series:
+def _one_each(result: Any, rows: pd.Index) -> pd.Series:
     if isinstance(result, FactorValues):
         result = result.__wrapped__
-    if np.shape(result) != (rows,):
+    if np.shape(result) != rows.shape:
         found = "one value" if np.ndim(result) == 0 else f"the shape {np.shape(result)}"
-        raise ValueError(f"It gives {found}, and not a value for each of the {rows:,} rows")
+        raise ValueError(f"It gives {found}, and not a value for each of the {len(rows):,} rows")
     series = pd.Series(result)
-    positions = pd.RangeIndex(rows)
-    if not series.index.equals(positions):
+    if not series.index.equals(rows):
         # Grouped operations put the row's position last. A lookup brings labels of its own.
         own = series.index.get_level_values(-1)
-        is_reordering = own.dtype.kind == "i" and own.sort_values().equals(positions)
+        is_reordering = own.dtype.kind == "i" and own.sort_values().equals(rows)
         if is_reordering and series.index.nlevels == 1:
             raise ValueError("It puts the rows in another order. Compute it as a column")
         series = series.iloc[np.argsort(own)] if is_reordering else series

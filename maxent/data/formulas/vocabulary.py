@@ -121,6 +121,9 @@ VOCABULARY: dict[str, Any] = {
 MARKERS = (categorical, factor, relevel)
 """The functions that mark their first argument as categories, and leave its values alone."""
 
+MULTIPLYING = (np.multiply, np.power, np.square, np.reciprocal, np.left_shift, transforms.poly)
+"""The row-wise functions whose results may not fit in the integers that they are given."""
+
 _LEARNING = ("bs", "cc", "cr", "cs", "center", "scale", "standardize", "poly")
 _ROWWISE = [*_ELEMENTWISE.values(), *(VOCABULARY[name] for name in _LEARNING)]
 

@@ -1,0 +1,184 @@
+"""Run a factor's code, with what it learned from the training rows.
+
+It learns the state of formulaic's transforms, the edges of `pd.cut` and `pd.qcut`, and every
+summary of a column, such as `x.mean()`. New rows are given those, and not their own.
+"""
+
+import ast
+import inspect
+import operator
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass
+from datetime import date, timedelta
+from functools import lru_cache, partial
+from numbers import Number
+from types import CodeType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from maxent.data.formulas.expression import GAP_TESTS, PLACEHOLDER, syntax_tree
+from maxent.data.levels import lookalike, plain
+
+Learned = dict[tuple[str, int], Any]
+
+_SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_ARITHMETIC = {ast.Add: "add", ast.Sub: "sub", ast.USub: "neg"}
+_COMPARISONS = {
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+}
+_LOGIC = {ast.BitXor: "xor", ast.Invert: "invert"}
+
+
+def run(source: str, names: dict[str, Any], learned: Learned, training_rows: int | None) -> Any:
+    """`training_rows` is None once there is nothing more to learn."""
+    code, expects_gaps = _compiled(source)
+    with np.errstate(all="ignore"):
+        return eval(code, names | {"_run": _Run(learned, training_rows, expects_gaps)})
+
+
+@lru_cache(1024)
+def _compiled(source: str) -> tuple[CodeType, bool]:
+    """The code, and whether it looks for missing values."""
+    tree = syntax_tree(source)
+    expects_gaps = any(getattr(node, "attr", None) in GAP_TESTS for node in ast.walk(tree))
+    return compile(ast.unparse(_Instrumented().visit(tree)), "<formula>", "eval"), expects_gaps
+
+
+class _Instrumented(ast.NodeTransformer):
+    """Sends calls, and the operators that pandas would misread, through a `_Run`."""
+
+    def __init__(self) -> None:
+        self.sites = 0
+
+    def visit(self, node: ast.AST) -> Any:
+        # What is inside these runs many times, so it has no one value to learn.
+        return node if isinstance(node, _SCOPES) else super().visit(node)
+
+    def _site(self) -> ast.Constant:
+        self.sites += 1
+        return ast.Constant(self.sites)
+
+    def _send(self, method: str, *arguments: ast.expr) -> ast.expr:
+        return ast.Call(syntax_tree(f"_run.{method}"), list(arguments), [])
+
+    def _summary(self, node: ast.expr) -> ast.expr:
+        self.generic_visit(node)
+        if isinstance(node, ast.Call):
+            node.func = self._send("learner", self._site(), node.func)
+        if PLACEHOLDER not in ast.unparse(node):
+            return node
+        return self._send("summary", self._site(), syntax_tree(f"lambda: {ast.unparse(node)}"))
+
+    visit_Call = visit_Attribute = visit_Subscript = _summary
+
+    def _operation(self, node: ast.BinOp | ast.UnaryOp) -> ast.expr:
+        self.generic_visit(node)
+        sides = [node.left, node.right] if isinstance(node, ast.BinOp) else [node.operand]
+        for method, names in ("arithmetic", _ARITHMETIC), ("logic", _LOGIC):
+            if type(node.op) in names:
+                return self._send(method, ast.Constant(names[type(node.op)]), *sides)
+        return node
+
+    visit_BinOp = visit_UnaryOp = _operation
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        self.generic_visit(node)
+        if len(node.ops) > 1 or (name := _COMPARISONS.get(type(node.ops[0]))) is None:
+            return node
+        return self._send("compare", ast.Constant(name), node.left, *node.comparators)
+
+
+@dataclass(frozen=True)
+class _Run:
+    learned: Learned
+    training_rows: int | None
+    expects_gaps: bool
+
+    def summary(self, site: int, compute: Callable[[], Any]) -> Any:
+        if ("summary", site) in self.learned:
+            return self.learned["summary", site]
+        value = compute()
+        if self.training_rows is not None and _is_summary(value, self.training_rows):
+            self.learned["summary", site] = deepcopy(value)
+        return value
+
+    def learner(self, site: int, function: Any) -> Any:
+        if getattr(function, "__is_stateful_transform__", False):
+            return partial(function, _state=self.learned.setdefault(("state", site), {}))
+        if function is pd.cut or function is pd.qcut:
+            return partial(self._bin, site, function)
+        return function
+
+    def _bin(self, site: int, function: Any, *arguments: Any, **options: Any) -> Any:
+        given = inspect.signature(function).bind(*arguments, **options).arguments
+        if function is pd.cut and np.ndim(given["bins"]):
+            binned = function(**given)
+        else:
+            binned = self._learned_bins(site, function, given)
+        if not self.expects_gaps and (gaps := np.asarray(pd.isna(binned))).any():
+            outside = plain(np.asarray(given["x"])[gaps][0])
+            raise ValueError(f"The bins must cover every row, but {outside!r} is outside them")
+        return binned
+
+    def _learned_bins(self, site: int, function: Any, given: dict[str, Any]) -> pd.Series:
+        if ("bins", site) not in self.learned:
+            binned, edges = function(**given, retbins=True)
+            self.learned["bins", site] = edges, binned.dtype
+        edges, dtype = self.learned["bins", site]
+        sides = {"right": given.get("right", True), "include_lowest": function is pd.qcut}
+        codes = pd.Series(pd.cut(given["x"], edges, labels=False, **sides))
+        if not isinstance(dtype, pd.CategoricalDtype):
+            return codes
+        labels = pd.Categorical.from_codes(codes.fillna(-1).astype(int), dtype=dtype)
+        return pd.Series(labels, codes.index)
+
+    def compare(self, name: str, left: Any, right: Any) -> Any:
+        """pandas would answer False for a missing value, and for text against a number."""
+        for side, other in (left, right), (right, left):
+            if isinstance(side, pd.Series | np.ndarray):
+                if not self.expects_gaps and np.any(pd.isna(side)):
+                    raise ValueError(
+                        "It compares a value that is missing or undefined in some rows"
+                    )
+                if self.training_rows is not None and np.isscalar(other):
+                    _refuse_misspelling(side, other)
+        return getattr(operator, name)(left, right)
+
+    def arithmetic(self, name: str, *sides: Any) -> Any:
+        """Count booleans as 0 and 1. To pandas, their sum is `or`."""
+        return getattr(operator, name)(*(side * 1 if _is_boolean(side) else side for side in sides))
+
+    def logic(self, name: str, *sides: Any) -> Any:
+        if all(map(_is_boolean, sides)):
+            return getattr(np, "logical_xor" if name == "xor" else "logical_not")(*sides)
+        if name == "xor":
+            raise ValueError("In Python ^ is not a power. Write **, as in I(x**2)")
+        raise ValueError("~ means 'not' for booleans only. For 0 and 1, write I(x == 0)")
+
+
+def _is_boolean(value: Any) -> bool:
+    return isinstance(value, bool) or getattr(getattr(value, "dtype", None), "kind", "") == "b"
+
+
+def _is_summary(value: Any, rows: int) -> bool:
+    if isinstance(value, np.ndarray | pd.Series | pd.Index):
+        return value.size < rows
+    return isinstance(value, Number | str | np.generic | date | timedelta)
+
+
+def _refuse_misspelling(values: Any, constant: Any) -> None:
+    if values.dtype.kind in "biuf":
+        if isinstance(constant, str):
+            raise ValueError(f"It compares numbers with the text {constant!r}. Drop the quotes")
+    elif values.dtype.kind == "O":
+        labels = set(pd.unique(values.ravel() if isinstance(values, np.ndarray) else values))
+        if constant not in labels and (twin := lookalike(constant, labels)):
+            raise ValueError(f"No row has {constant!r}.{twin} Use that")
