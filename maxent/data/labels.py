@@ -7,14 +7,18 @@ anything unlabelled are the one exception: where they are not the names, they st
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import date
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from maxent.data import frames
-from maxent.data.levels import lookalike, plain
+from maxent.data.levels import as_labels, lookalike, plain
+from maxent.data.series import is_a
 from maxent.errors import listing
 from maxent.linalg import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _REQUIRED: Any = object()
 _LEFT_OUT = -1
@@ -143,6 +147,8 @@ def require_distinct(labels: Labels, what: str) -> None:
 
 def keys(labels: Any) -> list[Any]:
     """Labels in a form in which equal ones hash alike, whichever library they came from."""
+    if is_a(labels, "pandas", "Index") and labels.dtype.kind in "biuf":
+        return labels.tolist()
     is_plain = isinstance(labels, np.ndarray) and labels.ndim == 1 and labels.dtype.kind in "biufU"
     return labels.tolist() if is_plain else [_key(label) for label in labels]
 
@@ -157,6 +163,16 @@ def _key(label: Any) -> Any:
 
         return pd.Timestamp(label)
     return plain(label)
+
+
+def as_index(labels: Any) -> "pd.Index":
+    """Labels as a flat index, for looking up many. Dates and decimals come to one type each."""
+    import pandas as pd
+
+    labels = as_labels(labels)
+    if labels.dtype == object and pd.api.types.infer_dtype(labels) != "string":
+        labels = as_labels(keys(labels))
+    return pd.Index(labels, tupleize_cols=False)
 
 
 def as_dict(values: Any, what: str) -> dict[Any, Any]:

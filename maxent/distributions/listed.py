@@ -9,7 +9,7 @@ import numpy as np
 
 from maxent.core.pooled import normalise
 from maxent.data import frames
-from maxent.data.labels import as_dict, by_position, is_labelled, keys
+from maxent.data.labels import as_dict, as_index, by_position, is_labelled, keys
 from maxent.data.levels import as_labels, encode_jointly
 from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import named_in
@@ -189,18 +189,8 @@ class FiniteDistribution(DiscreteDistribution):
 def _keys(points: Points, support: Points) -> "pd.Index":
     import pandas as pd
 
-    columns = [_comparable(points.labels(variable)) for variable in support.variables]
-    if len(columns) > 1:
-        return pd.MultiIndex.from_arrays(columns)
-    return pd.Index(columns[0], tupleize_cols=False)
-
-
-def _comparable(labels: Array) -> Array:
-    """Dates and decimals come in several types, which do not all find each other."""
-    import pandas as pd
-
-    is_plain = labels.dtype != object or pd.api.types.infer_dtype(labels) == "string"
-    return labels if is_plain else as_labels(keys(labels))
+    columns = [as_index(points.labels(variable)) for variable in support.variables]
+    return pd.MultiIndex.from_arrays(columns) if len(columns) > 1 else columns[0]
 
 
 def _rows_asked(x: Any, support: Any) -> tuple[Points, tuple[int, ...]]:

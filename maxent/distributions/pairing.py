@@ -10,20 +10,25 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from maxent.data import frames
-from maxent.data.labels import by_label, keys, level_order, rows_by_label
+from maxent.data.labels import as_index, by_label, keys, level_order, rows_by_label
 from maxent.data.levels import folded
 from maxent.errors import listing
+from maxent.linalg import Array
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from maxent.distributions.points import Points
 
+# So many of a column's values nearly always show that an index does not hold them all.
+_GLANCE = 16
 _BY_POSITION = "To pair them by position, use .to_numpy()."
 
 
 def paired(values: Any, points: "Points", what: str) -> Any:
     """Values in the order of the points. Like any table to look up, they may have more labels."""
     if isinstance(values, Mapping):
-        names = _holder(keys(values), points, what) if points.is_frame else points.data
+        names = _holder(as_index(list(values)), points, what) if points.is_frame else points.data
         names = _row_labels(points) if names is None else names
         return by_label(values, names, what, "the points", spare=True)
     own = frames.index_of(values)
@@ -35,7 +40,7 @@ def paired(values: Any, points: "Points", what: str) -> Any:
     names = _meant(own, points, what)
     if names is None:
         return frames.aligned(values, points.index, what)
-    if keys(own) == keys(names):
+    if len(own) == len(names) and as_index(own).equals(_flat(names)):
         return values
     return rows_by_label(values, names, what, "the points", spare=True)
 
@@ -53,12 +58,26 @@ def computed(values: Any, points: "Points", what: str) -> Any:
     return values
 
 
+def _flat(names: Any) -> "pd.Index":
+    return as_index(keys(names) if getattr(names, "ndim", 1) > 1 else names)
+
+
+def _found(labels: "pd.Index", names: "pd.Index") -> Array:
+    """Which of the names are among these distinct labels."""
+    kinds = {labels.dtype.kind in "iuf", names.dtype.kind in "iuf"}
+    if len(kinds) > 1 and "mixed" not in labels.inferred_type + names.inferred_type:
+        return np.zeros(len(names), bool)  # pandas would compare them one by one, as objects
+    return labels.get_indexer(names) >= 0
+
+
 def _is_shuffled(own: Any, names: Any) -> bool:
     if len(own) != len(names) or not own.is_unique:
         return False
-    labels = keys(own)
-    names = keys(names)
-    return labels != names and set(labels) == set(names)
+    labels = own if own.dtype.kind in "iu" else as_index(own)
+    if not _found(labels, _flat(names[:_GLANCE])).all():
+        return False
+    names = _flat(names)
+    return not labels.equals(names) and names.is_unique and bool(_found(labels, names).all())
 
 
 def _row_labels(points: "Points") -> Any:
@@ -82,7 +101,8 @@ def _meant(own: Any, points: "Points", what: str) -> Any:
         return None
     if index is not None and own.nlevels == index.nlevels:
         if frames.is_default_index(own) or frames.is_default_index(index):
-            if len(own) == len(index) and (frames.is_default_index(own) or own.isin(index).all()):
+            is_numbered = own.dtype.kind in "iuf" and own.isin(index).all()
+            if len(own) == len(index) and (is_numbered or frames.is_default_index(own)):
                 return None
         elif index.isin(_levels_as(own, index)).all():
             return _levels_as(index, own)
@@ -97,9 +117,8 @@ def _levels_as(index: Any, model: Any) -> Any:
 def _column_meant(own: Any, points: "Points", what: str) -> Any:
     if frames.is_default_index(own):
         return None
-    labels = keys(own)
     if own.dtype.kind not in "iu":
-        return _holder(labels, points, what)
+        return _holder(as_index(own), points, what)
     for name in points.variables:
         if _is_shuffled(own, points.labels(name)):
             raise ValueError(
@@ -109,19 +128,19 @@ def _column_meant(own: Any, points: "Points", what: str) -> Any:
     return None
 
 
-def _holder(labels: list[Any], points: "Points", what: str) -> Any:
+def _holder(labels: "pd.Index", points: "Points", what: str) -> Any:
     """The column of a frame, or its index, that holds these labels. None if none holds any."""
-    known = set(labels)
-    columns = {repr(name): keys(points.labels(name)) for name in points.variables}
-    has_tuples = any(isinstance(label, tuple) for label in labels)
+    columns = {repr(name): as_index(points.labels(name)) for name in points.variables}
+    has_tuples = len(labels) > 0 and isinstance(labels[0], tuple)
     if has_tuples:
-        columns["the whole rows"] = list(zip(*columns.values(), strict=True))
-    columns["the index"] = keys(_row_labels(points))
-    if labels in columns.values():
-        return labels
-    shares = {name: np.mean([v in known for v in column]) for name, column in columns.items()}
+        columns["the whole rows"] = as_index(list(zip(*columns.values(), strict=True)))
+    columns["the index"] = as_index(_row_labels(points))
+    known = labels.unique()
+    shares = {name: _found(known, column).mean() for name, column in columns.items()}
     covered = [name for name, share in shares.items() if share == 1]
-    if any(columns[name] != columns[covered[0]] for name in covered):
+    if any(columns[name].equals(labels) for name in covered):
+        return labels
+    if any(not columns[name].equals(columns[covered[0]]) for name in covered):
         raise ValueError(
             f"{what} has labels that could be those of {listing(covered)}. Give a Series whose "
             "index is named for one column, or a value for each row."
@@ -142,7 +161,7 @@ def _points_meant(own: Any, points: "Points", what: str) -> Any:
         is_ambiguous = data.ndim == 1 and points.is_numeric and _is_shuffled(own, data)
     elif _could_hold(own, points):
         # Repeated points may all be among some row numbers by chance.
-        has_repeats = len(own) == len(data) > len(set(keys(data)))
+        has_repeats = len(own) == len(data) > len(_flat(data).unique())
         is_ambiguous = has_repeats and _could_be_row_numbers(own) and keys(own) != keys(data)
     else:
         return None

@@ -14,7 +14,7 @@ from maxent.data.series import is_a
 from maxent.distributions.pairing import computed, paired
 from maxent.linalg import Array
 
-_COPIED_ENTRIES = 1_000_000
+COPIED_ENTRIES = 1_000_000
 # A fit holds about ten numbers for each point, so this many take some 8 GB.
 _MOST_IN_A_RANGE = 100_000_000
 # An iterator has no length, and its items are Python objects of some 40 to 400 bytes.
@@ -103,8 +103,8 @@ class Points:
     def is_shared(self) -> bool:
         """Whether `kept` leaves the numbers where they are. polars and Arrow never copy them."""
         if self.is_frame:
-            return self.index is None or self.data.size > _COPIED_ENTRIES
-        is_large = self.data.size > _COPIED_ENTRIES
+            return self.index is None or self.data.size > COPIED_ENTRIES
+        is_large = self.data.size > COPIED_ENTRIES
         return self._is_borrowed and is_large and self.data.dtype.kind in "biuf"
 
     def __len__(self) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from maxent.data import frames
+from maxent.data.labels import as_index
 from maxent.distributions.points import Points
 from maxent.linalg import Array, Index
 
@@ -134,10 +135,5 @@ def are_same(first: Points, second: Points) -> bool:
         return True
     if len(first) != len(second) or set(first.variables) != set(second.variables):
         return False
-    return all(_are_equal(first.labels(name), second.labels(name)) for name in first.variables)
-
-
-def _are_equal(first: Array, second: Array) -> bool:
-    import pandas as pd
-
-    return pd.Index(first, tupleize_cols=False).equals(pd.Index(second, tupleize_cols=False))
+    pairs = ((first.labels(name), second.labels(name)) for name in first.variables)
+    return all(as_index(mine).equals(as_index(theirs)) for mine, theirs in pairs)

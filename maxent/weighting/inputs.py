@@ -1,5 +1,6 @@
 """Read the arguments that `reweight` and `balance` share."""
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Real
@@ -17,7 +18,7 @@ from maxent.data.columns import (
 )
 from maxent.data.frames import is_name
 from maxent.data.numbers import as_weights, spell
-from maxent.distributions.points import Points
+from maxent.distributions.points import COPIED_ENTRIES, Points
 from maxent.errors import InfeasibleError
 from maxent.linalg import Array, collect, is_lazy
 from maxent.weighting.chunked import ChunkedPoints
@@ -44,7 +45,8 @@ def read_frame(frame: Any) -> Points:
     if not len(frame):
         raise ValueError("The frame has no rows.")
     # Changing the frame later must not pair the weights with other rows.
-    return Points(frames.detached(frame))
+    is_small = math.prod(frame.shape) <= COPIED_ENTRIES
+    return Points(frames.detached(frame) if is_small else frames.snapshot(frame))
 
 
 def read_any_frame(frame: Any) -> Points:
