@@ -143,9 +143,8 @@ class _Variable:
                 return Rough(str(self.name), f"{factor} depends on the other rows")
         if not self.coded and len(self.direct) == 1:
             return of_column(str(self.name), self.direct[0], self.table[self.direct[0]])
-        for factor in self.direct:
-            if isinstance(column := self.table[factor], Categories):
-                return self._differences(_level_names(str(self.name), column.levels), column.levels)
+        if (known := self.evaluator.levels[self.name]) is not None:
+            return self._differences(_level_names(str(self.name), known), known)
         values = self.table[self.name if self.coded else self.direct[0]]
         if values.dtype.kind == "b":
             return self._differences([str(self.name)], (False, True))
@@ -153,7 +152,7 @@ class _Variable:
             return self._slope()
         if values.dtype.kind in "mM":
             return Rough(str(self.name), "a date has no unit for a slope")
-        levels = values.dropna().drop_duplicates().sort_values().tolist()
+        levels = values.dropna().factorize(sort=True)[1].tolist()
         return self._differences(_level_names(str(self.name), levels), levels)
 
     def _differences(self, names: list[str], levels: Sequence[Any]) -> Differences:

@@ -38,9 +38,10 @@ def logit(
     ----------
     formula : str
         In formulaic's language, such as "low ~ age + race". It is evaluated as Python code, so it
-        must not come from an untrusted source. "cases + controls ~ dose" fits grouped counts, in
-        which the first column is the event, class 1, and the second is class 0.
-    data : pandas, polars or Dask frame
+        must not come from an untrusted source. "cases + controls ~ dose" and
+        "cbind(cases, n - cases) ~ dose" fit grouped counts, in which the first column is the
+        event, class 1, and the second is class 0.
+    data : pandas, polars, pyarrow or Dask frame
     weights, offset : column name or array, optional
         An offset that is named is read from new frames too.
     **params
@@ -71,7 +72,7 @@ def conditional_logit(
     ----------
     formula : str
         Such as "chosen ~ price + mode". The outcome is 0 or 1. The model has no intercept.
-    data : pandas or polars frame
+    data : pandas, polars or pyarrow frame
         A row for each alternative. Groups may differ in size, and their rows may be in any order.
     group : column name or array
     weights : column name or array, optional

@@ -130,6 +130,8 @@ MEANINGS = {
     "grade.cat.codes": lambda d: d.grade.cat.codes,
     "C(town + plan)": lambda d: dummies(d.town + d.plan),
     "I(town.isin(['east']))": lambda d: d.town == "east",
+    "log(day.dt.year**3)": lambda d: 3 * np.log(d.day.dt.year),
+    "exp(smokes)": lambda d: np.exp(1.0 * d.smokes),
     "C(day.dt.year)": lambda d: dummies(d.day.dt.year),
     "I((day - day.min()).dt.days)": lambda d: (d.day - d.day.min()).dt.days,
     "gaps.fillna(gaps.mean()) + gaps.isna()": lambda d: np.c_[
@@ -164,7 +166,8 @@ def test_a_term_has_its_meaning_alone_and_in_any_batch(terms):
         "x.rolling(3, min_periods=1).mean()", "x.groupby(town).transform('mean')",
         "x.groupby(town).cumcount()", "town.astype('category').cat.codes", "standardised(x)",
         "winsorised(x)", "stats.zscore(x)", "stats.rankdata(age)", "pd.get_dummies(town)",
-        "age.duplicated()", "I(x - x @ x)", "np.sort(x)", "C(x.rank() > 50)",
+        "age.duplicated()", "I(x - x @ x)", "np.sort(x)",
+        "scale(x, age)", "C(x.rank() > 50)",
         "x.groupby(town).expanding().mean()", "{pd.factorize(town)[0]}",
     ],
 )  # fmt: skip
@@ -391,6 +394,25 @@ def test_a_chosen_reference_holds_for_unseen_levels_effects_and_saving(term, tmp
     assert model.summary().marginal_effects.effect["town[T.west]"] == pytest.approx(
         change[:, 1].mean()
     )
+
+
+def test_one_reference_serves_every_term_of_a_variable():
+    frame = table()
+    terms = "town:x + I(town != 'north'):age + C(town, contr.treatment('north'))"
+    model = me.logit(f"y ~ {terms}", frame, unseen="reference")
+    at_reference = model.predict_proba(frame.assign(town="north"))
+    assert_allclose(model.predict_proba(frame.assign(town="new")), at_reference)
+    assert "town[T.east]" in model.summary().marginal_effects.index
+
+
+def test_code_is_given_a_new_label_but_not_a_misspelt_one():
+    frame = table()
+    model = me.logit("y ~ I(town == 'east')", frame)
+    assert np.ptp(model.predict_proba(pd.DataFrame({"town": ["west", "south"]}))[:, 1]) == 0
+    spellings = pd.DataFrame({"town": ["east", "East"]})
+    with pytest.raises(ValueError, match="another spelling of 'east'"):
+        model.predict_proba(spellings)
+    assert np.ptp(me.logit("y ~ town.str.lower()", frame).predict_proba(spellings)[:, 1]) == 0
 
 
 def test_other_contrasts_are_not_saved(tmp_path):

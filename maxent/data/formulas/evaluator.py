@@ -18,8 +18,8 @@ from maxent.data.columns import (
     read_column,
 )
 from maxent.data.formulas.expression import Expression
-from maxent.data.formulas.formula import Formula
-from maxent.data.formulas.inputs import as_in_the_fit, as_series
+from maxent.data.formulas.formula import Formula, columns_of
+from maxent.data.formulas.inputs import Input, as_series
 from maxent.data.formulas.program import Program
 from maxent.data.formulas.transform import Transform, Values
 from maxent.data.formulas.vocabulary import Coding
@@ -27,7 +27,6 @@ from maxent.data.layout import (
     Basis,
     Factor,
     Layout,
-    Levels,
     Table,
     levels_of,
     read_as,
@@ -194,7 +193,7 @@ def encode(
     if not transforms and (by_column := _by_column(formula, table, terms)) is not None:
         return by_column
     evaluator = Evaluator(formula, Layout(levels_of(table), terms), transforms, training.series)
-    return evaluator, table | {name: training.series[name] for name in evaluator.dtypes}
+    return evaluator, table | {name: training.series[name] for name in evaluator.inputs}
 
 
 def _by_column(
@@ -228,9 +227,14 @@ class Evaluator:
         self.names = layout.names
         self.factors = formula.factors
         self.transforms = transforms
-        self.dtypes = {name: series[name].dtype for f in transforms for name in f.columns}
-        direct = {f.columns[0]: layout.levels[f] for f in self.factors if f not in transforms}
-        self.levels: Levels = {name: direct.get(name) for name in formula.variables}
+        # Code that uses pandas' string methods is taken to deal with spellings itself.
+        exact = columns_of(factor for factor in transforms if ".str." not in factor.label)
+        self.inputs = {n: Input.of(series[n], n in exact) for n in columns_of(transforms)}
+        self.levels: dict[Hashable, tuple[Any, ...] | None] = dict.fromkeys(formula.variables)
+        """Of each column that is categorical as it stands, with any chosen reference first."""
+        for factor in sorted(self.factors, key=lambda factor: factor.is_plain):
+            if factor not in transforms and self.levels[factor.columns[0]] is None:
+                self.levels[factor.columns[0]] = layout.levels[factor]
         self._required = set(formula.required)
 
     def matrix(self, table: Table, rows: int) -> Matrix:
@@ -250,17 +254,24 @@ class Evaluator:
         columns = frames.columns(frame, self.levels)
         if masks := missing_in({n: own for n, own in columns.items() if n in self._required}):
             raise missing_error(masks)
+        categories: dict[Hashable, Categories] = {
+            name: read_categories(columns[name], name).recode(levels, name, unseen)
+            for name, levels in self.levels.items()
+            if levels is not None
+        }
         series = {
-            name: as_in_the_fit(as_series(columns[name]), dtype, name, unseen)
-            for name, dtype in self.dtypes.items()
+            name: own.read(columns[name], name, categories.get(name), unseen)
+            for name, own in self.inputs.items()
         }
         table: Table = {}
         for factor in self.factors:
+            name = factor.columns[0]
             if factor in self.transforms:
                 table[factor] = self.apply(factor, series, unseen)
+            elif (levels := self.layout.levels[factor]) is not None:
+                table[factor] = categories[name].recode(levels, name)
             else:
-                name = factor.columns[0]
-                table[factor] = read_as(columns[name], name, self.layout.levels[factor], unseen)
+                table[factor] = read_as(columns[name], name, None, unseen)
         return table
 
     def apply(self, factor: Expression, series: Mapping[Hashable, Any], unseen: str) -> Column:

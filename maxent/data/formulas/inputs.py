@@ -1,6 +1,7 @@
 """Columns as a formula's code is given them: pandas series, whatever the frame was."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 from datetime import date, timedelta
 from numbers import Number
 from typing import Any
@@ -9,10 +10,13 @@ import numpy as np
 import pandas as pd
 
 from maxent.data import series as native
-from maxent.data.levels import plain
+from maxent.data.columns import Categories
+from maxent.data.levels import folded, lookalike, plain
 from maxent.errors import listing
 
 _LARGEST_INTEGER = np.iinfo(np.int64).max
+# Text with more values than this is names or dates, whose spellings a model need not keep.
+_MOST_LABELS = 1000
 
 
 def as_series(column: Any) -> pd.Series:
@@ -67,7 +71,42 @@ def _from_objects(series: pd.Series) -> pd.Series:
     return series
 
 
-def as_in_the_fit(series: pd.Series, dtype: Any, name: Hashable, unseen: str) -> pd.Series:
+@dataclass(frozen=True)
+class Input:
+    """What a model keeps of a column that its code reads."""
+
+    dtype: Any
+    labels: frozenset[Any]
+    """Of text with few enough values to be categories."""
+
+    @classmethod
+    def of(cls, series: pd.Series, keeps_labels: bool) -> "Input":
+        is_text = _sort(series.dtype) == "text" and series.dtype.name != "category"
+        labels = series.dropna().unique() if is_text and keeps_labels else ()
+        return cls(series.dtype, frozenset(labels if len(labels) <= _MOST_LABELS else ()))
+
+    def read(
+        self, column: Any, name: Hashable, categories: Categories | None, unseen: str
+    ) -> pd.Series:
+        """`categories` is the column as another term reads it, with new labels at the reference."""
+        if categories is not None and _sort(self.dtype) == "text":
+            column = pd.Series(categories.levels).iloc[categories.codes]
+        series = _as_type(as_series(column), self.dtype, name, unseen)
+        if self.labels and unseen == "raise":
+            self._refuse_misspellings(series, name)
+        return series
+
+    def _refuse_misspellings(self, series: pd.Series, name: Hashable) -> None:
+        spellings = set(map(folded, self.labels))
+        for label in set(series.dropna().unique()) - self.labels:
+            if folded(label) in spellings:
+                raise ValueError(
+                    f"Column {name!r} has the level {label!r}, which the fit never saw."
+                    f"{lookalike(label, self.labels)}"
+                )
+
+
+def _as_type(series: pd.Series, dtype: Any, name: Hashable, unseen: str) -> pd.Series:
     """New values in the type that the training rows had, since code can tell types apart."""
     if isinstance(dtype, pd.CategoricalDtype):
         return _among_categories(series, dtype, name, unseen)

@@ -83,6 +83,8 @@ class Program:
                 if self._resolve(function) in MARKERS:
                     return bool(arguments) and self._is_rowwise(arguments[0])
                 options = [keyword.value for keyword in keywords]
+                if hasattr(self._resolve(function), "__is_stateful_transform__"):
+                    options += arguments[1:]  # it would keep these, even if they were columns
                 return (
                     is_rowwise(self._resolve(function))
                     and all(map(self._is_rowwise, arguments))

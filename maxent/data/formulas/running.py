@@ -34,6 +34,7 @@ _COMPARISONS = {
     ast.Gt: "gt",
     ast.GtE: "ge",
 }
+_LOGICAL_UFUNCS = ("logical", "bitwise", "invert")
 _LOGIC = {ast.BitXor: "xor", ast.Invert: "invert"}
 
 
@@ -105,7 +106,7 @@ class _Run:
     def summary(self, site: int, compute: Callable[[], Any]) -> Any:
         if ("summary", site) in self.learned:
             return self.learned["summary", site]
-        value = compute()
+        value = _widened(compute())
         if self.training_rows is not None and _is_summary(value, self.training_rows):
             self.learned["summary", site] = deepcopy(value)
         return value
@@ -115,6 +116,9 @@ class _Run:
             return partial(function, _state=self.learned.setdefault(("state", site), {}))
         if function is pd.cut or function is pd.qcut:
             return partial(self._bin, site, function)
+        if isinstance(function, np.ufunc) and not function.__name__.startswith(_LOGICAL_UFUNCS):
+            # NumPy would take a boolean's exponential in half precision.
+            return lambda *values, **options: function(*map(_counted, values), **options)
         return function
 
     def _bin(self, site: int, function: Any, *arguments: Any, **options: Any) -> Any:
@@ -154,7 +158,7 @@ class _Run:
 
     def arithmetic(self, name: str, *sides: Any) -> Any:
         """Count booleans as 0 and 1. To pandas, their sum is `or`."""
-        return getattr(operator, name)(*(side * 1 if _is_boolean(side) else side for side in sides))
+        return getattr(operator, name)(*map(_counted, sides))
 
     def logic(self, name: str, *sides: Any) -> Any:
         if all(map(_is_boolean, sides)):
@@ -166,6 +170,17 @@ class _Run:
 
 def _is_boolean(value: Any) -> bool:
     return isinstance(value, bool) or getattr(getattr(value, "dtype", None), "kind", "") == "b"
+
+
+def _counted(value: Any) -> Any:
+    return value * 1 if _is_boolean(value) else value
+
+
+def _widened(value: Any) -> Any:
+    """Small integers, such as those of day.dt.year, would overflow in a power."""
+    is_column = isinstance(value, pd.Series | np.ndarray) and isinstance(value.dtype, np.dtype)
+    is_small = is_column and value.dtype.kind in "iu" and value.dtype.itemsize < 8
+    return value.astype(np.int64) if is_small else value
 
 
 def _is_summary(value: Any, rows: int) -> bool:
