@@ -68,9 +68,9 @@ def _without_arrow(series: Any) -> Any:
 def kind(series: Any) -> Kind:
     """What a column's type says of it. Booleans and decimals count as numbers."""
     if _is_polars(series):
-        return "number" if series.dtype.is_numeric() else _kind_of(_wrapped(series).dtype)
+        return _kind_of(series.dtype, sys.modules["polars"])
     if _holds_arrow(series):
-        return _kind_of(_wrapped(series).dtype)
+        return _kind_of(_wrapped(series).dtype, nw)
     dtype = series.dtype
     if dtype.kind in "biufmM":
         return "time" if dtype.kind in "mM" else "number"
@@ -83,10 +83,11 @@ def _wrapped(series: Any) -> Any:
     return nw.from_native(series, series_only=True)
 
 
-def _kind_of(dtype: Any) -> Kind:
-    if dtype.is_numeric() or dtype == nw.Boolean:
+def _kind_of(dtype: Any, library: Any) -> Kind:
+    """narwhals names its types as polars does, so the library may be either."""
+    if dtype.is_numeric() or dtype == library.Boolean:
         return "number"
-    if dtype in (nw.Categorical, nw.Enum):
+    if dtype in (library.Categorical, library.Enum):
         return "category"
     if dtype.is_nested():
         return "nested"
