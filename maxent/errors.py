@@ -1,5 +1,7 @@
 """The ways in which a well-formed problem can have no answer."""
 
+import sys
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -52,6 +54,16 @@ class ConvergenceError(MaxEntError):
 
 class SeparationWarning(UserWarning):
     """The classes are separated, and a ridge keeps the terms at fault finite."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn at the line that called into the library."""
+    frame = sys._getframe()
+    level = 1
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("maxent."):
+        frame = frame.f_back
+        level += 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import pkgutil
+from abc import ABC
 
 import maxent
 from maxent.distributions.distribution import Distribution
@@ -76,7 +77,8 @@ def entry_points(*, classifiers):
         if inspect.isclass(kind) and _is_ours(kind):
             for result in set(_descendants(kind)) - seen:
                 seen.add(result)
-                if not (inspect.isabstract(result) or result.__name__.startswith("_")):
+                is_base = inspect.isabstract(result) or ABC in result.__bases__
+                if not (is_base or result.__name__.startswith("_")):
                     pending += [(label, method, result) for label, method in _methods(result)]
     return dict(sorted(found.items()))
 

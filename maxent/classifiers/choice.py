@@ -1,12 +1,13 @@
 """The conditional logit, for choices among sets of alternatives."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from maxent.classifiers.conditional import ConditionalMaxEnt
-from maxent.classifiers.design import Design, Terms, per_outcome
+from maxent.classifiers.design import Design, Terms, written_out
+from maxent.classifiers.estimator import LikelihoodClassifier
 from maxent.classifiers.evidence import ChoiceEvidence, Evidence
 from maxent.classifiers.inputs import (
     Rows,
@@ -25,8 +26,10 @@ from maxent.classifiers.samples import (
 )
 from maxent.classifiers.scoring import accuracy
 from maxent.classifiers.summary import Summarised
-from maxent.core.choices import Choices, ragged_softmax
-from maxent.core.solve import MAX_ITER, TOL
+from maxent.core.cumulants import Choice, ragged_softmax
+from maxent.core.dual import Dual
+from maxent.core.features import Ragged
+from maxent.core.options import MAX_ITER, TOL
 from maxent.data import frames
 from maxent.data.columns import Categories
 from maxent.data.levels import as_labels, encode, plain
@@ -34,7 +37,7 @@ from maxent.data.numbers import reject_non_finite
 from maxent.linalg import Array, View, column_sums, gather, wrap
 
 
-class ConditionalLogit(Summarised, ConditionalMaxEnt):
+class ConditionalLogit(Summarised, LikelihoodClassifier):
     """P(row is chosen) ∝ exp(b·x) within each group. Make one with `conditional_logit`.
 
     Attributes
@@ -96,22 +99,20 @@ class ConditionalLogit(Summarised, ConditionalMaxEnt):
         rows = Rows(np.array([False, True]), None, weights[used], chosen[used], crossing=crossing)
         sizes = sizes[used]
 
-        def pose() -> tuple[Design, Any]:
-            shares = rows.weights / rows.weights.sum()
+        def make_design() -> Design:
             first, second = (
                 gather(View(matrix, r)).stored() for r in (others, chosen[codes[others]])
             )
-            design = per_outcome(wrap(first - second), terms, np.repeat(shares / sizes, sizes), 1)
-            starts, mean = (
-                np.concatenate([[0], np.cumsum(sizes)]),
-                column_sums(View(matrix, rows.index), shares),
-            )
-            return design, Choices(
-                design.features.matrix, starts, shares, design.scales, mean * design.factor
-            )
+            features = Ragged(wrap(first - second), np.concatenate([[0], np.cumsum(sizes)]))
+            # The differences no longer show α, the mean of the chosen rows.
+            mean = column_sums(View(matrix, rows.index), rows.weights / rows.weights.sum())
+            design = written_out(features, Choice(), terms, rows.weights, origin=mean)
+            dual = design.dual
+            units = replace(dual.units, anchor=mean)
+            return replace(design, dual=Dual(dual.rows, dual.cumulant, dual.scales, units))
 
         name = partial(reject_non_finite, matrix, lambda row, j: f"{terms[j]!r} at row {row}")
-        fitted = self._solve(pose, rows, name)
+        fitted = self._solve(make_design, rows, name)
         self.coef_ = self.beta_ = fitted.coefficients[0]
         self.terms_, self._encoder, self._group_column = list(terms), sample.encoder, group_column
         self._evidence: Evidence | None = ChoiceEvidence(self, fitted, rows, sample)

@@ -1,43 +1,36 @@
 """Conditional maximum entropy with users' own features."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.metaestimators import available_if
 
-from maxent.classifiers.design import Design, Terms, interleave, per_outcome
+from maxent.classifiers.design import Design, Terms, interleave, written_out
+from maxent.classifiers.estimator import LikelihoodClassifier
 from maxent.classifiers.features import count_rows, read_features
-from maxent.classifiers.fitting import Fitted, Penalties, fit, make_loss
 from maxent.classifiers.inputs import (
     Rows,
     by_term,
     read_candidates,
     read_classes,
-    read_penalty,
     shared_index,
 )
 from maxent.classifiers.samples import split_named
-from maxent.classifiers.scoring import ScoringClassifier
-from maxent.core.solve import MAX_ITER, TOL, Options
+from maxent.core.cumulants import Softmax
+from maxent.core.features import PerOutcome
+from maxent.core.options import MAX_ITER, TOL
+from maxent.core.standardise import Declared
 from maxent.data.levels import plain
 from maxent.data.numbers import as_finite, reject_non_finite
-from maxent.errors import SeparationWarning
 from maxent.linalg import (
     Array,
-    NonFiniteError,
     View,
-    parallel,
     wrap,
 )
-from maxent.progress import clear_line
 
 
-class ConditionalMaxEnt(ScoringClassifier):
+class ConditionalMaxEnt(LikelihoodClassifier):
     """The P(y | x) of greatest entropy under constraints on the means of features r(x, y).
 
     The answer has the form P(y | x) ∝ exp(β·r(x, y)). With targets taken from labels, it is also
@@ -106,7 +99,6 @@ class ConditionalMaxEnt(ScoringClassifier):
         index = shared_index(X, y=y, sample_weight=sample_weight)
         return self._fit_own(X, read_candidates(y, count_rows(X), index, sample_weight))
 
-    @available_if(lambda self: hasattr(self, "features"))
     def fit_moments(self, X: Any, targets: Any, classes: Any) -> Self:
         """Fit to declared targets, with no labels.
 
@@ -148,57 +140,21 @@ class ConditionalMaxEnt(ScoringClassifier):
             label = plain(rows.classes[row % k])
             return f"The feature {terms[column]!r} of row {groups[row // k]} and label {label!r}"
 
-        def pose() -> tuple[Design, Any]:
-            design = per_outcome(matrix, terms, rows.weights / rows.weights.sum(), k)
-            return design, make_loss(design, rows, None, targets)
+        def make_design() -> Design:
+            declared = None if rows.chosen is not None else self._declared(targets, terms)
+            features = PerOutcome(matrix, k)
+            return written_out(features, Softmax(), terms, rows.weights, rows.chosen, declared)
 
-        fitted = self._solve(pose, rows, partial(reject_non_finite, matrix, place))
+        fitted = self._solve(make_design, rows, partial(reject_non_finite, matrix, place))
         self.beta_ = fitted.coefficients[0]
         self._schema = schema
         return self
 
-    def _penalties(self, terms: Terms) -> Penalties:
-        is_auto = isinstance(self.l2, str) and self.l2 == "auto"
-        l2 = 0.0 if is_auto else by_term(self.l2, terms, "l2")
-        return Penalties(
-            read_penalty(l2, "l2", terms.columns), float(read_penalty(self.l1, "l1")), is_auto
-        )
-
-    def _minimise(self, design: Design, rows: Rows, loss: Any, options: Options) -> Fitted:
-        return fit(design, rows, loss, self._penalties(design.terms), options)
-
-    def _solve(
-        self, pose: Callable[[], tuple[Design, Any]], rows: Rows, name_bad_value: Callable[[], None]
-    ) -> Fitted:
-        """Fit the design and the loss that `pose` makes, and set what all classifiers have."""
-        options = Options(self.solver, self.tol, self.max_iter)
-        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
-            raise ValueError(f"n_jobs must be None or a nonzero integer, not {self.n_jobs!r}.")
-        with parallel(self.n_jobs):
-            try:
-                design, loss = pose()
-                fitted = self._minimise(design, rows, loss, options)
-            except NonFiniteError:
-                # The passes notice such values for free; only naming one needs a scan.
-                name_bad_value()
-                raise
-        if (separation := fitted.separation) is not None:
-            which = "those terms" if separation.exhaustive else "every column"
-            clear_line()
-            warnings.warn(
-                f"{separation!r}, so the likelihood has no finite maximum. A unit-free ridge was "
-                f"put on {which}: see l2_ and separation_. Set l2 to choose the penalty yourself.",
-                SeparationWarning,
-                stacklevel=4,
-            )
-        self.classes_, self.loglik_, self.l2_ = rows.classes, fitted.loglik, fitted.l2
-        self.report_, self.separation_ = fitted.report, separation
-        self.n_iter_ = np.array([fitted.report.iterations])
-        return fitted
-
-    def _require_fitted(self) -> None:
-        if not hasattr(self, "classes_"):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+    def _declared(self, targets: Array, terms: Terms) -> Declared:
+        penalties = self._penalties(terms)
+        is_noisy = np.zeros(len(terms), bool)
+        is_noisy[terms.has_intercept :] = (penalties.l2 > 0) | (penalties.l1 > 0)
+        return Declared(targets, targets, is_noisy)
 
     def _scores(self, X: Any) -> Array:
         self._require_fitted()
@@ -213,8 +169,3 @@ class ConditionalMaxEnt(ScoringClassifier):
                 )
             scores.append(self._products(matrix, self.beta_, what))
         return np.array(scores)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags

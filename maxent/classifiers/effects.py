@@ -46,7 +46,7 @@ class _Averager:
         self.data = (
             WithIntercept(matrix) if self.first else matrix,
             rows.weights / rows.weights.sum(),
-            fitted.loss.log_prior,
+            fitted.design.offset,
         )
         self.table: Table = self.sample.table or {}
         self.layout: Layout = getattr(self.sample.encoder, "layout", self.sample.encoder)

@@ -2,36 +2,31 @@
 
 from abc import ABC, abstractmethod
 from contextlib import suppress
-from dataclasses import fields
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
 
 from maxent.classifiers.fitting import Fitted
 from maxent.classifiers.inputs import Rows
 from maxent.classifiers.samples import Sample, names_a_column
-from maxent.core.curvature import DENSE_LIMIT
-from maxent.core.minimise import minimise
+from maxent.core.cumulants import Probit
+from maxent.core.dual import Dual
+from maxent.core.features import reference_contrast
+from maxent.core.fit import fit
+from maxent.core.inference import cluster_products, inverse_hessian, score_products
+from maxent.core.options import Options
 from maxent.core.penalty import Penalty
-from maxent.core.probit import ExpectedProbit, Probit
 from maxent.core.problem import Problem
+from maxent.core.solvers.preconditioners import DENSE_LIMIT
 from maxent.data import frames
 from maxent.data.levels import as_labels, encode, encode_jointly, plain
 from maxent.linalg import (
     Array,
-    Codes,
-    Matrix,
-    Stack,
     is_lazy,
-    moments,
     parallel,
-    row_blocks,
-    summed,
-    total,
-    wrap,
 )
+from maxent.linalg.chunked import rows_of
 from maxent.linalg.lazy import in_chunks
 
 # Up to this many parameters, a pickle carries the sums that a summary needs.
@@ -42,30 +37,6 @@ _MOST_LAZY_TOTALS = 20_000_000
 def _lazy_groups(groups: Any, sample: Sample) -> Array:
     labels = in_chunks(as_labels, sample.frame.beside(groups, "groups"))
     return labels if sample.kept is None else labels[sample.kept]
-
-
-@summed(is_bulky=True)
-def _cluster_totals(matrix: Matrix, factors: Array, codes: Array, count: int) -> tuple[Any, ...]:
-    """For each row of factors, the (clusters, d) sums of factor·x."""
-
-    def sums(cut: slice) -> tuple[Any, ...]:
-        rows = matrix.take(cut).load().stored()
-        return tuple(Codes(codes[cut], count, 0, own[cut]).stored().T @ rows for own in factors)
-
-    return total(sums, row_blocks(matrix, sums=count))
-
-
-@summed()
-def _score_products(matrix: Matrix, factors: Array, weights: Array) -> Array:
-    """Σ weight·s·sᵀ, where s = factors ⊗ x."""
-    c, d = len(factors), matrix.shape[1]
-
-    def grams(cut: slice) -> Array:
-        pairs = factors[:, None, cut] * (factors[:, cut] * weights[cut])
-        return matrix.take(cut).load().gram(pairs.reshape(c * c, -1))
-
-    sums = total(grams, row_blocks(matrix, c * c, sums=d))
-    return sums.reshape(c, c, d, d).transpose(0, 2, 1, 3).reshape(c * d, -1)
 
 
 class Evidence(ABC):
@@ -79,7 +50,7 @@ class Evidence(ABC):
             getattr(model, "firth", False),
             getattr(model, "l1_", None) or getattr(model, "l1", 0),
         )
-        self.has_odds, self.is_grouped = fitted.loss.is_exponential, rows.is_grouped
+        self.has_odds, self.is_grouped = fitted.design.dual.cumulant.is_exponential, rows.is_grouped
         given = (sample.beside.get(name) for name in ("sample_weight", "weights"))
         self.is_weighted = any(
             v is not None for v in (*given, getattr(model, "class_weight", None))
@@ -98,7 +69,7 @@ class Evidence(ABC):
     def require_unchanged(self) -> None:
         if self._data is not None:
             fitted, rows, _ = self._data
-            loglik = -fitted.loss.evaluate(fitted.beta)[0] * rows.weights.sum()
+            loglik = -fitted.design.dual.evaluate(fitted.beta)[0] * rows.weights.sum()
             if not np.isclose(loglik, fitted.loglik, rtol=1e-11, atol=0):
                 raise ValueError(
                     "The training data were changed in place after the fit. Fit the model again."
@@ -106,7 +77,7 @@ class Evidence(ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         # The chunks of a Dask collection may be dear to read, or gone with their cluster.
-        is_at_hand = self._data is not None and not self._data[0].loss.is_lazy
+        is_at_hand = self._data is not None and self._data[0].design.dual.is_in_memory
         if is_at_hand and self.size <= _PICKLED_PARAMETERS and not self.l1:
             with parallel(self.n_jobs), suppress(ValueError):
                 self.require_unchanged()
@@ -139,13 +110,10 @@ class Evidence(ABC):
                 f"Standard errors need at most {DENSE_LIMIT:,} parameters, but there are "
                 f"{self.size:,}."
             )
-        loss = fitted.loss
-        if isinstance(loss, Probit):
-            loss = ExpectedProbit(**{f.name: getattr(loss, f.name) for f in fields(loss) if f.init})
-        root = loss.upper_root(fitted.beta, loss.hessian(fitted.beta), free)
-        upper, inverse = np.triu(lapack.dpotri(root)[0]), np.zeros((self.size, self.size))
-        inverse[np.ix_(free, free)] = (upper + np.triu(upper, 1).T) / self.counts[1]
-        return inverse
+        dual = fitted.design.dual
+        if isinstance(dual.cumulant, Probit):
+            dual = Dual(dual.rows, Probit(is_expected=True), dual.scales, dual.units)
+        return inverse_hessian(dual, fitted.beta, free) / self.counts[1]
 
     @cached_property
     def spreads(self) -> tuple[Array, Array]:
@@ -153,9 +121,9 @@ class Evidence(ABC):
         rows = self.data[1]
         if rows.is_grouped and rows.index is not None:
             by_row = self._clustered(rows.index)
-            return (by_row if self.counts[2] else self._spread(rows.weights)), by_row
-        first = self._spread(rows.weights)
-        return first, self._spread(rows.weights**2) if self.is_weighted else first
+            return (by_row if self.counts[2] else self._spread(1)), by_row
+        first = self._spread(1)
+        return first, self._spread(2) if self.is_weighted else first
 
     def clustered_spread(self, groups: Any) -> tuple[Array, int]:
         """The spread of the clusters' total scores, and how many clusters there are."""
@@ -177,18 +145,19 @@ class Evidence(ABC):
         return self.data[2].label_rows(groups, "groups")
 
     def _clustered(self, codes: Array) -> Array:
-        count, weights = codes.max() + 1, self.data[1].weights
+        count = codes.max() + 1
         if is_lazy(codes) and count * self.size > _MOST_LAZY_TOTALS:
             raise ValueError(
                 f"On a Dask collection, groups × parameters may be at most {_MOST_LAZY_TOTALS:,}, "
                 f"but there are {count:,} groups and {self.size:,} parameters."
             )
-        matrix, factors = self._scores()
-        totals = _cluster_totals(matrix, factors * weights, codes, count)
-        return moments(Stack([wrap(part) for part in totals]), np.ones(count))[1]
+        fitted = self.data[0]
+        products = cluster_products(fitted.design.dual, fitted.beta, rows_of(codes, codes), count)
+        return products * self.counts[1] ** 2
 
-    def _spread(self, weights: Array) -> Array:
-        return _score_products(*self._scores(), weights)
+    def _spread(self, power: int) -> Array:
+        fitted = self.data[0]
+        return score_products(fitted.design.dual, fitted.beta, power) * self.counts[1] ** power
 
     @cached_property
     @abstractmethod
@@ -205,10 +174,6 @@ class Evidence(ABC):
         """The classes that have coefficients in the reference form."""
         return [None]
 
-    @abstractmethod
-    def _scores(self) -> tuple[Matrix, Array]:
-        """A matrix and (c, n) factors: the score of row i is factors[:, i] ⊗ matrix[i]."""
-
 
 class LinearEvidence(Evidence):
     def __init__(self, model: Any, fitted: Fitted, rows: Rows, sample: Sample) -> None:
@@ -221,30 +186,26 @@ class LinearEvidence(Evidence):
 
     @cached_property
     def to_user(self) -> tuple[Array, Array, Array]:
-        design = self.data[0].design
-        contrast, position = design.features.contrast, self.labels.index(self.reference)  # type: ignore[union-attr]
-        return (
-            np.delete(contrast - contrast[position], position, axis=0),
-            design.factor,
-            design.shift,
-        )
+        units = self.data[0].design.dual.units
+        contrast = reference_contrast(2) if units.contrast is None else units.contrast
+        position = self.labels.index(self.reference)
+        mixing = np.delete(contrast - contrast[position], position, axis=0)
+        return mixing, units.factor, units.shift
 
     @cached_property
     def null_loglik(self) -> float:
         fitted, rows, _ = self.data
-        design, loss, weight = fitted.design, fitted.loss, rows.weights.sum()
+        design = fitted.design
+        dual = design.dual
+        weight = rows.weights.sum()
         if not design.has_intercept:
-            return -loss.evaluate(np.zeros(loss.size))[0] * weight
-        if loss.log_prior is None:
-            shares = np.bincount(loss.chosen, loss.weights)
+            return -dual.evaluate(np.zeros(dual.size))[0] * weight
+        if design.offset is None:
+            assert rows.chosen is not None
+            shares = np.bincount(rows.chosen, design.shares)
             return float(weight * shares @ np.log(shares))
-        null, index = loss.restricted(np.zeros(loss.size, bool))
-        problem = Problem(null, Penalty.none(len(index)), 1e-10)
-        return -minimise(problem, np.zeros(len(index)), 200).point.loss * weight
-
-    def _scores(self) -> tuple[Matrix, Array]:
-        fitted = self.data[0]
-        return fitted.loss.features.matrix, fitted.loss.row_gradients(fitted.beta)
+        null, index = dual.restricted(np.zeros(dual.size, bool))
+        return -fit(Problem(null, Penalty.none(len(index))), Options()).point.loss * weight
 
 
 class ChoiceEvidence(Evidence):
@@ -258,14 +219,10 @@ class ChoiceEvidence(Evidence):
 
     @cached_property
     def to_user(self) -> tuple[Array, Array, Array]:
-        design = self.data[0].design
-        return np.ones((1, 1)), design.factor, design.shift
+        units = self.data[0].design.dual.units
+        return np.ones((1, 1)), units.factor, units.shift
 
     @cached_property
     def null_loglik(self) -> float:
-        fitted, rows, _ = self.data
-        return -float(rows.weights @ np.log1p(np.diff(fitted.loss.starts)))
-
-    def _scores(self) -> tuple[Matrix, Array]:
-        fitted, rows, _ = self.data
-        return fitted.loss.group_gradients(fitted.beta), np.ones((1, len(rows.weights)))
+        dual = self.data[0].design.dual
+        return -dual.evaluate(np.zeros(dual.size))[0] * self.counts[1]

@@ -4,27 +4,31 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from maxent.classifiers.design import Design
 from maxent.classifiers.inputs import Rows
-from maxent.classifiers.separation import WIDE, Separation, by_single_columns, from_face
-from maxent.core.binary import Binary
-from maxent.core.existence.conflict import attainable_range, find_conflict
-from maxent.core.existence.examine import Verdict, examine, head_start
-from maxent.core.existence.face import Face, redundant
-from maxent.core.features import PerClass
-from maxent.core.firth import MOST_TERMS, Firth
-from maxent.core.grouped import Grouped
-from maxent.core.loss import cholesky
-from maxent.core.merging import merged
-from maxent.core.minimise import minimise
+from maxent.classifiers.separation import by_single_columns
+from maxent.core.existence.conflict import Conflict, attainable_range, find_conflict
+from maxent.core.existence.face import Face
+from maxent.core.existence.oracle import Finding
+from maxent.core.existence.separation import Separated, Separation, separated_by
+from maxent.core.firth import Firth
+from maxent.core.fit import fit
+from maxent.core.options import Options
 from maxent.core.problem import Problem
 from maxent.core.report import Report
-from maxent.core.solve import Options, Solution, solve
+from maxent.core.solution import Solution
+from maxent.core.solvers.newton import head_start
 from maxent.errors import InfeasibleError, SeparationError
-from maxent.linalg import Array, require_finite
+from maxent.history import record, recording
+from maxent.linalg import Array
 from maxent.linalg.medians import median_scales
+
+# Where the classes' coefficients can all move together, this ridge on one of them, in spreads,
+# picks one answer. The optimum has that coefficient at 0, so it changes no probability.
+_GAUGE_RIDGE = 1e-3
+# Columns this many deviations from zero are too alike for a damped Hessian to tell apart.
+_FAR = 1e3
 
 
 @dataclass(frozen=True)
@@ -38,11 +42,10 @@ class Penalties:
 @dataclass(frozen=True)
 class Fitted:
     design: Design
-    loss: Any
     beta: Array
-    """In the design's units."""
+    """In the units of the design's dual."""
     coefficients: Array
-    """In the user's, as `Design.coefficients` lays them out."""
+    """In the user's: one row, or a row for each of three or more classes."""
     loglik: float
     l2: Any
     report: Report
@@ -51,173 +54,133 @@ class Fitted:
     """A mask of the terms that are held at 0."""
 
 
-def make_loss(
-    design: Design,
-    rows: Rows,
-    offset: Array | None,
-    targets: Array | None,
-    binary: type[Binary] = Binary,
-) -> Grouped:
-    features, shares = design.features, rows.weights / rows.weights.sum()
-    if targets is not None:
-        targets = design.scaled_targets(targets)
-    kind = binary if isinstance(features, PerClass) and features.width == 1 else Grouped
-    return kind(features, shares, design.loss_scales(), rows.chosen, targets, offset, tallies=True)
+def penalised(design: Design, rows: Rows, l2: Any, l1: float) -> Problem:
+    dual = design.dual
+    penalty = dual.units.regularisation(l2, l1, rows.weights.sum())
+    if not design.has_gauge:
+        return Problem(dual, penalty, names=design.terms)
+    columns = len(design.terms)
+    is_loose = (penalty.ridge[:columns] == 0) & (penalty.rise[:columns] == 0)
+    ridge = penalty.ridge.copy()
+    ridge[:columns] += _GAUGE_RIDGE * is_loose * dual.scales.spread[:columns] ** 2
+    # The lasso settles the other columns, but leaves the Hessian singular.
+    is_far = (dual.scales.offset > _FAR * dual.scales.unit)[:columns] & (not design.has_intercept)
+    safeguard: Any = "auto" if is_far.sum() > 1 or not l1 else "damped"
+    return Problem(dual, replace(penalty, ridge=ridge), safeguard=safeguard, names=design.terms)
 
 
-def pose(design: Design, rows: Rows, loss: Any, l2: Any, l1: float, tol: float) -> Problem:
-    penalty = design.penalty(l2, l1, rows.weights.sum())
-    if design.width < len(rows.classes):
-        return Problem(loss, penalty, tol)
-    # With a row for every class, adding a constant to a term's coefficients changes no probability.
-    # The lasso settles that for the columns, and a ridge on one intercept for the others.
-    penalty.ridge[0] += 1e-3 * design.has_intercept
-    # With no intercept to centre them, columns far from zero are too alike for damping.
-    far = (design.scales.offset > 1e3 * design.scales.unit) & (not design.has_intercept)
-    return Problem(loss, penalty, tol, "auto" if far.sum() > 1 else "damped")
+class _Remedy:
+    """What a classifier does about a separation: it adds a ridge, or raises."""
 
+    def __init__(self, design: Design, rows: Rows, penalties: Penalties) -> None:
+        self._design = design
+        self._rows = rows
+        self._penalties = penalties
+        self.l2 = penalties.l2
+        self.separation: Separation | None = None
 
-def fit(design: Design, rows: Rows, loss: Any, penalties: Penalties, options: Options) -> Fitted:
-    """Call this inside `parallel`."""
-    options.admit(loss)
-    whole, loss = loss, merged(loss) if isinstance(loss, Grouped) else loss
-    l2, start = penalties.l2, cold_start(design, loss)
-    problem = pose(design, rows, loss, l2, penalties.l1, options.tol)
-    verdict, found = _examine(design, rows, problem, start, options)
-    face, separation = verdict.face, None
-    if found is not None:
-        separation, terms = found
-        separation = separation.with_levels(rows.crossing)
-        if not penalties.is_auto:
+    def ridged(self, separated: Separated) -> Problem:
+        design, rows = self._design, self._rows
+        separation = separated.separation
+        if rows.crossing is not None and not separation.complete:
+            separation = replace(separation, levels=rows.crossing.references(separation.terms))
+        if not self._penalties.is_auto:
             raise SeparationError(
                 f"{separation!r}, so the likelihood has no finite maximum. Penalise those terms "
                 "(l2='auto' does), or drop them.",
                 separation,
             )
-        everywhere = separation.complete or not separation.exhaustive
-        columns = np.flatnonzero((terms | everywhere)[design.has_intercept :])
-        l2 = np.zeros(design.source.shape[1])
-        l2[columns] = median_scales(design.source, design.shares, columns) ** 2 / 2
-        problem = pose(design, rows, loss, l2, penalties.l1, options.tol)
-        face = Face(aliased=None if everywhere else face.aliased, is_delicate=face.is_delicate)
-        if face.aliased is not None:
-            problem = replace(problem, penalty=problem.penalty.holding(face.aliased))
-        verdict = replace(head_start(problem, start), face=face)
-    solution = solve(problem, options, verdict)
-    return replace(_fitted(design, rows, problem, solution, face, l2, separation), loss=whole)
+        record("ridge on separated terms")
+        self.separation = separation
+        columns = np.flatnonzero((separated.columns | self.is_everywhere)[design.has_intercept :])
+        self.l2 = np.zeros(design.terms.columns)
+        self.l2[columns] = median_scales(design.source, design.shares, columns) ** 2 / 2
+        return penalised(design, rows, self.l2, self._penalties.l1)
+
+    @property
+    def is_everywhere(self) -> bool:
+        assert self.separation is not None
+        return self.separation.complete or not self.separation.exhaustive
+
+    def reduce(self, finding: Finding) -> Finding:
+        face = finding.face
+        assert face is not None
+        if face.status == "infeasible":
+            raise _infeasible(self._design, self._rows, finding.problem, face)
+        ridged = self.ridged(separated_by(finding.problem, face))
+        problem = replace(finding.problem, penalty=ridged.penalty)
+        aliased = None if self.is_everywhere else face.aliased
+        problem = problem if aliased is None else problem.holding(aliased)
+        face = Face(aliased=aliased, is_delicate=face.is_delicate)
+        return Finding(problem, head_start(problem), face)
 
 
-def fit_firth(design: Design, rows: Rows, loss: Binary, options: Options) -> Fitted:
-    """Firth's penalty keeps every term finite, so only redundant ones need finding."""
-    if loss.size > MOST_TERMS:
-        raise ValueError(
-            f"firth=True takes at most {MOST_TERMS:,} terms, not {loss.size:,}. Use l2."
-        )
-    problem, start = pose(design, rows, loss, 0, 0, options.tol), np.zeros(loss.size)
-    level = replace(loss, log_prior=None)
-    aliased = design.constant
-    if cholesky(require_finite(level.hessian(start)), 1e-8 * loss.scales.offset**2) is None:
-        aliased = aliased | redundant(level.root(start), loss.scales)
-    firth = Firth(loss, rows.weights.sum(), ~aliased)
-    options.admit(firth)
-    face = Face(aliased=aliased)
-    penalised = Problem(firth, problem.penalty.holding(aliased), options.tol)
-    if len(rows.weights) > 200 * loss.size or loss.log_prior is not None:
-        # With many rows the answer is near the plain fit, whose steps cost far less. And
-        # with an offset, the information at 0 can underflow.
-        ridge = 0.1 * loss.scales.spread**2 / rows.weights.sum()
-        near = Problem(loss, replace(penalised.penalty, ridge=ridge), max(options.tol, 1e-5))
-        start = minimise(near, head_start(near, start).start, 20).point.beta
-    solution = solve(penalised, options, Verdict(face, start))
-    plain = problem.at(solution.point.beta)._replace(residual=solution.point.residual)
-    return _fitted(design, rows, problem, replace(solution, point=plain), face, np.zeros(()), None)
+def fit_design(design: Design, rows: Rows, penalties: Penalties, options: Options) -> Fitted:
+    """Call this inside `parallel`."""
+    remedy = _Remedy(design, rows, penalties)
+    problem = penalised(design, rows, penalties.l2, penalties.l1)
+    with recording():
+        if (separated := by_single_columns(design, rows, problem)) is not None:
+            problem = remedy.ridged(separated)
+        solution = fit(problem, options, reduce=remedy.reduce)
+    return _fitted(design, rows, solution, remedy.l2, remedy.separation)
 
 
-def cold_start(design: Design, loss: Any) -> Array:
-    """The best fit by intercepts alone."""
-    beta = np.zeros((design.width, len(design.factor)))
-    # Counting the classes of chunks would take a pass, and their pilot gives a better start.
-    if design.has_intercept and loss.log_prior is None and not loss.is_lazy:
-        assert isinstance(design.features, PerClass)
-        shares = np.bincount(loss.chosen, loss.weights)
-        logs = np.log(shares) if loss.is_exponential else ndtri(shares.clip(1e-9, 1 - 1e-9)) / 2
-        beta[:, 0] = (logs - logs[0]) @ design.features.contrast
-    return beta.ravel()
+def fit_firth(design: Design, rows: Rows, options: Options) -> Fitted:
+    plain = penalised(design, rows, 0.0, 0.0)
+    solution = fit(replace(plain, objective=Firth(design.dual, rows.weights.sum())), options)
+    # The likelihood and the moments are reported without Firth's penalty.
+    point = plain.at(solution.point.beta)._replace(residual=solution.point.residual)
+    return _fitted(design, rows, replace(solution, point=point), np.zeros(()), None)
 
 
-def _examine(
-    design: Design, rows: Rows, problem: Problem, start: Array, options: Options
-) -> tuple[Verdict, tuple[Separation, Array] | None]:
-    loss, penalty = problem.loss, problem.penalty
-    is_declared = isinstance(loss, Grouped) and loss.chosen is None
-    loose = (penalty.ridge == 0)[: len(design.factor)]
-    if not is_declared:
-        loose &= penalty.rise[: len(loose)] == 0
-        # Every class has rows, so the intercepts alone cannot separate them.
-        if not loose[design.has_intercept :].any():
-            return head_start(problem, start), None
-    is_wide = loose.sum() * design.width > WIDE
-    chosen = rows.chosen if isinstance(loss, Grouped) and is_wide else None
-    if chosen is not None and (found := by_single_columns(design, chosen, loose)):
-        return Verdict(Face("boundary"), start), found
-    verdict = examine(problem, start, options.max_iter)
-    if verdict.face.status == "infeasible":
-        raise _infeasible(design, problem, verdict.face)
-    if verdict.face.status == "interior":
-        return verdict, None
-    return verdict, from_face(design, verdict.face, loose, is_declared)
+def _infeasible(design: Design, rows: Rows, problem: Problem, face: Face) -> InfeasibleError:
+    dual = design.dual
+    units = dual.units
+    assert face.direction is not None
+    coordinates = list(np.arange(dual.size)[:, None])
+    conflict = find_conflict(dual, problem.penalty, face.direction, coordinates)
+    # Of two classes, only the second has coordinates.
+    targets = dual.targets()[-units.width :].ravel()
 
+    def moved(misses: Array) -> Array:
+        return targets + units.sums(misses)[-units.width :].ravel()
 
-def _infeasible(design: Design, problem: Problem, face: Face) -> InfeasibleError:
-    loss, direction = problem.loss, face.direction
-    assert isinstance(loss, Grouped)
-    assert direction is not None
-    conflict = find_conflict(loss, problem.penalty, direction, list(np.arange(loss.size)[:, None]))
-    scaled = loss.observed()
-
-    def in_user_units(values: Array) -> Array:
-        return design.unscaled(values[None])[0]
-
-    closest = None if conflict.nearest is None else in_user_units(scaled + conflict.nearest)
+    members = conflict.members
+    columns = len(design.terms)
+    if design.has_intercept:
+        # The target of a shifted column was combined with that of its class's intercept.
+        shifted = [member for member in members if units.shift[member % columns]]
+        members = sorted({*members, *(member - member % columns for member in shifted)})
     limits = None
-    if len(conflict.members) == 1:
-        (j,) = conflict.members
-        low, high = (
-            in_user_units(scaled * 0 + end)[j] for end in attainable_range(loss, j, scaled[j])
-        )
+    if len(members) == 1:
+        ends = attainable_range(dual, members[0], 0.0)
+        low, high = (moved(np.eye(1, dual.size, members[0])[0] * end)[members[0]] for end in ends)
         limits = low, high
-    wanted = [f"= {target:.15g}" for target in in_user_units(scaled)[conflict.members]]
-    return conflict.error(design.terms, wanted, closest, limits, "l2=")
+    closest = None if conflict.nearest is None else moved(conflict.nearest)
+    wanted = [f"= {target:.15g}" for target in targets[members]]
+    return Conflict(members, None).error(design.names(rows.classes), wanted, closest, limits, "l2=")
 
 
 def _fitted(
-    design: Design,
-    rows: Rows,
-    problem: Problem,
-    solution: Solution,
-    face: Face,
-    l2: Array,
-    separation: Separation | None,
+    design: Design, rows: Rows, solution: Solution, l2: Array, separation: Separation | None
 ) -> Fitted:
-    loss: Any = problem.loss
-    point, names, aliased = solution.point, design.terms, design.constant
-    coefficients = design.coefficients(point.beta)
-    if design.width == len(rows.classes) and design.has_intercept:
-        coefficients[:, 0] -= coefficients[:, 0].mean()
-    if isinstance(design.features, PerClass):
-        names = replace(names, classes=rows.classes[-len(coefficients) :].tolist())
-    if face.aliased is not None:
-        aliased = aliased | face.aliased[: len(aliased)]
-    target = design.unscaled(loss.tally())
-    achieved = target + design.moments(point.gradient - problem.penalty.ridge * point.beta)
-    report = Report(
-        names,
-        target.ravel(),
-        achieved.ravel(),
-        coefficients.ravel(),
-        design.moments(point.residual).ravel(),
-        **solution.account(),
-        redundant=design.terms.at(np.flatnonzero(aliased)),
+    report = solution.report
+    coefficients = solution.coefficients[-design.shown_classes :].copy()
+    if design.has_gauge:
+        penalty = design.dual.units.regularisation(l2, 0.0, 1.0)
+        is_free = (penalty.ridge + solution.problem.penalty.rise == 0)[: len(design.terms)]
+        coefficients[:, is_free] -= coefficients[:, is_free].mean(axis=0)
+    shown = slice(-coefficients.size, None)
+    report = replace(
+        report,
+        names=design.names(rows.classes),
+        target=report.target[shown],
+        achieved=report.achieved[shown],
+        beta=coefficients.ravel(),
+        residuals=report.residuals[shown],
     )
-    loglik, used = -float(point.loss * rows.weights.sum()), l2 if l2.ndim else float(l2)
-    return Fitted(design, loss, point.beta, coefficients, loglik, used, report, separation, aliased)
+    loglik = -float(solution.point.loss * rows.weights.sum())
+    used = l2 if l2.ndim else float(l2)
+    beta = solution.point.beta
+    return Fitted(design, beta, coefficients, loglik, used, report, separation, solution.aliased)

@@ -11,6 +11,7 @@ import numpy as np
 
 from maxent.classifiers.choice import ConditionalLogit
 from maxent.classifiers.chunked import from_formula_on_chunks
+from maxent.classifiers.linear_model import LinearModel
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.probit import ProbitRegression
 from maxent.classifiers.samples import (
@@ -26,7 +27,7 @@ from maxent.data.frames import is_dask_frame
 from maxent.data.series import is_a
 from maxent.progress import Watch
 
-Model = TypeVar("Model", bound=LogisticRegression)
+Model = TypeVar("Model", bound=LinearModel)
 
 
 def logit(
@@ -145,7 +146,7 @@ def _caller(depth: int) -> Mapping[str, Any]:
 
 
 def _sample(
-    model: LogisticRegression,
+    model: LinearModel,
     text: str,
     data: Any,
     weights: Any,

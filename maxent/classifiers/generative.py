@@ -11,7 +11,7 @@ from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.measurements import refuse_measurement
 from maxent.classifiers.samples import from_arrays, matrix_for_prediction
 from maxent.classifiers.scoring import ScoringClassifier
-from maxent.core.solve import MAX_ITER, TOL, Options
+from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.data.labels import by_label, columns_by_label, is_labelled
 from maxent.data.levels import plain
 from maxent.data.numbers import as_finite, as_weights, reject_non_finite

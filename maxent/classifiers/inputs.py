@@ -1,6 +1,5 @@
 """Check a classifier's input once, at the boundary."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Number, Real
@@ -18,7 +17,7 @@ from maxent.data.columns import Categories
 from maxent.data.labels import by_label, columns_by_label, is_labelled, positions
 from maxent.data.levels import as_labels, encode, folded, plain
 from maxent.data.numbers import as_finite, as_numbers, as_stored, as_weights
-from maxent.errors import listing
+from maxent.errors import listing, warn
 from maxent.linalg import Array, Matrix, is_lazy, lookup, wrap
 from maxent.linalg.lazy import in_chunks, ones
 
@@ -160,7 +159,7 @@ def one_per_row(y: Any, count: int) -> Array:
         labels = as_labels(cells.ravel().tolist()).reshape(cells.shape)
     if labels.ndim == 2 and labels.shape[1] == 1:
         message = "A column-vector y was passed when a 1d array was expected."
-        warnings.warn(message, DataConversionWarning, stacklevel=5)
+        warn(message, DataConversionWarning)
         labels = labels[:, 0]
     if labels.shape != (count,):
         raise ValueError(

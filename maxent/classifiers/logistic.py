@@ -1,45 +1,25 @@
 """Logistic regression: conditional maximum entropy with the features 1[y=j]·(1, x)."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
+from sklearn.utils.metaestimators import available_if
 
-from maxent.classifiers.chunked import from_chunks
 from maxent.classifiers.conditional import ConditionalMaxEnt
-from maxent.classifiers.design import Design, Terms, per_class
-from maxent.classifiers.evidence import Evidence, LinearEvidence
-from maxent.classifiers.fitting import Fitted, fit_firth, make_loss
-from maxent.classifiers.inputs import (
-    Rows,
-    declared_classes,
-    read_counts,
-    read_offset,
-    read_penalty,
-    read_rows,
-)
-from maxent.classifiers.linear import LinearClassifier
-from maxent.classifiers.measurements import refuse_measurement
-from maxent.classifiers.references import Crossing
-from maxent.classifiers.samples import MISSING_REMEDY, Sample, from_arrays, require_unseen_policy
-from maxent.classifiers.summary import Summarised
-from maxent.core.binary import Binary
-from maxent.core.solve import MAX_ITER, TOL, Options
-from maxent.data import frames
-from maxent.data.columns import missing_error, missing_rows
-from maxent.data.numbers import reject_non_finite
-from maxent.linalg import Array, View, is_lazy
-from maxent.linalg.chunks import is_dask
-from maxent.linalg.lazy import kept_at_hand
-from maxent.progress import Watch
-
-if TYPE_CHECKING:
-    import pandas as pd
+from maxent.classifiers.design import LOGIT
+from maxent.classifiers.inputs import Rows, read_classes
+from maxent.classifiers.linear_model import LinearModel
+from maxent.classifiers.samples import from_arrays, matrix_for_prediction
+from maxent.classifiers.targets import read_class_targets
+from maxent.data.levels import plain
+from maxent.linalg import Array, WithIntercept, parallel
 
 
-class LogisticRegression(Summarised, LinearClassifier, ConditionalMaxEnt):
+class LogisticRegression(LinearModel, ConditionalMaxEnt):
     """Logistic regression for two or more classes, as a scikit-learn estimator.
 
+    It is `ConditionalMaxEnt` with the features 1[y=j]·(1, x), which a fit never writes out.
     Minimises −Σ w_i log P(y_i | x_i) + Σ l2·b² + l1·Σ|b|, with the intercepts free. With three or
     more classes the penalty applies to the symmetric form, which has a row of b for each class.
 
@@ -80,201 +60,68 @@ class LogisticRegression(Summarised, LinearClassifier, ConditionalMaxEnt):
         As in `ConditionalMaxEnt`.
     """
 
-    _binary_loss = Binary
+    _link = LOGIT
     _title = "Logistic regression"
-    _formula: str | None = None
-    _offset_column: Any = None
-    _weights_column: Any = None
 
-    def __init__(
-        self,
-        l2: Any = "auto",
-        l1: float = 0.0,
-        firth: bool = False,
-        fit_intercept: bool = True,
-        reference: Any = None,
-        class_weight: Any = None,
-        solver: str = "newton",
-        tol: float = TOL,
-        max_iter: int = MAX_ITER,
-        n_jobs: int | None = None,
-        *,
-        missing: str = "raise",
-        unseen: str = "raise",
-    ) -> None:
-        self.l2 = l2
-        self.l1 = l1
-        self.firth = firth
-        self.fit_intercept = fit_intercept
-        self.reference = reference
-        self.class_weight = class_weight
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.missing = missing
-        self.unseen = unseen
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        """Fit to labels.
+    def features(self, X: Any, label: Any) -> Any:
+        """The features 1[y=j]·(1, x) of one label, with a column for each entry of `beta_`.
 
         Parameters
         ----------
         X : array, sparse matrix or frame of shape (n, d)
-            It may be a memory map, or a Dask array or frame.
-        y : labels of shape (n,), or column name
-            A column of X that is named here, or as the weights or the offset, is not a term.
-        sample_weight : array of shape (n,), or column name, optional
-        offset : array of shape (n,) or, with more classes, (n, k), or column name, optional
-            Added to the log-odds against `reference`. Prediction then needs it too, and reads one
-            that was named from the new frame. A frame of offsets is read by class.
+        label
+            One of `classes_`. Of two classes, the first has features of 0.
+
+        Returns
+        -------
+        ndarray or sparse array
+            P(label | x) is proportional to exp(`beta_`·features), beside any offset.
         """
-        beside = {"y": y, "sample_weight": sample_weight, "offset": offset}
-        read = from_chunks if is_dask(X) else from_arrays
-        with Watch():
-            return self._fit_sample(read(X, bool(self.fit_intercept), self.missing, **beside))
-
-    def fit_counts(self, X: Any, counts: Any, classes: Any = None, offset: Any = None) -> Self:
-        """Fit to grouped counts or soft labels, with no copy of X.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or frame of shape (n, d)
-        counts : array or frame of shape (n, k)
-        classes : sequence, optional
-            The label of each column, for a frame also as a dict by column. By default
-            the frame's column names, or 0 to k − 1.
-        offset : array, optional
-            As in `fit`.
-        """
-        sample = from_arrays(
-            X, bool(self.fit_intercept), self.missing, counts=counts, offset=offset
-        )
-        return self._fit_sample(sample, classes)
-
-    def _read_rows(self, sample: Sample, classes: Any) -> Rows:
-        beside, count = sample.beside, sample.matrix.shape[0]
-        weighting = sample.index, beside.get("sample_weight"), self.class_weight
-        if "counts" in beside:
-            rows = read_counts(beside["counts"], classes, count, *weighting)
-        else:
-            rows = read_rows(beside["y"], count, *weighting)
-        refuse_measurement(rows, sample)
-        assert rows.chosen is not None
-        return replace(rows, crossing=Crossing(sample.categories, rows.chosen, rows.index))
-
-    def _fit_sample(self, sample: Sample, classes: Any = None) -> Self:
-        for name in "fit_intercept", "firth":
-            if not isinstance(value := getattr(self, name, False), bool | np.bool_):
-                raise ValueError(f"{name} must be True or False, not {value!r}.")
-        require_unseen_policy(self.unseen)
-        matrix, rows, encoder = sample.matrix, self._read_rows(sample, classes), sample.encoder
-        (count, width), k, offset = matrix.shape, len(rows.classes), sample.beside.get("offset")
-        if not (width or self.fit_intercept):
-            raise ValueError("The model has no terms, not even an intercept.")
-        reference = self._reference_position(rows.classes, sample.beside.get("y"))
-        if offset is not None:
-            offset = read_offset(offset, count, rows.classes.tolist(), reference, sample.index)
-        if rows.index is not None:
-            matrix = View(matrix, rows.index)
-            offset = None if offset is None else offset[:, rows.index]
-        terms = Terms(width, encoder and encoder.names, has_intercept=bool(self.fit_intercept))
-
-        def place(row: int, column: int) -> str:
-            name = terms[column + terms.has_intercept]
-            if is_lazy(matrix):
-                return f"A value of X in column {name!r}"
-            row = row if rows.index is None else rows.index[row]
-            row = row if sample.kept is None else int(np.flatnonzero(sample.kept)[row])
-            return f"X at row {row}, column {name!r}"
-
-        def pose() -> tuple[Design, Any]:
-            design = per_class(
-                matrix, terms, rows.weights / rows.weights.sum(), k, self._is_lasso()
-            )
-            return design, make_loss(design, rows, offset, None, self._binary_loss)
-
-        def name_bad_value() -> None:
-            columns = list(encoder.levels) if frames.is_frame(sample.frame) else []
-            if masks := missing_rows(sample.frame, columns):
-                raise missing_error(masks, MISSING_REMEDY) from None
-            reject_non_finite(matrix, place)
-
-        with kept_at_hand(matrix, rows.chosen, rows.weights, offset):
-            fitted = self._solve(pose, rows, name_bad_value)
-        self._adopt(
-            fitted.coefficients, terms, encoder, rows.classes[reference], offset is not None
-        )
-        self._offset_column = sample.offset_column
-        self._evidence: Evidence | None = LinearEvidence(self, fitted, rows, sample)
-        return self
-
-    def _adopt(
-        self, coefficients: Array, terms: Terms, encoder: Any, reference: Any, needs_offset: bool
-    ) -> None:
-        """Set all that prediction needs, but for `classes_`."""
-        self.beta_ = coefficients.ravel()
-        self.coef_ = coefficients[:, terms.has_intercept :].copy()
-        self.intercept_ = coefficients[:, : int(terms.has_intercept)].sum(axis=1)
-        self.reference_, self._terms, self._encoder = reference, terms, encoder
-        self._needs_offset, self._formula = needs_offset, None
-        self._offset_column = None
-        self._weights_column = None
-        self.n_features_in_ = terms.columns if encoder is None else len(encoder.levels)
-        self.__dict__.pop("feature_names_in_", None)
-        if encoder is not None and all(isinstance(name, str) for name in encoder.levels):
-            self.feature_names_in_ = np.array(list(encoder.levels), object)
-
-    @property
-    def terms_(self) -> list[str]:
         self._require_fitted()
-        return self._terms[self._terms.has_intercept :]
+        labels = self.classes_.tolist()
+        if label not in labels:
+            raise ValueError(f"label is {plain(label)!r}, but the classes are {labels}.")
+        matrix = matrix_for_prediction(X, self._encoder, self.unseen)
+        self._require_width(matrix.shape[1])
+        x = (WithIntercept(matrix) if self._terms.has_intercept else matrix).load().stored()
+        indicator = np.eye(len(labels))[None, labels.index(label), -len(self.coef_) :]
+        return sparse.kron(indicator, x, "csr") if sparse.issparse(x) else np.kron(indicator, x)
 
-    @property
-    def penalty(self) -> str | None:
-        """It is "l1" if there is a lasso, so that `SelectFromModel` keeps the nonzero terms."""
-        return "l1" if self._is_lasso() else None
+    def _scores(self, X: Any) -> Array:
+        return self.predict_log_proba(X).T
 
-    def __sklearn_clone__(self) -> Self:
-        if self._formula is not None:
-            raise TypeError(
-                f"A clone would lose the formula {self._formula!r}, and fit every column that it "
-                f"is given. Build the columns first, and pass {type(self).__name__}()."
-            )
-        return super().__sklearn_clone__()
+    @available_if(lambda self: hasattr(self, "l2"))
+    def fit_moments(self, X: Any, targets: Any, classes: Any) -> Self:
+        """Solve Equation (4) for a declared right side, with no labels.
 
-    def _is_lasso(self) -> bool:
-        return bool(read_penalty(self.l1, "l1"))
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, d)
+        targets : array or frame of shape (k, 1 + d)
+            For each class j, the mean over all the rows of 1[y=j]·(1, x), as in `report_.target`.
+            The classes' targets add up to the means of X, so one class may be left out: any one
+            of a frame, which is read by class and term, or else the first of `classes`.
+        classes : sequence
+            The labels, in the order of an array's rows.
 
-    def _minimise(self, design: Design, rows: Rows, loss: Any, options: Options) -> Fitted:
-        if not getattr(self, "firth", False):
-            return super()._minimise(design, rows, loss, options)
-        if len(rows.classes) > 2:
-            raise ValueError(f"firth=True needs two classes, but there are {len(rows.classes)}.")
-        if self._is_lasso() or not self._penalties(design.terms).is_auto:
+        Returns
+        -------
+        LogisticRegression
+            It has no `summary`, since declared targets have no sampling error.
+
+        Raises
+        ------
+        InfeasibleError
+            If no probabilities for these rows have these moments.
+        """
+        self._require_options()
+        if self.firth or self.class_weight is not None:
             raise ValueError(
-                "firth=True is a penalty of its own, so it cannot go with l1 or a numeric l2."
+                "fit_moments has no labels, so it takes neither firth nor class_weight."
             )
-        return fit_firth(design, rows, loss, options)
-
-    def _reference_position(self, classes: Array, y: Any) -> int:
-        labels = classes.tolist()
-        if self.reference is None:
-            order = declared_classes(y) or ()
-            return next((labels.index(label) for label in order if label in labels), 0)
-        if self.reference not in labels:
-            raise ValueError(f"reference is {self.reference!r}, but the classes are {labels}.")
-        return labels.index(self.reference)
-
-    def reference_form(self) -> "pd.DataFrame":
-        """The parameters of Equation (3), by class (all but the reference) and term."""
-        import pandas as pd
-
-        self._require_fitted()
-        others = pd.Index(self.classes_[self.classes_ != self.reference_], name="class")
-        return pd.DataFrame(self._reference_coefficients(), others, list(self._terms))
-
-    def _reference_coefficients(self) -> Array:
-        table = self._by_class(np.column_stack([self.intercept_, self.coef_]))
-        others = self.classes_ != self.reference_
-        return (table[others] - table[~others])[:, not self._terms.has_intercept :]
+        sample = from_arrays(X, bool(self.fit_intercept), self.missing)
+        rows = Rows(read_classes(classes)[1], None, np.ones(sample.matrix.shape[0]))
+        terms = self._terms_of(sample)
+        with parallel(self.n_jobs):
+            table = read_class_targets(targets, classes, terms, sample.matrix)
+        return self._fit_rows(sample, rows, self._declared(table, terms))

@@ -6,20 +6,20 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr
 
 from maxent.classifiers.inputs import Rows
-from maxent.classifiers.logistic import LogisticRegression
+from maxent.classifiers.linear_model import LinearModel
 from maxent.classifiers.samples import Sample
-from maxent.core.probit import Probit
+from maxent.core.cumulants import Probit
 from maxent.linalg import Array
 
 
-class ProbitRegression(LogisticRegression):
+class ProbitRegression(LinearModel):
     """P(y = 1 | x) = Φ(b0 + b·x), for two classes, with the interface of `LogisticRegression`.
 
     It is not a maximum-entropy model, so it does not satisfy Equation (4), `report_` shows its
     score equations, and it takes neither `solver="cvxpy"` nor `firth=True`.
     """
 
-    _binary_loss = Probit
+    _link = Probit()
     _title = "Probit regression"
 
     def _read_rows(self, sample: Sample, classes: Any) -> Rows:

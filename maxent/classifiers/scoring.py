@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from maxent.classifiers.inputs import one_per_row, read_weights, shared_index
 from maxent.classifiers.samples import by_name
-from maxent.core.grouped import softmax
+from maxent.core.cumulants import softmax
 from maxent.data.levels import encode, lookalike, plain
 from maxent.data.numbers import reject_non_finite
 from maxent.errors import listing

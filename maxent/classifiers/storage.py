@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from maxent.classifiers.design import Terms
+from maxent.classifiers.linear_model import LinearModel
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.probit import ProbitRegression
 from maxent.data.layout import Factor, Layout
@@ -21,7 +22,7 @@ MOST_BYTES = 1 << 30
 _LINKS = {"logit": LogisticRegression, "probit": ProbitRegression}
 
 
-def save(model: LogisticRegression, path: str | os.PathLike[str]) -> None:
+def save(model: LinearModel, path: str | os.PathLike[str]) -> None:
     """Write what a fitted logit or probit model needs to predict.
 
     The file is replaced in one step, so a failure leaves any earlier one whole. It holds no
@@ -32,7 +33,7 @@ def save(model: LogisticRegression, path: str | os.PathLike[str]) -> None:
     TypeError, ValueError
         If the model is of another kind, or holds something that is not plain data.
     """
-    if not isinstance(model, LogisticRegression):
+    if not isinstance(model, LinearModel):
         raise TypeError(
             f"save takes a fitted logit or probit model, not {type(model).__name__}. Use pickle."
         )
@@ -59,7 +60,7 @@ def save(model: LogisticRegression, path: str | os.PathLike[str]) -> None:
         draft.unlink(missing_ok=True)
 
 
-def load(path: str | os.PathLike[str]) -> LogisticRegression:
+def load(path: str | os.PathLike[str]) -> LinearModel:
     """Read a model that `save` wrote. No code from the file is run.
 
     Raises
@@ -128,7 +129,7 @@ def _as_dummies(encoder: Any) -> tuple[Layout, Any]:
     return layout, [position[name] for name in layout.names]
 
 
-def _describe(model: LogisticRegression) -> dict[str, Any]:
+def _describe(model: LinearModel) -> dict[str, Any]:
     columns = terms = None
     kept: Any = slice(None)
     if model._encoder is not None:
@@ -166,7 +167,7 @@ def _describe(model: LogisticRegression) -> dict[str, Any]:
     }
 
 
-def _restore(content: dict[str, Any]) -> LogisticRegression:
+def _restore(content: dict[str, Any]) -> LinearModel:
     classes, coefficients = as_labels(content["classes"]), np.array(content["coef"], float)
     has_intercept, layout, width = content["intercept"] is not None, None, coefficients.shape[1]
     if content["columns"] is not None:

@@ -175,7 +175,8 @@ class Summarised:
         self._require_fitted()
         if (evidence := self._evidence) is None:
             raise ValueError(
-                "A loaded or converted model holds no training data, so it has no summary."
+                "A model that was loaded, converted or fitted to declared targets holds no "
+                "training data, so it has no summary."
             )
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")

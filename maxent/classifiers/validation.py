@@ -8,14 +8,13 @@ import numpy as np
 from sklearn.metrics import get_scorer
 
 from maxent.classifiers.design import Design, per_class
-from maxent.classifiers.fitting import Fitted, Penalties, cold_start, fit, make_loss, pose
+from maxent.classifiers.fitting import Fitted, Penalties, fit_design, penalised
 from maxent.classifiers.folds import read_folds
 from maxent.classifiers.inputs import Rows
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.samples import from_arrays
-from maxent.core.existence.examine import Verdict
-from maxent.core.existence.face import Face
-from maxent.core.solve import MAX_ITER, TOL, Options, solve
+from maxent.core.fit import fit
+from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.data.levels import plain
 from maxent.data.numbers import as_finite
 from maxent.linalg import (
@@ -106,7 +105,7 @@ class LogisticRegressionCV(LogisticRegression):
     def _is_lasso(self) -> bool:
         return self.l1_ratio > 0
 
-    def _grid(self, design: Design, loss: Any, weight: float) -> Array:
+    def _grid(self, design: Design, weight: float) -> Array:
         if not isinstance(self.strengths, Integral):
             strengths = as_finite(self.strengths, "strengths")
             if strengths.ndim != 1 or not len(strengths) or strengths.min() <= 0:
@@ -114,21 +113,24 @@ class LogisticRegressionCV(LogisticRegression):
             return np.sort(strengths)[::-1]
         if self.strengths < 1:
             raise ValueError(f"strengths must be at least 1, not {self.strengths}.")
-        used, scales = ~design.constant, design.scales
+        dual = design.dual
+        factor = dual.units.factor
+        scales = dual.scales.take(np.arange(len(factor)))
+        used = ~np.asarray(dual.units.constant)
         used[: int(design.has_intercept)] = False
         if not used.any():
             return np.ones(1)
         # From flattening the widest column, to barely touching the narrowest. A rare dummy is
         # as wide as a common one here.
-        sizes = (np.where(scales.offset > 0, scales.spread, scales.typical) / design.factor)[used]
+        sizes = (np.where(scales.offset > 0, scales.spread, scales.typical) / factor)[used]
         if not self.l1_ratio:
-            top = weight * ((scales.spread / design.factor)[used] ** 2).max()
+            top = weight * ((scales.spread / factor)[used] ** 2).max()
             return np.geomspace(
                 top,
                 1e-5 * max(weight, 1e3) * min(sizes.min() ** 2, top / weight),
                 int(self.strengths),
             )
-        gradient = design.moments(require_finite(loss.evaluate(cold_start(design, loss))[1]))
+        gradient = dual.units.sums(require_finite(dual.evaluate(dual.start())[1]))
         pulls = weight * np.abs(gradient[:, used]).max(axis=0) / self.l1_ratio
         if not pulls.any():
             return np.ones(1)
@@ -136,11 +138,11 @@ class LogisticRegressionCV(LogisticRegression):
             pulls.max(), 1e-3 * (pulls / sizes).max() * sizes.min(), int(self.strengths)
         )
 
-    def _minimise(self, design: Design, rows: Rows, loss: Any, options: Options) -> Fitted:
-        strengths = self._grid(design, loss, rows.weights.sum())
+    def _minimise(self, design: Design, rows: Rows, options: Options) -> Fitted:
+        strengths = self._grid(design, rows.weights.sum())
         coarse = replace(options, tol=max(options.tol, _PATH_TOL))
         scores = np.array(
-            [self._path(design, rows, loss, strengths, coarse, *fold) for fold in rows.folds]
+            [self._path(design, rows, strengths, coarse, *fold) for fold in rows.folds]
         )
         if not np.isfinite(scores).all():
             raise ValueError(
@@ -152,7 +154,7 @@ class LogisticRegressionCV(LogisticRegression):
         penalties = Penalties(
             np.array(strength * (1 - self.l1_ratio)), strength * self.l1_ratio, False
         )
-        fitted = fit(design, rows, loss, penalties, options)
+        fitted = fit_design(design, rows, penalties, options)
         self.strengths_, self.scores_, self.strength_, self.l1_ = (
             strengths,
             scores,
@@ -165,7 +167,6 @@ class LogisticRegressionCV(LogisticRegression):
         self,
         whole: Design,
         rows: Rows,
-        loss: Any,
         strengths: Array,
         options: Options,
         train: Array,
@@ -182,28 +183,28 @@ class LogisticRegressionCV(LogisticRegression):
         if not len(test):
             raise ValueError("A test fold has no rows with positive weight. Use fewer folds.")
         offsets = [
-            None if loss.log_prior is None else loss.log_prior[:, side] for side in (train, test)
+            None if whole.offset is None else whole.offset[:, side] for side in (train, test)
         ]
-        shares = part.weights / part.weights.sum()
-        design = per_class(_rows_of(whole.source, train), whole.terms, shares, k, self._is_lasso())
-        fold_loss, held_out = (
-            make_loss(design, part, offsets[0], None),
-            _rows_of(whole.source, test),
+        design = per_class(
+            _rows_of(whole.source, train),
+            whole.terms,
+            k,
+            part.weights,
+            part.chosen,
+            offset=offsets[0],
+            is_lasso=self._is_lasso(),
         )
-        options.admit(fold_loss)
-        beta, scores = cold_start(design, fold_loss), []
+        held_out = _rows_of(whole.source, test)
+        beta = design.dual.start()
+        scores = []
         for strength in strengths:
-            problem = pose(
-                design,
-                part,
-                fold_loss,
-                strength * (1 - self.l1_ratio),
-                strength * self.l1_ratio,
-                options.tol,
+            problem = penalised(
+                design, part, strength * (1 - self.l1_ratio), strength * self.l1_ratio
             )
-            beta = solve(problem, options, Verdict(Face(), beta)).point.beta
+            solution = fit(problem, options, beta)
+            beta = solution.point.beta
             scores.append(
-                self._score(design, design.coefficients(beta), held_out, rows, test, offsets[1])
+                self._score(design, solution.coefficients, held_out, rows, test, offsets[1])
             )
         return scores
 

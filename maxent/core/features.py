@@ -1,78 +1,196 @@
-"""Features r(g, y) of groups that each have k outcomes. Scores are laid out outcomes × groups."""
+"""Features r(g, y) of the outcomes y of groups g: linear maps from β to scores."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, Protocol, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import linalg, sparse
 
-from maxent.core.curvature import Curvature, Diagonal, Rotated
-from maxent.core.work import Work
+from maxent.core.cost import Cost
 from maxent.linalg import (
     Array,
     Index,
     View,
     WithIntercept,
     as_dense,
-    gather,
     row_blocks,
     select,
     settle,
     wrap,
 )
+from maxent.linalg.rows import copy_rows, join_rows
+
+# With fewer rows than this, making a sparse matrix to sum them costs more than it saves.
+_FEW_ROWS = 5000
 
 
-class Features(Protocol):
-    """The products from `scores` on need features that have been loaded."""
+@dataclass(frozen=True)
+class Features(ABC):
+    """A matrix, and how its rows make up groups. The products need features that are loaded.
+
+    A cumulant's curvature is a variance for each score if a group has one score. Otherwise it is
+    the weighted probability of each outcome, and the Hessian is the covariance within groups.
+    """
+
+    matrix: Any
+
+    is_shift_free: ClassVar[bool] = False
+    """Whether adding a constant to a column changes no probability."""
 
     @property
-    def matrix(self) -> Any: ...
-
-    @property
-    def outcomes(self) -> int: ...
+    def groups(self) -> int:
+        return self.matrix.shape[0]
 
     @property
     def width(self) -> int:
         """How many coefficients each column of the matrix has."""
+        return 1
 
     @property
-    def work(self) -> Work: ...
+    def cost(self) -> Cost:
+        matrix = self.matrix
+        together = -(-matrix.shape[0] // max(self.groups, 1))
+        return Cost(self.groups, matrix.row_entries, self.width, matrix.is_sparse, together)
 
-    def blocks(self, for_gram: bool = False) -> list[slice]: ...
+    def on(self, matrix: Any) -> Self:
+        """The same features of another matrix."""
+        return replace(self, matrix=matrix)
 
-    def take(self, groups: Index) -> Self: ...
+    def _changed(self, change: Callable[..., Any], *arguments: Any) -> Any:
+        """Change the matrix, leaving an unstored intercept unstored."""
+        if isinstance(self.matrix, WithIntercept):
+            return WithIntercept(change(self.matrix.source, *arguments))
+        return change(self.matrix, *arguments)
 
-    def copy(self) -> Self: ...
+    def rows_of(self, groups: Index) -> Index:
+        """The rows of the matrix that make up some groups."""
+        return groups
 
-    def restricted(self, wanted: Array) -> tuple[Self, Array]: ...
+    def row_weights(self, weights: Array) -> Array:
+        """The groups' weights, shared out among their rows."""
+        return weights
 
-    def load(self) -> Self: ...
+    def blocks(self, for_gram: bool = False) -> list[slice]:
+        """Runs of groups that each fit in the cache."""
+        sums = self.matrix.shape[1] * self.width if for_gram else 1
+        return row_blocks(self.matrix, self.width ** (1 + for_gram), sums=sums)
 
-    def scores(self, beta: Array) -> Array:
-        """β·r(g, y)."""
+    def take(self, groups: Index) -> Self:
+        """Some groups, with no copy of the matrix."""
+        rows = self.rows_of(groups)
+        if isinstance(rows, slice):
+            return self._taken(groups, self.matrix.take(rows))
+        return self._taken(groups, self._changed(View, rows))
+
+    def copy(self, groups: Array) -> Self:
+        return self._taken(groups, self._changed(copy_rows, self.rows_of(groups)))
+
+    def _taken(self, groups: Index, matrix: Any) -> Self:
+        return self.on(matrix)
+
+    def join(self, other: Self) -> Self:
+        return self.on(join_rows(self.matrix, other.matrix))
+
+    def select(self, columns: Array) -> Self:
+        """Some columns, which must include any intercept."""
+        if isinstance(self.matrix, WithIntercept):
+            columns = columns[1:] - 1
+        return self.on(settle(self._changed(select, columns)))
+
+    def load(self) -> Self:
+        loaded = self.matrix.load()
+        return self if loaded is self.matrix else self.on(loaded)
+
+    def matvec(self, beta: Array) -> Array:
+        """The scores β·r(g, y)."""
+        return self.matrix.matvec(beta[None])[0]
 
     def rmatvec(self, masses: Array) -> Array:
-        """Σ mass·r(g, y)."""
+        """Σ mass·r(g, y), for masses laid out like the scores."""
+        return self.matrix.rmatvec(masses[None])[0]
 
+    def by_class(self, masses: Array) -> Array:
+        """`rmatvec`, laid out like the coefficients in the user's units."""
+        return self.rmatvec(masses)[None]
+
+    def written_out(self) -> Any:
+        """A row for each score, with those of a group side by side."""
+        return self.matrix.stored()
+
+    def gradients(self, slopes: Array) -> tuple[Any, Array]:
+        """A matrix and (c, groups) factors: a group's gradient is its factors ⊗ its row."""
+        return self.matrix, slopes[None]
+
+    @abstractmethod
+    def gram(self, curvature: Array, weights: Array, rough: bool = False) -> Array:
+        """The Hessian. `rough` allows single precision."""
+
+    @abstractmethod
+    def root_rows(self, curvature: Array, weights: Array) -> Array:
+        """Dense rows whose own products add up to the Hessian."""
+
+    @abstractmethod
+    def diagonal_sums(self, curvature: Array, weights: Array) -> Array:
+        """The column sums from which a diagonal preconditioner is made."""
+
+
+def _power_sums(matrix: Any, variances: Array) -> Array:
+    return np.array([matrix.rmatvec(variances), matrix.entrywise(np.square).rmatvec(variances)])
+
+
+@dataclass(frozen=True)
+class PerRow(Features):
+    """One score for each row: a point of a support, or the log-odds of two classes."""
+
+    def on(self, matrix: Any) -> Self:
+        return type(self)(matrix)
+
+    def gram(self, curvature: Array, weights: Array, rough: bool = False) -> Array:
+        return self.matrix.gram(curvature[None], rough)[0]
+
+    def root_rows(self, curvature: Array, weights: Array) -> Array:
+        return as_dense(self.matrix.stored()) * np.sqrt(curvature)[:, None]
+
+    def diagonal_sums(self, curvature: Array, weights: Array) -> Array:
+        return _power_sums(self.matrix, curvature[None])
+
+
+@dataclass(frozen=True)
+class Grouped(Features):
+    """Groups of k outcomes each. Scores are laid out outcomes × groups."""
+
+    @property
+    @abstractmethod
+    def outcomes(self) -> int: ...
+
+    @abstractmethod
     def scatter(self, masses: Array, base: Array, totals: Array | None, rough: bool) -> Array:
         """Σ mass·(r − c)(r − c)ᵀ, where the masses are 0 at each group's `base` outcome.
 
-        c is the base's features or, given each group's total mass, its mean features. Working
-        from a probable base keeps the digits of a nearly certain group.
+        c is the base's features or, given each group's total mass, its mean features.
         """
 
-    def tally(self, masses: Array) -> Array:
-        """Like `rmatvec`, by class (of two, the second) if the features are."""
-
-    def diagonal_sums(self, probabilities: Array, weights: Array) -> Array:
-        """The column sums that a diagonal model of the curvature needs."""
-
-    def rows(self) -> Any:
-        """A row for each outcome, with those of a group side by side."""
-
+    @abstractmethod
     def differences(self, first: Array, second: Array) -> Array:
         """r(g, first[g]) − r(g, second[g]), as a dense array."""
+
+    def gram(self, curvature: Array, weights: Array, rough: bool = False) -> Array:
+        # Working from a probable outcome keeps the digits of a nearly certain group.
+        base = curvature.argmax(axis=0)
+        masses = curvature.copy()
+        masses[base, np.arange(len(base))] = 0
+        return self.scatter(masses, base, weights, rough)
+
+    def root_rows(self, curvature: Array, weights: Array) -> Array:
+        masses = curvature.T[:, :, None]
+        rows = as_dense(self.written_out()).reshape(len(weights), self.outcomes, -1)
+        rows = rows - rows[np.arange(len(weights)), curvature.argmax(axis=0), None]
+        rows -= (masses / weights[:, None, None] * rows).sum(axis=1, keepdims=True)
+        rows *= np.sqrt(masses)
+        return rows.reshape(curvature.size, -1)
 
 
 @cache
@@ -87,13 +205,11 @@ def symmetric_contrast(classes: int) -> Array:
     return linalg.helmert(classes).T
 
 
-@dataclass(frozen=True, slots=True)
-class PerClass:
+@dataclass(frozen=True)
+class PerClass(Grouped):
     """r(g, y) = contrast[y] ⊗ x_g, never written out. β is a flattened (c, d) array."""
 
-    matrix: Any
     contrast: Array
-    has_intercept: bool
 
     @property
     def outcomes(self) -> int:
@@ -103,90 +219,38 @@ class PerClass:
     def width(self) -> int:
         return self.contrast.shape[1]
 
-    @property
-    def work(self) -> Work:
-        return Work.of(self.matrix, self.width)
-
-    def blocks(self, for_gram: bool = False) -> list[slice]:
-        sums = self.matrix.shape[1] * self.width if for_gram else 1
-        return row_blocks(self.matrix, self.width ** (1 + for_gram), sums=sums)
-
-    def _on(self, matrix: Any) -> "PerClass":
-        return PerClass(matrix, self.contrast, self.has_intercept)
-
-    def take(self, groups: Index) -> "PerClass":
-        lazy = not isinstance(groups, slice)
-        return self._on(self._inside(View, groups) if lazy else self.matrix.take(groups))
-
-    def _inside(self, change: Any, *arguments: Any) -> Any:
-        """Change the matrix, leaving an unstored intercept unstored."""
-        if isinstance(self.matrix, WithIntercept):
-            return WithIntercept(change(self.matrix.source, *arguments))
-        return change(self.matrix, *arguments)
-
-    def copy(self) -> "PerClass":
-        return self._on(settle(self._inside(gather)))
-
-    def restricted(self, wanted: Array) -> tuple["PerClass", Array]:
-        kept = np.any(wanted.reshape(self.width, -1), axis=0)
-        kept[0] |= self.has_intercept
-        columns = np.flatnonzero(kept[isinstance(self.matrix, WithIntercept) :])
-        index = np.flatnonzero(np.tile(kept, self.width))
-        return self._on(settle(self._inside(select, columns))), index
-
-    def load(self) -> "PerClass":
-        loaded = self.matrix.load()
-        return self if loaded is self.matrix else self._on(loaded)
-
-    def scores(self, beta: Array) -> Array:
+    def matvec(self, beta: Array) -> Array:
         return self.contrast @ self.matrix.matvec(beta.reshape(self.width, -1))
 
     def rmatvec(self, masses: Array) -> Array:
         return self.matrix.rmatvec(self.contrast.T @ masses).ravel()
 
+    def by_class(self, masses: Array) -> Array:
+        return self.matrix.rmatvec(masses)
+
+    def gradients(self, slopes: Array) -> tuple[Any, Array]:
+        return self.matrix, self.contrast.T @ slopes
+
     def scatter(self, masses: Array, base: Array, totals: Array | None, rough: bool) -> Array:
-        contrast, (first, second) = self.contrast, np.triu_indices(self.width)
+        contrast = self.contrast
+        first, second = np.triu_indices(self.width)
         origin = contrast.T[:, base]
-        pulled = contrast.T @ masses
-        moved = pulled - masses.sum(axis=0) * origin
+        mixed = contrast.T @ masses
+        moved = mixed - masses.sum(axis=0) * origin
         weights = (contrast[:, first] * contrast[:, second]).T @ masses
-        weights -= pulled[first] * origin[second] + origin[first] * moved[second]
+        weights -= mixed[first] * origin[second] + origin[first] * moved[second]
         if totals is not None:
             weights -= moved[first] * (moved / totals)[second]
         grams = self.matrix.gram(weights, rough)
-        d = grams.shape[1]
-        scatter = np.empty((self.width, d, self.width, d))
+        columns = grams.shape[1]
+        scatter = np.empty((self.width, columns, self.width, columns))
         scatter[first, :, second] = scatter[second, :, first] = grams
-        return scatter.reshape(self.width * d, -1)
+        return scatter.reshape(self.width * columns, -1)
 
-    def tally(self, masses: Array) -> Array:
-        return self.matrix.rmatvec(masses[self.width == 1 :])
+    def diagonal_sums(self, curvature: Array, weights: Array) -> Array:
+        return _power_sums(self.matrix, curvature * (1 - curvature / weights))
 
-    def diagonal_sums(self, probabilities: Array, weights: Array) -> Array:
-        p = probabilities[self.width == 1 :]
-        return self.power_sums(p * (1 - p) * weights)
-
-    def power_sums(self, variances: Array) -> Array:
-        powers = self.matrix, self.matrix.entrywise(np.square)
-        return np.array([power.rmatvec(variances) for power in powers])
-
-    def diagonal(self, sums: Array, ridge: Array) -> Curvature:
-        first, second = sums
-        means, ridge = None, ridge.reshape(self.width, -1)
-        if self.has_intercept:
-            means = first / np.maximum(first[:, :1], 1e-300)
-            means[:, 0] = 0
-            second = np.maximum(second - means * first, 1e-12 * second)
-        if len(second) == self.width:
-            return Diagonal(second + ridge, means)
-        # A word belongs to a class, not to a contrast, so the diagonal is taken by class.
-        by_class = [
-            Diagonal(second[j, None] + ridge[0], None if means is None else means[j, None])
-            for j in range(self.outcomes)
-        ]
-        return Rotated(self.contrast, by_class)
-
-    def rows(self) -> Any:
+    def written_out(self) -> Any:
         x = self.matrix.stored()
         if isinstance(x, np.ndarray):
             rows = x[:, None, None, :] * self.contrast[:, :, None]
@@ -200,67 +264,133 @@ class PerClass:
         return (contrasts[:, :, None] * x[:, None, :]).reshape(len(x), -1)
 
 
-@dataclass(frozen=True, slots=True)
-class PerOutcome:
+@dataclass(frozen=True)
+class PerOutcome(Grouped):
     """Features written out: row g·k + y of the matrix is r(g, y)."""
 
-    matrix: Any
-    outcomes: int
-    width = 1
+    size: int
+    """k."""
+
+    is_shift_free = True
 
     @property
-    def work(self) -> Work:
-        matrix, k = self.matrix, self.outcomes
-        return Work(matrix.shape[0] // k, matrix.row_entries, 1, matrix.is_sparse, together=k)
+    def outcomes(self) -> int:
+        return self.size
+
+    @property
+    def groups(self) -> int:
+        return self.matrix.shape[0] // self.size
+
+    def rows_of(self, groups: Index) -> Index:
+        if isinstance(groups, slice):
+            return slice(groups.start * self.size, groups.stop * self.size)
+        return (groups[:, None] * self.size + np.arange(self.size)).ravel()
+
+    def row_weights(self, weights: Array) -> Array:
+        return np.repeat(weights / self.size, self.size)
 
     def blocks(self, for_gram: bool = False) -> list[slice]:
         sums = self.matrix.shape[1] if for_gram else 1
-        return row_blocks(self.matrix, together=self.outcomes, sums=sums)
+        return row_blocks(self.matrix, together=self.size, sums=sums)
 
-    def take(self, groups: Index) -> "PerOutcome":
-        k = self.outcomes
-        if isinstance(groups, slice):
-            return replace(self, matrix=self.matrix.take(slice(groups.start * k, groups.stop * k)))
-        return replace(self, matrix=View(self.matrix, (groups[:, None] * k + np.arange(k)).ravel()))
-
-    def copy(self) -> "PerOutcome":
-        return replace(self, matrix=gather(self.matrix))
-
-    def restricted(self, wanted: Array) -> tuple["PerOutcome", Array]:
-        index = np.flatnonzero(wanted)
-        return replace(self, matrix=select(self.matrix, index)), index
-
-    def load(self) -> "PerOutcome":
-        return PerOutcome(self.matrix.load(), self.outcomes)
-
-    def scores(self, beta: Array) -> Array:
-        return np.ascontiguousarray(self.matrix.matvec(beta[None]).reshape(-1, self.outcomes).T)
+    def matvec(self, beta: Array) -> Array:
+        return np.ascontiguousarray(self.matrix.matvec(beta[None]).reshape(-1, self.size).T)
 
     def rmatvec(self, masses: Array) -> Array:
         return self.matrix.rmatvec(masses.T.reshape(1, -1))[0]
 
+    def gradients(self, slopes: Array) -> tuple[Any, Array]:
+        starts = np.arange(self.groups + 1) * self.size
+        return Ragged(self.matrix, starts).gradients(slopes.T.ravel())
+
     def scatter(self, masses: Array, base: Array, totals: Array | None, rough: bool) -> Array:
-        rows, k, flat = self.rows(), self.outcomes, masses.T.ravel()
-        starts = np.arange(0, len(flat) + 1, k)
-        moved = rows - rows[np.repeat(starts[:-1] + base, k)]
+        rows = self.written_out()
+        flat = masses.T.ravel()
+        starts = np.arange(0, len(flat) + 1, self.size)
+        moved = rows - rows[np.repeat(starts[:-1] + base, self.size)]
         scatter = wrap(moved).gram(flat[None], rough)[0]
         if totals is not None:
             sums = sparse.csr_array((flat, np.arange(len(flat)), starts)) @ moved
             scatter -= wrap(sums).gram(1 / totals[None], rough)[0]
         return scatter
 
-    def tally(self, masses: Array) -> Array:
-        return self.rmatvec(masses)[None]
-
-    def diagonal_sums(self, probabilities: Array, weights: Array) -> Array:
-        masses, squares = probabilities * weights, self.matrix.entrywise(np.square)
-        return squares.rmatvec(
-            np.array([(masses * (1 - probabilities)).T.ravel(), masses.T.ravel()])
-        )
-
-    def rows(self) -> Any:
-        return self.matrix.stored()
+    def diagonal_sums(self, curvature: Array, weights: Array) -> Array:
+        variances = curvature * (1 - curvature / weights)
+        stack = np.array([variances.T.ravel(), curvature.T.ravel()])
+        return self.matrix.entrywise(np.square).rmatvec(stack)
 
     def differences(self, first: Array, second: Array) -> Array:
-        rows, starts = self.rows(), np.arange(len(first)) * self.outcomes
+        rows = self.written_out()
+        starts = np.arange(len(first)) * self.size
         return as_dense(rows[starts + first] - rows[starts + second])
+
+
+@dataclass(frozen=True)
+class Ragged(Features):
+    """Groups of unequal size. A row is r(g, y) less the features of the group's chosen outcome.
+
+    That outcome, which scores 0, has no row.
+    """
+
+    starts: Array
+    """Where each group's rows start, and then their end. No group is empty."""
+
+    @property
+    def groups(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def sizes(self) -> Array:
+        return self.starts[1:] - self.starts[:-1]
+
+    def _starts_of(self, groups: Index) -> Array:
+        return np.concatenate([[0], np.cumsum(self.sizes[groups])])
+
+    def rows_of(self, groups: Index) -> Index:
+        if isinstance(groups, slice):
+            return slice(self.starts[groups.start], self.starts[groups.stop])
+        starts = self._starts_of(groups)
+        moves = self.starts[groups] - starts[:-1]
+        return np.arange(starts[-1]) + np.repeat(moves, self.sizes[groups])
+
+    def row_weights(self, weights: Array) -> Array:
+        return np.repeat(weights / self.sizes, self.sizes)
+
+    def blocks(self, for_gram: bool = False) -> list[slice]:
+        cuts = row_blocks(self.matrix, sums=self.matrix.shape[1] if for_gram else 1)
+        if len(cuts) == 1:
+            return [slice(0, self.groups)]
+        firsts = np.searchsorted(self.starts, [cut.start for cut in cuts])
+        edges = np.unique([*firsts, self.groups]).tolist()
+        return list(map(slice, edges[:-1], edges[1:]))
+
+    def _taken(self, groups: Index, matrix: Any) -> Self:
+        return type(self)(matrix, self._starts_of(groups))
+
+    def join(self, other: Self) -> Self:
+        starts = np.concatenate([self.starts, other.starts[1:] + self.starts[-1]])
+        return type(self)(join_rows(self.matrix, other.matrix), starts)
+
+    def group_sums(self, masses: Array) -> Any:
+        """Σ mass·r over each group, with a row for each."""
+        rows = self.matrix.stored()
+        if not self.matrix.is_sparse and len(masses) < _FEW_ROWS:
+            return np.add.reduceat(rows.T * masses, self.starts[:-1], axis=1).T
+        return sparse.csr_array((masses, np.arange(len(masses)), self.starts)) @ rows
+
+    def gradients(self, slopes: Array) -> tuple[Any, Array]:
+        return wrap(self.load().group_sums(slopes)), np.ones((1, self.groups))
+
+    def gram(self, curvature: Array, weights: Array, rough: bool = False) -> Array:
+        sums = wrap(self.group_sums(curvature))
+        return self.matrix.gram(curvature[None])[0] - sums.gram(1 / weights[None])[0]
+
+    def root_rows(self, curvature: Array, weights: Array) -> Array:
+        means = as_dense(self.group_sums(curvature)) / weights[:, None]
+        others = as_dense(self.matrix.stored()) - np.repeat(means, self.sizes, axis=0)
+        chosen_masses = np.maximum(weights - np.add.reduceat(curvature, self.starts[:-1]), 0)
+        masses = np.concatenate([curvature, chosen_masses])
+        return np.vstack([others, -means]) * np.sqrt(masses)[:, None]
+
+    def diagonal_sums(self, curvature: Array, weights: Array) -> Array:
+        return _power_sums(self.matrix, curvature[None])

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from maxent.core.shown import Shown
+from maxent.core.display import Displayed
 from maxent.errors import listing
 from maxent.linalg import Array
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Report(Shown):
+class Report(Displayed):
     """The constraints of a fit, and how the solver met them.
 
     Attributes
@@ -44,6 +44,9 @@ class Report(Shown):
         The largest residual that SciPy or cvxpy left, in standard deviations.
     notes : tuple of str
         Adjustments that were made to the input.
+    history : tuple of str
+        The shortcuts and fallbacks that the fit used, in order, such as "damped steps". They
+        change the time that it takes, and not what the final check demands.
     """
 
     names: Sequence[str]
@@ -61,6 +64,7 @@ class Report(Shown):
     redundant: list[str] = field(default_factory=list)
     columns: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    history: tuple[str, ...] = ()
 
     @property
     def table(self) -> "pd.DataFrame":

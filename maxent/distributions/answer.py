@@ -1,22 +1,28 @@
 """Finish a fit on any discrete support, and put it in the user's units."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from maxent.core.existence.examine import Verdict
+from maxent.core.existence.oracle import Finding
+from maxent.core.fit import fit
+from maxent.core.options import Options
 from maxent.core.problem import Problem
 from maxent.core.report import Report
-from maxent.core.solve import Options, Solution, solve
+from maxent.core.solution import Solution
 from maxent.distributions.constraints import Constraints
-from maxent.distributions.posing import Units
 from maxent.errors import ConvergenceError
 from maxent.linalg import EPS, Array, Matrix, View, products
 
 # Rounding in the scores acts as a false prior, which the residuals cannot show.
 MOST_ROUNDING = 1e-6
+# The tolerance of a conditional moment is tightened this often, and this much more than it needs.
+_MOST_REFINEMENTS = 3
+_MARGIN = 10
+# A sigma below this share of its feature's deviation can call for a huge β.
+_SHARP = 1e-4
 
 
 @dataclass(frozen=True)
@@ -52,39 +58,46 @@ class Fit:
     given: dict[int, Given]
 
 
-def finish(
+def fit_constraints(
     constraints: Constraints,
     problem: Problem,
     options: Options,
-    verdict: Verdict,
+    start: Array | None,
+    reduce: Callable[[Finding], Finding],
     read: Callable[[Solution], Fit],
 ) -> Fit:
-    """Solve a problem that has a minimiser, and hold conditional moments to `tol` as well."""
-    scales, ridge, attempts = problem.loss.scales, problem.penalty.ridge, 0
-    try:
-        fit = read(solution := solve(problem, options, verdict))
-    except ConvergenceError as error:
-        if not (is_sharp := (ridge > 0) & (ridge < 1e-8 * scales.spread**2)).any():
-            raise
-        name = constraints.targets.names[constraints.owner[is_sharp.argmax()]]
-        raise ConvergenceError(
-            f"{error} Or raise the sigma of {name!r}: a target that is missed by so many sigmas "
-            "needs a β too large for double precision."
-        ) from None
-    while unmet := _unmet_conditionals(constraints, fit.report, options.tol):
-        if (attempts := attempts + 1) > 3:
+    """Fit, and hold conditional moments to `tol` as well. `start` is in the objective's units."""
+    fits: list[Fit] = []
+
+    def refine(solution: Solution) -> Problem | None:
+        fits.append(read(solution))
+        if not (unmet := _unmet_conditionals(constraints, fits[-1].report, options.tol)):
+            return None
+        if len(fits) > _MOST_REFINEMENTS:
             raise ConvergenceError(
                 f"The event of {constraints.targets.names[unmet[0]]!r} is so unlikely that "
                 "rounding hides the mean given it. Add a lower bound on the event's probability."
             )
         # The solver's residual is the conditional one times the probability of the event.
+        strictness = solution.problem.strictness * np.ones(problem.objective.size)
         for moment in unmet:
-            for sizes in scales.unit, scales.offset:
-                sizes[np.flatnonzero(constraints.owner == moment)] *= fit.given[moment].mass / 10
-        onward = Verdict(verdict.face, solution.point.beta)
-        again = solve(replace(problem), replace(options, solver="newton"), onward)
-        fit = read(solution := replace(solution, point=again.point))
-    return fit
+            own = np.flatnonzero(constraints.owner == moment)
+            strictness[own] *= fits[-1].given[moment].mass / _MARGIN
+        return replace(solution.problem, strictness=strictness)
+
+    try:
+        fit(problem, options, start, reduce=reduce, refine=refine)
+    except ConvergenceError as error:
+        ridge = problem.penalty.ridge
+        is_sharp = (ridge > 0) & (ridge < (_SHARP * problem.objective.scales.spread) ** 2)
+        if fits or not is_sharp.any():
+            raise
+        name = problem.names[int(is_sharp.argmax())]
+        raise ConvergenceError(
+            f"{error} Or raise the sigma of {name!r}: a target that is "
+            "missed by so many sigmas needs a β too large for double precision."
+        ) from None
+    return fits[-1]
 
 
 def spoilt() -> ConvergenceError:
@@ -106,32 +119,27 @@ def _unmet_conditionals(constraints: Constraints, report: Report, tol: float) ->
     return unmet
 
 
-def make_report(
-    constraints: Constraints,
-    units: Units,
-    solution: Solution,
-    given: dict[int, Given],
-    ray: Array | None,
-    redundant: Array | None,
-) -> Report:
-    """`ray` is the direction of a boundary, and `redundant` is a mask of coordinates."""
-    point, targets, by_moment = solution.point, constraints.targets, constraints.by_moment
-    miss = (point.gradient - units.penalty.ridge * point.beta) / units.factor
-    achieved, residuals = by_moment(units.anchor + miss), by_moment(point.residual / units.factor)
+def report_by_moment(constraints: Constraints, report: Report, given: dict[int, Given]) -> Report:
+    """A report on the moments as they were declared, from one on the coordinates."""
+    targets = constraints.targets
+    achieved = constraints.by_moment(report.achieved)
+    residuals = constraints.by_moment(report.residuals)
     for moment, (mean, mass) in given.items():
-        achieved[moment], residuals[moment] = mean, residuals[moment] / mass
-    beta = by_moment(point.beta * units.factor)
-    direction = None if ray is None else by_moment(ray * units.factor)
-    repeats: Iterable[int] = [] if redundant is None else np.flatnonzero(by_moment(redundant))
-    return Report(
-        targets.names,
-        targets.target,
-        achieved,
-        beta,
-        residuals,
-        **solution.account(),
-        status="interior" if ray is None else "boundary",
-        direction=None if direction is None else direction / np.abs(direction).max(),
-        redundant=[targets.names[moment] for moment in repeats],
+        achieved[moment] = mean
+        residuals[moment] /= mass
+    beta = constraints.by_moment(report.beta)
+    direction = None
+    if report.direction is not None:
+        direction = constraints.by_moment(report.direction)
+        direction /= np.abs(direction).max()
+    return replace(
+        report,
+        names=targets.names,
+        target=targets.target,
+        achieved=achieved,
+        beta=beta,
+        residuals=residuals,
+        direction=direction,
+        redundant=list(dict.fromkeys(report.redundant)),
         columns=targets.columns(beta, direction),
     )

@@ -8,6 +8,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from maxent.core.objective import Objective
+from maxent.core.penalty import Penalty
+from maxent.core.problem import Problem
+from maxent.core.standardise import Declared
+from maxent.core.units import Units
 from maxent.distributions.points import Points
 from maxent.linalg import Array, Matrix, Stack, as_dense, is_lazy, rowwise, wrap
 from maxent.linalg.lazy import LazyMatrix, in_chunks
@@ -132,6 +137,27 @@ class Constraints:
     def bounds(self) -> tuple[Array, Array]:
         """The least and the greatest mean allowed for each coordinate's feature."""
         return self._coordinates[2:]
+
+    @property
+    def sigma(self) -> Array:
+        """The standard error of each coordinate's target."""
+        return self.targets.sigma[self.owner]
+
+    @property
+    def coordinate_names(self) -> list[str]:
+        names = self.targets.names
+        return [names[moment] for moment in self.owner.tolist()] if self.events else names
+
+    @property
+    def declared(self) -> Declared:
+        return Declared(*self.bounds, self.sigma > 0)
+
+    def penalty(self, units: Units) -> Penalty:
+        """The bounds and the noise of the targets, for an objective in these units."""
+        return units.loosening(*self.bounds, self.sigma)
+
+    def problem(self, objective: Objective) -> Problem:
+        return Problem(objective, self.penalty(objective.units), names=self.coordinate_names)
 
     def by_moment(self, coordinates: Array) -> Array:
         """Add up each moment's coordinates, leaving out any that `with_events` appended."""

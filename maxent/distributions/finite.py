@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from maxent.core.pooled import normalise
-from maxent.core.solve import Options
+from maxent.core.cumulants import normalise
+from maxent.core.options import Options
 from maxent.data.numbers import reject_non_finite
 from maxent.distributions.constraints import Constraint, Constraints
 from maxent.distributions.discrete import DiscreteDistribution

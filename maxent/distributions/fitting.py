@@ -1,23 +1,26 @@
 """Fit a distribution on weighted points: a finite support, or the nodes of a quadrature rule."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from maxent.core.curvature import DENSE_LIMIT
-from maxent.core.existence.examine import examine
+from maxent.core.block import Block
+from maxent.core.cumulants import normalise
 from maxent.core.existence.face import Face
-from maxent.core.pooled import Pooled, normalise
-from maxent.core.problem import largest
-from maxent.core.solve import Options, Solution
+from maxent.core.existence.oracle import Finding
+from maxent.core.fit import onto_face
+from maxent.core.options import Options
+from maxent.core.pooled import Pooled, log_masses
+from maxent.core.solution import Solution
+from maxent.core.solvers.preconditioners import DENSE_LIMIT
 from maxent.distributions.answer import (
     MOST_ROUNDING,
     Exponent,
     Fit,
     Given,
-    finish,
-    make_report,
+    fit_constraints,
+    report_by_moment,
     spoilt,
 )
 from maxent.distributions.constraints import Constraints
@@ -25,19 +28,30 @@ from maxent.distributions.factored.redundancy import dependent
 from maxent.distributions.faint import fit_with_faint_cells
 from maxent.distributions.infeasible import infeasible
 from maxent.distributions.overreach import Overreach
-from maxent.distributions.posing import Posed, pose
+from maxent.distributions.problem import on_points
 from maxent.errors import ConvergenceError
+from maxent.history import record, recording
 from maxent.linalg import (
     EPS,
+    TINY,
     Array,
     Matrix,
     View,
     as_dense,
     column_sums,
     is_lazy,
+    largest,
     products,
     row_blocks,
 )
+
+# With scores of this many deviations, the answer's own deviations may be far smaller than those
+# of all the points. Its residuals must then be within the next share of its own, or rounding.
+_HUGE_SCORE = 1e6
+_OWN_TOL = 1e-3
+_SUM_ROUNDING = 1e3 * EPS
+# A point this many nats below the likeliest has no mass in double precision.
+_NEGLIGIBLE_NATS = 40
 
 
 def fit_points(
@@ -49,7 +63,8 @@ def fit_points(
     """
     ordinary = partial(_fit_within_reach, constraints, log_prior, options, start)
     points = _Listed(constraints, log_prior, options)
-    return fit_with_faint_cells(constraints, log_prior, options.tol, points, ordinary)
+    with recording():
+        return fit_with_faint_cells(constraints, log_prior, options.tol, points, ordinary)
 
 
 @dataclass(frozen=True)
@@ -73,9 +88,9 @@ class _Listed:
         if len(cells) > DENSE_LIMIT:
             return np.zeros(len(cells), bool)
         even = np.where(self.log_prior > -np.inf, 0.0, -np.inf)
-        loss = pose(self.constraints, even, self.options.tol).loss
-        loss = loss.restricted(np.isin(np.arange(loss.size), cells))[0]
-        return dependent(loss.hessian(np.zeros(len(cells))), loss.scales.spread)
+        dual = on_points(self.constraints, even).dual
+        dual = dual.restricted(np.isin(np.arange(dual.size), cells))[0]
+        return dependent(dual.hessian(np.zeros(len(cells))), dual.scales.spread)
 
 
 def _fit_within_reach(
@@ -89,6 +104,7 @@ def _fit_within_reach(
         matrix, rows = constraints.matrix(len(log_prior)), np.flatnonzero(log_prior > -np.inf)
         if (far := Overreach.of(constraints, *_ranges(View(matrix, rows)))) is None:
             raise
+    record("far noisy targets moved into the prior")
     columns, tilted = np.flatnonzero(far.pull), log_prior.copy()
     beyond = View(matrix, rows, columns, far.end[columns])
     tilted[rows] += products(beyond, far.pull[None, columns])[0]
@@ -102,78 +118,98 @@ def _ranges(matrix: Matrix) -> tuple[Array, Array]:
 
 
 def _fit(constraints: Constraints, log_prior: Array, options: Options, start: Array | None) -> Fit:
-    posed = pose(constraints, log_prior, options.tol)
-    problem, rows = posed.problem, posed.rows
-    options.admit(problem.loss)
-    beta = np.zeros(problem.loss.size)
+    problem, dual, rows = on_points(constraints, log_prior)
     if start is not None:
-        warm = problem.penalty.clip(start[constraints.owner] / posed.factor)
-        beta = warm if problem.at(warm).value < normalise(posed.loss.log_prior)[1] else beta
-    verdict = examine(problem, beta, options.max_iter, is_warm=bool(beta.any()))
-    face, loss = verdict.face, posed.loss
-    if face.status == "infeasible":
-        raise infeasible(constraints, log_prior, face.direction)
-    if face.vanishing is not None:
-        kept = np.flatnonzero(~face.vanishing)
-        loss, rows = loss.on(kept), kept if rows is None else rows[kept]
-    for moment, (event, _) in constraints.events.items():
-        if not (event if rows is None else event[rows]).any():
-            raise infeasible(constraints, log_prior, face.direction, vanished=moment)
+        start = problem.better_than_zero(start[constraints.owner] / dual.units.factor)
+
+    def require_events(face: Face) -> None:
+        survivors = dual.rows.map(face.survivors).values() if constraints.events else None
+        for moment, (event, _) in constraints.events.items():
+            if not ((event if rows is None else event[rows]) & survivors).any():
+                raise infeasible(constraints, log_prior, face.direction, vanished=moment)
+
+    def reduce(finding: Finding) -> Finding:
+        assert finding.face is not None
+        if finding.face.status == "infeasible":
+            raise infeasible(constraints, log_prior, finding.face.direction)
+        require_events(finding.face)
+        return onto_face(finding)
 
     def read(solution: Solution) -> Fit:
-        _require_resolved(constraints, loss, solution, options.tol)
-        return read_fit(constraints, posed, loss, rows, log_prior, solution, face)
+        if solution.face.status == "interior":
+            require_events(solution.face)
+        _require_resolved(constraints, solution)
+        return read_fit(constraints, dual, rows, log_prior, solution)
 
-    return finish(constraints, replace(problem, loss=loss), options, verdict, read)
+    return fit_constraints(constraints, problem, options, start, reduce, read)
 
 
-def _require_resolved(
-    constraints: Constraints, loss: Pooled, solution: Solution, tol: float
-) -> None:
+def _absolute_means(block: Block, beta: Array, log_total: float, origin: Array) -> Array:
+    probabilities = np.exp(log_masses(block, beta) - log_total)
+    return column_sums(View(block.features.matrix, shift=origin), probabilities, np.abs)
+
+
+def _highest(block: Block, beta: Array) -> float:
+    return log_masses(block, beta).max()
+
+
+def _count_above(block: Block, beta: Array, least: float) -> int:
+    return int(np.count_nonzero(log_masses(block, beta) >= least))
+
+
+def _require_resolved(constraints: Constraints, solution: Solution) -> None:
     """Far outliers inflate the deviations behind `tol`, so check against the answer's own."""
-    point, scales = solution.point, loss.scales
-    if largest(point.beta * scales.spread) < 1e6:
+    dual = solution.problem.objective
+    assert isinstance(dual, Pooled)
+    beta = solution.point.beta
+    tol = solution.problem.tol
+    if largest(beta * dual.scales.spread) < _HUGE_SCORE:
         return
-    p = loss.probabilities(point.beta)
-    own = column_sums(View(loss.matrix, shift=loss.target), p, np.abs)
-    allowed = max(1e-3, tol) * own + 1e3 * EPS * (np.abs(loss.target) + scales.offset)
-    if (is_missed := (np.abs(point.residual) > allowed) & (own > 0)).any():
-        name = constraints.targets.names[constraints.owner[is_missed.argmax()]]
+    highest = dual.rows.reduce(_highest, beta, combine=max)
+    # At this size the dual's value has lost the digits of log Z, so it is found again.
+    log_total = dual.log_total(beta)
+    own = dual.rows.reduce(_absolute_means, beta, log_total, dual.target)
+    rounding = _SUM_ROUNDING * (np.abs(dual.target) + dual.scales.offset)
+    is_missed = np.abs(solution.point.residual) > max(_OWN_TOL, tol) * own + rounding
+    if (is_missed := is_missed & (own > 0)).any():
         raise ConvergenceError(
-            f"The values of {name!r} span too many orders of magnitude for its target to be met. "
-            "Drop the furthest points, or constrain a tamer feature, such as a logarithm."
+            f"The values of {solution.problem.names[is_missed.argmax()]!r} span too many orders of "
+            "magnitude for its target to be met. Drop the furthest points, or constrain a tamer "
+            "feature, such as a logarithm."
         )
     if constraints.targets.sigma.any():
         # A noisy target can hold the mass far from where the scores are measured.
-        rounding = EPS * np.abs(point.beta) @ column_sums(loss.matrix, p, np.abs)
-        logs = loss.scores(point.beta) + loss.log_prior
-        contenders = np.count_nonzero(logs >= logs.max() - 40 - 4 * rounding)
-        if rounding > max(tol, MOST_ROUNDING) and contenders > 1:
+        sizes = dual.rows.reduce(_absolute_means, beta, log_total, 0 * dual.target)
+        blur = EPS * np.abs(beta) @ sizes
+        contenders = dual.rows.reduce(_count_above, beta, highest - _NEGLIGIBLE_NATS - 4 * blur)
+        if blur > max(tol, MOST_ROUNDING) and contenders > 1:
             raise spoilt()
 
 
+def _log_probabilities(block: Block, beta: Array, log_total: float, face: Face) -> Array:
+    logs = log_masses(block, beta)
+    logs -= log_total
+    if face.vanishing is not None:
+        logs[~face.survivors(block)] = -np.inf
+    return logs
+
+
 def read_fit(
-    constraints: Constraints,
-    posed: Posed,
-    loss: Pooled,
-    rows: Array | None,
-    log_prior: Array,
-    solution: Solution,
-    face: Face,
+    constraints: Constraints, dual: Pooled, rows: Array | None, log_prior: Array, solution: Solution
 ) -> Fit:
-    """A solution in the user's own units."""
-    point = solution.point
-    log_total = point.loss + point.beta @ loss.target
-    log_probabilities = loss.scores(point.beta) + loss.log_prior - log_total
+    """A solution in the user's own units. `dual` is that of `rows`, before any of them vanished."""
+    beta = solution.point.beta
+    log_total = solution.point.loss + beta @ dual.target
+    logs = dual.rows.map(_log_probabilities, beta, log_total, solution.face).values()
     if rows is not None:
-        log_probabilities, on_rows = np.full_like(log_prior, -np.inf), log_probabilities
-        log_probabilities[rows] = on_rows
+        on_rows = logs
+        logs = np.full_like(log_prior, -np.inf)
+        logs[rows] = on_rows
     given = {}
     for moment, (event, values) in constraints.events.items():
-        inside = event & (log_probabilities > -np.inf)
-        shares, log_mass = normalise(log_probabilities[inside])
-        given[moment] = Given(shares @ values[inside], max(np.exp(log_mass), 1e-300))
-    ray = face.direction if face.status == "boundary" else None
-    report = make_report(constraints, posed, solution, given, ray, face.aliased)
-    exponent = Exponent(point.beta * posed.factor, posed.shift, -log_total)
-    return Fit(log_probabilities, exponent, report, given)
+        inside = event & (logs > -np.inf)
+        shares, log_mass = normalise(logs[inside])
+        given[moment] = Given(shares @ values[inside], max(np.exp(log_mass), TINY))
+    report = report_by_moment(constraints, solution.report, given)
+    exponent = Exponent(solution.coefficients[0], dual.units.shift, -log_total)
+    return Fit(logs, exponent, report, given)

@@ -6,8 +6,10 @@ from contextlib import contextmanager
 import numpy as np
 
 from maxent.core.existence.conflict import Attainable, Conflict, find_conflict
+from maxent.core.penalty import Penalty
+from maxent.core.units import Units
 from maxent.distributions.constraints import Constraints, Targets
-from maxent.distributions.posing import Units, pose
+from maxent.distributions.problem import on_points
 from maxent.errors import ConvergenceError, InfeasibleError
 from maxent.linalg import Array, View, products
 
@@ -39,13 +41,13 @@ def infeasible(
 
     if vanished is not None and not (constraints.events[vanished][0] & possible).any():
         return never_occurs(constraints, vanished)
-    posed = pose(constraints.with_events(), log_prior, tol=1)
+    problem, dual, _ = on_points(constraints.with_events(), log_prior)
     assert direction is not None
     direction = np.append(direction, np.zeros(len(constraints.events)))
-    found = search(constraints, posed.loss, posed, direction, vanished)
+    found = search(constraints, dual, dual.units, problem.penalty, direction, vanished)
     means = None
     if found.nearest is not None:
-        means = posed.shift + (found.nearest + posed.loss.target) / posed.factor
+        means = dual.units.means(found.nearest + dual.target)
     return explain(constraints, found.members, means, limits, vanished)
 
 
@@ -83,15 +85,16 @@ def never_occurs(constraints: Constraints, moment: int) -> InfeasibleError:
 
 def search(
     constraints: Constraints,
-    loss: Attainable,
+    attainable: Attainable,
     units: Units,
+    penalty: Penalty,
     direction: Array,
     vanished: int | None,
     searched: Array | None = None,
 ) -> Conflict:
     """The moments that conflict. `units` and `direction` have the coordinates of `with_events`.
 
-    The loss has them too or, given `searched`, those coordinates alone and then the events.
+    `attainable` has them too or, given `searched`, those coordinates alone and then the events.
     """
     size = len(constraints.owner)
     searched = np.arange(size) if searched is None else searched
@@ -100,9 +103,10 @@ def search(
     event = keep = None
     if vanished is not None:
         number, keep = list(constraints.events).index(vanished), moments.tolist().index(vanished)
+        assert units.anchor is not None
         event = len(searched) + number, units.anchor[size + number]
     groups = np.split(np.arange(len(searched)), starts[1:])
-    found = find_conflict(loss, units.penalty.take(index), direction[index], groups, event, keep)
+    found = find_conflict(attainable, penalty.take(index), direction[index], groups, event, keep)
     return Conflict(moments[found.members].tolist(), found.nearest)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from maxent.core.pooled import normalise
+from maxent.core.cumulants import normalise
 from maxent.data import frames
 from maxent.data.labels import as_dict, as_index, by_position, is_labelled, keys
 from maxent.data.levels import as_labels, encode_jointly

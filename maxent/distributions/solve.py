@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol, TypeVar
 
-from maxent.core.solve import MAX_ITER, TOL, Options
+from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.distributions.constraints import Constraint
 from maxent.linalg import parallel
 

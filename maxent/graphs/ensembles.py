@@ -1,6 +1,6 @@
 """The random graph of greatest entropy with given expected degrees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,12 +8,11 @@ import networkx as nx
 import numpy as np
 from scipy.special import expit
 
-from maxent.core.existence.examine import Verdict
-from maxent.core.existence.face import Face
+from maxent.core.fit import fit
+from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.core.penalty import Penalty
 from maxent.core.problem import Problem
 from maxent.core.report import Report
-from maxent.core.solve import MAX_ITER, TOL, Options, solve
 from maxent.data.levels import lookalike
 from maxent.distributions.information import in_base
 from maxent.graphs.degrees import Classes, Forcing, find_forcing
@@ -151,24 +150,14 @@ def graph_ensemble(
     forcing = find_forcing(graph, classes)
     with parallel():
         loss = Pairs(classes, forcing)
-        options.admit(loss)
-        problem = Problem(loss, Penalty.none(loss.size), tol)
-        solution = solve(problem, options, Verdict(Face(idle=loss.idle()), loss.first_guess()))
-    point, (sent, received) = solution.point, classes.degrees.tolist()
+        solution = fit(Problem(loss, Penalty.none(loss.size)), options)
+    point = solution.point
+    sent, received = classes.degrees.tolist()
     names = [f"degree {degree}" for degree in sent]
     if classes.is_directed:
         pairs = list(zip(sent, received, strict=True))
         names = [f"{side}-degree at out={k}, in={j}" for side in ("out", "in") for k, j in pairs]
-    targets, misses = classes.degrees.ravel()[: loss.size] * 1.0, point.gradient / loss.per_node
-    report = Report(
-        names,
-        targets,
-        targets + misses,
-        point.beta,
-        misses,
-        **solution.account(),
-        status="boundary" if loss.forces_a_pair else "interior",
-        columns={"nodes": np.resize(classes.counts, loss.size)},
-    )
+    columns = {"nodes": np.resize(classes.counts, loss.size)}
+    report = replace(solution.report, names=names, columns=columns)
     beta = point.beta[loss.coordinates]
     return GraphEnsemble(list(graph), classes, forcing, beta, loss.entropy(point.loss), report)

@@ -9,7 +9,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from maxent.core.solve import MAX_ITER, TOL
+from maxent.core.options import MAX_ITER, TOL
 from maxent.data import frames
 from maxent.data.columns import missing_error, missing_rows
 from maxent.data.levels import lookalike, plain

@@ -10,7 +10,7 @@ import networkx as nx
 import numpy as np
 from scipy.special import chdtrc
 
-from maxent.core.solve import MAX_ITER, TOL
+from maxent.core.options import MAX_ITER, TOL
 from maxent.data import frames
 from maxent.data.columns import Categories, missing_error, missing_rows, read_categories
 from maxent.data.levels import encode

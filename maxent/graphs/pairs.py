@@ -1,17 +1,22 @@
 """The dual of a random graph: a group of two outcomes for each pair of degree classes."""
 
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import expit, logit
 
-from maxent.core.curvature import Curvature, Diagonal, Recipe
-from maxent.core.loss import Care, Loss, add_diagonal
+from maxent.core.existence.face import Face
+from maxent.core.existence.oracle import Oracle, Settled
+from maxent.core.objective import Objective, Safeguard
 from maxent.core.penalty import Penalty
+from maxent.core.problem import Problem
 from maxent.core.scales import Scales
+from maxent.core.solvers.preconditioners import Candidate, Diagonal, Preconditioner
+from maxent.core.units import Units
 from maxent.graphs.degrees import Classes, Forcing
-from maxent.linalg import Array, total
+from maxent.linalg import Array, add_diagonal, total
 
 _BLOCK_PAIRS = 50_000
 # Up to this many parameters Newton's method is quickest, and up to the next it is worth a try.
@@ -27,7 +32,7 @@ class _Block(NamedTuple):
     """The entries that pair a class with itself."""
 
 
-class Pairs(Loss):
+class Pairs(Objective):
     """Σ log(1 + exp(β_sender + β_receiver)) over the free pairs, less β·degrees, per edge.
 
     An undirected class has one parameter. A directed one has two, and all the senders come first.
@@ -50,7 +55,21 @@ class Pairs(Loss):
         self.per_node = self._per_edge(np.ones((2, size)))
         """What one more edge at each node of a class adds to the gradient."""
         spread = np.sqrt(np.maximum(self._target, self.per_node))
-        self.scales = Scales(np.array([spread, self.per_node, spread, self._target]))
+        self.scales = Scales(spread, self.per_node, spread, self._target)
+        degrees = classes.degrees.ravel()[: self.size] * 1.0
+        self.units = replace(Units.plain(self.size), anchor=degrees)
+
+    def oracle(self, problem: Problem) -> Oracle:
+        """A flow has shown which pairs the degrees force, and those are left out already."""
+        status: Any = "boundary" if self.forces_a_pair else "interior"
+        return Settled(problem, Face(status, idle=self.idle()))
+
+    def on_face(self, face: Face) -> Self:
+        return self
+
+    def misses(self, gradient: Array) -> Array:
+        """In edges at each node."""
+        return (gradient / self.per_node)[None]
 
     def _per_edge(self, amounts: Array) -> Array:
         return np.bincount(self.coordinates.ravel(), (amounts * self._counts).ravel()) / self._total
@@ -73,7 +92,7 @@ class Pairs(Loss):
         idle[candidates[np.unique(senders[candidates], return_index=True)[1]]] = True
         return idle
 
-    def first_guess(self) -> Array:
+    def start(self) -> Array:
         """Exact for a regular graph, and near the answer for a sparse one."""
         share = np.where(self._left > 0, self._left / np.maximum(self._room, 1), 0.5)
         count = self._parts.max() + 1
@@ -134,16 +153,16 @@ class Pairs(Loss):
         matrix += matrix.T.copy()
         return add_diagonal(matrix, matrix.sum(axis=1))
 
-    def _diagonal(self, beta: Array) -> Curvature:
+    def _diagonal(self, beta: Array) -> Preconditioner:
         variances = total(lambda b: self._by_class(b, self._variances(beta, b)), self._blocks)
         return Diagonal(self._per_edge(np.maximum(variances, 1e-12))[None])
 
-    def recipes(self, penalty: Penalty, care: Care) -> list[Recipe]:
-        exact = partial(self._exact, penalty, care)
+    def preconditioners(self, penalty: Penalty, safeguard: Safeguard) -> list[Candidate]:
+        exact = partial(self.exact, penalty, safeguard)
         if self.size <= _NEWTON_SIZE or not self._blocks:
-            return [Recipe(1.0, exact, is_exact=True)]
-        dense = [Recipe(6 + self.size / 100, exact, is_exact=True)]
-        return [Recipe(0.7, self._diagonal), *dense * (self.size <= _DENSE_SIZE)]
+            return [Candidate(1.0, exact, is_exact=True)]
+        dense = [Candidate(6 + self.size / 100, exact, is_exact=True)]
+        return [Candidate(0.7, self._diagonal), *dense * (self.size <= _DENSE_SIZE)]
 
     def entropy(self, value: float) -> float:
         """From the least value of the loss. An undirected pair is counted from both ends."""

@@ -6,14 +6,19 @@ from maxent.linalg.dense import Dense
 from maxent.linalg.lazy import is_lazy, lookup, rowwise, summed
 from maxent.linalg.matrix import (
     EPS,
+    TINY,
     Array,
     Index,
     Matrix,
+    add_diagonal,
     as_dense,
+    largest,
     row_blocks,
     spread_sample,
+    stack_triangles,
     triangle,
 )
+from maxent.linalg.rows import InMemory, Rows, Weighted
 from maxent.linalg.sparse import Sparse
 from maxent.linalg.stack import Stack
 from maxent.linalg.threads import collect, parallel, total
@@ -33,18 +38,23 @@ from maxent.linalg.views import (
 
 __all__ = [
     "EPS",
+    "TINY",
     "Array",
     "Centred",
     "Codes",
     "Columns",
     "Dense",
+    "InMemory",
     "Index",
     "Matrix",
     "NonFiniteError",
+    "Rows",
     "Sparse",
     "Stack",
     "View",
+    "Weighted",
     "WithIntercept",
+    "add_diagonal",
     "as_dense",
     "collect",
     "column_sums",
@@ -52,6 +62,7 @@ __all__ = [
     "gather",
     "is_lazy",
     "is_small",
+    "largest",
     "lookup",
     "moments",
     "parallel",
@@ -62,6 +73,7 @@ __all__ = [
     "select",
     "settle",
     "spread_sample",
+    "stack_triangles",
     "summed",
     "total",
     "triangle",

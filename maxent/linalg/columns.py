@@ -5,9 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from maxent.linalg.fetch import sample_rows
-from maxent.linalg.lazy import is_lazy, summed
-from maxent.linalg.matrix import Array, Matrix, as_dense, row_blocks
+from maxent.linalg.matrix import EPS, TINY, Array, as_dense, row_blocks
+from maxent.linalg.rows import Rows, Weighted
 from maxent.linalg.threads import total
 from maxent.linalg.views import View, column_sums
 
@@ -15,8 +14,17 @@ from maxent.linalg.views import View, column_sums
 _FAR = 30
 # Outside 1/_EXTREME to _EXTREME, squares leave the range of single precision.
 _EXTREME = 1e12
-_SAMPLE_SHARE, _SAMPLE_ROWS = 64, 1024
-_MOST_LAZY_ROWS = 8192
+# A sample holds at least this many rows, and at least one in so many.
+_SAMPLE_ROWS = 1024
+_SAMPLE_SHARE = 64
+# Rows that are not in memory must travel, so their sample stops growing here.
+_MOST_FETCHED_ROWS = 8192
+# A sample's mean absolute deviation, times this, is safely below the whole column's.
+_SAFE_SHARE = 0.85
+# A variance below this share of the mean square has lost too many digits to cancellation.
+_LEAST_VARIANCE_SHARE = 1e-6
+# Squares of sizes between this and its reciprocal neither overflow nor underflow.
+_SQUARABLE = 1e100
 
 
 class NonFiniteError(ValueError):
@@ -69,53 +77,75 @@ def _reciprocal_power(size: Array) -> Array:
     return np.ldexp(1.0, -np.maximum(np.frexp(size)[1], -1000))
 
 
-@summed()
-def _moments(matrix: Matrix, shares: Array) -> Array:
-    """The weighted means of x, |x| and x²."""
+def _moments(part: Weighted) -> Array:
+    """The weighted sums of x, |x| and x²."""
 
     def sums(cut: slice) -> Array:
-        rows, weights = matrix.take(cut).load(), shares[None, cut]
+        rows = part.matrix.take(cut).load()
         powers = rows, rows.entrywise(np.abs), rows.entrywise(np.square)
-        return np.concatenate([power.rmatvec(weights) for power in powers])
+        return np.concatenate([power.rmatvec(part.weights[None, cut]) for power in powers])
 
-    moments = total(sums, row_blocks(matrix))
+    moments = total(sums, row_blocks(part.matrix))
     require_finite(moments[1])
     return moments
 
 
-@summed(lambda first, _: first)
-def _first_row(matrix: Matrix) -> Array:
-    return as_dense(matrix.take(slice(0, 1)).load().stored())[0]
+def _moments_about(part: Weighted, columns: Array, origin: Array, factor: Array) -> Array:
+    return _moments(Weighted(View(part.matrix, None, columns, origin, factor), part.weights))
 
 
-def describe(matrix: Matrix, shares: Array, exact: bool = False) -> Columns:
-    """Describe the columns under positive row weights that sum to 1."""
-    n = matrix.shape[0]
-    stride = 1 if exact or matrix.is_sparse else min(_SAMPLE_SHARE, n // _SAMPLE_ROWS)
-    sample, sample_shares, seen = matrix, shares, 1.0
-    if stride > 1:
-        count = min(n // stride, _MOST_LAZY_ROWS) if is_lazy(matrix) else n // stride
-        sample, sample_shares = sample_rows([matrix, shares], count)
-        sample_shares = sample_shares / (seen := sample_shares.sum())
-    mean, size, square = _moments(sample, sample_shares)
+def _first_row(part: Weighted) -> Array:
+    return as_dense(part.matrix.take(slice(0, 1)).load().stored())[0]
+
+
+def _earlier(first: Array, second: Array) -> Array:
+    return first
+
+
+def _dense_sample(rows: Rows[Weighted]) -> Weighted | None:
+    """A sample, unless the rows are few, or so sparse that it would miss whole columns."""
+    stride = min(_SAMPLE_SHARE, len(rows) // _SAMPLE_ROWS)
+    if stride <= 1 or (rows.local is not None and rows.local.matrix.is_sparse):
+        return None
+    count = len(rows) // stride
+    sample = rows.sample(min(count, _MOST_FETCHED_ROWS) if rows.local is None else count)
+    return None if sample.matrix.is_sparse else sample
+
+
+def _least_deviation(sample: Weighted, population: int, mean: Array, deviation: Array) -> Array:
+    seen = sample.weights.sum()
+    least = deviation * seen**0.5
+    has_its_due = seen * population > _SAFE_SHARE * len(sample)
+    if not (has_its_due and sample.weights.max() * population < 2):
+        return least
+    # No standard deviation is below its mean absolute deviation, which a sample of evenly
+    # weighted rows estimates to within a thirtieth of it, however heavy the tails.
+    absolute = column_sums(View(sample.matrix, shift=mean), sample.weights / seen, np.abs)
+    return np.maximum(least, _SAFE_SHARE * absolute)
+
+
+def describe(rows: Rows[Weighted], exact: bool = False) -> Columns:
+    """Describe the columns under row weights that sum to 1."""
+    sample = None if exact else _dense_sample(rows)
+    if sample is None:
+        mean, size, square = rows.reduce(_moments)
+    else:
+        mean, size, square = _moments(sample) / sample.weights.sum()
     variance = square - mean * mean
     deviation = np.sqrt(np.maximum(variance, 0))
-    least, typical = deviation * seen**0.5, square / np.maximum(size, 1e-300)
-    if stride > 1 and shares.max() * n < 2:
-        # No standard deviation is below its mean absolute deviation, which a sample estimates
-        # to within a thirtieth of it, however heavy the tails.
-        absolute = column_sums(View(sample, shift=mean), sample_shares, np.abs)
-        least = np.maximum(least, 0.85 * absolute)
+    least = deviation if sample is None else _least_deviation(sample, len(rows), mean, deviation)
+    typical = square / np.maximum(size, TINY)
 
     # Constant in the sample, far from zero, or beyond the range of squares: measure those again.
-    sound = (variance > 1e-6 * square) & (size > 1e-100) & (size < 1e100)
-    doubtful = np.flatnonzero(~sound if stride > 1 else ~sound & (size > 0))
+    is_sound = variance > _LEAST_VARIANCE_SHARE * square
+    is_sound &= (size > 1 / _SQUARABLE) & (size < _SQUARABLE)
+    doubtful = np.flatnonzero(~is_sound & (size > 0) if sample is None else ~is_sound)
     if len(doubtful):
-        first = _first_row(matrix)[doubtful]
+        first = rows.reduce(_first_row, combine=_earlier)[doubtful]
         factor = _reciprocal_power(size[doubtful])
-        near, size, square = _moments(View(matrix, None, doubtful, first, factor), shares)
+        near, size, square = rows.reduce(_moments_about, doubtful, first, factor)
         mean[doubtful] = first + near / factor
-        spread = np.sqrt(np.maximum(square - near * near, 1e-16 * square)) / factor
+        spread = np.sqrt(np.maximum(square - near * near, EPS / 2 * square)) / factor
         deviation[doubtful] = least[doubtful] = spread
-        typical[doubtful] = square / np.maximum(size, 1e-300) / factor
+        typical[doubtful] = square / np.maximum(size, TINY) / factor
     return Columns(mean, deviation, least, typical)

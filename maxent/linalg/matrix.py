@@ -10,6 +10,8 @@ Array: TypeAlias = NDArray[Any]
 Index: TypeAlias = slice | Array
 
 EPS = float(np.finfo(float).eps)
+# Keeps a divisor from being 0, with room to divide by it.
+TINY = 1e-300
 
 # 4 MB of float64: a block is still in cache when the second product of a pass reads it, and
 # the threads seldom wait for the GIL.
@@ -85,3 +87,19 @@ def spread_sample(population: int, count: int) -> Array:
 def triangle(rows: Array) -> Array:
     """The R of a QR factorisation: RᵀR = rowsᵀ·rows, with no loss of digits by squaring."""
     return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
+def stack_triangles(upper: Array, lower: Array) -> Array:
+    """The `triangle` of two sets of rows together, from that of each."""
+    return triangle(np.vstack([upper, lower]))
+
+
+def add_diagonal(matrix: Array, diagonal: Array) -> Array:
+    """Add to the diagonal in place."""
+    matrix.flat[:: len(matrix) + 1] += diagonal
+    return matrix
+
+
+def largest(values: Array) -> float:
+    """The greatest magnitude, or NaN if there is one."""
+    return float(np.maximum.reduce(np.abs(values), initial=0))

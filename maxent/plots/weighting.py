@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from maxent.distributions.information import effective_size
-from maxent.linalg import Array, View, describe, parallel, summed
+from maxent.linalg import Array, View, Weighted, describe, parallel, summed
+from maxent.linalg.chunked import rows_of
 from maxent.plots import canvas
 from maxent.plots.canvas import GUIDE, MAIN, OTHER
 from maxent.weighting.balancing import Balanced
@@ -72,7 +73,9 @@ def _deviations(calibration: Calibration) -> Array:
     deviations = np.zeros(len(constraints.targets.names))
     with parallel():
         matrix = View(constraints.matrix(len(base)), np.flatnonzero(base > 0))
-        deviations[constraints.owner] = describe(matrix, base[base > 0], exact=True).deviation
+        deviations[constraints.owner] = describe(
+            rows_of(Weighted(matrix, base[base > 0]), base[base > 0]), exact=True
+        ).deviation
         for moment, (event, values) in constraints.events.items():
             inside = event & (base > 0)
             shares, values = base[inside] / base[inside].sum(), values[inside]

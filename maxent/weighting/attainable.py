@@ -8,14 +8,14 @@ from scipy import sparse
 from maxent.core.existence.conflict import Conflict, minimal_set
 from maxent.distributions.constraints import Constraints
 from maxent.distributions.infeasible import spell_target
-from maxent.distributions.posing import pose
-from maxent.errors import ConvergenceError, InfeasibleError
+from maxent.distributions.problem import on_points
+from maxent.errors import InfeasibleError
 from maxent.linalg import Array, Matrix, is_lazy, lookup, products, row_blocks, summed, total
+from maxent.linalg.programme import linear_programme
 from maxent.weighting.inputs import Bounds
 
 # A total miss below this many standard deviations is within the programme's own tolerance.
 _NEGLIGIBLE = 1e-9
-_TOLERANCES = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
 # Up to this many rows, each is a variable from the start.
 _FEW_ROWS = 1000
 
@@ -55,23 +55,24 @@ class Programme:
     """
 
     def __init__(self, constraints: Constraints, base: Array, bounds: Bounds) -> None:
-        posed = pose(constraints, np.log(base), tol=1)
+        points = on_points(constraints, np.log(base))
         self._constraints, self._bounds, self._whole = constraints, bounds, base
         self._rows = np.flatnonzero(base)
-        self._base, self._loss, self._penalty = base[self._rows], posed.loss, posed.problem.penalty
+        self._base = base[self._rows]
+        self._dual = points.dual
+        self._matrix = points.matrix
+        self._penalty = points.problem.penalty
         self._is_hard = self._penalty.movable & (self._penalty.ridge == 0)
 
     def _group_means(self, groups: Array, masses: Array, coordinates: Array) -> sparse.csr_array:
         """(coordinates, groups), in standard deviations."""
         shares = self._base / lookup(masses, groups)
-        means = _group_sums(self._loss.matrix, shares, groups, len(masses))[:, coordinates]
-        return sparse.csr_array((means / self._loss.scales.spread[coordinates]).T)
+        means = _group_sums(self._matrix, shares, groups, len(masses))[:, coordinates]
+        return sparse.csr_array((means / self._dual.scales.spread[coordinates]).T)
 
     def _solve(self, groups: Array, coordinates: Array) -> tuple[Nearest, Array]:
         """The answer on these groups, and what a unit of weight on each row would gain."""
-        from scipy.optimize import linprog
-
-        masses, spread = np.bincount(groups, self._base), self._loss.scales.spread[coordinates]
+        masses, spread = np.bincount(groups, self._base), self._dual.scales.spread[coordinates]
         count, size, unit = len(masses), len(coordinates), sparse.eye_array(len(coordinates))
         # The variables: each group's share, each moment's place in its band, and its two misses.
         means = self._group_means(groups, masses, coordinates)
@@ -83,23 +84,20 @@ class Programme:
             np.concatenate([masses * bound, side, np.full(2 * size, miss)])
             for bound, side, miss in zip(self._bounds, band, (0, np.inf), strict=True)
         ]
-        result = linprog(
+        result = linear_programme(
             np.repeat([0.0, 1.0], [count + size, 2 * size]),
+            "whether the bounds can be met",
+            "Widen them.",
             A_eq=system,
-            b_eq=np.append(self._loss.target[coordinates] / spread, 1),
+            b_eq=np.append(self._dual.target[coordinates] / spread, 1),
             bounds=np.column_stack(limits),
-            options=_TOLERANCES | {"presolve": False},
         )
-        if result.status:
-            raise ConvergenceError(
-                f"Could not decide whether the bounds can be met ({result.message}). Widen them."
-            )
-        prices, direction = result.eqlin.marginals, np.zeros(self._loss.size)
-        direction[coordinates], blame = prices[:-1] / spread, np.zeros(self._loss.size)
+        prices, direction = result.eqlin.marginals, np.zeros(self._dual.size)
+        direction[coordinates], blame = prices[:-1] / spread, np.zeros(self._dual.size)
         misses = result.x[count + size :].reshape(2, size).sum(axis=0)
         blame[coordinates] = misses + _NEGLIGIBLE * np.abs(prices[:-1])
         shares = self._base * lookup(result.x[:count] / masses, groups)
-        gains = products(self._loss.matrix, direction[None])[0] + prices[-1]
+        gains = products(self._matrix, direction[None])[0] + prices[-1]
         return Nearest(result.fun, shares, blame), gains
 
     def _nearest(self, moments: Array | list[int], decide_only: bool = False) -> Nearest | None:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.core.report import Report
-from maxent.core.solve import MAX_ITER, TOL, Options
 from maxent.data.frames import is_frame, is_name, is_series
 from maxent.data.levels import as_labels
 from maxent.distributions.distribution import read_only

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from maxent.core.options import Options
 from maxent.core.report import Report
-from maxent.core.solve import Options
 from maxent.distributions.answer import Fit
 from maxent.distributions.constraints import Constraints, Evaluated
 from maxent.distributions.fitting import fit_points
@@ -197,18 +197,26 @@ def _bounded(
         options = replace(options, tol=max(options.tol * rarest / 10, 1e-15))
     fit = fit_clipped(lean, base * survives, bounds, options, require_attainable)
 
-    targets, beta = constraints.targets, constraints.by_moment(fit.beta)
+    targets = constraints.targets
+    coordinates = fit.report.beta[1:]
+    beta = constraints.by_moment(coordinates)
     achieved = moments_under(constraints, base * fit.ratios)
-    residuals = constraints.by_moment(fit.residuals)
+    residuals = constraints.by_moment(fit.report.residuals[1:])
     for moment, (event, _) in constraints.events.items():
         residuals[moment] /= base[event] @ fit.ratios[event]
     exact = (targets.lower == targets.upper) & (targets.sigma == 0)
     report = replace(
-        free.report,
+        fit.report,
+        names=targets.names,
+        target=targets.target,
         achieved=achieved,
         beta=beta,
         residuals=np.where(exact, achieved - targets.target, residuals),
         columns=targets.columns(beta, None),
-        **fit.solution.account(),
+        status=free.report.status,
+        direction=free.report.direction,
+        redundant=free.report.redundant,
+        notes=free.report.notes,
+        history=(*free.report.history, *fit.report.history),
     )
-    return Calibration(constraints, base, fit.ratios, fit.beta, report, bounds)
+    return Calibration(constraints, base, fit.ratios, coordinates, report, bounds)

@@ -1,103 +1,110 @@
-"""The dual for bounded weights, whose answer is base·clip(exp(β0 + β·r), low, high)."""
+"""Bounded weights, which are base·clip(exp(β0 + β·r), low, high): the cumulant `Exp`, clipped."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
-from maxent.core.curvature import DENSE_LIMIT, Curvature, Full, Recipe
-from maxent.core.existence.examine import Verdict, examine
+from maxent.core.block import Block
+from maxent.core.cumulants import Exp
+from maxent.core.dual import Dual
 from maxent.core.existence.face import Face
-from maxent.core.loss import Care, Loss, add_diagonal
-from maxent.core.minimise import descend
+from maxent.core.existence.oracle import Finding, Oracle
+from maxent.core.features import PerRow
+from maxent.core.fit import find_face, fit
+from maxent.core.objective import Safeguard
+from maxent.core.options import Options
 from maxent.core.penalty import Penalty
-from maxent.core.problem import Problem, largest
-from maxent.core.scales import Scales
-from maxent.core.solve import Options, Solution, solve
+from maxent.core.pooled import log_masses
+from maxent.core.problem import Problem
+from maxent.core.report import Report
+from maxent.core.solvers.newton import State
+from maxent.core.solvers.preconditioners import DENSE_LIMIT, Candidate, Full, Preconditioner
+from maxent.core.standardise import Declared, standardise
 from maxent.distributions.constraints import Constraints
-from maxent.distributions.posing import pose
-from maxent.linalg import (
-    Array,
-    Matrix,
-    WithIntercept,
-    is_lazy,
-    moments,
-    products,
-    row_blocks,
-    summed,
-    total,
-)
+from maxent.linalg import Array, View, add_diagonal, largest
+from maxent.linalg.chunked import rows_of
 from maxent.weighting.inputs import Bounds
 
-# A fit that needs more steps than this is near the edge of what the bounds allow, or past it.
-_PATIENCE = 40
+# A fit that needs this many times the ordinary steps is near the edge of what the bounds allow,
+# or past it.
+_PATIENCE = 3.5
+# Clipped rows are lent this share of their curvature for each deviation that the fit still
+# misses by, up to one; and never less than the next.
+_LEAK = 1e-2
+_LEAST_LEAK = 1e-12
+_LEAST_CURVATURE = 1e-30
 
 
-@dataclass(frozen=True, eq=False)
-class Clipped(Loss):
-    """Σ base·φ(β·r) − β·target, where φ is exp, continued by its tangents beyond the bounds.
+def _least_weight(block: Block) -> float:
+    return block.weights.min()
 
-    The first column of the matrix is the constant, whose coefficient is β0.
-    """
 
-    matrix: Matrix
-    base: Array
-    target: Array
-    scales: Scales
-    bounds: Bounds
+def _ratios(block: Block, cumulant: Exp, beta: Array) -> Array:
+    return cumulant.ratios(log_masses(block, beta))
 
-    def _log_ratios(self, scores: Array) -> Array:
-        low, high = self.bounds
-        return np.clip(scores, np.log(low) if low else -np.inf, np.log(high))
 
-    def ratios(self, beta: Array) -> Array:
-        return np.clip(np.exp(products(self.matrix, beta[None])[0]), *self.bounds)
+class Clipped(Dual):
+    """The first column is the constant, whose target is 1 and whose coefficient is β0."""
 
-    @property
-    def is_lazy(self) -> bool:
-        return is_lazy(self.base)
+    cumulant: Exp
+    has_free_hessian = False
 
-    @summed()
-    def _sums(self, beta: Array) -> tuple[float, Array]:
-        def terms(cut: slice) -> tuple[float, Array]:
-            rows = self.matrix.take(cut).load()
-            scores = rows.matvec(beta[None])[0]
-            log_ratios = self._log_ratios(scores)
-            shares = self.base[cut] * np.exp(log_ratios)
-            return shares @ (1 + (scores - log_ratios)), rows.rmatvec(shares[None])[0]
+    @cached_property
+    def floor(self) -> float:
+        # The least value is 1 less the divergence, which no weights within the bounds take so far.
+        lightest = self.rows.reduce(_least_weight, combine=min)
+        return 1 - np.log(min(self.cumulant.high, 1 / lightest))
 
-        return total(terms, row_blocks(self.matrix))
+    def with_cumulant(self, cumulant: Exp) -> Dual:
+        return Dual(self.rows, cumulant, self.scales, self.units, self.target)
 
-    def evaluate(self, beta: Array) -> tuple[float, Array]:
-        value, sums = self._sums(beta)
-        return value - beta @ self.target, sums - self.target
-
-    def hessian(self, beta: Array, leak: float = 0.0) -> Array:
-        """Clipped rows have no curvature. `leak` lends them that share of a free row's."""
-        ratios, (low, high) = self.ratios(beta), self.bounds
-        is_free = (low < ratios) & (ratios < high)
-        return moments(self.matrix, self.base * ratios * np.where(is_free, 1, leak))[1]
-
-    def _leaky(self, penalty: Penalty, beta: Array) -> Curvature:
+    def _leaky(self, penalty: Penalty, beta: Array) -> Preconditioner:
         # A level whose rows are all clipped would make the step infinite. Damping that fades with
         # the residual keeps it finite, and still ends as fast as Newton's method.
+        spread = self.scales.spread
         residual = penalty.residual(beta, self.evaluate(beta)[1] + penalty.ridge * beta)
-        leak = min(1e-2 * largest(residual / self.scales.spread), 1e-2) + 1e-12
-        ridge = penalty.ridge + 1e-30 * self.scales.spread**2
-        return Full(add_diagonal(self.hessian(beta, leak), ridge))
+        leak = _LEAK * min(largest(residual / spread), 1) + _LEAST_LEAK
+        hessian = self.with_cumulant(replace(self.cumulant, leak=leak)).hessian(beta)
+        return Full(add_diagonal(hessian, penalty.ridge + _LEAST_CURVATURE * spread**2))
 
-    def recipes(self, penalty: Penalty, care: Care) -> list[Recipe]:
-        return [Recipe(0.0, partial(self._leaky, penalty), is_exact=True)]
+    def preconditioners(self, penalty: Penalty, safeguard: Safeguard) -> list[Candidate]:
+        return [Candidate(0.0, partial(self._leaky, penalty), is_exact=True)]
+
+
+class _WithinBounds(Oracle):
+    """A fit that converges proves that the bounds can be met. A programme decides any other."""
+
+    def __init__(
+        self, face: Face, require_attainable: Callable[[], None], problem: Problem
+    ) -> None:
+        super().__init__(problem)
+        self._face = face
+        self._require_attainable = require_attainable
+
+    def presolve(self, start: Array | None) -> Finding:
+        idle = self._face.idle
+        trial = self.problem if idle is None else self.problem.holding(idle)
+        return Finding(trial, np.zeros(trial.objective.size), patience=_PATIENCE)
+
+    def certify(self, state: State) -> Finding:
+        problem = self.problem
+        beta = state.point.beta
+        if not state.converged:
+            self._require_attainable()
+            # At the edge of what the bounds allow, β can drift for ever with the weights at rest.
+            problem = replace(problem, residuals_suffice=True)
+        # The constraints that were held have yet to be checked.
+        is_answer = state.converged and self._face.idle is None
+        return Finding(problem, beta, self._face, state._replace(converged=is_answer))
 
 
 @dataclass(frozen=True)
 class ClippedFit:
     ratios: Array
-    beta: Array
-    """One per coordinate, in the user's units, as are the residuals."""
-    residuals: Array
-    solution: Solution
+    report: Report
+    """With β0 first, and then an entry for each coordinate."""
 
 
 def require_narrow(constraints: Constraints, purpose: str) -> None:
@@ -115,54 +122,29 @@ def fit_clipped(
     options: Options,
     require_attainable: Callable[[], None],
 ) -> ClippedFit:
-    """Fit bounded weights to targets that unbounded, positive ones are known to meet.
-
-    A fit that converges proves that the bounds can be met too. Any other is left to
-    `require_attainable` to decide.
-    """
-    posed = pose(constraints, np.log(base), options.tol)
-    rows = slice(None) if posed.rows is None else posed.rows
-    aliased = examine(posed.problem, np.zeros(posed.loss.size), options.max_iter).face.aliased
-    face = Face(idle=None if aliased is None else np.append(False, aliased))
-    scales = Scales(np.column_stack([np.ones(4), posed.loss.scales.stacked]))
-    target = np.append(1.0, posed.loss.target)
-    loss = Clipped(WithIntercept(posed.loss.matrix), base[rows], target, scales, bounds)
-    own = posed.problem.penalty
-    ridge, rise, fall = (np.append(0.0, part) for part in (own.ridge, own.rise, own.fall))
-    penalty = Penalty(ridge, rise, fall, np.append(False, own.held))
-    # The least value is 1 less the divergence, which no weights within the bounds take this far.
-    floor = 1 - np.log(min(bounds.high, 1 / loss.base.min()))
-    solution = _decide_and_solve(
-        Problem(loss, penalty, options.tol), floor, face, options, require_attainable
+    """Fit bounded weights to targets that unbounded, positive ones are known to meet."""
+    matrix = constraints.matrix(len(base))
+    live: Array | slice = slice(None)
+    if not base.all():
+        live = np.flatnonzero(base)
+        matrix = View(matrix, live)
+    rows = rows_of(Block(PerRow(matrix), weights := base[live]), weights)
+    own = constraints.declared
+    declared = Declared(*map(np.append, Declared(1.0, 1.0), own))
+    free = standardise(
+        rows, Exp(), has_intercept=True, declared=declared, origin=constraints.centre
     )
-    point, ratios = solution.point, np.zeros_like(base)
-    ratios[rows] = loss.ratios(point.beta)
-    beta, residuals = point.beta[1:] * posed.factor, point.residual[1:] / posed.factor
-    return ClippedFit(ratios, beta, residuals, solution)
+    sigma = np.append(0.0, constraints.sigma)
+    penalty = free.units.loosening(declared.lower, declared.upper, sigma)
+    problem = Problem(free, penalty, options.tol, names=["total", *constraints.coordinate_names])
 
-
-def _decide_and_solve(
-    problem: Problem,
-    floor: float,
-    face: Face,
-    options: Options,
-    require_attainable: Callable[[], None],
-) -> Solution:
-    penalty = problem.penalty if face.idle is None else problem.penalty.holding(face.idle)
-    is_decided = False
-    for state in descend(replace(problem, penalty=penalty), np.zeros(problem.loss.size)):
-        if state.converged:
-            break
-        is_slow = state.iterations >= min(_PATIENCE, options.max_iter)
-        if not is_decided and (is_slow or state.point.value < floor):
-            require_attainable()
-            is_decided = True
-        # At the very edge of what the bounds allow, β can drift for ever with the weights at rest.
-        is_near = is_slow and state.point.excess <= 1
-        if is_near and problem.is_met(point := problem.at(state.point.beta)):
-            return Solution(point, options.solver, state.iterations)
-        if state.iterations >= options.max_iter:
-            break
-    if not (state.converged or is_decided):
-        require_attainable()
-    return solve(problem, options, Verdict(face, state.point.beta, state))
+    unbounded = find_face(problem, None, options.max_iter).face
+    assert unbounded is not None
+    aliased = unbounded.aliased
+    face = Face(idle=aliased if aliased is not None and aliased.any() else None)
+    dual = Clipped(free.rows, Exp(*bounds), free.scales, free.units, free.target)
+    oracle = partial(_WithinBounds, face, require_attainable)
+    solution = fit(replace(problem, objective=dual), options, oracle=oracle)
+    ratios = np.zeros_like(base)
+    ratios[live] = dual.rows.map(_ratios, dual.cumulant, solution.point.beta).values()
+    return ClippedFit(ratios, solution.report)

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from maxent.core.shown import Shown
+from maxent.core.display import Displayed
 from maxent.distributions.information import effective_size
 from maxent.linalg import Array, Dense, is_lazy
 from maxent.linalg.fetch import sample_rows
@@ -35,7 +35,7 @@ def account(weights: Array) -> str:
     )
 
 
-class Weighted(Shown):
+class Weighted(Displayed):
     """Its table mixes shares with means in any unit, so each figure has its own exponent."""
 
-    _style: ClassVar = Shown._style | {"float_format": "{:.6g}".format}
+    _style: ClassVar = Displayed._style | {"float_format": "{:.6g}".format}

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.core.report import Report
-from maxent.core.solve import MAX_ITER, TOL, Options
 from maxent.data.labels import as_dict
 from maxent.data.numbers import reject_non_finite
 from maxent.distributions.constraints import Constraints, Evaluated

@@ -13,7 +13,7 @@ from scipy import special
 
 from maxent.data.levels import encode
 from maxent.distributions.points import Points
-from maxent.distributions.posing import pose
+from maxent.distributions.problem import on_points
 from maxent.linalg import (
     Array,
     Matrix,
@@ -100,17 +100,17 @@ class Regression:
     def __init__(self, calibration: Calibration) -> None:
         require_narrow(calibration.constraints, "Standard errors")
         shares = calibration.shares
-        posed = pose(calibration.constraints, np.log(shares), tol=1)
-        self._calibration, self._factor = calibration, posed.factor
-        self._matrix, penalty = posed.loss.matrix, posed.problem.penalty
-        self._live = slice(None) if posed.rows is None else posed.rows
+        points = on_points(calibration.constraints, np.log(shares))
+        self._calibration, self._factor = calibration, points.dual.units.factor
+        self._matrix, penalty = points.matrix, points.problem.penalty
+        self._live = slice(None) if points.rows is None else points.rows
         say = (shares * np.where(calibration.is_clipped, _CLIPPED_SAY, 1))[self._live]
         mass = say.sum()
         self._say = say / mass
         self._centre, second = moments(self._matrix, self._say)
         covariance = second - np.outer(self._centre, self._centre) + np.diag(penalty.ridge / mass)
         binds = penalty.movable & (~penalty.kinked | (calibration.beta != 0))
-        scale = binds / np.hypot(posed.loss.scales.spread, np.sqrt(penalty.ridge))
+        scale = binds / np.hypot(points.dual.scales.spread, np.sqrt(penalty.ridge))
         sizes, axes = np.linalg.eigh(covariance * np.outer(scale, scale))
         kept = sizes > _REDUNDANT * sizes.max(initial=1)
         self._whitener = (axes[:, kept] / np.sqrt(sizes[kept])).T * scale

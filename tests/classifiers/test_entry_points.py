@@ -33,6 +33,7 @@ from tests.classifiers.spellings import (
 from tests.entry_points import entry_points
 
 UNLABELLED = {
+    "label",
     *("solver", "tol", "max_iter", "n_jobs", "missing", "unseen", "firth", "fit_intercept"),
     *("l1", "l1_ratio", "strengths", "cv", "scoring", "reference", "formula"),
     *("cov", "level", "penalize_intercept", "path", "ax", "model", "fitted", "terms"),
@@ -47,10 +48,7 @@ UNLABELLED_IN = {
 # These are inherited, and only raise.
 UNAVAILABLE = {
     "ConditionalLogit.fit",
-    "ConditionalLogit.fit_moments",
-    "LogisticRegression.fit_moments",
     "LogisticRegressionCV.fit_moments",
-    "ProbitRegression.fit_moments",
 }
 
 COUNT = 48
@@ -300,10 +298,27 @@ def path_case():
     return Case(call, {"X": framed(X)} | {k: by_row(v) for k, v in beside.items()})
 
 
+def maximum_entropy_cases():
+    model = cache(lambda: me.LogisticRegression().fit(X, MODE))
+    report = model().report_
+    targets = NUMBERS_BY_LABEL, dict(zip(report.names, report.target, strict=True))
+    moments = {"X": framed(X), "targets": targets, "classes": (LABELS, MODES)}
+    return {
+        "features": Case(
+            lambda X: model().features(X, "car") @ model().beta_, {"X": framed(X)}, by_row=True
+        ),
+        "fit_moments": Case(
+            lambda **own: me.LogisticRegression().fit_moments(**own).predict_proba(X), moments
+        ),
+    }
+
+
 METHODS = {
-    "LogisticRegression": linear_cases(me.LogisticRegression, MODE, OFFSETS),
+    "LogisticRegression": linear_cases(me.LogisticRegression, MODE, OFFSETS)
+    | maximum_entropy_cases(),
     "ProbitRegression": linear_cases(me.ProbitRegression, DRIVES, OFFSET),
-    "LogisticRegressionCV": linear_cases(validated, DRIVES, OFFSET),
+    "LogisticRegressionCV": linear_cases(validated, DRIVES, OFFSET)
+    | {"features": maximum_entropy_cases()["features"]},
     "ConditionalMaxEnt": own_cases(),
     "GenerativeMaxEnt": generative_cases(),
     "ConditionalLogit": choice_cases(),

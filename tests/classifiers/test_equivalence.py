@@ -2,6 +2,7 @@
 
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -10,13 +11,16 @@ from scipy import linalg, sparse, special
 from sklearn import linear_model
 
 import maxent as me
+from maxent.core import merging, sampling
+from maxent.core.cost import Cost
+from maxent.core.solvers import candidates, newton
 from maxent.testing import (
     assert_equation_4,
     assert_maximum_likelihood,
     classification_problems,
     equation_4,
 )
-from tests.problems import SOLVERS, labelled, rngs
+from tests.problems import SOLVERS, draw_labels, labelled, rngs
 
 JUDGES = [assert_equation_4, assert_maximum_likelihood]
 problems = classification_problems(max_classes=5)
@@ -140,6 +144,83 @@ def test_logistic_regression_is_conditional_maxent(container, problem):
         assert general.loglik_ == pytest.approx(logistic.loglik_)
         for judge in JUDGES:
             judge(general, X, y, features=features)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@given(problem=problems, l2=ridges, l1=lassos)
+def test_its_own_features_give_logistic_regression(container, problem, l2, l1):
+    X, y = container(problem[0]), problem[1]
+    logistic = me.LogisticRegression(l2, l1, fit_intercept=False, tol=1e-10).fit(X, y)
+    general = me.ConditionalMaxEnt(logistic.features, l2, l1, tol=1e-10).fit(X, y)
+    assert_allclose(general.predict_proba(X), logistic.predict_proba(X), atol=1e-7)
+    scores = [logistic.features(X, label) @ logistic.beta_ for label in logistic.classes_]
+    assert_allclose(special.softmax(scores, axis=0).T, logistic.predict_proba(X), atol=1e-9)
+
+
+@given(problems, rngs, ridges, lassos, st.booleans())
+def test_equation_4_needs_no_labels(problem, rng, l2, l1, intercept):
+    X, y = problem
+    fitted = me.LogisticRegression(l2, l1, fit_intercept=intercept).fit(X, y)
+    design = np.column_stack([np.ones(len(y)), X])[:, not intercept :]
+    order = rng.permutation(y.max() + 1)
+    right_side = (y == order[:, None]) @ design / len(y)
+    by_class = pd.DataFrame(right_side, order, fitted.reference_form().columns)
+    for targets in right_side, right_side[1:], by_class[:-1], fitted.report_.table["target"]:
+        model = me.LogisticRegression(l2, l1, fit_intercept=intercept)
+        model.fit_moments(X, targets, order)
+        assert_allclose(model.predict_proba(X), fitted.predict_proba(X), atol=1e-6)
+        assert_allclose(model.report_.target, fitted.report_.target, rtol=1e-9, atol=1e-12)
+        assert model.loglik_ == pytest.approx(fitted.loglik_, rel=1e-6)
+        assert_equation_4(model, X, y, l2=l2, l1=l1, fit_intercept=intercept)
+
+
+def test_a_right_side_that_no_labels_could_give_is_refused():
+    X = np.arange(10.0)[:, None]
+    model = me.LogisticRegression()
+    with pytest.raises(me.InfeasibleError, match=r"'x0' add up to 9 .* its mean is 4\.5"):
+        model.fit_moments(X, [[0.5, 4], [0.5, 5]], ["a", "b"])
+    for shift in 0, 1e4:
+        with pytest.raises(me.InfeasibleError) as caught:
+            model.fit_moments(X + shift, [0.5, 3.6 + shift / 2], ["a", "b"])
+        assert caught.value.constraints == ["b: Intercept", "b: x0"]
+    with pytest.warns(me.SeparationWarning):
+        model.fit_moments(X, [0.5, 3.5], ["a", "b"])
+    with pytest.raises(ValueError, match="declared targets"):
+        model.summary()
+
+
+ROUTES = {
+    "start from a pilot fit": [
+        (sampling, "PILOT_PASS_TIME", 0),
+        (sampling, "PILOT_ROWS_PER_COLUMN", 2),
+    ],
+    "sampled Hessian": [
+        (candidates, "NEWTON_PASS_TIME", 0),
+        (Cost, "hessian", lambda *_, **__: 99),
+        (candidates, "_structured", lambda *_: []),
+    ],
+    "identical rows merged": [(merging, "LEAST_ROWS", 0)],
+    "working sets": [(newton, "WORKING_SET", 0)],
+}
+
+
+@given(st.sets(st.sampled_from(sorted(ROUTES)), min_size=1), rngs, ridges, st.integers(2, 4))
+def test_equation_4_holds_on_the_tuned_routes(routes, rng, l2, classes):
+    # Each route is opened to a small problem, and must show in the report that it was taken.
+    patterns = rng.standard_normal((600, 12)) * 10.0 ** rng.integers(-1, 2, 12)
+    is_merged = "identical rows merged" in routes
+    X = patterns[rng.integers(600, size=12_000)] if is_merged else np.tile(patterns, (2, 1))
+    X = X if is_merged else X * rng.uniform(0.9, 1.1, X.shape)
+    y = draw_labels(rng, X[:, :2] / X[:, :2].std(axis=0) @ rng.normal(0, 0.5, (2, classes)))
+    weights = rng.uniform(0.5, 2, len(y))
+    options = {"l2": l2, "l1": 0.2 * len(y) if "working sets" in routes else 0}
+    with pytest.MonkeyPatch.context() as patch:
+        for change in (change for route in routes for change in ROUTES[route]):
+            patch.setattr(*change)
+        model = me.LogisticRegression(**options).fit(X, y, weights)
+    assert routes <= set(model.report_.history)
+    for judge in JUDGES:
+        judge(model, X, y, sample_weight=weights, **options)
 
 
 @pytest.mark.parametrize("judge", JUDGES)

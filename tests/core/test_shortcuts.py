@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse, special
 
 import maxent as me
-from maxent.classifiers import fitting
-from maxent.core.curvature import Diagonal
+from maxent.core import merging
+from maxent.core.solvers.preconditioners import Diagonal
 from tests.problems import draw_labels
 
 ROWS = 60_000
@@ -23,13 +23,13 @@ def table(classes, is_discrete):
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_identical_rows_are_merged_without_a_trace(classes, monkeypatch):
-    (X, y), sizes, merged = table(classes, is_discrete=True), [], fitting.merged
+    X, y = table(classes, is_discrete=True)
     weights, groups = np.arange(ROWS) % 4, np.arange(ROWS) // 100
-    monkeypatch.setattr(fitting, "merged", lambda loss: sizes.append(merged(loss)) or sizes[-1])
     quick = me.LogisticRegression().fit(X, y, weights)
-    assert sizes[0].work.rows <= classes * 3**4
-    monkeypatch.setattr(fitting, "merged", lambda loss: loss)
+    assert "identical rows merged" in quick.report_.history
+    monkeypatch.setattr(merging, "LEAST_ROWS", np.inf)
     plain = me.LogisticRegression(tol=1e-11).fit(X, y, weights)
+    assert "identical rows merged" not in plain.report_.history
     assert_allclose(quick.report_.target, plain.report_.target)
     assert_allclose(
         *(model.summary(weights="sampling", groups=groups).table for model in (quick, plain)),

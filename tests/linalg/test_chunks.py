@@ -16,7 +16,7 @@ from scipy import sparse
 from scipy.special import expit
 
 import maxent as me
-from maxent.core.existence import examine
+from maxent.core.existence import rows as oracles
 from maxent.core.existence.face import Face
 from maxent.data.chunked import ChunkedArray
 from maxent.linalg import chunks, wrap
@@ -293,7 +293,7 @@ def test_existence_is_decided_on_all_the_rows(kind, is_separated):
 def test_a_separation_with_no_ray_is_not_believed(monkeypatch):
     (X, y), search, faults = (
         awkward("repeated column", np.random.default_rng(0)),
-        examine.search_face,
+        oracles.search_face,
         [],
     )
 
@@ -303,7 +303,7 @@ def test_a_separation_with_no_ray_is_not_believed(monkeypatch):
         faults.append(Face("boundary", np.arange(cone.points) > 0, np.zeros(cone.size)))
         return faults[0]
 
-    monkeypatch.setattr(examine, "search_face", lost_at_first)
+    monkeypatch.setattr(oracles, "search_face", lost_at_first)
     model = me.LogisticRegression().fit(cut(X), cut(y))
     assert faults
     assert (model.separation_, model.report_.redundant) == (None, ["x4"])

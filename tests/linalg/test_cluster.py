@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import maxent as me
 from maxent.core.problem import Problem
-from maxent.linalg import chunks, lazy
+from maxent.linalg import chunked, chunks, lazy
 from tests.data import test_pairing as pairing
 from tests.linalg.test_chunks import MARGINS, arrays, assert_same_fit, cut, partitioned, people
 
@@ -76,6 +76,7 @@ def test_only_a_bounded_sample_reaches_the_client(client, monkeypatch):
         return result
 
     monkeypatch.setattr(lazy, "reduced", measured)
+    monkeypatch.setattr(chunked, "reduced", measured)
     X = da.random.default_rng(0).normal(size=(2_000_000, 3), chunks=(250_000, 3))
     y = X[:, 0] + da.random.default_rng(1).logistic(size=len(X), chunks=250_000) > 0
     summary = me.LogisticRegression().fit(X, y).summary("HC0")
@@ -90,8 +91,8 @@ def test_a_worker_may_die_in_the_middle(client, monkeypatch):
     before = client.run(os.getpid)
 
     def kill_after_the_second_pass(problem, beta):
-        passes.extend([beta] * problem.loss.is_lazy)
-        if problem.loss.is_lazy and len(passes) == 3:
+        passes.extend([beta] * (not problem.objective.is_in_memory))
+        if not problem.objective.is_in_memory and len(passes) == 3:
             held = client.has_what()
             os.kill(before[max(held, key=lambda worker: len(held[worker]))], signal.SIGKILL)
         return evaluate(problem, beta)

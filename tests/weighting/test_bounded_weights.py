@@ -10,10 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linprog
 
 import maxent as me
-from maxent.core.scales import Scales
-from maxent.linalg import WithIntercept, wrap
-from maxent.weighting.clipped import Clipped
-from maxent.weighting.inputs import Bounds
 
 
 def problem(seed, rows, bounds):
@@ -163,13 +159,3 @@ def test_running_out_of_steps_is_an_error():
     frame, options, *_ = problem(0, 50, (0.5, 2))
     with pytest.raises(me.ConvergenceError, match="max_iter"):
         me.reweight(frame, **options, bounds=(0.5, 2), max_iter=1)
-
-
-def test_the_clipped_loss_agrees_with_its_derivatives():
-    rng = np.random.default_rng(0)
-    matrix, scales = WithIntercept(wrap(rng.normal(size=(60, 3)))), Scales(np.ones((4, 4)))
-    loss = Clipped(matrix, rng.dirichlet(np.ones(60)), rng.random(4), scales, Bounds(0.5, 2))
-    beta, direction = rng.normal(size=(2, 4))
-    ahead, behind = (loss.evaluate(beta + step * direction) for step in (1e-6, -1e-6))
-    assert (ahead[0] - behind[0]) / 2e-6 == pytest.approx(loss.evaluate(beta)[1] @ direction)
-    assert_allclose((ahead[1] - behind[1]) / 2e-6, loss.hessian(beta) @ direction, atol=1e-8)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from maxent.core.contrasts import Contrasts
+from maxent.core.existence.recession import Recession
 from maxent.core.penalty import Penalty
 from maxent.linalg import Array, require_finite
 
@@ -15,27 +15,27 @@ class Cone:
     from being negative. Those rows come last, and their masses are the slack in the bounds.
     """
 
-    def __init__(self, contrasts: Contrasts, penalty: Penalty, beta: Array) -> None:
-        self.contrasts, self.size = contrasts, len(beta)
-        self.points = len(contrasts.masses)
-        self.has_targets = bool(contrasts.holds_target[-1])
+    def __init__(self, recession: Recession, penalty: Penalty, beta: Array) -> None:
+        self.recession, self.size = recession, len(beta)
+        self.points = len(recession.masses)
+        self.has_targets = bool(recession.holds_target[-1])
         loose = penalty.movable & (penalty.ridge == 0)
         self.coordinates = np.flatnonzero(loose & ~penalty.kinked)
         self.equalities = len(self.coordinates)
         self._is_plain = self.equalities == self.size
         self._signs, self._costs = np.ones(self.equalities), np.zeros(self.equalities)
-        self.masses = contrasts.masses
+        self.masses = recession.masses
         # With labels the loss is bounded below, so any slope keeps its coordinate finite.
         if self.has_targets and (bounded := loose & penalty.kinked).any():
             self._add_bounds(bounded, penalty, beta)
         self.scales = (
-            contrasts.scales if self._is_plain else contrasts.scales.take(self.coordinates)
+            recession.scales if self._is_plain else recession.scales.take(self.coordinates)
         )
         self.dimension = len(self.coordinates)
         self._bound_size = self.scales.spread[self.equalities :]
 
     def _add_bounds(self, bounded: Array, penalty: Penalty, beta: Array) -> None:
-        gradient = -self.contrasts.rmatvec(self.masses)
+        gradient = -self.recession.rmatvec(self.masses)
         for sign, slope in (1, penalty.rise), (-1, penalty.fall):
             side = np.flatnonzero(bounded & np.isfinite(slope))
             slack = np.maximum(slope + sign * gradient, 0) * (sign * beta <= 0)
@@ -43,7 +43,7 @@ class Cone:
             self._signs = np.concatenate([self._signs, np.full(len(side), sign)])
             self._costs = np.concatenate([self._costs, slope[side]])
             self.masses = np.concatenate(
-                [self.masses, (slack / self.contrasts.scales.spread)[side]]
+                [self.masses, (slack / self.recession.scales.spread)[side]]
             )
 
     @property
@@ -61,28 +61,28 @@ class Cone:
         return variables
 
     def margins(self, variables: Array) -> Array:
-        margins = self.contrasts.margins(self.to_beta(variables))
+        margins = self.recession.margins(self.to_beta(variables))
         if not self.has_bounds:
             return margins
-        margins -= self.contrasts.holds_target * (self._costs @ variables)
+        margins -= self.recession.holds_target * (self._costs @ variables)
         return np.concatenate([margins, variables[self.equalities :] * self._bound_size])
 
     def _pull_points(self, masses: Array) -> Array:
-        return self.contrasts.rmatvec(masses[: self.points])[self.coordinates] * self._signs
+        return self.recession.rmatvec(masses[: self.points])[self.coordinates] * self._signs
 
     def rmatvec(self, masses: Array) -> Array:
         pulled = self._pull_points(masses)
         if self.has_bounds:
-            pulled -= self._costs * (masses[: self.points] @ self.contrasts.holds_target)
+            pulled -= self._costs * (masses[: self.points] @ self.recession.holds_target)
             pulled[self.equalities :] += masses[self.points :] * self._bound_size
         return pulled
 
     def gram(self, masses: Array) -> Array:
-        gram = self.contrasts.gram(masses[: self.points])
+        gram = self.recession.gram(masses[: self.points])
         if not self._is_plain:
             gram = gram[self.coordinates][:, self.coordinates] * np.outer(self._signs, self._signs)
         if self.has_bounds:
-            paying = masses[: self.points] * self.contrasts.holds_target
+            paying = masses[: self.points] * self.recession.holds_target
             cross = np.outer(
                 self._pull_points(paying) - paying.sum() * self._costs / 2, self._costs
             )
@@ -94,7 +94,7 @@ class Cone:
     def rows(self, index: Array) -> Array:
         rows, is_point = np.zeros((len(index), self.dimension)), index < self.points
         points, bounds = index[is_point], index[~is_point] - self.points
-        rows[is_point] = self.contrasts.rows(points)[:, self.coordinates] * self._signs
-        rows[is_point] -= np.outer(self.contrasts.holds_target[points], self._costs)
+        rows[is_point] = self.recession.rows(points)[:, self.coordinates] * self._signs
+        rows[is_point] -= np.outer(self.recession.holds_target[points], self._costs)
         rows[~is_point, self.equalities + bounds] = self._bound_size[bounds]
         return require_finite(rows)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maxent.errors import ConvergenceError
 from maxent.linalg import Array, triangle
+from maxent.linalg.programme import linear_programme
 
 _NEWTON_STEPS = 60
 
@@ -147,8 +147,6 @@ def _programme(
     rows: Array, white: Array, basis: Array, masses: Array, rounding: float
 ) -> Array | None:
     """Maximise the mean margin by linear programming, adding violated rows a round at a time."""
-    from scipy.optimize import linprog
-
     lengths = np.linalg.norm(white, axis=1)
     is_real = np.linalg.norm(rows, axis=1) > 4 * rounding
     unit, size = white[is_real] / lengths[is_real, None], white.shape[1]
@@ -156,22 +154,14 @@ def _programme(
         return None
     used = np.zeros(len(unit), bool)
     used[np.argsort(-masses[is_real])[: 10 * size]] = True
-    options = {
-        "presolve": False,
-        "primal_feasibility_tolerance": 1e-9,
-        "dual_feasibility_tolerance": 1e-9,
-    }
     while True:
-        result = linprog(
+        result = linear_programme(
             -unit.mean(axis=0),
-            -unit[used],
-            np.zeros(used.sum()),
+            "whether a solution exists",
+            A_ub=-unit[used],
+            b_ub=np.zeros(used.sum()),
             bounds=(-1, 1),
-            method="highs-ds",
-            options=options,
         )
-        if result.status != 0:
-            raise ConvergenceError(f"Could not decide whether a solution exists: {result.message}")
         margins = np.where(used, 0, unit @ result.x)
         worst = np.argsort(margins)[: 5 * size]
         if margins[worst[0]] >= -1e-9:

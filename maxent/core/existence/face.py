@@ -1,10 +1,12 @@
 """Find the face of the attainable set that the targets lie on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
+from maxent.core.block import Block
 from maxent.core.existence import exact
 from maxent.core.existence.cone import Cone
 from maxent.core.existence.proof import Balance
@@ -26,7 +28,7 @@ class Face:
 
     status: Literal["interior", "boundary", "infeasible"] = "interior"
     vanishing: Array | None = None
-    """The rows of the loss's contrasts whose probability goes to 0."""
+    """The rows of the recession cone whose probability goes to 0."""
     direction: Array | None = None
     """The ray along which β diverges, 0 at the aliased coordinates."""
     span: Array | None = None
@@ -43,6 +45,30 @@ class Face:
     """1 or -1 where every feasible distribution sits at the lower or the upper bound."""
     is_delicate: bool = False
     """Whether the features are so nearly collinear that only exact Hessians will do."""
+    rises: Callable[[Block], Array] | None = None
+    """For rows that are not in memory: which of a block's rows vanish. `vanishing` is then that
+    of a sample."""
+
+    def survivors(self, block: Block) -> Array:
+        """A mask of the rows that keep their mass, where each has one score."""
+        if self.rises is not None:
+            return ~self.rises(block)
+        return (
+            np.ones(len(block), bool) if self.vanishing is None else ~self.vanishing[: len(block)]
+        )
+
+    def placed(self, index: Array, size: int) -> "Face":
+        """The face of a problem of some coordinates, in those of the whole."""
+
+        def widened(values: Array | None) -> Any:
+            if values is None:
+                return None
+            wide = np.zeros((size, *values.shape[1:]), values.dtype)
+            wide[index] = values
+            return wide
+
+        names = "direction", "span", "aliased", "idle", "slack", "null", "pinned"
+        return replace(self, **{name: widened(getattr(self, name)) for name in names})
 
     def without_idle(self, beta: Array) -> Array:
         """The β with the same probabilities on the face and no weight on idle coordinates."""
@@ -83,7 +109,7 @@ def _face(cone: Cone, strict: Array, direction: Array) -> Face:
     vanishing = strict[: cone.points]
     if not vanishing.any():
         return Face(direction=cone.to_beta(direction) if strict.any() else None)
-    impossible = cone.has_targets and vanishing[cone.contrasts.holds_target].all()
+    impossible = cone.has_targets and vanishing[cone.recession.holds_target].all()
     return Face("infeasible" if impossible else "boundary", vanishing, cone.to_beta(direction))
 
 

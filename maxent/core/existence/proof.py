@@ -14,8 +14,8 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 from scipy.sparse.linalg import LinearOperator, cg
 
-from maxent.core.curvature import DENSE_LIMIT
 from maxent.core.existence.cone import Cone
+from maxent.core.solvers.preconditioners import DENSE_LIMIT
 from maxent.linalg import EPS, Array
 
 _ATTEMPTS = 8
@@ -148,7 +148,7 @@ def balance(cone: Cone, shortcut: Literal["few", "iterate"] | None = None) -> Ba
     if shortcut == "few":
         # Near the optimum, a few rows can absorb all of the imbalance.
         few = masses.copy()
-        few[: cone.points] *= cone.contrasts.sample(500 + 2 * cone.dimension)
+        few[: cone.points] *= cone.recession.sample(500 + 2 * cone.dimension)
         thin = _Factored(cone, few)
         if thin.is_whole and cone.margins(thin.solve(cone.rmatvec(masses)))[few > 0].max() < 0.5:
             return Balance(thin)

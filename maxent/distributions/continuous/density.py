@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from maxent.core.options import Options
 from maxent.core.report import Report
-from maxent.core.solve import Options
 from maxent.distributions.answer import Exponent
 from maxent.distributions.continuous.edge import OnBoundary
 from maxent.distributions.continuous.features import Features

@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from maxent.core.existence.examine import examine
 from maxent.core.existence.face import Face
-from maxent.core.solve import TOL
+from maxent.core.fit import find_face
+from maxent.core.problem import Problem
 from maxent.distributions.continuous.features import Features, side_of_face
 from maxent.distributions.continuous.nodes import Nodes, Weighed
 from maxent.distributions.continuous.verdicts import no_density
 from maxent.distributions.infeasible import infeasible
-from maxent.distributions.posing import Posed, pose
+from maxent.distributions.problem import on_points
 from maxent.errors import ConvergenceError, MaxEntError
 from maxent.linalg import Array
 
@@ -35,15 +35,13 @@ class Hull:
         self._log_prior = np.zeros(len(self._nodes.log_volumes))
 
     @cached_property
-    def _posed(self) -> Posed:
-        return pose(self._constraints, self._log_prior, TOL)
+    def _problem(self) -> Problem:
+        return on_points(self._constraints, self._log_prior).problem
 
     @cached_property
     def _face(self) -> Face:
-        problem = self._posed.problem
-        problem = replace(problem, penalty=problem.penalty.holding(self._held))
         try:
-            return examine(problem, np.zeros(len(self._held)), max_iter=50).face
+            return find_face(self._problem.holding(self._held), None, max_iter=50).face or Face()
         except ConvergenceError:
             return Face()
 
@@ -71,7 +69,10 @@ class Hull:
         rays, sizes = [], np.ptp(table[:-1], axis=1) + 1e-300
         if is_thorough and self._face.direction is not None:
             rays.append(
-                np.pad(self._face.direction * self._posed.factor, (0, len(signs) - len(self._held)))
+                np.pad(
+                    self._face.direction * self._problem.objective.units.factor,
+                    (0, len(signs) - len(self._held)),
+                )
             )
         if len(rows) > 1:
             likeliest = np.argsort(-features.scores(at.beta, table) - self._nodes.log_weights)
@@ -116,7 +117,7 @@ class Hull:
             return
         for moment, (event, _) in self._constraints.events.items():
             if not event[sides == 0].any():
-                direction = ray[: len(self._held)] / self._posed.factor
+                direction = ray[: len(self._held)] / self._problem.objective.units.factor
                 raise infeasible(self._constraints, self._log_prior, direction, moment)
         # A few nodes can lie on a face that has no volume.
         kept = np.sort(at.shares[side_of_face(ray, targets, nodes.table) == 0])

@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from maxent.core.minimise import descend
-from maxent.core.pooled import normalise
-from maxent.core.solve import Options
+from maxent.core.cumulants import normalise
+from maxent.core.options import Options
+from maxent.core.solvers.newton import State, minimise
 from maxent.distributions.continuous.edge import Hull
 from maxent.distributions.continuous.features import Features
 from maxent.distributions.continuous.nodes import Nodes, Weighed
@@ -175,23 +175,33 @@ def _advance(
 ) -> tuple[Array, Weighed, bool]:
     """Step while the mesh holds. Returns the β before last, the last, and whether it is over."""
     problem, factor = mesh.nodes.problem(at, budget.options.tol / 4, held)
-    nodes, last, value = mesh.nodes, at.beta, np.inf
-    beta, is_cut = at.beta, False
-    for state in descend(problem, at.beta / factor):
-        gain, value = value - state.point.value, state.point.value
+    nodes = mesh.nodes
+    betas = [at.beta, at.beta]
+    value = np.inf
+    moved = None
+    is_cut = False
+
+    def must_stop(state: State) -> bool:
+        nonlocal value, moved, is_cut
+        gain = value - state.point.value
+        value = state.point.value
         if not (state.iterations or state.converged):
-            continue
-        last, beta = beta, state.point.beta * factor
+            return False
+        betas.append(state.point.beta * factor)
         if state.converged:
-            return last, nodes.weigh(beta)._replace(is_solved=True), True
+            return True
         budget.spend()
-        if is_cut := budget.steps >= limit or value < problem.loss.floor:
-            break
-        if gain > _LEAP:
-            moved = nodes.weigh(beta)
-            if _has_rescaled(at, moved, 1e3) or mesh.improve(moved, _ROUGH):
-                return last, moved, False
-    return last, nodes.weigh(beta), not is_cut
+        is_cut = budget.steps >= limit or value < problem.objective.floor
+        if gain > _LEAP and not is_cut:
+            after = nodes.weigh(betas[-1])
+            if _has_rescaled(at, after, 1e3) or mesh.improve(after, _ROUGH):
+                moved = after
+        return is_cut or moved is not None
+
+    state = minimise(problem, at.beta / factor, budget.options.max_iter + 1, must_stop)
+    if moved is not None:
+        return betas[-2], moved, False
+    return betas[-2], nodes.weigh(betas[-1])._replace(is_solved=state.converged), not is_cut
 
 
 def _value(mesh: Mesh, at: Weighed) -> float:

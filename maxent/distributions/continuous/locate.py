@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from maxent.core.minimise import minimise
+from maxent.core.solvers.newton import minimise
 from maxent.distributions.continuous.cells import MOST_DIMENSIONS, aligned
 from maxent.distributions.continuous.cubature import Frame
 from maxent.distributions.continuous.edge import Hull, require_events

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from maxent.core.solve import Options
+from maxent.core.options import Options
 from maxent.data.labels import by_position
 from maxent.data.numbers import as_numbers
 from maxent.distributions.constraints import Constraint

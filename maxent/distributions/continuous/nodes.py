@@ -1,24 +1,27 @@
 """The nodes of a rule, and the dual problem on them."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from maxent.core.existence.examine import Verdict
+from maxent.core.block import Block
+from maxent.core.cumulants import LogSumExp, normalise
 from maxent.core.existence.face import Face
-from maxent.core.minimise import State
-from maxent.core.pooled import Pooled, normalise
+from maxent.core.existence.oracle import Settled
+from maxent.core.features import PerRow
+from maxent.core.fit import fit
+from maxent.core.options import Options
+from maxent.core.pooled import Pooled
 from maxent.core.problem import Problem
 from maxent.core.report import Report
 from maxent.core.scales import Scales
-from maxent.core.solve import Options, solve
+from maxent.core.units import Units
 from maxent.distributions.continuous.features import Features
 from maxent.distributions.fitting import read_fit
-from maxent.distributions.posing import Posed, penalty_about
 from maxent.errors import ConvergenceError
-from maxent.linalg import EPS, Array, Dense, triangle
+from maxent.linalg import EPS, Array, Dense, InMemory, triangle
 
 # A log prior below this is close to underflow.
 _UNDERFLOW = -690
@@ -107,7 +110,7 @@ class Nodes:
         sizes = np.maximum(np.abs(mean) + unit, np.abs(self.features.pulled_to(beta)))
         return Weighed(beta, shares, log_total, mean, unit, 2 * EPS * float(np.abs(beta) @ sizes))
 
-    def pose(self, at: Weighed, tol: float, size: int | None = None) -> Posed:
+    def pose(self, at: Weighed, tol: float, size: int | None = None) -> Problem:
         """The dual of the first `size` rows, in units of their spread under one β."""
         nodes, features = self.alive, self.features
         layout = features.layout if size is None else features.stated
@@ -120,16 +123,17 @@ class Nodes:
         unit = np.where(unit > 0, np.maximum(unit, EPS * np.abs(anchor)), np.abs(anchor) + 1)
         factor, ones = 1 / unit, np.ones(len(unit))
         rows *= factor[:, None]
-        scales = Scales(np.array([ones, ones, ones, 2 * np.abs(anchor) * factor]))
-        loss = Pooled(Dense(rows.T), nodes.log_weights, 0 * ones, scales)
+        scales = Scales(ones, ones, ones, 2 * np.abs(anchor) * factor)
+        block = Block(PerRow(Dense(rows.T)), np.ones(rows.shape[1]), offset=nodes.log_weights)
+        units = Units(anchor, factor, anchor)
+        dual = Pooled(InMemory(block), LogSumExp(), scales, units, 0 * ones)
         # A sample of the nodes would miss a faint mode, and with it most of the curvature.
-        problem = Problem(loss, penalty_about(layout, anchor, factor), tol, "exact")
-        return Posed(problem, loss, None, anchor, anchor, factor)
+        return Problem(dual, layout.penalty(units), tol, "exact", layout.coordinate_names)
 
     def problem(self, at: Weighed, tol: float, held: Array) -> tuple[Problem, Array]:
         """The dual with some coordinates held at 0, and the factor that β is divided by."""
-        posed = self.pose(at, tol)
-        return replace(posed.problem, penalty=posed.problem.penalty.holding(held)), posed.factor
+        problem = self.pose(at, tol)
+        return problem.holding(held), problem.objective.units.factor
 
     @cached_property
     def repeated(self) -> Array:
@@ -214,21 +218,22 @@ class Nodes:
         if options.solver != "newton":
             # These solvers start from 0, where nodes that end up with no mass would have it all.
             nodes = self.take(self.counts(at) > 1e-18)
-        posed = nodes.pose(at, options.tol, size)
-        options.admit(posed.loss)
-        idle, start = (held | repeated)[:size], at.beta[:size] / posed.factor
+        problem = nodes.pose(at, options.tol, size)
+        dual = problem.objective
+        assert isinstance(dual, Pooled)
+        idle = (held | repeated)[:size]
         face = Face(aliased=repeated[:size], idle=idle if idle.any() else None)
-        state = State(posed.problem.at(start), 0, converged=True) if at.is_solved else None
-        if state is not None and not posed.problem.is_met(state.point):
-            state = None
-        solution = solve(posed.problem, options, Verdict(face, start, state))
+        # Steps that have converged on these nodes leave only the final check.
+        problem = replace(problem, residuals_suffice=at.is_solved and options.solver == "newton")
+        start = at.beta[:size] / dual.units.factor
+        solution = fit(problem, options, start, oracle=partial(Settled, face=face))
         constraints = self.features.as_constraints(nodes.table)
-        fit = read_fit(constraints, posed, posed.loss, None, nodes.log_volumes, solution, face)
-        if state is None or solution.point is not state.point:
-            at = self.weigh(np.concatenate([fit.exponent.beta, at.beta[size:]]))
+        result = read_fit(constraints, dual, None, nodes.log_volumes, solution)
+        if not np.array_equal(solution.point.beta, start):
+            at = self.weigh(np.concatenate([result.exponent.beta, at.beta[size:]]))
         if at.rounding > 1e-3 or not self.are_met(at, options.tol):
             raise self.stalled(at)
-        return fit.report, at
+        return result.report, at
 
     def stalled(self, at: Weighed) -> ConvergenceError:
         miss = (np.abs(self.misses(at)) / at.allowance(1.0)).max(initial=at.rounding)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from maxent.core.solve import Options
+from maxent.core.options import Options
 from maxent.distributions.continuous.supports import Box, Integers, Interval
 from maxent.distributions.finite import Finite
 from maxent.distributions.moment import Moment

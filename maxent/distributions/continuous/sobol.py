@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from maxent.core.pooled import normalise
+from maxent.core.cumulants import normalise
 from maxent.distributions.continuous.cubature import (
     FIRST_REACH,
     Cubature,

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from maxent.core.pooled import normalise
+from maxent.core.cumulants import normalise
 from maxent.distributions.continuous.features import Features
 from maxent.distributions.continuous.nodes import Nodes
 from maxent.distributions.continuous.survey import Survey

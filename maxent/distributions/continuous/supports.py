@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from maxent.core.solve import Options
+from maxent.core.options import Options
 from maxent.data.numbers import as_finite, as_numbers
 from maxent.distributions.constraints import Constraint
 from maxent.distributions.continuous.features import Features

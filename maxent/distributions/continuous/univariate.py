@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from maxent.core.options import Options
 from maxent.core.report import Report
-from maxent.core.solve import Options
 from maxent.data.numbers import as_numbers
 from maxent.distributions.continuous.cumulative import Cumulative
 from maxent.distributions.continuous.density import (

@@ -7,10 +7,11 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from maxent.core.curvature import Curvature, Solver
+from maxent.core.solvers.preconditioners import Preconditioner, Solver
 from maxent.distributions.factored import monomials
 from maxent.distributions.factored.features import Features
-from maxent.linalg import Array
+from maxent.linalg import Array, add_diagonal
+from maxent.linalg.factor import cholesky, damped_cholesky
 
 # Past these, a clique's covariance is not formed.
 _MOST_FEATURES, _MOST_MONOMIALS, _MOST_ENTRIES = 1200, 2000, 30_000_000
@@ -18,6 +19,9 @@ _SMALL_ENTRIES = 50_000
 
 Piece = tuple[Array, int, Array, Array]
 """Coordinates, how many are shared, their covariance, and a mask of those to leave out."""
+# A pivot is judged against its feature's spread and not its own variance, so that of a faint
+# cell can be far smaller than usual and still be right.
+_LEAST_PIVOT = 1e-15
 
 
 class Block:
@@ -97,7 +101,7 @@ def make_blocks(features: Features, wanted: Array) -> list[Block] | None:
     return blocks
 
 
-class Completed(Curvature):
+class Completed(Preconditioner):
     """The covariance, if each clique's features bore on the rest only through its separator's.
 
     That is so on a chain or a tree, where this is the exact Hessian, solved in linear time.
@@ -117,17 +121,13 @@ class Completed(Curvature):
             index, shared = index[kept], int(np.searchsorted(kept, shared))
             if shared == len(index):
                 continue
-            matrix, spread = covariance[kept][:, kept], self._spread[index]
-            damping = 0.0
-            while True:
-                damped = matrix + np.diag(self._ridge[index] + damping * spread**2)
-                factor, failed = lapack.dpotrf(damped, lower=True)
-                least = 0.0 if failed else float((factor.diagonal() / spread).min()) ** 2
-                self.least_variance = min(self.least_variance, least)
-                if least > 1e-15 or damping > 1e30:
-                    break
-                damping = max(100 * damping, 1e-12)
-            entries.append(lapack.dtrtri(factor, lower=True)[0][shared:].ravel())
+            matrix = add_diagonal(covariance[kept][:, kept], self._ridge[index])
+            scale = 1 / self._spread[index]
+            factor = cholesky(matrix, _LEAST_PIVOT, scale)
+            least = 0.0 if factor is None else factor.least_pivot
+            self.least_variance = min(self.least_variance, least)
+            factor = factor or damped_cholesky(matrix, _LEAST_PIVOT, scale)
+            entries.append(lapack.dtrtri(factor.root)[0].T[shared:].ravel())
             columns.append(np.tile(index, len(index) - shared))
             widths += [len(index)] * (len(index) - shared)
         parts = np.concatenate(entries), np.concatenate(columns), np.cumsum(widths)
@@ -136,7 +136,7 @@ class Completed(Curvature):
         return lambda vector: transposed @ (whitening @ vector)
 
 
-class Scaling(Curvature):
+class Scaling(Preconditioner):
     """For very wide cliques: each feature steps by its own variance, as in iterative scaling.
 
     Redundant features step too, through those that they repeat. Without them, the last level of

@@ -33,8 +33,7 @@ class _Part:
     def scales(self) -> Scales:
         # A mean is a sum of monomials, so its rounding is that of the feature's whole range.
         scales = self.loss.scales.take(self.index)
-        scales.offset[:] += 1
-        return scales
+        return scales._replace(offset=scales.offset + 1)
 
     def deviations(self) -> Array:
         return self.scales.spread
@@ -73,7 +72,9 @@ def infeasible(
     if len(searched) > _MOST_SEARCHED:
         return explain(constraints, np.unique(suspects).tolist(), None, limits, vanished)
     part = _Part(loss, np.append(searched, np.arange(len(owner), loss.size)))
-    found, means = search(constraints, part, features, direction, vanished, searched), None
+    units, penalty = features.units, features.penalty
+    found = search(constraints, part, units, penalty, direction, vanished, searched)
+    means = None
     # Measured from a wild target, the nearest point has lost its digits.
     is_wild = (np.abs(features.constants) > 1e8 * (1 + features.scales.offset)).any()
     if found.nearest is not None and not (is_large or is_wild):

@@ -2,26 +2,34 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from maxent.core.existence.examine import Verdict, examine
+from maxent.core.block import Block
+from maxent.core.cumulants import LogSumExp
 from maxent.core.existence.face import Face
-from maxent.core.minimise import State, descend
+from maxent.core.existence.oracle import Finding, Oracle
+from maxent.core.features import PerRow
+from maxent.core.fit import find_face
+from maxent.core.options import MAX_ITER, TOL
 from maxent.core.pooled import Pooled
 from maxent.core.problem import Point, Problem
-from maxent.core.solve import MAX_ITER, TOL
+from maxent.core.solvers.newton import State
 from maxent.distributions.factored import programme
 from maxent.distributions.factored.loss import Factored
 from maxent.distributions.factored.margins import Implied, chained
 from maxent.distributions.factored.programme import Programme, clique_links, overlap_links
 from maxent.distributions.factored.redundancy import LEAST_VARIANCE
 from maxent.errors import ConvergenceError
-from maxent.linalg import EPS, Array, wrap
+from maxent.history import record
+from maxent.linalg import EPS, Array, InMemory, wrap
 
-# An ordinary fit is over by then.
-_NEWTON_PATIENCE, _STEP_PATIENCE = 30, 150
+# The exact tests are dear, so a fit gets this many times the ordinary steps to make them needless.
+_PATIENCE = 2.5
+# A fit can prove something once its residuals are within this multiple of their tolerance.
+_NEARLY_MET = 1e4
 # One clique is a list of points, which the test for listed points takes up to this size.
 _MOST_LISTED = 60_000_000
 # A ray is sought among the eigenvectors of a covariance of up to this many features.
@@ -64,39 +72,82 @@ class Narrowed:
         return Narrowed(self.whole, loss, direction)
 
 
-def find_face(whole: Factored, start: Array, max_iter: int) -> tuple[Narrowed, Verdict]:
-    """The face that holds the answer. Raises NoSolution if there is none."""
-    if not whole.features.loose.any():
-        problem = Problem(whole, whole.features.penalty, TOL)
-        return Narrowed(whole, whole), Verdict(Face(), _sound_start(problem, start))
-    narrowed = _at_extremes(Narrowed(whole, whole))
-    if not (start.any() or whole.has_cheap_hessian):
-        narrowed, start = _by_implied_margins(narrowed, start)
-    tried = None
-    for step in _by_overlaps, _by_cliques:
-        if narrowed is not tried:
-            verdict, is_proved = _attempt(narrowed, start, min(max_iter, _STEP_PATIENCE))
-            if is_proved:
-                return narrowed, verdict
-        tried, found = narrowed, step(narrowed)
-        if found is None:
-            narrowed = _by_runaway(narrowed, verdict.start)
-            return narrowed, _last_attempt(narrowed, start, max_iter)
-        narrowed = found
-    if narrowed is tried:
-        return narrowed, replace(verdict, state=None)
-    return narrowed, Verdict(Face(idle=narrowed.loss.held()), 0 * start)
+class TreeOracle(Oracle):
+    """A fit may prove that no more cells are empty. Each time it does not, a dearer test runs."""
 
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        assert isinstance(problem.objective, Factored)
+        self._narrowed = Narrowed(problem.objective, problem.objective)
+        self._tests = [_by_overlaps, _by_cliques]
 
-def _last_attempt(narrowed: Narrowed, start: Array, max_iter: int) -> Verdict:
-    verdict, is_proved = _attempt(narrowed, start, max_iter)
-    if not is_proved:
+    def presolve(self, start: Array | None) -> Finding:
+        whole = self._narrowed.whole
+        self._start = np.zeros(whole.size) if start is None else start
+        if not whole.features.loose.any():
+            return self._decided(_sound_start(self.problem, self._start), None)
+        try:
+            self._narrowed = _at_extremes(self._narrowed)
+            if not (self._start.any() or whole.has_cheap_hessian):
+                self._narrowed, self._start = _by_implied_margins(self._narrowed, self._start)
+        except NoSolution as proof:
+            return self._infeasible(proof.direction)
+        return self._trial(_PATIENCE)
+
+    def certify(self, state: State) -> Finding:
+        loss = self._narrowed.loss
+        point = state.point
+        state = state._replace(converged=False)
+        is_below = point.value < loss.floor
+        if is_below:
+            direction = point.beta * loss.features.loose
+            if proves_infeasible(loss, direction, loss.best_scores(direction)):
+                return self._infeasible(self._narrowed.outweighed(direction))
+        elif point.excess < _NEARLY_MET and _proves(loss, self._tried, point):
+            return self._decided(point.beta, self._idle, state)
+        try:
+            return self._after_tests(point.beta * (not is_below))
+        except NoSolution as proof:
+            return self._infeasible(proof.direction)
+
+    def _after_tests(self, beta: Array) -> Finding:
+        tried = self._narrowed
+        while self._tests:
+            found = self._tests.pop(0)(tried)
+            if found is None:
+                record("ray from a diverging fit")
+                self._narrowed = _by_runaway(tried, beta)
+                return self._trial(np.inf)
+            self._narrowed = found
+            is_exact = not self._tests
+            if is_exact and found is tried:
+                return self._decided(beta, self._idle)
+            if is_exact:
+                return self._decided(0 * beta, found.loss.held())
+            if found is not tried:
+                return self._trial(_PATIENCE)
         raise ConvergenceError(
             "Could not decide whether a finite solution exists: the fit does not prove it within "
-            f"max_iter={max_iter} steps, and the cliques' tables are too large "
-            "for the exact test. A noisy target (sigma=) always has a solution."
+            "max_iter steps, and the cliques' tables are too large for the exact test. A noisy "
+            "target (sigma=) always has a solution."
         )
-    return verdict
+
+    def _trial(self, patience: float) -> Finding:
+        loss = self._narrowed.loss
+        self._idle = loss.held()
+        penalty = loss.features.penalty.holding(self._idle)
+        self._tried = Problem(loss, penalty, TOL, "damped", residuals_suffice=True)
+        return Finding(self._tried, _sound_start(self._tried, self._start), patience=patience)
+
+    def _decided(self, start: Array, idle: Array | None, state: State | None = None) -> Finding:
+        narrowed = self._narrowed
+        ray = narrowed.direction
+        status: Any = "interior" if ray is None else "boundary"
+        face = Face(status, direction=ray, aliased=narrowed.whole.idle(), idle=idle)
+        return Finding(replace(self.problem, objective=narrowed.loss), start, face, state)
+
+    def _infeasible(self, direction: Array) -> Finding:
+        return Finding(self.problem, self._start, Face("infeasible", direction=direction))
 
 
 def _at_extremes(narrowed: Narrowed) -> Narrowed:
@@ -137,29 +188,9 @@ def _by_implied_margins(narrowed: Narrowed, start: Array) -> tuple[Narrowed, Arr
     return narrowed, implied.beta(np.concatenate(logs))
 
 
-def _attempt(narrowed: Narrowed, start: Array, budget: int) -> tuple[Verdict, bool]:
-    """Fit, and try to prove from the fit that no more cells are empty."""
-    loss = narrowed.loss
-    face = Face(idle=(idle := loss.held()))
-    problem = Problem(loss, loss.features.penalty.holding(idle), TOL, "damped")
-    for state in descend(problem, _sound_start(problem, start)):
-        if state.point.value < loss.floor:
-            direction = state.point.beta * loss.features.loose
-            if proves_infeasible(loss, direction, loss.best_scores(direction)):
-                raise NoSolution(narrowed.outweighed(direction))
-            return Verdict(face, 0 * start), False
-        is_over = state.iterations >= budget or state.exact_hessians > _NEWTON_PATIENCE
-        if is_over or state.point.excess <= 1:
-            break
-    progress = State(state.point, state.iterations)
-    is_proved = state.point.excess < 1e4 and _proves(loss, problem, state.point)
-    return Verdict(face, state.point.beta, progress), is_proved
-
-
 def _sound_start(problem: Problem, start: Array) -> Array:
-    """The start, unless 0 is better."""
-    start = problem.penalty.clip(start)
-    return start * (start.any() and problem.at(0 * start).value > problem.at(start).value)
+    better = problem.better_than_zero(start)
+    return np.zeros_like(start) if better is None else better
 
 
 def _proves(loss: Factored, problem: Problem, point: Point) -> bool:
@@ -265,10 +296,11 @@ def _by_listing(narrowed: Narrowed) -> Narrowed:
         index = loss.tree.projection(clique.variables, scope).cells()[cells]
         rows[columns] = tables[features.rows[scope]][:, columns].toarray().T[:, index]
     rows -= (features.anchor * features.factor)[:, None]
-    listed = Pooled(wrap(rows.T), np.zeros(len(cells)), np.zeros(loss.size), loss.scales)
+    block = Block(PerRow(wrap(rows.T)), np.ones(len(cells)), offset=np.zeros(len(cells)))
+    listed = Pooled(InMemory(block), LogSumExp(), loss.scales, loss.units, np.zeros(loss.size))
     penalty = replace(features.penalty, held=~features.loose)
-    face = examine(Problem(listed, penalty, TOL), np.zeros(loss.size), MAX_ITER).face
-    if face.vanishing is None or face.direction is None:
+    face = find_face(Problem(listed, penalty), None, MAX_ITER).face
+    if face is None or face.vanishing is None or face.direction is None:
         return narrowed
     emptied = np.ones(clique.cells, bool)
     emptied[cells] = face.vanishing

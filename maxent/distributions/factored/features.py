@@ -10,12 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from maxent.core.scales import Scales
+from maxent.core.units import Units
 from maxent.data.numbers import spell
 from maxent.distributions.constraints import Constraints, Evaluated
 from maxent.distributions.factored import monomials
 from maxent.distributions.factored.tree import JunctionTree
 from maxent.distributions.factored.variables import Scope, Variables
-from maxent.distributions.posing import penalty_about
 from maxent.errors import listing
 from maxent.linalg import Array, as_dense
 
@@ -172,9 +172,10 @@ class Features:
         constraints = self.constraints.with_events()
         self.anchor = np.clip(mean / self.factor, *constraints.bounds)
         offset = np.maximum(abs(mean), abs(constraints.centre) * self.factor)
-        self.scales = Scales(np.array([spread, spread, np.ones(self.size), offset]))
+        self.scales = Scales(spread, spread, np.ones(self.size), offset)
         reach = 1e4 + abs(self.anchor * self.factor - mean)
-        self.penalty = penalty_about(constraints, self.anchor, self.factor, reach)
+        self.units = Units(self.anchor, self.factor, self.anchor, reach)
+        self.penalty = constraints.penalty(self.units)
 
     def _expand(self, blocks: Sequence[Any], power: int = 1) -> tuple[Any, Array]:
         terms, shape = self._declared, self.variables.shape

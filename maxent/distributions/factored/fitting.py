@@ -2,28 +2,31 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from maxent.core.existence.oracle import Finding
+from maxent.core.options import Options
 from maxent.core.problem import Problem
-from maxent.core.solve import Options, Solution
+from maxent.core.solution import Solution
 from maxent.distributions.answer import (
     MOST_ROUNDING,
     Exponent,
     Fit,
     Given,
-    finish,
-    make_report,
+    fit_constraints,
+    report_by_moment,
     spoilt,
 )
 from maxent.distributions.constraints import Constraints
 from maxent.distributions.factored.conflict import infeasible
-from maxent.distributions.factored.existence import NoSolution, find_face
 from maxent.distributions.factored.loss import Factored
 from maxent.distributions.faint import fit_with_faint_cells
 from maxent.distributions.overreach import Overreach
 from maxent.errors import ConvergenceError
-from maxent.linalg import Array
+from maxent.history import record, recording
+from maxent.linalg import TINY, Array
 
 
 def fit_tree(whole: Factored, options: Options, start: Array | None) -> Fit:
@@ -31,7 +34,8 @@ def fit_tree(whole: Factored, options: Options, start: Array | None) -> Fit:
     ordinary = partial(_fit_within_reach, whole, options, start)
     constraints = whole.features.constraints
     cells = _Cells(whole, options)
-    return fit_with_faint_cells(constraints, whole.log_prior, options.tol, cells, ordinary)
+    with recording():
+        return fit_with_faint_cells(constraints, whole.log_prior, options.tol, cells, ordinary)
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,7 @@ def _fit_within_reach(whole: Factored, options: Options, start: Array | None) ->
         far = Overreach.of(features.constraints, features.lowest[:count], features.highest[:count])
         if far is None:
             raise
+    record("far noisy targets moved into the prior")
     tilt = tree.gather(
         (features.scopes[j], far.pull[j] * (features.values(j) - far.end[j]))
         for j in np.flatnonzero(far.pull).tolist()
@@ -74,36 +79,50 @@ def _fit_within_reach(whole: Factored, options: Options, start: Array | None) ->
 
 
 def _fit(whole: Factored, options: Options, start: Array | None) -> Fit:
-    features, penalty = whole.features, whole.features.penalty
-    constraints, beta = features.constraints, np.zeros(whole.size)
-    options.admit(whole)
+    features = whole.features
+    constraints = features.constraints
+    tree = whole.tree
+    count = len(constraints.owner)
+    scopes = {m: features.scopes[constraints.coordinate(m)] for m in constraints.events}
+    safeguard: Any = "auto" if features.penalty.is_smooth else "damped"
+    problem = Problem(
+        whole, features.penalty, safeguard=safeguard, names=constraints.coordinate_names
+    )
     if start is not None:
         warm = np.append(start[constraints.owner], np.zeros(len(constraints.events)))
-        beta = penalty.clip(whole.without_aliased(warm / features.factor))
-    try:
-        narrowed, verdict = find_face(whole, beta, options.max_iter)
-    except NoSolution as proof:
-        raise infeasible(whole, proof.direction) from None
-    loss, ray, tree = narrowed.loss, narrowed.direction, whole.tree
-    scopes = {m: features.scopes[constraints.coordinate(m)] for m in constraints.events}
-    if scopes:
+        start = features.penalty.clip(whole.without_aliased(warm / features.factor))
+
+    def require_events(loss: Any, ray: Array | None) -> None:
+        if not scopes:
+            return
         possible = loss.possible
         for moment, (event, _) in constraints.events.items():
             if not tree.project(possible, scopes[moment], np.logical_or)[event].any():
                 raise infeasible(whole, ray, vanished=moment)
-    problem = Problem(loss, penalty, options.tol, "auto" if penalty.is_smooth else "damped")
+
+    def reduce(finding: Finding) -> Finding:
+        assert finding.face is not None
+        if finding.face.status == "infeasible":
+            raise infeasible(whole, finding.face.direction)
+        require_events(finding.problem.objective, finding.face.direction)
+        return finding
 
     def read(solution: Solution) -> Fit:
-        beta, count, given = solution.point.beta, len(constraints.owner), {}
+        loss = solution.problem.objective
+        assert isinstance(loss, Factored)
+        beta = solution.point.beta
+        if solution.face.status == "interior":
+            require_events(loss, None)
         if problem.rounding(beta) > max(options.tol, MOST_ROUNDING):
             raise spoilt()
+        given = {}
         for moment, (event, values) in constraints.events.items():
             masses = tree.project(loss.beliefs(beta).marginals, scopes[moment]) * event
             mean = masses[masses > 0] @ values[masses > 0] / masses.sum()
-            given[moment] = Given(mean, max(masses.sum(), 1e-300))
-        report = make_report(constraints, features, solution, given, ray, whole.idle())
-        in_user_units = (beta * features.factor)[:count], features.anchor[:count]
+            given[moment] = Given(mean, max(masses.sum(), TINY))
+        report = report_by_moment(constraints, solution.report, given)
+        in_user_units = solution.coefficients[0, :count], features.anchor[:count]
         exponent = Exponent(*in_user_units, -solution.point.loss)
         return Fit(features.scores(beta) + loss.log_prior, exponent, report, given)
 
-    return finish(constraints, problem, options, verdict, read)
+    return fit_constraints(constraints, problem, options, start, reduce, read)

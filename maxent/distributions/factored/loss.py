@@ -7,14 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from maxent.core.curvature import DENSE_LIMIT, Curvature, Recipe
-from maxent.core.loss import Care, Loss, add_diagonal
+from maxent.core.existence.oracle import Oracle
+from maxent.core.objective import Objective, Safeguard
 from maxent.core.penalty import Penalty
+from maxent.core.problem import Problem
+from maxent.core.solvers.preconditioners import DENSE_LIMIT, Candidate, Preconditioner
 from maxent.distributions.factored import redundancy
 from maxent.distributions.factored.blocks import Completed, Scaling, make_blocks
 from maxent.distributions.factored.features import Features
 from maxent.distributions.factored.tree import Beliefs
-from maxent.linalg import Array
+from maxent.linalg import Array, add_diagonal
 
 # Several sets of tables are passed at once, up to this many numbers.
 _BATCH_ENTRIES = 1_000_000
@@ -22,13 +24,16 @@ _BATCH_ENTRIES = 1_000_000
 _CHEAP_HESSIAN = 100_000
 # A curvature that keeps a coordinate where it is.
 _STIFF = 1e30
+# What rounding may take off a value that lies on the floor.
+_FLOOR_SLACK = 1e-6
 
 
-class Factored(Loss):
+class Factored(Objective):
     """log Σ_x exp(log_prior(x) + β·r(x)), with r measured from its target."""
 
     def __init__(self, features: Features, log_prior: Array) -> None:
         self.features, self.tree, self.scales = features, features.tree, features.scales
+        self.units = features.units
         self.log_prior = log_prior
         """Tables that add up to it. Impossible cells hold −inf."""
         self.aliased = redundancy.aliased(features, explain=False)[0]
@@ -38,7 +43,16 @@ class Factored(Loss):
         self._repeats = [np.zeros(len(block.index), bool) for block in self.blocks or []]
         # No distribution is further from the prior than the one on its least likely point.
         negated = np.where(log_prior > -np.inf, -log_prior, -np.inf)
-        self.floor = -float(self.tree.maximise(negated)[0]) - 1e-6
+        self._floor = -float(self.tree.maximise(negated)[0]) - _FLOOR_SLACK
+
+    @property
+    def floor(self) -> float:
+        return self._floor
+
+    def oracle(self, problem: Problem) -> Oracle:
+        from maxent.distributions.factored.existence import TreeOracle
+
+        return TreeOracle(problem)
 
     @cached_property
     def _expansions(self) -> Any:
@@ -116,10 +130,10 @@ class Factored(Loss):
         np.fill_diagonal(matrix, np.maximum(matrix.diagonal(), 1e-18 * spread**2))
         return add_diagonal(matrix, _STIFF * self._frozen)
 
-    def _exact(self, penalty: Penalty, care: Care, beta: Array) -> Curvature:
+    def exact(self, penalty: Penalty, safeguard: Safeguard, beta: Array) -> Preconditioner:
         # Bounds may repeat other constraints. Undamped, rounding would walk them apart for ever.
         damping = 1e-10 * penalty.kinked * self.scales.spread**2
-        return super()._exact(replace(penalty, ridge=penalty.ridge + damping), care, beta)
+        return super().exact(replace(penalty, ridge=penalty.ridge + damping), safeguard, beta)
 
     def root(self, beta: Array) -> Array:
         if self.blocks and self._is_one_block:
@@ -131,7 +145,7 @@ class Factored(Loss):
         # An eigenvalue of the frozen coordinates' size would swamp all the others.
         thawed = copy(self)
         thawed._frozen = np.zeros(self.size, bool)
-        return np.vstack([Loss.root(thawed, beta), _STIFF**0.5 * np.diag(self._frozen)])
+        return np.vstack([Objective.root(thawed, beta), _STIFF**0.5 * np.diag(self._frozen)])
 
     @property
     def has_cheap_hessian(self) -> bool:
@@ -184,11 +198,11 @@ class Factored(Loss):
                 self._repeats = [self._dependent(*piece) for piece in self._even_pieces(possible)]
         return self.aliased | moot
 
-    def recipes(self, penalty: Penalty, care: Care) -> list[Recipe]:
-        exact = partial(self._exact, penalty, care)
+    def preconditioners(self, penalty: Penalty, safeguard: Safeguard) -> list[Candidate]:
+        exact = partial(self.exact, penalty, safeguard)
         if self.has_cheap_hessian:
-            return [Recipe(1.0, exact, is_exact=True)]
-        local = Recipe(1.0, partial(self.local_model, penalty.ridge))
+            return [Candidate(1.0, exact, is_exact=True)]
+        local = Candidate(1.0, partial(self.local_model, penalty.ridge))
         if self._is_screened and penalty.is_smooth and not penalty.has_ridge:
             return [replace(local, is_exact=True)]
         if self.size > DENSE_LIMIT:
@@ -197,7 +211,7 @@ class Factored(Loss):
         cells, size = self.tree.cells, self.size
         per_pass = 30 * cells + 60_000 * len(self.tree.cliques)
         cost = (size * cells * 20 + size**2 * (20 + size / 80)) / per_pass
-        return [local, Recipe(max(cost, 2), exact, is_exact=True)]
+        return [local, Candidate(max(cost, 2), exact, is_exact=True)]
 
     def idle(self) -> Array:
         """The exact targets that repeat earlier ones on the possible points.

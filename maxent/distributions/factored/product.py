@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from maxent.core.solve import Options
+from maxent.core.options import Options
 from maxent.distributions.assignments import named_in
 from maxent.distributions.constraints import Constraint, Constraints
 from maxent.distributions.factored.distribution import FactoredDistribution

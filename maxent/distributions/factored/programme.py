@@ -14,11 +14,10 @@ from scipy import sparse
 
 from maxent.distributions.factored.loss import Factored
 from maxent.distributions.factored.variables import Scope
-from maxent.errors import ConvergenceError
 from maxent.linalg import Array
+from maxent.linalg.programme import linear_programme
 
 MOST_ENTRIES = 600_000
-_TOLERANCES = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
 
 Links = list[tuple[Scope, Scope]]
 """Pairs of a table and a table over some of its variables."""
@@ -122,14 +121,13 @@ class Programme:
 
 
 def _minimise(costs: Array, matrix: Any, limits: Array, bounds: Array) -> Array:
-    from scipy.optimize import linprog
-
-    # Zero is feasible and the value is bounded, so any failure is one of rounding.
-    for method, options in ("highs-ds", _TOLERANCES), ("highs-ipm", {}):
-        result = linprog(costs, matrix, limits, bounds=bounds, method=method, options=options)
-        if result.status == 0:
-            return result.x
-    raise ConvergenceError(
-        f"Could not decide whether the targets can be met: {result.message} A noisy target "
-        "(sigma=) always has a solution."
-    )
+    # Zero is feasible and the value is bounded, so there is a solution.
+    return linear_programme(
+        costs,
+        "whether the targets can be met",
+        "A noisy target (sigma=) always has a solution.",
+        presolve=True,
+        A_ub=matrix,
+        b_ub=limits,
+        bounds=bounds,
+    ).x

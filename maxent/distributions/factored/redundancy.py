@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
 
 from maxent.distributions.factored.features import Features
 from maxent.linalg import EPS, Array
+from maxent.linalg.factor import cholesky
 
 # A covariance holds squares, so it shows a dependence only to half the digits.
 LEAST_VARIANCE = 1e-12
@@ -87,13 +87,12 @@ class _Echelon:
 
 def dependent(covariance: Array, spread: Array) -> Array:
     """Which features have no variance left, given those before them."""
-    matrix = covariance / spread / spread[:, None]
-    factor, failed = lapack.dpotrf(matrix)
-    repeats = np.zeros(len(matrix), bool)
-    if not failed and factor.diagonal().min(initial=1) ** 2 > LEAST_VARIANCE:
+    repeats = np.zeros(len(covariance), bool)
+    if cholesky(covariance, LEAST_VARIANCE, 1 / spread) is not None:
         return repeats
-    factor[:] = 0
-    factor, rank = np.ascontiguousarray(factor), 0
+    matrix = covariance / spread / spread[:, None]
+    factor = np.zeros_like(matrix)
+    rank = 0
     for j in range(len(matrix)):
         row = matrix[j, j:] - factor[:rank, j] @ factor[:rank, j:]
         if row[0] > LEAST_VARIANCE * max(matrix[j, j], 1):

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Shown(ABC):
+class Displayed(ABC):
     """A result that prints as its table, followed by remarks."""
 
     _style: ClassVar[dict[str, Any]] = {"max_rows": 60, "na_rep": ""}

@@ -1,4 +1,4 @@
-"""The parts of the dual core, and what a fit may do to the process around it."""
+"""The final check and the report, and what a fit may do to the process around it."""
 
 import _thread
 import signal
@@ -6,8 +6,8 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
-import networkx as nx
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -15,111 +15,44 @@ from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import maxent as me
-from maxent.core.binary import Binary
+from maxent.core.block import Block
+from maxent.core.cumulants import Bernoulli, LogSumExp
 from maxent.core.existence.cone import Cone
-from maxent.core.existence.examine import Verdict
 from maxent.core.existence.face import Face
+from maxent.core.existence.oracle import Settled
 from maxent.core.existence.proof import balance
-from maxent.core.features import PerClass, PerOutcome, reference_contrast, symmetric_contrast
-from maxent.core.grouped import Grouped
+from maxent.core.features import PerRow
+from maxent.core.fit import fit
+from maxent.core.options import Options
 from maxent.core.penalty import Penalty
 from maxent.core.pooled import Pooled
 from maxent.core.problem import Problem
 from maxent.core.scales import Scales
-from maxent.core.solve import Options, solve
-from maxent.distributions.constraints import Constraints, Evaluated, Targets
-from maxent.distributions.factored import tree
-from maxent.distributions.factored.elimination import eliminate
-from maxent.distributions.factored.features import Features
-from maxent.distributions.factored.loss import Factored
-from maxent.distributions.factored.variables import Variables
-from maxent.graphs.degrees import Classes, find_forcing
-from maxent.graphs.pairs import Pairs
-from maxent.linalg import WithIntercept, describe, wrap
+from maxent.core.units import Units
+from maxent.linalg import InMemory, Weighted, describe, wrap
 from maxent.linalg.blas import BlasLimit
 from tests.memory import peak_memory
 from tests.problems import DIE, identity, labelled, solve_matrix
 
 
-def make_loss(kind, container):
-    rng, k = np.random.default_rng(0), 2 if kind == "binary" else 3
-    matrix = wrap(container(rng.standard_normal((60, 40)) * (rng.random((60, 40)) < 0.08)))
-    if kind == "pooled":
-        return Pooled(matrix, rng.standard_normal(60), rng.random(40), Scales(np.ones((4, 40))))
-    if kind in ("own", "declared"):
-        features, n, size = PerOutcome(matrix, k), 20, 40
-    else:
-        contrast = reference_contrast(2) if k == 2 else symmetric_contrast(k)
-        features, n, size = PerClass(WithIntercept(matrix), contrast, True), 60, 41 * (k - 1)
-    aims = (None, rng.random(size)) if kind == "declared" else (rng.integers(k, size=n), None)
-    parts = features, rng.dirichlet(np.ones(n)), Scales(np.ones((4, size)))
-    return (Binary if k == 2 else Grouped)(*parts, *aims, rng.standard_normal((k, n)))
-
-
-def assert_derivatives(loss, beta, direction):
-    gradient, hessian = loss.evaluate(beta)[1], loss.hessian(beta)
-    ahead, behind = (loss.evaluate(beta + step * direction) for step in (1e-5, -1e-5))
-    assert (ahead[0] - behind[0]) / 2e-5 == pytest.approx(gradient @ direction)
-    assert_allclose((ahead[1] - behind[1]) / 2e-5, hessian @ direction, atol=1e-8)
-    assert_allclose(loss.root(beta).T @ loss.root(beta), hessian, atol=1e-12)
-
-
-@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize("kind", ["pooled", "binary", "softmax", "own", "declared"])
-def test_each_loss_agrees_with_its_derivatives_and_its_rows(kind, container):
-    loss = make_loss(kind, container)
-    beta, direction = np.random.default_rng(1).standard_normal((2, loss.size))
-    assert_derivatives(loss, beta, direction)
-    gradient = loss.evaluate(beta)[1]
-    contrasts = loss.contrasts(beta)
-    masses = contrasts.masses
-    rows = contrasts.rows(np.arange(len(masses)))
-    assert_allclose(masses @ rows, -gradient, atol=1e-12)
-    assert_allclose(contrasts.rmatvec(masses), -gradient, atol=1e-12)
-    assert_allclose(contrasts.margins(direction), rows @ direction, atol=1e-12)
-    for used in masses, masses * contrasts.sample(8):
-        assert_allclose(contrasts.gram(used), rows.T * used @ rows, atol=1e-12)
-
-
-@pytest.mark.parametrize("joined", [0, 256], ids=["tree", "one clique"])
-def test_the_factored_loss_agrees_with_its_derivatives(joined, monkeypatch):
-    monkeypatch.setattr(tree, "JOINED_CELLS", joined)
-    rng, variables = np.random.default_rng(0), Variables(dict.fromkeys(range(5), range(3)))
-    links = [(0, 1), (1, 2), (2, 3), (0, 3), (3, 4)]
-    cliques = tree.JunctionTree(eliminate(variables, links))
-    scopes, targets = [cliques.elimination.sort(s) for s in links], Targets.exact("ab", np.ones(2))
-    constraints = Constraints([Evaluated(rng.standard_normal((9, 2)), targets) for _ in scopes])
-    features = Features(variables, cliques, scopes, constraints, None)
-    loss = Factored(features, rng.standard_normal(cliques.cells))
-    assert (len(cliques.cliques) > 1) == (not joined)
-    assert_derivatives(loss, *rng.standard_normal((2, 10)))
-
-
-@pytest.mark.parametrize("is_directed", [False, True])
-def test_the_loss_of_a_random_graph_agrees_with_its_derivatives(is_directed):
-    graph = nx.gnp_random_graph(25, 0.3, 0, is_directed)
-    graph.add_edges_from(("hub", node) for node in range(25))
-    classes = Classes.of(graph)
-    loss = Pairs(classes, find_forcing(graph, classes))
-    assert loss.forces_a_pair
-    assert_derivatives(loss, *np.random.default_rng(0).standard_normal((2, loss.size)))
-
-
 def on_points(points, target):
     points = np.array(points, float)
-    scales = Scales(np.ones((4, len(target))))
-    return Pooled(wrap(points), np.zeros(len(points)), np.array(target), scales)
+    block = Block(PerRow(wrap(points)), np.ones(len(points)), offset=np.zeros(len(points)))
+    size = len(target)
+    return Pooled(
+        InMemory(block), LogSumExp(), Scales.ones(size), Units.plain(size), np.array(target)
+    )
 
 
 @pytest.mark.parametrize(("miss", "is_met"), [(5e-9, True), (2e-8, False)])
 def test_the_final_check_covers_targets_that_the_minimiser_left_out(miss, is_met):
     problem = Problem(on_points([[0, 0], [1, 1]], [0.7, 0.7 + miss]), Penalty.none(2), 1e-8)
-    verdict = Verdict(Face(idle=np.array([False, True])), np.zeros(2))
+    oracle = partial(Settled, face=Face(idle=np.array([False, True])))
     if is_met:
-        assert solve(problem, Options(), verdict).point.beta[0] == pytest.approx(np.log(7 / 3))
+        assert fit(problem, Options(), oracle=oracle).point.beta[0] == pytest.approx(np.log(7 / 3))
     else:
         with pytest.raises(me.ConvergenceError, match=r"largest residual is 2\.0e-08"):
-            solve(problem, Options(), verdict)
+            fit(problem, Options(), oracle=oracle)
 
 
 @pytest.mark.parametrize("shortcut", [None, "few", "iterate"])
@@ -128,7 +61,7 @@ def test_no_route_of_the_quick_proof_takes_a_face_for_the_interior(height, short
     loss = on_points([[0, 0], [1, 0], [0, 1], [1, 1]], [0.5, height])
     beta = np.array([0, np.log(1e-3)])
     with np.errstate(all="ignore"):
-        known = balance(Cone(loss.contrasts(beta), Penalty.none(2), beta), shortcut)
+        known = balance(Cone(loss.recession(beta), Penalty.none(2), beta), shortcut)
     assert (known is not None and known.drift is None) == (height > 0)
 
 
@@ -141,7 +74,7 @@ def test_a_sample_gives_a_lower_bound_on_each_deviation():
         rng.random(n) < 1e-3,
     )
     X = np.column_stack(draws)
-    least = describe(wrap(X), np.full(n, 1 / n)).least_deviation
+    least = describe(InMemory(Weighted(wrap(X), np.full(n, 1 / n)))).least_deviation
     assert (least <= X.std(axis=0)).all()
     assert least[0] > 0.5
 
@@ -221,7 +154,7 @@ def test_the_last_thread_to_finish_lifts_the_limit_that_the_first_set():
 
 def test_an_interrupt_stops_a_fit_and_leaves_nothing_behind(monkeypatch, request):
     X, y = labelled(400_000, 20)
-    terms, calls = Binary._terms, []
+    terms, calls = Bernoulli.value_and_slopes, []
 
     def interrupting(self, *arguments):
         if threading.current_thread() is not threading.main_thread():
@@ -230,7 +163,7 @@ def test_an_interrupt_stops_a_fit_and_leaves_nothing_behind(monkeypatch, request
                 _thread.interrupt_main()
         return terms(self, *arguments)
 
-    monkeypatch.setattr(Binary, "_terms", interrupting)
+    monkeypatch.setattr(Bernoulli, "value_and_slopes", interrupting)
     # A shell starts a background job with this signal ignored.
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
@@ -245,3 +178,19 @@ def test_an_interrupt_stops_a_fit_and_leaves_nothing_behind(monkeypatch, request
         assert (threading.active_count(), blas_threads()) == before
     assert len(calls) < 15
     assert not hasattr(model, "classes_")
+
+
+def test_the_history_names_the_fallbacks_that_fired():
+    assert me.solve(DIE, me.Moment(identity, 4.5)).report.history == ()
+    assert me.solve(DIE, me.Moment(identity, 6)).report.history == ("exact search for a face",)
+    X, y = labelled(300, 2)
+    with pytest.warns(me.SeparationWarning):
+        separated = me.LogisticRegression().fit(X, X[:, 0] > 0)
+    assert separated.report_.history[-1] == "ridge on separated terms"
+    alike = np.column_stack([X, X[:, 0] + 1e-7 * X[::-1, 1]])
+    assert "QR in place of Cholesky" in me.LogisticRegression().fit(alike, y).report_.history
+    far = me.solve(
+        me.Finite([0, 1, 1, 1]),
+        [me.Moment(identity, 1e6, sigma=1e-9), me.Moment([0, 0, 1, 2], 1.5)],
+    )
+    assert far.report.history[-1] == "far noisy targets moved into the prior"

@@ -5,20 +5,25 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 
-from maxent.linalg import Array, triangle
+from maxent.history import record
+from maxent.linalg import TINY, Array, triangle
+from maxent.linalg.factor import STEP_PIVOT, Cholesky, cholesky, damped_cholesky
 
 Solver = Callable[[Array], Array]
 
 # A dense Hessian of this many parameters takes 134 MB, and a second to factor.
 DENSE_LIMIT = 4096
 
-# Cholesky pivots of a unit-diagonal matrix below this have lost most of their digits.
-_LEAST_PIVOT = 1e-12
+# A smaller pivot of a QR factorisation of unit columns is only rounding.
+_SINGULAR = 1e-13
+# Features of one context compete if their shares add up to at most 1, but for this rounding.
+_SHARE_ROUNDING = 1e-9
+# The direction of a context keeps at least this share of its curvature.
+_LEAST_KEPT = 1e-6
 
 
-class Curvature(ABC):
+class Preconditioner(ABC):
     """A positive-definite model that can be solved on any subset of the coordinates."""
 
     def __init__(self) -> None:
@@ -35,21 +40,20 @@ class Curvature(ABC):
     def _factor(self, free: Array) -> Solver: ...
 
 
-def _scattered(factor: Array, scale: Array, free: Array) -> Solver:
-    """Solve with an upper-triangular factor of the free block, scaled to a unit diagonal."""
-    if 0 < len(scale) == len(free):
-        return lambda vector: lapack.dpotrs(factor, vector * scale)[0] * scale
+def _scattered(factor: Cholesky, free: Array) -> Solver:
+    """Solve with a factor of the free block."""
+    if len(factor.scale) == len(free):
+        return factor.solve
 
     def solve(vector: Array) -> Array:
         solution = np.zeros(len(free))
-        if len(scale):
-            solution[free] = lapack.dpotrs(factor, vector[free] * scale)[0] * scale
+        solution[free] = factor.solve(vector[free])
         return solution
 
     return solve
 
 
-class Full(Curvature):
+class Full(Preconditioner):
     """A dense matrix, solved by Cholesky.
 
     Where that loses its digits, `root` is asked for a matrix R with RᵀR equal to this one, which
@@ -78,37 +82,32 @@ class Full(Curvature):
         return Full(matrix)
 
     def _factor(self, free: Array) -> Solver:
-        block = self.matrix if np.count_nonzero(free) == len(free) else self.matrix[free][:, free]
-        scale = np.maximum(block.diagonal(), 1e-300) ** -0.5
-        damping = 0.0
-        while len(scale):
-            unit = np.multiply(block, scale, order="C")
-            unit *= scale[:, None]
-            unit.ravel()[:: len(scale) + 1] = 1 + damping
-            factor, failed = lapack.dpotrf(unit.T, overwrite_a=True)
-            if not failed and factor.diagonal().min() ** 2 > _LEAST_PIVOT:
-                return _scattered(factor, scale, free)
-            if self._make_root is not None:
-                if self._root is None:
-                    self._root = self._make_root()
-                return _factor_root(self._root[:, free], free)
-            if damping > len(scale):
-                break
-            damping = max(100 * damping, 2 * _LEAST_PIVOT)
-        return _scattered(np.eye(len(scale)), scale, free)
+        count = np.count_nonzero(free)
+        if not count:
+            return np.zeros_like
+        block = self.matrix if count == len(free) else self.matrix[free][:, free]
+        if (factor := cholesky(block, STEP_PIVOT)) is not None:
+            return _scattered(factor, free)
+        if self._make_root is None:
+            record("damped Hessian")
+            return _scattered(damped_cholesky(block, STEP_PIVOT), free)
+        record("QR in place of Cholesky")
+        if self._root is None:
+            self._root = self._make_root()
+        return _scattered(_from_root(self._root[:, free]), free)
 
 
-def _factor_root(root: Array, free: Array) -> Solver:
-    scale = 1 / np.maximum(np.linalg.norm(root, axis=0), 1e-150)
+def _from_root(root: Array) -> Cholesky:
+    scale = 1 / np.maximum(np.linalg.norm(root, axis=0), TINY**0.5)
     factor = triangle(root * scale)
     # Bounds that depend on one another leave exact zeros, which must not amplify rounding.
-    singular = np.abs(factor.diagonal()) < 1e-13
+    singular = np.abs(factor.diagonal()) < _SINGULAR
     if singular.any():
-        factor = triangle(np.vstack([factor, 1e-6 * np.diag(singular)]))
-    return _scattered(factor, scale, free)
+        factor = triangle(np.vstack([factor, STEP_PIVOT**0.5 * np.diag(singular)]))
+    return Cholesky(factor, scale)
 
 
-class Diagonal(Curvature):
+class Diagonal(Preconditioner):
     """A (c, d) diagonal. With `means`, it is that of columns centred through the intercept."""
 
     def __init__(self, diagonal: Array, means: Array | None = None) -> None:
@@ -135,32 +134,7 @@ class Diagonal(Curvature):
         return lambda stack: stack * inverse
 
 
-class Blocked(Diagonal):
-    """A diagonal, with the correlations within each run of columns after any intercept.
-
-    Related columns tend to lie side by side: lags, pixels, the levels of a category.
-    """
-
-    def __init__(self, diagonal: Array, means: Array | None, correlations: Array) -> None:
-        super().__init__(diagonal, means)
-        self._correlations = correlations
-
-    def _inverse(self, free: Array) -> Solver:
-        (runs, length, _), first = self._correlations.shape, int(self._means is not None)
-        scale, count = free / np.sqrt(self._diagonal), free.size - first
-        used = np.pad(free[0, first:], (0, runs * length - count)).reshape(runs, length, 1)
-        inverse = np.linalg.inv(np.where(used & used.mT, self._correlations, np.eye(length)))
-
-        def solve(stack: Array) -> Array:
-            stack, padded = stack * scale, np.zeros((runs, length, 1))
-            padded.flat[:count] = stack[0, first:]
-            stack[0, first:] = (inverse @ padded).ravel()[:count]
-            return stack * scale
-
-        return solve
-
-
-class ByContext(Curvature):
+class ByContext(Preconditioner):
     """A diagonal, less one direction for each context: a set of features with the same rows.
 
     Raising all the features of a context together changes little, because they belong to labels
@@ -172,28 +146,28 @@ class ByContext(Curvature):
     ) -> None:
         super().__init__()
         self._variances, self._codes, self._diagonal = variances, codes, variances + ridge
-        self._shares = masses / np.maximum(weights, 1e-300)
+        self._shares = masses / np.maximum(weights, TINY)
 
     def _factor(self, free: Array) -> Solver:
         codes, variances, shares = self._codes, self._variances * free, self._shares * free
         joint, apart = np.bincount(codes, shares), np.bincount(codes, shares * (1 - shares))
         # The curvature along that direction, as a fraction of what the diagonal would give it.
-        kept = np.clip(joint * (1 - joint) / np.maximum(apart, 1e-300), 1e-6, 1)
-        removed = np.where((joint < 1 + 1e-9) & (apart > 0), 1 - kept, 0)
+        kept = np.clip(joint * (1 - joint) / np.maximum(apart, TINY), _LEAST_KEPT, 1)
+        removed = np.where((joint < 1 + _SHARE_ROUNDING) & (apart > 0), 1 - kept, 0)
         inverse = free / self._diagonal
         leverage = variances * inverse
         rest = np.bincount(codes, variances) - removed * np.bincount(codes, variances * leverage)
-        gain = removed / np.maximum(rest, 1e-300)
+        gain = removed / np.maximum(rest, TINY)
         return lambda v: inverse * v + leverage * (gain * np.bincount(codes, leverage * v))[codes]
 
 
-class Rotated(Curvature):
+class Rotated(Preconditioner):
     """A model that is simple after mixing the classes by a matrix of orthonormal columns.
 
     It serves only where every class has the same free columns.
     """
 
-    def __init__(self, rotation: Array, inner: Sequence[Curvature]) -> None:
+    def __init__(self, rotation: Array, inner: Sequence[Preconditioner]) -> None:
         super().__init__()
         self._rotation, self._inner = rotation, inner
 
@@ -211,11 +185,11 @@ class Rotated(Curvature):
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """One way to model the curvature at a β, with its cost counted in passes over the data."""
+class Candidate:
+    """One way to make a preconditioner at a β, with its cost counted in passes over the data."""
 
     cost: float
-    build: Callable[[Array], Curvature]
+    build: Callable[[Array], Preconditioner]
     is_exact: bool = False
     is_lasting: bool = False
     """Whether it changes too little with β to be worth building again."""

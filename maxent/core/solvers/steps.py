@@ -6,46 +6,48 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.blas import daxpy
 
-from maxent.core.curvature import Curvature, Full
 from maxent.core.penalty import Penalty
 from maxent.core.problem import Point, Problem
+from maxent.core.solvers.preconditioners import Full, Preconditioner
 from maxent.linalg import Array
 
 Pairs = Sequence[tuple[Array, Array, float]]
 """Earlier steps, the changes of gradient that they made, and the products of the two."""
 
 
-def direction(problem: Problem, point: Point, curvature: Curvature, pairs: Pairs) -> Array:
+def direction(
+    problem: Problem, point: Point, preconditioner: Preconditioner, pairs: Pairs
+) -> Array:
     """The step to the minimum of the quadratic model, as corrected by earlier steps."""
     penalty = problem.penalty
     if penalty.is_smooth:
-        return -_two_loop(point.residual, curvature, pairs, penalty.movable)
-    if isinstance(curvature, Full):
+        return -_two_loop(point.residual, preconditioner, pairs, penalty.movable)
+    if isinstance(preconditioner, Full):
         return (
-            _active_set(problem, point, curvature.updated([pair[:2] for pair in pairs]))
+            _active_set(problem, point, preconditioner.updated([pair[:2] for pair in pairs]))
             - point.beta
         )
     at_kink = penalty.kinked & (point.beta == 0)
     free = penalty.movable & ~(at_kink & (point.residual == 0))
     masked = [(step * free, change * free) for step, change, _ in pairs]
     pairs = [(step, change, curve) for step, change in masked if (curve := step @ change) > 0]
-    step = -_two_loop(point.residual, curvature, pairs, free)
+    step = -_two_loop(point.residual, preconditioner, pairs, free)
     step[at_kink & (step * point.residual > 0)] = 0
     return step
 
 
-def _two_loop(gradient: Array, curvature: Curvature, pairs: Pairs, free: Array) -> Array:
+def _two_loop(gradient: Array, preconditioner: Preconditioner, pairs: Pairs, free: Array) -> Array:
     """L-BFGS, starting from the curvature model."""
     if not pairs:
-        return curvature.solve(gradient, free)
+        return preconditioner.solve(gradient, free)
     vector, shares = gradient.copy(), []
     for step, change, curve in reversed(pairs):
         shares.append(step @ vector / curve)
         vector = daxpy(change, vector, a=-shares[-1])
-    vector = curvature.solve(vector, free)
-    if not isinstance(curvature, Full):
+    vector = preconditioner.solve(vector, free)
+    if not isinstance(preconditioner, Full):
         _, change, curve = pairs[-1]
-        vector *= curve / (change @ curvature.solve(change, free))
+        vector *= curve / (change @ preconditioner.solve(change, free))
     for step, change, curve in pairs:
         vector = daxpy(step, vector, a=shares.pop() - change @ vector / curve)
     return vector
@@ -55,24 +57,24 @@ def _stop_at_kinks(penalty: Penalty, beta: Array, moved: Array) -> Array:
     return np.where(penalty.kinked & (beta * moved < 0), 0.0, moved)
 
 
-def _active_set(problem: Problem, point: Point, curvature: Full) -> Array:
+def _active_set(problem: Problem, point: Point, preconditioner: Full) -> Array:
     """Minimise the quadratic model with the kinked penalty, freeing and fixing many at a time."""
     penalty, beta, settled = problem.penalty, point.beta, True
     negligible = 1e-3 * np.minimum(problem.tolerance, point.excess * problem.tolerance)
 
     def model(trial: Array) -> float:
         step = trial - point.beta
-        return step @ (point.gradient + curvature.matvec(step) / 2) + penalty.kink_value(trial)
+        return step @ (point.gradient + preconditioner.matvec(step) / 2) + penalty.kink_value(trial)
 
     for turn in range(20 + len(beta)):
-        residual = penalty.residual(beta, point.gradient + curvature.matvec(beta - point.beta))
+        residual = penalty.residual(beta, point.gradient + preconditioner.matvec(beta - point.beta))
         at_kink = penalty.kinked & (beta == 0)
         entering = at_kink & (np.abs(residual) > negligible) & settled
         if turn and settled and not entering.any():
             break
         free = penalty.movable & ~at_kink | entering
         while True:
-            step = -curvature.solve(residual, free)
+            step = -preconditioner.solve(residual, free)
             if not (backwards := entering & (step * residual > 0)).any():
                 break
             free = free & ~backwards
@@ -106,7 +108,7 @@ def line_search(problem: Problem, point: Point, step: Array, may_cross: bool) ->
     A step that was not planned with the kinks in mind stops at each of them.
     """
     penalty, length = problem.penalty, 1.0
-    noise = problem.rounding(point.beta) * (1 + abs(point.value))
+    noise = problem.rounding(point.beta) * (1 + abs(point.value)) + problem.objective.value_error
     short, long, best, refinements = None, None, None, 0
     for _ in range(60):
         beta = point.beta + length * step

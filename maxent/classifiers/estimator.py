@@ -1,0 +1,68 @@
+"""What the classifiers that are fitted by likelihood share."""
+
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+
+from maxent.classifiers.design import Design, Terms
+from maxent.classifiers.fitting import Fitted, Penalties, fit_design
+from maxent.classifiers.inputs import Rows, by_term, read_penalty
+from maxent.classifiers.scoring import ScoringClassifier
+from maxent.core.options import Options
+from maxent.errors import SeparationWarning, warn
+from maxent.linalg import NonFiniteError, parallel
+from maxent.progress import clear_line
+
+
+class LikelihoodClassifier(ScoringClassifier):
+    """It has the parameters `l2`, `l1`, `solver`, `tol`, `max_iter` and `n_jobs`."""
+
+    def _penalties(self, terms: Terms) -> Penalties:
+        is_auto = isinstance(self.l2, str) and self.l2 == "auto"
+        l2 = 0.0 if is_auto else by_term(self.l2, terms, "l2")
+        return Penalties(
+            read_penalty(l2, "l2", terms.columns), float(read_penalty(self.l1, "l1")), is_auto
+        )
+
+    def _minimise(self, design: Design, rows: Rows, options: Options) -> Fitted:
+        return fit_design(design, rows, self._penalties(design.terms), options)
+
+    def _solve(
+        self, make_design: Callable[[], Design], rows: Rows, name_bad_value: Callable[[], None]
+    ) -> Fitted:
+        """Fit the design that is made here, and set what all classifiers have."""
+        options = Options(self.solver, self.tol, self.max_iter)
+        n_jobs: Any = self.n_jobs
+        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
+            raise ValueError(f"n_jobs must be None or a nonzero integer, not {self.n_jobs!r}.")
+        with parallel(n_jobs):
+            try:
+                fitted = self._minimise(make_design(), rows, options)
+            except NonFiniteError:
+                # The passes notice such values for free; only naming one needs a scan.
+                name_bad_value()
+                raise
+        if (separation := fitted.separation) is not None:
+            which = "those terms" if separation.exhaustive else "every column"
+            clear_line()
+            warn(
+                f"{separation!r}, so the likelihood has no finite maximum. A unit-free ridge was "
+                f"put on {which}: see l2_ and separation_. Set l2 to choose the penalty yourself.",
+                SeparationWarning,
+            )
+        self.classes_, self.loglik_, self.l2_ = rows.classes, fitted.loglik, fitted.l2
+        self.report_, self.separation_ = fitted.report, separation
+        self.n_iter_ = np.array([fitted.report.iterations])
+        return fitted
+
+    def _require_fitted(self) -> None:
+        if not hasattr(self, "classes_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

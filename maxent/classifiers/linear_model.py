@@ -1,0 +1,263 @@
+"""What the logit and the probit share: their parameters, their fit and their coefficients."""
+
+from abc import ABC
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from maxent.classifiers.chunked import from_chunks
+from maxent.classifiers.design import Design, Terms, per_class
+from maxent.classifiers.estimator import LikelihoodClassifier
+from maxent.classifiers.evidence import Evidence, LinearEvidence
+from maxent.classifiers.fitting import Fitted, fit_firth
+from maxent.classifiers.inputs import (
+    Rows,
+    declared_classes,
+    read_counts,
+    read_offset,
+    read_penalty,
+    read_rows,
+)
+from maxent.classifiers.linear import LinearClassifier
+from maxent.classifiers.measurements import refuse_measurement
+from maxent.classifiers.references import Crossing
+from maxent.classifiers.samples import MISSING_REMEDY, Sample, from_arrays, require_unseen_policy
+from maxent.classifiers.summary import Summarised
+from maxent.core.cumulants import Bernoulli
+from maxent.core.options import MAX_ITER, TOL, Options
+from maxent.core.standardise import Declared
+from maxent.data import frames
+from maxent.data.columns import missing_error, missing_rows
+from maxent.data.numbers import reject_non_finite
+from maxent.linalg import Array, View, is_lazy
+from maxent.linalg.chunks import is_dask
+from maxent.linalg.lazy import kept_at_hand
+from maxent.progress import Watch
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
+    """A classifier with the features 1[y=j]·(1, x), and some link for two classes."""
+
+    _link: Bernoulli
+    _title: str
+    _formula: str | None = None
+    _offset_column: Any = None
+    _weights_column: Any = None
+
+    def __init__(
+        self,
+        l2: Any = "auto",
+        l1: float = 0.0,
+        firth: bool = False,
+        fit_intercept: bool = True,
+        reference: Any = None,
+        class_weight: Any = None,
+        solver: str = "newton",
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
+        n_jobs: int | None = None,
+        *,
+        missing: str = "raise",
+        unseen: str = "raise",
+    ) -> None:
+        self.l2 = l2
+        self.l1 = l1
+        self.firth = firth
+        self.fit_intercept = fit_intercept
+        self.reference = reference
+        self.class_weight = class_weight
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.missing = missing
+        self.unseen = unseen
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Fit to labels.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, d)
+            It may be a memory map, or a Dask array or frame.
+        y : labels of shape (n,), or column name
+            A column of X that is named here, or as the weights or the offset, is not a term.
+        sample_weight : array of shape (n,), or column name, optional
+        offset : array of shape (n,) or, with more classes, (n, k), or column name, optional
+            Added to the log-odds against `reference`. Prediction then needs it too, and reads one
+            that was named from the new frame. A frame of offsets is read by class.
+        """
+        beside = {"y": y, "sample_weight": sample_weight, "offset": offset}
+        read = from_chunks if is_dask(X) else from_arrays
+        with Watch():
+            return self._fit_sample(read(X, bool(self.fit_intercept), self.missing, **beside))
+
+    def fit_counts(self, X: Any, counts: Any, classes: Any = None, offset: Any = None) -> Self:
+        """Fit to grouped counts or soft labels, with no copy of X.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, d)
+        counts : array or frame of shape (n, k)
+        classes : sequence, optional
+            The label of each column, for a frame also as a dict by column. By default
+            the frame's column names, or 0 to k − 1.
+        offset : array, optional
+            As in `fit`.
+        """
+        sample = from_arrays(
+            X, bool(self.fit_intercept), self.missing, counts=counts, offset=offset
+        )
+        return self._fit_sample(sample, classes)
+
+    def _read_rows(self, sample: Sample, classes: Any) -> Rows:
+        beside, count = sample.beside, sample.matrix.shape[0]
+        weighting = sample.index, beside.get("sample_weight"), self.class_weight
+        if "counts" in beside:
+            rows = read_counts(beside["counts"], classes, count, *weighting)
+        else:
+            rows = read_rows(beside["y"], count, *weighting)
+        refuse_measurement(rows, sample)
+        assert rows.chosen is not None
+        return replace(rows, crossing=Crossing(sample.categories, rows.chosen, rows.index))
+
+    def _fit_sample(self, sample: Sample, classes: Any = None) -> Self:
+        self._require_options()
+        return self._fit_rows(sample, self._read_rows(sample, classes))
+
+    def _require_options(self) -> None:
+        for name in "fit_intercept", "firth":
+            if not isinstance(value := getattr(self, name, False), bool | np.bool_):
+                raise ValueError(f"{name} must be True or False, not {value!r}.")
+        require_unseen_policy(self.unseen)
+
+    def _terms_of(self, sample: Sample) -> Terms:
+        names = sample.encoder and sample.encoder.names
+        return Terms(sample.matrix.shape[1], names, has_intercept=bool(self.fit_intercept))
+
+    def _fit_rows(self, sample: Sample, rows: Rows, declared: Declared | None = None) -> Self:
+        matrix = sample.matrix
+        encoder = sample.encoder
+        count, width = matrix.shape
+        offset = sample.beside.get("offset")
+        if not (width or self.fit_intercept):
+            raise ValueError("The model has no terms, not even an intercept.")
+        reference = self._reference_position(rows.classes, sample.beside.get("y"))
+        if offset is not None:
+            offset = read_offset(offset, count, rows.classes.tolist(), reference, sample.index)
+        if rows.index is not None:
+            matrix = View(matrix, rows.index)
+            offset = None if offset is None else offset[:, rows.index]
+        terms = self._terms_of(sample)
+
+        def place(row: int, column: int) -> str:
+            name = terms[column + terms.has_intercept]
+            if is_lazy(matrix):
+                return f"A value of X in column {name!r}"
+            row = row if rows.index is None else rows.index[row]
+            row = row if sample.kept is None else int(np.flatnonzero(sample.kept)[row])
+            return f"X at row {row}, column {name!r}"
+
+        def make_design() -> Design:
+            return per_class(
+                matrix,
+                terms,
+                len(rows.classes),
+                rows.weights,
+                rows.chosen,
+                offset=offset,
+                is_lasso=self._is_lasso(),
+                link=self._link,
+                declared=declared,
+            )
+
+        def name_bad_value() -> None:
+            columns = list(encoder.levels) if frames.is_frame(sample.frame) else []
+            if masks := missing_rows(sample.frame, columns):
+                raise missing_error(masks, MISSING_REMEDY) from None
+            reject_non_finite(matrix, place)
+
+        with kept_at_hand(matrix, rows.chosen, rows.weights, offset):
+            fitted = self._solve(make_design, rows, name_bad_value)
+        self._adopt(
+            fitted.coefficients, terms, encoder, rows.classes[reference], offset is not None
+        )
+        self._offset_column = sample.offset_column
+        self._evidence: Evidence | None = None
+        if declared is None:
+            self._evidence = LinearEvidence(self, fitted, rows, sample)
+        return self
+
+    def _adopt(
+        self, coefficients: Array, terms: Terms, encoder: Any, reference: Any, needs_offset: bool
+    ) -> None:
+        """Set all that prediction needs, but for `classes_`."""
+        self.beta_ = coefficients.ravel()
+        self.coef_ = coefficients[:, terms.has_intercept :].copy()
+        self.intercept_ = coefficients[:, : int(terms.has_intercept)].sum(axis=1)
+        self.reference_, self._terms, self._encoder = reference, terms, encoder
+        self._needs_offset, self._formula = needs_offset, None
+        self._offset_column = None
+        self._weights_column = None
+        self.n_features_in_ = terms.columns if encoder is None else len(encoder.levels)
+        self.__dict__.pop("feature_names_in_", None)
+        if encoder is not None and all(isinstance(name, str) for name in encoder.levels):
+            self.feature_names_in_ = np.array(list(encoder.levels), object)
+
+    @property
+    def terms_(self) -> list[str]:
+        self._require_fitted()
+        return self._terms[self._terms.has_intercept :]
+
+    @property
+    def penalty(self) -> str | None:
+        """It is "l1" if there is a lasso, so that `SelectFromModel` keeps the nonzero terms."""
+        return "l1" if self._is_lasso() else None
+
+    def __sklearn_clone__(self) -> Self:
+        if self._formula is not None:
+            raise TypeError(
+                f"A clone would lose the formula {self._formula!r}, and fit every column that it "
+                f"is given. Build the columns first, and pass {type(self).__name__}()."
+            )
+        return super().__sklearn_clone__()
+
+    def _is_lasso(self) -> bool:
+        return bool(read_penalty(self.l1, "l1"))
+
+    def _minimise(self, design: Design, rows: Rows, options: Options) -> Fitted:
+        if not getattr(self, "firth", False):
+            return super()._minimise(design, rows, options)
+        if len(rows.classes) > 2:
+            raise ValueError(f"firth=True needs two classes, but there are {len(rows.classes)}.")
+        if self._is_lasso() or not self._penalties(design.terms).is_auto:
+            raise ValueError(
+                "firth=True is a penalty of its own, so it cannot go with l1 or a numeric l2."
+            )
+        return fit_firth(design, rows, options)
+
+    def _reference_position(self, classes: Array, y: Any) -> int:
+        labels = classes.tolist()
+        if self.reference is None:
+            order = declared_classes(y) or ()
+            return next((labels.index(label) for label in order if label in labels), 0)
+        if self.reference not in labels:
+            raise ValueError(f"reference is {self.reference!r}, but the classes are {labels}.")
+        return labels.index(self.reference)
+
+    def reference_form(self) -> "pd.DataFrame":
+        """The parameters of Equation (3), by class (all but the reference) and term."""
+        import pandas as pd
+
+        self._require_fitted()
+        others = pd.Index(self.classes_[self.classes_ != self.reference_], name="class")
+        return pd.DataFrame(self._reference_coefficients(), others, list(self._terms))
+
+    def _reference_coefficients(self) -> Array:
+        table = self._by_class(np.column_stack([self.intercept_, self.coef_]))
+        others = self.classes_ != self.reference_
+        return (table[others] - table[~others])[:, not self._terms.has_intercept :]

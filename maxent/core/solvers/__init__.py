@@ -1,0 +1,1 @@
+"""Ways to minimise a problem that has a minimiser."""

@@ -1,0 +1,68 @@
+"""The one Cholesky factorisation, guarded against the loss of its digits."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from maxent.linalg.matrix import TINY, Array
+
+# Each is the least squared pivot of a matrix with a unit diagonal. A step needs only its first
+# few digits, but a covariance or a determinant is a result.
+STEP_PIVOT = 1e-12
+RESULT_PIVOT = 1e-6
+
+_DAMPING_GROWTH = 100
+
+
+class Cholesky(NamedTuple):
+    """An upper-triangular R with RᵀR = S·A·S, where S is the diagonal matrix of `scale`."""
+
+    unit: Array
+    scale: Array
+
+    def solve(self, vector: Array) -> Array:
+        return lapack.dpotrs(self.unit, vector * self.scale)[0] * self.scale
+
+    @property
+    def root(self) -> Array:
+        """The upper-triangular factor of A itself."""
+        return self.unit / self.scale
+
+    @property
+    def least_pivot(self) -> float:
+        """The least variance of a scaled coordinate, given those before it."""
+        return float(self.unit.diagonal().min(initial=np.inf)) ** 2
+
+
+def cholesky(
+    matrix: Array, least_pivot: float, scale: Array | None = None, damping: float = 0.0
+) -> Cholesky | None:
+    """Factor a symmetric matrix, or return None if a squared pivot is not above `least_pivot`.
+
+    The pivots are those of the matrix times `scale` on both sides, plus `damping` on the diagonal.
+    By default the scale gives a unit diagonal.
+    """
+    is_unit = scale is None
+    if scale is None:
+        scale = np.maximum(matrix.diagonal(), TINY) ** -0.5
+    scaled = np.multiply(matrix, scale, order="C")
+    scaled *= scale[:, None]
+    if damping:
+        diagonal = scaled.ravel()[:: len(scale) + 1]
+        diagonal[:] = damping + (1 if is_unit else diagonal)
+    upper, failed = lapack.dpotrf(scaled.T, overwrite_a=True)
+    factor = Cholesky(upper, scale)
+    return factor if not failed and factor.least_pivot > least_pivot else None
+
+
+def damped_cholesky(matrix: Array, least_pivot: float, scale: Array | None = None) -> Cholesky:
+    """Factor a matrix that `cholesky` refused, with the least damping that lets it."""
+    damping = 2 * STEP_PIVOT
+    # Past this the damping outweighs any finite matrix with a unit diagonal.
+    while damping < _DAMPING_GROWTH * len(matrix):
+        if (factor := cholesky(matrix, least_pivot, scale, damping)) is not None:
+            return factor
+        damping *= _DAMPING_GROWTH
+    diagonal = np.maximum(matrix.diagonal(), TINY)
+    return Cholesky(np.eye(len(matrix)), diagonal**-0.5)
