@@ -1,5 +1,8 @@
 """Run a function over blocks on a team of threads, with BLAS held to one thread."""
 
+import os
+import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -30,6 +33,22 @@ class _Team:
 
 
 _TEAM: ContextVar[_Team | None] = ContextVar("team", default=None)
+
+
+def _reset_in_child() -> None:
+    """A forked child has none of its parent's other threads, so it must not wait for them."""
+    _TEAM.set(None)
+    if sys.version_info < (3, 12):
+        # There each cached property has one lock for all instances, held while it is computed.
+        modules = [module for name, module in sys.modules.items() if name.startswith("maxent.")]
+        classes = {v for module in modules for v in vars(module).values() if isinstance(v, type)}
+        for member in (member for cls in classes for member in vars(cls).values()):
+            if isinstance(member, cached_property):
+                vars(member)["lock"] = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=_reset_in_child)
 
 
 @contextmanager
