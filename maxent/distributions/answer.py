@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from maxent.core.fit import fit
 from maxent.core.options import Options
 from maxent.core.problem import Problem
 from maxent.core.report import Report
+from maxent.core.scales import Scales
 from maxent.core.solution import Solution
 from maxent.distributions.constraints import Constraints
 from maxent.errors import ConvergenceError
@@ -23,6 +24,38 @@ _MOST_REFINEMENTS = 3
 _MARGIN = 10
 # A sigma below this share of its feature's deviation can call for a huge β.
 _SHARP = 1e-4
+# The relative error of a ray, which a linear programme may have found.
+_RAY_ERROR = 1e-9
+
+
+@dataclass(frozen=True)
+class Plane:
+    """The points with normal·(r − shift) = level, which hold all the mass of a boundary fit."""
+
+    normal: Array
+    shift: Array
+    level: float
+    slack: float
+
+    @classmethod
+    def of(
+        cls,
+        ray: Array,
+        factor: Array,
+        shift: Array,
+        sizes: Scales,
+        scores: tuple[float, float, float],
+    ) -> "Plane":
+        """`scores` along the ray are the least and greatest on the face, and the greatest off."""
+        least, greatest, excluded = scores
+        rounding = np.abs(ray) @ (_RAY_ERROR * sizes.spread + 64 * EPS * sizes.offset)
+        width = greatest - least
+        slack = width / 2 + min(rounding + 4 * width, (least - excluded) / 2)
+        return cls((ray * factor)[: len(shift)], shift, (least + greatest) / 2, slack)
+
+    def excludes(self, features: Matrix) -> Array:
+        scores = products(View(features, shift=self.shift), self.normal[None])[0]
+        return np.abs(scores - self.level) > self.slack
 
 
 @dataclass(frozen=True)
@@ -33,13 +66,18 @@ class Exponent:
     """One per coordinate."""
     shift: Array
     constant: float
+    face: Plane | None = None
+    """Off it, the exponent is −inf."""
+    conditions: tuple[tuple[Any, Any], ...] = ()
+    """The variables that were conditioned on, with their values. The caller applies these."""
 
     @property
     def beta0(self) -> float:
         return float(self.constant - self.beta @ self.shift)
 
     def __call__(self, features: Matrix) -> Array:
-        return self.constant + products(View(features, shift=self.shift), self.beta[None])[0]
+        logs = self.constant + products(View(features, shift=self.shift), self.beta[None])[0]
+        return logs if self.face is None else np.where(self.face.excludes(features), -np.inf, logs)
 
 
 class Given(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from maxent.data.levels import lookalike
+from maxent.data.levels import encode_jointly, lookalike
 from maxent.distributions.answer import Exponent
 from maxent.distributions.distribution import Distribution
 from maxent.distributions.points import Points
@@ -27,15 +27,25 @@ class DiscreteDistribution(Distribution, ABC):
         return np.exp(self.logpmf(x))
 
     def log_ratio(self, x: Any) -> Any:
-        """β0 + β·r(x), the log of the ratio to the prior, also at new points."""
+        """β0 + β·r(x), the log of the ratio to the prior, also at new points.
+
+        It is −inf off the face of a boundary fit, and at points that `condition` ruled out.
+        """
         points, shape = self._queries(x)
-        return self._log_ratio(points).reshape(shape)[()]
+        logs = self._log_ratio(points)
+        for variable, value in self._exponent.conditions:
+            codes, levels = encode_jointly([points.labels(variable)], [variable])
+            is_other = np.array([level != value for level in levels], bool)
+            logs[is_other[codes]] = -np.inf
+        return logs.reshape(shape)[()]
 
     def _conditioned(self, values: Mapping[Any, Any], log_mass: float) -> Exponent:
         """The exponent given values that have this log probability."""
         if not log_mass > -np.inf:
             raise ValueError(f"Cannot condition on {dict(values)!r}, which has probability 0.")
-        return replace(self._exponent, constant=self._exponent.constant - log_mass)
+        exponent = self._exponent
+        conditions = (*exponent.conditions, *values.items())
+        return replace(exponent, constant=exponent.constant - log_mass, conditions=conditions)
 
 
 def never(variable: Any, value: Any, levels: Any) -> ValueError:

@@ -14,7 +14,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
-from maxent.distributions.answer import Exponent, Fit
+from maxent.distributions.answer import Fit
 from maxent.distributions.constraints import Constraints, Evaluated
 from maxent.errors import ConvergenceError, InfeasibleError
 from maxent.linalg import Array
@@ -202,6 +202,6 @@ def _restored(
         columns=targets.columns(beta, report.direction),
         notes=(*report.notes, f"Proportional fitting set the cells below {_FAINT:g}."),
     )
-    shift = fit.exponent.shift
-    exponent = Exponent(fit.exponent.beta + centre, shift, fit.exponent.constant + centre @ shift)
+    constant = fit.exponent.constant + centre @ fit.exponent.shift
+    exponent = replace(fit.exponent, beta=fit.exponent.beta + centre, constant=constant)
     return replace(fit, exponent=exponent, report=report)

@@ -19,6 +19,7 @@ from maxent.distributions.answer import (
     Exponent,
     Fit,
     Given,
+    Plane,
     fit_constraints,
     report_by_moment,
     spoilt,
@@ -211,5 +212,21 @@ def read_fit(
         shares, log_mass = normalise(logs[inside])
         given[moment] = Given(shares @ values[inside], max(np.exp(log_mass), TINY))
     report = report_by_moment(constraints, solution.report, given)
-    exponent = Exponent(solution.coefficients[0], dual.units.shift, -log_total)
+    # Rows in chunks are only reweighted, and weights have no formula at new points.
+    plane = None if is_lazy(log_prior) else _plane(dual, solution.face)
+    exponent = Exponent(solution.coefficients[0], dual.units.shift, -log_total, plane)
     return Fit(logs, exponent, report, given)
+
+
+def _scores(block: Block, direction: Array) -> Array:
+    return products(block.features.matrix, direction[None])[0]
+
+
+def _plane(dual: Pooled, face: Face) -> Plane | None:
+    if face.vanishing is None or face.direction is None:
+        return None
+    scores = dual.rows.map(_scores, face.direction).values()
+    survivors = dual.rows.map(face.survivors).values()
+    kept = scores[survivors]
+    ends = kept.min(), kept.max(), scores[~survivors].max(initial=-np.inf)
+    return Plane.of(face.direction, dual.units.factor, dual.units.shift, dual.scales, ends)

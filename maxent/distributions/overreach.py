@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from maxent.distributions.answer import Exponent, Fit
+from maxent.distributions.answer import Fit
 from maxent.distributions.constraints import Constraints
 from maxent.linalg import Array
 
@@ -47,4 +47,5 @@ class Overreach:
         beta, shift = fit.exponent.beta, np.where(self.pull, self.end, fit.exponent.shift)
         constant = fit.exponent.constant + beta @ (shift - fit.exponent.shift)
         report = replace(fit.report, beta=self.constraints.by_moment(beta + self.pull))
-        return replace(fit, exponent=Exponent(beta + self.pull, shift, constant), report=report)
+        exponent = replace(fit.exponent, beta=beta + self.pull, shift=shift, constant=constant)
+        return replace(fit, exponent=exponent, report=report)

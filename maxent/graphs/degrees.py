@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from maxent.data.levels import encode
+from maxent.data.levels import as_labels, encode, plain
+from maxent.errors import listing
 from maxent.linalg import Array
 
 # Every pass visits each pair of classes.
@@ -23,6 +24,9 @@ class Classes:
     degrees: Array
     """(2, classes): what one node sends, and what it receives."""
     is_directed: bool
+    sides: Array | None = None
+    """In a bipartite graph, the side of each class: 0 or 1."""
+    side_names: tuple[Any, ...] = ()
 
     @classmethod
     def of(cls, graph: Any) -> "Classes":
@@ -33,6 +37,9 @@ class Classes:
         if graph.is_directed():
             received = degrees(graph.reverse(copy=False).adjacency())
             keys = sent * (received.max() + 1) + received
+        side_of_node, side_names = _read_sides(graph)
+        if side_of_node is not None:
+            keys = keys + side_of_node * (keys.max() + 1)
         of_node, distinct = encode(keys, "The degrees")
         if len(distinct) > MOST_CLASSES:
             raise ValueError(
@@ -42,10 +49,41 @@ class Classes:
         member = np.empty(len(distinct), np.intp)
         member[of_node] = np.arange(len(graph))
         both = np.array([sent[member], received[member]])
-        return cls(of_node, np.bincount(of_node), both, graph.is_directed())
+        sides = None if side_of_node is None else side_of_node[member]
+        return cls(of_node, np.bincount(of_node), both, graph.is_directed(), sides, side_names)
+
+    def partners(self, among: Array) -> Array:
+        """How many of the nodes in these classes a node of each class may be linked to."""
+        counts = self.counts * among
+        if self.sides is None:
+            return counts.sum() - among
+        return np.bincount(self.sides, counts)[1 - self.sides]
 
     def __len__(self) -> int:
         return len(self.counts)
+
+
+def _read_sides(graph: Any) -> tuple[Array | None, tuple[Any, ...]]:
+    """Each node's side, and the sides' names, if every node has networkx's `bipartite`."""
+    if any(side is None for _, side in graph.nodes(data="bipartite")):
+        return None, ()
+    labels = as_labels([side for _, side in graph.nodes(data="bipartite")])
+    sides, levels = encode(labels, "The nodes' bipartite attribute")
+    names = tuple(map(plain, levels))
+    # A projection onto one side keeps the attribute, and is an ordinary graph.
+    if len(names) == 1:
+        return None, ()
+    remedy = "Correct the attribute, or remove it from the nodes for the ordinary ensemble."
+    if len(names) > 2:
+        shown = listing(map(repr, names))
+        raise ValueError(f"The bipartite attribute must have two values, not {shown}. {remedy}")
+    side_of = dict(zip(graph, sides.tolist(), strict=True))
+    for u, v in graph.edges:
+        if side_of[u] == side_of[v]:
+            raise ValueError(
+                f"The edge {(u, v)!r} joins two nodes with the same bipartite attribute. {remedy}"
+            )
+    return sides.astype(np.intp), names
 
 
 @dataclass(frozen=True)
@@ -60,7 +98,7 @@ class Forcing:
 
 def find_forcing(graph: Any, classes: Classes) -> Forcing:
     """Exact, since it works in whole numbers."""
-    if not _has_tight_cut(classes):
+    if classes.sides is None and not _has_tight_cut(classes):
         parts = np.where(classes.degrees > 0, 0, [[1], [2]])
         return Forcing(parts, np.zeros((3, 3), bool))
     from scipy.sparse.csgraph import connected_components
@@ -74,6 +112,8 @@ def find_forcing(graph: Any, classes: Classes) -> Forcing:
     row, column = edges.row, edges.col
     has_room = np.ones((size, size), bool)
     np.fill_diagonal(has_room, counts > 1)
+    if classes.sides is not None:
+        has_room &= classes.sides[:, None] != classes.sides
     has_room[row, column] = edges.data < counts[row] * (counts[column] - (row == column))
     # The graph is a flow that meets the degrees. A pair can change only on a cycle that adds and
     # removes edges in turn.

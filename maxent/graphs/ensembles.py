@@ -32,7 +32,8 @@ class GraphEnsemble:
     ----------
     report : Report
         A row for each class of nodes with equal degrees, or two in a directed graph. The log-odds
-        of an edge that is not forced are the sum of the β at its ends.
+        of an edge that is not forced are the sum of the β at its ends. β is −inf for a degree of
+        0, and inf for a node that is linked to every possible partner that has an edge.
     """
 
     _nodes: list[Any]
@@ -120,6 +121,9 @@ class GraphEnsemble:
         """Draw a networkx graph on the same nodes, in time proportional to its size."""
         graph, nodes = nx.DiGraph() if self._classes.is_directed else nx.Graph(), self._nodes
         graph.add_nodes_from(nodes)
+        if (sides := self._classes.sides) is not None:
+            for node, side in zip(nodes, sides[self._classes.of_node].tolist(), strict=True):
+                graph.nodes[node]["bipartite"] = self._classes.side_names[side]
         ends = (end.tolist() for end in self._draw_edges(np.random.default_rng(rng)))
         graph.add_edges_from((nodes[u], nodes[v]) for u, v in zip(*ends, strict=True))
         return graph
@@ -136,7 +140,8 @@ def graph_ensemble(
     Parameters
     ----------
     graph : networkx.Graph or networkx.DiGraph
-        With no self-loops. A degree counts edges; weights and other attributes play no part.
+        With no self-loops. A degree counts edges; weights play no part. If every node has a
+        `bipartite` attribute, and it has two values, only nodes on different sides are linked.
     solver : {"newton", "scipy"}
     tol : float
         The largest error allowed in a node's expected degree.
@@ -152,12 +157,27 @@ def graph_ensemble(
         loss = Pairs(classes, forcing)
         solution = fit(Problem(loss, Penalty.none(loss.size)), options)
     point = solution.point
-    sent, received = classes.degrees.tolist()
-    names = [f"degree {degree}" for degree in sent]
-    if classes.is_directed:
-        pairs = list(zip(sent, received, strict=True))
-        names = [f"{side}-degree at out={k}, in={j}" for side in ("out", "in") for k, j in pairs]
     columns = {"nodes": np.resize(classes.counts, loss.size)}
-    report = replace(solution.report, names=names, columns=columns)
+    shown = _with_infinities(classes, solution.report.beta)
+    report = replace(solution.report, names=_names(classes), beta=shown, columns=columns)
     beta = point.beta[loss.coordinates]
     return GraphEnsemble(list(graph), classes, forcing, beta, loss.entropy(point.loss), report)
+
+
+def _names(classes: Classes) -> list[str]:
+    sent, received = classes.degrees.tolist()
+    places = [""] * len(classes)
+    if classes.sides is not None:
+        places = [f" on side {classes.side_names[side]}" for side in classes.sides]
+    if not classes.is_directed:
+        return [f"degree {degree}{place}" for degree, place in zip(sent, places, strict=True)]
+    rows = list(zip(sent, received, places, strict=True))
+    return [f"{end}-degree at out={k}, in={j}{at}" for end in ("out", "in") for k, j, at in rows]
+
+
+def _with_infinities(classes: Classes, beta: Array) -> Array:
+    """−inf for a node with no edge, and inf for one linked to every partner that has any."""
+    sent, received = classes.degrees
+    most = np.concatenate([classes.partners(received > 0), classes.partners(sent > 0)])
+    degrees = classes.degrees.ravel()[: len(beta)]
+    return np.select([degrees == 0, degrees == most[: len(beta)]], [-np.inf, np.inf], beta)

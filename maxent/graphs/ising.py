@@ -23,11 +23,12 @@ from maxent.distributions.points import Points
 from maxent.distributions.solve import solve
 from maxent.errors import listing
 from maxent.graphs.inputs import require_simple
+from maxent.graphs.limits import SpinFace
 from maxent.linalg import Array
 
 _ON_A_BOUNDARY = (
-    "The samples rule some states out, so some parameters are infinite: fields and couplings give "
-    "the formula on the other states only. Pass sigma= for finite ones."
+    "The samples rule some states out, so some fields or couplings are infinite; beta gives the "
+    "formula on the other states. Pass sigma= for finite ones."
 )
 
 
@@ -37,23 +38,35 @@ class Ising(FactoredDistribution):
 
     _pairs: list[tuple[int, int]]
 
+    @cached_property
+    def _parameters(self) -> Array:
+        """The fields and then the couplings of `_pairs`, infinite where they diverge."""
+        if self.report.direction is None:
+            return self.beta
+        face = SpinFace(self._tree, self._possible(), self._variables.levels[0], self._pairs)
+        with np.errstate(all="ignore"):
+            return read_only(face.limit(self.beta, self.report.direction))
+
     @property
     def fields(self) -> Array:
-        """h."""
-        return self.beta[: len(self._variables.names)]
+        """h. It is −inf or inf for a variable that is constant in the samples."""
+        return self._parameters[: len(self._variables.names)]
 
     @property
     def couplings(self) -> Array:
-        """J: symmetric, and 0 on the diagonal and wherever the graph has no edge."""
+        """J: symmetric, and 0 on the diagonal and wherever the graph has no edge.
+
+        It is −inf or inf for a pair that never shows one of its four states.
+        """
         count, (first, second) = len(self.fields), np.array(self._pairs, int).reshape(-1, 2).T
         matrix = np.zeros((count, count))
-        matrix[first, second] = matrix[second, first] = self.beta[count:]
+        matrix[first, second] = matrix[second, first] = self._parameters[count:]
         return read_only(matrix)
 
     @cached_property
     def graph(self) -> Any:
         """A frozen networkx graph, with a `field` on each node and a `coupling` on each edge."""
-        names, graph, beta = self.variables, nx.Graph(), self.beta.tolist()
+        names, graph, beta = self.variables, nx.Graph(), self._parameters.tolist()
         graph.add_nodes_from((name, {"field": h}) for name, h in zip(names, beta, strict=False))
         for (i, j), coupling in zip(self._pairs, beta[len(names) :], strict=True):
             graph.add_edge(names[i], names[j], coupling=coupling)

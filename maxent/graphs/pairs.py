@@ -76,7 +76,8 @@ class Pairs(Objective):
 
     @property
     def forces_a_pair(self) -> bool:
-        return bool((self._room < self._counts.sum() - 1).any())
+        everyone = np.ones(len(self.classes), bool)
+        return bool((self._room < self.classes.partners(everyone)).any())
 
     def idle(self) -> Array:
         """Raising a part's senders and lowering its receivers changes nothing: hold its heaviest.

@@ -13,12 +13,14 @@ from maxent.data.labels import as_dict
 from maxent.data.levels import as_labels
 from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import Assignments, named_in
+from maxent.distributions.constraints import Constraints
 from maxent.distributions.discrete import DiscreteDistribution, mean_of_logs, never
-from maxent.distributions.factored.elimination import MOST_CELLS
+from maxent.distributions.factored.lookup import FeatureTable
 from maxent.distributions.factored.tree import Beliefs, JunctionTree
-from maxent.distributions.factored.variables import Scope, Variables, digits
+from maxent.distributions.factored.variables import MOST_CELLS, Scope, Variables, digits
 from maxent.distributions.information import in_base
 from maxent.distributions.moment import expectation, variables_of
+from maxent.distributions.points import Points
 from maxent.errors import listing
 from maxent.linalg import Array
 
@@ -34,6 +36,7 @@ class FactoredDistribution(DiscreteDistribution):
     _tree: JunctionTree
     _log_potentials: Array
     _log_prior: Array | None
+    _tables: Sequence[FeatureTable]
 
     @cached_property
     def _calibrated(self) -> tuple[Array, Beliefs]:
@@ -53,28 +56,42 @@ class FactoredDistribution(DiscreteDistribution):
         names, cliques = self._variables.names, self._tree.elimination.cliques
         return [tuple(names[v] for v in sorted(clique.variables)) for clique in cliques]
 
-    def _cell(self, scope: Scope, codes: Any) -> Any:
-        cell = 0
-        for variable in scope:
-            cell = cell * self._variables.sizes[variable] + codes[variable]
-        return cell
-
     def _queries(self, x: Any) -> tuple[Assignments, tuple[int, ...]]:
         return self._variables.queries(x)
+
+    def _codes(self, points: Points) -> list[Array]:
+        variables = self._variables
+        return [variables.codes(v, points.labels(name)) for v, name in enumerate(variables.names)]
+
+    def _log_ratio(self, points: Points) -> Array:
+        codes = self._codes(points)
+        features = Constraints(
+            [
+                table.at(self._variables, constraint, points, codes)
+                for table, (constraint, _) in zip(self._tables, self._declared, strict=True)
+            ]
+        )
+        with np.errstate(all="ignore"):
+            return self._exponent(features.matrix(len(points)))
 
     def logpmf(self, x: Any) -> Any:
         """The log probability of a dict by name, each row of a frame, or values in order."""
         points, shape = self._queries(x)
-        codes = [
-            self._variables.codes(v, labels) for v, labels in enumerate(points.columns.values())
-        ]
+        codes = self._codes(points)
         logs = self.logpmf_of_codes([np.maximum(code, 0) for code in codes])
         return np.where(np.min(codes, axis=0) < 0, -np.inf, logs).reshape(shape)[()]
 
     def logpmf_of_codes(self, codes: Sequence[Array]) -> Any:
         """As `logpmf`, given an array for each variable of positions among its values."""
         logs = self._calibrated[0]
-        return sum(logs[c.cut][self._cell(c.variables, codes)] for c in self._tree.cliques)
+        return sum(
+            logs[c.cut][self._variables.cell(c.variables, codes)] for c in self._tree.cliques
+        )
+
+    def _possible(self) -> Array:
+        """The cells of the cliques that hold a point with any mass, even if it underflows."""
+        with np.errstate(all="ignore"):
+            return self._tree.best_totals(self._log_potentials) > -np.inf
 
     def _mean_of(self, tables: Array) -> float:
         return mean_of_logs(self._calibrated[1].marginals, tables)
@@ -170,7 +187,14 @@ class FactoredDistribution(DiscreteDistribution):
             log_mass = self._tree.calibrate(logs).log_total
         exponent = self._conditioned(values, log_mass)
         return FactoredDistribution(
-            self._declared, exponent, self.report, variables, self._tree, logs, self._log_prior
+            self._declared,
+            exponent,
+            self.report,
+            variables,
+            self._tree,
+            logs,
+            self._log_prior,
+            self._tables,
         )
 
     def sample(self, n: int, rng: Any = None) -> "pd.DataFrame":
@@ -182,7 +206,7 @@ class FactoredDistribution(DiscreteDistribution):
         for clique in reversed(self._tree.cliques):
             own, separator = clique.variables[: clique.own], clique.variables[clique.own :]
             cumulative = clique.table(self._calibrated[1].conditionals).cumsum(axis=0)
-            column = self._cell(separator, codes)
+            column = self._variables.cell(separator, codes)
             # Each draw is in (0, total], so the first row that reaches it has mass.
             draws = (1 - rng.random(n)) * cumulative[-1, column]
             row = np.zeros(n, np.intp)

@@ -10,11 +10,8 @@ from typing import Any
 import networkx as nx
 from networkx.algorithms.approximation import treewidth_min_fill_in
 
-from maxent.distributions.factored.variables import Scope, Variables
+from maxent.distributions.factored.variables import MOST_CELLS, Scope, Variables
 from maxent.errors import listing
-
-MOST_CELLS = 2**25
-"""In all the cliques together. A fit holds up to about 100 bytes for each."""
 
 # Tables this small, on average, cost less than the calls that handle them.
 _NEGLIGIBLE_CELLS = 32

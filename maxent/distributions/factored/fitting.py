@@ -15,6 +15,7 @@ from maxent.distributions.answer import (
     Exponent,
     Fit,
     Given,
+    Plane,
     fit_constraints,
     report_by_moment,
     spoilt,
@@ -122,7 +123,19 @@ def _fit(whole: Factored, options: Options, start: Array | None) -> Fit:
             given[moment] = Given(mean, max(masses.sum(), TINY))
         report = report_by_moment(constraints, solution.report, given)
         in_user_units = solution.coefficients[0, :count], features.anchor[:count]
-        exponent = Exponent(*in_user_units, -solution.point.loss)
+        plane = _plane(whole, loss, solution.face.direction)
+        exponent = Exponent(*in_user_units, -solution.point.loss, plane)
         return Fit(features.scores(beta) + loss.log_prior, exponent, report, given)
 
     return fit_constraints(constraints, problem, options, start, reduce, read)
+
+
+def _plane(whole: Factored, on_face: Factored, ray: Array | None) -> Plane | None:
+    if ray is None:
+        return None
+    features = whole.features
+    least = -on_face.best_scores(-ray).max()
+    greatest = on_face.best_scores(ray).max()
+    excluded = whole.best_scores(ray)[~on_face.possible].max(initial=-np.inf)
+    shift = features.anchor[: len(features.constraints.owner)]
+    return Plane.of(ray, features.factor, shift, features.scales, (least, greatest, excluded))

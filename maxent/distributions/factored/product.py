@@ -13,6 +13,7 @@ from maxent.distributions.factored.distribution import FactoredDistribution
 from maxent.distributions.factored.elimination import eliminate
 from maxent.distributions.factored.features import Features
 from maxent.distributions.factored.fitting import fit_tree
+from maxent.distributions.factored.lookup import FeatureTable
 from maxent.distributions.factored.loss import Factored
 from maxent.distributions.factored.margins import chained
 from maxent.distributions.factored.tree import JunctionTree
@@ -92,7 +93,8 @@ class Product:
         report = replace(fit.report, notes=notes + fit.report.notes)
         declared = evaluated.paired_with(constraints)
         logs = fit.log_probabilities, log_prior if factors else None
-        return FactoredDistribution(declared, fit.exponent, report, variables, tree, *logs)
+        tables = list(map(FeatureTable.of, scopes, evaluated.parts))
+        return FactoredDistribution(declared, fit.exponent, report, variables, tree, *logs, tables)
 
     def _names(self, constraint: Constraint) -> list[Any]:
         if isinstance(constraint, Moment):

@@ -1,7 +1,8 @@
 """Named variables and their values."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Sized
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +20,11 @@ if TYPE_CHECKING:
 Scope = tuple[int, ...]
 """Some variables by number, in the order of a table's axes."""
 
+MOST_CELLS = 2**25
+"""In all the cliques together. A fit holds up to about 100 bytes for each."""
+# An iterator has no length, so it is refused only once this many Python objects have been made.
+_MOST_ITERATED = 2**22
+
 
 def digits(shape: Sequence[int], cells: Array | None = None) -> list[Array]:
     """The position along each axis of these cells of a table, or of all of them."""
@@ -34,7 +40,7 @@ class Variables:
     def __init__(self, values: Mapping[Any, Any]) -> None:
         self.names = list(values)
         self.numbers = {name: number for number, name in enumerate(self.names)}
-        self.levels = [_levels(name, given) for name, given in values.items()]
+        self.levels = [_levels(name, given) for name, given in _within_limit(values).items()]
         self.sizes = [len(levels) for levels in self.levels]
 
     def find(self, names: Iterable[Any]) -> Scope:
@@ -52,6 +58,13 @@ class Variables:
 
     def shape(self, scope: Scope) -> tuple[int, ...]:
         return tuple(self.sizes[variable] for variable in scope)
+
+    def cell(self, scope: Scope, codes: Any) -> Any:
+        """The position in `cells`, given the position of each variable's value."""
+        cell = 0
+        for variable in scope:
+            cell = cell * self.sizes[variable] + codes[variable]
+        return cell
 
     def cells(self, scope: Scope) -> Assignments:
         """Every combination of these variables, the last changing fastest."""
@@ -106,11 +119,42 @@ def _column(values: Any) -> Array:
     return as_labels(values)
 
 
-def _levels(name: Any, values: Any) -> Array:
+def _within_limit(values: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Each value takes a cell of some table, so too many are refused before any is read."""
+    sized = {}
+    room = MOST_CELLS
+    for name, given in values.items():
+        sized[name] = _sized(name, given)
+        # A range may be too long for len().
+        room -= len(given[: room + 1] if isinstance(given, range) else sized[name])
+        if room < 0:
+            raise ValueError(
+                f"With {name!r}, the variables have more than {MOST_CELLS:,} values in all, which "
+                "is the limit on a Product's cells. Group the values, or use Integers for one run "
+                "of whole numbers."
+            )
+    return sized
+
+
+def _sized(name: Any, values: Any) -> Sized:
     if isinstance(values, str) or not np.iterable(values):
         raise TypeError(
             f"Variable {name!r} needs a list of its values, such as range(3), not {values!r}."
         )
+    if isinstance(values, Sized):
+        return values
+    items = list(islice(values, _MOST_ITERATED + 1))
+    if len(items) > _MOST_ITERATED:
+        raise ValueError(
+            f"Variable {name!r} has more than {_MOST_ITERATED:,} values, which is the limit for an "
+            "iterator. Give a range or an array."
+        )
+    return items
+
+
+def _levels(name: Any, values: Any) -> Array:
+    if isinstance(values, range) and values and max(abs(values.start), abs(values.stop)) < 2**62:
+        return np.arange(values.start, values.stop, values.step)
     levels = as_labels(values if frames.is_series(values) else list(values))
     labels = [plain(level) for level in levels]
     if levels.ndim != 1 or not labels:
