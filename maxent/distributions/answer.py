@@ -48,7 +48,7 @@ class Plane:
     ) -> "Plane":
         """`scores` along the ray are the least and greatest on the face, and the greatest off."""
         least, greatest, excluded = scores
-        rounding = np.abs(ray) @ (_RAY_ERROR * sizes.spread + 64 * EPS * sizes.offset)
+        rounding = float(np.abs(ray) @ (_RAY_ERROR * sizes.spread + 64 * EPS * sizes.offset))
         width = greatest - least
         slack = width / 2 + min(rounding + 4 * width, (least - excluded) / 2)
         return cls((ray * factor)[: len(shift)], shift, (least + greatest) / 2, slack)
