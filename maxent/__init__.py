@@ -41,6 +41,8 @@ if TYPE_CHECKING:
     from maxent.graphs.ensembles import graph_ensemble as graph_ensemble
     from maxent.graphs.ising import ising as ising
     from maxent.graphs.loglinear import loglinear as loglinear
+    from maxent.inference.summary import Summary as Summary
+    from maxent.inference.wald import ChiSquared as ChiSquared
     from maxent.weighting.balancing import balance as balance
     from maxent.weighting.raking import reweight as reweight
 
@@ -71,6 +73,8 @@ _HOMES = {
     "graph_ensemble": "graphs.ensembles",
     "ising": "graphs.ising",
     "loglinear": "graphs.loglinear",
+    "Summary": "inference.summary",
+    "ChiSquared": "inference.wald",
     "balance": "weighting.balancing",
     "reweight": "weighting.raking",
 }

@@ -8,7 +8,12 @@ from abc import ABC
 import maxent
 from maxent.distributions.distribution import Distribution
 
-CLASSIFIER_MODULES = ("maxent.classifiers", "maxent.testing", "maxent.plots.classifiers")
+CLASSIFIER_MODULES = (
+    "maxent.classifiers",
+    "maxent.inference",
+    "maxent.testing",
+    "maxent.plots.classifiers",
+)
 
 
 def _arguments(function):

@@ -44,11 +44,16 @@ UNLABELLED_IN = {
     "summary": {"weights"},
     # Its functions get plain arrays.
     "GenerativeMaxEnt": {"features"},
+    "estimate": {"function"},
+    "test": {"what"},
 }
+# Only a fit makes these.
+RESULTS = {"Summary", "ChiSquared"}
 # These are inherited, and only raise.
 UNAVAILABLE = {
     "ConditionalLogit.fit",
     "LogisticRegressionCV.fit_moments",
+    "Summary.predict",
 }
 
 COUNT = 48
@@ -348,6 +353,9 @@ CASES = {
     "plots.penalty_path": path_case(),
     "plots.penalty_scores": Case(None),
     "plots.coefficients": Case(None),
+    "Summary.estimate": Case(None),
+    "Summary.test": Case(None),
+    "Summary.anova": Case(None),
 }
 VARIED = [(name, argument) for name, case in CASES.items() for argument in case.given]
 
@@ -366,7 +374,7 @@ def passed_on(name):
 def test_every_argument_of_every_entry_point_is_classed():
     unclassed = []
     for name, arguments in entry_points(classifiers=True).items():
-        if name in UNAVAILABLE:
+        if name in UNAVAILABLE | RESULTS:
             continue
         assert name in CASES, f"{name} needs a case"
         wanted = set(arguments) - {"params", "options"}

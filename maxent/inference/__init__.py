@@ -1,0 +1,1 @@
+"""What every summary shares: sampling designs, the delta method, tests and the result."""

@@ -1,0 +1,102 @@
+"""The one delta method: the error of any function of a model that can be rebuilt at another β."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from maxent.core.covariance import Covariance
+from maxent.linalg import EPS, Array
+
+# A central difference steps this many standard errors, over which a function is all but straight.
+_STEP = 1e-3
+# In standard deviations of a score, a shorter step drowns in rounding and a longer one bends.
+_SHORTEST_STEP = 1e-6
+_LONGEST_STEP = 1e-4
+# A change below this share of a value may be the rounding of the sums behind it.
+_ROUNDING = 64 * EPS
+# A smooth function bends far less than this share of what it rises over a step.
+_MOST_BEND = 0.1
+# Quadrature and root finding leave a value uncertain by about this share.
+_NOISE = 1e-9
+# A function that is flat over a step must still be so this many steps away.
+_FAR_STEPS = 2000
+
+
+class Linearised(NamedTuple):
+    """Some values, and their errors to first order."""
+
+    values: Array
+    covariance: Covariance
+    is_rough: Array
+    """Which values jump, bend or stand still at the fit, so that no slope describes them."""
+
+    def errors(self) -> Array:
+        return np.where(self.is_rough, np.nan, self.covariance.errors())
+
+
+def read_values(result: Any) -> tuple[Array, Any]:
+    """A function's result as a flat array, and its labels if it has any."""
+    import pandas as pd
+
+    if isinstance(result, dict):
+        result = pd.Series(result)
+    if isinstance(result, pd.DataFrame):
+        result = result.stack(list(range(result.columns.nlevels)), future_stack=True)
+    values = np.asarray(result)
+    if values.dtype.kind not in "biuf" or not values.size:
+        raise TypeError(
+            "The function must return a number, or an array or a Series of numbers, not "
+            f"{result!r:.80}."
+        )
+    index = result.index if isinstance(result, pd.Series) else None
+    if values.ndim > 1:
+        index = pd.MultiIndex.from_product([range(length) for length in values.shape])
+    return values.astype(float).ravel(), index
+
+
+def linearise(
+    function: Callable[[Array], Array], beta: Array, values: Array, covariance: Covariance
+) -> Linearised:
+    """Differentiate a function of β, which has these values there, along each direction."""
+
+    def change(move: Array) -> Array:
+        moved = function(beta + move)
+        if moved.shape != values.shape:
+            raise ValueError("The function must return as many values for every model.")
+        with np.errstate(invalid="ignore"):
+            return moved - values
+
+    directions = covariance.directions
+    steps = _steps(covariance, directions.shape[1])
+    moves = directions * steps
+    rank = covariance.axes.shape[1]
+    rises = np.zeros((len(values), len(steps)))
+    bend = np.zeros(len(values))
+    for j, move in enumerate(moves.T):
+        ahead = change(move)
+        if j >= rank:
+            # Only whether it moves matters here.
+            rises[:, j] = np.where(np.abs(ahead) <= _ROUNDING * np.abs(values), 0, ahead)
+            continue
+        behind = change(-move)
+        rises[:, j] = (ahead - behind) / 2
+        bend = np.maximum(bend, np.abs(ahead + behind))
+    rise = np.abs(rises[:, :rank]).max(axis=1, initial=0)
+    noise = _NOISE * np.abs(values)
+    is_rough = ~(bend <= _MOST_BEND * rise + noise) | ~np.isfinite(rises).all(axis=1)
+    if (is_flat := rise == 0).any() and rank:
+        # A count or a label is flat between its jumps.
+        far = _FAR_STEPS * moves[:, :rank] @ np.cos(np.arange(rank))
+        is_rough |= is_flat & ((np.abs(change(far)) > noise) | (np.abs(change(-far)) > noise))
+    rises[is_rough] = 0
+    return Linearised(values, covariance.along(rises / steps), is_rough)
+
+
+def _steps(covariance: Covariance, count: int) -> Array:
+    spread = covariance.spread
+    variances = np.diagonal(spread) if np.ndim(spread) else spread
+    steps = np.full(count, _LONGEST_STEP)
+    wanted = _STEP * np.sqrt(np.maximum(variances, 0))
+    steps[: covariance.axes.shape[1]] = np.clip(wanted, _SHORTEST_STEP, _LONGEST_STEP)
+    return steps
