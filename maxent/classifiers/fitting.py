@@ -139,7 +139,7 @@ def _infeasible(design: Design, rows: Rows, problem: Problem, face: Face) -> Inf
     units = dual.units
     assert face.direction is not None
     coordinates = list(np.arange(dual.size)[:, None])
-    conflict = find_conflict(dual, problem.penalty, face.direction, coordinates)
+    conflict = find_conflict(dual, problem.far_penalty, face.direction, coordinates)
     # Of two classes, only the second has coordinates.
     targets = dual.targets()[-units.width :].ravel()
 

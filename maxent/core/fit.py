@@ -157,7 +157,7 @@ def _checked(problem: Problem, face: Face, start: Array, max_iter: int, steps: i
             residual = problem.penalty.residual(start, state.point.gradient)
             point = state.point._replace(residual=residual)
         else:
-            point = problem.at(face.with_signs(start))
+            point = problem.at(face.with_signs(start, problem.penalty))
         if state.converged and problem.is_met(point):
             return State(point, steps, converged=True)
         if state.converged:

@@ -1,6 +1,7 @@
 """What `fit` asks of the smooth part of a problem."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self, TypeAlias
 
@@ -10,7 +11,7 @@ from maxent.core.penalty import Penalty
 from maxent.core.scales import Scales
 from maxent.core.solvers.preconditioners import Candidate, Full, Preconditioner
 from maxent.core.units import Units
-from maxent.linalg import EPS, Array, add_diagonal, triangle
+from maxent.linalg import EPS, Array, triangle
 from maxent.linalg.factor import RESULT_PIVOT, cholesky
 
 if TYPE_CHECKING:
@@ -106,11 +107,12 @@ class Objective(ABC):
         return [Candidate(0.0, partial(self.exact, penalty, safeguard), is_exact=True)]
 
     def exact(self, penalty: Penalty, safeguard: Safeguard, beta: Array) -> Preconditioner:
-        ridge = penalty.ridge + _LEAST_CURVATURE * self.scales.spread**2
-        hessian = add_diagonal(self.hessian(beta), ridge)
+        least = _LEAST_CURVATURE * self.scales.spread**2
+        hessian = penalty.added_to(self.hessian(beta), least)
 
         def root() -> Array:
-            return np.vstack([self.root(beta), np.diag(np.sqrt(ridge))])
+            floored = replace(penalty, ridge=penalty.ridge + least)
+            return np.vstack([self.root(beta), floored.root().toarray()])
 
         return Full(hessian, None if safeguard == "damped" else root)
 

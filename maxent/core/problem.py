@@ -54,12 +54,19 @@ class Problem:
     def tolerance(self) -> Array:
         return self.objective.scales.tolerance(self.tol) * self.strictness
 
+    @cached_property
+    def far_penalty(self) -> Penalty:
+        """What the penalty comes to far out, where existence is decided."""
+        return self.penalty.at_infinity(self.objective.has_declared_targets)
+
     def holding(self, coordinates: Array) -> "Problem":
         """The problem with these coordinates kept at 0."""
         return replace(self, penalty=self.penalty.holding(coordinates))
 
     def restricted(self, wanted: Array) -> tuple["Problem", Array] | None:
         """A cheaper problem with most other coordinates at 0, and the coordinates that it has."""
+        if self.penalty.coupling is not None and self.penalty.centre is not None:
+            return None
         restricted = self.objective.restricted(wanted)
         if restricted is None:
             return None
@@ -74,8 +81,8 @@ class Problem:
         loss, gradient = self.objective.evaluate(beta)
         value = loss + penalty.kink_value(beta)
         if penalty.has_ridge:
-            shrinkage = penalty.ridge * beta
-            value += 0.5 * float(np.dot(shrinkage, beta))
+            price, shrinkage = penalty.quadratic(beta)
+            value += price
             gradient = gradient + shrinkage
         if penalty.tilt is not None:
             value += penalty.tilt @ beta

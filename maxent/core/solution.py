@@ -48,7 +48,7 @@ class Solution:
         problem, point = self.problem, self.point
         objective = problem.objective
         target = objective.targets()
-        achieved = target + objective.misses(point.gradient - problem.penalty.ridge * point.beta)
+        achieved = target + objective.misses(point.gradient - problem.penalty.shrinkage(point.beta))
         direction = None
         if self.face.status == "boundary" and self.face.direction is not None:
             direction = objective.units.coefficients(self.face.direction).ravel()

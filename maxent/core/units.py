@@ -1,8 +1,10 @@
 """The way between the user's units and the well-conditioned ones in which a fit works."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from maxent.core.penalty import Penalty
 from maxent.linalg import Array
@@ -89,17 +91,56 @@ class Units:
         slopes = np.array([rise, fall]) * self.factor
         slopes[slopes > self.reach] = np.inf
         held = np.isinf(slopes).all(axis=0) | self.constant
-        return Penalty(*map(self.tiled, (ridge, slopes[0], slopes[1], held)))
+        rise, fall = map(self.tiled, slopes)
+        return Penalty(self.tiled(ridge), rise, fall, self.tiled(held))
 
-    def regularisation(self, l2: Array | float, l1: float, total_weight: float) -> Penalty:
-        """Σ l2·b² + l1·Σ|b| beside a log-likelihood of this weight, with the intercepts free."""
-        sigma = np.zeros(len(self.factor))
-        sigma[self.has_intercept :] = np.sqrt(l2) * (2 / total_weight) ** 0.5
-        slope = np.zeros(len(self.factor))
-        slope[self.has_intercept :] = l1 / total_weight
-        return self.penalty(sigma, slope, slope)
+    def regularisation(
+        self,
+        l2: Array | float,
+        l1: Array | float,
+        total_weight: float,
+        centre: Array | None = None,
+        bounds: tuple[Array, Array] | None = None,
+    ) -> Penalty:
+        """Σ l2·(b − centre)² + l1·|b| beside a log-likelihood of this weight, within bounds on b.
 
-    def loosening(self, lower: Array | float, upper: Array | float, sigma: Array) -> Penalty:
-        """The penalty that lets each mean lie between bounds, or miss a target by its noise."""
+        Each argument is by column, and leaves out the intercept, which is free. A centre or a
+        bound needs coefficients that are no contrasts.
+        """
+        sigma = self._with_intercept(np.sqrt(l2) * (2 / total_weight) ** 0.5)
+        slope = self._with_intercept(l1 / total_weight)
+        penalty = self.penalty(sigma, slope, slope)
+        if centre is None and bounds is None:
+            return penalty
+        assert self.width == 1
+        # A column that only repeats the intercept still has to go where these send it.
+        is_sent = np.zeros(len(self.factor), bool)
+        if centre is not None:
+            is_sent = (self._with_intercept(centre) != 0) & (penalty.ridge > 0)
+            penalty = replace(penalty, centre=self._with_intercept(centre) / self.factor)
+        low, high = (-np.inf, np.inf) if bounds is None else bounds
+        low = self._with_intercept(low, -np.inf) / self.factor
+        high = self._with_intercept(high, np.inf) / self.factor
+        is_sent |= (low > 0) | (high < 0)
+        return replace(penalty, held=penalty.held & ~is_sent).within(low, high)
+
+    def _with_intercept(self, by_column: Array | float, intercept: float = 0.0) -> Array:
+        values = np.empty(len(self.factor))
+        values[self.has_intercept :] = by_column
+        values[: int(self.has_intercept)] = intercept
+        return values
+
+    def loosening(
+        self, lower: Array | float, upper: Array | float, sigma: Array, correlation: Any = None
+    ) -> Penalty:
+        """The penalty that lets each mean lie between bounds, or miss a target by its noise.
+
+        `correlation` is that of the noise, as a sparse or dense array. Its diagonal is ignored.
+        """
         assert self.anchor is not None
-        return self.penalty(sigma, self.anchor - lower, upper - self.anchor)
+        penalty = self.penalty(sigma, self.anchor - lower, upper - self.anchor)
+        if correlation is None:
+            return penalty
+        deviations = sparse.diags_array(np.sqrt(penalty.ridge))
+        upper_half = deviations @ sparse.triu(sparse.coo_array(correlation), 1) @ deviations
+        return replace(penalty, coupling=sparse.csr_array(upper_half + upper_half.T))

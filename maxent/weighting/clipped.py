@@ -23,7 +23,7 @@ from maxent.core.solvers.newton import State
 from maxent.core.solvers.preconditioners import DENSE_LIMIT, Candidate, Full, Preconditioner
 from maxent.core.standardise import Declared, standardise
 from maxent.distributions.constraints import Constraints
-from maxent.linalg import Array, View, add_diagonal, largest
+from maxent.linalg import Array, View, largest
 from maxent.linalg.chunked import rows_of
 from maxent.weighting.inputs import Bounds
 
@@ -64,10 +64,10 @@ class Clipped(Dual):
         # A level whose rows are all clipped would make the step infinite. Damping that fades with
         # the residual keeps it finite, and still ends as fast as Newton's method.
         spread = self.scales.spread
-        residual = penalty.residual(beta, self.evaluate(beta)[1] + penalty.ridge * beta)
+        residual = penalty.residual(beta, self.evaluate(beta)[1] + penalty.shrinkage(beta))
         leak = _LEAK * min(largest(residual / spread), 1) + _LEAST_LEAK
         hessian = self.with_cumulant(replace(self.cumulant, leak=leak)).hessian(beta)
-        return Full(add_diagonal(hessian, penalty.ridge + _LEAST_CURVATURE * spread**2))
+        return Full(penalty.added_to(hessian, _LEAST_CURVATURE * spread**2))
 
     def preconditioners(self, penalty: Penalty, safeguard: Safeguard) -> list[Candidate]:
         return [Candidate(0.0, partial(self._leaky, penalty), is_exact=True)]

@@ -61,7 +61,7 @@ def test_no_route_of_the_quick_proof_takes_a_face_for_the_interior(height, short
     loss = on_points([[0, 0], [1, 0], [0, 1], [1, 1]], [0.5, height])
     beta = np.array([0, np.log(1e-3)])
     with np.errstate(all="ignore"):
-        known = balance(Cone(loss.recession(beta), Penalty.none(2), beta), shortcut)
+        known = balance(Cone(loss.recession(beta), Problem(loss, Penalty.none(2)), beta), shortcut)
     assert (known is not None and known.drift is None) == (height > 0)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from maxent.core.existence.recession import Recession
-from maxent.core.penalty import Penalty
+from maxent.core.problem import Problem
 from maxent.linalg import Array, require_finite
 
 
@@ -15,36 +15,37 @@ class Cone:
     from being negative. Those rows come last, and their masses are the slack in the bounds.
     """
 
-    def __init__(self, recession: Recession, penalty: Penalty, beta: Array) -> None:
-        self.recession, self.size = recession, len(beta)
+    def __init__(self, recession: Recession, problem: Problem, beta: Array) -> None:
+        far = problem.far_penalty
+        self.recession = recession
+        self.size = len(beta)
         self.points = len(recession.masses)
         self.has_targets = bool(recession.holds_target[-1])
-        loose = penalty.movable & (penalty.ridge == 0)
-        self.coordinates = np.flatnonzero(loose & ~penalty.kinked)
+        self.masses = recession.masses
+        self.coordinates = np.flatnonzero(far.movable & ~far.kinked)
         self.equalities = len(self.coordinates)
         self._is_plain = self.equalities == self.size
-        self._signs, self._costs = np.ones(self.equalities), np.zeros(self.equalities)
-        self.masses = recession.masses
-        # With labels the loss is bounded below, so any slope keeps its coordinate finite.
-        if self.has_targets and (bounded := loose & penalty.kinked).any():
-            self._add_bounds(bounded, penalty, beta)
+        self._signs = np.ones(self.equalities)
+        self._costs = np.zeros(self.equalities)
+        if not far.is_smooth:
+            self._add_bounds(problem, beta)
         self.scales = (
             recession.scales if self._is_plain else recession.scales.take(self.coordinates)
         )
         self.dimension = len(self.coordinates)
         self._bound_size = self.scales.spread[self.equalities :]
 
-    def _add_bounds(self, bounded: Array, penalty: Penalty, beta: Array) -> None:
+    def _add_bounds(self, problem: Problem, beta: Array) -> None:
+        far = problem.far_penalty
         gradient = -self.recession.rmatvec(self.masses)
-        for sign, slope in (1, penalty.rise), (-1, penalty.fall):
-            side = np.flatnonzero(bounded & np.isfinite(slope))
-            slack = np.maximum(slope + sign * gradient, 0) * (sign * beta <= 0)
+        for sign, slope in (1, far.rise), (-1, far.fall):
+            side = np.flatnonzero(far.kinked & np.isfinite(slope))
+            is_short = sign * (beta - problem.penalty.last_kink(sign)) <= 0
+            slack = np.maximum(slope + sign * gradient, 0) * is_short / self.recession.scales.spread
             self.coordinates = np.concatenate([self.coordinates, side])
             self._signs = np.concatenate([self._signs, np.full(len(side), sign)])
             self._costs = np.concatenate([self._costs, slope[side]])
-            self.masses = np.concatenate(
-                [self.masses, (slack / self.recession.scales.spread)[side]]
-            )
+            self.masses = np.concatenate([self.masses, slack[side]])
 
     @property
     def has_bounds(self) -> bool:

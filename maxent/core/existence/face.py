@@ -10,6 +10,7 @@ from maxent.core.block import Block
 from maxent.core.existence import exact
 from maxent.core.existence.cone import Cone
 from maxent.core.existence.proof import Balance
+from maxent.core.penalty import Penalty
 from maxent.core.scales import Scales
 from maxent.errors import ConvergenceError
 from maxent.linalg import EPS, Array, require_finite, spread_sample
@@ -78,13 +79,15 @@ class Face:
             else _cancel(beta, self.slack, self.idle)
         )
 
-    def with_signs(self, beta: Array) -> Array:
+    def with_signs(self, beta: Array, penalty: Penalty) -> Array:
         """Move along the ray, which changes nothing on the face, until each bound's sign fits."""
         if self.pinned is None or self.direction is None:
             return beta
+        kinks = penalty.last_kink(self.pinned)
         pinned = self.pinned * self.direction > 0
-        moved = beta + (-beta[pinned] / self.direction[pinned]).max(initial=0) * self.direction
-        return np.where(self.pinned * moved < 0, 0.0, moved)
+        length = ((kinks - beta)[pinned] / self.direction[pinned]).max(initial=0)
+        moved = beta + length * self.direction
+        return np.where(self.pinned * (moved - kinks) < 0, kinks, moved)
 
 
 def _cancel(vector: Array, basis: Array, coordinates: Array) -> Array:

@@ -37,17 +37,9 @@ def _dual_of(problem: Problem) -> "Dual":
     return cast("Dual", problem.objective)
 
 
-def _loose(problem: Problem) -> Array:
-    """The coordinates that no penalty keeps finite."""
-    penalty = problem.penalty
-    loose = penalty.movable & (penalty.ridge == 0)
-    # With outcomes the dual is bounded below, so any slope keeps its coordinate finite.
-    return loose if problem.objective.has_declared_targets else loose & ~penalty.kinked
-
-
 def oracle_for(problem: Problem) -> Oracle:
     dual = _dual_of(problem)
-    loose = _loose(problem)
+    loose = problem.far_penalty.movable
     has_loose_slope = loose.reshape(dual.units.width, -1)[:, 1:].any()
     if not (has_loose_slope or (loose.any() and dual.intercepts is None)):
         return Settled(problem, Face())
@@ -86,8 +78,7 @@ class _InMemory(Oracle):
 
     def _face(self, witness: "Dual", beta: Array, state: State | None) -> Face:
         dual = _dual_of(self.problem)
-        penalty = self.problem.penalty
-        cone = Cone(witness.recession(beta), penalty, beta)
+        cone = Cone(witness.recession(beta), self.problem, beta)
         if not cone.dimension:
             return Face()
         at_optimum = state is not None and state.converged
@@ -97,7 +88,7 @@ class _InMemory(Oracle):
         if known is not None and known.drift is None:
             return Face()
         if witness is not dual:
-            cone = Cone(dual.recession(beta), penalty, beta)
+            cone = Cone(dual.recession(beta), self.problem, beta)
         if known is None and (face := complete_face(cone, beta)):
             return face
         record("exact search for a face")
@@ -140,11 +131,10 @@ class _Generation(Oracle):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        penalty = problem.penalty
-        loose = _loose(problem)
+        far = problem.far_penalty
         # A band gives the cone a variable for each of its sides.
-        bands = loose & penalty.kinked & np.isfinite(penalty.rise + penalty.fall)
-        self._variables = int(loose.sum() + bands.sum())
+        bands = far.kinked & np.isfinite(far.rise + far.fall)
+        self._variables = int(far.movable.sum() + bands.sum())
         self._rounds = 0
 
     def presolve(self, start: Array | None) -> Finding:
@@ -168,7 +158,7 @@ class _Generation(Oracle):
     def _checked(self, finding: Finding) -> Finding:
         dual = _dual_of(self.problem)
         while (face := finding.face) is not None:
-            if (claim := Claim.of(face, self._sample, self.problem.penalty)) is None:
+            if (claim := Claim.of(face, self._sample, self.problem.far_penalty)) is None:
                 return Finding(self.problem, self._near, face)
             count = _FETCHED_ROWS + _FETCHED_PER_VARIABLE * self._variables
             refuting = dual.rows.top(claim.doubts, count)

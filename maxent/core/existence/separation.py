@@ -1,7 +1,7 @@
 """Name the terms along which a likelihood rises for ever."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -73,12 +73,10 @@ class Separated(NamedTuple):
 
 def loose_columns(problem: Problem) -> Array:
     """The columns with a coefficient that no penalty keeps finite."""
-    penalty = problem.penalty
     units = problem.objective.units
-    loose = penalty.ridge == 0
-    if not problem.objective.has_declared_targets:
-        loose &= penalty.rise == 0
-    return loose.reshape(units.width, -1).any(axis=0)
+    penalty = replace(problem.penalty, held=np.zeros(problem.objective.size, bool))
+    far = penalty.at_infinity(problem.objective.has_declared_targets)
+    return np.any(far.movable.reshape(units.width, -1), axis=0)
 
 
 def separated_by(problem: Problem, face: Face) -> Separated:

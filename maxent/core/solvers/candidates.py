@@ -80,7 +80,7 @@ def _sampled(dual: "Dual", penalty: Penalty) -> list[Candidate]:
 def _sampled_hessian(dual: "Dual", penalty: Penalty, count: int, beta: Array) -> Preconditioner:
     record("sampled Hessian")
     small, missed = sample(dual, count)
-    return Full(add_diagonal(small.hessian(beta, rough=True), penalty.ridge + missed))
+    return Full(penalty.added_to(small.hessian(beta, rough=True), missed))
 
 
 def _structured(dual: "Dual", penalty: Penalty) -> list[Candidate]:

@@ -92,11 +92,20 @@ def _slack(problem: Problem, frame: Coordinates, size: int) -> tuple[Any, Any]:
     penalty = problem.penalty
     slack: Any = 0
     price: Any = 0
-    if len(noisy := np.flatnonzero(penalty.ridge * penalty.movable)):
-        noise = cp.Variable(len(noisy))
-        slack += (frame.transform[noisy].T * np.sqrt(size * penalty.ridge[noisy])) @ noise
+    if penalty.has_ridge:
+        root = penalty.root() * size**0.5
+        noise = cp.Variable(root.shape[0])
+        slack += (root @ frame.transform).T @ noise
         price = cp.sum_squares(noise) / 2
-    if kinks := len(frame.rise):
-        band = cp.Variable(kinks, bounds=[-size * frame.rise, size * frame.fall])
-        slack -= sparse.eye(frame.smooth + kinks, kinks, -frame.smooth) @ band
+        if penalty.centre is not None:
+            price += (root @ penalty.centre) @ noise
+    if not (kinks := len(frame.rise)):
+        return slack, price
+    placing = sparse.eye_array(frame.smooth + kinks, kinks, k=-frame.smooth, format="csc")
+    slack += placing @ cp.Variable(kinks, bounds=[-size * frame.fall, size * frame.rise])
+    for sign, bounds in zip((-1, 1), frame.box, strict=True):
+        if len(bounded := np.flatnonzero(np.isfinite(bounds))):
+            force = sign * cp.Variable(len(bounded), nonneg=True)
+            slack += placing[:, bounded] @ force
+            price += bounds[bounded] @ force
     return slack, price

@@ -1,11 +1,12 @@
-"""The coordinates in which SciPy and cvxpy see a problem."""
+"""The coordinates in which SciPy and cvxpy see a problem, and the way back."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from maxent.core.problem import Problem
+from maxent.core.penalty import Box
+from maxent.core.problem import Point, Problem
 from maxent.linalg import Array
 
 # Whitening takes a singular value decomposition of this many columns at most.
@@ -14,6 +15,8 @@ _MOST_WHITENED = 1000
 _LEAST_CURVATURE = 1e-3
 # A smaller singular value is only rounding.
 _LEAST_SINGULAR_VALUE = 1e-13
+# An interior-point method leaves a coordinate that belongs on its kink within this of it.
+_NEAR_KINK = 1e-4
 
 
 class Coordinates(NamedTuple):
@@ -23,9 +26,10 @@ class Coordinates(NamedTuple):
     smooth: int
     """How many are not kinked."""
     scale: Array
-    """Of the kinked ones, as are the slopes."""
+    """Of the kinked ones, as are the slopes and the bounds."""
     rise: Array
     fall: Array
+    box: Box
 
 
 def coordinates(problem: Problem, beta: Array, is_whitened: bool) -> Coordinates:
@@ -39,12 +43,16 @@ def coordinates(problem: Problem, beta: Array, is_whitened: bool) -> Coordinates
     places = order, np.arange(len(order))
     transform = sparse.csr_array((scale, places), (objective.size, len(order)))
     if is_whitened and smooth and objective.size <= _MOST_WHITENED:
-        root = np.vstack([objective.root(beta), np.diag(np.sqrt(penalty.ridge))]) @ transform
+        root = np.vstack([objective.root(beta), penalty.root().toarray()]) @ transform
         transform = transform @ sparse.csr_array(_whitening(root, smooth))
     scale = scale[smooth:]
-    return Coordinates(
-        transform, smooth, scale, penalty.rise[kinked] * scale, penalty.fall[kinked] * scale
+    ends = (
+        np.full((2, objective.size), [[-np.inf], [np.inf]]) if penalty.box is None else penalty.box
     )
+    box = Box(*np.array(ends)[:, kinked] / scale)
+    rise = penalty.rise[kinked] * scale
+    fall = penalty.fall[kinked] * scale
+    return Coordinates(transform, smooth, scale, rise, fall, box)
 
 
 def _whitening(root: Array, smooth: int) -> Array:
@@ -57,3 +65,18 @@ def _whitening(root: Array, smooth: int) -> Array:
     explained = (root @ mixing[:, :smooth]).T @ root[:, smooth:]
     mixing[:, smooth:] -= mixing[:, :smooth] @ explained
     return mixing
+
+
+def snapped(problem: Problem, beta: Array) -> Point:
+    """These solvers stop short of a kink, so put on it what is near it and pulled towards it."""
+    penalty = problem.penalty
+    point = problem.at(beta)
+    if penalty.is_smooth:
+        return point
+    spread = problem.objective.scales.spread
+    kinks = penalty.next_kink(beta, -point.residual)
+    # Under a stiff ridge, a far smaller distance can be the right one.
+    is_near = np.abs(kinks - beta) * (spread + penalty.ridge / spread) < _NEAR_KINK
+    trial = np.where(is_near, kinks, beta)
+    is_near &= penalty.residual(trial, point.gradient) == 0
+    return problem.at(np.where(is_near, kinks, beta)) if is_near.any() else point

@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from maxent.core.options import Options
-from maxent.core.problem import Point, Problem
+from maxent.core.problem import Problem
 from maxent.core.solvers.conic import by_cvxpy, failed
+from maxent.core.solvers.coordinates import snapped
 from maxent.core.solvers.lbfgsb import by_scipy
 from maxent.errors import ConvergenceError
 from maxent.linalg import Array
@@ -18,8 +17,6 @@ _FAR = 0.05
 _NEAR = 1e-3
 # Newton's method doubles the digits with each step, so from near the answer it needs no more.
 _FINISHING_STEPS = 3
-# An interior-point method leaves a coordinate that belongs on its kink within this of it.
-_NEAR_KINK = 1e-4
 
 
 class Handover(NamedTuple):
@@ -48,18 +45,8 @@ class Handover(NamedTuple):
 def hand_over(problem: Problem, options: Options) -> Handover:
     beta, iterations = _SOLVERS[options.solver](problem, options.max_iter, max(_NEAR, options.tol))
     beta = problem.penalty.clip(beta)
-    residual = problem.miss(_snapped(problem, problem.at(beta)))
+    residual = problem.miss(snapped(problem, beta))
     handover = Handover(options, beta, iterations, residual)
     if not residual <= max(_FAR, options.tol):
         raise handover._failure()
     return handover
-
-
-def _snapped(problem: Problem, point: Point) -> Point:
-    """An interior-point method never reaches a kink, so put on it what is pulled towards it."""
-    penalty = problem.penalty
-    spread = problem.objective.scales.spread
-    # Under a stiff ridge, a far smaller coefficient can be the right one.
-    near = penalty.kinked & (np.abs(point.beta) * (spread + penalty.ridge / spread) < _NEAR_KINK)
-    near &= penalty.residual(np.zeros_like(point.beta), point.gradient) == 0
-    return problem.at(np.where(near, 0.0, point.beta)) if near.any() else point

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from maxent.core.problem import Problem
-from maxent.core.solvers.coordinates import Coordinates, coordinates
+from maxent.core.solvers.coordinates import Coordinates, coordinates, snapped
 from maxent.history import record
 from maxent.linalg import Array
 
@@ -17,14 +17,15 @@ _MARGIN = 100
 
 def by_scipy(problem: Problem, max_iter: int, enough: float) -> tuple[Array, int]:
     """Run from 0, and again in fresh coordinates from any stall that misses by over `enough`."""
-    beta = np.zeros(problem.objective.size)
+    beta = problem.penalty.clip(np.zeros(problem.objective.size))
     iterations = 0
     for run in range(_MOST_RUNS):
         # A stall may be the whitening's own doing, so every other run goes without it.
         frame = coordinates(problem, beta, is_whitened=run % 2 == 0)
         beta, steps = _run(problem, frame, beta, max_iter - iterations)
+        beta = problem.penalty.clip(beta)
         iterations += steps
-        if iterations >= max_iter or problem.miss(problem.at(beta)) <= enough:
+        if iterations >= max_iter or problem.miss(snapped(problem, beta)) <= enough:
             break
         record("SciPy restarted")
     return beta, iterations
@@ -36,8 +37,11 @@ def _run(problem: Problem, frame: Coordinates, origin: Array, max_iter: int) -> 
 
     split = sparse.hstack([frame.transform, -frame.transform[:, frame.smooth :]], "csr")
     slopes = np.concatenate([np.zeros(frame.smooth), frame.rise, frame.fall])
-    lower = np.where(np.arange(len(slopes)) < frame.smooth, -np.inf, 0)
-    upper = np.where(np.isinf(slopes), 0, np.inf)
+    unbounded = np.full(frame.smooth, np.inf)
+    low, high = frame.box
+    lower = np.concatenate([-unbounded, np.maximum(low, 0), np.maximum(-high, 0)])
+    upper = np.concatenate([unbounded, np.maximum(high, 0), np.maximum(-low, 0)])
+    upper[np.isinf(slopes)] = 0
     slopes[np.isinf(slopes)] = 0
 
     # Smooth coordinates are measured from the origin, and kinked ones from their kinks.

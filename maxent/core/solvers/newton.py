@@ -76,7 +76,7 @@ def head_start(problem: Problem) -> Array:
 
 
 def _first_point(problem: Problem, start: Array) -> Point:
-    point = problem.at(start)
+    point = problem.at(start if problem.penalty.is_smooth else problem.penalty.clip(start))
     if math.isfinite(point.value + point.excess):
         return point
     if not start.any():
@@ -153,7 +153,7 @@ def _polished(
     is_worth_it = is_newton or not problem.objective.is_in_memory
     if problem.residuals_suffice or not is_worth_it or distance * problem.tol <= _CLOSE_ENOUGH:
         return point
-    final = problem.at(point.beta + step)
+    final = problem.at(problem.penalty.moved(point.beta, step))
     return final if final.excess < point.excess else point
 
 
