@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from maxent.classifiers.generative import GenerativeMaxEnt as GenerativeMaxEnt
     from maxent.classifiers.logistic import LogisticRegression as LogisticRegression
     from maxent.classifiers.probit import ProbitRegression as ProbitRegression
-    from maxent.classifiers.storage import load as load
-    from maxent.classifiers.storage import save as save
     from maxent.classifiers.validation import LogisticRegressionCV as LogisticRegressionCV
     from maxent.distributions.continuous.supports import Box as Box
     from maxent.distributions.continuous.supports import Integers as Integers
@@ -43,6 +41,8 @@ if TYPE_CHECKING:
     from maxent.graphs.loglinear import loglinear as loglinear
     from maxent.inference.summary import Summary as Summary
     from maxent.inference.wald import ChiSquared as ChiSquared
+    from maxent.storage import load as load
+    from maxent.storage import save as save
     from maxent.weighting.balancing import balance as balance
     from maxent.weighting.raking import reweight as reweight
 
@@ -55,8 +55,8 @@ _HOMES = {
     "GenerativeMaxEnt": "classifiers.generative",
     "LogisticRegression": "classifiers.logistic",
     "ProbitRegression": "classifiers.probit",
-    "load": "classifiers.storage",
-    "save": "classifiers.storage",
+    "load": "storage",
+    "save": "storage",
     "LogisticRegressionCV": "classifiers.validation",
     "Box": "distributions.continuous.supports",
     "Integers": "distributions.continuous.supports",

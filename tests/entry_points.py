@@ -11,6 +11,7 @@ from maxent.distributions.distribution import Distribution
 CLASSIFIER_MODULES = (
     "maxent.classifiers",
     "maxent.inference",
+    "maxent.storage",
     "maxent.testing",
     "maxent.plots.classifiers",
 )
