@@ -12,7 +12,7 @@ CLASSIFIER_MODULES = (
     "maxent.classifiers",
     "maxent.inference",
     "maxent.storage",
-    "maxent.testing",
+    "maxent.testing.assertions",
     "maxent.plots.classifiers",
 )
 
@@ -69,7 +69,7 @@ def entry_points(*, classifiers):
 
     Entry points are the exported functions and classes, and the public methods of those classes
     and of every type that an entry point is declared to return, subclasses included. They come in
-    two halves: with `classifiers`, those of the classifiers, their plots and `maxent.testing`.
+    two halves: with `classifiers`, those of the classifiers, their plots and their assertions.
     """
     classes = _classes_by_name()
     found = {}

@@ -9,11 +9,11 @@ from maxent.data.levels import plain
 from maxent.testing.case import Array, Case, read_case
 from maxent.testing.likelihood import is_separated, maximise
 from maxent.testing.recovery import fit_log_odds, readings
+from maxent.testing.statsmodels_results import is_result, unpack
+from maxent.testing.tolerance import TOL, advice, require_tolerance
 
 if TYPE_CHECKING:
     import pandas as pd
-
-TOL = 1e-6
 
 
 def equation_4(model: Any, X: Any, y: Any, *, tol: float = TOL, **options: Any) -> "pd.DataFrame":
@@ -24,6 +24,8 @@ def equation_4(model: Any, X: Any, y: Any, *, tol: float = TOL, **options: Any) 
     model : classifier or array
         Anything with `predict_proba` and `classes_`, or (n, k) probabilities of the sorted labels.
         A frame is read by class. With two classes, (n,) probabilities are those of the second.
+        Also a result of statsmodels' Logit, MNLogit or binomial GLM, which brings its own terms,
+        weights and offset.
     X, y
         The training data.
     tol : float
@@ -46,7 +48,7 @@ def equation_4(model: Any, X: Any, y: Any, *, tol: float = TOL, **options: Any) 
         `left` is Σ w·x·P(j | x) plus `penalty`, and `right` is Σ w·x over the rows labelled j.
         `residual` is their difference per unit weight, for the standardised term.
     """
-    case = read_case(model, X, y, **options)
+    case = _read(model, X, y, tol, options)
     return _table(case, *_balance(case, fit_log_odds(case), tol))
 
 
@@ -56,7 +58,7 @@ def assert_equation_4(model: Any, X: Any, y: Any, *, tol: float = TOL, **options
     Both are needed, since a model that memorises the labels satisfies (4). The arguments are
     those of `equation_4`. `tol` bounds the residuals, and the probabilities' distance from (3).
     """
-    case = read_case(model, X, y, **options)
+    case = _read(model, X, y, tol, options)
     coefficients = fit_log_odds(case)
     distance = np.abs(case.predict(coefficients) - case.probabilities).max()
     if not distance <= tol:
@@ -75,7 +77,7 @@ def assert_equation_4(model: Any, X: Any, y: Any, *, tol: float = TOL, **options
         raise AssertionError(
             f"Equation (4) fails for {where}: the left side is {row['left']:.10g} and the right is "
             f"{row['right']:.10g}, a residual of {row['residual']:.2g} (tol is {tol:g})."
-            + _explanation(case, coefficients, residual, tol)
+            + (_explanation(case, coefficients, residual, tol) or advice(abs(row["residual"])))
         )
 
 
@@ -91,7 +93,7 @@ def assert_maximum_likelihood(
     float
         The largest gap.
     """
-    case = read_case(model, X, y, **options)
+    case = _read(model, X, y, tol, options)
     best = maximise(case)
     # On separated data the maximiser drives some probability towards 0.
     if best.min() < 1e-4 and is_separated(case):
@@ -106,8 +108,16 @@ def assert_maximum_likelihood(
             f"The model is not the maximum-likelihood fit: it gives class {case.classes[column]!r} "
             f"probability {case.probabilities[row, column]:.10g} where the maximum gives "
             f"{best[row, column]:.10g}, a gap of {gaps.max():.2g} (tol is {tol:g})."
+            + advice(gaps.max())
         )
     return float(gaps.max())
+
+
+def _read(model: Any, X: Any, y: Any, tol: float, options: dict[str, Any]) -> Case:
+    require_tolerance(tol)
+    if is_result(model):
+        model, X, y, options = unpack(model, X, y, options)
+    return read_case(model, X, y, **options)
 
 
 def _balance(case: Case, coefficients: Array, tol: float) -> tuple[Array, Array]:

@@ -349,7 +349,6 @@ CASES = {
     "testing.equation_4": judged_case(me.testing.equation_4),
     "testing.assert_equation_4": judged_case(me.testing.assert_equation_4),
     "testing.assert_maximum_likelihood": judged_case(me.testing.assert_maximum_likelihood),
-    "testing.classification_problems": Case(None),
     "plots.penalty_path": path_case(),
     "plots.penalty_scores": Case(None),
     "plots.coefficients": Case(None),

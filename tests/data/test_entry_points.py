@@ -54,6 +54,11 @@ UNLABELLED = {
     "plots.weights": "fitted",
     "plots.graph": "fitted",
     "plots.distribution": "fitted",
+    "testing.assert_maximum_entropy": "support",
+    "testing.classification_problems": (
+        "separable min_classes max_classes max_columns max_rows max_scale"
+    ),
+    "testing.moment_problems": "boundary kinds max_points max_moments max_scale",
     "Estimate.interval": "",
     "GraphEnsemble.entropy": "",
     "GraphEnsemble.sample": "",
@@ -247,6 +252,17 @@ def prior_by_row():
 def prior_by_point():
     for support, prior in by_point([4, 1, 3, 2]):
         yield fit(support, prior=prior).probabilities
+
+
+@covers("testing.assert_maximum_entropy", "p constraints prior")
+def judged_by_point():
+    right = fit(range(4), me.Moment(np.array([3, 1, 2, 0]), 1.2), prior=[4, 1, 3, 2])
+    given = by_point(right.probabilities), by_point([3, 1, 2, 0]), by_point([4, 1, 3, 2])
+    for (support, p), (_, r), (_, prior) in zip(*given, strict=True):
+        me.testing.assert_maximum_entropy(p, support, me.Moment(r, 1.2), prior)
+        with pytest.raises(AssertionError):
+            me.testing.assert_maximum_entropy(p, support, me.Moment(r, 1.2))
+        yield True
 
 
 @covers("solve", "prior")
