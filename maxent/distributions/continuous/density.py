@@ -1,24 +1,31 @@
 """What distributions on supports that are integrated have in common."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from maxent.core.options import Options
-from maxent.core.report import Report
 from maxent.distributions.answer import Exponent
-from maxent.distributions.continuous.edge import OnBoundary
-from maxent.distributions.continuous.features import Features
-from maxent.distributions.continuous.follow import Budget
-from maxent.distributions.continuous.nodes import IntegratedReport, Nodes, Weighed
+from maxent.distributions.continuous.driver import Solved, integrate
+from maxent.distributions.continuous.features import Features, is_plain
+from maxent.distributions.continuous.fingerprint import Fingerprint
+from maxent.distributions.continuous.newton import Budget
+from maxent.distributions.continuous.nodes import IntegratedReport
+from maxent.distributions.continuous.rule import Rule
 from maxent.distributions.distribution import Distribution
 from maxent.distributions.information import in_base
 from maxent.distributions.moment import Moment
 from maxent.distributions.points import Points
-from maxent.errors import listing
+from maxent.errors import ConvergenceError, listing
 from maxent.linalg import Array, parallel
+
+# Two rules that are each within `tol` can differ in the total mass by a few times that, and by
+# what the rounding of their points leaves.
+_MASS_SLACK = 10
+_LEAST_MASS_GAP = 1e-6
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -30,16 +37,47 @@ class Integrated(Distribution, ABC):
     _divergence: float
     _entropy: float
     _tol: float
+    _fingerprint: Fingerprint
 
     @abstractmethod
     def _queries(self, x: Any) -> tuple[Array, Array, tuple[int, ...]]:
         """Points as the features take them, which are on the support, and the answer's shape."""
 
     @abstractmethod
-    def _means(self, features: Features, beta: Array, rows: slice, tol: float) -> Array:
-        """The mean of each row of a wider table. Those in `rows`, and events, are within `tol`."""
+    def _means(
+        self, features: Features, beta: Array, rows: slice, tol: float, is_smooth: bool
+    ) -> Array:
+        """The mean of each row of a wider table. Those in `rows`, and events, are within `tol`.
+
+        Nothing is looked for between the nodes if the new rows are smooth.
+        """
+
+    def _integrate(
+        self,
+        lay: Callable[[Features], Rule],
+        features: Features,
+        beta: Array,
+        rows: slice,
+        tol: float,
+    ) -> Array:
+        """`_means` on one kind of rule, which must find the mass that the fit found."""
+        means, at = integrate(lay, features, beta, rows, tol)
+        if at is None:
+            return means
+        allowed = _MASS_SLACK * (max(tol, self._tol, self.report.integration_error) + at.rounding)
+        if abs(at.log_total + self._exponent.constant) > allowed + _LEAST_MASS_GAP:
+            raise ConvergenceError(
+                f"The density integrates to {np.exp(at.log_total + self._exponent.constant):.9g} "
+                "on a finer rule. Either a feature or the prior has changed since the fit, or it "
+                "has a narrow spike: list that in breakpoints=, or make it a feature of its own."
+            )
+        return means
+
+    def _require_unchanged(self) -> None:
+        self._fingerprint.require_unchanged(self._features)
 
     def _log_density(self, x: Any) -> Any:
+        self._require_unchanged()
         points, is_inside, shape = self._queries(x)
         logs = np.where(np.isnan(points).any(axis=tuple(range(1, points.ndim))), np.nan, -np.inf)
         if is_inside.any():
@@ -54,9 +92,16 @@ class Integrated(Distribution, ABC):
         return np.where(np.isnan(logs), -np.inf, logs)
 
     def log_ratio(self, x: Any) -> Any:
-        """β0 + β·r(x), the log of the ratio to the prior, also off the support."""
+        """β0 + β·r(x), the log of the ratio to the prior, also off the support.
+
+        It is −inf where targets on a boundary leave no mass.
+        """
+        self._require_unchanged()
         points, _, shape = self._queries(x)
-        return self._log_ratio(Points(points)).reshape(shape)[()]
+        with np.errstate(all="ignore"):
+            table = replace(self._features, prior=None, in_logs=None)(points)
+            logs = self._features.scores(self._beta, table) + self._exponent.constant
+        return np.where(table[-1] == -np.inf, -np.inf, logs).reshape(shape)[()]
 
     def entropy(self, base: float | None = None) -> float:
         """The entropy, which for a density is the differential one. In nats by default."""
@@ -84,6 +129,7 @@ class Integrated(Distribution, ABC):
         The rule is refined for `f` until the error is within `tol` standard deviations of it: by
         default, the `tol` of the fit.
         """
+        self._require_unchanged()
         if not (callable(f) and (given is None or callable(given))):
             raise TypeError("This support cannot be listed, so f and given must be functions.")
         tol = self._tol if tol is None else Options(tol=tol).tol
@@ -91,7 +137,7 @@ class Integrated(Distribution, ABC):
         with parallel():
             shape = Points(self._features.example).evaluate(f, "f", vectorized)[0].shape[1:]
             features, beta, rows = self._features.including(moment, self._beta)
-            means = self._means(features, beta, rows, tol)
+            means = self._means(features, beta, rows, tol, is_plain(moment))
         if given is not None and not means[-1] > 0:
             raise ValueError("The event has no mass, so the mean of f given it is undefined.")
         return (means[rows] / (1 if given is None else means[-1])).reshape(shape)[()]
@@ -103,9 +149,12 @@ class Integrated(Distribution, ABC):
     def var(self) -> Any:
         """The variance, by coordinate on a `Box`."""
         mean = self.mean()
-        if not np.isfinite(mean).all():
+        has_mean = np.isfinite(mean)
+        if not has_mean.any():
             return np.abs(mean)
-        return self.expect(lambda x: (x - mean) ** 2)
+        centre = np.where(has_mean, mean, 0)
+        variance = self.expect(lambda x: ((x - centre) * has_mean) ** 2)
+        return np.where(has_mean, variance, np.abs(mean))[()]
 
     def std(self) -> Any:
         """The standard deviation, by coordinate on a `Box`."""
@@ -124,15 +173,10 @@ class HasDensity(Integrated, ABC):
 
 
 def common_fields(
-    nodes: Nodes,
-    at: Weighed,
-    solved: Report,
-    error: float,
-    budget: Budget,
-    boundary: OnBoundary | None,
-    constant: Array | None = None,
-) -> tuple[Any, Exponent, IntegratedReport, Features, Array, float, float, float]:
-    """The fields of `Integrated`. `boundary` is how the first face was found, if any."""
+    fit: Solved[Any], budget: Budget, constant: Array | None = None
+) -> tuple[Any, Exponent, IntegratedReport, Features, Array, float, float, float, Fingerprint]:
+    """The fields of `Integrated`."""
+    nodes, at, solved, error, boundary = fit.rule.nodes, fit.at, fit.report, fit.error, fit.boundary
     features, tol, size = nodes.features, budget.options.tol, len(nodes.features.stated.owner)
     nodes.require_readable_prior(at, tol)
     fields: dict[str, Any] = vars(solved) | {"integration_error": error, "nodes": len(at.shares)}
@@ -160,7 +204,17 @@ def common_fields(
     divergence = float(at.shares @ features.scores(at.beta, nodes.table)) - at.log_total
     entropy = -divergence - float(at.shares @ np.where(at.shares > 0, nodes.table[-1], 0))
     report = IntegratedReport(**fields)
-    return features.declared, exponent, report, features, at.beta, divergence, entropy, tol
+    return (
+        features.declared,
+        exponent,
+        report,
+        features,
+        at.beta,
+        divergence,
+        entropy,
+        tol,
+        Fingerprint.of(fit.rule),
+    )
 
 
 def first_beta(features: Features, start: Any) -> Array:

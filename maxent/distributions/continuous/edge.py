@@ -17,6 +17,9 @@ from maxent.distributions.problem import on_points
 from maxent.errors import ConvergenceError, MaxEntError
 from maxent.linalg import Array
 
+# Along features that add up to a constant, rounding alone puts some nodes off a face, but by less.
+_PLAINLY_OFF = 1e-10
+
 
 class OnBoundary(Exception):
     """The targets empty part of the support, so the search must start again on the rest."""
@@ -30,6 +33,7 @@ class Hull:
 
     def __init__(self, nodes: Nodes, held: Array) -> None:
         self._nodes, self._held = nodes.alive, held[: len(nodes.features.stated.owner)]
+        self._is_alive = nodes.log_weights > -np.inf
         self._constraints = nodes.features.as_constraints(self._nodes.table)
         # Existence does not depend on the weights, and equal ones keep the most digits.
         self._log_prior = np.zeros(len(self._nodes.log_volumes))
@@ -75,11 +79,9 @@ class Hull:
                 )
             )
         if len(rows) > 1:
-            likeliest = np.argsort(-features.scores(at.beta, table) - self._nodes.log_weights)
-            misses = (
-                table[rows][:, likeliest[: 10 + 4 * len(rows)]].T
-                - features.pulled_to(at.beta)[rows]
-            )
+            count = min(10 + 4 * len(rows), table.shape[1])
+            likeliest = np.argpartition(-self._nodes.log_masses(at.beta), count - 1)[:count]
+            misses = table[rows][:, likeliest].T - features.pulled_to(at.beta)[rows]
             flattest = np.zeros(len(signs))
             flattest[rows] = (
                 np.linalg.svd(misses / sizes[rows], full_matrices=False)[2][-1] / sizes[rows]
@@ -89,42 +91,40 @@ class Hull:
             pull = np.abs(ray) * sizes
             yield ray * (pull > 1e-10 * pull.max())
 
-    def require_interior(
-        self,
-        nodes: Nodes,
-        at: Weighed,
-        blur: float,
-        others: Array,
-        is_thorough: bool = True,
-        is_discrete: bool = False,
-    ) -> None:
-        """Raise if the targets are on the edge of what the support can attain.
+    def supporting_ray(self, at: Weighed, others: Array, is_thorough: bool) -> Array | None:
+        """A ray that shows the targets to be on the edge of what the support can attain.
 
         The test rounds at the size of the furthest node, so its ray counts only if it passes
         through the targets themselves, with no node or point of the table `others` beyond.
         Unless `is_thorough`, only the rays that cost little to find are tried.
         """
-        features, alive = nodes.features, self._nodes
-        for ray in self._rays(at, is_thorough or is_discrete):
-            targets = features.pulled_to(ray)
+        for ray in self._rays(at, is_thorough):
+            targets = self._nodes.features.pulled_to(ray)
             if not np.isfinite(targets).all():
                 continue
-            sides = side_of_face(ray, targets, alive.table)
+            sides = side_of_face(ray, targets, self._nodes.table)
             is_beyond = (side_of_face(ray, targets, others) > 0) & (others[-1] > -np.inf)
-            if sides.max() == 0 > sides.min() and not is_beyond.any():
-                break
-        else:
-            return
+            if sides.max() != 0 or is_beyond.any():
+                continue
+            if side_of_face(ray, targets, self._nodes.table, _PLAINLY_OFF).min() < 0:
+                return ray
+        return None
+
+    def on_edge(self, ray: Array, at: Weighed, blur: float, is_discrete: bool) -> Exception:
+        """The face to solve on, or the error for one that can hold no distribution."""
+        features = self._nodes.features
+        targets = features.pulled_to(ray)
+        is_kept = side_of_face(ray, targets, self._nodes.table) == 0
         for moment, (event, _) in self._constraints.events.items():
-            if not event[sides == 0].any():
+            if not event[is_kept].any():
                 direction = ray[: len(self._held)] / self._problem.objective.units.factor
-                raise infeasible(self._constraints, self._log_prior, direction, moment)
+                return infeasible(self._constraints, self._log_prior, direction, moment)
         # A few nodes can lie on a face that has no volume.
-        kept = np.sort(at.shares[side_of_face(ray, targets, nodes.table) == 0])
+        kept = np.sort(at.shares[self._is_alive][is_kept])
         if (kept if is_discrete else kept[:-4]).sum() < 0.02 or blur > 1e-5:
-            raise no_density(features, at)
+            return no_density(features, at)
         faces = (*features.faces, (ray, targets))
-        raise OnBoundary(replace(features, faces=faces), nodes.repeated)
+        return OnBoundary(replace(features, faces=faces), self._nodes.repeated)
 
 
 def require_events(nodes: Nodes) -> None:

@@ -10,11 +10,15 @@ import numpy as np
 from maxent.data.levels import plain
 from maxent.data.numbers import spell
 from maxent.distributions.constraints import Constraint, Constraints, Evaluated, Targets
+from maxent.distributions.continuous.tracing import is_elementary
 from maxent.distributions.moment import Moment
 from maxent.distributions.points import Points
 from maxent.distributions.priors import log_density
 from maxent.errors import ConvergenceError, listing
 from maxent.linalg import Array, as_dense
+
+# A point is on a face if its gain along the ray is within this share of the terms that make it.
+_ON_FACE = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +36,8 @@ class Features:
     in_logs: Callable[[Array], Array] | None = None
     faces: tuple[tuple[Array, Array], ...] = ()
     """Rays along which β diverges on a boundary, each with the targets it passes through."""
+    blanked: Array | None = None
+    """Rows to be read as 0, since their means are known to diverge."""
 
     @classmethod
     def read(cls, constraints: Sequence[Constraint], prior: Any, example: Array) -> "Features":
@@ -85,7 +91,27 @@ class Features:
     def name(self, row: int | np.integer[Any]) -> str:
         return self.layout.targets.names[self.layout.owner[row]]
 
+    def subject(self, row: int) -> str:
+        """What a message calls a row of the table."""
+        return "The prior" if row == self.size else f"The feature {self.name(row)!r}"
+
+    @property
+    def is_vectorized(self) -> bool:
+        return all(getattr(constraint, "vectorized", True) for constraint, _ in self.declared)
+
+    @cached_property
+    def are_elementary(self) -> bool:
+        """Whether the features are known to have no event or spike that nodes could miss."""
+        return all(is_plain(constraint) for constraint, _ in self.declared)
+
+    @property
+    def has_opaque_prior(self) -> bool:
+        """Whether the prior is a plain function, which may have mass anywhere."""
+        return self.prior is not None and self.in_logs is None
+
     def __call__(self, x: Array) -> Array:
+        if not len(x):
+            return np.empty((self.size + 1, 0))
         table, points = np.zeros((self.size + 1, len(x))), Points(x)
         parts = [c.values_at(points, targets) for c, targets in self.declared]
         if self.stated.events:
@@ -93,12 +119,15 @@ class Features:
         elif parts:
             np.concatenate([as_dense(part.values).T for part in parts], out=table[:-1])
         if self.prior is not None:
-            table[-1] = self._log_prior(points)
+            table[-1] = self.log_prior(x)
         for ray, kept in self.faces:
             table[-1, side_of_face(ray, kept, table) < 0] = -np.inf
+        if self.blanked is not None:
+            table[:-1][self.blanked] = 0
         return table
 
-    def _log_prior(self, points: Points) -> Array:
+    def log_prior(self, x: Array) -> Array:
+        points = Points(x)
         values = points.evaluate(self.in_logs or self.prior, "The prior")[0]
         if values.size != len(points):
             raise ValueError(f"The prior needs one value per point, not shape {values.shape}.")
@@ -139,7 +168,7 @@ class Features:
     def undefined(self, column: Array, x: Array) -> ValueError:
         """The error for a point whose column of the table is not finite."""
         row = int(np.argmin(np.isfinite(column)))
-        what = "The prior" if row == self.size else f"The feature {self.name(row)!r}"
+        what = self.subject(row)
         return ValueError(
             f"{what} is {spell(column[row])} at point {plain(x)!r}. It must be finite inside the "
             "support: narrow the support or, for a lone singular point, list it in breakpoints=."
@@ -176,11 +205,18 @@ def _guarded(constraint: Constraint, part: Evaluated) -> tuple[Constraint, Targe
     return constraint, part.targets
 
 
-def side_of_face(ray: Array, kept: Array, table: Array) -> Array:
+def is_plain(constraint: Constraint) -> bool:
+    """Whether a constraint is an unconditional moment of an elementary function."""
+    return (
+        isinstance(constraint, Moment) and constraint.given is None and is_elementary(constraint.r)
+    )
+
+
+def side_of_face(ray: Array, kept: Array, table: Array, within: float = _ON_FACE) -> Array:
     """-1 at the points that a ray of β empties, 0 at those it keeps, and 1 at those it favours."""
     rows = np.flatnonzero(ray)
     gain = ray[rows] @ (table[rows] - kept[rows, None])
-    rounding = 1e-13 * (np.abs(ray[rows]) @ (np.abs(table[rows]) + np.abs(kept[rows, None])))
+    rounding = within * (np.abs(ray[rows]) @ (np.abs(table[rows]) + np.abs(kept[rows, None])))
     return np.sign(gain) * (np.abs(gain) > rounding + 1e-290 * np.abs(ray).max())
 
 

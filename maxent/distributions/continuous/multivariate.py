@@ -1,8 +1,9 @@
 """Fit on a box, and the distribution that results."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,23 @@ from maxent.core.options import Options
 from maxent.data.labels import by_position
 from maxent.data.numbers import as_numbers
 from maxent.distributions.constraints import Constraint
-from maxent.distributions.continuous.converge import converge, integrate
-from maxent.distributions.continuous.cubature import Cubature, Frame, Proposal, stretch
+from maxent.distributions.continuous.box.cells import MOST_DIMENSIONS, Cells
+from maxent.distributions.continuous.box.conflict import confirmed
+from maxent.distributions.continuous.box.cubature import Cubature, Proposal
+from maxent.distributions.continuous.box.frame import Frame, stretch
+from maxent.distributions.continuous.box.locate import first_frame, locate
+from maxent.distributions.continuous.box.modes import with_modes
+from maxent.distributions.continuous.box.sobol import Sobol
 from maxent.distributions.continuous.density import (
     HasDensity,
     check_count,
     common_fields,
     first_beta,
 )
-from maxent.distributions.continuous.edge import OnBoundary
+from maxent.distributions.continuous.driver import fit_adaptively
 from maxent.distributions.continuous.features import Features
-from maxent.distributions.continuous.follow import Budget
-from maxent.errors import ConvergenceError
+from maxent.distributions.continuous.newton import Budget
+from maxent.errors import ConvergenceError, InfeasibleError, MaxEntError
 from maxent.linalg import Array
 
 _BATCH, _MOST_TRIES = 1 << 15, 2000
@@ -33,7 +39,7 @@ class BoxDistribution(HasDensity):
     """The result of `solve` on a `Box`. Points have their coordinates along the last axis."""
 
     _frame: Frame
-    _lay: Callable[[Features], Cubature]
+    _lay: Callable[..., Cubature]
     _proposals: list[Proposal]
 
     def _queries(self, x: Any) -> tuple[Array, Array, tuple[int, ...]]:
@@ -47,18 +53,38 @@ class BoxDistribution(HasDensity):
     def _log_volume(self) -> float:
         return float(np.log(np.ptp(self._frame.bounds, axis=1)).sum())
 
-    def _means(self, features: Features, beta: Array, rows: slice, tol: float) -> Array:
-        return integrate(self._lay(features), beta, rows, tol)
+    def _means(
+        self, features: Features, beta: Array, rows: slice, tol: float, is_smooth: bool
+    ) -> Array:
+        wanted = slice(rows.start, -1)
+
+        def lay(may_turn: bool, features: Features) -> Cubature:
+            rule = self._lay(features, probes_between=not is_smooth)
+            if isinstance(rule, Cells) and not is_smooth:
+                rule = (rule.for_events(wanted, tol) if may_turn else None) or rule
+                rule.cut_at_steps(wanted)
+            return rule
+
+        if not (is_smooth or self._frame.is_upright or len(self._frame.centre) > MOST_DIMENSIONS):
+            # A thin ridge may be too much for cells along the box's axes.
+            with suppress(ConvergenceError):
+                return self._integrate(partial(lay, True), features, beta, rows, tol)
+        return self._integrate(partial(lay, False), features, beta, rows, tol)
 
     def cov(self) -> Array:
-        """The covariance matrix."""
+        """The covariance matrix. It is NaN for a coordinate that has no finite mean."""
         mean = self.mean()
+        has_mean = np.isfinite(mean)
+        centre = np.where(has_mean, mean, 0)
         first, second = np.triu_indices(len(mean))
+
+        def products(x: Array) -> Array:
+            centred = (x - centre) * has_mean
+            return centred[:, first] * centred[:, second]
+
         matrix = np.empty((len(mean), len(mean)))
-        matrix[first, second] = matrix[second, first] = self.expect(
-            lambda x: (x - mean)[:, first] * (x - mean)[:, second]
-        )
-        return matrix
+        matrix[first, second] = matrix[second, first] = self.expect(products)
+        return np.where(np.outer(has_mean, has_mean), matrix, np.nan)
 
     def _propose(self, proposal: Proposal, rng: np.random.Generator) -> tuple[Array, Array]:
         """Points, and the log ratio of the density to the proposal's."""
@@ -79,6 +105,7 @@ class BoxDistribution(HasDensity):
     def sample(self, n: int, rng: Any = None) -> Array:
         """Draw (n, d) points, by rejection. `rng` is a seed or a Generator."""
         n, rng = check_count(n), np.random.default_rng(rng)
+        self._require_unchanged()
         points, tries = np.empty((0, len(self._frame.centre))), 0
         with np.errstate(all="ignore"):
             ceiling, proposal = self._proposal
@@ -110,14 +137,39 @@ def fit_box(
     features = Features.read(
         constraints, prior, Frame(bounds, np.zeros(d), np.eye(d)).place(steps.T)[0]
     )
-    budget, boundary = Budget(options), None
-    while True:
-        try:
-            beta = None if start is None else first_beta(features, start)
-            rule, at, report, error = converge(bounds, features, beta, budget)
-            break
-        except OnBoundary as face:
-            budget.spend()
-            features, boundary = face.features, boundary or face
-    fields = common_fields(rule.nodes, at, report, error, budget, boundary)
-    return BoxDistribution(*fields, rule.frame, rule.blueprint(), rule.proposals(at))
+    doubts: list[MaxEntError | None] = []
+
+    def lay(features: Features) -> tuple[Cubature, Array]:
+        rule, beta, doubt = _first_rule(bounds, features)
+        doubts.append(doubt)
+        return rule, beta if start is None else first_beta(features, start)
+
+    budget = Budget(options)
+    try:
+        solved = fit_adaptively(lay, features, budget)
+    except InfeasibleError as error:
+        if doubts and isinstance(doubts[-1], InfeasibleError):
+            raise doubts[-1] from None
+        raise (confirmed(error, features) if d > MOST_DIMENSIONS else error) from None
+    rule = solved.rule
+    fields = common_fields(solved, budget)
+    return BoxDistribution(*fields, rule.frame, rule.blueprint(), rule.proposals(solved.at))
+
+
+def _first_rule(bounds: Array, features: Features) -> tuple[Cubature, Array, MaxEntError | None]:
+    """A rule about the mass, a first β, and why the targets seemed out of reach if they did."""
+    first, modes = first_frame(bounds, features), None
+    if features.prior is not None and len(bounds) <= MOST_DIMENSIONS:
+        first, modes = with_modes(first, features)
+    frame, beta, doubt = locate(first, features)
+    if len(bounds) > MOST_DIMENSIONS:
+        if doubt is not None:
+            raise doubt
+        return Sobol(frame, features), beta, None
+    may_hide = features.has_opaque_prior or not features.are_elementary
+    # Modes that slip between fixed nodes look like targets out of reach, so cells decide.
+    return (
+        Cells(frame, features, probes_between=may_hide, modes=modes),
+        beta,
+        doubt,
+    )

@@ -19,12 +19,19 @@ from maxent.core.report import Report
 from maxent.core.scales import Scales
 from maxent.core.units import Units
 from maxent.distributions.continuous.features import Features
+from maxent.distributions.continuous.redundancy import dependent_rows
 from maxent.distributions.fitting import read_fit
 from maxent.errors import ConvergenceError
-from maxent.linalg import EPS, Array, Dense, InMemory, triangle
+from maxent.linalg import EPS, TINY, Array, Dense, InMemory, triangle
 
 # A log prior below this is close to underflow.
 _UNDERFLOW = -690
+# If rounding can move the log density by more than this, the mass sits on single points.
+MOST_ROUNDING = 0.25
+# If by more than this, the density is of no use.
+_SPOILT = 1e-3
+# A mean within this many deviations of zero loses few digits to its own size.
+_NEAR_ZERO = 1e3
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -64,9 +71,24 @@ class Weighed(NamedTuple):
     is_solved: bool = False
     """Whether Newton's method has converged to this β on these nodes."""
 
+    @property
+    def mean_rounding(self) -> Array:
+        """How far the rounding of a sum can move each mean."""
+        return 16 * EPS * np.abs(self.mean)
+
+    @property
+    def is_degenerate(self) -> bool:
+        """Whether β is so large that some mix of the features is constant to within rounding."""
+        return self.rounding > _SPOILT and bool((np.abs(self.mean) < _NEAR_ZERO * self.unit).all())
+
+    @property
+    def mix(self) -> Array:
+        """Arbitrary weights for the features, in no simple ratio, so that they hardly cancel."""
+        return np.cos(2.4 * np.arange(len(self.beta)) + 0.5)
+
     def allowance(self, tol: float) -> Array:
         """The error that each mean may have."""
-        return (tol + min(self.rounding, 1e-2)) * self.unit + 16 * EPS * np.abs(self.mean) + 1e-300
+        return (tol + min(self.rounding, 1e-2)) * self.unit + self.mean_rounding + TINY
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,19 +168,9 @@ class Nodes:
             and not few.repeated.any()
         ):
             return few.repeated
-        values = self.alive.table[exact]
-        rows = np.vstack([np.ones(values.shape[1]), values])
-        rows /= np.maximum(np.abs(rows).mean(axis=1), 1e-300)[:, None]
-        rows /= np.abs(rows).max(axis=0)
-        rows /= np.maximum(np.linalg.norm(rows, axis=1), 1e-300)[:, None]
-        repeated, kept = np.zeros(len(lower), bool), np.arange(len(rows))
-        while True:
-            pivots = np.abs(np.diagonal(np.linalg.qr(rows[kept].T, mode="r")))
-            small = np.flatnonzero(np.append(pivots, 0)[: len(kept)] < 64 * EPS)
-            if not len(small):
-                return repeated
-            repeated[exact[kept[small[0]] - 1]] = True
-            kept = np.delete(kept, small[0])
+        repeated = np.zeros(len(lower), bool)
+        repeated[exact] = dependent_rows(self.alive.table[exact])
+        return repeated
 
     def imitate(self, log_masses: Array, held: Array) -> Array:
         """The β whose log masses are nearest the given ones where those count, by least squares."""
@@ -231,7 +243,7 @@ class Nodes:
         result = read_fit(constraints, dual, None, nodes.log_volumes, solution)
         if not np.array_equal(solution.point.beta, start):
             at = self.weigh(np.concatenate([result.exponent.beta, at.beta[size:]]))
-        if at.rounding > 1e-3 or not self.are_met(at, options.tol):
+        if at.rounding > _SPOILT or not self.are_met(at, options.tol):
             raise self.stalled(at)
         return result.report, at
 

@@ -11,7 +11,7 @@ from maxent.core.options import Options
 from maxent.data.numbers import as_finite, as_numbers
 from maxent.distributions.constraints import Constraint
 from maxent.distributions.continuous.features import Features
-from maxent.distributions.continuous.line import Arms, Line
+from maxent.distributions.continuous.line.arms import Arms, Line
 from maxent.distributions.continuous.univariate import (
     IntegerDistribution,
     IntervalDistribution,

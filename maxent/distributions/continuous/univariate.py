@@ -7,9 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from maxent.core.options import Options
-from maxent.core.report import Report
 from maxent.data.numbers import as_numbers
-from maxent.distributions.continuous.cumulative import Cumulative
 from maxent.distributions.continuous.density import (
     HasDensity,
     Integrated,
@@ -17,27 +15,27 @@ from maxent.distributions.continuous.density import (
     common_fields,
     first_beta,
 )
-from maxent.distributions.continuous.edge import OnBoundary
+from maxent.distributions.continuous.driver import fit_adaptively
 from maxent.distributions.continuous.features import Features
-from maxent.distributions.continuous.follow import Budget, follow
-from maxent.distributions.continuous.line import Line
-from maxent.distributions.continuous.mesh import LineMesh, Panels
-from maxent.distributions.continuous.nodes import Weighed
-from maxent.distributions.continuous.search import Found, search
-from maxent.distributions.continuous.survey import Survey
-from maxent.distributions.continuous.tails import Tails, beyond_floats
-from maxent.distributions.continuous.verdicts import out_of_reach
+from maxent.distributions.continuous.line.arms import Line
+from maxent.distributions.continuous.line.cumulative import Cumulative
+from maxent.distributions.continuous.line.grid import ProbeGrid
+from maxent.distributions.continuous.line.integers import IntegerRule
+from maxent.distributions.continuous.line.panels import Panels
+from maxent.distributions.continuous.line.rule import LineRule
+from maxent.distributions.continuous.newton import Budget
 from maxent.distributions.distribution import as_probabilities
 from maxent.linalg import Array
 
-_ATTEMPTS = 8
-_ADVICE = "List any point where a feature is singular in breakpoints=."
+# The probabilities at which a SciPy prior shows where its mass is, however narrow that is.
+_PRIOR_LEVELS = np.array([1e-3, 0.1, 0.5, 0.9, 0.999])
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Univariate(Integrated):
     _line: Line
     _panels: Panels
+    _listed: Panels
 
     def _queries(self, x: Any) -> tuple[Array, Array, tuple[int, ...]]:
         points = as_numbers(x, "x").astype(float)
@@ -58,28 +56,25 @@ class Univariate(Integrated):
             np.log(self._line.arms.ends[1] - self._line.arms.ends[0] + self._line.arms.is_discrete)
         )
 
-    def _means(self, features: Features, beta: Array, rows: slice, tol: float) -> Array:
-        survey = Survey(replace(self._line, features=features), np.empty(0))
-        window = survey.covering(self._panels)
-        mesh = LineMesh(survey.line, survey.panels(window, *self._panels[:2]))
-        for _ in range(2 * _ATTEMPTS):
-            at = mesh.refine(beta, tol / 100)
-            tails = Tails(survey, window, at, tol)
-            if (tails.needed != window).any():
-                window = tails.needed
-                mesh = LineMesh(survey.line, survey.panels(window, *mesh.panels[:2]))
-                continue
-            if tails.escapes:
-                return _diverging(tails, at, tol)
-            error, faulty = mesh.confirm(at, tol)
-            if faulty is None:
-                return at.mean
-            mesh.split(faulty)
-        raise out_of_reach(error, tol, _ADVICE)
+    def _means(
+        self, features: Features, beta: Array, rows: slice, tol: float, is_smooth: bool
+    ) -> Array:
+        def lay(features: Features) -> LineRule:
+            rule = _rule(replace(self._line, features=features), np.empty(0))
+            rule.probes_between = not is_smooth
+            rule.resume(self._panels, self._listed)
+            return rule
+
+        return self._integrate(lay, features, beta, rows, tol)
+
+    @property
+    def _cumulative(self) -> Cumulative:
+        self._require_unchanged()
+        return self._cached_cumulative
 
     @cached_property
-    def _cumulative(self) -> Cumulative:
-        return Cumulative(self._line, self._panels, self._log_density_of)
+    def _cached_cumulative(self) -> Cumulative:
+        return Cumulative(self._line, self._panels, self._listed, self._log_density_of)
 
     def _probability(self, x: Any, upper: bool) -> Any:
         points, _, shape = self._queries(x)
@@ -139,68 +134,33 @@ class IntegerDistribution(Univariate):
             return np.exp(self._log_density(x))
 
 
-def _diverging(tails: Tails, at: Weighed, tol: float) -> Array:
-    """The means, with ±inf for those that diverge, and NaN for those that do so both ways."""
-    means, survey = at.mean.copy(), tails.survey
-    for row, values in enumerate(survey.table[:-1]):
-        logs = tails.log_masses + np.log(np.abs(values))
-        for end in tails.escapes:
-            if tails.growth(end, logs) > -1e-7:
-                means[row] += np.sign(values[end.probe]) * np.inf
-            elif logs[end.probe] > np.log(at.allowance(tol / 1000)[row]):
-                raise beyond_floats(survey, end)
-    return means
-
-
 Result = TypeVar("Result", bound=Univariate)
 
 
 def fit_line(kind: type[Result], line: Line, options: Options, start: Any) -> Result:
-    budget, boundary, marks = (
-        Budget(options),
-        None,
-        _prior_quantiles(line.features.prior, line.arms.ends),
-    )
-    beta = first_beta(line.features, start)
-    while True:
-        try:
-            found = search(Survey(line, marks), beta, np.zeros(len(beta), bool), budget)
-            report, at, error = _confirm(found, budget)
-            break
-        except OnBoundary as face:
-            budget.spend()
-            line, boundary = replace(line, features=face.features), boundary or face
-    fields = common_fields(
-        found.mesh.nodes, at, report, error, budget, boundary, found.survey.constant
-    )
-    return kind(*fields, line, found.mesh.panels)
+    marks = _prior_quantiles(line.features.prior)
+    low, high = line.arms.ends
+    marks = marks[(marks > low) & (marks < high) & (marks != 0)]
+
+    def lay(features: Features) -> tuple[LineRule, Array]:
+        rule = _rule(replace(line, features=features), marks)
+        return rule, rule.start(first_beta(features, start), np.zeros(features.size, bool))
+
+    budget = Budget(options)
+    solved = fit_adaptively(lay, line.features, budget)
+    rule = solved.rule
+    fields = common_fields(solved, budget, rule.grid.constant)
+    return kind(*fields, rule.line, rule.panels, rule.listed)
 
 
-def _confirm(found: Found, budget: Budget) -> tuple[Report, Weighed, float]:
-    """Run the chosen solver on the final mesh, and accept only what a finer rule agrees with."""
-    mesh, at, held, tol, error = found.mesh, found.at, found.held, budget.options.tol, 1.0
-    for _ in range(_ATTEMPTS + len(held)):
-        searched = at
-        report, at = mesh.nodes.finish(at, budget.options, held, found.repeated)
-        has_moved = (np.abs(at.beta - searched.beta) > 1e-9 * np.abs(searched.beta)).any()
-        if has_moved and (tails := Tails(found.survey, found.window, at, 100 * tol)).escapes:
-            # A coefficient that is zero but for rounding has come out with the wrong sign.
-            held = held | (np.arange(len(held)) == tails.fastest(at.beta != 0))
-            at = follow(mesh, at.beta * ~held, held | found.repeated, budget, found.survey.table)[1]
-            continue
-        error, faulty = mesh.confirm(at, tol)
-        if faulty is None:
-            return report, at, error
-        if not mesh.split(faulty):
-            break
-        at = follow(mesh, at.beta, held | found.repeated, budget, found.survey.table)[1]
-    raise out_of_reach(4 * error, tol, _ADVICE)
+def _rule(line: Line, marks: Array) -> LineRule:
+    kind = IntegerRule if line.arms.is_discrete else LineRule
+    return kind(ProbeGrid(line, marks))
 
 
-def _prior_quantiles(prior: Any, ends: tuple[float, float]) -> Array:
-    """Points that show where a SciPy prior has its mass, however narrow it is."""
+def _prior_quantiles(prior: Any) -> Array:
+    """Points that show where a SciPy prior has its mass: for a mixture, in each component."""
+    if hasattr(prior, "components"):
+        return np.concatenate([_prior_quantiles(part) for part in prior.components])
     inverse = getattr(prior, "ppf", None) or getattr(prior, "icdf", None)
-    if inverse is None:
-        return np.empty(0)
-    points = np.ravel(inverse(np.array([1e-3, 0.1, 0.5, 0.9, 0.999])))
-    return points[(points > ends[0]) & (points < ends[1]) & (points != 0)]
+    return np.empty(0) if inverse is None else np.ravel(inverse(_PRIOR_LEVELS))

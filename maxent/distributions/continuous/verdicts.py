@@ -51,3 +51,9 @@ def out_of_reach(error: float, tol: float, advice: str) -> ConvergenceError:
         f"The integration error is {error:.1e} on the finest rule, and tol is {tol:g}. "
         f"{remedy}{advice}"
     )
+
+
+def unsettled() -> ConvergenceError:
+    return ConvergenceError(
+        "The rule never settled on the mass. Narrow the support, or loosen tol."
+    )

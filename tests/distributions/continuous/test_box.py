@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import maxent as me
 from maxent import Moment
-from maxent.distributions.continuous import cubature
+from maxent.distributions.continuous.box import cubature
 from tests.problems import SOLVERS, assert_solved_by, identity
 
 PLANE, QUADRANT, SQUARE = (me.Box([ends] * 2) for ends in [(-inf, inf), (0, inf), (0, 1)])

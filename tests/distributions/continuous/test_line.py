@@ -11,7 +11,7 @@ from scipy import integrate, special, stats
 
 import maxent as me
 from maxent import Moment
-from maxent.distributions.continuous import rules
+from maxent.distributions.continuous import lobatto
 from tests.problems import SOLVERS, assert_solved_by, identity, rngs
 
 REALS, POSITIVE, UNIT = me.Interval(-inf, inf), me.Interval(0, inf), me.Interval(0, 1)
@@ -119,7 +119,7 @@ def test_steps_and_kinks_are_found_wherever_they_are(rng):
 
 def test_the_rule_for_integers_has_positive_weights_and_sums_polynomials():
     for count in [*range(1, 200), 1001, 65_537]:
-        nodes, logs = rules.summing(np.array([5.0]), np.array([5.0 + count]))
+        nodes, logs = lobatto.summing(np.array([5.0]), np.array([5.0 + count]))
         assert_allclose(
             np.exp(logs[0]) @ nodes[0] ** 9, (np.arange(5.0, 5 + count) ** 9).sum(), 1e-11
         )
@@ -436,3 +436,59 @@ def test_a_noisy_target_is_never_called_infeasible():
     assert near.mean() == pytest.approx(1 - 1e-6, abs=1e-10)
     with pytest.raises(me.ConvergenceError, match="Raise sigma="):
         me.solve(me.Interval(0, 1), [me.Moment(lambda x: x, 2, sigma=1e-9)])
+
+
+def test_many_bins_need_no_breakpoints():
+    rng = np.random.default_rng(0)
+    edges = np.sort(np.r_[-3, rng.uniform(-3, 7, 199), 7])
+    shares = rng.dirichlet(np.full(200, 3))
+    bins = Moment(lambda x: (x[:, None] > edges[:-1]) & (x[:, None] <= edges[1:]), shares)
+    heights = me.solve(me.Interval(-3, 7), bins).pdf((edges[1:] + edges[:-1]) / 2)
+    assert_allclose(heights * np.diff(edges), shares, rtol=1e-7)
+
+
+@given(rngs)
+def test_hinges_are_recovered(rng):
+    knots = np.sort(rng.uniform(0, 2, 3))
+    slopes = -rng.uniform(0.5, 3, 4)
+    beta = np.diff(slopes, prepend=0)
+
+    def hinges(x):
+        return np.column_stack([np.abs(x), np.maximum(x[:, None] - knots, 0)])
+
+    def integrand(x):
+        values = hinges(np.array([x]))[0]
+        return np.append(1, values) * np.exp(values @ beta)
+
+    integrals = integrate.quad_vec(integrand, -90, 90, points=[0, *knots], epsrel=1e-13)[0]
+    fitted = me.solve(REALS, Moment(hinges, integrals[1:] / integrals[0]))
+    assert_allclose(fitted.beta, beta, atol=1e-5)
+
+
+def solve_options(support, spread, **looseness):
+    """Calls priced at one volatility, under a log-normal prior whose own is 0.2."""
+    strikes = np.array([80, 95, 100, 105, 125])
+    d = np.log(100 / strikes) / spread + spread / 2
+    prices = 100 * stats.norm.cdf(d) - strikes * stats.norm.cdf(d - spread)
+    calls = Moment(lambda x: np.maximum(x[:, None] - strikes, 0), prices, **looseness)
+    prior = stats.lognorm(0.2, scale=100 * np.exp(-0.02))
+    return me.solve(support, [*powers(100), calls], prior=prior), prices
+
+
+@pytest.mark.parametrize("looseness", [{}, {"within": 1e-3}, {"sigma": 1e-3}])
+@pytest.mark.parametrize("spread", [0.201, 0.3])
+def test_options_dearer_than_the_prior_has_them_have_no_maximum(spread, looseness):
+    with pytest.raises(me.NoMaximumError, match="finite ends"):
+        solve_options(POSITIVE, spread, **looseness)
+
+
+@pytest.mark.parametrize(("high", "spread"), [(inf, 0.15), (inf, 0.2), (400, 0.3)])
+def test_cheaper_options_or_a_finite_end_have_one(high, spread):
+    fitted, prices = solve_options(me.Interval(0, high), spread)
+    found = integrate.quad(lambda x: (x - 100) * fitted.pdf(x), 100, 400, points=[105, 125, 390])
+    assert_allclose(found[0], prices[2], rtol=1e-6)
+
+
+def test_a_feature_may_overflow_before_the_prior_underflows():
+    fitted = me.solve(REALS, Moment(lambda x: x**4, 3), prior=stats.norm())
+    assert_allclose(fitted.beta, 0, atol=1e-8)

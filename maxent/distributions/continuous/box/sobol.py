@@ -1,7 +1,7 @@
 """Scrambled Sobol points in a frame: they find the mass, and integrate it in many dimensions."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Self
 
@@ -9,30 +9,29 @@ import numpy as np
 from scipy import special
 
 from maxent.core.cumulants import normalise
-from maxent.distributions.continuous.cubature import (
-    FIRST_REACH,
-    Cubature,
-    Frame,
-    Proposal,
-    spread,
-    stretch,
-)
-from maxent.distributions.continuous.features import Features
+from maxent.distributions.continuous.box.cubature import FIRST_REACH, Cubature, Proposal
+from maxent.distributions.continuous.box.frame import Frame, spread, stretch
 from maxent.distributions.continuous.nodes import Nodes, Weighed
-from maxent.linalg import Array
+from maxent.distributions.continuous.probes import kronecker
+from maxent.distributions.continuous.verdicts import out_of_reach
+from maxent.linalg import TINY, Array
 
-# The roots of x^(d+1) = x + 1. In few dimensions, steps by their powers spread as evenly as Sobol's
-# points do, and spare the first fit the import of scipy.stats.
-_STRIDES = {2: 1.324717957244746, 3: 1.2207440846057596}
+# Up to this dimension a Kronecker sequence spreads as evenly as Sobol's points do, and spares the
+# first fit the import of scipy.stats.
+_FEW_DIMENSIONS = 3
+# A row that is level on the nodes is tried on this many more, in rules of this level.
+_PROBES = 1 << 22
+_PROBE_LEVEL = 3
+# An event with less than this share on the nodes may have a like part that they all miss.
+_RARE = 1e-3
+_ADVICE = "An event this rare is too small for the nodes in so many dimensions."
 
 
 def _standard(d: int, size: int, width: float, variant: int) -> tuple[Array, Array]:
     """Nodes g, whose u is normal with this width, and their log weights."""
     rng = np.random.default_rng([size, variant])
-    if d in _STRIDES:
-        points = (
-            rng.random(d) + np.outer(np.arange(size), _STRIDES[d] ** -np.arange(1, d + 1))
-        ) % 1
+    if d <= _FEW_DIMENSIONS:
+        points = (rng.random(d) + kronecker(np.arange(size), d).T) % 1
         points *= 1 - 2.0**-30
     else:
         from scipy.stats import qmc
@@ -50,7 +49,7 @@ _first_standard = lru_cache(maxsize=4)(_standard)
 @dataclass(eq=False)
 class Sobol(Cubature):
     def __post_init__(self) -> None:
-        self._relay()
+        self._lay_anew()
 
     def _size(self, level: int) -> int:
         d = len(self.frame.centre)
@@ -60,7 +59,7 @@ class Sobol(Cubature):
         standard = _standard if level else _first_standard
         return standard(len(self.frame.centre), self._size(level), self._width, variant)
 
-    def _relay(self) -> None:
+    def _lay_anew(self) -> None:
         g, log_weights = self._points(self.level, 0)
         self.log_normal = log_weights - np.square(g).sum(axis=0) / 2
         """Log weights that make g standard normal."""
@@ -88,12 +87,12 @@ class Sobol(Cubature):
         room = int(np.log2(self.most_nodes / self._size(self.level + 1)))
         if room > 0:
             self.level += min(max(int(np.log2(error / tol)), 1), room)
-            self._relay()
+            self._lay_anew()
         return room > 0
 
-    def widen(self, reach: float) -> None:
+    def _extend(self, reach: float) -> None:
         self.reach = reach
-        self._relay()
+        self._lay_anew()
 
     def towards(self, log_masses: Array) -> tuple[Frame, float]:
         """The frame of some masses, and how far it is from this one.
@@ -115,15 +114,36 @@ class Sobol(Cubature):
         change = max(np.abs(mean).max(), np.abs(np.log(variances)).max() / 2)
         return moved, change if power == 1 else np.inf
 
-    def recentred(self, at: Weighed, is_early: bool) -> Self | None:
+    def _better_frame(self, at: Weighed, is_early: bool) -> tuple[Frame, float] | None:
         moved, change = self.towards(self.nodes.log_masses(at.beta))
         is_off = change > (0.15 if is_early and not self.level else 0.7)
-        return replace(self, frame=moved, horizon=np.inf) if is_off else None
+        return (moved, self.reach) if is_off else None
 
-    def outlier(self, at: Weighed, tol: float) -> float | None:
-        return None
+    def uncover(self, at: Weighed, tol: float) -> bool:
+        return False
 
-    def blueprint(self) -> Callable[[Features], Self]:
+    def _probe(self, at: Weighed, rows: slice, tol: float) -> bool:
+        """These nodes cannot be aimed at an event, so one that they miss is an error."""
+        values = self.nodes.table[rows.start : -1]
+        usual = values[:, [at.shares.argmax()]]
+        is_rare = (values != usual) @ at.shares < _RARE
+        if not is_rare.any():
+            return False
+        turns = _PROBES // self._size(_PROBE_LEVEL)
+        means = np.zeros(len(values))
+        for turn in range(turns):
+            nodes = Nodes(self.features, *self._lay(*self._points(_PROBE_LEVEL, 3 + turn))[:2])
+            masses = np.exp(nodes.log_masses(at.beta) - at.log_total)
+            means += (nodes.table[rows.start : -1] - usual) @ masses / turns
+        shifts = (
+            np.abs(means + usual[:, 0] - at.mean[rows.start :]) - at.allowance(0.0)[rows.start :]
+        )
+        error = (shifts / (at.unit[rows.start :] + 2 * np.abs(means) + TINY))[is_rare].max()
+        if error > tol:
+            raise out_of_reach(error, tol, _ADVICE)
+        return False
+
+    def blueprint(self) -> Callable[..., Self]:
         return partial(type(self), self.frame, reach=self.reach, level=self.level)
 
     def proposals(self, at: Weighed) -> list[Proposal]:

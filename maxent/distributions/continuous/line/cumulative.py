@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from maxent.distributions.continuous.line import Line
-from maxent.distributions.continuous.mesh import Panels
-from maxent.distributions.continuous.rules import COUNTLESS, ORDER, log_width
-from maxent.linalg import Array
+from maxent.distributions.continuous.line.arms import Line
+from maxent.distributions.continuous.line.panels import Panels
+from maxent.distributions.continuous.lobatto import ORDER, log_width
+from maxent.linalg import TINY, Array
 
 _CELLS, _BLOCK = 8192, 4096
 
@@ -15,12 +15,17 @@ _CELLS, _BLOCK = 8192, 4096
 class Cumulative:
     """The panels of a fit, cut into cells so small that the log density is straight in each."""
 
-    def __init__(self, line: Line, panels: Panels, log_density: Callable[[Array], Array]) -> None:
+    def __init__(
+        self, line: Line, panels: Panels, listed: Panels, log_density: Callable[[Array], Array]
+    ) -> None:
+        """`listed` are runs of integers that must be summed one by one."""
         self._line, self._log_density, arms = line, log_density, line.arms
-        panels = panels.take(np.lexsort([panels.near * arms.sign[panels.arm], panels.arm]))
         roots = np.cbrt(self._masses(panels))
-        pieces = ORDER + (_CELLS * roots / roots.sum()).astype(int)
-        self._cells = panels.cut(arms, pieces)[0]
+        pieces = ORDER + (_CELLS * roots / (roots.sum() + TINY)).astype(int)
+        # The rule for a cell of no more integers than it has nodes is their exact sum.
+        exact = np.ceil((listed.far - listed.near) / (ORDER - 1)).astype(int)
+        cells = panels.join(listed).cut(arms, np.append(pieces, exact))[0]
+        self._cells = cells.take(np.lexsort([cells.near * arms.sign[cells.arm], cells.arm]))
         self._shares = self._masses(self._cells)
         self._total = self._shares.sum()
         self._shares /= self._total
@@ -42,11 +47,14 @@ class Cumulative:
         filled = np.flatnonzero(panels.far > panels.near)
         for start in range(0, len(filled), _BLOCK):
             block = filled[start : start + _BLOCK]
-            arm, near, far = panels.take(block)
-            distances, log_volumes = self._line.arms.rule(near, far)
-            logs = self._log_density(self._line.raw_table(np.repeat(arm, ORDER), distances.ravel()))
-            masses[block] = np.exp(logs.reshape(distances.shape) + log_volumes).sum(axis=1)
+            masses[block] = self._node_masses(panels.take(block))[1].sum(axis=1)
         return masses
+
+    def _node_masses(self, panels: Panels) -> tuple[Array, Array]:
+        """The distances of each panel's nodes, and their masses."""
+        distances, log_volumes = self._line.arms.rule(panels.near, panels.far)
+        table = self._line.raw_table(np.repeat(panels.arm, ORDER), distances.ravel())
+        return distances, np.exp(self._log_density(table).reshape(distances.shape) + log_volumes)
 
     def _part(self, cells: Panels, distance: Array, is_inner: Array) -> Array:
         """The share of all the mass that lies in each cell on one side of a distance."""
@@ -109,17 +117,30 @@ class Cumulative:
         return shares + self._tilt[index] / 2 * shares * (1 - shares)
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
-        arms, (arm, near, far) = self._line.arms, self._cells
+        arms, cells = self._line.arms, self._cells
         # The last cell takes whatever rounding leaves over, so it must be one that has mass.
         order = np.argsort(self._shares)
-        index = np.repeat(order, rng.multinomial(count, self._shares[order]))
-        shares = self._spread(rng.random(count), index)
+        counts = rng.multinomial(count, self._shares[order])
+        is_few = arms.is_discrete & (cells.far - cells.near <= ORDER)[order]
+        index = np.repeat(order, counts * ~is_few)
+        shares = self._spread(rng.random(len(index)), index)
         if arms.is_discrete:
-            distance = near[index] + np.floor(shares * (far - near)[index])
-            if (far - near).max() > COUNTLESS:
-                distance = np.minimum(distance, far[index] - 1)
+            distance = cells.near[index] + np.floor(shares * (cells.far - cells.near)[index])
+            distance = np.minimum(distance, cells.far[index] - 1)
         else:
-            distance = near[index] * np.exp(shares * log_width(near, far)[index])
-        points = arms.points(arm[index], distance)
+            distance = cells.near[index] * np.exp(shares * log_width(cells.near, cells.far)[index])
+        points = arms.points(cells.arm[index], distance)
+        if (drawn := is_few & (counts > 0)).any():
+            points = np.append(points, self._draw_exactly(order[drawn], counts[drawn], rng))
         rng.shuffle(points)
         return points
+
+    def _draw_exactly(self, index: Array, counts: Array, rng: np.random.Generator) -> Array:
+        """Share out each cell's draws among its few integers."""
+        cells = self._cells.take(index)
+        distances, masses = self._node_masses(cells)
+        order = np.argsort(masses, axis=1)
+        masses = np.take_along_axis(masses, order, axis=1)
+        shared = rng.multinomial(counts, masses / masses.sum(axis=1, keepdims=True))
+        points = self._line.arms.points(cells.arm[:, None], np.take_along_axis(distances, order, 1))
+        return np.repeat(points.ravel(), shared.ravel())

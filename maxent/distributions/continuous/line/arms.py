@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maxent.distributions.continuous import rules
+from maxent.distributions.continuous import lobatto
 from maxent.distributions.continuous.features import Features, usable
 from maxent.linalg import Array
 
@@ -61,10 +61,10 @@ class Arms:
         return self.anchor[arm] + self.sign[arm] * np.maximum(distance, self.spacing[arm])
 
     def rule(self, near: Array, far: Array) -> tuple[Array, Array]:
-        return (rules.summing if self.is_discrete else rules.integrating)(near, far)
+        return (lobatto.summing if self.is_discrete else lobatto.integrating)(near, far)
 
     def between(self, near: Array, far: Array, share: Array) -> Array:
-        return rules.between(near, far, share, self.is_discrete)
+        return lobatto.between(near, far, share, self.is_discrete)
 
     def locate(self, x: Array) -> tuple[Array, Array]:
         """The arm of each point, and its distance. Points off the support get the nearest arm."""
@@ -98,8 +98,12 @@ class Line:
     as_column: bool = False
     """Whether the features take points of shape (n, 1)."""
 
+    def shaped(self, x: Array) -> Array:
+        """Points as the features take them."""
+        return x[:, None] if self.as_column else x
+
     def at(self, x: Array) -> Array:
-        return self.features(x[:, None] if self.as_column else x)
+        return self.features(self.shaped(x))
 
     def raw_table(self, arm: Array, distance: Array) -> Array:
         x = self.arms.points(arm, distance)

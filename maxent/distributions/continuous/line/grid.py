@@ -6,21 +6,22 @@ from functools import cached_property
 
 import numpy as np
 
-from maxent.distributions.continuous import rules
+from maxent.distributions.continuous import lobatto
 from maxent.distributions.continuous.features import usable
-from maxent.distributions.continuous.line import Line
-from maxent.distributions.continuous.mesh import Panels
-from maxent.distributions.continuous.narrow import find_narrow
+from maxent.distributions.continuous.line.arms import Line
+from maxent.distributions.continuous.line.census import Census, revive
+from maxent.distributions.continuous.line.panels import Panels
+from maxent.distributions.continuous.line.steps import find_steps, flat_rows
 from maxent.linalg import Array
 
 _DISTANCES = 2.0 ** np.r_[-1000:-104:8, -104:104, 104:1001:8]
 _GAPS = np.isin(np.arange(len(_DISTANCES)), [0, *2 ** np.arange(10)])
 # A feature that oscillates crosses its target at every scale; only the first few count.
 _MOST_CROSSINGS = 6
+# One on integers that turns more often than this, as a remainder does, crosses it by chance.
+_MOST_TURNS = 16
 # exp overflows past 709, so NaN beyond this, or within its reciprocal, may be inf − inf.
 _ORDINARY = 512
-# Integers are listed one by one up to the first distance, or the second if that is all of them.
-_LISTED, _ALL_LISTED = 200, 20_000
 
 Window = Array
 """For each arm, the first and the last probe between which it is integrated."""
@@ -34,14 +35,26 @@ class Cut:
     column: Array
 
 
-class Survey:
+class ProbeGrid:
     """The probes of all arms, side by side, and the scale of each feature."""
 
     def __init__(self, line: Line, marks: Array) -> None:
         """`marks` are points that are known to matter."""
         self.line, self.cuts = line, dict[tuple[int, int], Cut]()
         self._probe()
-        found, self.constant = find_narrow(line, self.arm, self.distance, self.table)
+        self.is_flat = flat_rows(self.table, self.distance)
+        self.is_flat[-1] &= line.features.prior is not None
+        constant = (self.table == self.table[:, :1]).all(axis=1)
+        constant[-1] &= self.table[-1, 0] == -np.inf
+        stepped = self.is_flat
+        if line.arms.is_discrete:
+            is_erratic = np.array([_is_erratic(values) for values in self.table])
+            stops = self.distance[self.limits[:, 1]]
+            self.census = Census(line, stops, self.is_flat | is_erratic)
+            stepped, constant = self.census.left_to_search(constant)
+            stepped = stepped & self.is_flat
+        found, constant = find_steps(line, self.arm, self.distance, stepped, constant)
+        self.constant = constant[:-1]
         self._marks = line.arms.locate(np.concatenate([marks, found]))
         self._seeds = self._find_seeds()
 
@@ -54,6 +67,8 @@ class Survey:
         distance = np.concatenate(distances)
         reached = np.minimum(distance, arms.length[arm] - arms.is_discrete)
         table = self.line.raw_table(arm, reached)
+        if arms.is_discrete:
+            revive(self.line, arm, reached, table)
         is_usable = usable(table)
         for number in np.unique(arm[~is_usable]):
             self._trim(np.flatnonzero(arm == number), number, is_usable, table, reached)
@@ -63,21 +78,30 @@ class Survey:
         self.limits: Window = np.array([edges[:-1], edges[1:] - 1]).T
 
     def _trim(self, own: Array, arm: int, is_usable: Array, table: Array, distance: Array) -> None:
-        """Allow overflow towards the ends of an arm, and nothing else that is not finite."""
-        arms, bad, good = self.line.arms, own[~is_usable[own]], own[is_usable[own]]
+        """Allow overflow towards the ends of an arm, and nothing else that is not finite.
+
+        The arm ends at the overflow, even if the prior underflows further on and so hides it.
+        """
+        arms = self.line.arms
+        bad = own[~is_usable[own]]
+        finite = own[is_usable[own]]
+        alive = finite[table[-1, finite] > -np.inf]
+        good = alive if len(alive) else finite
         points = arms.points(arm, distance[bad])
-        is_fault = np.ones(len(bad), bool)
-        if len(good) > 1:
+        is_near = is_far = np.zeros(len(bad), bool)
+        if len(finite) > 1:
             has_nan = np.isnan(table[:, bad]).any(axis=0)
             is_near = (bad < good[0]) & ~(has_nan & (distance[bad] > 1 / _ORDINARY))
+            is_near &= not arms.is_discrete
             is_far = (bad > good[-1]) & ~(has_nan & (np.abs(points) < _ORDINARY))
-            is_fault = ~(is_near & (not arms.is_discrete) | is_far & (arms.length[arm] == np.inf))
-        if is_fault.any():
+            is_far &= arms.length[arm] == np.inf
+        if (is_fault := ~(is_near | is_far)).any():
             plainest = np.where(is_fault, np.abs(np.log(distance[bad])), np.inf).argmin()
             raise self.line.features.undefined(table[:, bad[plainest]], points[plainest])
-        for side, probe in enumerate([good[0] - 1, good[-1] + 1]):
-            if own[0] <= probe <= own[-1]:
+        for side, probes in enumerate([bad[is_near][-1:], bad[is_far][:1]]):
+            for probe in probes:
                 self.cuts[arm, side] = Cut(arms.points(arm, distance[probe]), table[:, probe])
+                is_usable[own[own > probe if side else own < probe]] = False
 
     def _crossings(self, values: Array, is_alive: Array) -> Iterator[Array]:
         signs = np.sign(values) * is_alive
@@ -94,6 +118,8 @@ class Survey:
         """The probes next to where a feature meets its target, or comes nearest to it."""
         features, is_alive, seeds = self.line.features, self.table[-1] > -np.inf, []
         for values, *bounds in zip(self.table, *features.layout.bounds, strict=False):
+            if self.line.arms.is_discrete and _is_erratic(values[is_alive]):
+                continue
             for bound in {bound for bound in bounds if np.isfinite(bound)}:
                 miss = values - bound
                 if not (found := list(self._crossings(miss, is_alive))):
@@ -107,7 +133,9 @@ class Survey:
             seeds.append(np.array([max(after - 1, first), after]))
         if features.prior is not None:
             likeliest = (self.table[-1] + np.log(self.distance)).argmax()
-            if 1e-100 < self.distance[likeliest] < 1e100:
+            # An improper prior is likeliest wherever floats give out, which says nothing.
+            remote = lobatto.COUNTLESS if self.line.arms.is_discrete else 1e100
+            if 1e-100 < self.distance[likeliest] < remote:
                 seeds.append(np.array([likeliest]))
         if not seeds:
             seeds = [np.flatnonzero(np.isin(self.distance, (1, 2))), self.limits[:, 1]]
@@ -131,6 +159,10 @@ class Survey:
                 and (np.abs(far).max(axis=1) <= 1.5 * np.abs(near).max(axis=1)).all()
             )
         return is_level
+
+    def outermost_seed(self, arm: int) -> int:
+        """The last probe of an arm at which a feature meets its target, or else the first."""
+        return int(self._seeds[self.arm[self._seeds] == arm].max(initial=self.limits[arm, 0]))
 
     def near_seeds(self) -> tuple[Array, Array]:
         """The probes of the ten octaves below the outermost seed: their points and features."""
@@ -188,17 +220,12 @@ class Survey:
         )
         is_edge = _GAPS[np.minimum(gaps.min(axis=0), high - probes).clip(0)] | (probes == low)
         if arms.is_discrete:
-            is_edge |= self.distance <= 4 * rules.COUNTLESS
+            is_edge |= self.distance <= 4 * lobatto.COUNTLESS
         edges = [
             (self.arm[is_edge], self.distance[is_edge]),
             self._marks,
             *[cuts_at] * bool(cuts_at),
         ]
-        if arms.is_discrete:
-            edges.append((self._marks[0], self._marks[1] + 1))
-            for number, length in enumerate(arms.length):
-                listed = np.arange(1, length if length <= _ALL_LISTED else _LISTED, rules.ORDER)
-                edges.append((np.full(len(listed), number), listed))
         arm, cuts = map(np.concatenate, zip(*edges, strict=True))
         order, ends = np.lexsort([cuts, arm]), self.distance[window[arm]].T
         order = order[((cuts >= ends[0]) & (cuts <= ends[1]))[order]]
@@ -209,3 +236,9 @@ class Survey:
     def describe(self, window: Window) -> str:
         points = self.line.arms.points(self.arm[window], self.distance[window])
         return f"from {points.min():.3g} to {points.max():.3g}"
+
+
+def _is_erratic(values: Array) -> bool:
+    slopes = np.sign(np.diff(values))
+    slopes = slopes[slopes != 0]
+    return bool(np.count_nonzero(slopes[1:] != slopes[:-1]) > _MOST_TURNS)

@@ -5,52 +5,28 @@ from dataclasses import replace
 import numpy as np
 
 from maxent.core.solvers.newton import minimise
-from maxent.distributions.continuous.cells import MOST_DIMENSIONS, aligned
-from maxent.distributions.continuous.cubature import Frame
+from maxent.distributions.continuous.box.cells import MOST_DIMENSIONS, aligned
+from maxent.distributions.continuous.box.conflict import (
+    RESTS,
+    SIZES,
+    chart,
+    confirmed,
+    find_conflict,
+    scan,
+)
+from maxent.distributions.continuous.box.frame import Frame
+from maxent.distributions.continuous.box.sobol import Sobol
 from maxent.distributions.continuous.edge import Hull, require_events
-from maxent.distributions.continuous.features import Features, usable
+from maxent.distributions.continuous.features import Features
 from maxent.distributions.continuous.nodes import Nodes, Weighed
-from maxent.distributions.continuous.sobol import Sobol
 from maxent.distributions.continuous.verdicts import no_density
-from maxent.errors import ConvergenceError, InfeasibleError, MaxEntError, listing
+from maxent.errors import ConvergenceError, MaxEntError
 from maxent.linalg import Array
 
-_SIZES = 2.0 ** np.arange(-100, 101)
 _ROUNDS, _ROUNDS_BEFORE_CELLS = 200, 60
 # Far nodes can slow Newton's method to a crawl, and near ones alone can miss the targets. So each
 # time that the frame stalls, the next of these is tried.
 _RADII = [3.5, 2.5, 1.8, 4.5, 6]
-
-
-def confirmed(error: MaxEntError, features: Features) -> MaxEntError:
-    """Modes narrower than a rule's spacing look like an edge, but then the targets are missed."""
-    if not isinstance(error, InfeasibleError):
-        return error
-    targets = features.stated.targets
-    named = np.isin(targets.names, error.constraints)
-    if named.sum() > 1 and error.closest is not None:
-        reached = error.closest[named]
-        wanted = np.clip(reached, targets.lower[named], targets.upper[named])
-        if not np.allclose(reached, wanted, rtol=1e-4, atol=1e-8 * np.abs(wanted).max()):
-            return ConvergenceError(
-                f"The targets of {listing(error.constraints)} are not attainable, or need modes "
-                "too narrow for the rule. Check them, or solve fewer coordinates at a time."
-            )
-    return error
-
-
-def _chart(frame: Frame, y: Array) -> tuple[Array, Array]:
-    return replace(frame, centre=0 * frame.centre).place(y.T)
-
-
-def _scan(frame: Frame, features: Features, axes: Array, rest: float) -> tuple[Array, Array]:
-    """Coordinates at every scale, and the table as the given axes run through them."""
-    is_open = np.isinf(frame.bounds).all(axis=1)
-    straight = np.concatenate([-_SIZES[::-1], _SIZES])
-    steps = np.where(is_open, straight[:, None], np.linspace(-100, 100, len(straight))[:, None])
-    y = np.where(axes, steps, rest)
-    table = features(_chart(frame, y)[0])
-    return y, np.where(usable(table) & (table[-1] > -np.inf), table, np.nan)
 
 
 def _crossings(features: Features, y: Array, table: Array, rows: Array) -> list[Array]:
@@ -63,7 +39,7 @@ def _crossings(features: Features, y: Array, table: Array, rows: Array) -> list[
             if not len(places) and np.isfinite(miss).any():
                 places = np.nanargmin(np.abs(miss), keepdims=True)
                 places = places[(places > 0) & (places < len(miss) - 1)]
-            places = places[np.abs(y[places]) > 2 * _SIZES[0]]
+            places = places[np.abs(y[places]) > 2 * SIZES[0]]
             if len(places):
                 found.append(y[places[np.argsort(np.abs(y[places]))[:4]]])
     return found
@@ -75,21 +51,21 @@ def first_frame(bounds: Array, features: Features) -> Frame:
     frame, scales = Frame(bounds, np.zeros(d), np.eye(d)), np.ones(d)
     places, is_lone = [], np.zeros(features.size, bool)
     for axes in np.eye(d, dtype=bool):
-        (y, table), (_, other) = (_scan(frame, features, axes, rest) for rest in (0.37, 0.81))
+        (y, table), (_, other) = (scan(frame, features, axes, rest) for rest in RESTS)
         varies = np.fmax.reduce(table, axis=1) > np.fmin.reduce(table, axis=1)
         own = (varies & ~(np.abs(table - other) > 0).any(axis=1))[:-1]
         places.append(_crossings(features, y[:, axes.argmax()], table, np.flatnonzero(own)))
         if features.prior is not None and varies[-1]:
-            places[-1].append(y[np.nanargmax(table[-1] + _chart(frame, y)[1]), axes] + [-1, 1])
+            places[-1].append(y[np.nanargmax(table[-1] + chart(frame, y)[1]), axes] + [-1, 1])
         is_lone |= own
-    y, table = _scan(frame, features, np.ones(d, bool), 0)
+    y, table = scan(frame, features, np.ones(d, bool), 0)
     for axis, own_places in enumerate(places):
         if len(own_places) < 2:
             shared = np.flatnonzero(~is_lone)
             own_places += _crossings(features, y[:, axis], table, shared)
             if np.isinf(bounds[axis]).all():
                 # Along the diagonal, the coordinate in the smallest units hides all the others.
-                alone, values = _scan(frame, features, np.arange(d) == axis, 0)
+                alone, values = scan(frame, features, np.arange(d) == axis, 0)
                 own_places += _crossings(features, alone[:, axis], values, shared)
         if not own_places:
             continue
@@ -117,7 +93,8 @@ def _towards_prior(first: Frame, features: Features) -> Frame:
         offsets = (
             frame.centre - first.centre + rule.laid.g.T @ frame.root.T
         ) / first.root.diagonal()
-        rule.nodes.alive  # noqa: B018 - raises if the prior is zero at every node
+        if rule.nodes.log_weights.max() == -np.inf:
+            break
         frame, change = rule.towards(rule.nodes.log_weights - np.vecdot(offsets, offsets) / 18)
         if change < 0.5:
             break
@@ -166,23 +143,13 @@ def locate(frame: Frame, features: Features) -> tuple[Frame, Array, MaxEntError 
 
 def _edge(rule: Sobol, at: Weighed) -> MaxEntError | None:
     hull = Hull(rule.nodes, np.zeros(len(at.beta), bool))
-    try:
-        hull.require_interior(rule.nodes, at, rule.blur(at), rule.nodes.table)
-    except InfeasibleError as error:
-        return confirmed(error, rule.features)
-    return None
-
-
-def find_conflict(frame: Frame, features: Features, seen: Array) -> MaxEntError | None:
-    """The error for targets that lie outside the hull of a table."""
-    d = len(frame.centre)
-    plain, lines = replace(frame, root=np.eye(d)), np.vstack([np.eye(d), np.ones(d)]) > 0
-    table = np.hstack([seen, *(_scan(plain, features, axes, 0.37)[1] for axes in lines)])
-    table = table[:, ~np.isnan(table[-1])]
-    ranges = np.array([table[:-1].min(axis=1), table[:-1].max(axis=1)]).T
-    ranges = np.where(np.abs(ranges) > 1e29, ranges * np.inf, ranges * (np.abs(ranges) > 1e-29))
-    hull = Hull(Nodes(features, seen, np.zeros(seen.shape[1])), np.zeros(features.size, bool))
-    return hull.conflict(ranges, ranges[:, 0] == ranges[:, 1], "in the box")
+    ray = hull.supporting_ray(at, rule.nodes.table, is_thorough=True)
+    if ray is None:
+        return None
+    verdict = hull.on_edge(ray, at, rule.blur(at), is_discrete=False)
+    if not isinstance(verdict, MaxEntError):
+        raise verdict
+    return confirmed(verdict, rule.features)
 
 
 def _tilt(rule: Sobol, nodes: Nodes, held: Array, most: int) -> tuple[Weighed, Frame, float]:

@@ -5,8 +5,8 @@ from scipy.linalg import lapack
 
 from maxent.core.cumulants import normalise
 from maxent.distributions.continuous.features import Features
+from maxent.distributions.continuous.line.grid import ProbeGrid
 from maxent.distributions.continuous.nodes import Nodes
-from maxent.distributions.continuous.survey import Survey
 from maxent.linalg import Array
 
 # In standard deviations, or in means of an exponential: where to compare, and where to cut panels.
@@ -52,15 +52,15 @@ def _exact_rows(features: Features, held: Array) -> Array:
     return np.flatnonzero((lower == upper) & (features.sigma == 0) & ~held)
 
 
-def first_guess(survey: Survey, held: Array) -> tuple[Array, Array]:
+def first_guess(grid: ProbeGrid, held: Array) -> tuple[Array, Array]:
     """A β, and points worth cutting panels at.
 
     Where the targets fix the mean, or the mean and the variance, this imitates the exponential or
     the normal distribution that has them.
     """
-    line, beta = survey.line, np.zeros(len(held))
+    line, beta = grid.line, np.zeros(len(held))
     lower, rows = line.features.layout.bounds[0], _exact_rows(line.features, held)
-    x, values = survey.near_seeds()
+    x, values = grid.near_seeds()
     if line.features.prior is not None or not 0 < len(rows) < len(x) - 2:
         return beta, np.empty(0)
     powers = np.array([x, x * x])

@@ -1,31 +1,50 @@
 """Cells of a frame in two or three dimensions, halved wherever the mass is not resolved."""
 
 from collections.abc import Callable
-from dataclasses import InitVar, dataclass
+from dataclasses import InitVar, dataclass, field
 from functools import partial, reduce
 from itertools import pairwise, product
 from typing import Self
 
 import numpy as np
 
-from maxent.distributions.continuous.cubature import (
+from maxent.distributions.continuous.box import events
+from maxent.distributions.continuous.box.cubature import (
     FIRST_REACH,
+    LAST_REACH,
     Cubature,
-    Frame,
     Laid,
     Proposal,
+)
+from maxent.distributions.continuous.box.frame import (
+    Frame,
+    Modes,
+    reach_of,
     spread,
     stretch,
+    unstretch,
 )
-from maxent.distributions.continuous.features import Features
+from maxent.distributions.continuous.lobatto import ORDER, errors, lobatto, rises
 from maxent.distributions.continuous.nodes import Nodes, Weighed
-from maxent.distributions.continuous.rules import ORDER, errors, lobatto, rises
+from maxent.distributions.continuous.probes import find_strays
 from maxent.errors import ConvergenceError
 from maxent.linalg import Array
 
 MOST_DIMENSIONS = 3
 # In u, which makes it 8,000 times the frame's scale.
 _SCOUTED = 18
+_FIRST_GOAL = 1e-3
+# Below this tol the first cells are not worth checking.
+_ROUGH_TOL = 1e-5
+# The nodes on a side lie this share of the way in, since a step exactly there is neither cell's.
+_INSET, _MOST_INSET = 1e-11, 1e-3
+_THINNEST = 1e-13
+# Cells are cut to this many standard deviations, within half as many of each of the prior's modes.
+_MODE_WIDTHS = 12
+# A rule that reaches this far past a point, in u, has nodes beyond it.
+_PAST = 0.7
+# Events that still hide after this many cuts are too many, or slanted and thin.
+_MOST_TURNS = 8
 
 Judge = Callable[[Laid], Array | None]
 """How much each cell needs halving along each axis, where 1 is the limit. None calls a halt."""
@@ -38,17 +57,53 @@ class Cells(Cubature):
     margin = 3  # at a step, the checks are hardly finer than the rule
 
     start: InitVar[Array | None] = None
-    goal: float = 1e-3
+    goal: float = _FIRST_GOAL
     """The error that a cell may have, however much less is asked. Only `sharpen` lowers it."""
     comfort: int = 0
     """The number of nodes past which another frame is worth a thought."""
+    modes: Modes | None = None
+    _turns: int = field(default=0, init=False)
 
     def __post_init__(self, start: Array | None) -> None:
         self._d = len(self.frame.centre)
         self.comfort = self.comfort or 400 * 4**self._d * self._d**2
-        self.ends = self._grid([0, self.reach]) if start is None else start
+        if start is None:
+            self._lay_anew()
+        else:
+            self._lay_cells(start)
+
+    def _lay_cells(self, ends: Array) -> None:
+        self.ends = ends
         """(cells, d, 2): the low and the high u."""
-        self._set(self._sample(self.ends))
+        self._set(self._sample(ends))
+
+    def _lay_anew(self) -> None:
+        if not self.level:
+            self.goal = _FIRST_GOAL
+        spans = self._mode_spans()
+        self.reach = max(self.reach, np.abs(spans).max(initial=0) + _PAST)
+        ends = self._grid([0, self.reach])
+        for span in spans:
+            ends = _graded(ends, span)
+        self._lay_cells(ends)
+
+    def _mode_spans(self) -> Array:
+        """(modes, d, 2): the low and the high u about each mode that a rule can reach."""
+        if self.modes is None:
+            return np.empty((0, self._d, 2))
+        points, root = self.modes
+        around = points[:, None] + np.vstack([root.T, -root.T])
+        around = np.where(
+            self.frame.touches(around.reshape(-1, self._d)).reshape(len(points), -1, 1),
+            points[:, None],
+            around,
+        )
+        g = self.frame.g_of(around.reshape(-1, self._d)).reshape(self._d, len(points), -1)
+        centres = self.frame.g_of(points)
+        halves = _MODE_WIDTHS / 2 * np.abs(g - centres[..., None]).max(axis=-1)
+        spans = unstretch(np.array([centres - halves, centres + halves])).T
+        is_wide = np.diff(spans).min(axis=(1, 2)) > _THINNEST
+        return spans[is_wide & (np.abs(spans).max(axis=(1, 2)) < LAST_REACH / 2)]
 
     def _grid(self, radii: list[float]) -> Array:
         cuts = np.unique([radii, np.negative(radii)])
@@ -60,8 +115,8 @@ class Cells(Cubature):
 
     def _sample(self, ends: Array, order: int = ORDER) -> Laid:
         (places, weights), widths, d = lobatto(order), np.diff(ends), self._d
-        # A step that lies exactly on a side belongs to neither cell.
-        g, logs = stretch(ends[..., :1] + widths * np.clip(places, 1e-11, 1 - 1e-11))
+        inset = np.clip(self.frame.resolution / widths, _INSET, _MOST_INSET)
+        g, logs = stretch(ends[..., :1] + widths * np.clip(places, inset, 1 - inset))
         logs += np.log(widths * weights)
         shapes = [(-1, *np.where(axis, order, 1)) for axis in np.eye(d)]
         nodes = np.empty((d, len(ends), *[order] * d))
@@ -71,14 +126,16 @@ class Cells(Cubature):
         return self._lay(nodes.reshape(d, -1), total.ravel())
 
     def _by_cell(self, values: Array) -> Array:
-        return values.reshape(*values.shape[:-1], -1, ORDER**self._d)
+        return values.reshape(
+            *values.shape[:-1], values.shape[-1] // ORDER**self._d, ORDER**self._d
+        )
 
     def _halve(self, judge: Judge) -> bool:
         """Halve cells, and then their halves, until the judge is content or there is no room."""
         done, ends, laid = [], self.ends, self.laid
         room = self.most_nodes // ORDER**self._d - len(ends)
         while room > 0 and (needs := judge(laid)) is not None:
-            needs = np.where(np.diff(ends)[..., 0] > 1e-13, needs, 0)
+            needs = np.where(np.diff(ends)[..., 0] > _THINNEST, needs, 0)
             worst = needs.max(axis=1)
             wanted = np.argsort(-worst)[: min(np.count_nonzero(worst > 1), room)]
             if not len(wanted):
@@ -86,10 +143,8 @@ class Cells(Cubature):
             kept = np.ones(len(ends), bool)
             kept[wanted] = False
             done.append((ends[kept], laid, kept))
-            halves, rows = np.array([ends[wanted]] * 2), np.arange(len(wanted))
-            axes = needs[wanted].argmax(axis=1)
-            halves[0, rows, axes, 1] = halves[1, rows, axes, 0] = ends[wanted, axes].mean(axis=1)
-            ends, room = np.concatenate(halves), room - len(wanted)
+            ends = _halves(ends[wanted], needs[wanted])
+            room -= len(wanted)
             laid = self._sample(ends)
             if not self.level and self.most_nodes - room * ORDER**self._d > 2 * self.comfort:
                 break
@@ -125,9 +180,18 @@ class Cells(Cubature):
         margins = np.stack([np.einsum(f"c{axes}->c{axis}", masses) for axis in axes], axis=1)
         return errors(margins)
 
+    def prepare(self, beta: Array, tol: float) -> None:
+        """A β from other nodes may have its mass between these, where steps would lose it."""
+        if self.level:
+            return
+        ceiling = self.nodes.weigh(0 * beta).log_total
+        at = self.nodes.weigh(beta)
+        while at.log_total < ceiling and self.improve(at, tol, seek_peaks=True):
+            at = self.nodes.weigh(beta)
+
     def improve(self, at: Weighed, goal: float, seek_peaks: bool = False) -> bool:
         # One arbitrary mix of the features stands for them all; `check` looks at each.
-        mix = np.cos(2.4 * np.arange(len(at.beta)) + 0.5) * (at.unit > 0) / at.allowance(1.0)
+        mix = at.mix * (at.unit > 0) / at.allowance(1.0)
         blur, goal = 4 * self.blur(at), self.goal
 
         def judge(laid: Laid) -> Array | None:
@@ -172,6 +236,11 @@ class Cells(Cubature):
     def check(self, variant: int) -> Nodes:
         return Nodes(self.features, *self._sample(self.ends, ORDER + variant)[:2])
 
+    def confirm(self, at: Weighed, tol: float) -> float | None:
+        if self.level or tol >= _ROUGH_TOL or not self.sharpen(at, tol, 1.0):
+            return super().confirm(at, tol)
+        return None
+
     def sharpen(self, at: Weighed, tol: float, error: float) -> bool:
         self.level += 1
         self.goal = min(
@@ -183,12 +252,12 @@ class Cells(Cubature):
             self.goal /= 8
         return False
 
-    def widen(self, reach: float) -> None:
+    def _extend(self, reach: float) -> None:
         shell, everything = self._shell(reach), slice(None)
         self.reach = reach
         self._join([(self.ends, self.laid, everything), (shell, self._sample(shell), everything)])
 
-    def recentred(self, at: Weighed, is_early: bool) -> Self | None:
+    def _better_frame(self, at: Weighed, is_early: bool) -> tuple[Frame, float] | None:
         frame, change = aligned(self, at.shares, at.beta)
         if self.is_crowded:
             self.comfort = min(3 * len(at.shares), self.most_nodes // 2)
@@ -203,10 +272,95 @@ class Cells(Cubature):
         # A faint mode has little say in the frame, but must stay within its reach.
         g = self.laid.g[:, self.nodes.counts(at) > 1e-9]
         y = self.frame.root @ g + (self.frame.centre - frame.centre)[:, None]
-        reach = max(FIRST_REACH, _reach_of(np.linalg.solve(frame.root, y)).max() + 0.7)
-        return type(self)(frame, self.features, reach, comfort=self.comfort)
+        reach = max(FIRST_REACH, reach_of(np.linalg.solve(frame.root, y)).max() + _PAST)
+        return frame, reach
 
-    def outlier(self, at: Weighed, tol: float) -> float | None:
+    def uncover(self, at: Weighed, tol: float) -> bool:
+        if reach := self._outlier(at, tol):
+            self._reach_to(reach)
+            self.refine(at.beta, tol)
+            return True
+        return self.probes_between and self._probe(at, slice(0, -1), tol)
+
+    def _cubes(self, values: Array) -> Array:
+        return values.reshape(*values.shape[:-1], -1, *[ORDER] * self._d)
+
+    def _is_stepped(self, rows: slice) -> bool:
+        """Whether some row is level across a cell, as the indicator of an event is."""
+        values = self._by_cell(self.laid.table[rows])
+        is_alive = self._by_cell(self.laid.table[-1])[:, 0] > -np.inf
+        return bool(
+            (
+                (values[..., 0] == values[..., -1])
+                & (values[..., 0] == values[..., 1])
+                & (values[..., 0] == values[..., ORDER])
+                & is_alive
+            ).any()
+        )
+
+    def _table_at(self, u: Array) -> Array:
+        return self.features(self.frame.place(2 * np.sinh(u / 2))[0])
+
+    def _u_of(self, cell: Array, place: Array) -> Array:
+        low, high = self.ends[cell].T
+        return low + place * (high - low)
+
+    def _probe(self, at: Weighed, rows: slice, tol: float) -> bool:
+        def evaluate(cell: Array, place: Array) -> Array:
+            return self._table_at(self._u_of(cell, place))
+
+        table = self._cubes(self.laid.table)
+        strays = find_strays(table, self._cubes(at.shares), evaluate, self._turns)
+        if strays is None:
+            return False
+        self._turns += 1
+        u = self._u_of(strays.cell, strays.place)
+        if self._turns > _MOST_TURNS or not self._cut(
+            events.around_strays(self._table_at, strays, u)
+        ):
+            raise ConvergenceError(
+                f"{self.features.subject(strays.row[0])} has events or spikes between the nodes "
+                "that are too many, or too thin and slanted, for the cells of a Box. Use "
+                "coordinates in which they lie along the axes, or estimate from sample()."
+            )
+        self.cut_at_steps(slice(rows.start, -1))
+        return True
+
+    def cut_at_steps(self, rows: slice) -> None:
+        """Put the sides of cells on the steps that lie square to an axis."""
+        for _ in range(_MOST_TURNS):
+            u = self._cubes(unstretch(self.laid.g))
+            if not self._cut(
+                events.along_axes(self._table_at, self._cubes(self.laid.table), u, rows)
+            ):
+                return
+
+    def _cut(self, cuts: events.Cuts) -> bool:
+        """Cut every cell that each plane passes through. False if none, or if there is no room."""
+        ends = self.ends
+        margin = max(_THINNEST, 4 * self.frame.resolution)
+        for axis, value in cuts:
+            is_hit = (ends[:, axis, 0] < value - margin) & (ends[:, axis, 1] > value + margin)
+            ends = np.concatenate([ends[~is_hit], _split(ends[is_hit], axis, value)])
+            if len(ends) * ORDER**self._d > self.most_nodes:
+                return False
+        if len(ends) == len(self.ends):
+            return False
+        self.level = max(self.level, 1)  # which keeps the frame, and so the cuts
+        self._lay_cells(ends)
+        return True
+
+    def for_events(self, rows: slice, tol: float) -> "Cells | None":
+        """Cells along the box's own axes, as events tend to be, if these are not and rows step."""
+        if self.frame.is_upright or not self._is_stepped(rows):
+            return None
+        reach = self.reach + _PAST
+        return Cells(
+            self.frame.upright, self.features, reach, 1, True, goal=tol / 10, modes=self.modes
+        )
+
+    def _outlier(self, at: Weighed, tol: float) -> float | None:
+        """The reach that would take in a mode that lies beyond this rule, if one is found."""
         if self.reach >= _SCOUTED:
             return None
         scout = type(self)(self.frame, self.features, _SCOUTED, start=self._shell(_SCOUTED))
@@ -219,9 +373,9 @@ class Cells(Cubature):
 
         scout._halve(judge)
         found = scout.laid.g[:, scout.nodes.counts(at) > tol / 100]
-        return float(_reach_of(found).min()) + 1.2 if found.size else None
+        return float(reach_of(found).min()) + 1.2 if found.size else None
 
-    def blueprint(self) -> Callable[[Features], Self]:
+    def blueprint(self) -> Callable[..., Self]:
         return partial(
             type(self),
             self.frame,
@@ -229,6 +383,7 @@ class Cells(Cubature):
             level=self.level,
             start=self.ends,
             goal=self.goal,
+            modes=self.modes,
         )
 
     def proposals(self, at: Weighed) -> list[Proposal]:
@@ -237,8 +392,30 @@ class Cells(Cubature):
         return [partial(_stepped, self.ends, ceilings / ceilings.sum())]
 
 
-def _reach_of(g: Array) -> Array:
-    return 2 * np.arcsinh(np.abs(g).max(axis=0) / 2)
+def _split(ends: Array, axes: Array | int, values: Array | float) -> Array:
+    """The two parts of each cell, on either side of a value of u along an axis."""
+    parts = np.array([ends, ends])
+    each = np.arange(len(ends))
+    parts[0, each, axes, 1] = values
+    parts[1, each, axes, 0] = values
+    return np.concatenate(parts)
+
+
+def _graded(ends: Array, span: Array) -> Array:
+    """Halve the cells that meet a span of u, until they are no wider than it."""
+    while True:
+        meets = ((ends[..., 0] < span[:, 1]) & (ends[..., 1] > span[:, 0])).all(axis=1)
+        excess = np.diff(ends)[..., 0] / np.diff(span)[:, 0]
+        is_wanted = meets & (excess.max(axis=1) > 1)
+        if not is_wanted.any():
+            return ends
+        ends = np.concatenate([ends[~is_wanted], _halves(ends[is_wanted], excess[is_wanted])])
+
+
+def _halves(ends: Array, needs: Array) -> Array:
+    """Each cell halved along the axis where the need is greatest."""
+    axes = needs.argmax(axis=1)
+    return _split(ends, axes, ends[np.arange(len(ends)), axes].mean(axis=1))
 
 
 def _stepped(

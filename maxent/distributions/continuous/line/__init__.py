@@ -1,0 +1,1 @@
+"""Rules for an interval and for the integers."""
