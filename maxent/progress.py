@@ -33,7 +33,8 @@ class Watch:
 
     def __enter__(self) -> None:
         self._token = None if _WATCH.get() else _WATCH.set(self)
-        self._start, self._passes = monotonic(), 0
+        self._start = monotonic()
+        self._passes = 0
         self._residual: float | None = None
         self._line: Any = None
 
@@ -49,7 +50,8 @@ class Watch:
 
     def note(self, residual: float | None) -> None:
         if residual is not None:
-            self._passes, self._residual = self._passes + 1, residual
+            self._passes = self._passes + 1
+            self._residual = residual
         if (elapsed := monotonic() - self._start) < _DELAY:
             return
         status = "reading the data"

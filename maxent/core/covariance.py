@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import lapack
 
-from maxent.core.existence.face import redundant
+from maxent.core.existence.search import redundant
 from maxent.core.objective import Objective
 from maxent.linalg import EPS, Array, triangle
 from maxent.linalg.factor import RESULT_PIVOT, cholesky

@@ -9,8 +9,9 @@ from scipy.linalg import lapack
 from maxent.core.block import Block
 from maxent.core.cumulants import Bernoulli
 from maxent.core.dual import Dual
-from maxent.core.existence.face import Face, redundant
+from maxent.core.existence.face import Face
 from maxent.core.existence.oracle import Oracle, Settled
+from maxent.core.existence.search import redundant
 from maxent.core.features import Features
 from maxent.core.objective import Objective, Pilot, Safeguard
 from maxent.core.penalty import Penalty

@@ -31,7 +31,8 @@ _TIGHTENING = 100
 
 def onto_face(finding: Finding) -> Finding:
     """Leave out the outcomes that vanish on a boundary, or say why there is no answer."""
-    problem, face = finding.problem, finding.face
+    problem = finding.problem
+    face = finding.face
     assert face is not None
     if face.status == "infeasible":
         raise InfeasibleError("The targets cannot all be met.")
@@ -76,7 +77,8 @@ def fit(
         assert finding.face is not None
         if finding.face.status != "interior":
             finding = reduce(finding)
-        problem, face = finding.problem, finding.face
+        problem = finding.problem
+        face = finding.face
         assert face is not None
         state, steps = _solve(finding, face, options)
         solution = Solution(problem, face, state.point, steps, history)
@@ -129,7 +131,8 @@ def _reduced(problem: Problem, face: Face) -> Problem:
 
 
 def _solve(finding: Finding, face: Face, options: Options) -> tuple[State, Steps]:
-    problem, earlier = finding.problem, finding.state
+    problem = finding.problem
+    earlier = finding.state
     reduced = _reduced(problem, face)
     if options.solver != "newton" and reduced.penalty.movable.any():
         handover = hand_over(reduced, options)

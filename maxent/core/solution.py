@@ -45,7 +45,8 @@ class Solution:
 
     @cached_property
     def report(self) -> Report:
-        problem, point = self.problem, self.point
+        problem = self.problem
+        point = self.point
         objective = problem.objective
         target = objective.targets()
         achieved = target + objective.misses(point.gradient - problem.penalty.shrinkage(point.beta))

@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_ROWS = 40
-MAIN, OTHER, GUIDE = "C0", "C1", "0.6"
+MAIN = "C0"
+OTHER = "C1"
+GUIDE = "0.6"
 _LONGEST_LABEL = 40
 
 

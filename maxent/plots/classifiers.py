@@ -13,7 +13,9 @@ from maxent.plots.canvas import GUIDE, MAIN
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_INTERVALS, _MOST_NAMED, _MOST_PATHS = 120, 10, 200
+_MOST_INTERVALS = 120
+_MOST_NAMED = 10
+_MOST_PATHS = 200
 _MARKERS = "osD^v"
 
 
@@ -45,7 +47,8 @@ def coefficients(fitted: Any, terms: Any = None, *, ax: "Axes | None" = None) ->
         table[c].to_numpy().reshape(len(classes), -1) for c in ("coef", "low", "high")
     )
     names = list(table.index.get_level_values("term")[: coef.shape[1]])
-    shown, title = _chosen_terms(names, terms), textwrap.wrap(summary.title, 50)
+    shown = _chosen_terms(names, terms)
+    title = textwrap.wrap(summary.title, 50)
     most = min(canvas.MOST_ROWS, max(_MOST_INTERVALS // len(classes), 1))
     if terms is None and len(shown) > most:
         title.append(f"The {most} largest of {len(shown):,} terms")
@@ -53,7 +56,8 @@ def coefficients(fitted: Any, terms: Any = None, *, ax: "Axes | None" = None) ->
 
     ax = canvas.axes(ax, len(shown) * max(1, len(classes) / 2) + len(title))
     ax.axvline(0, color=GUIDE, linewidth=1)
-    handles, has_interval = [], np.isfinite(low[:, shown])
+    handles = []
+    has_interval = np.isfinite(low[:, shown])
     for j, valid in enumerate(has_interval):
         rows = np.arange(len(shown)) + 0.7 * ((j + 0.5) / len(classes) - 0.5)
         style: dict[str, Any] = {"color": f"C{j}", "marker": _MARKERS[j // 10 % 5], "ls": ""}
@@ -124,7 +128,8 @@ def penalty_path(model: Any, X: Any, y: Any, *, ax: "Axes | None" = None, **opti
     settings = {name: getattr(model, name) for name in shared}
 
     def fit_at(strength: float) -> Any:
-        l2, l1 = strength * (1 - model.l1_ratio), strength * model.l1_ratio
+        l2 = strength * (1 - model.l1_ratio)
+        l1 = strength * model.l1_ratio
         return LogisticRegression(l2, l1, **settings).fit(X, y, **options)
 
     if frames.is_frame(X) and model._encoder is not None:
@@ -140,7 +145,8 @@ def penalty_path(model: Any, X: Any, y: Any, *, ax: "Axes | None" = None, **opti
     ax = canvas.axes(ax)
     paths = np.array([fit_at(strength).coef_.ravel() for strength in model.strengths_]).T
     order = np.lexsort([-np.abs(paths).max(axis=1), -np.abs(model.coef_).ravel()])
-    named, others = order[:_MOST_NAMED], order[_MOST_NAMED:_MOST_PATHS]
+    named = order[:_MOST_NAMED]
+    others = order[_MOST_NAMED:_MOST_PATHS]
     for path in paths[others]:
         ax.plot(model.strengths_, path, color="0.85", linewidth=0.8)
     handles = [ax.plot(model.strengths_, path, marker=".")[0] for path in paths[named]]
@@ -169,7 +175,9 @@ def penalty_scores(model: Any, *, ax: "Axes | None" = None) -> "Axes":
     matplotlib Axes
     """
     _require_path("penalty_scores", model)
-    ax, scores, scoring = canvas.axes(ax), model.scores_, model.scoring or "accuracy"
+    ax = canvas.axes(ax)
+    scores = model.scores_
+    scoring = model.scoring or "accuracy"
     errors = scores.std(axis=0, ddof=1) / np.sqrt(len(scores)) if len(scores) > 1 else None
     name = "one split" if errors is None else f"mean of {len(scores)} folds ± standard error"
     ax.errorbar(model.strengths_, scores.mean(axis=0), errors, marker="o", color=MAIN, label=name)

@@ -20,7 +20,10 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-_MOST_BARS, _BINS, _POINTS, _DRAWS = 60, 50, 800, 50_000
+_MOST_BARS = 60
+_BINS = 50
+_POINTS = 800
+_DRAWS = 50_000
 
 
 def distribution(fitted: Any, variable: Any = None, *, ax: "Axes | None" = None) -> "Axes":
@@ -59,16 +62,19 @@ def _listed(
         names = fitted._points.variables
         prior = replace(fitted, _log_probabilities=fitted._log_prior)
     else:
-        names, flat = fitted.variables, np.zeros_like(fitted._log_potentials)
+        names = fitted.variables
+        flat = np.zeros_like(fitted._log_potentials)
         prior = replace(fitted, _log_potentials=flat if logs is None else logs)
     if variable is None and len(names) > 1:
         raise ValueError(f"Choose one of {listing(map(repr, names))} with variable=.")
     variable = names[0] if variable is None else variable
-    masses, before = fitted.marginal(variable), prior.marginal(variable)
+    masses = fitted.marginal(variable)
+    before = prior.marginal(variable)
     prior_name = "uniform prior" if logs is None or logs.min() == logs.max() else "prior"
     if masses.index.dtype.kind in "iuf" and np.isfinite(masses.index).all():
         ax = canvas.axes(ax)
-        masses, before = masses.sort_index(), before.sort_index()
+        masses = masses.sort_index()
+        before = before.sort_index()
         _masses(ax, masses.index.to_numpy(float), masses.to_numpy(), before.to_numpy(), prior_name)
         ax.set_xlabel(canvas.label(masses.index.name))
     else:
@@ -81,7 +87,8 @@ def _labelled_masses(
     ax: "Axes | None", masses: "pd.Series", prior: "pd.Series", prior_name: str
 ) -> "Axes":
     shown = canvas.greatest(masses.to_numpy())
-    ax, rows = canvas.axes(ax, len(shown)), np.arange(len(shown))
+    ax = canvas.axes(ax, len(shown))
+    rows = np.arange(len(shown))
     ax.barh(rows, masses.iloc[shown], color=MAIN, label="fitted")
     ax.plot(prior.to_numpy()[shown], rows, "o", color=OTHER, label=prior_name)
     canvas.name_rows(ax, [canvas.label(level) for level in masses.index[shown]])
@@ -147,7 +154,8 @@ def _bulk(quantiles: Any, padding: float) -> tuple[float, float]:
 
 def _window(fitted: Univariate, is_discrete: bool) -> tuple[float, float]:
     low, high = _bulk(fitted.ppf, is_discrete)
-    prior, (first, last) = fitted._features.prior, fitted.ppf([0, 1])
+    prior = fitted._features.prior
+    (first, last) = fitted.ppf([0, 1])
     wider = [(first, last)]
     if inverse := getattr(prior, "ppf", None) or getattr(prior, "icdf", None):
         wider.insert(0, _bulk(inverse, is_discrete))
@@ -182,7 +190,8 @@ def _box(fitted: BoxDistribution, variable: Any, ax: "Axes | None") -> "Axes":
     is_position = isinstance(variable, int | np.integer) and -width <= variable < width
     if not (is_position or (variable is None and width == 2)):
         raise ValueError(f"Choose a coordinate from 0 to {width - 1} with variable=.")
-    ax, draws = canvas.axes(ax), fitted.sample(_DRAWS, rng=0)
+    ax = canvas.axes(ax)
+    draws = fitted.sample(_DRAWS, rng=0)
     ranges = [_bulk(lambda q, column=column: np.quantile(column, q), 0) for column in draws.T]
     if is_position:
         counts, edges = np.histogram(draws[:, variable], _BINS, ranges[variable])

@@ -18,7 +18,8 @@ from maxent.plots.canvas import GUIDE, MAIN, OTHER
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_NAMED, _MOST_PLACED = 60, 400
+_MOST_NAMED = 60
+_MOST_PLACED = 400
 
 
 def graph(
@@ -97,7 +98,9 @@ def _layout(network: Any) -> Mapping[Any, Any]:
 
 def _couplings(ax: "Axes", network: Any, positions: Mapping[Any, Any]) -> None:
     couplings = nx.get_edge_attributes(network, "coupling")
-    largest, handles, names = max(map(abs, couplings.values()), default=0) or 1, [], []
+    largest = max(map(abs, couplings.values()), default=0) or 1
+    handles = []
+    names = []
     for colour, is_negative in (MAIN, False), (OTHER, True):
         if side := {edge: j for edge, j in couplings.items() if (j < 0) == is_negative}:
             widths = [0.2 + 4 * abs(j) / largest for j in side.values()]

@@ -43,16 +43,16 @@ def balance(fitted: Any, *, ax: "Axes | None" = None) -> "Axes":
         gaps = table[["smd_before", "smd_after"]].to_numpy().T
         measure = "treated less control, in standard deviations"
     else:
-        means, targets = (
-            table[["before", "after"]].to_numpy().T,
-            fitted._calibration.constraints.targets,
-        )
+        means = table[["before", "after"]].to_numpy().T
+        targets = fitted._calibration.constraints.targets
         deviations = _deviations(fitted._calibration)
         misses = means - np.clip(means, targets.lower, targets.upper)
         gaps = np.divide(misses, deviations, out=np.zeros_like(misses), where=deviations > 0)
         measure = "distance from the target, in standard deviations"
     shown = canvas.greatest(np.abs(gaps).max(axis=0))
-    ax, rows, (before, after) = canvas.axes(ax, len(shown)), np.arange(len(shown)), gaps[:, shown]
+    ax = canvas.axes(ax, len(shown))
+    rows = np.arange(len(shown))
+    (before, after) = gaps[:, shown]
     ax.axvline(0, color=GUIDE, linewidth=1)
     ax.hlines(rows, before, after, color="0.85")
     handles = ax.plot(before, rows, "o", color=OTHER, markerfacecolor="none", label="before")
@@ -69,7 +69,8 @@ def balance(fitted: Any, *, ax: "Axes | None" = None) -> "Axes":
 
 def _deviations(calibration: Calibration) -> Array:
     """The standard deviation of each moment under the base weights, within its event if any."""
-    constraints, base = calibration.constraints, calibration.base
+    constraints = calibration.constraints
+    base = calibration.base
     deviations = np.zeros(len(constraints.targets.names))
     with parallel():
         matrix = View(constraints.matrix(len(base)), np.flatnonzero(base > 0))
@@ -78,7 +79,8 @@ def _deviations(calibration: Calibration) -> Array:
         ).deviation
         for moment, (event, values) in constraints.events.items():
             inside = event & (base > 0)
-            shares, values = base[inside] / base[inside].sum(), values[inside]
+            shares = base[inside] / base[inside].sum()
+            values = values[inside]
             deviations[moment] = np.sqrt(shares @ (values - shares @ values) ** 2)
     return deviations
 
@@ -109,7 +111,8 @@ def weights(fitted: Any, *, ax: "Axes | None" = None) -> "Axes":
         groups = {"": fitted._eligible}
     else:
         raise canvas.wrong_kind("weights", _WANTED, fitted)
-    ax, ratios = canvas.axes(ax), {name: w / w.mean() for name, w in groups.items()}
+    ax = canvas.axes(ax)
+    ratios = {name: w / w.mean() for name, w in groups.items()}
     edges = np.linspace(0, max(2, *(ratio.max() for ratio in ratios.values())), 42)
     for colour, (name, ratio) in zip((MAIN, OTHER), ratios.items(), strict=False):
         name += f"{len(ratio):,} rows, effective size {effective_size(ratio):,.0f}"

@@ -239,8 +239,8 @@ def test_a_target_lost_among_outliers_is_not_returned_unmet():
 
 
 def test_a_separation_with_no_direction_left_is_not_named(monkeypatch):
-    from maxent.core.existence import face
+    from maxent.core.existence import search
 
-    monkeypatch.setattr(face, "_cancel", lambda vector, *_: 0 * vector)
+    monkeypatch.setattr(search, "cancel", lambda vector, *_: 0 * vector)
     with pytest.raises(me.ConvergenceError, match="nearly collinear"):
         me.LogisticRegression().fit([[0], [0], [0], [1], [1]], [0, 1, 0, 1, 1])

@@ -93,8 +93,10 @@ class Cone:
         return require_finite(gram)
 
     def rows(self, index: Array) -> Array:
-        rows, is_point = np.zeros((len(index), self.dimension)), index < self.points
-        points, bounds = index[is_point], index[~is_point] - self.points
+        rows = np.zeros((len(index), self.dimension))
+        is_point = index < self.points
+        points = index[is_point]
+        bounds = index[~is_point] - self.points
         rows[is_point] = self.recession.rows(points)[:, self.coordinates] * self._signs
         rows[is_point] -= np.outer(self.recession.holds_target[points], self._costs)
         rows[~is_point, self.equalities + bounds] = self._bound_size[bounds]

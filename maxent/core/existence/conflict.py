@@ -10,18 +10,35 @@ import numpy as np
 from maxent.core.penalty import Penalty
 from maxent.core.scales import Scales
 from maxent.errors import InfeasibleError, listing
-from maxent.linalg import EPS, Array
+from maxent.linalg import EPS, TINY, Array
 
 # The search holds dense points of this many coordinates.
 _MOST_CONSTRAINTS = 1000
 _ROUNDS = 300
+_MOST_LISTED = 12
+# The pool starts with so many extreme points, and gains so many, and two for each coordinate.
+_FIRST_POINTS = 20
+_ADDED_POINTS = 10
+# An unused point is dropped once it is not among the latest so many, and so many for a coordinate.
+_KEPT_POINTS = 500
+_KEPT_PER_COORDINATE = 30
+_POINT_ROUNDING = 16 * EPS
+# The search ends when no point gains this share of the miss: to find the nearest point, or only to
+# show that every point is on the far side of a plane.
+_NEAREST_GAIN = 1e-9
+_DECIDING_GAIN = 0.9
+# A mixture with less mass than a half is too far from the targets for its mass to be in doubt.
+_HALF_MASS = 0.5
+_NNLS_STEPS_PER_LINE = 30
+_NNLS_TOL = 1e-7
+_BVLS_TOL = 1e-14
 
 Event = tuple[int, float]
 """The coordinate of an indicator, and the α that it is measured from."""
 
 
 class Attainable(Protocol):
-    """The attainable values of E[r] − α, as a `Family` shows them."""
+    """The attainable values of E[r] − α, as an objective shows them."""
 
     @property
     def scales(self) -> Scales: ...
@@ -52,7 +69,9 @@ class Conflict:
         The error's `cause` is its message without the remedy, for callers that have their own.
         """
         named = [names[member] for member in self.members]
-        asked = listing((f"{name} {goal}" for name, goal in zip(named, wanted, strict=True)), 12)
+        asked = listing(
+            (f"{name} {goal}" for name, goal in zip(named, wanted, strict=True)), _MOST_LISTED
+        )
         if limits is None:
             message = f"These targets cannot all be met: {asked}.{remark}"
         else:
@@ -61,7 +80,9 @@ class Conflict:
                 f"{limits[0]:.15g} to {limits[1]:.15g}."
             )
         if closest is not None:
-            nearest = listing((f"{names[i]} = {closest[i]:.10g}" for i in self.members), 12)
+            nearest = listing(
+                (f"{names[i]} = {closest[i]:.10g}" for i in self.members), _MOST_LISTED
+            )
             message += f" The closest attainable: {nearest}."
         remedy = f"Change a target, or loosen it with {softer}."
         error = InfeasibleError(f"{message} {remedy}", named, closest)
@@ -74,11 +95,11 @@ def _non_negative_fit(system: Array, goal: Array) -> Array:
 
     # On tied columns, nnls can stop short and report success, so its answer is checked.
     with suppress(RuntimeError):
-        mix = nnls(system, goal, maxiter=30 * sum(system.shape))[0]
+        mix = nnls(system, goal, maxiter=_NNLS_STEPS_PER_LINE * sum(system.shape))[0]
         slopes = (system @ mix - goal) @ system
-        if max(-slopes.min(), abs(slopes @ mix)) <= 1e-7 * max(1, np.abs(system).max()):
+        if max(-slopes.min(), abs(slopes @ mix)) <= _NNLS_TOL * max(1, np.abs(system).max()):
             return mix
-    return lsq_linear(system, goal, (0, np.inf), method="bvls", tol=1e-14).x
+    return lsq_linear(system, goal, (0, np.inf), method="bvls", tol=_BVLS_TOL).x
 
 
 class _Hull:
@@ -89,29 +110,42 @@ class _Hull:
     """
 
     def __init__(
-        self, loss: Attainable, penalty: Penalty, direction: Array, event: Event | None
+        self, attainable: Attainable, penalty: Penalty, direction: Array, event: Event | None
     ) -> None:
-        self._loss, self._penalty, self._event = loss, penalty, event
-        self._pool, self._spread = loss.extremes(direction, 20), loss.deviations()
+        self._attainable = attainable
+        self._penalty = penalty
+        self._event = event
+        self._pool = attainable.extremes(direction, _FIRST_POINTS)
+        self._spread = attainable.deviations()
 
     @staticmethod
     def _mass(points: Array, coordinate: int, anchor: float) -> Array:
         return np.round(points[:, coordinate] + anchor)
 
-    def nearest(self, coordinates: Array, decide_only: bool = False) -> tuple[Array, Array] | None:
-        """The point nearest the targets and its misses in spreads, or None if it meets them."""
-        penalty, scales = self._penalty, self._loss.scales
+    def _sides(self, coordinates: Array) -> tuple[Array, Array, Array]:
+        """A row for each exact target and each finite bound.
+
+        Returns each row's coordinate and its distance from α, and a column for each bound's slack.
+        """
+        penalty = self._penalty
         kinked = penalty.kinked[coordinates]
+        exact = coordinates[~kinked]
         below = coordinates[kinked & np.isfinite(penalty.rise[coordinates])]
         above = coordinates[kinked & np.isfinite(penalty.fall[coordinates])]
-        index = np.concatenate([coordinates[~kinked], below, above])
-        shift = np.concatenate(
-            [np.zeros((~kinked).sum()), penalty.rise[below], -penalty.fall[above]]
-        )
-        signs = np.repeat([0, -1, 1], [(~kinked).sum(), len(below), len(above)])
+        index = np.concatenate([exact, below, above])
+        shift = np.concatenate([np.zeros(len(exact)), penalty.rise[below], -penalty.fall[above]])
+        signs = np.repeat([0, -1, 1], [len(exact), len(below), len(above)])
         slack = np.vstack([np.diag(signs)[:, signs != 0], np.zeros((signs != 0).sum())])
-        spread, goal = self._spread[index], np.eye(1, len(index) + 1, len(index))[0]
-        rounding = 16 * EPS * np.linalg.norm(1 + scales.offset[index] / spread)
+        return index, shift, slack
+
+    def nearest(self, coordinates: Array, decide_only: bool = False) -> tuple[Array, Array] | None:
+        """The point nearest the targets and its misses in spreads, or None if it meets them."""
+        index, shift, slack = self._sides(coordinates)
+        spread = self._spread[index]
+        goal = np.append(np.zeros(len(index)), 1)
+        offset = self._attainable.scales.offset[index]
+        rounding = _POINT_ROUNDING * np.linalg.norm(1 + offset / spread)
+        least_gain = _DECIDING_GAIN if decide_only and self._event is None else _NEAREST_GAIN
 
         def columns(points: Array) -> Array:
             mass = np.ones(len(points)) if self._event is None else self._mass(points, *self._event)
@@ -122,34 +156,33 @@ class _Hull:
             system = np.hstack([columns(self._pool), slack])
             mix = _non_negative_fit(system, goal)
             error = system @ mix - goal
-            if np.linalg.norm(error[:-1]) <= rounding * mix.sum() and error[-1] > -0.5:
-                return None
-            # The last entry is the square of the others in size, so rounding takes it first.
-            error[-1] = (
-                -(error[:-1] @ error[:-1]) / (1 + error[-1]) if error[-1] > -0.5 else error[-1]
-            )
+            if error[-1] > -_HALF_MASS:
+                if np.linalg.norm(error[:-1]) <= rounding * mix.sum():
+                    return None
+                # The last entry is the square of the others in size, so rounding takes it first.
+                error[-1] = -(error[:-1] @ error[:-1]) / (1 + error[-1])
             direction = np.bincount(index, -error[:-1] / spread, len(self._spread))
             if self._event is not None:
                 direction[self._event[0]] = -error[-1]
-            points = self._loss.extremes(direction, 10 + 2 * len(index))
+            points = self._attainable.extremes(direction, _ADDED_POINTS + 2 * len(index))
             gains = -(error @ columns(points))
-            # A gain under |error[-1]| leaves every point on the far side of a plane.
-            enough = (0.9 if decide_only and self._event is None else 1e-9) * -error[-1]
-            if gains.max() <= enough + rounding * np.linalg.norm(error):
+            if gains.max() <= least_gain * -error[-1] + rounding * np.linalg.norm(error):
                 break
-            weights = mix[: len(self._pool)]
-            stale = (weights == 0) & (
-                np.arange(len(weights)) < len(weights) - 30 * len(index) - 500
-            )
-            self._pool = np.vstack([self._pool[~stale], points[gains > 0]])
-            mix = weights[~stale]
+            mix = self._renew(mix[: len(self._pool)], points[gains > 0], len(index))
         weights = mix[: len(self._pool)]
         misses = np.bincount(index, np.abs(error[:-1]), len(self._spread))
-        return weights @ self._pool[: len(weights)] / max(weights.sum(), 1e-300), misses
+        return weights @ self._pool[: len(weights)] / max(weights.sum(), TINY), misses
+
+    def _renew(self, weights: Array, points: Array, size: int) -> Array:
+        """Add points to the pool and drop stale ones. Returns the weights of those that stay."""
+        first_recent = len(weights) - _KEPT_PER_COORDINATE * size - _KEPT_POINTS
+        stale = (weights == 0) & (np.arange(len(weights)) < first_recent)
+        self._pool = np.vstack([self._pool[~stale], points])
+        return weights[~stale]
 
 
 def find_conflict(
-    loss: Attainable,
+    attainable: Attainable,
     penalty: Penalty,
     direction: Array,
     constraints: Sequence[Array],
@@ -161,9 +194,10 @@ def find_conflict(
     Each of `constraints` lists the coordinates of one constraint, and `keep` is one that must be
     among those named.
     """
-    hull = _Hull(loss, penalty, direction, event)
+    hull = _Hull(attainable, penalty, direction, event)
     hard = [c[(penalty.ridge[c] == 0) & penalty.movable[c]] for c in constraints]
-    blame, nearest = np.abs(direction) * loss.scales.spread, None
+    blame = np.abs(direction) * attainable.scales.spread
+    nearest = None
     if len(hard) <= _MOST_CONSTRAINTS and (found := hull.nearest(np.concatenate(hard))):
         nearest, blame = found
     shares = np.array([blame[c].sum() for c in hard])
@@ -195,8 +229,8 @@ def minimal_set(suspects: list[int], conflicts: Callable[[list[int]], bool]) -> 
     return members
 
 
-def attainable_range(loss: Attainable, coordinate: int, target: float) -> tuple[float, float]:
+def attainable_range(attainable: Attainable, coordinate: int, target: float) -> tuple[float, float]:
     """The least and greatest E[r] of one feature."""
-    axis = np.eye(1, len(loss.scales.spread), coordinate)[0]
-    low, high = (loss.extremes(sign * axis, 1)[0, coordinate] + target for sign in (-1, 1))
+    axis = np.eye(1, len(attainable.scales.spread), coordinate)[0]
+    low, high = (attainable.extremes(sign * axis, 1)[0, coordinate] + target for sign in (-1, 1))
     return low, high

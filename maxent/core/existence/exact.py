@@ -8,10 +8,42 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maxent.linalg import Array, triangle
+from maxent.linalg import TINY, Array, triangle
 from maxent.linalg.programme import linear_programme
 
 _NEWTON_STEPS = 60
+# Rounding can give a resting row this many roundings of margin. A row counts as rising only at
+# that many times as much again.
+_REST = 4
+_RISING = 4
+# A margin below this share of the greatest is left for a later direction to settle.
+_FAINT_MARGIN = 1e-7
+# If no margin changes by a half, the masses stay positive and so prove that a minimiser exists.
+PROVING_CHANGE = 0.5
+# Steps that change the margins by less have converged, with or without a proof.
+_CONVERGED_CHANGE = 1e-3
+# A curvature counts only above this many roundings of its axis, and this share of the greatest.
+_CURVATURE_ROUNDINGS = 100
+_RESOLVED_CURVATURE = 1e-13
+# Smaller shares of the greatest curvature are raised to this, to keep the step finite.
+_LEAST_CURVATURE = 1e-15
+# After a few steps, one that lowers no margin by this share of its rise is nearly a ray. Rows
+# within a few times that share are then taken to be at rest.
+_NEARLY_RAY = 1e-2
+_WARM_UP_STEPS = 2
+_REST_PER_FALL = 3
+_LEAST_FALL = 1e-8
+_SHORTEST_STEP = 1e-12
+_LONGEST_STEP = 4
+# A direction that projections have shrunk to this share is only rounding.
+_VANISHED = 1e-10
+_SPARE_PROJECTIONS = 10
+# The programme starts from so many rows for each variable, and adds up to so many in a round.
+_FIRST_ROWS = 10
+_ADDED_ROWS = 5
+# The programme's own tolerance, and the share of the greatest margin that it can mistake for rest.
+_VIOLATION = 1e-9
+_PROGRAMME_SLACK = 1e-7
 
 
 @dataclass(frozen=True)
@@ -40,31 +72,37 @@ def whiten(rows: Array, rounding: float) -> tuple[Array, Array]:
 
 def rest_limit(direction: Array, rounding: float) -> float:
     """The margin that rounding can give a row at rest."""
-    return 4 * rounding * float(np.linalg.norm(direction))
+    return _REST * rounding * float(np.linalg.norm(direction))
+
+
+def rise_limit(direction: Array, rounding: float) -> float:
+    """The margin above which a row surely rises."""
+    return _RISING * rest_limit(direction, rounding)
 
 
 def resolve(rows: Array, rounding: float, hint: Array) -> Resolution:
     """Find every row that can be positive. `hint` is a guess at the direction."""
-    strict, direction = np.zeros(len(rows), bool), np.zeros(rows.shape[1])
-    basis, null = whiten(rows, rounding)
-    face_null, lengths, first_basis = null, np.linalg.norm(basis, axis=0), basis
+    strict = np.zeros(len(rows), bool)
+    direction = np.zeros(rows.shape[1])
+    first_basis, null = whiten(rows, rounding)
+    basis = first_basis
+    face_null = null
     while basis.size and (found := _search(rows[~strict], basis, rounding, hint)) is not None:
         found = found / np.linalg.norm(found)
         margins = rows @ found
-        fresh = ~strict & (
-            margins > max(4 * rest_limit(found, rounding), 1e-7 * margins[~strict].max())
-        )
+        least = max(rise_limit(found, rounding), _FAINT_MARGIN * margins[~strict].max())
         if strict.any():
             # The earlier direction must outweigh the harm that this one does to its rows.
-            direction *= max(1.0, 2 * (-margins[strict] / (rows[strict] @ direction)).max())
+            harm = -margins[strict] / (rows[strict] @ direction)
+            direction *= max(1.0, 2 * harm.max())
         direction = direction + found
-        strict |= fresh
+        strict |= margins > least
         basis, face_null = whiten(rows[~strict], rounding)
         hint = np.zeros_like(hint)
-    condition = lengths.max(initial=1) / lengths.min(initial=1e300)
-    return Resolution(
-        strict, direction, face_null, null, condition, rounding * np.hstack([first_basis, basis])
-    )
+    lengths = np.linalg.norm(first_basis, axis=0)
+    condition = lengths.max(initial=1) / lengths.min(initial=np.inf)
+    blur = rounding * np.hstack([first_basis, basis])
+    return Resolution(strict, direction, face_null, null, condition, blur)
 
 
 def _search(rows: Array, basis: Array, rounding: float, hint: Array) -> Array | None:
@@ -74,37 +112,51 @@ def _search(rows: Array, basis: Array, rounding: float, hint: Array) -> Array | 
     """
     white = rows @ basis
     point = white.T @ (rows @ hint) / len(rows)
+    if _log_total(white @ point) > np.log(len(rows)):
+        point = np.zeros_like(point)
     margins = white @ point
-    if _log_total(margins) > np.log(len(rows)):
-        point, margins = np.zeros_like(point), np.zeros_like(margins)
     for turn in range(_NEWTON_STEPS):
-        if margins.min() > 4 * rest_limit(basis @ point, rounding):
+        if margins.min() > rise_limit(basis @ point, rounding):
             return basis @ point
         masses = np.exp(margins.min() - margins)
         masses /= masses.sum()
-        weighted = white.T * np.sqrt(masses)
-        curves, axes = np.linalg.eigh(weighted @ weighted.T)
-        step = axes @ (masses @ white @ axes / np.maximum(curves, 1e-15 * curves[-1] + 1e-300))
+        step, is_resolved = _newton_step(white, basis, masses, rounding)
         change = white @ step
-        if change.min() > 4 * rest_limit(basis @ step, rounding):
-            return basis @ step
-        if change.max() < 0.5:
-            blur = np.maximum(
-                100 * rounding * np.linalg.norm(basis @ axes, axis=0), 1e-13 * curves[-1]
-            )
-            if (curves > blur).all():
-                return None
-            if np.abs(change).max() < 1e-3:
-                break
-        elif (fall := -change.min() / change.max()) < 1e-2 and turn >= 2:
-            found = _verified(rows, basis @ step, rounding, 3 * max(fall, 1e-8))
-            if found is not None:
-                return found
-        length = _length(margins, change)
-        if not length:
+        if (ray := _as_ray(rows, basis @ step, change, rounding, turn)) is not None:
+            return ray
+        if is_resolved and change.max() < PROVING_CHANGE:
+            return None
+        if np.abs(change).max() < _CONVERGED_CHANGE:
             break
-        point, margins = point + length * step, margins + length * change
+        if not (length := _length(margins, change)):
+            break
+        point = point + length * step
+        margins = margins + length * change
     return _programme(rows, white, basis, masses, rounding)
+
+
+def _newton_step(white: Array, basis: Array, masses: Array, rounding: float) -> tuple[Array, bool]:
+    """The step, and whether every curvature behind it is well above rounding."""
+    weighted = white.T * np.sqrt(masses)
+    curvatures, axes = np.linalg.eigh(weighted @ weighted.T)
+    greatest = curvatures[-1]
+    floored = np.maximum(curvatures, _LEAST_CURVATURE * greatest + TINY)
+    step = axes @ (masses @ white @ axes / floored)
+    roundings = _CURVATURE_ROUNDINGS * rounding * np.linalg.norm(basis @ axes, axis=0)
+    blur = np.maximum(roundings, _RESOLVED_CURVATURE * greatest)
+    return step, bool((curvatures > blur).all())
+
+
+def _as_ray(rows: Array, step: Array, change: Array, rounding: float, turn: int) -> Array | None:
+    """A checked direction, if this step raises margins and lowers next to none."""
+    if change.min() > rise_limit(step, rounding):
+        return step
+    if change.max() < PROVING_CHANGE or turn < _WARM_UP_STEPS:
+        return None
+    fall = -change.min() / change.max()
+    if not fall < _NEARLY_RAY:
+        return None
+    return _verified(rows, step, rounding, _REST_PER_FALL * max(fall, _LEAST_FALL))
 
 
 def _log_total(margins: Array) -> float:
@@ -113,13 +165,20 @@ def _log_total(margins: Array) -> float:
 
 def _length(margins: Array, change: Array) -> float:
     """A power of two that lowers Σ exp(−margin), or 0."""
-    length, start, value = 1.0, _log_total(margins), _log_total(margins + change)
+    length = 1.0
+    start = _log_total(margins)
+    value = _log_total(margins + change)
     while not value < start:
-        if (length := length / 2) < 1e-12:
+        length /= 2
+        if length < _SHORTEST_STEP:
             return 0.0
         value = _log_total(margins + length * change)
-    while 1 <= length < 4 and (further := _log_total(margins + 2 * length * change)) < value:
-        length, value = 2 * length, further
+    while 1 <= length < _LONGEST_STEP:
+        further = _log_total(margins + 2 * length * change)
+        if not further < value:
+            break
+        length *= 2
+        value = further
     return length
 
 
@@ -129,16 +188,19 @@ def _verified(rows: Array, direction: Array, rounding: float, slack: float | Non
     Those are the rows below `slack` times the greatest margin. With no slack, they are taken one
     at a time, the worst first, which spares rows that lie ever closer to the face but not on it.
     """
-    margins, length = rows @ direction, np.linalg.norm(direction)
+    margins = rows @ direction
+    length = np.linalg.norm(direction)
     resting = margins < (-np.inf if slack is None else slack * margins.max())
-    for _ in range(10 + 2 * rows.shape[1]):
+    for _ in range(_SPARE_PROJECTIONS + 2 * rows.shape[1]):
         null = whiten(rows[resting], rounding)[1]
         direction = null @ (direction @ null)
-        if np.linalg.norm(direction) < 1e-10 * length:
+        if np.linalg.norm(direction) < _VANISHED * length:
             break
-        margins, limit = rows @ direction, rest_limit(direction, rounding)
-        if not (negative := ~resting & (margins < -limit)).any():
-            return direction if margins[~resting].max(initial=0) > 4 * limit else None
+        margins = rows @ direction
+        negative = ~resting & (margins < -rest_limit(direction, rounding))
+        if not negative.any():
+            rises = margins[~resting].max(initial=0) > rise_limit(direction, rounding)
+            return direction if rises else None
         resting |= negative if slack is not None else margins == margins[negative].min()
     return None
 
@@ -147,13 +209,13 @@ def _programme(
     rows: Array, white: Array, basis: Array, masses: Array, rounding: float
 ) -> Array | None:
     """Maximise the mean margin by linear programming, adding violated rows a round at a time."""
-    lengths = np.linalg.norm(white, axis=1)
-    is_real = np.linalg.norm(rows, axis=1) > 4 * rounding
-    unit, size = white[is_real] / lengths[is_real, None], white.shape[1]
+    size = white.shape[1]
+    is_real = np.linalg.norm(rows, axis=1) > _REST * rounding
+    unit = white[is_real] / np.linalg.norm(white[is_real], axis=1, keepdims=True)
     if not len(unit):
         return None
     used = np.zeros(len(unit), bool)
-    used[np.argsort(-masses[is_real])[: 10 * size]] = True
+    used[np.argsort(-masses[is_real])[: _FIRST_ROWS * size]] = True
     while True:
         result = linear_programme(
             -unit.mean(axis=0),
@@ -163,11 +225,12 @@ def _programme(
             bounds=(-1, 1),
         )
         margins = np.where(used, 0, unit @ result.x)
-        worst = np.argsort(margins)[: 5 * size]
-        if margins[worst[0]] >= -1e-9:
+        worst = np.argsort(margins)[: _ADDED_ROWS * size]
+        violated = worst[margins[worst] < -_VIOLATION]
+        if not len(violated):
             break
-        used[worst[margins[worst] < -1e-9]] = True
+        used[violated] = True
     if not result.x.any():
         return None
-    found = _verified(rows, basis @ result.x, rounding, 1e-7)
+    found = _verified(rows, basis @ result.x, rounding, _PROGRAMME_SLACK)
     return _verified(rows, basis @ result.x, rounding, None) if found is None else found

@@ -15,12 +15,33 @@ from scipy.linalg import lapack, solve_triangular
 from scipy.sparse.linalg import LinearOperator, cg
 
 from maxent.core.existence.cone import Cone
+from maxent.core.existence.exact import PROVING_CHANGE
 from maxent.core.solvers.preconditioners import DENSE_LIMIT
-from maxent.linalg import EPS, Array
+from maxent.linalg import EPS, TINY, Array
 
 _ATTEMPTS = 8
 _LEAST_PIVOT = 1e-9
+# A margin's own rounding, for each unit of the features' offsets.
+_MARGIN_ROUNDING = 32 * EPS
+# A column counts only if its variance is well above the rounding of its entries, and above this
+# share of the sums that cancel in it and of its target.
+_ENTRY_NOISE = 1e-18
+_SUM_NOISE = 1e-4
+# An outlier inflates the spread, and must not make the other rows look at rest.
+_MOST_SPREAD_PER_DEVIATION = 1e8
+# The direction of a row with a smaller share of the mean mass would hide below the residual of
+# conjugate gradients.
+_LIGHTEST = 1e-6
 _CG_STEPS = 3000
+_CG_DAMPING = 1e-13
+_CG_RTOL = 1e-11
+_CG_ATOL = 1e-14
+# What is left of a random direction of length 1 once the rows span everything.
+_NOTHING_LEFT = 1e-6
+# A thin proof takes so many rows, and two more for each variable.
+_FEW_ROWS = 500
+# Rows too light to count in the Gram matrix leak up to this share of their motion into the others.
+_LEAK = 1e-4
 
 
 class Span(ABC):
@@ -36,7 +57,8 @@ class Span(ABC):
     """A basis of the directions that leave those rows at rest, unless there are too many to try."""
 
     def __init__(self, cone: Cone, masses: Array) -> None:
-        self.cone, self.masses = cone, masses
+        self.cone = cone
+        self.masses = masses
 
     @property
     def is_whole(self) -> bool:
@@ -53,7 +75,7 @@ class Span(ABC):
 
     def rest_limit(self, direction: Array) -> float:
         """The margin that rounding can give a row at rest."""
-        rounding = 32 * EPS * (self.cone.scales.offset @ np.abs(direction))
+        rounding = _MARGIN_ROUNDING * (self.cone.scales.offset @ np.abs(direction))
         return self.resolution * float(np.linalg.norm(direction * self.size)) + rounding
 
 
@@ -62,23 +84,23 @@ class _Factored(Span):
 
     def __init__(self, cone: Cone, masses: Array) -> None:
         super().__init__(cone, masses)
-        self._mass = max(masses.sum(), 1e-300)
-        gram, scales = cone.gram(masses) / self._mass, cone.scales
-        # A column counts only if it is well above the rounding of its entries, of the sums that
-        # cancel in it, and of its target.
-        least = 1e-18 * scales.offset**2 + 1e-4 * scales.spread**2
+        self._mass = max(masses.sum(), TINY)
+        gram = cone.gram(masses) / self._mass
+        scales = cone.scales
+        least = _ENTRY_NOISE * scales.offset**2 + _SUM_NOISE * scales.spread**2
         if cone.has_targets:
-            least += 1e-4 * (scales.offset + scales.typical) * scales.typical
+            least += _SUM_NOISE * (scales.offset + scales.typical) * scales.typical
         variance = gram.diagonal().copy()
         self.scale = np.sqrt(np.maximum(variance, least))
-        # An outlier inflates the spread, and must not make the other rows look at rest.
-        self.size = np.where(variance > 0, np.minimum(self.scale, 1e8 * variance**0.5), self.scale)
+        capped = np.minimum(self.scale, _MOST_SPREAD_PER_DEVIATION * variance**0.5)
+        self.size = np.where(variance > 0, capped, self.scale)
         gram /= self.scale
         gram /= self.scale[:, None]
         is_empty = gram.diagonal().max() <= _LEAST_PIVOT
         factor, order, rank, _ = lapack.dpstrf(gram.T, tol=_LEAST_PIVOT, overwrite_a=True)
         rank = 0 if is_empty else rank
-        self._kept, self._factor = order[:rank] - 1, factor[:rank, :rank]
+        self._kept = order[:rank] - 1
+        self._factor = factor[:rank, :rank]
         self.null = np.zeros((len(gram), len(gram) - rank))
         if rank < len(gram):
             self.null[order[rank:] - 1] = np.eye(len(gram) - rank)
@@ -86,7 +108,8 @@ class _Factored(Span):
             self.null /= self.scale[:, None]
 
     def solve(self, vector: Array) -> Array:
-        solution, scale = np.zeros(len(vector)), self.scale[self._kept]
+        solution = np.zeros(len(vector))
+        scale = self.scale[self._kept]
         if len(scale):
             scaled = vector[self._kept] / (scale * self._mass)
             solution[self._kept] = lapack.dpotrs(self._factor, scaled)[0] / scale
@@ -99,19 +122,21 @@ class _Iterative(Span):
     resolution = 1e-9
 
     def __init__(self, cone: Cone, masses: Array) -> None:
-        # The direction of a row with too little mass would hide below the solver's residual.
-        super().__init__(cone, masses * (masses > 1e-6 * masses.mean()))
+        super().__init__(cone, masses * (masses > _LIGHTEST * masses.mean()))
         self.scale = self.size = cone.scales.spread
 
     def solve(self, vector: Array) -> Array | None:
-        cone, scale, masses = self.cone, self.scale, self.masses / self.masses.sum()
+        cone = self.cone
+        scale = self.scale
+        masses = self.masses / self.masses.sum()
 
-        def times(scaled: Array) -> Array:
-            return cone.rmatvec(masses * cone.margins(scaled / scale)) / scale + 1e-13 * scaled
+        def matvec(scaled: Array) -> Array:
+            margins = cone.margins(scaled / scale)
+            return cone.rmatvec(masses * margins) / scale + _CG_DAMPING * scaled
 
-        gram = LinearOperator((len(scale), len(scale)), times, dtype=float)
+        gram = LinearOperator((len(scale), len(scale)), matvec, dtype=float)
         scaled = vector / (scale * self.masses.sum())
-        solution, failed = cg(gram, scaled, rtol=1e-11, atol=1e-14, maxiter=_CG_STEPS)
+        solution, failed = cg(gram, scaled, rtol=_CG_RTOL, atol=_CG_ATOL, maxiter=_CG_STEPS)
         return None if failed else solution / scale
 
 
@@ -126,14 +151,31 @@ class Balance:
     """The relative error of `span.null`."""
 
 
-def _spans_all(span: Span) -> bool:
-    """Whether the rows balance at once, and leave no direction at rest."""
-    step = span.solve(span.cone.rmatvec(span.masses))
-    if step is None or not span.cone.margins(step)[span.masses > 0].max() < 0.5:
+def _is_balanced(span: Span, masses: Array) -> bool:
+    """Whether the span's rows can absorb all the imbalance of these masses and stay positive."""
+    step = span.solve(span.cone.rmatvec(masses))
+    if step is None:
         return False
-    probe = np.random.default_rng(0).standard_normal(len(step))
+    return bool(span.cone.margins(step)[span.masses > 0].max() < PROVING_CHANGE)
+
+
+def _by_iterating(cone: Cone) -> Balance | None:
+    """A proof with no Gram matrix, if the rows balance at once and leave no direction at rest."""
+    span = _Iterative(cone, cone.masses)
+    if not _is_balanced(span, span.masses):
+        return None
+    probe = np.random.default_rng(0).standard_normal(cone.dimension)
     rest = span.project(probe / span.scale)
-    return rest is not None and bool(np.abs(rest * span.scale).max() < 1e-6)
+    spans_all = rest is not None and np.abs(rest * span.scale).max() < _NOTHING_LEFT
+    return Balance(span) if spans_all else None
+
+
+def _by_few_rows(cone: Cone) -> Balance | None:
+    """Near the optimum, a few rows can absorb all of the imbalance."""
+    few = cone.masses.copy()
+    few[: cone.points] *= cone.recession.sample(_FEW_ROWS + 2 * cone.dimension)
+    span = _Factored(cone, few)
+    return Balance(span) if span.is_whole and _is_balanced(span, cone.masses) else None
 
 
 def balance(cone: Cone, shortcut: Literal["few", "iterate"] | None = None) -> Balance | None:
@@ -141,27 +183,26 @@ def balance(cone: Cone, shortcut: Literal["few", "iterate"] | None = None) -> Ba
 
     The shortcuts are for masses at the optimum, when a Gram matrix of all the rows is dear.
     """
+    if shortcut is not None:
+        proof = _by_iterating(cone) if shortcut == "iterate" else _by_few_rows(cone)
+        if proof is not None:
+            return proof
+    return _by_dropping_rows(cone)
+
+
+def _by_dropping_rows(cone: Cone) -> Balance | None:
+    span_of = _Factored if cone.dimension <= DENSE_LIMIT else _Iterative
     masses = cone.masses
-    span: Span
-    if shortcut == "iterate" and _spans_all(span := _Iterative(cone, masses)):
-        return Balance(span)
-    if shortcut == "few":
-        # Near the optimum, a few rows can absorb all of the imbalance.
-        few = masses.copy()
-        few[: cone.points] *= cone.recession.sample(500 + 2 * cone.dimension)
-        thin = _Factored(cone, few)
-        if thin.is_whole and cone.margins(thin.solve(cone.rmatvec(masses)))[few > 0].max() < 0.5:
-            return Balance(thin)
     for _ in range(_ATTEMPTS):
         if not masses[: cone.points].any():
             break
-        span = (_Factored if cone.dimension <= DENSE_LIMIT else _Iterative)(cone, masses)
-        masses, step = span.masses, span.solve(cone.rmatvec(span.masses))
-        if step is None:
+        span = span_of(cone, masses)
+        masses = span.masses
+        if (step := span.solve(cone.rmatvec(masses))) is None:
             break
         change = cone.margins(step) * (masses > 0)
-        if not change.max() < 0.5:
-            masses = np.where(change < 0.5, masses * np.minimum(1 - change, 2), 0)
+        if not change.max() < PROVING_CHANGE:
+            masses = np.where(change < PROVING_CHANGE, masses * np.minimum(1 - change, 2), 0)
             continue
         if span.is_whole:
             return Balance(span)
@@ -170,8 +211,7 @@ def balance(cone: Cone, shortcut: Literal["few", "iterate"] | None = None) -> Ba
         moved = np.abs(cone.margins(found.drift)) * (masses > 0)
         if moved.max() <= span.rest_limit(found.drift):
             return found
-        # Rows too light to count in the Gram matrix leak a little motion into all the others.
-        masses = masses * (moved < 1e-4 * moved.max())
+        masses = masses * (moved < _LEAK * moved.max())
     return None
 
 
@@ -184,5 +224,6 @@ def _drift(span: Span) -> Balance | None:
         rough = span.null @ rng.standard_normal(span.null.shape[1])
     if rough is None or (drift := span.project(rough)) is None:
         return None
-    error, length = (np.linalg.norm(vector * span.scale) for vector in (drift - rough, rough))
-    return Balance(span, drift, float(error / (length + 1e-300)))
+    error = np.linalg.norm((drift - rough) * span.scale)
+    length = np.linalg.norm(rough * span.scale)
+    return Balance(span, drift, float(error / (length + TINY)))

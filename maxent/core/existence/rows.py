@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Literal, cast
 import numpy as np
 
 from maxent.core.existence.cone import Cone
-from maxent.core.existence.face import Face, complete_face, search_face
+from maxent.core.existence.face import Face
 from maxent.core.existence.generation import Claim
 from maxent.core.existence.oracle import Finding, Oracle, Settled
 from maxent.core.existence.proof import balance
+from maxent.core.existence.search import complete_face, search_face
 from maxent.core.features import Grouped
 from maxent.core.problem import Problem
 from maxent.core.solvers.newton import State, head_start, solve_pilot

@@ -112,7 +112,8 @@ class Diagonal(Preconditioner):
 
     def __init__(self, diagonal: Array, means: Array | None = None) -> None:
         super().__init__()
-        self._diagonal, self._means = diagonal, means
+        self._diagonal = diagonal
+        self._means = means
 
     def _factor(self, free: Array) -> Solver:
         free = free.reshape(self._diagonal.shape)
@@ -145,12 +146,17 @@ class ByContext(Preconditioner):
         self, variances: Array, masses: Array, codes: Array, weights: Array, ridge: Array
     ) -> None:
         super().__init__()
-        self._variances, self._codes, self._diagonal = variances, codes, variances + ridge
+        self._variances = variances
+        self._codes = codes
+        self._diagonal = variances + ridge
         self._shares = masses / np.maximum(weights, TINY)
 
     def _factor(self, free: Array) -> Solver:
-        codes, variances, shares = self._codes, self._variances * free, self._shares * free
-        joint, apart = np.bincount(codes, shares), np.bincount(codes, shares * (1 - shares))
+        codes = self._codes
+        variances = self._variances * free
+        shares = self._shares * free
+        joint = np.bincount(codes, shares)
+        apart = np.bincount(codes, shares * (1 - shares))
         # The curvature along that direction, as a fraction of what the diagonal would give it.
         kept = np.clip(joint * (1 - joint) / np.maximum(apart, TINY), _LEAST_KEPT, 1)
         removed = np.where((joint < 1 + _SHARE_ROUNDING) & (apart > 0), 1 - kept, 0)
@@ -169,7 +175,8 @@ class Rotated(Preconditioner):
 
     def __init__(self, rotation: Array, inner: Sequence[Preconditioner]) -> None:
         super().__init__()
-        self._rotation, self._inner = rotation, inner
+        self._rotation = rotation
+        self._inner = inner
 
     def _factor(self, free: Array) -> Solver:
         rotation = self._rotation

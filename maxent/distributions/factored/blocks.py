@@ -14,7 +14,9 @@ from maxent.linalg import Array, add_diagonal
 from maxent.linalg.factor import cholesky, damped_cholesky
 
 # Past these, a clique's covariance is not formed.
-_MOST_FEATURES, _MOST_MONOMIALS, _MOST_ENTRIES = 1200, 2000, 30_000_000
+_MOST_FEATURES = 1200
+_MOST_MONOMIALS = 2000
+_MOST_ENTRIES = 30_000_000
 _SMALL_ENTRIES = 50_000
 
 Piece = tuple[Array, int, Array, Array]
@@ -22,6 +24,8 @@ Piece = tuple[Array, int, Array, Array]
 # A pivot is judged against its feature's spread and not its own variance, so that of a faint
 # cell can be far smaller than usual and still be right.
 _LEAST_PIVOT = 1e-15
+# A feature with next to no variance on a face must not step without limit.
+_SCALING_DAMPING = 1e-14
 
 
 class Block:
@@ -30,10 +34,13 @@ class Block:
     def __init__(
         self, features: Features, number: int, shared: list[int], own: list[int], rows: Array
     ) -> None:
-        self.clique, self._shape = features.tree.cliques[number], features.shapes[number]
-        self.index, self.shared = np.array(shared + own, np.intp), len(shared)
+        self.clique = features.tree.cliques[number]
+        self._shape = features.shapes[number]
+        self.index = np.array(shared + own, np.intp)
+        self.shared = len(shared)
         self._monomials = np.flatnonzero(rows >= 0)
-        self._rows, self._features = rows[self._monomials], features
+        self._rows = rows[self._monomials]
+        self._features = features
         entries = self.clique.cells * len(self.index)
         self._is_listed = entries <= max(_SMALL_ENTRIES, 4 * len(self._monomials) ** 2)
         self._is_listed |= len(self._monomials) > _MOST_MONOMIALS
@@ -78,7 +85,8 @@ def make_blocks(features: Features, wanted: Array) -> list[Block] | None:
         children[clique.parent].append(number)
     for scope, columns in features.columns.items():
         columns = [column for column in columns if wanted[column]]
-        home, needed = tree.home[scope[0]], set(scope)
+        home = tree.home[scope[0]]
+        needed = set(scope)
         own[home] += columns
         below = list(children[home])
         for number in below:
@@ -109,16 +117,21 @@ class Completed(Preconditioner):
 
     def __init__(self, pieces: Sequence[Piece], ridge: Array, spread: Array) -> None:
         super().__init__()
-        self._pieces, self._ridge, self._spread = pieces, ridge, spread
+        self._pieces = pieces
+        self._ridge = ridge
+        self._spread = spread
         self.least_variance = np.inf
         """Of a free feature given those before it, in spreads, as of the latest solve."""
 
     def _factor(self, free: Array) -> Solver:
-        entries, columns, widths = [np.zeros(0)], [np.zeros(0, int)], [0]
+        entries = [np.zeros(0)]
+        columns = [np.zeros(0, int)]
+        widths = [0]
         self.least_variance = np.inf
         for index, shared, covariance, repeats in self._pieces:
             kept = np.flatnonzero(free[index] & ~repeats)
-            index, shared = index[kept], int(np.searchsorted(kept, shared))
+            index = index[kept]
+            shared = int(np.searchsorted(kept, shared))
             if shared == len(index):
                 continue
             matrix = add_diagonal(covariance[kept][:, kept], self._ridge[index])
@@ -145,11 +158,13 @@ class Scaling(Preconditioner):
 
     def __init__(self, variances: Array, ridge: Array, spread: Array, expansions: Any) -> None:
         super().__init__()
-        self._inverse = (variances > 0) / (variances + ridge + 1e-14 * spread**2)
-        self._expansions, self._relative = expansions, variances / spread**2
+        self._inverse = (variances > 0) / (variances + ridge + _SCALING_DAMPING * spread**2)
+        self._expansions = expansions
+        self._relative = variances / spread**2
         self.least_variance = np.inf
 
     def _factor(self, free: Array) -> Solver:
         self.least_variance = self._relative[free & (self._relative > 0)].min(initial=np.inf)
-        expansions, transposed = self._expansions, self._expansions.T
+        expansions = self._expansions
+        transposed = self._expansions.T
         return lambda v: free * (transposed @ (self._inverse * (expansions @ (free * v))))

@@ -20,6 +20,10 @@ from maxent.linalg import Array
 
 # The search for the nearest targets finds only a few new points with each pass.
 _MOST_SEARCHED = 80
+# A proof with so few constraints is not worth a programme to shorten it.
+_SHORT_PROOF = 8
+# Measured from a target this many times its feature's size, the nearest point has lost its digits.
+_WILD = 1e8
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ class _Part:
 def _shortest(loss: Factored, direction: Array) -> Array:
     """A direction that proves as much with few constraints."""
     for links in overlap_links, clique_links:
-        if np.count_nonzero(direction) > 8:
+        if np.count_nonzero(direction) > _SHORT_PROOF:
             programme = Programme(loss, links(loss))
             if programme.entries <= MOST_ENTRIES:
                 shorter = programme.direction()
@@ -59,8 +63,10 @@ def infeasible(
     loss: Factored, direction: Array | None, vanished: int | None = None
 ) -> InfeasibleError:
     """`direction` is the dual's ray. `vanished` is a conditional moment whose event has no mass."""
-    features, constraints = loss.features, loss.features.constraints
-    owner, limits = constraints.owner, partial(_limits, loss)
+    features = loss.features
+    constraints = loss.features.constraints
+    owner = constraints.owner
+    limits = partial(_limits, loss)
     if vanished is not None and limits(vanished) is None:
         return never_occurs(constraints, vanished)
     assert direction is not None
@@ -72,11 +78,11 @@ def infeasible(
     if len(searched) > _MOST_SEARCHED:
         return explain(constraints, np.unique(suspects).tolist(), None, limits, vanished)
     part = _Part(loss, np.append(searched, np.arange(len(owner), loss.size)))
-    units, penalty = features.units, features.penalty
+    units = features.units
+    penalty = features.penalty
     found = search(constraints, part, units, penalty, direction, vanished, searched)
     means = None
-    # Measured from a wild target, the nearest point has lost its digits.
-    is_wild = (np.abs(features.constants) > 1e8 * (1 + features.scales.offset)).any()
+    is_wild = (np.abs(features.constants) > _WILD * (1 + features.scales.offset)).any()
     if found.nearest is not None and not (is_large or is_wild):
         means = features.anchor + found.nearest / features.factor
     return explain(constraints, found.members, means, limits, vanished)

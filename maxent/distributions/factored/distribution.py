@@ -53,7 +53,8 @@ class FactoredDistribution(DiscreteDistribution):
     @property
     def cliques(self) -> list[tuple[Any, ...]]:
         """The cliques of the junction tree. The largest sets the cost."""
-        names, cliques = self._variables.names, self._tree.elimination.cliques
+        names = self._variables.names
+        cliques = self._tree.elimination.cliques
         return [tuple(names[v] for v in sorted(clique.variables)) for clique in cliques]
 
     def _queries(self, x: Any) -> tuple[Assignments, tuple[int, ...]]:
@@ -109,7 +110,8 @@ class FactoredDistribution(DiscreteDistribution):
     def _joint(self, wanted: Scope) -> Array:
         """The table of any variables: messages carry them up to the clique where they meet."""
         self._admit(wanted, wanted)
-        tree, beliefs = self._tree, self._calibrated[1]
+        tree = self._tree
+        beliefs = self._calibrated[1]
         varying = tuple(v for v in wanted if tree.sizes[v] > 1)
         inbox: dict[int, list[tuple[Scope, Array]]] = {tree.home[v]: [] for v in wanted}
         pending = sorted(inbox)
@@ -154,13 +156,15 @@ class FactoredDistribution(DiscreteDistribution):
     ) -> Any:
         """E[f], or E[f | given]. Both, and `over`, are spelled as in a `Moment`."""
         scope = self._variables.find(variables_of([f, given], over, self._variables.numbers))
-        weights, cells = self._joint(scope), self._variables.cells(scope)
+        weights = self._joint(scope)
+        cells = self._variables.cells(scope)
         cells = cells if over is None else cells.passing(over)
         return expectation(cells, weights, f, given, vectorized)
 
     def _moments(self, variable: int) -> tuple[float, float]:
         what = f"Variable {self._variables.names[variable]!r}"
-        values, p = as_numbers(self._variables.levels[variable], what), self._joint((variable,))
+        values = as_numbers(self._variables.levels[variable], what)
+        p = self._joint((variable,))
         return float(p @ values), float(p @ (values - p @ values) ** 2)
 
     def mean(self) -> Array:
@@ -173,7 +177,8 @@ class FactoredDistribution(DiscreteDistribution):
 
     def condition(self, values: Mapping[Any, Any]) -> "FactoredDistribution":
         """The distribution given that each variable has its value. `report` stays the joint's."""
-        variables, barriers = self._variables, []
+        variables = self._variables
+        barriers = []
         values = as_dict(values, "values")
         for name, value in values.items():
             (variable,) = variables.find([name])
@@ -201,10 +206,12 @@ class FactoredDistribution(DiscreteDistribution):
         """Draw n independent points, exactly, as a frame. `rng` is a seed or a Generator."""
         import pandas as pd
 
-        rng, variables = np.random.default_rng(rng), self._variables
+        rng = np.random.default_rng(rng)
+        variables = self._variables
         codes: dict[int, Array] = {}
         for clique in reversed(self._tree.cliques):
-            own, separator = clique.variables[: clique.own], clique.variables[clique.own :]
+            own = clique.variables[: clique.own]
+            separator = clique.variables[clique.own :]
             cumulative = clique.table(self._calibrated[1].conditionals).cumsum(axis=0)
             column = self._variables.cell(separator, codes)
             # Each draw is in (0, total], so the first row that reaches it has mass.

@@ -16,7 +16,8 @@ from maxent.errors import listing
 # Tables this small, on average, cost less than the calls that handle them.
 _NEGLIGIBLE_CELLS = 32
 # networkx's least-fill search takes cubic time.
-_LEAST_FILL_NODES, _LEAST_FILL_EDGES = 300, 1500
+_LEAST_FILL_NODES = 300
+_LEAST_FILL_EDGES = 1500
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class Elimination:
     """An order, and for each variable its neighbours at the time when it is summed out."""
 
     def __init__(self, graph: Any, sizes: Sequence[int], order: Sequence[int]) -> None:
-        self.sizes, self.order = sizes, order
+        self.sizes = sizes
+        self.order = order
         self.rank = rank = {variable: place for place, variable in enumerate(order)}
         later = {v: {u for u in graph[v] if rank[u] > rank[v]} for v in order}
         self._separators = {}
@@ -78,7 +80,8 @@ class Elimination:
 
 def eliminate(variables: Variables, scopes: Iterable[Scope]) -> Elimination:
     """The order with the smallest tables. Refuses a model whose tables would be too large."""
-    sizes, graph = variables.sizes, nx.empty_graph(len(variables.sizes))
+    sizes = variables.sizes
+    graph = nx.empty_graph(len(variables.sizes))
     for scope in scopes:
         if math.prod(variables.shape(scope)) > MOST_CELLS:
             raise too_large(variables, scope)
@@ -126,7 +129,8 @@ def _smallest_table_first(graph: Any, sizes: Sequence[int]) -> list[int]:
     neighbours = {variable: set(graph[variable]) for variable in graph}
     bits = [math.log2(size) for size in sizes]
     weight = {v: bits[v] + sum(bits[u] for u in others) for v, others in neighbours.items()}
-    heap, order = sorted((bit, variable) for variable, bit in weight.items()), []
+    heap = sorted((bit, variable) for variable, bit in weight.items())
+    order = []
     while heap:
         least, variable = heapq.heappop(heap)
         if variable not in neighbours or least != weight[variable]:

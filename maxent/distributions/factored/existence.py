@@ -9,6 +9,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from maxent.core.block import Block
 from maxent.core.cumulants import LogSumExp
+from maxent.core.existence.exact import PROVING_CHANGE
 from maxent.core.existence.face import Face
 from maxent.core.existence.oracle import Finding, Oracle
 from maxent.core.features import PerRow
@@ -24,7 +25,7 @@ from maxent.distributions.factored.programme import Programme, clique_links, ove
 from maxent.distributions.factored.redundancy import LEAST_VARIANCE
 from maxent.errors import ConvergenceError
 from maxent.history import record
-from maxent.linalg import EPS, Array, InMemory, wrap
+from maxent.linalg import EPS, TINY, Array, InMemory, wrap
 
 # The exact tests are dear, so a fit gets this many times the ordinary steps to make them needless.
 _PATIENCE = 2.5
@@ -36,6 +37,20 @@ _MOST_LISTED = 60_000_000
 _MOST_PROJECTED = 1200
 # Along a ray, a cell that falls by less may only show the ray's own error.
 _LEAST_FALL = 1e-5
+# Cells below each of these masses in turn are taken for those that a ray empties.
+_FAINT_MASSES = 1e-7, 1e-10, 1e-13
+_MOST_LISTED_FEATURES = 1000
+# The test on overlaps pays only if the cliques have so many more cells, and so many in all.
+_CELLS_PER_TABLE_CELL = 4
+_FEW_CELLS = 2000
+# The rounding of a target, of a mean and of a score, for each unit of the features' offsets.
+_TARGET_ROUNDING = 8 * EPS
+_MEAN_ROUNDING = 16 * EPS
+_SCORE_ROUNDING = 64 * EPS
+# The step of a proof must meet the targets to this share of a spread, and of a score's rounding.
+_PROOF_TOL = 1e-13
+_PROOF_SHARE = 0.1
+_CG_STEPS = 300
 
 
 class NoSolution(Exception):
@@ -55,7 +70,8 @@ class Narrowed:
         """A new ray may rise on cells that were empty already, so add enough of the old one."""
         if self.direction is None:
             return direction
-        earlier, possible = self.whole.best_scores(self.direction), self.loss.possible
+        earlier = self.whole.best_scores(self.direction)
+        possible = self.loss.possible
         fall = earlier[possible].min() - earlier[~possible].max()
         direction = direction / np.abs(direction).max()
         scores = self.whole.best_scores(direction)
@@ -152,10 +168,11 @@ class TreeOracle(Oracle):
 
 def _at_extremes(narrowed: Narrowed) -> Narrowed:
     """A target at its feature's least or greatest value, such as a zero in a table."""
-    features, penalty = narrowed.loss.features, narrowed.loss.features.penalty
+    features = narrowed.loss.features
+    penalty = narrowed.loss.features.penalty
     lower = features.anchor - penalty.rise / features.factor
     upper = features.anchor + penalty.fall / features.factor
-    slack = 8 * EPS * features.scales.offset / features.factor
+    slack = _TARGET_ROUNDING * features.scales.offset / features.factor
     for sign, beyond in (1, lower - features.highest), (-1, features.lowest - upper):
         for column in np.flatnonzero(features.loose & (beyond > slack))[:1]:
             raise NoSolution(sign * np.eye(1, features.size, column)[0])
@@ -166,7 +183,9 @@ def _at_extremes(narrowed: Narrowed) -> Narrowed:
     # Counting the entries that are off their extreme is exact, where adding them up is not.
     extreme = np.where(direction > 0, features.highest, features.lowest) * features.factor
     entries = features.tables.tocoo()
-    row, column, at_zero = entries.row, entries.col, (direction != 0) & (extreme == 0)
+    row = entries.row
+    column = entries.col
+    at_zero = (direction != 0) & (extreme == 0)
     is_hit = (direction[column] != 0) & (entries.data == extreme[column])
     misses = np.bincount(row, at_zero[column] * 1.0 - is_hit, entries.shape[0])
     needed = (direction != 0) & ~at_zero
@@ -195,11 +214,14 @@ def _sound_start(problem: Problem, start: Array) -> Array:
 
 def _proves(loss: Factored, problem: Problem, point: Point) -> bool:
     """Whether p·(1 + (r − μ)·δ), for the Newton step δ, meets the targets and stays positive."""
-    features, beta, spread = loss.features, point.beta, loss.scales.spread
+    features = loss.features
+    beta = point.beta
+    spread = loss.scales.spread
     free = features.loose & problem.penalty.movable & (~problem.penalty.kinked | (beta != 0))
     is_exact = loss.has_cheap_hessian
     model = loss.exact_model(beta) if is_exact else loss.local_model(0 * beta, beta)
-    step, beliefs = -model.solve(point.residual, free), loss.beliefs(beta)
+    step = -model.solve(point.residual, free)
+    beliefs = loss.beliefs(beta)
     if model.least_variance < LEAST_VARIANCE:
         return False  # cells too faint for the step to see
 
@@ -209,7 +231,8 @@ def _proves(loss: Factored, problem: Problem, point: Point) -> bool:
     def operator(function: Callable[[Array], Array]) -> LinearOperator:
         return LinearOperator((loss.size, loss.size), function, dtype=float)
 
-    rounding = 1e-13 * spread + 16 * EPS * (1 + loss.scales.offset) + problem.rounding(beta) / 10
+    rounding = _PROOF_TOL * spread + _MEAN_ROUNDING * (1 + loss.scales.offset)
+    rounding += _PROOF_SHARE * problem.rounding(beta)
     if not is_exact:
         step = cg(
             operator(lambda v: change(v) * free),
@@ -217,19 +240,23 @@ def _proves(loss: Factored, problem: Problem, point: Point) -> bool:
             step,
             rtol=0,
             atol=rounding.min() / 4,
-            maxiter=300,
+            maxiter=_CG_STEPS,
             M=operator(lambda v: model.solve(v, free)),
         )[0]
     missed = features.penalty.residual(beta, point.gradient + change(step)) * features.loose
     if not (np.abs(missed) <= rounding).all():
         return False
     mean = step @ features.sums(beliefs.marginals)
-    return bool(loss.tree.maximise(features.scores(-step) + loss.barrier)[0] + mean < 0.5)
+    return bool(
+        loss.tree.maximise(features.scores(-step) + loss.barrier)[0] + mean < PROVING_CHANGE
+    )
 
 
 def _by_overlaps(narrowed: Narrowed) -> Narrowed:
     loss = narrowed.loss
-    if loss.tree.elimination.cells < max(4 * loss.features.tables.shape[0], 2000):
+    if loss.tree.elimination.cells < max(
+        _CELLS_PER_TABLE_CELL * loss.features.tables.shape[0], _FEW_CELLS
+    ):
         return narrowed
     return _by_programme(narrowed, overlap_links(loss)) or narrowed
 
@@ -237,7 +264,7 @@ def _by_overlaps(narrowed: Narrowed) -> Narrowed:
 def _by_cliques(narrowed: Narrowed) -> Narrowed | None:
     """The exact test, or None if the tables are too large for it."""
     loss = narrowed.loss
-    is_list = len(loss.tree.cliques) == 1 and loss.size <= 1000
+    is_list = len(loss.tree.cliques) == 1 and loss.size <= _MOST_LISTED_FEATURES
     if is_list and loss.possible.sum() * loss.size <= _MOST_LISTED:
         return _by_listing(narrowed)
     return _by_programme(narrowed, clique_links(loss))
@@ -245,18 +272,20 @@ def _by_cliques(narrowed: Narrowed) -> Narrowed | None:
 
 def _by_runaway(narrowed: Narrowed, beta: Array) -> Narrowed:
     """Try as a ray the part of a diverging β that is level on the cells that kept their mass."""
-    loss, features = narrowed.loss, narrowed.loss.features
+    loss = narrowed.loss
+    features = narrowed.loss.features
     index = np.flatnonzero(features.loose & ~loss.aliased & (features.equalities | (beta != 0)))
     if loss.size > _MOST_PROJECTED or not len(index):
         return narrowed
-    spread, direction = loss.scales.spread[index], np.zeros(loss.size)
-    for faint in 1e-7, 1e-10, 1e-13:
+    spread = loss.scales.spread[index]
+    direction = np.zeros(loss.size)
+    for faint in _FAINT_MASSES:
         kept = loss.without(loss.beliefs(beta).marginals < faint)
         covariance = kept.even_covariance()[np.ix_(index, index)] / spread / spread[:, None]
         variances, axes = np.linalg.eigh(covariance)
         level = axes[:, variances < LEAST_VARIANCE]
         direction[index] = level @ (beta[index] * spread @ level) / spread
-        direction /= max(np.abs(direction).max(), 1e-300)
+        direction /= max(np.abs(direction).max(), TINY)
         scores = loss.best_scores(direction)
         if abs(_excess(loss, direction, scores)) <= _rounding(loss, direction):
             return narrowed.along(direction, scores < scores.max() - _LEAST_FALL)
@@ -269,7 +298,7 @@ def _excess(loss: Factored, direction: Array, scores: Array) -> float:
 
 
 def _rounding(loss: Factored, direction: Array) -> float:
-    return 64 * EPS * np.abs(direction) @ (1 + loss.scales.offset)
+    return _SCORE_ROUNDING * np.abs(direction) @ (1 + loss.scales.offset)
 
 
 def proves_infeasible(loss: Factored, direction: Array, scores: Array) -> bool:
@@ -278,7 +307,8 @@ def proves_infeasible(loss: Factored, direction: Array, scores: Array) -> bool:
 
 
 def _by_programme(narrowed: Narrowed, links: programme.Links) -> Narrowed | None:
-    loss, test = narrowed.loss, Programme(narrowed.loss, links)
+    loss = narrowed.loss
+    test = Programme(narrowed.loss, links)
     if test.entries > programme.MOST_ENTRIES:
         return None
     direction = test.direction()
@@ -289,9 +319,12 @@ def _by_programme(narrowed: Narrowed, links: programme.Links) -> Narrowed | None
 
 
 def _by_listing(narrowed: Narrowed) -> Narrowed:
-    loss, features = narrowed.loss, narrowed.loss.features
-    cells, (clique,) = np.flatnonzero(loss.possible), loss.tree.cliques
-    rows, tables = np.empty((loss.size, len(cells))), features.tables.tocsr()
+    loss = narrowed.loss
+    features = narrowed.loss.features
+    cells = np.flatnonzero(loss.possible)
+    (clique,) = loss.tree.cliques
+    rows = np.empty((loss.size, len(cells)))
+    tables = features.tables.tocsr()
     for scope, columns in features.columns.items():
         index = loss.tree.projection(clique.variables, scope).cells()[cells]
         rows[columns] = tables[features.rows[scope]][:, columns].toarray().T[:, index]

@@ -21,6 +21,12 @@ from maxent.linalg import Array, as_dense
 
 # A table of k1 × k2 × ... indicators has (2·k1 − 1)(2·k2 − 1)... coefficients.
 _MOST_COEFFICIENTS = 20_000_000
+# The reciprocal of a smaller power of two would overflow.
+_LEAST_EXPONENT = -1000
+# Ranges are scaled to about 1, so no feature lies this far from its mean.
+_REACH = 1e4
+# With a mean of this many spreads, a variance from raw moments has lost its digits.
+_FAR_MEAN = 1e4
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,9 @@ class Features:
         constraints: Constraints,
         possible: Array | None,
     ) -> None:
-        self.variables, self.tree, self.constraints = variables, tree, constraints
+        self.variables = variables
+        self.tree = tree
+        self.constraints = constraints
         self.shapes = [variables.shape(clique.variables) for clique in tree.cliques]
         self.part_scopes = scopes
         self._possible = possible
@@ -65,10 +73,12 @@ class Features:
         for term in terms:
             if term.scope not in self.rows:
                 self.rows[term.scope] = slice(cells, cells := cells + term.values.shape[0])
-            count, width = len(self.scopes), term.values.shape[1]
+            count = len(self.scopes)
+            width = term.values.shape[1]
             self.columns.setdefault(term.scope, []).extend(range(count, count + width))
             self.scopes += [term.scope] * width
-        self.size, self._cells = len(self.scopes), cells
+        self.size = len(self.scopes)
+        self._cells = cells
         raw = self._stack(terms, [term.values for term in terms])
         self._measure(raw)
         self.tables = raw @ sparse.diags_array(self.factor)
@@ -78,7 +88,9 @@ class Features:
         places = [projection.corner(self.identities[cut]) for cut, projection in hosts]
         # The constant is the last monomial of the root.
         used, monomial = np.unique(np.concatenate([*places, [tree.cells - 1]]), return_inverse=True)
-        self.places, self.monomial_of_cell, self._declared = used[:-1], monomial[:-1], terms
+        self.places = used[:-1]
+        self.monomial_of_cell = monomial[:-1]
+        self._declared = terms
         self.coefficients, constants = self._expand([term.values for term in terms])
         self.constants = constants - self.anchor * self.factor
         self.transposed = self.coefficients.T
@@ -93,7 +105,8 @@ class Features:
         return table.toarray()[:, 0] / self.factor[column]
 
     def _terms(self, scopes: Sequence[Scope], possible: Array | None) -> list[Term]:
-        constraints, terms = self.constraints, []
+        constraints = self.constraints
+        terms = []
         of_events = [
             scope
             for scope, part in zip(scopes, constraints.parts, strict=True)
@@ -138,11 +151,15 @@ class Features:
 
     def _stack(self, terms: Sequence[Term], blocks: Sequence[Any]) -> Any:
         """Put the blocks side by side, each in the rows of its scope."""
-        entries, rows, columns, width = [np.zeros(0)], [np.zeros(0, int)], [np.zeros(0, int)], 0
+        entries = [np.zeros(0)]
+        rows = [np.zeros(0, int)]
+        columns = [np.zeros(0, int)]
+        width = 0
         for term, block in zip(terms, blocks, strict=True):
             if sparse.issparse(block):
                 row = np.repeat(np.arange(block.shape[0]), np.diff(block.indptr))
-                entry, column = block.data, block.indices
+                entry = block.data
+                column = block.indices
             else:
                 row, column = block.nonzero()
                 entry = block[row, column]
@@ -157,13 +174,14 @@ class Features:
         """Each feature's size over the cells of its scope, and from that the units."""
         cells = np.array([self.rows[s].stop - self.rows[s].start for s in self.scopes], float)
         counts = np.diff(raw.indptr)
-        column, zeros = np.repeat(np.arange(self.size), counts), cells - counts
+        column = np.repeat(np.arange(self.size), counts)
+        zeros = cells - counts
         self.lowest, self.highest = np.where(zeros > 0, 0, [[np.inf], [-np.inf]])
         np.minimum.at(self.lowest, column, raw.data)
         np.maximum.at(self.highest, column, raw.data)
         width = np.where(self.highest > self.lowest, self.highest - self.lowest, abs(self.highest))
         # Powers of two are exact. They bring the range near 1, so that no square overflows.
-        self.factor = np.ldexp(1.0, 1 - np.maximum(np.frexp(width)[1], -1000))
+        self.factor = np.ldexp(1.0, 1 - np.maximum(np.frexp(width)[1], _LEAST_EXPONENT))
         entries = raw.data * self.factor[column]
         mean = np.bincount(column, entries, self.size) / cells
         squares = np.bincount(column, (entries - mean[column]) ** 2, self.size) + zeros * mean**2
@@ -173,12 +191,13 @@ class Features:
         self.anchor = np.clip(mean / self.factor, *constraints.bounds)
         offset = np.maximum(abs(mean), abs(constraints.centre) * self.factor)
         self.scales = Scales(spread, spread, np.ones(self.size), offset)
-        reach = 1e4 + abs(self.anchor * self.factor - mean)
+        reach = _REACH + abs(self.anchor * self.factor - mean)
         self.units = Units(self.anchor, self.factor, self.anchor, reach)
         self.penalty = constraints.penalty(self.units)
 
     def _expand(self, blocks: Sequence[Any], power: int = 1) -> tuple[Any, Array]:
-        terms, shape = self._declared, self.variables.shape
+        terms = self._declared
+        shape = self.variables.shape
         pairs = zip(terms, blocks, strict=True)
         by_cell = self._stack(
             terms, [monomials.to_coefficients(b, shape(t.scope)) for t, b in pairs]
@@ -222,7 +241,8 @@ class Features:
 
     def are_constant(self, possible: Array) -> Array:
         """Which features have one value on all these cells."""
-        constant, tables = np.zeros(self.size, bool), self.tables.tocsr()
+        constant = np.zeros(self.size, bool)
+        tables = self.tables.tocsr()
         for scope, columns in self.columns.items():
             live = np.flatnonzero(self.tree.project(possible, scope, np.logical_or))
             values = tables[self.rows[scope].start + live][:, columns]
@@ -231,8 +251,9 @@ class Features:
 
     def variances(self, marginals: Array) -> Array:
         """Rough ones, from raw squares."""
-        means, (squares, constants) = self._monomial_sums(marginals), self._squares
+        means = self._monomial_sums(marginals)
+        (squares, constants) = self._squares
         first = means @ self.coefficients + self.constants + self.anchor * self.factor
         second = means @ squares + constants
-        is_far = self.scales.offset > 1e4 * self.scales.spread
+        is_far = self.scales.offset > _FAR_MEAN * self.scales.spread
         return np.where(is_far, self.scales.spread**2, second - first**2)

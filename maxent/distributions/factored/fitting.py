@@ -63,7 +63,9 @@ class _Cells:
 
 
 def _fit_within_reach(whole: Factored, options: Options, start: Array | None) -> Fit:
-    features, tree, count = whole.features, whole.tree, len(whole.features.constraints.owner)
+    features = whole.features
+    tree = whole.tree
+    count = len(whole.features.constraints.owner)
     try:
         return _fit(whole, options, start)
     except ConvergenceError:

@@ -16,7 +16,7 @@ from maxent.distributions.factored import redundancy
 from maxent.distributions.factored.blocks import Completed, Scaling, make_blocks
 from maxent.distributions.factored.features import Features
 from maxent.distributions.factored.tree import Beliefs
-from maxent.linalg import Array, add_diagonal
+from maxent.linalg import TINY, Array, add_diagonal
 
 # Several sets of tables are passed at once, up to this many numbers.
 _BATCH_ENTRIES = 1_000_000
@@ -26,13 +26,30 @@ _CHEAP_HESSIAN = 100_000
 _STIFF = 1e30
 # What rounding may take off a value that lies on the floor.
 _FLOOR_SLACK = 1e-6
+# A feature that is constant on a face has only rounding for a variance, of either sign.
+_LEAST_VARIANCE = 1e-18
+_LEAST_DEVIATION = 1e-12
+# Bounds may repeat other constraints. Undamped, rounding would walk them apart for ever.
+_BOUND_DAMPING = 1e-10
+# Rough nanoseconds, of which only the ratios matter: a pass for each cell and clique, and a Hessian
+# for each product of a feature with a cell, each entry, and each step of its factorisation.
+_PASS_PER_CELL = 30
+_PASS_PER_CLIQUE = 60_000
+_HESSIAN_PER_CELL = 20
+_HESSIAN_PER_ENTRY = 20
+_FACTOR_PER_STEP = 1 / 80
+# Extreme points come from at most so many directions, shaken by shares in this range.
+_MOST_EXTREMES = 40
+_SHAKES = 1e-6, 0.3
 
 
 class Factored(Objective):
     """log Σ_x exp(log_prior(x) + β·r(x)), with r measured from its target."""
 
     def __init__(self, features: Features, log_prior: Array) -> None:
-        self.features, self.tree, self.scales = features, features.tree, features.scales
+        self.features = features
+        self.tree = features.tree
+        self.scales = features.scales
         self.units = features.units
         self.log_prior = log_prior
         """Tables that add up to it. Impossible cells hold −inf."""
@@ -65,7 +82,8 @@ class Factored(Objective):
     def without(self, cells: Array) -> Self:
         """The loss with these cells made impossible."""
         loss = copy(self)
-        loss.log_prior, loss._latest = np.where(cells, -np.inf, self.log_prior), None
+        loss.log_prior = np.where(cells, -np.inf, self.log_prior)
+        loss._latest = None
         return loss
 
     @property
@@ -88,7 +106,8 @@ class Factored(Objective):
         return self._latest[1]
 
     def evaluate(self, beta: Array) -> tuple[float, Array]:
-        beliefs, constants = self.beliefs(beta), self.features.constants
+        beliefs = self.beliefs(beta)
+        constants = self.features.constants
         value = beliefs.log_total + beta @ constants
         return value, self.features.sums(beliefs.marginals) + constants
 
@@ -125,14 +144,12 @@ class Factored(Objective):
 
     def hessian(self, beta: Array) -> Array:
         matrix = self._covariance(self.beliefs(beta))
-        # A feature that is constant on a face has only rounding here, of either sign.
         spread = self.scales.spread
-        np.fill_diagonal(matrix, np.maximum(matrix.diagonal(), 1e-18 * spread**2))
+        np.fill_diagonal(matrix, np.maximum(matrix.diagonal(), _LEAST_VARIANCE * spread**2))
         return add_diagonal(matrix, _STIFF * self._frozen)
 
     def exact(self, penalty: Penalty, safeguard: Safeguard, beta: Array) -> Preconditioner:
-        # Bounds may repeat other constraints. Undamped, rounding would walk them apart for ever.
-        damping = 1e-10 * penalty.kinked * self.scales.spread**2
+        damping = _BOUND_DAMPING * penalty.kinked * self.scales.spread**2
         return super().exact(replace(penalty, ridge=penalty.ridge + damping), safeguard, beta)
 
     def root(self, beta: Array) -> Array:
@@ -141,7 +158,7 @@ class Factored(Objective):
             if (rows := block.root(self.beliefs(beta).marginals)) is not None:
                 root = np.zeros((min(rows.shape), self.size))
                 root[:, block.index] = np.linalg.qr(rows, mode="r")
-                return np.vstack([root, np.diag(1e-12 * self.scales.spread)])
+                return np.vstack([root, np.diag(_LEAST_DEVIATION * self.scales.spread)])
         # An eigenvalue of the frozen coordinates' size would swamp all the others.
         thawed = copy(self)
         thawed._frozen = np.zeros(self.size, bool)
@@ -153,9 +170,10 @@ class Factored(Objective):
 
     def local_model(self, ridge: Array, beta: Array) -> Completed | Scaling:
         """The best model of the curvature that costs about one pass."""
-        beliefs, spread = self.beliefs(beta), self.scales.spread
+        beliefs = self.beliefs(beta)
+        spread = self.scales.spread
         if self.blocks is None:
-            variances = np.maximum(self.features.variances(beliefs.marginals), 1e-300)
+            variances = np.maximum(self.features.variances(beliefs.marginals), TINY)
             return Scaling(variances * ~self._frozen, ridge, spread, self._expansions)
         pieces = [
             (block.index, block.shared, block.covariance(beliefs.marginals), repeats)
@@ -181,7 +199,8 @@ class Factored(Objective):
         A large model leaves those that are idle only on its face where they start: it has no
         cheap way to pass their weight on to the others.
         """
-        features, possible = self.features, self.possible
+        features = self.features
+        possible = self.possible
         constant = features.highest == features.lowest
         if not possible.all() and not (features.penalty.is_smooth and self.blocks):
             constant = features.are_constant(possible)
@@ -207,10 +226,11 @@ class Factored(Objective):
             return [replace(local, is_exact=True)]
         if self.size > DENSE_LIMIT:
             return [local]
-        # Rough nanoseconds, of which only the ratio matters.
-        cells, size = self.tree.cells, self.size
-        per_pass = 30 * cells + 60_000 * len(self.tree.cliques)
-        cost = (size * cells * 20 + size**2 * (20 + size / 80)) / per_pass
+        cells = self.tree.cells
+        size = self.size
+        per_pass = _PASS_PER_CELL * cells + _PASS_PER_CLIQUE * len(self.tree.cliques)
+        per_entry = _HESSIAN_PER_ENTRY + _FACTOR_PER_STEP * size
+        cost = (_HESSIAN_PER_CELL * size * cells + per_entry * size**2) / per_pass
         return [local, Candidate(max(cost, 2), exact, is_exact=True)]
 
     def idle(self) -> Array:
@@ -218,7 +238,8 @@ class Factored(Objective):
 
         In a large model this misses a repeat that no one clique shows, which does no harm.
         """
-        idle, possible = self.aliased.copy(), self.possible
+        idle = self.aliased.copy()
+        possible = self.possible
         if possible.all() or not (self.blocks or self.has_cheap_hessian):
             return idle
         if self.has_cheap_hessian:
@@ -239,7 +260,8 @@ class Factored(Objective):
 
     def _dependent(self, index: Array, covariance: Array) -> Array:
         """Which of these coordinates are exact targets that repeat those before them."""
-        exact, repeats = np.flatnonzero(self.features.equalities[index]), np.zeros(len(index), bool)
+        exact = np.flatnonzero(self.features.equalities[index])
+        repeats = np.zeros(len(index), bool)
         if len(exact):
             spread = self.scales.spread[index[exact]]
             repeats[exact] = redundancy.dependent(covariance[exact][:, exact], spread)
@@ -252,9 +274,9 @@ class Factored(Objective):
 
     def extremes(self, direction: Array, count: int) -> Array:
         """Values of r − α: the furthest along a direction, and along others near it."""
-        count = min(count, self._batch, 40)
+        count = min(count, self._batch, _MOST_EXTREMES)
         noise = np.random.default_rng(abs(hash(float(direction.sum())))).standard_normal
-        reach = np.append(0, np.geomspace(1e-6, 0.3, count - 1)) * np.abs(direction).max()
+        reach = np.append(0, np.geomspace(*_SHAKES, count - 1)) * np.abs(direction).max()
         directions = direction[:, None] + noise((self.size, count)) * reach
         scores = self.features.scores(directions) + self.barrier[:, None]
         return self.features.sums(self.tree.best_points(scores)).T + self.features.constants

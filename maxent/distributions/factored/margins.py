@@ -18,11 +18,15 @@ Tables = Sequence[tuple[Scope, Array]]
 
 # With more coefficients for each feature, the factorisation could cost more than it saves.
 _MOST_COEFFICIENTS = 8
+# A cell that comes out below the rounding of a difference of probabilities is empty.
+_EMPTY = 8 * EPS
 
 
 def chained(tree: JunctionTree, margins: Tables) -> list[Array]:
     """The log of each margin's new variables given its old: the answer, if the model decomposes."""
-    rank, seen, logs = tree.elimination.rank, set[int](), [table for _, table in margins]
+    rank = tree.elimination.rank
+    seen = set[int]()
+    logs = [table for _, table in margins]
     keys = [(-rank[scope[0]], -len(scope)) for scope, _ in margins]
     for j in sorted(range(len(margins)), key=keys.__getitem__):
         scope, table = margins[j]
@@ -40,11 +44,12 @@ class Implied:
     """The margins that moments determine, as two means and a product do for a pair of spins."""
 
     def __init__(self, features: Features, index: Array) -> None:
-        self._features, self._index = features, index
+        self._features = features
+        self._index = index
         self._factors = splu(sparse.csc_array(features.coefficients[:, index]))
         means = np.append(self._factors.solve(-features.constants[index], "T"), 1)
         masses = self._by_scope(monomials.to_masses, means[features.monomial_of_cell])
-        self.masses = masses * (np.abs(masses) > 8 * EPS)
+        self.masses = masses * (np.abs(masses) > _EMPTY)
         """The margins, end to end like the rows of the features' tables."""
 
     @classmethod
@@ -56,7 +61,9 @@ class Implied:
 
     def _by_scope(self, transform: Callable[[Array, Scope], Array], tables: Array) -> Array:
         """Transform the tables of one shape together."""
-        features, result, starts = self._features, np.empty(len(tables)), defaultdict(list)
+        features = self._features
+        result = np.empty(len(tables))
+        starts = defaultdict(list)
         for scope, cut in features.rows.items():
             starts[features.variables.shape(scope)].append(cut.start)
         for shape, first in starts.items():
@@ -69,7 +76,8 @@ class Implied:
 
     def beta(self, tables: Array) -> Array:
         """The β whose scores are these tables, laid out like `masses`, and a constant."""
-        features, beta = self._features, np.zeros(self._features.size)
+        features = self._features
+        beta = np.zeros(self._features.size)
         by_cell = self._by_scope(monomials.to_coefficients, tables)
         by_monomial = np.bincount(features.monomial_of_cell, by_cell)
         beta[self._index] = self._factors.solve(by_monomial[:-1])

@@ -49,7 +49,8 @@ def _runs(shape: tuple[int, ...], sign: int) -> list[tuple[int, Array | None]]:
 
 
 def _transform(table: Array, shape: tuple[int, ...], sign: int, transposed: bool) -> Array:
-    result, before = table, 1
+    result = table
+    before = 1
     for size, matrix in _runs(shape, sign):
         result = result.reshape(before, size, -1)
         before *= size

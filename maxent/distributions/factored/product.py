@@ -105,7 +105,8 @@ class Product:
 
     def _log_factor(self, tree: JunctionTree, names: list[Any], factor: Any) -> tuple[Scope, Array]:
         scope = tree.elimination.sort(self.variables.find(names))
-        cells, what = self.variables.cells(scope), f"The prior on {listing(map(repr, names))}"
+        cells = self.variables.cells(scope)
+        what = f"The prior on {listing(map(repr, names))}"
         if not (callable(factor) or log_density(factor)):
             table = Marginal(names, factor)
             factor = table.values_at(cells, table.targets()).values @ table.shares

@@ -18,6 +18,10 @@ from maxent.linalg import Array
 from maxent.linalg.programme import linear_programme
 
 MOST_ENTRIES = 600_000
+# In a direction of length 1, anything smaller is the programme's rounding.
+_ROUNDING = 1e-12
+# Among directions that empty the same cells, this slight price picks a short one.
+_LENGTH_PRICE = 1e-7
 
 Links = list[tuple[Scope, Scope]]
 """Pairs of a table and a table over some of its variables."""
@@ -50,7 +54,9 @@ class Programme:
     """Its variables are the two signs of d, the messages, and each table's ceiling."""
 
     def __init__(self, loss: Factored, links: Links) -> None:
-        self._loss, self._links, tree = loss, links, loss.tree
+        self._loss = loss
+        self._links = links
+        tree = loss.tree
         self._regions = list(dict.fromkeys([*loss.features.rows, *(s for k in links for s in k)]))
         possible = loss.possible
         self._live = {
@@ -61,11 +67,15 @@ class Programme:
 
     def _rows(self) -> tuple[Any, Array, Array]:
         """A row for each possible cell, then one for the ceilings' total; and the signs of d."""
-        features, live = self._loss.features, self._live
+        features = self._loss.features
+        live = self._live
         counts = [len(live[region]) for region in self._regions]
         starts = dict(zip(self._regions, np.cumsum([0, *counts]), strict=False))
         cells = sum(counts)
-        rows, columns, signs, width = [], [], [], 0
+        rows = []
+        columns = []
+        signs = []
+        width = 0
         for whole, part in self._links:
             index = features.tree.projection(whole, part).cells()[live[whole]]
             own = np.arange(len(live[part]))
@@ -83,7 +93,8 @@ class Programme:
         penalty = features.penalty
         slopes = np.concatenate([penalty.rise, penalty.fall])
         sides = np.flatnonzero(np.isfinite(slopes) & np.tile(features.loose, 2))
-        index, sign = sides % features.size, np.where(sides < features.size, 1.0, -1.0)
+        index = sides % features.size
+        sign = np.where(sides < features.size, 1.0, -1.0)
         # A feature far from zero is measured from its least value, or the solver would lose it.
         shift = features.lowest * features.factor * (features.scales.offset > 4)
         tables = sparse.lil_array(features.tables) if shift.any() else features.tables
@@ -100,22 +111,23 @@ class Programme:
     def direction(self) -> Array:
         """A short d that proves the targets infeasible or, failing that, empties the most cells."""
         matrix, index, sign = self._rows()
-        cells, width = matrix.shape[0] - 1, matrix.shape[1]
+        cells = matrix.shape[0] - 1
+        width = matrix.shape[1]
         length = (np.arange(width) < len(index)) * 1.0
         bounds = np.array([np.where(length > 0, 0, -np.inf), np.full(width, np.inf)]).T
 
         def in_beta(solution: Array) -> Array:
             sides = solution[: len(index)]
-            return np.bincount(index, sign * sides * (sides > 1e-12), self._loss.size)
+            return np.bincount(index, sign * sides * (sides > _ROUNDING), self._loss.size)
 
         total = matrix[[cells]].toarray()[0]
         limited = sparse.vstack([matrix[:cells], length[None]])
         solution = _minimise(total, limited, np.eye(1, cells + 1, cells)[0], bounds)
-        if total @ solution < -1e-12:
+        if total @ solution < -_ROUNDING:
             return in_beta(solution)
         # Each cell earns its distance below the ceiling, up to 1.
         earning = sparse.hstack([matrix, sparse.eye_array(cells + 1, cells)])
-        costs = np.concatenate([1e-7 * length, -np.ones(cells)])
+        costs = np.concatenate([_LENGTH_PRICE * length, -np.ones(cells)])
         bounds = np.vstack([bounds, np.tile([0, 1], (cells, 1))])
         return in_beta(_minimise(costs, earning, np.zeros(cells + 1), bounds))
 

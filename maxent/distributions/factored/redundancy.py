@@ -12,6 +12,8 @@ from maxent.linalg.factor import cholesky
 
 # A covariance holds squares, so it shows a dependence only to half the digits.
 LEAST_VARIANCE = 1e-12
+# What elimination leaves of a column that repeats others, as a share of its size.
+_LEFT_OVER = 256 * EPS
 
 Column = dict[int, float]
 
@@ -33,14 +35,17 @@ def aliased(features: Features, explain: bool) -> tuple[Array, Any]:
     last_use[rows] = np.repeat(np.arange(len(index)), np.diff(matrix.indptr))
     crowding = (np.bincount(rows, minlength=len(last_use)) - last_use / (len(index) + 1)).tolist()
 
-    basis, repeats = _Echelon(crowding), np.zeros(features.size, bool)
+    basis = _Echelon(crowding)
+    repeats = np.zeros(features.size, bool)
     expansions = [(j, j, 1.0) for j in range(features.size)] if explain else []
-    rows, entries, starts = rows.tolist(), matrix.data.tolist(), matrix.indptr.tolist()
+    rows = rows.tolist()
+    entries = matrix.data.tolist()
+    starts = matrix.indptr.tolist()
     for j, size, start, stop in zip(index.tolist(), sizes, starts, starts[1:], strict=False):
         column = dict(zip(rows[start:stop], entries[start:stop], strict=True))
         if explain:
             column[~j] = 1.0  # negative rows keep account of the columns that were mixed in
-        if not basis.extend(column, 256 * EPS * float(size)):
+        if not basis.extend(column, _LEFT_OVER * float(size)):
             repeats[j] = True
             expansions += [(j, ~row, -share) for row, share in column.items() if row < 0]
     if not explain:

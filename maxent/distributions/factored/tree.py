@@ -19,6 +19,8 @@ from maxent.linalg import Array
 
 # Below this many cells a table costs less than the calls that handle it, so cliques are joined.
 JOINED_CELLS = 256
+# Stands for the top of a table that is −inf throughout, which must not become NaN.
+_LOWEST_TOP = -1e300
 
 
 class Projection(NamedTuple):
@@ -90,7 +92,8 @@ class JunctionTree:
     """The cliques come children first. Call its passes with NumPy's warnings off."""
 
     def __init__(self, elimination: Elimination) -> None:
-        self.elimination, self.sizes = elimination, elimination.sizes
+        self.elimination = elimination
+        self.sizes = elimination.sizes
         groups = elimination.grouped(JOINED_CELLS)
         self.cliques: list[Clique] = []
         self.home = {v: number for number, group in enumerate(groups) for v in group.own}
@@ -127,9 +130,11 @@ class JunctionTree:
 
     def calibrate(self, logs: Array) -> Beliefs:
         """Sum-product on log potentials, which are left as the logs of the conditionals."""
-        conditionals, log_totals = np.empty(self.cells), []
+        conditionals = np.empty(self.cells)
+        log_totals = []
         for clique in self.cliques:
-            table, shares = clique.table(logs), clique.table(conditionals)
+            table = clique.table(logs)
+            shares = clique.table(conditionals)
             message = _subtract_top(table)
             # A column's total is at least 1, unless the column is impossible.
             totals = np.maximum(np.exp(table, out=shares).sum(axis=0), 1)
@@ -198,5 +203,5 @@ class JunctionTree:
 
 def _subtract_top(table: Array) -> Array:
     top = table.max(axis=0)
-    table -= np.maximum(top, -1e300)
+    table -= np.maximum(top, _LOWEST_TOP)
     return top

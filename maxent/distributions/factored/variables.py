@@ -28,7 +28,8 @@ _MOST_ITERATED = 2**22
 
 def digits(shape: Sequence[int], cells: Array | None = None) -> list[Array]:
     """The position along each axis of these cells of a table, or of all of them."""
-    stride, positions = math.prod(shape), []
+    stride = math.prod(shape)
+    positions = []
     cells = np.arange(stride) if cells is None else cells
     for size in shape:
         stride //= size
