@@ -34,6 +34,7 @@ _COMPARISONS = {
     ast.Gt: "gt",
     ast.GtE: "ge",
 }
+_COMPARING_METHODS = {*_COMPARISONS.values(), "between", "isin"}
 _LOGICAL_UFUNCS = ("logical", "bitwise", "invert")
 _LOGIC = {ast.BitXor: "xor", ast.Invert: "invert"}
 
@@ -116,9 +117,11 @@ class _Run:
             return partial(function, _state=self.learned.setdefault(("state", site), {}))
         if function is pd.cut or function is pd.qcut:
             return partial(self._bin, site, function)
-        if isinstance(function, np.ufunc) and not function.__name__.startswith(_LOGICAL_UFUNCS):
-            # NumPy would take a boolean's exponential in half precision.
-            return lambda *values, **options: function(*map(_counted, values), **options)
+        if isinstance(function, np.ufunc):
+            return partial(_call_ufunc, function)
+        is_method = isinstance(getattr(function, "__self__", None), pd.Series)
+        if is_method and function.__name__ in _COMPARING_METHODS:
+            return partial(_call_comparison, function.__self__, function.__name__)
         return function
 
     def _bin(self, site: int, function: Any, *arguments: Any, **options: Any) -> Any:
@@ -154,7 +157,7 @@ class _Run:
                     )
                 if self.training_rows is not None and np.isscalar(other):
                     _refuse_misspelling(side, other)
-        return getattr(operator, name)(left, right)
+        return getattr(operator, name)(_as_typed(left, [right]), _as_typed(right, [left]))
 
     def arithmetic(self, name: str, *sides: Any) -> Any:
         """Count booleans as 0 and 1. To pandas, their sum is `or`."""
@@ -166,6 +169,38 @@ class _Run:
         if name == "xor":
             raise ValueError("In Python ^ is not a power. Write **, as in I(x**2)")
         raise ValueError("~ means 'not' for booleans only. For 0 and 1, write I(x == 0)")
+
+
+def _call_ufunc(function: np.ufunc, *values: Any, **options: Any) -> Any:
+    if len(values) > function.nin:  # NumPy would write its answer into the next one
+        raise ValueError(
+            f"{function.__name__} takes {function.nin} value(s), not {len(values)}. To join "
+            "several, write pmin(a, b, c), pmax(a, b, c), I(a | b | c) or I(a + b + c)"
+        )
+    if function.__name__.startswith(_LOGICAL_UFUNCS):
+        return function(*values, **options)
+    # NumPy would take a boolean's exponential in half precision.
+    return function(*map(_counted, values), **options)
+
+
+def _call_comparison(column: pd.Series, method: str, *arguments: Any, **options: Any) -> Any:
+    constants: list[Any] = []
+    for given in *arguments, *options.values():
+        constants.extend(given if isinstance(given, list | tuple | set) else [given])
+    return getattr(_as_typed(column, constants), method)(*arguments, **options)
+
+
+def _as_typed(values: Any, constants: list[Any]) -> Any:
+    """Values in which float32's 0.1, which widening made 0.10000000149, equals a constant 0.1."""
+    if not isinstance(values, pd.Series) or values.dtype.kind != "f":
+        return values
+    for constant in constants:
+        if type(constant) is float:
+            single = np.float32(constant)
+            is_its_spelling = float(str(single)) == constant
+            if is_its_spelling and float(single) != constant and single % 1:
+                values = values.mask(values.to_numpy() == float(single), constant)
+    return values
 
 
 def _is_boolean(value: Any) -> bool:

@@ -80,6 +80,7 @@ class Curve:
         step = self._step
         rises, runs = self._sides(centre, rows, step)
         slopes = _ratio(rises[0] - rises[1], runs[0] - runs[1])
+        is_changing = slopes.any(axis=0)
         tolerance = _AGREEMENT * np.abs(slopes).max(axis=0)
         for _ in range(_MOST_SHORTENINGS):
             before = _ratio(rises, runs)
@@ -91,6 +92,8 @@ class Curve:
             is_open = (gaps > tolerance * np.abs(runs) + rounding).any(axis=(0, 2))
             if not is_open.any():
                 self._refuse_jumps(np.ptp(centre, axis=0))
+                if (is_changing & ~slopes.any(axis=0)).any():
+                    raise NoSlopeError("changes by many small jumps, as rounded numbers do")
                 return slopes.reshape(values.shape)
             rows = rows[is_open]
             step = step[is_open]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -74,6 +75,14 @@ def exp10(x: Any) -> Any:
     return np.power(10.0, x)
 
 
+def pmin(*values: Any) -> Any:
+    return reduce(np.minimum, values)
+
+
+def pmax(*values: Any) -> Any:
+    return reduce(np.maximum, values)
+
+
 def combine(*values: Any) -> list[Any]:
     """R's c()."""
     return list(values)
@@ -94,8 +103,8 @@ _ELEMENTWISE = {
     "log": log,
     "exp10": exp10,
     "ifelse": np.where,
-    "pmin": np.minimum,
-    "pmax": np.maximum,
+    "pmin": pmin,
+    "pmax": pmax,
     "ceiling": np.ceil,
     "abs": abs,
     **{

@@ -1,0 +1,46 @@
+"""Code in a formula that NumPy would quietly read in another way."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import maxent as me
+
+
+@pytest.fixture
+def rows():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(120, 3)), columns=["a", "b", "c"])
+    return frame.assign(k=rng.integers(1, 4, 120), y=rng.logistic(size=120) < frame.a)
+
+
+@pytest.mark.parametrize(("name", "method"), [("pmin", "min"), ("pmax", "max")])
+def test_pmin_and_pmax_read_all_their_arguments(rows, name, method):
+    rows["wanted"] = rows[["a", "b", "c"]].agg(method, axis=1)
+    assert_allclose(
+        me.logit(f"y ~ {name}(a, b, c)", rows).coef_, me.logit("y ~ wanted", rows).coef_
+    )
+
+
+@pytest.mark.parametrize(
+    "term", ["np.maximum(a, b, c)", "np.logical_or(a > 0, b > 0, c > 0)", "log2(k, a)"]
+)
+def test_an_argument_that_numpy_would_overwrite_is_refused(rows, term):
+    with pytest.raises(ValueError, match=r"takes \d value"):
+        me.logit(f"y ~ {term}", rows)
+
+
+@pytest.mark.parametrize("term", ["a.astype('float32')", "a.round(6)"])
+def test_fine_rounding_does_not_give_a_slope_of_zero(rows, term):
+    effects = me.logit(f"y ~ {term}", rows).summary().marginal_effects
+    assert np.isnan(effects.loc["a"].iloc[0])
+    assert "jumps" in effects.note["a"]
+
+
+@pytest.mark.parametrize(
+    "term", ["I(f == 0.1)", "I(f <= 0.1)", "I(0.1 >= f)", "f.isin([0.1])", "f.between(0, 0.1)"]
+)
+def test_a_formula_compares_float32_with_the_decimal_that_it_prints_as(rows, term):
+    rows["f"] = (rows.k / 10).astype("float32")
+    assert_allclose(me.logit(f"y ~ {term}", rows).coef_, me.logit("y ~ I(k == 1)", rows).coef_)
