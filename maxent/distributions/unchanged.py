@@ -36,8 +36,8 @@ def checked(points: Points) -> Points:
     """Sealed points, if they are still what they were."""
     if _fingerprint(points) != points.fingerprint:
         raise ValueError(
-            "The array behind the support's points has changed since the fit. Fit again, and give "
-            "Finite a copy if the array is to be reused."
+            "The array behind the points or rows has changed since the fit. Fit again, and pass a "
+            "copy if the array is to be reused."
         )
     return points
 

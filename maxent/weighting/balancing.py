@@ -244,7 +244,8 @@ class Balanced(diagnostics.Weighted):
         -------
         Estimate
         """
-        points, population = self._points, self._study.population
+        points = inputs.unchanged(self._points)
+        population = self._study.population
         what = inputs.outcome_name(outcome)
         with parallel():
             values = np.where(self.weights > 0, inputs.read_numbers(points, outcome, what), 0.0)

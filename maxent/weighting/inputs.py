@@ -1,6 +1,5 @@
 """Read the arguments that `reweight` and `balance` share."""
 
-import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Real
@@ -18,7 +17,8 @@ from maxent.data.columns import (
 )
 from maxent.data.frames import is_name
 from maxent.data.numbers import as_weights, spell
-from maxent.distributions.points import COPIED_ENTRIES, Points
+from maxent.distributions.points import Points
+from maxent.distributions.unchanged import checked, sealed
 from maxent.errors import InfeasibleError
 from maxent.linalg import Array, collect, is_lazy
 from maxent.weighting.chunked import ChunkedPoints
@@ -45,8 +45,14 @@ def read_frame(frame: Any) -> Points:
     if not len(frame):
         raise ValueError("The frame has no rows.")
     # Changing the frame later must not pair the weights with other rows.
-    is_small = math.prod(frame.shape) <= COPIED_ENTRIES
-    return Points(frames.detached(frame) if is_small else frames.snapshot(frame))
+    points = Points(frames.detached(frame))
+    # polars and Arrow go on reading the NumPy arrays that a frame was made from.
+    return sealed(points) if points.index is None else points
+
+
+def unchanged(points: Points) -> Points:
+    """The rows of a fit, if they are still what they were."""
+    return checked(points) if points.fingerprint else points
 
 
 def read_any_frame(frame: Any) -> Points:

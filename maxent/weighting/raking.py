@@ -10,7 +10,8 @@ import numpy as np
 
 from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.core.report import Report
-from maxent.data.labels import as_dict
+from maxent.data.frames import is_name
+from maxent.data.labels import as_dict, by_label
 from maxent.data.numbers import reject_non_finite
 from maxent.distributions.constraints import Constraints, Evaluated
 from maxent.distributions.distribution import read_only
@@ -135,6 +136,8 @@ def _mean(points: Points, column: Any, target: Any) -> Evaluated:
     what = f"The column {column!r} in means"
     if target is None:
         raise ValueError(f"{what} has no target.")
+    if is_name(column):
+        target = by_label(target, [column], f"The mean of {column!r}", "its columns")
     values = inputs.require_finite_rows(points, inputs.read_numbers(points, column, what), what)
     return Moment(values, target, name=str(column)).evaluate(points, "")
 
@@ -180,6 +183,7 @@ class Reweighted(diagnostics.Weighted):
     def table(self) -> "pd.DataFrame":
         """Each target, between its values `before` and `after`. A level's value is its share."""
         self._features.require_unchanged()
+        inputs.unchanged(self._points)
         table = self.report.table.drop(columns="beta").rename(columns={"achieved": "after"})
         with parallel():
             before = moments_under(self._calibration.constraints, self._calibration.base)
@@ -229,7 +233,8 @@ class Reweighted(diagnostics.Weighted):
         Estimate
         """
         self._features.require_unchanged()
-        points, what = self._points, inputs.outcome_name(column)
+        points = inputs.unchanged(self._points)
+        what = inputs.outcome_name(column)
         shares = self._weights / self._weights.sum()
         if given is not None:
             shares *= points.event(given, "given")
