@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from maxent.classifiers.inputs import is_indexed_by, is_renaming, with_labels
+from maxent.classifiers.inputs import is_indexed_by, is_renaming
 from maxent.data import frames
-from maxent.data.labels import columns_by_label, rows_by_label
+from maxent.data.labels import columns_by_label, rows_by_label, with_labels
 from maxent.data.levels import as_labels, plain
 from maxent.data.numbers import as_stored
 from maxent.errors import listing

@@ -131,7 +131,9 @@ def read_formula(text: Any, data: Any, *beside: Any) -> Any:
     if not isinstance(text, str) or not (frames.is_frame(data) or frames.is_dask_frame(data)):
         raise TypeError("Give a formula such as 'y ~ a + b', and then a frame.")
     names = data.column_names if is_a(data, "pyarrow", "Table") else data.columns
-    return parse(text, tuple(names), tuple(b for b in beside if _is_name(b, data)))
+    reserved = [b for b in beside if _is_name(b, data)]
+    columns = tuple(names)
+    return parse(text, columns, (*reserved, *filter(frames.is_stored_index, columns)))
 
 
 def _is_name(value: Any, data: Any) -> bool:

@@ -14,7 +14,8 @@ from maxent.classifiers.design import Terms
 from maxent.classifiers.references import Crossing
 from maxent.data import frames
 from maxent.data.columns import Categories
-from maxent.data.labels import by_label, columns_by_label, is_labelled, positions
+from maxent.data.counts import without_total_column
+from maxent.data.labels import by_label, columns_by_label, is_labelled, positions, with_labels
 from maxent.data.levels import as_labels, encode, folded, plain
 from maxent.data.numbers import as_finite, as_numbers, as_stored, as_weights
 from maxent.errors import listing, warn
@@ -76,23 +77,6 @@ def declared_classes(y: Any) -> list[Any] | None:
     return frames.categories(y)
 
 
-def with_labels(rows: Any) -> Any:
-    """A list of labelled rows, such as Series or named tuples, as a frame."""
-    if not (isinstance(rows, list | tuple) and rows and _has_labels(rows[0])):
-        return rows
-    import pandas as pd
-
-    return pd.DataFrame(list(rows)).reset_index(drop=True)
-
-
-def _has_labels(row: Any) -> bool:
-    if hasattr(row, "_fields"):
-        # A named tuple numbers the fields whose names it could not keep.
-        return not any(field.startswith("_") for field in row._fields)
-    index = frames.index_of(row) if frames.is_series(row) else None
-    return index is not None and not frames.is_default_index(index)
-
-
 def require_in_order(values: Any, what: str) -> None:
     """Read as a sequence, a dict would give its keys, and a set has no order."""
     if isinstance(values, Mapping | set | frozenset):
@@ -106,9 +90,9 @@ def shared_index(X: Any, **beside: Any) -> Any:
     indexes = [] if (index := frames.index_of(X)) is None else [index]
     for name, values in beside.items():
         require_in_order(values, name)
+        for index in indexes:
+            frames.aligned(values, index, name)
         if (own := frames.index_of(values)) is not None:
-            for index in indexes:
-                frames.aligned(values, index, name)
             indexes.append(own)
     return indexes[0] if indexes else None
 
@@ -272,9 +256,10 @@ def read_counts(
 
 def _named_counts(counts: Any, classes: Any) -> tuple[Any, Any]:
     """A frame of counts and the class of each column. Its own labels say which is which."""
-    names = frames.column_names(counts)
     if classes is None:
-        return counts, names
+        counts = without_total_column(counts)
+        return counts, frames.column_names(counts)
+    names = frames.column_names(counts)
     if isinstance(classes, Mapping) or is_indexed_by(classes, names):
         return counts, by_label(classes, names, "classes", "the columns of counts")
     listed = [plain(label) for label in as_labels(classes)]

@@ -14,7 +14,6 @@ from maxent.classifiers.inputs import (
     read_weights,
     require_in_order,
     shared_index,
-    with_labels,
 )
 from maxent.data import frames
 from maxent.data.columns import (
@@ -24,6 +23,7 @@ from maxent.data.columns import (
     missing_rows,
     read_column,
 )
+from maxent.data.labels import with_labels
 from maxent.data.layout import Layout, Table, levels_of
 from maxent.data.levels import as_labels
 from maxent.linalg import Array, Matrix
@@ -72,8 +72,10 @@ class Sample:
 
 def _is_renumbered(own: Any, index: Any, rows: Array) -> bool:
     """`frames.aligned`'s rule, for an index of all the rows beside one of those that were kept."""
-    if own is None or index is None or index.isin(own).all():
+    if own is None or index is None:
         return False
+    if frames.as_row_numbers(index).isin(numbers := frames.as_row_numbers(own)).all():
+        return numbers[rows].equals(frames.as_row_numbers(index))
     return frames.is_default_index(own) or np.array_equal(index, rows)
 
 
@@ -243,6 +245,15 @@ def from_arrays(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sam
     )
 
 
+def _refuse_shuffled_positions(names: list[Any]) -> None:
+    positions = list(range(len(names)))
+    if names != positions and set(names) == set(positions):
+        raise ValueError(
+            "The model was fitted on an array, and X has the columns 0, 1, 2, … in another order. "
+            "To read them by label, use .sort_index(axis=1); by position, use .to_numpy()."
+        )
+
+
 def matrix_for_prediction(X: Any, encoder: Any, unseen: str) -> Matrix:
     """A frame is read by column name, if the fit had names."""
     X = with_labels(X)
@@ -250,7 +261,9 @@ def matrix_for_prediction(X: Any, encoder: Any, unseen: str) -> Matrix:
     if is_numeric and not frames.is_frame(X):
         return read_matrix(X)
     if encoder is None:
-        encoder = Layout.of_columns(dict.fromkeys(frames.column_names(X)), True)
+        names = frames.column_names(X)
+        _refuse_shuffled_positions(names)
+        encoder = Layout.of_columns(dict.fromkeys(names), True)
     is_whole = is_numeric and frames.column_names(X) == list(encoder.levels)
     if is_whole and (values := frames.as_one_array(X)) is not None:
         return read_matrix(values)

@@ -18,6 +18,8 @@ from maxent.linalg import Array
 from maxent.linalg.chunks import is_dask
 
 _PLAIN_POLARS = re.compile(r"(Float|U?Int)(8|16|32|64)")
+# What Arrow and Parquet call a pandas index that has no name. pandas makes it an index again.
+_STORED_INDEX = re.compile(r"__index_level_\d+__")
 # Tables that are not read, and the call that turns each into a frame that is.
 _UNREAD = {
     ("polars", "LazyFrame"): ".collect()",
@@ -70,13 +72,20 @@ def _names(frame: Any) -> Any:
 
 
 def column_names(frame: Any) -> list[Any]:
+    """The columns that hold data. The row numbers that pandas stored beside them do not."""
     names = list(_names(frame))
+    if index_of(frame) is None:
+        names = [name for name in names if not is_stored_index(name)]
     if len(set(names)) < len(names):
         repeated = dict.fromkeys(name for name in names if names.count(name) > 1)
         raise ValueError(
             f"The frame has more than one column named {listing(map(repr, repeated))}."
         )
     return names
+
+
+def is_stored_index(name: Any) -> bool:
+    return isinstance(name, str) and _STORED_INDEX.fullmatch(name) is not None
 
 
 def is_name(column: Any) -> bool:
@@ -124,7 +133,8 @@ def columns(frame: Any, names: Iterable[Hashable]) -> dict[Hashable, Any]:
 
 def select(frame: Any, names: Iterable[Hashable]) -> Any:
     """These columns, in this order, as the same kind of frame."""
-    known = column_names(frame)
+    column_names(frame)  # refuses a repeat
+    known = list(_names(frame))
     return nw.from_native(frame, eager_only=True)[:, [known.index(n) for n in names]].to_native()
 
 
@@ -134,6 +144,8 @@ def as_one_array(frame: Any) -> Array | None:
         return None
     kinds = set(frame.dtypes)
     if index_of(frame) is None:
+        if any(map(is_stored_index, frame.columns)):
+            return None
         names = (type(kind).__name__ for kind in kinds)
         return frame.to_numpy() if all(map(_PLAIN_POLARS.fullmatch, names)) else None
     if not all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in kinds):
@@ -147,7 +159,7 @@ def as_array(frame: Any) -> Array:
         return plain
     parts = [series.values(part) for part in _each_column(frame)]
     kind = None if all(part.dtype.kind in "biuf" for part in parts) else object
-    return np.array(parts, kind).reshape(frame.shape[::-1]).T
+    return np.array(parts, kind).reshape(len(parts), len(frame)).T
 
 
 def plain_columns(frame: Any) -> list[Array]:
@@ -159,7 +171,9 @@ def plain_columns(frame: Any) -> list[Array]:
 def _each_column(frame: Any) -> Iterable[Any]:
     if index_of(frame) is not None:
         return (part for _, part in frame.items())
-    return frame.columns if _is_arrow(frame) else frame.get_columns()
+    parts = frame.columns if _is_arrow(frame) else frame.get_columns()
+    named = zip(_names(frame), parts, strict=True)
+    return (part for name, part in named if not is_stored_index(name))
 
 
 def snapshot(frame: Any) -> Any:
@@ -220,13 +234,18 @@ def take(values: Any, rows: Array) -> Any:
     return values[rows] if hasattr(values, "shape") else [values[row] for row in rows]
 
 
-def with_float_columns(frame: Any) -> Any:
+def has_float32(frame: Any) -> bool:
+    return nw.Float32 in nw.from_native(frame, eager_only=True).schema.values()
+
+
+def with_float_columns(frame: Any, widens_floats: bool = True) -> Any:
     """A new frame with integers as floats, where that is exact, so that powers cannot overflow."""
     table = nw.from_native(frame, eager_only=True)
     narrow = [
         table.get_column(name).cast(nw.Float64)
         for name, kind in table.schema.items()
-        if kind in (nw.Float32, nw.Decimal)
+        if kind == nw.Decimal
+        or (kind == nw.Float32 and widens_floats)
         or (kind.is_integer() and _fits_a_float(table.get_column(name)))
     ]
     return table.with_columns(*narrow).to_native() if narrow else snapshot(frame)
@@ -243,18 +262,41 @@ def aligned(values: Any, index: Any, what: str) -> Any:
     Where the two disagree, either could be meant: a shuffled frame beside a freshly made series
     looks just like a frame beside a series that was sorted on its own.
     """
-    own = index_of(values)
-    if own is None or index is None or len(own) != len(index) or own.equals(index):
+    if index is None:
         return values
-    if not own.isin(index).all() and (
-        own.equals(_positions(own)) or index.equals(_positions(index))
-    ):
-        return values  # one side was renumbered, so only positions can be meant
+    if is_dask_frame(values) or is_a(values, "dask.dataframe", "Series"):
+        raise ValueError(
+            f"{what} is in Dask, which may have moved its rows, and the frame is in memory. Pass "
+            "the result of .compute(), so that the two indexes can be compared."
+        )
+    own = index_of(values)
+    if own is None or len(own) != len(index) or own.equals(index) or _is_renumbered(own, index):
+        return values
     what = what.replace("The ", "the ", 1)
     raise ValueError(
         f"The index of {what} does not match the index of the rows, in order. To pair them by "
         "label, use .loc[frame.index]; to pair them by position, use .to_numpy()."
     )
+
+
+def _is_renumbered(own: Any, index: Any) -> bool:
+    """Whether one side is just 0, 1, 2, …, and pairing by label could give nothing else."""
+    if not (own.equals(_positions(own)) or index.equals(_positions(index))):
+        return False
+    own = as_row_numbers(own)
+    index = as_row_numbers(index)
+    if own.dtype.kind in "mM" or index.dtype.kind in "mM":
+        return True  # pandas would compare dates with numbers one by one, as objects
+    return own.equals(index) or not own.isin(index).all()
+
+
+def as_row_numbers(index: Any) -> Any:
+    """An index of numbers that were stored as text, as numbers. Any other is returned as it is."""
+    import pandas as pd
+
+    if not (len(index) and isinstance(index[0], str) and index[0].strip().isdigit()):
+        return index
+    return pd.Index(pd.to_numeric(np.asarray(index, object), errors="coerce"))
 
 
 def one_label_each(values: Any, count: int, what: str, index: Any) -> Array:
@@ -272,4 +314,6 @@ def _positions(index: Any) -> Any:
 
 def rows(frame: Any) -> Any:
     """Each row as a dict."""
+    if len(names := column_names(frame)) < frame.shape[1]:
+        frame = select(frame, names)
     return nw.from_native(frame, eager_only=True).iter_rows(named=True)

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 _REQUIRED: Any = object()
 _LEFT_OUT = -1
 _SHOWN = 12
+# A long list of these need not be searched for labels.
+_UNLABELLED = {list, tuple, np.ndarray, int, float, bool}
 
 Labels: TypeAlias = Sequence[Any] | Array
 
@@ -31,6 +33,34 @@ def is_labelled(values: Any) -> bool:
     """Whether the values carry labels, as a dict, a pandas Series and any frame do."""
     has_index = frames.index_of(values) is not None
     return has_index or isinstance(values, Mapping) or frames.is_frame(values)
+
+
+def with_labels(rows: Any) -> Any:
+    """A list of labelled rows, such as Series or named tuples, as a frame."""
+    if not isinstance(rows, list | tuple):
+        return rows
+    kinds = set(map(type, rows))
+    if kinds <= _UNLABELLED or not any(map(_has_labels, rows)):
+        return rows
+    import pandas as pd
+
+    if len(kinds) == 1:
+        return pd.DataFrame(list(rows)).reset_index(drop=True)
+    for position, row in enumerate(rows):
+        if not _has_labels(row):
+            raise ValueError(
+                f"Some rows in the list have labels, but row {position} has none. Give every row "
+                "labels, or make them all arrays."
+            )
+    return pd.DataFrame([row._asdict() if hasattr(row, "_fields") else dict(row) for row in rows])
+
+
+def _has_labels(row: Any) -> bool:
+    if hasattr(row, "_fields"):
+        # A named tuple numbers the fields whose names it could not keep.
+        return not any(field.startswith("_") for field in row._fields)
+    index = frames.index_of(row) if frames.is_series(row) else None
+    return index is not None and not frames.is_default_index(index)
 
 
 def by_label(

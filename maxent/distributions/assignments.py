@@ -54,7 +54,21 @@ class Assignments(Points):
         ]
 
     def _call(self, function: Any, what: str, vectorized: bool) -> Any:
+        _refuse_other_order(function, list(self._arguments), what)
         return super()._call(lambda arguments: function(*arguments), what, vectorized)
 
     def _one_by_one(self) -> Any:
         return zip(*(column.tolist() for column in self._argument), strict=True)
+
+
+def _refuse_other_order(function: Any, over: list[Any], what: str) -> None:
+    """Parameters that are named for the variables could be meant by name or by position."""
+    code = getattr(function, "__code__", None)
+    if code is None or code.co_argcount < len(over):
+        return
+    own = list(code.co_varnames[: len(over)])
+    if own != over and set(own) == set(over):
+        raise ValueError(
+            f"{what} takes ({listing(own)}), but would be given the variables in the order "
+            f"({listing(over)}). Use one order, or other names for its parameters."
+        )

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import entr, rel_entr
 
 from maxent.data import frames
+from maxent.data.counts import amounts_only
 from maxent.data.labels import is_labelled, keys, level_order, require_distinct
 from maxent.data.levels import as_labels, encode, folded, lookalike
 from maxent.data.numbers import as_finite
@@ -21,6 +22,7 @@ def in_base(nats: float, base: float | None) -> float:
 
 
 def _table(table: Any, what: str = "The table", two_way: bool = False) -> Array:
+    table = amounts_only(table, what)
     if two_way and is_labelled(table) and not frames.is_frame(table):
         table = _unstacked(table, what)
     amounts = as_finite(list(table.values()) if isinstance(table, Mapping) else table, what)
@@ -80,6 +82,8 @@ def mutual_information(table: Any, base: float | None = None) -> float:
 
 def kl_divergence(p: Any, q: Any, base: float | None = None) -> float:
     """D(p ‖ q), infinite if p has mass where q has none. Labelled tables are matched by label."""
+    p = amounts_only(p, "p")
+    q = amounts_only(q, "q")
     if is_labelled(p) and is_labelled(q) and not _have_same_axes(p, q):
         p, q = _by_label(p, q)
     p, q = _table(p, "p"), _table(q, "q")

@@ -9,7 +9,7 @@ import numpy as np
 
 from maxent.core.cumulants import normalise
 from maxent.data import frames
-from maxent.data.labels import as_dict, as_index, by_position, is_labelled, keys
+from maxent.data.labels import as_dict, as_index, by_position, is_labelled, keys, with_labels
 from maxent.data.levels import as_labels, encode_jointly
 from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import named_in
@@ -189,15 +189,27 @@ class FiniteDistribution(DiscreteDistribution):
 def _keys(points: Points, support: Points) -> "pd.Index":
     import pandas as pd
 
-    columns = [as_index(points.labels(variable)) for variable in support.variables]
+    asked = {name: points.labels(name) for name in support.variables}
+    if support.has_float32:
+        asked = {name: _rounded_like(own, support.labels(name)) for name, own in asked.items()}
+    columns = list(map(as_index, asked.values()))
     return pd.MultiIndex.from_arrays(columns) if len(columns) > 1 else columns[0]
+
+
+def _rounded_like(asked: Array, own: Array) -> Array:
+    """On a support of float32, 0.1 means the point that prints as 0.1."""
+    if own.dtype != np.float32 or asked.dtype == np.float32:
+        return asked
+    asked = as_labels(asked.tolist()) if asked.dtype == object else asked
+    with np.errstate(over="ignore"):
+        return asked.astype(np.float32) if asked.dtype.kind == "f" else asked
 
 
 def _rows_asked(x: Any, support: Any) -> tuple[Points, tuple[int, ...]]:
     """New rows, laid out as the support is, since a feature may take columns by position."""
     import pandas as pd
 
-    if frames.is_frame(x):
+    if frames.is_frame(x := with_labels(x)):
         return Points(frames.like(x, support)), (len(x),)
     if not is_labelled(x):
         raise TypeError("The support is a frame, so give a frame, or a dict for one row.")
@@ -205,7 +217,7 @@ def _rows_asked(x: Any, support: Any) -> tuple[Points, tuple[int, ...]]:
 
 
 def _coordinates_asked(x: Any, width: int) -> tuple[Points, tuple[int, ...]]:
-    rows = _exactly(by_position(x, width, "x"))
+    rows = _exactly(by_position(with_labels(x), width, "x"))
     if rows.shape[-1:] != (width,):
         raise ValueError(f"A point has {width} coordinates, not shape {rows.shape}.")
     return Points(rows.reshape(-1, width)), rows.shape[:-1]

@@ -33,7 +33,7 @@ def paired(values: Any, points: "Points", what: str) -> Any:
         return by_label(values, names, what, "the points", spare=True)
     own = frames.index_of(values)
     if own is None:
-        return values
+        return frames.aligned(values, points.index, what)
     if not points.is_frame and own.nlevels == len(points.level_names) > 1:
         values = values.reorder_levels(level_order(own.names, points.level_names))
         own = values.index
@@ -64,7 +64,7 @@ def _flat(names: Any) -> "pd.Index":
 
 def _found(labels: "pd.Index", names: "pd.Index") -> Array:
     """Which of the names are among these distinct labels."""
-    kinds = {labels.dtype.kind in "iuf", names.dtype.kind in "iuf"}
+    kinds = {(side.dtype.kind in "iuf", side.dtype.kind == "M") for side in (labels, names)}
     if len(kinds) > 1 and "mixed" not in labels.inferred_type + names.inferred_type:
         return np.zeros(len(names), bool)  # pandas would compare them one by one, as objects
     return labels.get_indexer(names) >= 0

@@ -248,11 +248,28 @@ class Points:
 
     def _computed(self, function: Any, what: str, vectorized: bool) -> Any:
         values = self._call(function, what, vectorized)
+        if vectorized and _is_boolean(values) and self.has_float32:
+            values = self._as_stored(function)
         if isinstance(values, np.ndarray):
             return values
         if isinstance(values, Mapping):
             raise TypeError(f"{what} must give one value per point, in order, not a mapping.")
         return computed(values, self, what)
+
+    @cached_property
+    def has_float32(self) -> bool:
+        if not self.is_frame:
+            return bool(self.data.dtype == np.float32)
+        return frames.is_frame(self.data) and frames.has_float32(self.data)
+
+    def _as_stored(self, function: Any) -> Any:
+        """An event, on float32 as the caller has it. Widened, 0.2 would fail x <= 0.2."""
+        with np.errstate(all="ignore"):
+            if self.is_frame:
+                return function(
+                    frames.detached(frames.with_float_columns(self.data, widens_floats=False))
+                )
+            return function(self.data.copy())
 
     def _call(self, function: Any, what: str, vectorized: bool) -> Any:
         # A feature may be undefined where the prior is zero; values that count are checked later.
@@ -275,6 +292,12 @@ class Points:
             if self._argument.dtype.kind in "fUb" and self.data.ndim == 1
             else self._argument
         )
+
+
+def _is_boolean(values: Any) -> bool:
+    if isinstance(values, np.ndarray):
+        return values.dtype.kind == "b"
+    return str(getattr(values, "dtype", getattr(values, "type", ""))).lower().startswith("bool")
 
 
 def _could_be_names(feature: Any) -> bool:

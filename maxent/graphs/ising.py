@@ -143,7 +143,7 @@ def _read_spins(samples: Any, graph: Any, weights: Any) -> tuple[list[Any], Arra
         spins = as_numbers(samples, "samples")
         names = list(range(spins.shape[1])) if spins.ndim == 2 else []
         if graph is not None and len(graph) == len(names) and set(graph) != set(names):
-            names = list(graph)
+            names = _nodes_as_columns(graph)
     if not names:
         raise ValueError(f"samples needs a column for each variable, not shape {spins.shape}.")
     if graph is not None and set(graph) != set(names):
@@ -161,6 +161,17 @@ def _read_spins(samples: Any, graph: Any, weights: Any) -> tuple[list[Any], Arra
             f"The columns {absent} are not in the graph. Drop them, or add them to it."
         )
     return names, spins
+
+
+def _nodes_as_columns(graph: Any) -> list[Any]:
+    """A graph made from edges lists its nodes as it met them, which says nothing of columns."""
+    nodes = list(graph)
+    if all(isinstance(node, int | np.integer) for node in nodes) and nodes != sorted(nodes):
+        raise ValueError(
+            f"The graph lists its nodes as {listing(nodes)}, so the array's columns could be in "
+            "that order or in the order of the numbers. Pass a frame with a column for each node."
+        )
+    return nodes
 
 
 def _coding(spins: Array, names: list[Any]) -> list[int]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from maxent.data import frames
-from maxent.data.labels import as_dict, keys, require_distinct
+from maxent.data.labels import as_dict, keys, require_distinct, with_labels
 from maxent.data.levels import as_labels, encode, lookalike, plain
 from maxent.distributions.assignments import Assignments
 from maxent.errors import listing
@@ -91,6 +91,8 @@ class Variables:
             x = as_dict(x, "x")
         elif isinstance(x, tuple) and set(self.names) <= set(getattr(x, "_fields", ())):
             x = {name: getattr(x, name) for name in self.names}
+        elif (table := with_labels(x)) is not x and any(name in table for name in self.names):
+            x = table
         if frames.is_frame(x) or isinstance(x, Mapping):
             given = set(frames.column_names(x) if frames.is_frame(x) else x)
             if missing := [name for name in self.names if name not in given]:
