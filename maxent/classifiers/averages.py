@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit, ndtr
 
-from maxent.linalg import Array, Matrix, row_blocks, summed, total
+from maxent.classifiers.design import Observed
+from maxent.linalg import Array, Matrix, row_blocks, total
 
 Pull = Callable[[Any], Array]
 """From a block of columns to the (shown, compared, columns) sums of a derivative times them."""
@@ -121,33 +122,27 @@ def _beside(sums: Array, gradient: Array) -> Array:
     return np.column_stack([sums, gradient.reshape(len(sums), -1)])
 
 
-@summed()
-def mean_probabilities(
-    matrix: Matrix, weights: Array, offset: Array | None, model: Model, part: Matrix, columns: Array
-) -> Array:
+def mean_probabilities(rows: Observed, model: Model, part: Matrix, columns: Array) -> Array:
     """With `part` in place of these columns of the matrix."""
     others = model.coef.copy()
     others[:, columns] = 0
 
     def sums(cut: slice) -> Array:
-        block = matrix.take(cut).load()
+        block = rows.matrix.take(cut).load()
         own = part.take(cut).load()
         scores = block.matvec(others) + own.matvec(model.coef[:, columns])
-        response = model.link(scores, weights, offset, cut).probabilities()
+        response = model.link(scores, rows.shares, rows.offset, cut).probabilities()
         if not model.has_gradients:
             return response.sums[:, None]
         gradient = response.pull(block)
         gradient[:, :, columns] = response.pull(own)
         return _beside(response.sums, gradient)
 
-    return total(sums, model.blocks(matrix))
+    return total(sums, model.blocks(rows.matrix))
 
 
-@summed()
 def mean_slopes(
-    matrix: Matrix,
-    weights: Array,
-    offset: Array | None,
+    rows: Observed,
     model: Model,
     derivatives: Sequence[Matrix],
     columns: Sequence[Array],
@@ -155,9 +150,9 @@ def mean_slopes(
     """As each set of columns changes at the rates in its matrix of derivatives."""
 
     def sums(cut: slice) -> Array:
-        block = matrix.take(cut).load()
+        block = rows.matrix.take(cut).load()
         moving = [(d.take(cut).load(), own) for d, own in zip(derivatives, columns, strict=True)]
-        link = model.link(block.matvec(model.coef), weights, offset, cut)
+        link = model.link(block.matvec(model.coef), rows.shares, rows.offset, cut)
         response = link.slopes(np.sum([d.matvec(model.coef[:, own]) for d, own in moving], axis=0))
         if not model.has_gradients:
             return response.sums[:, None]
@@ -166,18 +161,15 @@ def mean_slopes(
             gradient[:, :, own] += link.probabilities().pull(derivative)
         return _beside(response.sums, gradient)
 
-    return total(sums, model.blocks(matrix))
+    return total(sums, model.blocks(rows.matrix))
 
 
-@summed()
-def slopes_along(
-    matrix: Matrix, weights: Array, offset: Array | None, model: Model, directions: Array
-) -> tuple[Array, Array]:
+def slopes_along(rows: Observed, model: Model, directions: Array) -> tuple[Array, Array]:
     """The mean slopes as every row's scores move along each direction, and along each score."""
 
     def sums(cut: slice) -> tuple[Array, Array]:
-        block = matrix.take(cut).load()
-        link = model.link(block.matvec(model.coef), weights, offset, cut)
+        block = rows.matrix.take(cut).load()
+        link = model.link(block.matvec(model.coef), rows.shares, rows.offset, cut)
         responses = (link.slopes(direction[:, None]) for direction in directions)
         if model.has_gradients:
             along = [_beside(response.sums, response.pull(block)) for response in responses]
@@ -185,4 +177,4 @@ def slopes_along(
             along = [response.sums[:, None] for response in responses]
         return np.array(along), link.jacobian()
 
-    return total(sums, model.blocks(matrix))
+    return total(sums, model.blocks(rows.matrix))

@@ -10,7 +10,6 @@ import numpy as np
 
 from maxent.data.columns import Categories, Column
 from maxent.data.layout import Table
-from maxent.linalg import summed
 
 if TYPE_CHECKING:
     from maxent.data.formulas.evaluator import Evaluator
@@ -25,8 +24,8 @@ class Differences:
     """Each later level against the first, with every row set to it."""
 
     names: Sequence[str]
-    setting: Callable[[int], Table]
-    """The columns that change, at the level of this position."""
+    setting: Callable[[Table, int], Table]
+    """The columns of one part's table that change, at the level of this position."""
     variable: Hashable | None = None
     """The one column that changes, if these are its own levels."""
 
@@ -34,8 +33,8 @@ class Differences:
 @dataclass(frozen=True)
 class Slope:
     name: str
-    derivatives: Table
-    """Of each column that moves."""
+    derivatives: Callable[[Table], Table]
+    """Of each column of one part's table that moves."""
 
 
 @dataclass(frozen=True)
@@ -47,13 +46,8 @@ class Rough:
 Change = Differences | Slope | Rough
 
 
-@summed(min)
-def _is_boolean(column: Any) -> bool:
-    return column.dtype == bool
-
-
 def is_number(column: Column) -> bool:
-    return not (isinstance(column, Categories) or _is_boolean(column))
+    return not (isinstance(column, Categories) or column.dtype == bool)
 
 
 def _filled(column: Column, value: Any) -> Column:
@@ -71,15 +65,15 @@ def _between_values(name: str, key: Hashable, column: Column, values: Any = (0, 
     """Between the levels of categories, or between these values of a number."""
     if isinstance(column, Categories):
         names = _level_names(name, column.levels)
-        return Differences(names, lambda code: {key: _filled(column, code)}, key)
+        return Differences(names, lambda table, code: {key: _filled(table[key], code)}, key)
     names = [name] if tuple(values) == (0, 1) else _level_names(name, values)
-    return Differences(names, lambda position: {key: _filled(column, values[position])})
+    return Differences(names, lambda table, position: {key: _filled(table[key], values[position])})
 
 
 def of_column(name: str, key: Hashable, column: Column) -> Change:
     """For a variable that is in a `Layout` as it stands."""
     if is_number(column):
-        return Slope(name, {key: _filled(column, 1)})
+        return Slope(name, lambda table: {key: _filled(table[key], 1)})
     return _between_values(name, key, column)
 
 
@@ -158,7 +152,7 @@ class _Variable:
     def _differences(self, names: list[str], levels: Sequence[Any]) -> Differences:
         return Differences(names, partial(self._setting, levels))
 
-    def _setting(self, levels: Sequence[Any], position: int) -> Table:
+    def _setting(self, levels: Sequence[Any], _: Table, position: int) -> Table:
         import pandas as pd
 
         level = levels[position]
@@ -187,4 +181,4 @@ class _Variable:
                 derivatives[factor] = curve.slopes(values)
             except NoSlopeError as error:
                 return Rough(str(self.name), f"{factor} {error}")
-        return Slope(str(self.name), derivatives)
+        return Slope(str(self.name), lambda _: derivatives)

@@ -10,16 +10,15 @@ from maxent.classifiers.design import Design, Terms, written_out
 from maxent.classifiers.estimator import LikelihoodClassifier
 from maxent.classifiers.evidence import ChoiceEvidence, Evidence
 from maxent.classifiers.inputs import (
-    Rows,
+    Cases,
+    Labelled,
     one_per_row,
     read_weights,
     require_in_order,
     shared_index,
 )
-from maxent.classifiers.references import Crossing
 from maxent.classifiers.samples import (
     Sample,
-    by_name,
     matrix_for_prediction,
     names_a_column,
     require_unseen_policy,
@@ -34,7 +33,8 @@ from maxent.data import frames
 from maxent.data.columns import Categories
 from maxent.data.levels import as_labels, encode, plain
 from maxent.data.numbers import reject_non_finite
-from maxent.linalg import Array, View, column_sums, gather, wrap
+from maxent.data.sources import by_name
+from maxent.linalg import Array, InMemory, View, column_sums, gather, wrap
 
 
 class ConditionalLogit(Summarised, LikelihoodClassifier):
@@ -74,10 +74,10 @@ class ConditionalLogit(Summarised, LikelihoodClassifier):
         require_unseen_policy(self.unseen)
         if not terms.columns:
             raise ValueError("A choice model has no intercept, so it needs at least one term.")
-        codes, labels = _read_groups(sample.beside["group"], matrix.shape[0], sample.index)
-        chosen = _chosen_rows(sample.beside["y"], codes, labels)
+        codes, labels = _read_groups(sample.given("group"), matrix.shape[0], sample.index)
+        chosen = _chosen_rows(sample.given("y"), codes, labels)
         weights = np.ones(len(labels))
-        if (given := sample.beside["weights"]) is not None:
+        if (given := sample.given("weights")) is not None:
             by_row = read_weights(given, len(codes), "weights", sample.index)
             weights = by_row[chosen]
             if (uneven := by_row != weights[codes]).any():
@@ -95,8 +95,9 @@ class ConditionalLogit(Summarised, LikelihoodClassifier):
         others, used = others[np.argsort(codes[others], kind="stable")], sizes > 0
         offered = None if used.all() else np.flatnonzero(used[codes])
         outcomes = is_other if offered is None else is_other[offered]
-        crossing = Crossing(sample.categories, outcomes, offered)
-        rows = Rows(np.array([False, True]), None, weights[used], chosen[used], crossing=crossing)
+        crossing = sample.crossing(InMemory(Labelled(outcomes, outcomes, offered)), 2)
+        rows = Cases.of(np.array([False, True]), None, weights[used], chosen[used])
+        rows = replace(rows, crossing=crossing)
         sizes = sizes[used]
 
         def make_design() -> Design:
@@ -105,7 +106,7 @@ class ConditionalLogit(Summarised, LikelihoodClassifier):
             )
             features = Ragged(wrap(first - second), np.concatenate([[0], np.cumsum(sizes)]))
             # The differences no longer show α, the mean of the chosen rows.
-            mean = column_sums(View(matrix, rows.index), rows.weights / rows.weights.sum())
+            mean = column_sums(View(matrix, rows.index), rows.weights / rows.weight)
             design = written_out(features, Choice(), terms, rows.weights, origin=mean)
             dual = design.dual
             units = replace(dual.units, anchor=mean)

@@ -10,7 +10,7 @@ from maxent.classifiers.design import Design, Terms, interleave, written_out
 from maxent.classifiers.estimator import LikelihoodClassifier
 from maxent.classifiers.features import count_rows, read_features
 from maxent.classifiers.inputs import (
-    Rows,
+    Cases,
     by_term,
     read_candidates,
     read_classes,
@@ -111,10 +111,10 @@ class ConditionalMaxEnt(LikelihoodClassifier):
         classes : sequence
             The labels.
         """
-        rows = Rows(read_classes(classes)[1], None, np.ones(count_rows(X)))
+        rows = Cases.of(read_classes(classes)[1], None, np.ones(count_rows(X)))
         return self._fit_own(X, rows, targets)
 
-    def _fit_own(self, X: Any, rows: Rows, targets: Any = None) -> Self:
+    def _fit_own(self, X: Any, rows: Cases, targets: Any = None) -> Self:
         k = len(rows.classes)
         parts, schema = read_features(self.features, X, rows.classes.tolist(), self.feature_names)
         matrix = interleave(parts)

@@ -22,9 +22,10 @@ from maxent.linalg import (
     Array,
     InMemory,
     Matrix,
+    Rows,
+    Weighted,
     wrap,
 )
-from maxent.linalg.chunked import rows_of
 
 INTERCEPT = "Intercept"
 LOGIT = Bernoulli()
@@ -69,17 +70,34 @@ class Terms(Sequence[str]):
 
 
 @dataclass(frozen=True)
+class Observed:
+    """One part's rows that have weight."""
+
+    matrix: Matrix
+    """The columns as the user gave them, without the intercept."""
+    shares: Array
+    """The weight of each row of the matrix. Over all the parts they sum to 1."""
+    chosen: Array | None
+    offset: Array | None = None
+    """(k, n) scores."""
+    index: Array | None = None
+    """Where these rows are in the user's part, unless they are all of it."""
+
+    def __len__(self) -> int:
+        return len(self.shares)
+
+    def weighted_rows(self) -> Weighted:
+        return Weighted(self.matrix, self.shares)
+
+
+@dataclass(frozen=True)
 class Design:
     """A classifier's dual, beside the columns that it was made from."""
 
     dual: Dual
     terms: Terms
-    source: Matrix
-    """The columns as the user gave them, without the intercept."""
-    shares: Array
-    """The weight of each row of the source."""
-    offset: Array | None = None
-    """(k, n) scores."""
+    source: Rows[Observed]
+    has_offset: bool = False
     is_per_class: bool = False
 
     @property
@@ -105,39 +123,38 @@ class Design:
         return replace(self.terms, classes=classes[-self.shown_classes :].tolist())
 
 
+def _block(part: Observed, contrast: Array | None) -> Block:
+    if contrast is not None:
+        return Block(PerClass(part.matrix, contrast), part.shares, part.chosen, part.offset)
+    # Two classes need only one score a row: the log-odds.
+    offset = None if part.offset is None else part.offset[1] - part.offset[0]
+    return Block(PerRow(part.matrix), part.shares, part.chosen, offset)
+
+
 def per_class(
-    matrix: Matrix,
+    source: Rows[Observed],
     terms: Terms,
     classes: int,
-    weights: Array,
-    chosen: Array | None,
     *,
-    offset: Array | None = None,
+    has_offset: bool = False,
     is_lasso: bool = False,
     link: Bernoulli = LOGIT,
     declared: Declared | None = None,
 ) -> Design:
     """The features 1[y=j]·(1, x) of logistic regression, which are never written out."""
-    shares = weights / weights.sum()
-    cumulant: Cumulant = Softmax()
+    cumulant: Cumulant = link
     contrast = None
-    if classes == 2 and declared is None:
-        # Two classes need only one score a row: the log-odds.
-        cumulant = link
-        block = Block(
-            PerRow(matrix), shares, chosen, None if offset is None else offset[1] - offset[0]
-        )
-    else:
+    if classes > 2 or declared is not None:
+        cumulant = Softmax()
         contrast = _contrast(classes, is_by_class=is_lasso or declared is not None)
-        block = Block(PerClass(matrix, contrast), shares, chosen, offset)
     dual = standardise(
-        rows_of(block, shares),
+        source.map(_block, contrast),
         cumulant,
         has_intercept=terms.has_intercept,
         contrast=contrast,
         declared=declared,
     )
-    return Design(dual, terms, matrix, shares, offset, is_per_class=True)
+    return Design(dual, terms, source, has_offset, is_per_class=True)
 
 
 def _contrast(classes: int, is_by_class: bool) -> Array:
@@ -171,4 +188,5 @@ def written_out(
     shares = weights / weights.sum()
     rows = InMemory(Block(features, shares, chosen))
     dual = standardise(rows, cumulant, declared=declared, origin=origin)
-    return Design(dual, terms, features.matrix, features.row_weights(shares))
+    source = Observed(features.matrix, features.row_weights(shares), chosen)
+    return Design(dual, terms, InMemory(source))

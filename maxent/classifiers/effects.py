@@ -1,7 +1,7 @@
 """Average marginal effects, by variable, so that interactions and transforms are followed."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +10,11 @@ from numpy.polynomial import chebyshev
 from maxent.classifiers import changes
 from maxent.classifiers.averages import Model, mean_probabilities, mean_slopes, slopes_along
 from maxent.classifiers.changes import Change, Differences, Slope
+from maxent.classifiers.design import Observed
 from maxent.classifiers.evidence import Evidence, LinearEvidence
+from maxent.data.columns import Categories
 from maxent.data.layout import Layout, Table
-from maxent.linalg import Array, Matrix, View, WithIntercept, parallel
+from maxent.linalg import Array, Matrix, View, WithIntercept, in_memory, parallel
 
 # Over this range of log-odds, this many nodes give a mean probability to about twelve digits.
 _PIECE = 4.0
@@ -33,57 +35,102 @@ class Effects(NamedTuple):
     notes: list[str]
 
 
+@dataclass(frozen=True)
+class _Terms:
+    """Makes the columns of the terms that a change moves, in one part."""
+
+    layout: Layout
+    first: int
+    """How many columns come before the terms."""
+
+    def changed(self, rows: Observed, table: Table, changed: Table) -> tuple[Matrix, Array]:
+        """The terms that have these columns, made with their new values, and where they lie."""
+        layout, columns = self.layout.part(changed)
+        own = {name: changed.get(name, table[name]) for name in layout.levels}
+        matrix = layout.matrix(own, len(next(iter(own.values()))))
+        return matrix if rows.index is None else View(matrix, rows.index), columns + self.first
+
+
+def _with_intercept(rows: Observed) -> Observed:
+    return replace(rows, matrix=WithIntercept(rows.matrix))
+
+
+def _no_rows(_: Observed, table: Table) -> Table:
+    """Columns of no rows, which show their levels and types."""
+    return {
+        name: replace(own, codes=own.codes[:0]) if isinstance(own, Categories) else own[:0]
+        for name, own in table.items()
+    }
+
+
+def _common_types(first: dict[Hashable, Any], second: dict[Hashable, Any]) -> Table:
+    return {
+        name: own if isinstance(own, Categories) else np.concatenate([own, second[name]])
+        for name, own in first.items()
+    }
+
+
+def _slopes(rows: Observed, table: Table, terms: _Terms, model: Model, change: Slope) -> Array:
+    # A term is linear in each of its factors, so its derivative is a sum over them.
+    derivatives = change.derivatives(table).items()
+    parts = [terms.changed(rows, table, {name: rates}) for name, rates in derivatives]
+    matrices, columns = map(list, zip(*parts, strict=True))
+    return mean_slopes(rows, model, matrices, columns)
+
+
+def _at_setting(
+    rows: Observed, table: Table, terms: _Terms, change: Differences, level: int
+) -> tuple[Matrix, Array] | None:
+    try:
+        changed = change.setting(table, level)
+    except ValueError:  # such as a combination of labels that the fit never saw
+        return None
+    return terms.changed(rows, table, changed)
+
+
+def _probabilities(rows: Observed, model: Model, part: tuple[Matrix, Array] | None) -> Array | None:
+    return None if part is None else mean_probabilities(rows, model, *part)
+
+
 class _Averager:
     """Takes means over the training rows."""
 
     def __init__(self, evidence: LinearEvidence, model: Model) -> None:
-        fitted, rows, self.sample = evidence.data
+        fitted, _, self.sample = evidence.data
         self.model = model
-        self.rows = rows.index
         self.first = int(evidence.terms.has_intercept)
         self.terms = evidence.terms
-        matrix = self._used(self.sample.matrix)
-        self.data = (
-            WithIntercept(matrix) if self.first else matrix,
-            rows.weights / rows.weights.sum(),
-            fitted.design.offset,
-        )
-        self.table: Table = self.sample.table or {}
+        source = fitted.design.source
+        self.rows = source.map(_with_intercept) if self.first else source
+        self.tables = self.sample.tables
         self.layout: Layout = getattr(self.sample.encoder, "layout", self.sample.encoder)
+        self.moved = _Terms(self.layout, self.first)
         shown = 1 if len(model.coef) == 1 else len(model.coef) + 1
         self.shape = shown, 1 + model.has_gradients * model.coef.size
 
-    def _used(self, matrix: Matrix) -> Matrix:
-        return matrix if self.rows is None else View(matrix, self.rows)
-
-    def _part(self, changed: Table) -> tuple[Matrix, Array]:
-        """The terms that have these columns, made with their new values, and where they lie."""
-        layout, columns = self.layout.part(changed)
-        table = {name: changed.get(name, self.table[name]) for name in layout.levels}
-        matrix = layout.matrix(table, self.sample.matrix.shape[0])
-        return self._used(matrix), columns + self.first
-
     def effects(self) -> Iterator[Effect]:
-        if self.sample.table is None:
+        if self.tables is None:
             names = self.terms[self.first :]
             yield from map(Effect, names, self._lone_slopes(np.arange(len(names))))
             return
         if not isinstance(self.sample.encoder, Layout):
-            for change in changes.of_formula(self.sample.encoder, self.table):
+            for change in changes.of_formula(self.sample.encoder, in_memory(self.tables)):
                 yield from self._of_change(change)
             return
-        lone = self._lone_columns()
+        kinds = self.rows.reduce(_no_rows, self.tables, combine=_common_types)
+        table = {name: kinds[name] for name in self.layout.levels}
+        lone = self._lone_columns(table)
         slopes = dict(zip(lone, self._lone_slopes(np.array(list(lone.values()), int)), strict=True))
-        for name, column in self.table.items():
+        for name, column in table.items():
             if name in lone:
                 yield Effect(str(name), slopes[name])
             else:
                 yield from self._of_change(changes.of_column(str(name), name, column))
 
-    def _lone_columns(self) -> dict[Hashable, int]:
+    def _lone_columns(self, table: Table) -> dict[Hashable, int]:
         """The column of each numeric variable that is one term as it stands, and in no other."""
         lone = {}
-        for name, column in self.table.items():
+        for name, column in table.items():
             if changes.is_number(column):
                 part, columns = self.layout.part([name])
                 if len(part.terms) == len(part.terms[0]) == 1:
@@ -96,10 +143,12 @@ class _Averager:
         columns = columns + self.first
         own = self.model.coef[:, columns].T
         if not (self.model.has_gradients and len(columns)):
-            _, jacobian = slopes_along(*self.data, self.model, own[:0])
+            _, jacobian = self.rows.reduce(slopes_along, self.model, own[:0])
             return (own @ jacobian.T)[:, :, None]
         is_few = len(columns) <= compared
-        along, jacobian = slopes_along(*self.data, self.model, own if is_few else np.eye(compared))
+        along, jacobian = self.rows.reduce(
+            slopes_along, self.model, own if is_few else np.eye(compared)
+        )
         slopes = along if is_few else np.tensordot(own, along, 1)
         for effect, column in zip(slopes, columns, strict=True):
             effect[:, 1 + column :: width] += jacobian
@@ -110,10 +159,8 @@ class _Averager:
             return self._differences(change)
         if not isinstance(change, Slope):
             return [Effect(change.name, np.full(self.shape, np.nan), change.note)]
-        # A term is linear in each of its factors, so its derivative is a sum over them.
-        parts = [self._part({name: rates}) for name, rates in change.derivatives.items()]
-        matrices, columns = map(list, zip(*parts, strict=True))
-        return [Effect(change.name, mean_slopes(*self.data, self.model, matrices, columns))]
+        slopes = self.rows.reduce(_slopes, self.tables, self.moved, self.model, change)
+        return [Effect(change.name, slopes)]
 
     def _differences(self, change: Differences) -> list[Effect]:
         if not change.names:
@@ -137,13 +184,14 @@ class _Averager:
 
     def _at_many_levels(self, change: Differences, count: int) -> Array:
         """Dummies that interact with nothing only shift the score, in which the mean is smooth."""
-        part, columns = self._part(change.setting(count - 1))
+        parts = self.rows.map(_at_setting, self.tables, self.moved, change, count - 1)
+        columns = self.layout.part([change.variable])[1] + self.first
         last = columns[-1]
 
         def shifted(shift: float) -> Array:
             coef = self.model.coef.copy()
             coef[0, last] = shift
-            return mean_probabilities(*self.data, replace(self.model, coef=coef), part, columns)[0]
+            return self.rows.reduce(_probabilities, replace(self.model, coef=coef), parts)[0]
 
         dropped = count - len(columns)
         means = _interpolated(shifted, np.r_[np.zeros(dropped), self.model.coef[0, columns]])
@@ -155,12 +203,10 @@ class _Averager:
         return means[:, None]
 
     def _at_level(self, change: Differences, level: int) -> Array:
-        try:
-            changed = change.setting(level)
-        except ValueError:  # such as a combination of labels that the fit never saw
-            return np.full(self.shape, np.nan)
         with np.errstate(invalid="ignore"):
-            return mean_probabilities(*self.data, self.model, *self._part(changed))
+            parts = self.rows.map(_at_setting, self.tables, self.moved, change, level)
+            means = self.rows.reduce(_probabilities, self.model, parts)
+        return np.full(self.shape, np.nan) if means is None else means
 
 
 def _interpolated(function: Callable[[float], Array], shifts: Array) -> Array:

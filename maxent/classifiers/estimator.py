@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from maxent.classifiers.design import Design, Terms
 from maxent.classifiers.fitting import Fitted, Penalties, fit_design
-from maxent.classifiers.inputs import Rows, by_term, read_penalty
+from maxent.classifiers.inputs import Cases, by_term, read_penalty
 from maxent.classifiers.scoring import ScoringClassifier
 from maxent.core.options import Options
 from maxent.errors import SeparationWarning, warn
@@ -27,11 +27,11 @@ class LikelihoodClassifier(ScoringClassifier):
             read_penalty(l2, "l2", terms.columns), float(read_penalty(self.l1, "l1")), is_auto
         )
 
-    def _minimise(self, design: Design, rows: Rows, options: Options) -> Fitted:
+    def _minimise(self, design: Design, rows: Cases, options: Options) -> Fitted:
         return fit_design(design, rows, self._penalties(design.terms), options)
 
     def _solve(
-        self, make_design: Callable[[], Design], rows: Rows, name_bad_value: Callable[[], None]
+        self, make_design: Callable[[], Design], rows: Cases, name_bad_value: Callable[[], None]
     ) -> Fitted:
         """Fit the design that is made here, and set what all classifiers have."""
         options = Options(self.solver, self.tol, self.max_iter)

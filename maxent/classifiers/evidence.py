@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from maxent.classifiers.fitting import Fitted
-from maxent.classifiers.inputs import Rows
-from maxent.classifiers.samples import Sample, names_a_column
+from maxent.classifiers.inputs import Cases, Labelled
+from maxent.classifiers.samples import Sample
 from maxent.core.cumulants import Probit
 from maxent.core.dual import Dual
 from maxent.core.features import reference_contrast
@@ -19,31 +19,26 @@ from maxent.core.options import Options
 from maxent.core.penalty import Penalty
 from maxent.core.problem import Problem
 from maxent.core.solvers.preconditioners import DENSE_LIMIT
-from maxent.data import frames
-from maxent.data.levels import as_labels, encode, encode_jointly, plain
+from maxent.data.levels import as_labels, encode_jointly, plain
+from maxent.data.parts import encode_rows
 from maxent.linalg import (
     Array,
-    is_lazy,
+    InMemory,
+    Rows,
+    in_memory,
     parallel,
 )
-from maxent.linalg.chunked import rows_of
-from maxent.linalg.lazy import in_chunks
 
 # Up to this many parameters, a pickle carries the sums that a summary needs.
 _PICKLED_PARAMETERS = 300
 _MOST_LAZY_TOTALS = 20_000_000
 
 
-def _lazy_groups(groups: Any, sample: Sample) -> Array:
-    labels = in_chunks(as_labels, sample.frame.beside(groups, "groups"))
-    return labels if sample.kept is None else labels[sample.kept]
-
-
 class Evidence(ABC):
     """It refers to the training rows without copying them, and leaves them out of a pickle."""
 
-    def __init__(self, model: Any, fitted: Fitted, rows: Rows, sample: Sample) -> None:
-        self._data: tuple[Fitted, Rows, Sample] | None = fitted, rows, sample
+    def __init__(self, model: Any, fitted: Fitted, rows: Cases, sample: Sample) -> None:
+        self._data: tuple[Fitted, Cases, Sample] | None = fitted, rows, sample
         self.title, self.outcome, self.n_jobs = model._title, sample.outcome, model.n_jobs
         self.terms, self.aliased, self.size = fitted.design.terms, fitted.aliased, len(fitted.beta)
         self.is_firth, self.l1 = (
@@ -55,10 +50,10 @@ class Evidence(ABC):
         self.is_weighted = any(
             v is not None for v in (*given, getattr(model, "class_weight", None))
         )
-        self.dropped = 0 if sample.kept is None else int((~sample.kept).sum())
+        self.dropped = sample.dropped
 
     @property
-    def data(self) -> tuple[Fitted, Rows, Sample]:
+    def data(self) -> tuple[Fitted, Cases, Sample]:
         if self._data is None:
             raise ValueError(
                 "This needs the training rows, which a pickle or a copy leaves out. Fit the "
@@ -69,7 +64,7 @@ class Evidence(ABC):
     def require_unchanged(self) -> None:
         if self._data is not None:
             fitted, rows, _ = self._data
-            loglik = -fitted.design.dual.evaluate(fitted.beta)[0] * rows.weights.sum()
+            loglik = -fitted.design.dual.evaluate(fitted.beta)[0] * rows.weight
             if not np.isclose(loglik, fitted.loglik, rtol=1e-11, atol=0):
                 raise ValueError(
                     "The training data were changed in place after the fit. Fit the model again."
@@ -93,9 +88,9 @@ class Evidence(ABC):
         count = (
             len(np.unique(rows.index))
             if rows.is_grouped and rows.index is not None
-            else len(rows.weights)
+            else len(rows.parts)
         )
-        return count, float(rows.weights.sum()), is_soft
+        return count, float(rows.weight), is_soft
 
     @cached_property
     def _free(self) -> Array:
@@ -120,39 +115,31 @@ class Evidence(ABC):
         """Σ w·s·sᵀ and Σ w²·s·sᵀ of the rows' scores s."""
         rows = self.data[1]
         if rows.is_grouped and rows.index is not None:
-            by_row = self._clustered(rows.index)
+            by_row = self._clustered(InMemory(rows.index), rows.index.max() + 1)
             return (by_row if self.counts[2] else self._spread(1)), by_row
         first = self._spread(1)
         return first, self._spread(2) if self.is_weighted else first
 
     def clustered_spread(self, groups: Any) -> tuple[Array, int]:
         """The spread of the clusters' total scores, and how many clusters there are."""
-        _, rows, sample = self.data
-        if names_a_column(groups):
-            frame = getattr(sample.frame, "data", None) if is_lazy(rows.weights) else sample.frame
-            if not hasattr(frame, "columns"):
-                raise ValueError(
-                    "groups can name a column only after a fit on a frame. Pass an array."
-                )
-            groups = frames.column(frame, groups)
-        labels = _lazy_groups(groups, sample) if is_lazy(rows.weights) else self._clusters(groups)
-        codes, clusters = encode(labels if rows.index is None else labels[rows.index], "groups")
+        labels = self.data[1].parts.map(Labelled.used, self._clusters(groups))
+        codes, clusters = encode_rows(labels, "groups")
         if len(clusters) < 2:
             raise ValueError("Clustered errors need at least two groups.")
-        return self._clustered(codes) * (len(clusters) / (len(clusters) - 1)), len(clusters)
+        count = len(clusters)
+        return self._clustered(codes, count) * (count / (count - 1)), count
 
-    def _clusters(self, groups: Any) -> Array:
-        return self.data[2].label_rows(groups, "groups")
+    def _clusters(self, groups: Any) -> Rows[Array]:
+        return self.data[2].labels(groups, "groups")
 
-    def _clustered(self, codes: Array) -> Array:
-        count = codes.max() + 1
-        if is_lazy(codes) and count * self.size > _MOST_LAZY_TOTALS:
+    def _clustered(self, codes: Rows[Array], count: int) -> Array:
+        if codes.local is None and count * self.size > _MOST_LAZY_TOTALS:
             raise ValueError(
                 f"On a Dask collection, groups × parameters may be at most {_MOST_LAZY_TOTALS:,}, "
                 f"but there are {count:,} groups and {self.size:,} parameters."
             )
         fitted = self.data[0]
-        products = cluster_products(fitted.design.dual, fitted.beta, rows_of(codes, codes), count)
+        products = cluster_products(fitted.design.dual, fitted.beta, codes, count)
         return products * self.counts[1] ** 2
 
     def _spread(self, power: int) -> Array:
@@ -176,7 +163,7 @@ class Evidence(ABC):
 
 
 class LinearEvidence(Evidence):
-    def __init__(self, model: Any, fitted: Fitted, rows: Rows, sample: Sample) -> None:
+    def __init__(self, model: Any, fitted: Fitted, rows: Cases, sample: Sample) -> None:
         super().__init__(model, fitted, rows, sample)
         self.labels, self.reference = rows.classes.tolist(), plain(model.reference_)
 
@@ -197,22 +184,21 @@ class LinearEvidence(Evidence):
         fitted, rows, _ = self.data
         design = fitted.design
         dual = design.dual
-        weight = rows.weights.sum()
+        weight = rows.weight
         if not design.has_intercept:
             return -dual.evaluate(np.zeros(dual.size))[0] * weight
-        if design.offset is None:
-            assert rows.chosen is not None
-            shares = np.bincount(rows.chosen, design.shares)
+        if not design.has_offset:
+            shares = rows.class_totals() / weight
             return float(weight * shares @ np.log(shares))
         null, index = dual.restricted(np.zeros(dual.size, bool))
         return -fit(Problem(null, Penalty.none(len(index))), Options()).point.loss * weight
 
 
 class ChoiceEvidence(Evidence):
-    def _clusters(self, groups: Any) -> Array:
+    def _clusters(self, groups: Any) -> Rows[Array]:
         labels = super()._clusters(groups)
-        sets = as_labels(self.data[2].beside["group"])
-        pairs = encode_jointly([sets, labels], ["group", "groups"])[1]
+        sets = as_labels(self.data[2].given("group"))
+        pairs = encode_jointly([sets, in_memory(labels)], ["group", "groups"])[1]
         if len(pairs) > len({own for own, _ in pairs}):
             raise ValueError("groups must be the same on all the rows of a choice set.")
         return labels

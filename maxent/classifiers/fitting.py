@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from maxent.classifiers.design import Design
-from maxent.classifiers.inputs import Rows
+from maxent.classifiers.design import Design, Observed
+from maxent.classifiers.inputs import Cases
 from maxent.classifiers.separation import by_single_columns
 from maxent.core.existence.conflict import Conflict, attainable_range, find_conflict
 from maxent.core.existence.face import Face
@@ -54,9 +54,9 @@ class Fitted:
     """A mask of the terms that are held at 0."""
 
 
-def penalised(design: Design, rows: Rows, l2: Any, l1: float) -> Problem:
+def penalised(design: Design, rows: Cases, l2: Any, l1: float) -> Problem:
     dual = design.dual
-    penalty = dual.units.regularisation(l2, l1, rows.weights.sum())
+    penalty = dual.units.regularisation(l2, l1, rows.weight)
     if not design.has_gauge:
         return Problem(dual, penalty, names=design.terms)
     columns = len(design.terms)
@@ -72,7 +72,7 @@ def penalised(design: Design, rows: Rows, l2: Any, l1: float) -> Problem:
 class _Remedy:
     """What a classifier does about a separation: it adds a ridge, or raises."""
 
-    def __init__(self, design: Design, rows: Rows, penalties: Penalties) -> None:
+    def __init__(self, design: Design, rows: Cases, penalties: Penalties) -> None:
         self._design = design
         self._rows = rows
         self._penalties = penalties
@@ -94,7 +94,8 @@ class _Remedy:
         self.separation = separation
         columns = np.flatnonzero((separated.columns | self.is_everywhere)[design.has_intercept :])
         self.l2 = np.zeros(design.terms.columns)
-        self.l2[columns] = median_scales(design.source, design.shares, columns) ** 2 / 2
+        weighted = design.source.map(Observed.weighted_rows)
+        self.l2[columns] = median_scales(weighted, columns) ** 2 / 2
         return penalised(design, rows, self.l2, self._penalties.l1)
 
     @property
@@ -115,7 +116,7 @@ class _Remedy:
         return Finding(problem, head_start(problem), face)
 
 
-def fit_design(design: Design, rows: Rows, penalties: Penalties, options: Options) -> Fitted:
+def fit_design(design: Design, rows: Cases, penalties: Penalties, options: Options) -> Fitted:
     """Call this inside `parallel`."""
     remedy = _Remedy(design, rows, penalties)
     problem = penalised(design, rows, penalties.l2, penalties.l1)
@@ -126,15 +127,15 @@ def fit_design(design: Design, rows: Rows, penalties: Penalties, options: Option
     return _fitted(design, rows, solution, remedy.l2, remedy.separation)
 
 
-def fit_firth(design: Design, rows: Rows, options: Options) -> Fitted:
+def fit_firth(design: Design, rows: Cases, options: Options) -> Fitted:
     plain = penalised(design, rows, 0.0, 0.0)
-    solution = fit(replace(plain, objective=Firth(design.dual, rows.weights.sum())), options)
+    solution = fit(replace(plain, objective=Firth(design.dual, rows.weight)), options)
     # The likelihood and the moments are reported without Firth's penalty.
     point = plain.at(solution.point.beta)._replace(residual=solution.point.residual)
     return _fitted(design, rows, replace(solution, point=point), np.zeros(()), None)
 
 
-def _infeasible(design: Design, rows: Rows, problem: Problem, face: Face) -> InfeasibleError:
+def _infeasible(design: Design, rows: Cases, problem: Problem, face: Face) -> InfeasibleError:
     dual = design.dual
     units = dual.units
     assert face.direction is not None
@@ -163,7 +164,7 @@ def _infeasible(design: Design, rows: Rows, problem: Problem, face: Face) -> Inf
 
 
 def _fitted(
-    design: Design, rows: Rows, solution: Solution, l2: Array, separation: Separation | None
+    design: Design, rows: Cases, solution: Solution, l2: Array, separation: Separation | None
 ) -> Fitted:
     report = solution.report
     coefficients = solution.coefficients[-design.shown_classes :].copy()
@@ -180,7 +181,7 @@ def _fitted(
         beta=coefficients.ravel(),
         residuals=report.residuals[shown],
     )
-    loglik = -float(solution.point.loss * rows.weights.sum())
+    loglik = -float(solution.point.loss * rows.weight)
     used = l2 if l2.ndim else float(l2)
     beta = solution.point.beta
     return Fitted(design, beta, coefficients, loglik, used, report, separation, solution.aliased)

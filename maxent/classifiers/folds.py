@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import PredefinedSplit, check_cv
 
-from maxent.classifiers.inputs import Rows, read_labels
+from maxent.classifiers.inputs import Cases, read_labels
 from maxent.classifiers.samples import Sample
 from maxent.data import frames
 from maxent.data.levels import encode
@@ -20,7 +20,7 @@ _MOST_LENT = 0.1
 Fold = tuple[Array, Array]
 
 
-def read_folds(cv: Any, sample: Sample, rows: Rows) -> list[Fold]:
+def read_folds(cv: Any, sample: Sample, rows: Cases) -> list[Fold]:
     """The training and test rows of each split, as positions in `rows`."""
     count = sample.matrix.shape[0]
     origin = np.arange(count) if rows.index is None else rows.index
@@ -54,13 +54,13 @@ def _is_count(cv: Any) -> bool:
     return isinstance(cv, Integral | None)
 
 
-def _outcomes(sample: Sample, rows: Rows) -> Array:
+def _outcomes(sample: Sample, rows: Cases) -> Array:
     """The y that a splitter sees: the labels, or codes for those that scikit-learn cannot read."""
     count = sample.matrix.shape[0]
     if rows.is_grouped:
         # A row of counts is in one fold, whichever classes it has.
         return np.zeros(count, np.intp)
-    codes = rows.chosen if rows.index is None else read_labels(sample.beside["y"], count)[0]
+    codes = rows.chosen if rows.index is None else read_labels(sample.given("y"), count)[0]
     assert codes is not None
     classes = rows.classes
     if all(isinstance(label, str) for label in classes):
@@ -69,7 +69,7 @@ def _outcomes(sample: Sample, rows: Rows) -> Array:
 
 
 def _groups(cv: Any, sample: Sample) -> Array | None:
-    groups = sample.beside.get("groups")
+    groups = sample.given("groups")
     if groups is None:
         return None
     if _is_count(cv):
@@ -88,7 +88,7 @@ def _cells(origin: Array, count: int, side: Any) -> Array:
     return np.repeat(np.arange(len(origin)), times[origin])
 
 
-def _with_rare_classes(rows: Rows, train: Array, test: Array) -> Fold:
+def _with_rare_classes(rows: Cases, train: Array, test: Array) -> Fold:
     """Train on the few rows of the classes that the fold lacks, and leave them out of its score.
 
     No fit could predict such a class, so its rows say nothing of the penalty. And with every

@@ -4,27 +4,32 @@ import sys
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
+from maxent.chunks import as_source
 from maxent.classifiers.choice import ConditionalLogit
-from maxent.classifiers.chunked import from_formula_on_chunks
 from maxent.classifiers.linear_model import LinearModel
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.probit import ProbitRegression
 from maxent.classifiers.samples import (
     Sample,
     complete_rows,
+    laid_out,
     names_a_column,
+    names_in,
+    paired,
     require_in_memory,
     weighed_levels,
 )
 from maxent.data import frames
-from maxent.data.columns import Categories
-from maxent.data.frames import is_dask_frame
+from maxent.data.columns import Categories, missing_error, missing_rows, read_categories
+from maxent.data.layout import Table, levels_of
+from maxent.data.parts import read_table
 from maxent.data.series import is_a
+from maxent.data.sources import Source
+from maxent.linalg import InMemory, in_memory
 from maxent.progress import Watch
 
 Model = TypeVar("Model", bound=LinearModel)
@@ -83,9 +88,11 @@ def conditional_logit(
         `missing="drop"` leaves out every group in which a value is missing.
     """
     model = ConditionalLogit(**params)
+    require_in_memory(data)
+    source = Source(data)
     sample = from_formula(
-        read_formula(formula, data, group, weights),
-        data,
+        read_formula(formula, source, group, weights),
+        source,
         _caller(2),
         model.missing,
         group=frames.column(data, group) if _is_name(group, data) else group,
@@ -95,41 +102,69 @@ def conditional_logit(
 
 
 def from_formula(
-    formula: Any, data: Any, context: Mapping[str, Any], missing: str, **beside: Any
+    formula: Any, source: Source, context: Mapping[str, Any], missing: str, **beside: Any
 ) -> Sample:
     """`beside` may name columns. The outcome joins it as "y", with a value for each term."""
     from maxent.data.formulas.evaluator import Training, encode
 
-    require_in_memory(data)
+    data = source.data
     named = {key: value for key, value in beside.items() if _is_name(value, data)}
-    beside = {key: value for key, value in beside.items() if key not in named}
+    given = {k: None if v is None else InMemory(v) for k, v in beside.items() if k not in named}
     if not (given_rows := len(data)):
         raise ValueError("The frame has no rows.")
     needed = [*formula.required, *named.values()]
-    data, columns, beside, kept = complete_rows(data, needed, beside, missing)
-    columns |= frames.columns(data, formula.filled)
-    beside |= {key: columns[name] for key, name in named.items()}
+    rows = complete_rows(source, needed, given, missing)
+    data = rows.frame.local
+    columns = frames.columns(data, [*needed, *formula.filled])
+    rows.beside.update({key: InMemory(columns[name]) for key, name in named.items()})
     training = Training(data, columns, context, given_rows)
     is_alone = len(formula.outcomes) == 1
-    beside["y"] = [training.outcome(outcome, is_alone) for outcome in formula.outcomes]
-    encoder, table = encode(formula, training, partial(weighed_levels, beside=beside))
-    outcome = " + ".join(map(str, formula.outcomes))
-    return Sample(
-        encoder.matrix(table, len(data)),
-        encoder,
-        table,
-        beside,
-        kept,
-        outcome,
-        frames.snapshot(data),
-    )
+    outcomes = [training.outcome(outcome, is_alone) for outcome in formula.outcomes]
+    rows.beside["y"] = InMemory(outcomes)
+
+    def weighed(table: Table) -> Table:
+        return in_memory(weighed_levels(rows, InMemory(table), levels_of(table))[0])
+
+    encoder, table = encode(formula, training, weighed)
+    sample = laid_out(source, rows, encoder, InMemory(table))
+    return replace(sample, outcome=" + ".join(map(str, formula.outcomes)))
 
 
-def read_formula(text: Any, data: Any, *beside: Any) -> Any:
+def _outcome_labels(frame: Any, name: Any) -> Any:
+    if masks := missing_rows(frame, [name]):
+        raise missing_error(masks)
+    return frame[name]
+
+
+def _from_columns(formula: Any, source: Source, missing: str, **beside: Any) -> Sample:
+    """For rows that are not in memory, where no code can see a whole column."""
+    if (outcome := formula.lone_outcome) is None:
+        raise ValueError("On a Dask frame, the outcome of a formula must be one column of labels.")
+    readers = formula.readers | {outcome: read_categories}
+    source = source.reading([*readers, *names_in(beside)])
+    rows = complete_rows(source, list(readers), paired(source, beside), missing)
+    if not len(rows.frame):
+        raise ValueError("The frame has no rows.")
+    rows.beside["y"] = rows.frame.map(_outcome_labels, outcome)
+    tables, found = read_table(rows.frame, readers, source.schema)
+    if not formula.variables:
+        raise ValueError("A model on a Dask frame needs at least one column.")
+    tables, levels = weighed_levels(rows, tables, {name: found[name] for name in formula.variables})
+    if (layout := formula.layout(levels)) is None:
+        raise ValueError(
+            "On a Dask frame, a formula's terms must be columns, C(column) and their products. "
+            "Add a transformed column to the frame first."
+        )
+    sample = laid_out(source, rows, layout, tables)
+    return replace(sample, outcome=str(formula.outcomes[0]), outcome_levels=found[outcome])
+
+
+def read_formula(text: Any, source: Source, *beside: Any) -> Any:
     from maxent.data.formulas.syntax import parse
 
-    if not isinstance(text, str) or not (frames.is_frame(data) or frames.is_dask_frame(data)):
+    if not (isinstance(text, str) and source.is_frame):
         raise TypeError("Give a formula such as 'y ~ a + b', and then a frame.")
+    data = source.schema
     names = data.column_names if is_a(data, "pyarrow", "Table") else data.columns
     reserved = [b for b in beside if _is_name(b, data)]
     columns = tuple(names)
@@ -155,23 +190,24 @@ def _sample(
     offset: Any,
     params: dict[str, Any],
 ) -> tuple[Sample, Any]:
-    formula = read_formula(text, data, weights, offset)
+    source = as_source(data)
+    formula = read_formula(text, source, weights, offset)
     if params.get("fit_intercept", formula.has_intercept) != formula.has_intercept:
         raise ValueError("The formula decides on the intercept: write '- 1' to leave it out.")
     model.fit_intercept = formula.has_intercept
     given = {"sample_weight": weights, "offset": offset}
-    if is_dask_frame(data):
-        sample = from_formula_on_chunks(formula, data, model.missing, **given)
-    else:
-        sample = from_formula(formula, data, _caller(3), model.missing, **given)
+    if not source.is_in_memory:
+        return _from_columns(formula, source, model.missing, **given), None
+    sample = from_formula(formula, source, _caller(3), model.missing, **given)
     beside = dict(sample.beside)
-    outcomes = beside.pop("y")
+    outcomes = beside.pop("y").local
     if len(outcomes) == 1:
-        return replace(sample, beside=beside | {"y": outcomes[0]}), None
+        return replace(sample, beside=beside | {"y": InMemory(outcomes[0])}), None
     if any(isinstance(column, Categories) for column in outcomes):
         raise ValueError(f"The outcomes {sample.outcome} must all be counts.")
     classes = [1, 0] if len(outcomes) == 2 else [str(term) for term in formula.outcomes]
-    return replace(sample, beside=beside | {"counts": np.column_stack(outcomes)}), classes
+    counts = InMemory(np.column_stack(outcomes))
+    return replace(sample, beside=beside | {"counts": counts}), classes
 
 
 def _remember(model: Model, formula: str, data: Any, weights: Any, offset: Any) -> Model:

@@ -17,22 +17,45 @@ from maxent.data.columns import Categories
 from maxent.data.counts import without_total_column
 from maxent.data.labels import by_label, columns_by_label, is_labelled, positions, with_labels
 from maxent.data.levels import as_labels, encode, folded, plain
-from maxent.data.numbers import as_finite, as_numbers, as_stored, as_weights
+from maxent.data.numbers import (
+    as_finite,
+    as_non_negative,
+    as_numbers,
+    as_stored,
+    as_weights,
+    require_some_weight,
+)
+from maxent.data.parts import codes_among
 from maxent.errors import listing, warn
-from maxent.linalg import Array, Matrix, is_lazy, lookup, wrap
-from maxent.linalg.lazy import in_chunks, ones
+from maxent.linalg import Array, InMemory, Matrix, Rows, in_memory, wrap
 
 
 @dataclass(frozen=True)
-class Rows:
-    """The training rows that have positive weight."""
+class Labelled:
+    """One part's training rows that have positive weight."""
 
-    classes: Array
     chosen: Array | None
     """Each row's class, unless the targets were declared."""
     weights: Array
     index: Array | None = None
-    """Where these rows are in X, unless they are all of it."""
+    """Where these rows are in the part, unless they are all of it."""
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def used(self, values: Array) -> Array:
+        """Of a value for each row of the part, those of these rows."""
+        return values if self.index is None else values[..., self.index]
+
+
+@dataclass(frozen=True)
+class Cases:
+    """The training rows that have positive weight."""
+
+    classes: Array
+    parts: Rows[Labelled]
+    weight: float
+    """The total."""
     is_grouped: bool = False
     """Whether the weights are counts, with a row for each class that a row of X has."""
     folds: Sequence[Sequence[Array]] = ()
@@ -40,32 +63,80 @@ class Rows:
     crossing: Crossing | None = None
     """A frame's variables by outcome, to name a reference level that separates."""
 
+    @classmethod
+    def of(
+        cls, classes: Array, chosen: Array | None, weights: Array, index: Array | None = None
+    ) -> "Cases":
+        return cls(classes, InMemory(Labelled(chosen, weights, index)), weights.sum())
 
-def read_rows(y: Any, count: int, index: Any, sample_weight: Any, class_weight: Any = None) -> Rows:
-    codes, classes = read_labels(frames.aligned(y, index, "y"), count)
-    _require_two(classes)
-    if sample_weight is not None:
-        weights = read_weights(sample_weight, count, "sample_weight", index)
+    def class_totals(self) -> Array:
+        return self.parts.reduce(_tally, len(self.classes))[0]
+
+    # For the fits that need the rows in memory.
+
+    @property
+    def chosen(self) -> Array | None:
+        return in_memory(self.parts).chosen
+
+    @property
+    def weights(self) -> Array:
+        return in_memory(self.parts).weights
+
+    @property
+    def index(self) -> Array | None:
+        return in_memory(self.parts).index
+
+
+def read_rows(
+    y: Rows[Any] | None,
+    count: int,
+    index: Any,
+    sample_weight: Rows[Any] | None,
+    class_weight: Any = None,
+    distinct: Any = None,
+) -> Cases:
+    """`distinct` has each label once, and is needed if the labels are not in memory."""
+    if distinct is None:
+        labels = None if y is None else in_memory(y)
+        found, classes = read_labels(frames.aligned(labels, index, "y"), count)
+        codes: Rows[Array] = InMemory(found)
     else:
-        weights = ones(codes)
-        if class_weight is None:
-            return Rows(classes, codes, weights)
-    return _weighted(classes, codes, weights, class_weight, None)
+        assert y is not None
+        classes = read_labels(distinct, len(distinct))[1]
+        codes = y.map(codes_among, classes)
+    _require_two(classes)
+    parts = codes.map(_labelled, sample_weight, index)
+    if sample_weight is None and class_weight is None:
+        return Cases(classes, parts, np.float64(count))
+    return _weighted(classes, parts, class_weight)
 
 
-def read_candidates(y: Any, count: int, index: Any, sample_weight: Any) -> Rows:
+def part_weights(values: Any, count: int, index: Any) -> Array:
+    """The weights of one part's rows, which may all be 0."""
+    require_in_order(values, "sample_weight")
+    values = np.full(count, values) if is_one_number(values) else values
+    return as_non_negative(frames.aligned(values, index, "sample_weight"), "sample_weight", count)
+
+
+def _labelled(codes: Array, weights: Any, index: Any) -> Labelled:
+    if weights is None:
+        return Labelled(codes, np.ones(len(codes)))
+    return Labelled(codes, part_weights(weights, len(codes), index))
+
+
+def read_candidates(y: Any, count: int, index: Any, sample_weight: Any) -> Cases:
     """Like `read_rows`, but every category that y declares is a class, even with no rows."""
     declared = declared_classes(y)
     if declared is None:
-        return read_rows(y, count, index, sample_weight)
+        weights = None if sample_weight is None else InMemory(sample_weight)
+        return read_rows(InMemory(y), count, index, weights)
     codes, seen = read_labels(frames.aligned(y, index, "y"), count)
     classes = read_labels(declared, len(declared))[1]
     _require_two(classes)
-    codes = np.array(positions(classes.tolist(), seen.tolist(), "y", "its labels", spare=True))[
-        codes
-    ]
+    places = positions(classes.tolist(), seen.tolist(), "y", "its labels", spare=True)
     given = 1 if sample_weight is None else sample_weight
-    return _with_weight(classes, codes, read_weights(given, count, "sample_weight", index), None)
+    part = Labelled(np.array(places)[codes], read_weights(given, count, "sample_weight", index))
+    return Cases(classes, InMemory(_with_weight(part)), part.weights.sum())
 
 
 def declared_classes(y: Any) -> list[Any] | None:
@@ -109,26 +180,39 @@ def read_weights(values: Any, count: int, what: str, index: Any) -> Array:
     )
 
 
-def _weighted(
-    classes: Array, codes: Array, weights: Array, class_weight: Any, index: Array | None
-) -> Rows:
-    totals = np.bincount(codes, weights, len(classes))
+def _tally(part: Labelled, classes: int) -> tuple[Array, float, int]:
+    """The weight of each class, the total, and how many rows have none."""
+    assert part.chosen is not None
+    totals = np.bincount(part.chosen, part.weights, classes)
+    return totals, part.weights.sum(), len(part) - int(np.count_nonzero(part.weights))
+
+
+def _scaled(part: Labelled, factors: Array) -> Labelled:
+    return replace(part, weights=part.weights * factors[part.chosen])
+
+
+def _weighted(classes: Array, parts: Rows[Labelled], class_weight: Any) -> Cases:
+    totals, weight, weightless = parts.reduce(_tally, len(classes))
+    if len(parts):
+        require_some_weight(weight, "sample_weight")
     if class_weight is not None:
-        factors = _class_weights(class_weight, classes, totals)
-        weights, totals = weights * lookup(factors, codes), totals * factors
+        parts = parts.map(_scaled, _class_weights(class_weight, classes, totals))
+        totals, weight, weightless = parts.reduce(_tally, len(classes))
     if not totals.all():
         raise ValueError(
             f"The class {listing(repr(plain(c)) for c in classes[totals == 0])} has zero total "
             "weight. Drop its rows, or give them weight."
         )
-    return _with_weight(classes, codes, weights, index)
+    return Cases(classes, parts.map(_with_weight, is_filter=True) if weightless else parts, weight)
 
 
-def _with_weight(classes: Array, codes: Array, weights: Array, index: Array | None) -> Rows:
-    if weights.all():
-        return Rows(classes, codes, weights, index)
-    kept = np.flatnonzero(weights)
-    return Rows(classes, codes[kept], weights[kept], kept if index is None else index[kept])
+def _with_weight(part: Labelled) -> Labelled:
+    if part.weights.all():
+        return part
+    assert part.chosen is not None
+    kept = np.flatnonzero(part.weights)
+    index = kept if part.index is None else part.index[kept]
+    return Labelled(part.chosen[kept], part.weights[kept], index)
 
 
 def one_per_row(y: Any, count: int) -> Array:
@@ -159,8 +243,8 @@ def read_labels(y: Any, count: int) -> tuple[Array, Array]:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
     if isinstance(y, Categories):
         codes, classes = read_labels(y.levels, len(y.levels))
-        return lookup(codes, y.codes), classes
-    codes, classes = encode(y if is_lazy(y) else one_per_row(y, count), "y")
+        return codes[y.codes], classes
+    codes, classes = encode(one_per_row(y, count), "y")
     if classes.dtype == object:
         kinds = {Number if isinstance(c, Number | np.bool_) else type(plain(c)) for c in classes}
         if len(kinds) > 1:
@@ -227,7 +311,7 @@ def read_classes(classes: Any) -> tuple[Array, Array]:
 
 def read_counts(
     counts: Any, classes: Any, count: int, index: Any, weights: Any, class_weight: Any
-) -> Rows:
+) -> Cases:
     """A row for each cell with a positive count. Those of one row of X lie side by side."""
     counts = with_labels(frames.aligned(counts, index, "counts"))
     if frames.is_frame(counts):
@@ -249,9 +333,8 @@ def read_counts(
     if weights is not None:
         table = table * read_weights(weights, count, "sample_weight", index)[:, None]
     rows, columns = np.nonzero(table)
-    return replace(
-        _weighted(labels, codes[columns], table[rows, columns], class_weight, rows), is_grouped=True
-    )
+    cells = InMemory(Labelled(codes[columns], table[rows, columns], rows))
+    return replace(_weighted(labels, cells, class_weight), is_grouped=True)
 
 
 def _named_counts(counts: Any, classes: Any) -> tuple[Any, Any]:
@@ -289,8 +372,6 @@ def read_matrix(X: Any) -> Matrix:
 
 def read_offset(offset: Any, count: int, classes: list[Any], reference: int, index: Any) -> Array:
     """Offsets as (k, n) scores. A frame has a column for each class."""
-    if is_lazy(offset):
-        return in_chunks(lambda own: read_offset(own, len(own), classes, reference, None), offset)
     require_in_order(offset, "offset")
     frames.aligned(offset, index, "offset")
     k = len(classes)

@@ -1,17 +1,29 @@
 """Predictions from coefficients and intercepts, on rows in memory or in chunks."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from maxent.classifiers.chunked import predict_lazily, score_on_chunks
+from maxent.chunks import as_source
 from maxent.classifiers.inputs import read_offset
-from maxent.classifiers.samples import by_name, matrix_for_prediction
+from maxent.classifiers.samples import matrix_for_prediction, paired
 from maxent.classifiers.scoring import ScoringClassifier, accuracy, log_probabilities, probabilities
 from maxent.data import frames
+from maxent.data.sources import by_name
 from maxent.linalg import Array, Dense, Matrix
-from maxent.linalg.chunks import is_dask
+
+
+def _predictions(X: Any, model: "LinearClassifier", link: str, offset: Any, empty: Array) -> Array:
+    return model._predict_part(link, X, offset) if X.shape[0] else empty
+
+
+def _hits(
+    X: Any, model: "LinearClassifier", y: Any, weights: Any, offset: Any
+) -> tuple[float, float] | None:
+    weight = X.shape[0] if weights is None else np.sum(weights)
+    return (model.score(X, y, weights, offset) * weight, weight) if weight else None
 
 
 class LinearClassifier(ScoringClassifier):
@@ -75,10 +87,28 @@ class LinearClassifier(ScoringClassifier):
         return matrix, self.coef_
 
     def _predict(self, link: str, X: Any, offset: Any) -> Array:
-        """Apply the method of this name to the scores. For Dask rows, the result is lazy."""
+        """Apply the method of this name to the scores. The back end holds the result."""
         self._require_fitted()
-        if is_dask(X):
-            return predict_lazily(self, link, X, offset)
+        source = as_source(X)
+        if source.is_in_memory:
+            return self._predict_part(link, X, offset)
+        if source.is_frame:
+            for name in getattr(self._encoder, "levels", ()):
+                frames.require_column(X, name)
+        else:
+            self._require_width(source.data.shape[1])
+        empty = getattr(self, link)(np.zeros((len(self.coef_), 0)))
+        offsets = source.beside(offset, "offset")
+        parts = source.rows.map(_predictions, self._detached(), link, offsets, empty)
+        return source.as_array(parts, empty)
+
+    def _detached(self) -> "LinearClassifier":
+        """The model as it is now, without what refers to its training rows."""
+        light: Any = copy(self)
+        light._evidence = light.report_ = None
+        return light
+
+    def _predict_part(self, link: str, X: Any, offset: Any) -> Array:
         matrix, coefficients = self._factors(X)
         shifts = self._shifts(X, offset, matrix.shape[0])
 
@@ -106,8 +136,13 @@ class LinearClassifier(ScoringClassifier):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The weighted share of rows that are predicted rightly."""
-        if is_dask(X):
+        source = as_source(X)
+        if not source.is_in_memory:
             self._require_fitted()
-            return score_on_chunks(self, X, y, sample_weight, offset)
+            beside = paired(source, {"y": y, "sample_weight": sample_weight, "offset": offset})
+            hits, weight = source.rows.reduce(_hits, self._detached(), *beside.values()) or (0, 0)
+            if not weight:
+                raise ValueError("There are no rows with any weight to score.")
+            return float(hits / weight)
         offset = by_name(X, offset, "offset")
         return accuracy(self.predict(X, offset), self.classes_, X, y, sample_weight, offset=offset)

@@ -2,18 +2,18 @@
 
 from abc import ABC
 from dataclasses import replace
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from maxent.classifiers.chunked import from_chunks
-from maxent.classifiers.design import Design, Terms, per_class
+from maxent.classifiers.design import Design, Observed, Terms, per_class
 from maxent.classifiers.estimator import LikelihoodClassifier
 from maxent.classifiers.evidence import Evidence, LinearEvidence
 from maxent.classifiers.fitting import Fitted, fit_firth
 from maxent.classifiers.inputs import (
-    Rows,
-    declared_classes,
+    Cases,
+    Labelled,
     read_counts,
     read_offset,
     read_penalty,
@@ -21,8 +21,13 @@ from maxent.classifiers.inputs import (
 )
 from maxent.classifiers.linear import LinearClassifier
 from maxent.classifiers.measurements import refuse_measurement
-from maxent.classifiers.references import Crossing
-from maxent.classifiers.samples import MISSING_REMEDY, Sample, from_arrays, require_unseen_policy
+from maxent.classifiers.samples import (
+    MISSING_REMEDY,
+    Sample,
+    from_arrays,
+    read_sample,
+    require_unseen_policy,
+)
 from maxent.classifiers.summary import Summarised
 from maxent.core.cumulants import Bernoulli
 from maxent.core.options import MAX_ITER, TOL, Options
@@ -30,13 +35,23 @@ from maxent.core.standardise import Declared
 from maxent.data import frames
 from maxent.data.columns import missing_error, missing_rows
 from maxent.data.numbers import reject_non_finite
-from maxent.linalg import Array, View, is_lazy
-from maxent.linalg.chunks import is_dask
-from maxent.linalg.lazy import kept_at_hand
+from maxent.linalg import Array, Matrix, View
 from maxent.progress import Watch
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+def _offset_scores(
+    matrix: Matrix, offset: Any, classes: list[Any], reference: int, index: Any
+) -> Array:
+    return read_offset(offset, matrix.shape[0], classes, reference, index)
+
+
+def _observed(part: Labelled, matrix: Matrix, offset: Array | None, weight: float) -> Observed:
+    matrix = matrix if part.index is None else View(matrix, part.index)
+    offset = None if offset is None else part.used(offset)
+    return Observed(matrix, part.weights / weight, part.chosen, offset, part.index)
 
 
 class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
@@ -92,9 +107,9 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
             that was named from the new frame. A frame of offsets is read by class.
         """
         beside = {"y": y, "sample_weight": sample_weight, "offset": offset}
-        read = from_chunks if is_dask(X) else from_arrays
         with Watch():
-            return self._fit_sample(read(X, bool(self.fit_intercept), self.missing, **beside))
+            sample = read_sample(X, bool(self.fit_intercept), self.missing, **beside)
+            return self._fit_sample(sample)
 
     def fit_counts(self, X: Any, counts: Any, classes: Any = None, offset: Any = None) -> Self:
         """Fit to grouped counts or soft labels, with no copy of X.
@@ -114,16 +129,17 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         )
         return self._fit_sample(sample, classes)
 
-    def _read_rows(self, sample: Sample, classes: Any) -> Rows:
-        beside, count = sample.beside, sample.matrix.shape[0]
-        weighting = sample.index, beside.get("sample_weight"), self.class_weight
+    def _read_rows(self, sample: Sample, classes: Any) -> Cases:
+        beside = sample.beside
+        count = len(sample.matrices)
         if "counts" in beside:
-            rows = read_counts(beside["counts"], classes, count, *weighting)
+            weighting = sample.index, sample.given("sample_weight"), self.class_weight
+            rows = read_counts(sample.given("counts"), classes, count, *weighting)
         else:
-            rows = read_rows(beside["y"], count, *weighting)
+            weighting = sample.index, beside.get("sample_weight"), self.class_weight
+            rows = read_rows(beside["y"], count, *weighting, sample.distinct_labels)
         refuse_measurement(rows, sample)
-        assert rows.chosen is not None
-        return replace(rows, crossing=Crossing(sample.categories, rows.chosen, rows.index))
+        return replace(rows, crossing=sample.crossing(rows.parts, len(rows.classes)))
 
     def _fit_sample(self, sample: Sample, classes: Any = None) -> Self:
         self._require_options()
@@ -137,26 +153,23 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
 
     def _terms_of(self, sample: Sample) -> Terms:
         names = sample.encoder and sample.encoder.names
-        return Terms(sample.matrix.shape[1], names, has_intercept=bool(self.fit_intercept))
+        return Terms(sample.width, names, has_intercept=bool(self.fit_intercept))
 
-    def _fit_rows(self, sample: Sample, rows: Rows, declared: Declared | None = None) -> Self:
-        matrix = sample.matrix
+    def _fit_rows(self, sample: Sample, rows: Cases, declared: Declared | None = None) -> Self:
         encoder = sample.encoder
-        count, width = matrix.shape
         offset = sample.beside.get("offset")
-        if not (width or self.fit_intercept):
+        if not (sample.width or self.fit_intercept):
             raise ValueError("The model has no terms, not even an intercept.")
-        reference = self._reference_position(rows.classes, sample.beside.get("y"))
+        reference = self._reference_position(rows.classes, sample)
         if offset is not None:
-            offset = read_offset(offset, count, rows.classes.tolist(), reference, sample.index)
-        if rows.index is not None:
-            matrix = View(matrix, rows.index)
-            offset = None if offset is None else offset[:, rows.index]
+            labels = rows.classes.tolist()
+            offset = sample.matrices.map(_offset_scores, offset, labels, reference, sample.index)
+        source = rows.parts.map(_observed, sample.matrices, offset, rows.weight)
         terms = self._terms_of(sample)
 
         def place(row: int, column: int) -> str:
             name = terms[column + terms.has_intercept]
-            if is_lazy(matrix):
+            if source.local is None:
                 return f"A value of X in column {name!r}"
             row = row if rows.index is None else rows.index[row]
             row = row if sample.kept is None else int(np.flatnonzero(sample.kept)[row])
@@ -164,12 +177,10 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
 
         def make_design() -> Design:
             return per_class(
-                matrix,
+                source,
                 terms,
                 len(rows.classes),
-                rows.weights,
-                rows.chosen,
-                offset=offset,
+                has_offset=offset is not None,
                 is_lasso=self._is_lasso(),
                 link=self._link,
                 declared=declared,
@@ -179,9 +190,10 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
             columns = list(encoder.levels) if frames.is_frame(sample.frame) else []
             if masks := missing_rows(sample.frame, columns):
                 raise missing_error(masks, MISSING_REMEDY) from None
-            reject_non_finite(matrix, place)
+            reject_non_finite(source.map(attrgetter("matrix")), place)
 
-        with kept_at_hand(matrix, rows.chosen, rows.weights, offset):
+        # Beside its columns, a row has a class, a weight and any offsets.
+        with source.held(sample.row_entries + 2 + (offset is not None) * len(rows.classes)):
             fitted = self._solve(make_design, rows, name_bad_value)
         self._adopt(
             fitted.coefficients, terms, encoder, rows.classes[reference], offset is not None
@@ -229,7 +241,7 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
     def _is_lasso(self) -> bool:
         return bool(read_penalty(self.l1, "l1"))
 
-    def _minimise(self, design: Design, rows: Rows, options: Options) -> Fitted:
+    def _minimise(self, design: Design, rows: Cases, options: Options) -> Fitted:
         if not getattr(self, "firth", False):
             return super()._minimise(design, rows, options)
         if len(rows.classes) > 2:
@@ -240,10 +252,10 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
             )
         return fit_firth(design, rows, options)
 
-    def _reference_position(self, classes: Array, y: Any) -> int:
+    def _reference_position(self, classes: Array, sample: Sample) -> int:
         labels = classes.tolist()
         if self.reference is None:
-            order = declared_classes(y) or ()
+            order = sample.declared_classes or ()
             return next((labels.index(label) for label in order if label in labels), 0)
         if self.reference not in labels:
             raise ValueError(f"reference is {self.reference!r}, but the classes are {labels}.")

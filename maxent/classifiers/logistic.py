@@ -8,7 +8,7 @@ from sklearn.utils.metaestimators import available_if
 
 from maxent.classifiers.conditional import ConditionalMaxEnt
 from maxent.classifiers.design import LOGIT
-from maxent.classifiers.inputs import Rows, read_classes
+from maxent.classifiers.inputs import Cases, read_classes
 from maxent.classifiers.linear_model import LinearModel
 from maxent.classifiers.samples import from_arrays, matrix_for_prediction
 from maxent.classifiers.targets import read_class_targets
@@ -120,7 +120,7 @@ class LogisticRegression(LinearModel, ConditionalMaxEnt):
                 "fit_moments has no labels, so it takes neither firth nor class_weight."
             )
         sample = from_arrays(X, bool(self.fit_intercept), self.missing)
-        rows = Rows(read_classes(classes)[1], None, np.ones(sample.matrix.shape[0]))
+        rows = Cases.of(read_classes(classes)[1], None, np.ones(sample.matrix.shape[0]))
         terms = self._terms_of(sample)
         with parallel(self.n_jobs):
             table = read_class_targets(targets, classes, terms, sample.matrix)

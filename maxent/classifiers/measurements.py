@@ -1,11 +1,10 @@
 """Tell a measurement from class labels, before a fit gives each of its values a class."""
 
 from numbers import Number
-from typing import Any
 
 import numpy as np
 
-from maxent.classifiers.inputs import Rows, declared_classes
+from maxent.classifiers.inputs import Cases, Labelled
 from maxent.classifiers.samples import Sample
 from maxent.data import frames
 from maxent.linalg import Array
@@ -17,7 +16,7 @@ _FEW_CLASSES = 50
 _THIN = 3
 
 
-def refuse_measurement(rows: Rows, sample: Sample) -> None:
+def refuse_measurement(rows: Cases, sample: Sample) -> None:
     """Refuse an outcome of many numbers that seldom repeat, unless it is declared categorical."""
     classes = rows.classes
     if len(classes) <= _FEW_CLASSES or rows.is_grouped or _is_declared(sample):
@@ -25,8 +24,7 @@ def refuse_measurement(rows: Rows, sample: Sample) -> None:
     values = _as_quantities(classes)
     if values is None:
         return
-    assert rows.chosen is not None
-    sizes = np.bincount(rows.chosen)
+    sizes = rows.parts.reduce(_class_sizes, len(classes))
     count = sizes.sum()
     alone = np.count_nonzero(sizes == 1)
     # Codes for classes run 0, 1, 2 and so on, however long their tail.
@@ -42,19 +40,18 @@ def refuse_measurement(rows: Rows, sample: Sample) -> None:
 
 def _is_declared(sample: Sample) -> bool:
     if sample.outcome is None:
-        return declared_classes(sample.beside.get("y")) is not None
+        return sample.declared_classes is not None
     # A formula reads any outcome as categories, so ask the frame.
-    frame = sample.frame if frames.is_frame(sample.frame) else _empty(sample.frame.data)
+    assert sample.source is not None
+    frame = sample.source.schema
     if not frames.has_column(frame, sample.outcome):
         return False
     return frames.categories(frames.column(frame, sample.outcome)) is not None
 
 
-def _empty(lazy: Any) -> Any:
-    """A Dask frame's columns and types, without reading a partition."""
-    from dask.dataframe.utils import make_meta
-
-    return make_meta(lazy)
+def _class_sizes(part: Labelled, classes: int) -> Array:
+    assert part.chosen is not None
+    return np.bincount(part.chosen, minlength=classes)
 
 
 def _as_quantities(classes: Array) -> Array | None:

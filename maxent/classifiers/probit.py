@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
-from maxent.classifiers.inputs import Rows
+from maxent.classifiers.inputs import Cases
 from maxent.classifiers.linear_model import LinearModel
 from maxent.classifiers.samples import Sample
 from maxent.core.cumulants import Probit
@@ -22,7 +22,7 @@ class ProbitRegression(LinearModel):
     _link = Probit()
     _title = "Probit regression"
 
-    def _read_rows(self, sample: Sample, classes: Any) -> Rows:
+    def _read_rows(self, sample: Sample, classes: Any) -> Cases:
         rows = super()._read_rows(sample, classes)
         if len(rows.classes) > 2:
             raise ValueError(

@@ -1,58 +1,131 @@
 """Training data from arrays, frames or formulas, in one form."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from operator import getitem
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
+from maxent.chunks import as_source
 from maxent.classifiers.inputs import (
+    Labelled,
+    declared_classes,
     is_one_number,
+    part_weights,
     read_matrix,
-    read_weights,
     require_in_order,
     shared_index,
 )
+from maxent.classifiers.references import Crossing
 from maxent.data import frames
 from maxent.data.columns import (
     Categories,
     missing_error,
-    missing_in,
     missing_rows,
     read_column,
 )
 from maxent.data.labels import with_labels
-from maxent.data.layout import Layout, Table, levels_of
+from maxent.data.layout import Layout, Levels, Table, levels_of
 from maxent.data.levels import as_labels
-from maxent.linalg import Array, Matrix
-from maxent.linalg.chunks import is_dask
+from maxent.data.numbers import as_stored, require_some_weight
+from maxent.data.parts import distinct_labels, read_table
+from maxent.data.sources import Source, by_name
+from maxent.linalg import Array, InMemory, Matrix, Rows, by_key, in_memory, wrap
 
 MISSING_REMEDY = "Fill them in, or pass missing='drop' to leave out those rows."
+
+
+Beside = dict[str, Any]
+"""The labels, weights, offsets and groups by name: `Rows` of what the user gave, or None."""
 
 
 @dataclass(frozen=True)
 class Sample:
     """The columns of X, and what goes with each row."""
 
-    matrix: Matrix
+    matrices: Rows[Matrix]
+    width: int
+    row_entries: float
+    beside: Beside
+    source: Source | None = None
     encoder: Any = None
     """A `Layout` or an `Evaluator`, if X was a frame."""
-    table: Table | None = None
-    beside: dict[str, Any] = field(default_factory=dict)
-    """The labels, weights, offsets and groups, by name, as the user gave them."""
-    kept: Array | None = None
-    """A mask of the user's rows, if some were dropped for missing values."""
+    tables: Rows[Table] | None = None
+    masks: Rows[Array] | None = None
+    """Which of the user's rows were kept, if some may have been dropped for missing values."""
     outcome: str | None = None
-    frame: Any = None
-    """The user's frame, or a `Chunked`."""
     offset_column: str | None = None
+    outcome_levels: tuple[Any, ...] | None = None
+    """The distinct labels, if they were found together with the columns' levels."""
 
     @cached_property
     def index(self) -> Any:
         """The pandas index of the rows, if X or anything beside it has one."""
-        return shared_index(self.frame, **self.beside)
+        beside = {name: rows.local for name, rows in self.beside.items() if rows is not None}
+        return shared_index(self.frame, **beside)
+
+    @cached_property
+    def distinct_labels(self) -> Any:
+        """Each label once, unless the labels are in memory."""
+        if (y := self.beside.get("y")) is None or isinstance(y, InMemory):
+            return None
+        if self.outcome_levels is None:
+            return distinct_labels(y, "y")
+        return Categories(np.arange(len(self.outcome_levels)), self.outcome_levels)
+
+    @property
+    def declared_classes(self) -> list[Any] | None:
+        distinct = self.distinct_labels
+        return declared_classes(self.given("y") if distinct is None else distinct)
+
+    @property
+    def dropped(self) -> int:
+        return 0 if self.masks is None else len(self.masks) - len(self.matrices)
+
+    def labels(self, values: Any, what: str) -> Rows[Array]:
+        """A label for each row of the sample, from a column's name or from values."""
+        source = self.source
+        if names_a_column(values):
+            if source is None or not source.is_frame:
+                raise ValueError(
+                    f"{what} can name a column only after a fit on a frame. Pass an array."
+                )
+            values = frames.column(source.data, values)
+        if source is None or source.is_in_memory:
+            return InMemory(self.label_rows(values, what))
+        paired = source.beside(values, what)
+        assert paired is not None
+        labels = paired.map(as_labels)
+        return labels if self.masks is None else labels.map(getitem, self.masks, is_filter=True)
+
+    def crossing(self, outcomes: Rows[Labelled], count: int) -> Crossing | None:
+        if self.tables is None:
+            return None
+        tables = self.tables.map(self.encoder.categories)
+        known = self.encoder.levels if tables.local is None else levels_of(tables.local)
+        levels = {name: own for name, own in known.items() if own is not None}
+        return Crossing(levels, tables, outcomes, count)
+
+    # For the work that needs the rows in memory.
+
+    @property
+    def matrix(self) -> Matrix:
+        return in_memory(self.matrices)
+
+    @property
+    def frame(self) -> Any:
+        return None if self.source is None else self.source.rows.local
+
+    @property
+    def kept(self) -> Array | None:
+        return None if self.masks is None else in_memory(self.masks)
+
+    def given(self, name: str) -> Any:
+        return None if (rows := self.beside.get(name)) is None else in_memory(rows)
 
     def label_rows(self, values: Any, what: str) -> Array:
         """A label for each row, from values for all the user's rows or for those kept."""
@@ -65,9 +138,9 @@ class Sample:
             values = frames.take(values, rows)
         return frames.one_label_each(values, self.matrix.shape[0], what, self.index)
 
-    @property
-    def categories(self) -> dict[Hashable, Categories]:
-        return self.encoder.categories(self.table) if self.table else {}
+
+def sample_of(matrix: Matrix, beside: Beside, *rest: Any) -> Sample:
+    return Sample(InMemory(matrix), matrix.shape[1], matrix.row_entries, beside, *rest)
 
 
 def _is_renumbered(own: Any, index: Any, rows: Array) -> bool:
@@ -138,55 +211,76 @@ def _whole_groups(kept: Array, group: Array) -> Array:
     return ~np.isin(codes, codes[~kept])
 
 
+class Complete(NamedTuple):
+    """The rows of a frame that have no missing value, and what goes with them."""
+
+    frame: Rows[Any]
+    beside: Beside
+    masks: Rows[Array] | None = None
+
+
+def _beside_kept(_: Any, parts: tuple[Any, dict[str, Any], Array], name: str) -> Any:
+    return parts[1][name]
+
+
 def complete_rows(
-    frame: Any, names: Sequence[Hashable], beside: dict[str, Any], missing: str
-) -> tuple[Any, dict[Hashable, Any], dict[str, Any], Array | None]:
-    """The frame, its named columns, what goes with it, and any mask of the rows kept."""
+    source: Source, names: Sequence[Hashable], beside: Beside, missing: str
+) -> Complete:
     require_policy(missing)
-    if missing == "drop":
-        frame, beside, kept = without_missing(frame, names, beside)
-        if not kept.any():
-            raise ValueError("Every row has a missing value, so there are no rows to fit.")
-        return frame, frames.columns(frame, names), beside, kept
-    if masks := missing_in(columns := frames.columns(frame, names)):
-        raise missing_error(masks, MISSING_REMEDY)
-    return frame, columns, beside, None
+    frame = source.rows
+    if missing == "raise":
+        # Rows that lie elsewhere are checked as they are read, which saves a pass.
+        if source.is_in_memory and (masks := missing_rows(frame.local, names)):
+            raise missing_error(masks, MISSING_REMEDY)
+        return Complete(frame, beside)
+    parts = frame.map(without_missing, names, by_key(frame, beside))
+    frame = parts.map(getitem, 0, is_filter=True)
+    if not len(frame):
+        raise ValueError("Every row has a missing value, so there are no rows to fit.")
+    kept = {
+        name: None if rows is None else frame.map(_beside_kept, parts, name)
+        for name, rows in beside.items()
+    }
+    return Complete(frame, kept, parts.map(getitem, 2))
 
 
-def weighed_levels(table: Table, beside: dict[str, Any]) -> Table:
+def _level_weights(
+    frame: Any, table: Table, weights: Any, names: list[Hashable]
+) -> tuple[Array, ...]:
+    columns: list[Any] = [table[name] for name in names]
+    weights = part_weights(weights, len(frame), None)
+    return tuple(np.bincount(c.codes, weights, len(c.levels)) for c in columns)
+
+
+def _recoded(table: Table, levels: Levels) -> Table:
+    recoded = dict(table)
+    for name, own in levels.items():
+        if isinstance(column := table[name], Categories) and own is not None:
+            recoded[name] = column.recode(own, name, "reference")
+    return recoded
+
+
+def weighed_levels(
+    rows: Complete, tables: Rows[Table], levels: Levels
+) -> tuple[Rows[Table], Levels]:
     """Forget the levels that occur only in rows of weight 0, as leaving those rows out would."""
-    labelled = {name: c for name, c in table.items() if isinstance(c, Categories)}
-    if (given := beside.get("sample_weight")) is None or not labelled:
-        return table
-    weights = read_weights(given, len(next(iter(labelled.values()))), "sample_weight", None)
-    if weights.all():
-        return table
-    for name, column in labelled.items():
-        used = np.flatnonzero(np.bincount(column.codes, weights))
-        table[name] = column.recode(tuple(column.levels[c] for c in used), name, "reference")
-    return table
+    labelled = {name: own for name, own in levels.items() if own is not None}
+    if (weights := rows.beside.get("sample_weight")) is None or not labelled:
+        return tables, levels
+    totals = rows.frame.reduce(_level_weights, tables, weights, list(labelled))
+    require_some_weight(totals[0].sum(), "sample_weight")
+    used = dict(levels)
+    for (name, own), weight in zip(labelled.items(), totals, strict=True):
+        used[name] = tuple(own[code] for code in np.flatnonzero(weight))
+    return tables.map(_recoded, used), used
 
 
 def require_in_memory(X: Any) -> None:
-    if is_dask(X):
+    if not as_source(X).is_in_memory:
         raise TypeError(
             "Of the classifiers' fits, only LogisticRegression.fit, ProbitRegression.fit, logit "
             "and probit take Dask collections. Here, pass the result of .compute(), or a sample."
         )
-
-
-def by_name(X: Any, values: Any, what: str) -> Any:
-    """The column that `values` names, if it is a name."""
-    if isinstance(values, Integral) and frames.is_frame(X) and frames.has_column(X, values):
-        raise ValueError(
-            f"{what} is {values}, which may be a number or the name of a column. Pass the column "
-            f"itself, or write a number as {float(values)}."
-        )
-    if not isinstance(values, str):
-        return values
-    if not frames.is_frame(X):
-        raise ValueError(f"{what} can name a column only if X is a frame. Pass an array.")
-    return frames.column(X, values)
 
 
 def split_named(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
@@ -209,40 +303,82 @@ def offset_name(beside: dict[str, Any]) -> str | None:
     return offset if isinstance(offset := beside.get("offset"), str) else None
 
 
+def paired(source: Source, beside: dict[str, Any]) -> Beside:
+    return {what: source.beside(values, what) for what, values in beside.items()}
+
+
 def from_arrays(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sample:
-    """`beside` may name columns of X, which are then not terms."""
+    """`read_sample`, for the fits that need the rows in memory."""
     require_in_memory(X)
-    X = with_labels(X)
-    named = names_in(beside)
-    offset_column = offset_name(beside)
-    beside = {what: by_name(X, values, what) for what, values in beside.items()}
-    if not frames.is_frame(X):
-        require_policy(missing, is_frame=False)
-        return Sample(read_matrix(X), beside=beside)
-    names = [name for name in frames.column_names(X) if name not in named]
-    if not (names and len(X)):
-        raise ValueError(f"X has shape {X.shape}, but needs at least one row and one column.")
-    if missing == "raise" and not named and (values := frames.as_one_array(X)) is not None:
+    return read_sample(X, has_intercept, missing, **beside)
+
+
+def read_sample(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sample:
+    """`beside` may name columns of X, which are then not terms."""
+    source = as_source(with_labels(X))
+    if source.is_frame:
+        return _from_frame(source, has_intercept, missing, beside)
+    rows = paired(source, beside)
+    require_policy(missing, is_frame=False)
+    if source.is_in_memory:
+        return sample_of(read_matrix(source.data), rows)
+    shared_index(None, **beside)
+    count, width = source.data.shape
+    _require_some(count, width, source.data.shape)
+    entries = source.rows.reduce(_stored) / count if sparse.issparse(source.schema) else width
+    return Sample(source.rows.map(_as_matrix), width, entries, rows, source)
+
+
+def _require_some(rows: int, columns: int, shape: tuple[int, int]) -> None:
+    if not (rows and columns):
+        raise ValueError(f"X has shape {shape}, but needs at least one row and one column.")
+
+
+def _stored(part: Any) -> int:
+    return part.nnz
+
+
+def _as_matrix(part: Any) -> Matrix:
+    stored = as_stored(part, "X")
+    # An array that came over the network may be unaligned, which would cost a copy in each pass.
+    return wrap(stored if sparse.issparse(stored) else np.require(stored, requirements="A"))
+
+
+def _from_frame(source: Source, has_intercept: bool, missing: str, given: dict[str, Any]) -> Sample:
+    named = names_in(given)
+    beside = paired(source, given)
+    columns = frames.column_names(source.schema)
+    names = [name for name in columns if name not in named]
+    count = len(source.rows)
+    _require_some(count, len(names), (count, len(columns)))
+    is_plain = source.is_in_memory and missing == "raise" and not named
+    if is_plain and (values := frames.as_one_array(source.data)) is not None:
         layout = Layout.of_columns(dict.fromkeys(names), has_intercept)
-        return Sample(
-            read_matrix(values),
-            layout,
-            dict(zip(names, values.T, strict=True)),
-            beside,
-            frame=frames.snapshot(X),
-        )
-    X, columns, beside, kept = complete_rows(X, names, beside, missing)
-    table = weighed_levels({name: read_column(columns[name], name) for name in names}, beside)
-    layout = Layout.of_columns(levels_of(table), has_intercept)
-    return Sample(
-        layout.matrix(table, len(X)),
-        layout,
-        table,
-        beside,
-        kept,
-        frame=frames.snapshot(X),
-        offset_column=offset_column,
-    )
+        table = InMemory(dict(zip(names, values.T, strict=True)))
+        own = Source(frames.snapshot(source.data))
+        return sample_of(read_matrix(values), beside, own, layout, table)
+    rows = complete_rows(source, names, beside, missing)
+    read = read_table(rows.frame, dict.fromkeys(names, read_column), source.schema)
+    tables, levels = weighed_levels(rows, *read)
+    sample = laid_out(source, rows, Layout.of_columns(levels, has_intercept), tables)
+    return replace(sample, offset_column=offset_name(given))
+
+
+def _matrix_of(frame: Any, table: Table, encoder: Any) -> Matrix:
+    return encoder.matrix(table, len(frame))
+
+
+def laid_out(source: Source, rows: Complete, encoder: Any, tables: Rows[Table]) -> Sample:
+    """The sample that a `Layout` or an `Evaluator` makes of these columns."""
+    matrices = rows.frame.map(_matrix_of, tables, encoder)
+    if matrices.local is None:
+        width = len(encoder.names)
+        entries: float = len(encoder.terms)
+    else:
+        width = matrices.local.shape[1]
+        entries = matrices.local.row_entries
+        source = Source(frames.snapshot(rows.frame.local))
+    return Sample(matrices, width, entries, rows.beside, source, encoder, tables, rows.masks)
 
 
 def _refuse_shuffled_positions(names: list[Any]) -> None:

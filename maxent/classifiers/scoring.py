@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from maxent.classifiers.inputs import one_per_row, read_weights, shared_index
-from maxent.classifiers.samples import by_name
 from maxent.core.cumulants import softmax
 from maxent.data.levels import encode, lookalike, plain
 from maxent.data.numbers import reject_non_finite
+from maxent.data.sources import by_name
 from maxent.errors import listing
 from maxent.linalg import (
     Array,

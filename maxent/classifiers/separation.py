@@ -2,25 +2,26 @@
 
 import numpy as np
 
-from maxent.classifiers.design import Design
-from maxent.classifiers.inputs import Rows
+from maxent.classifiers.design import Design, Observed
+from maxent.classifiers.inputs import Cases
 from maxent.core.existence.separation import Separated, loose_columns
 from maxent.core.problem import Problem
-from maxent.linalg import Array, Matrix, column_sums, require_finite, summed
+from maxent.linalg import Array, column_sums, require_finite
 
 WIDE = 1000
 """Past this many unpenalised parameters, a separating column ends the search for terms."""
 
 
-def by_single_columns(design: Design, rows: Rows, problem: Problem) -> Separated | None:
+def by_single_columns(design: Design, rows: Cases, problem: Problem) -> Separated | None:
     """Find the columns that separate alone: never below 0 on one side, nor above on the other."""
-    if rows.chosen is None or design.dual.size <= WIDE:
+    is_declared = rows.parts.local is not None and rows.chosen is None
+    if is_declared or design.dual.size <= WIDE:
         return None
     loose = loose_columns(problem)
     if loose.sum() * design.dual.units.width <= WIDE:
         return None
     classes = len(rows.classes)
-    positive, negative = _signs_by_side(design.source, rows.chosen, classes, design.is_per_class)
+    positive, negative = design.source.reduce(_signs_by_side, classes, design.is_per_class)
     other_positive = positive.sum(axis=0) - positive
     other_negative = negative.sum(axis=0) - negative
     rises = negative + other_positive == 0
@@ -35,12 +36,13 @@ def by_single_columns(design: Design, rows: Rows, problem: Problem) -> Separated
     return Separated.of(design.terms, np.any(direction, axis=0), direction, False, False)
 
 
-@summed()
-def _signs_by_side(matrix: Matrix, chosen: Array, outcomes: int, per_class: bool) -> Array:
+def _signs_by_side(part: Observed, outcomes: int, per_class: bool) -> Array:
     """Count the positive and the negative entries: by class, or on chosen and other outcomes."""
-    picked = np.arange(outcomes)[:, None] == chosen
+    picked = np.arange(outcomes)[:, None] == part.chosen
     sides = picked if per_class else np.array([picked.T.ravel(), ~picked.T.ravel()])
-    return np.array([column_sums(matrix, sides * 1.0, f) for f in (_is_positive, _is_negative)])
+    return np.array(
+        [column_sums(part.matrix, sides * 1.0, f) for f in (_is_positive, _is_negative)]
+    )
 
 
 def _is_positive(values: Array) -> Array:

@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.metrics import get_scorer
 
-from maxent.classifiers.design import Design, per_class
+from maxent.classifiers.design import Design, Observed, per_class
 from maxent.classifiers.fitting import Fitted, Penalties, fit_design, penalised
 from maxent.classifiers.folds import read_folds
-from maxent.classifiers.inputs import Rows
+from maxent.classifiers.inputs import Cases
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.samples import from_arrays
 from maxent.core.fit import fit
@@ -19,10 +19,12 @@ from maxent.data.levels import plain
 from maxent.data.numbers import as_finite
 from maxent.linalg import (
     Array,
+    InMemory,
     Matrix,
     View,
     WithIntercept,
     gather,
+    in_memory,
     products,
     require_finite,
 )
@@ -96,7 +98,7 @@ class LogisticRegressionCV(LogisticRegression):
         beside = {"y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}
         return self._fit_sample(from_arrays(X, bool(self.fit_intercept), self.missing, **beside))
 
-    def _read_rows(self, sample: Any, classes: Any) -> Rows:
+    def _read_rows(self, sample: Any, classes: Any) -> Cases:
         if not (isinstance(self.l1_ratio, Real) and 0 <= self.l1_ratio <= 1):
             raise ValueError(f"l1_ratio must be a number from 0 to 1, not {self.l1_ratio!r}.")
         rows = super()._read_rows(sample, classes)
@@ -138,8 +140,8 @@ class LogisticRegressionCV(LogisticRegression):
             pulls.max(), 1e-3 * (pulls / sizes).max() * sizes.min(), int(self.strengths)
         )
 
-    def _minimise(self, design: Design, rows: Rows, options: Options) -> Fitted:
-        strengths = self._grid(design, rows.weights.sum())
+    def _minimise(self, design: Design, rows: Cases, options: Options) -> Fitted:
+        strengths = self._grid(design, rows.weight)
         coarse = replace(options, tol=max(options.tol, _PATH_TOL))
         scores = np.array(
             [self._path(design, rows, strengths, coarse, *fold) for fold in rows.folds]
@@ -166,7 +168,7 @@ class LogisticRegressionCV(LogisticRegression):
     def _path(
         self,
         whole: Design,
-        rows: Rows,
+        rows: Cases,
         strengths: Array,
         options: Options,
         train: Array,
@@ -174,7 +176,7 @@ class LogisticRegressionCV(LogisticRegression):
     ) -> list[float]:
         """One fold's score at each strength."""
         assert rows.chosen is not None
-        part, k = Rows(rows.classes, rows.chosen[train], rows.weights[train]), len(rows.classes)
+        part, k = Cases.of(rows.classes, rows.chosen[train], rows.weights[train]), len(rows.classes)
         if not (counts := np.bincount(rows.chosen[train], minlength=k)).all():
             raise ValueError(
                 f"A training fold has no rows of class {plain(rows.classes[counts.argmin()])!r}. "
@@ -182,19 +184,14 @@ class LogisticRegressionCV(LogisticRegression):
             )
         if not len(test):
             raise ValueError("A test fold has no rows with positive weight. Use fewer folds.")
+        source = in_memory(whole.source)
         offsets = [
-            None if whole.offset is None else whole.offset[:, side] for side in (train, test)
+            None if source.offset is None else source.offset[:, side] for side in (train, test)
         ]
-        design = per_class(
-            _rows_of(whole.source, train),
-            whole.terms,
-            k,
-            part.weights,
-            part.chosen,
-            offset=offsets[0],
-            is_lasso=self._is_lasso(),
-        )
-        held_out = _rows_of(whole.source, test)
+        shares = part.weights / part.weight
+        fold = Observed(_rows_of(source.matrix, train), shares, part.chosen, offsets[0])
+        design = per_class(InMemory(fold), whole.terms, k, is_lasso=self._is_lasso())
+        held_out = _rows_of(source.matrix, test)
         beta = design.dual.start()
         scores = []
         for strength in strengths:
@@ -213,7 +210,7 @@ class LogisticRegressionCV(LogisticRegression):
         design: Design,
         coefficients: Array,
         matrix: Matrix,
-        rows: Rows,
+        rows: Cases,
         test: Array,
         offset: Array | None,
     ) -> float:

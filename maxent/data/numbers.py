@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from maxent.data import frames, series
-from maxent.linalg import Array, Matrix, is_lazy, row_blocks, summed
+from maxent.linalg import Array, Matrix, Rows, as_rows, is_lazy, row_blocks, summed
 from maxent.linalg.lazy import in_chunks
 
 
@@ -66,7 +66,7 @@ def as_finite(values: Any, what: str) -> Array:
     return array
 
 
-def _non_negative(values: Any, what: str, count: int | None = None) -> Array:
+def as_non_negative(values: Any, what: str, count: int | None = None) -> Array:
     weights = as_finite(values, what)
     if weights.shape != (count := len(weights) if count is None else count,):
         raise ValueError(f"{what} must have shape ({count},), one per row, not {weights.shape}.")
@@ -79,12 +79,16 @@ def _non_negative(values: Any, what: str, count: int | None = None) -> Array:
 def as_weights(values: Any, count: int, what: str, index: Any = None) -> Array:
     """One finite, non-negative weight per row, not all zero."""
     if is_lazy(values):
-        weights = in_chunks(_non_negative, values, what)
+        weights = in_chunks(as_non_negative, values, what)
     else:
-        weights = _non_negative(frames.aligned(values, index, what), what, count)
-    if not weights.sum():
-        raise ValueError(f"{what} is zero everywhere; at least one weight must be positive.")
+        weights = as_non_negative(frames.aligned(values, index, what), what, count)
+    require_some_weight(weights.sum(), what)
     return weights
+
+
+def require_some_weight(total: float, what: str) -> None:
+    if not total:
+        raise ValueError(f"{what} is zero everywhere; at least one weight must be positive.")
 
 
 def spell(value: float) -> str:
@@ -109,12 +113,12 @@ def _non_finite(matrix: Matrix) -> tuple[Any, int]:
     return found
 
 
-def reject_non_finite(matrix: Matrix, place: Callable[[int, int], str]) -> None:
+def reject_non_finite(matrix: Matrix | Rows[Matrix], place: Callable[[int, int], str]) -> None:
     """Raise an error that names the first entry that is not finite, by `place(row, column)`.
 
-    In a lazy matrix, the row counts from the start of its chunk.
+    The row counts from the start of its part.
     """
-    first, count = _non_finite(matrix)
+    first, count = as_rows(matrix).reduce(_non_finite, combine=_earlier)
     if first is not None:
         others = f", and {count - 1:,} more values are not finite" if count > 1 else ""
         raise ValueError(

@@ -18,7 +18,7 @@ from maxent.linalg.matrix import (
     stack_triangles,
     triangle,
 )
-from maxent.linalg.rows import InMemory, Rows, Weighted
+from maxent.linalg.rows import InMemory, Rows, Weighted, as_rows, by_key, in_memory
 from maxent.linalg.sparse import Sparse
 from maxent.linalg.stack import Stack
 from maxent.linalg.threads import collect, parallel, total
@@ -56,10 +56,13 @@ __all__ = [
     "WithIntercept",
     "add_diagonal",
     "as_dense",
+    "as_rows",
+    "by_key",
     "collect",
     "column_sums",
     "describe",
     "gather",
+    "in_memory",
     "is_lazy",
     "is_small",
     "largest",

@@ -260,7 +260,12 @@ def as_dask_series(node: Node, empty: Any) -> Any:
 
 class _Held:
     def __init__(self, row_bytes: float, *values: Any) -> None:
-        self.values, self._bytes = values, int(row_bytes * values[0].shape[0])
+        self.values, self._bytes = (
+            values,
+            int(
+                row_bytes * (values[0].shape[0] if hasattr(values[0], "shape") else len(values[0]))
+            ),
+        )
 
     def __sizeof__(self) -> int:
         return self._bytes

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from maxent.linalg.lazy import is_lazy
 from maxent.linalg.matrix import Array, Matrix, as_dense
+from maxent.linalg.rows import Rows, Weighted
 from maxent.linalg.selection import medians
 from maxent.linalg.threads import collect
 from maxent.linalg.views import View, gather
@@ -12,15 +12,23 @@ from maxent.linalg.views import View, gather
 _BATCH_ENTRIES = 1 << 21
 
 
-def median_scales(matrix: Matrix, weights: Array, columns: Array) -> Array:
+def _select(part: Weighted, columns: Array) -> Weighted:
+    return Weighted(View(part.matrix, columns=columns), part.weights)
+
+
+def median_scales(rows: Rows[Weighted], columns: Array) -> Array:
     """The median of |x − median(x)| over the rows where that is not 0, or 1 if there are none.
 
     Medians are the lower weighted ones, so a weight acts like repeated rows.
     """
-    if is_lazy(matrix):
-        chosen = View(matrix, columns=columns)
-        scales = medians(chosen, weights, medians(chosen, weights))
-        return np.where(scales < np.inf, scales, 1.0)
+    if rows.local is not None:
+        return _by_sorting(rows.local.matrix, rows.local.weights, columns)
+    chosen = rows.map(_select, columns)
+    scales = medians(chosen, len(columns), medians(chosen, len(columns)))
+    return np.where(scales < np.inf, scales, 1.0)
+
+
+def _by_sorting(matrix: Matrix, weights: Array, columns: Array) -> Array:
     uneven = weights if weights.min() < weights.max() else None
     scales, rest = np.ones(len(columns)), np.arange(len(columns))
     if matrix.is_sparse:

@@ -1,7 +1,8 @@
 """Rows that lie in one part in memory, or in many elsewhere, and the passes over them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, Protocol, Self, TypeVar
@@ -35,10 +36,15 @@ class Portable(Protocol):
         """These rows, and then the other's."""
 
 
-class Rows(ABC, Generic[Part]):
-    """Rows in parts. A part is any object whose length is its number of rows.
+def count_rows(part: Any) -> int:
+    return part.shape[0] if hasattr(part, "shape") else len(part)
 
-    A kernel is a function of one whole part, which it must not change.
+
+class Rows(ABC, Generic[Part]):
+    """Rows in parts. A part is an array, a matrix, a frame or any object with a length.
+
+    A kernel is a function of one whole part, which it must not change. An argument that is itself
+    `Rows`, cut in the same way, arrives as the matching part.
     """
 
     local: Part | None = None
@@ -64,10 +70,14 @@ class Rows(ABC, Generic[Part]):
     def map(
         self, kernel: Callable[..., Other], *arguments: Any, is_filter: bool = False
     ) -> "Rows[Other]":
-        """The kernel's result on each part, which has as many rows unless it is a filter.
+        """The kernel's result on each part, which has as many rows unless it is a filter."""
 
-        An argument that is itself `Rows`, cut in the same way, arrives as the matching part.
+    def held(self, row_entries: float, *others: "Rows[Any]") -> AbstractContextManager[None]:
+        """Keep these parts and the others at hand between passes, if there is room for them.
+
+        Together they have `row_entries` numbers for each row.
         """
+        return nullcontext()
 
     @abstractmethod
     def values(self) -> Any:
@@ -100,7 +110,7 @@ class InMemory(Rows[Part]):
         self.local = part
 
     def __len__(self) -> int:
-        return len(self.local)  # type: ignore[arg-type]
+        return count_rows(self.local)
 
     def reduce(
         self,
@@ -109,13 +119,12 @@ class InMemory(Rows[Part]):
         combine: Callable[[Any, Any], Any] = add,
         is_bulky: bool = False,
     ) -> Any:
-        return kernel(self.local, *arguments)
+        return kernel(self.local, *_parts_of(arguments))
 
     def map(
         self, kernel: Callable[..., Other], *arguments: Any, is_filter: bool = False
     ) -> "InMemory[Other]":
-        given = (value.local if isinstance(value, InMemory) else value for value in arguments)
-        return InMemory(kernel(self.local, *given))
+        return InMemory(kernel(self.local, *_parts_of(arguments)))
 
     def values(self) -> Any:
         return self.local
@@ -123,6 +132,30 @@ class InMemory(Rows[Part]):
     def sample(self, count: int) -> Part:
         part: Any = self.local
         return part.copy(spread_sample(len(part), min(count, len(part))))
+
+
+def _parts_of(arguments: tuple[Any, ...]) -> list[Any]:
+    return [value.local if type(value) is InMemory else value for value in arguments]
+
+
+def as_rows(values: Part | Rows[Part]) -> Rows[Part]:
+    return values if isinstance(values, Rows) else InMemory(values)
+
+
+def in_memory(rows: Rows[Part]) -> Part:
+    """The only part, for the work that is offered on rows in memory alone."""
+    if not isinstance(rows, InMemory):
+        raise TypeError("This step needs all the rows in memory.")
+    return rows.local
+
+
+def _as_dict(_: Any, keys: list[Any], *parts: Any) -> dict[Any, Any]:
+    return dict(zip(keys, parts, strict=True))
+
+
+def by_key(like: Rows[Any], values: Mapping[Any, Any]) -> Rows[dict[Any, Any]]:
+    """A dict of `Rows` as `Rows` of dicts, to be an argument of a kernel."""
+    return like.map(_as_dict, list(values), *values.values())
 
 
 _Ranked = tuple[Any, Array]

@@ -1,12 +1,10 @@
-"""Exact weighted medians of columns in chunks, by narrowing a histogram."""
-
-from typing import Any
+"""Exact weighted medians of columns in many parts, by narrowing a histogram."""
 
 import numpy as np
 from scipy import sparse
 
-from maxent.linalg.lazy import summed
-from maxent.linalg.matrix import Array, Matrix, row_blocks
+from maxent.linalg.matrix import Array, row_blocks
+from maxent.linalg.rows import Rows, Weighted
 from maxent.linalg.threads import total
 
 _CELLS = 1 << 17
@@ -23,9 +21,10 @@ def _merge(left: Array, right: Array) -> Array:
     return np.array([left[0] + right[0], *np.minimum(left[1:], right[1:])])
 
 
-@summed(_merge)
-def _histogram(matrix: Matrix, weights: Array, centre: Array | None, ends: Array) -> Array:
+def _histogram(part: Weighted, centre: Array | None, ends: Array) -> Array:
     """By column and bin between `ends`: the weight, the least value, and minus the greatest."""
+    matrix = part.matrix
+    weights = part.weights
     width, low = matrix.shape[1], _ranks(ends[0])
     bins = max(min(_CELLS // width, 4096), 4)
     step = (_ranks(ends[1]) - low) // np.uint64(bins) + np.uint64(1)
@@ -50,16 +49,16 @@ def _histogram(matrix: Matrix, weights: Array, centre: Array | None, ends: Array
     return total(count, row_blocks(matrix), _merge)
 
 
-def medians(matrix: Any, weights: Any, centre: Array | None = None) -> Array:
+def medians(rows: Rows[Weighted], width: int, centre: Array | None = None) -> Array:
     """The lower median of each column or, given a centre, of its nonzero distances from that.
 
     It is infinite where there are no such values.
     """
-    width, most = matrix.shape[1], np.finfo(float).max
+    most = np.finfo(float).max
     least = -most if centre is None else np.finfo(float).smallest_subnormal
     ends, each, wanted = np.array([[least] * width, [most] * width]), np.arange(width), None
     while (ends[0] < ends[1]).any():
-        amounts, lows, highs = _histogram(matrix, weights, centre, ends)
+        amounts, lows, highs = rows.reduce(_histogram, centre, ends, combine=_merge)
         below = np.cumsum(amounts, axis=1)
         wanted = below[:, -1] * (0.5 - 1e-12) if wanted is None else wanted
         reached = (below >= np.minimum(wanted, below[:, -1])[:, None]) & (lows < np.inf)

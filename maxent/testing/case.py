@@ -20,13 +20,14 @@ from maxent.classifiers.inputs import (
     read_weights,
     shared_index,
 )
-from maxent.classifiers.samples import by_name, names_in, without_columns
+from maxent.classifiers.samples import names_in, without_columns
 from maxent.data import frames
 from maxent.data.columns import read_column
 from maxent.data.labels import columns_by_label
 from maxent.data.layout import Layout, levels_of
 from maxent.data.levels import plain
 from maxent.data.numbers import as_finite
+from maxent.data.sources import by_name
 
 Array = NDArray[Any]
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from maxent.classifiers.features import count_rows
 from maxent.classifiers.inputs import read_labels, shared_index
-from maxent.classifiers.samples import by_name
 from maxent.data import frames
 from maxent.data.numbers import as_finite
+from maxent.data.sources import by_name
 from maxent.linalg import Array
 
 # What a round trip through a frame, or a second product, may change.

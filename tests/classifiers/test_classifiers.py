@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import maxent as me
-from maxent.linalg import wrap
+from maxent.linalg import InMemory, Weighted, wrap
 from maxent.linalg.medians import median_scales
 from maxent.testing import assert_equation_4
 from tests.problems import SOLVERS, assert_solved_by, draw_labels, labelled, word_counts
@@ -207,11 +207,11 @@ def test_sparse_and_dense_columns_get_the_same_scale(is_weighted):
     X = rng.standard_normal((40, 60)) * (rng.random((40, 60)) < np.linspace(0, 1, 60))
     X[:, ::2] = np.round(X[:, ::2] * 2)
     weights = rng.integers(1, 4, 40) if is_weighted else np.ones(40, int)
-    expected = median_scales(
-        wrap(np.repeat(X, weights, axis=0)), np.ones(weights.sum()), np.arange(60)
-    )
+    repeated = Weighted(wrap(np.repeat(X, weights, axis=0)), np.ones(weights.sum()))
+    expected = median_scales(InMemory(repeated), np.arange(60))
     for stored in X, sparse.csr_array(X):
-        assert_allclose(median_scales(wrap(stored), weights * 1.0, np.arange(60)), expected)
+        rows = InMemory(Weighted(wrap(stored), weights * 1.0))
+        assert_allclose(median_scales(rows, np.arange(60)), expected)
 
 
 @pytest.mark.parametrize("classes", [2, 5])

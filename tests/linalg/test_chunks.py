@@ -16,10 +16,10 @@ from scipy import sparse
 from scipy.special import expit
 
 import maxent as me
+from maxent.chunks.sources import ChunkedArray
 from maxent.core.existence import rows as oracles
 from maxent.core.existence.face import Face
-from maxent.data.chunked import ChunkedArray
-from maxent.linalg import chunks, wrap
+from maxent.linalg import InMemory, Weighted, chunks, wrap
 from maxent.linalg.medians import median_scales
 
 N = 24_000
@@ -315,8 +315,11 @@ def test_medians_of_chunks_are_exact():
         [rng.normal(size=N), rng.poisson(0.3, N), np.full(N, 2.5), -rng.lognormal(0, 9, N)]
     )
     weights, chunked = rng.integers(1, 4, N) * 1.0, ChunkedArray(cut(X))
-    lazy = median_scales(chunked.matrix(), chunked.beside(weights, "w"), np.arange(4))
-    assert lazy.tolist() == median_scales(wrap(X), weights, np.arange(4)).tolist()
+    rows = chunked.rows.map(wrap).map(Weighted, chunked.beside(weights, "w"))
+    lazy = median_scales(rows, np.arange(4))
+    assert (
+        lazy.tolist() == median_scales(InMemory(Weighted(wrap(X), weights)), np.arange(4)).tolist()
+    )
 
 
 def test_bad_rows_are_named():

@@ -11,8 +11,9 @@ from dask.distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 import maxent as me
+from maxent.chunks import rows as chunked
 from maxent.core.problem import Problem
-from maxent.linalg import chunked, chunks, lazy
+from maxent.linalg import chunks
 from tests.data import test_pairing as pairing
 from tests.linalg.test_chunks import MARGINS, arrays, assert_same_fit, cut, partitioned, people
 
@@ -75,7 +76,6 @@ def test_only_a_bounded_sample_reaches_the_client(client, monkeypatch):
         sizes.append(len(pickle.dumps(result := chunks.reduced(*arguments))))
         return result
 
-    monkeypatch.setattr(lazy, "reduced", measured)
     monkeypatch.setattr(chunked, "reduced", measured)
     X = da.random.default_rng(0).normal(size=(2_000_000, 3), chunks=(250_000, 3))
     y = X[:, 0] + da.random.default_rng(1).logistic(size=len(X), chunks=250_000) > 0

@@ -1,0 +1,14 @@
+"""The Dask back end of the pass over rows. No other package imports Dask, or recognises it."""
+
+from typing import Any
+
+from maxent.chunks.sources import ChunkedArray, ChunkedFrame
+from maxent.data.sources import Source
+from maxent.linalg.chunks import is_dask, is_dask_array
+
+
+def as_source(data: Any) -> Source:
+    """The user's array or frame, as the back end that holds its rows reads it."""
+    if not is_dask(data):
+        return Source(data)
+    return ChunkedArray(data) if is_dask_array(data) else ChunkedFrame(data)
