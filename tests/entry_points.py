@@ -28,6 +28,8 @@ def _is_ours(thing):
 def _methods(kind):
     """The public methods that the library defines, also those inherited from its own classes."""
     for name, member in inspect.getmembers(kind, inspect.isroutine):
+        if kind.__name__ == "Masses" and name not in vars(kind):
+            continue  # FiniteDistribution's cases run the same code
         if not name.startswith("_") and _is_ours(member):
             yield f"{kind.__name__}.{name}", member
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -32,6 +32,12 @@ class Targets:
     @classmethod
     def exact(cls, names: list[str], target: Array) -> "Targets":
         return cls(names, target, target, target, np.zeros(len(target)))
+
+    def times(self, factor: float) -> "Targets":
+        """The targets and bounds in other units. The noise stays as it is."""
+        lower = self.lower * factor
+        upper = self.upper * factor
+        return replace(self, target=self.target * factor, lower=lower, upper=upper)
 
     def columns(self, beta: Array, direction: Array | None) -> dict[str, Array]:
         """What bounds and noise add to a report."""

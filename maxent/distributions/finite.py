@@ -1,6 +1,6 @@
 """A support that can be listed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,11 +9,15 @@ import numpy as np
 from maxent.core.cumulants import normalise
 from maxent.core.options import Options
 from maxent.data.numbers import reject_non_finite
+from maxent.distributions.answer import Fit
 from maxent.distributions.constraints import Constraint, Constraints
 from maxent.distributions.discrete import DiscreteDistribution
 from maxent.distributions.fitting import fit_points
+from maxent.distributions.free_total import fit_masses
 from maxent.distributions.infeasible import blaming_prior
 from maxent.distributions.listed import FiniteDistribution, log_masses_by_row
+from maxent.distributions.marginal import Marginal
+from maxent.distributions.masses import Masses
 from maxent.distributions.nesting import nesting_among
 from maxent.distributions.points import Points
 from maxent.distributions.priors import log_prior_at
@@ -44,37 +48,82 @@ class Finite:
     def fit(
         self, constraints: Sequence[Constraint], prior: Any, options: Options, start: Any
     ) -> FiniteDistribution:
-        points = self.points = sealed(self.points)
-        constraints, notes = reconcile(constraints, nesting_among(constraints, points))
-        log_prior = np.zeros(len(points)) if prior is None else self._log_prior(prior)
-        evaluated = Constraints.evaluate(constraints, points)
-
-        def without_prior() -> object:
-            return fit_points(evaluated, np.zeros_like(log_prior), Options())
-
-        try:
-            with blaming_prior(log_prior, without_prior):
-                fit = fit_points(evaluated, log_prior, options, evaluated.start_from(start))
-        except NonFiniteError:
-            rows, names = np.flatnonzero(log_prior > -np.inf), evaluated.targets.names
-            reject_non_finite(
-                View(evaluated.matrix(len(points)), rows),
-                lambda row, j: (
-                    f"The feature {names[evaluated.owner[j]]!r} at {points.describe(rows[row])}"
-                ),
-            )
-            raise
+        constraints, evaluated, notes = self._evaluate(constraints)
+        log_prior = self._log_prior(prior)
+        if prior is not None:
+            log_prior = log_prior - normalise(log_prior)[1]
+        fit = self._solve(fit_points, evaluated, log_prior, options, start)
         report = replace(fit.report, notes=notes + fit.report.notes)
         declared = evaluated.paired_with(constraints)
         return FiniteDistribution(
-            declared, fit.exponent, report, points, fit.log_probabilities, log_prior
+            declared, fit.exponent, report, self.points, fit.log_probabilities, log_prior
         )
 
+    def fit_masses(
+        self, constraints: Sequence[Constraint], prior: Any, options: Options, start: Any
+    ) -> Masses:
+        constraints, evaluated, notes = self._evaluate(constraints)
+        evaluated = _with_amounts(constraints, evaluated)
+        log_prior = self._log_prior(prior)
+        if isinstance(prior, Masses):
+            log_prior = log_prior + np.log(prior.total)
+        fit = self._solve(fit_masses, evaluated, log_prior, options, start)
+        report = replace(fit.report, notes=notes + fit.report.notes)
+        declared = evaluated.paired_with(constraints)
+        return Masses.of(
+            declared, fit.exponent, report, self.points, fit.log_probabilities, log_prior
+        )
+
+    def _evaluate(
+        self, constraints: Sequence[Constraint]
+    ) -> tuple[list[Constraint], Constraints, tuple[str, ...]]:
+        points = self.points = sealed(self.points)
+        reconciled, notes = reconcile(constraints, nesting_among(constraints, points))
+        return reconciled, Constraints.evaluate(reconciled, points), notes
+
+    def _solve(
+        self,
+        method: Callable[[Constraints, Array, Options, Array | None], Fit],
+        evaluated: Constraints,
+        log_prior: Array,
+        options: Options,
+        start: Any,
+    ) -> Fit:
+        def without_prior() -> object:
+            return method(evaluated, np.zeros_like(log_prior), Options(), None)
+
+        try:
+            with blaming_prior(log_prior, without_prior):
+                return method(evaluated, log_prior, options, evaluated.start_from(start))
+        except NonFiniteError:
+            self._name_non_finite(evaluated, np.flatnonzero(log_prior > -np.inf))
+            raise
+
+    def _name_non_finite(self, evaluated: Constraints, rows: Array) -> None:
+        def place(row: int, coordinate: int) -> str:
+            name = evaluated.coordinate_names[coordinate]
+            return f"The feature {name!r} at {self.points.describe(rows[row])}"
+
+        reject_non_finite(View(evaluated.matrix(len(self.points)), rows), place)
+
     def _log_prior(self, prior: Any) -> Array:
+        """Not normalised."""
+        if prior is None:
+            return np.zeros(len(self.points))
         if isinstance(prior, DiscreteDistribution):
             logs = log_masses_by_row(prior, self.points)
         else:
             logs = log_prior_at(self.points, prior, "The prior")
         if logs.max() == -np.inf:
             raise ValueError("The prior is zero at every point.")
-        return logs - normalise(logs)[1]
+        return logs
+
+
+def _with_amounts(constraints: Sequence[Constraint], evaluated: Constraints) -> Constraints:
+    """With a free total a table gives sums, not shares. They all take the first one's total."""
+    totals = [constraint.total for constraint in constraints if isinstance(constraint, Marginal)]
+    parts = [
+        replace(part, targets=part.targets.times(totals[0])) if isinstance(c, Marginal) else part
+        for c, part in zip(constraints, evaluated.parts, strict=True)
+    ]
+    return Constraints(parts)

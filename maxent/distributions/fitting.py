@@ -7,6 +7,7 @@ import numpy as np
 
 from maxent.core.block import Block
 from maxent.core.cumulants import normalise
+from maxent.core.dual import Dual
 from maxent.core.existence.face import Face
 from maxent.core.existence.oracle import Finding
 from maxent.core.fit import onto_face
@@ -206,27 +207,33 @@ def read_fit(
         on_rows = logs
         logs = np.full_like(log_prior, -np.inf)
         logs[rows] = on_rows
-    given = {}
-    for moment, (event, values) in constraints.events.items():
-        inside = event & (logs > -np.inf)
-        shares, log_mass = normalise(logs[inside])
-        given[moment] = Given(shares @ values[inside], max(np.exp(log_mass), TINY))
+    given = conditional_means(constraints, logs)
     report = report_by_moment(constraints, solution.report, given)
     # Rows in chunks are only reweighted, and weights have no formula at new points.
-    plane = None if is_lazy(log_prior) else _plane(dual, solution.face)
+    plane = None if is_lazy(log_prior) else plane_of(dual, solution.face)
     exponent = Exponent(solution.coefficients[0], dual.units.shift, -log_total, plane)
     return Fit(logs, exponent, report, given)
+
+
+def conditional_means(constraints: Constraints, log_masses: Array) -> dict[int, Given]:
+    given = {}
+    for moment, (event, values) in constraints.events.items():
+        inside = event & (log_masses > -np.inf)
+        shares, log_mass = normalise(log_masses[inside])
+        given[moment] = Given(float(shares @ values[inside]), max(np.exp(log_mass), TINY))
+    return given
 
 
 def _scores(block: Block, direction: Array) -> Array:
     return products(block.features.matrix, direction[None])[0]
 
 
-def _plane(dual: Pooled, face: Face) -> Plane | None:
+def plane_of(dual: Dual, face: Face) -> Plane | None:
     if face.vanishing is None or face.direction is None:
         return None
     scores = dual.rows.map(_scores, face.direction).values()
     survivors = dual.rows.map(face.survivors).values()
-    kept = scores[survivors]
+    # With a free total, every point may lose its mass. The face is then the origin.
+    kept = scores[survivors] if survivors.any() else np.zeros(1)
     ends = kept.min(), kept.max(), scores[~survivors].max(initial=-np.inf)
     return Plane.of(face.direction, dual.units.factor, dual.units.shift, dual.scales, ends)

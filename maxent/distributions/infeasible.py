@@ -61,8 +61,8 @@ def blaming_prior(log_prior: Array, fit_without_prior: Callable[[], object]) -> 
             raise
         error.cause = f"{error.cause} {verdict}"
         error.args = (
-            f"{error.cause} If its zeros are small values that underflowed, widen it or give it "
-            "a floor, such as 1e-300. Otherwise change a target.",
+            f"{error.cause} If its zeros are small values that underflowed, give log_prior=, or "
+            "a floor such as 1e-300. Otherwise change a target.",
         )
         raise
 

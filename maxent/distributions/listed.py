@@ -36,6 +36,8 @@ class FiniteDistribution(DiscreteDistribution):
 
     @cached_property
     def _probabilities(self) -> Array:
+        if self._log_probabilities.max() == -np.inf:
+            raise ValueError("The targets leave no mass at all, so there are no probabilities.")
         return normalise(self._log_probabilities)[0]
 
     @property
@@ -66,10 +68,14 @@ class FiniteDistribution(DiscreteDistribution):
         points = Points(x)
         return points, (len(points),)
 
+    @property
+    def _log_ratios(self) -> Array:
+        with np.errstate(invalid="ignore"):
+            return self._log_probabilities - self._log_prior
+
     @cached_property
     def _probe(self) -> Probe:
-        with np.errstate(invalid="ignore"):
-            return Probe(self._points, self._log_probabilities - self._log_prior)
+        return Probe(self._points, self._log_ratios)
 
     def _log_ratio(self, points: Points) -> Array:
         checked(self._points)

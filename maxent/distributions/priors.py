@@ -1,5 +1,6 @@
 """Read a prior as users give it."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,21 @@ from maxent.distributions.points import Points
 from maxent.linalg import Array, as_dense
 
 
+@dataclass(frozen=True)
+class InLogs:
+    """A prior that was given as its logarithms."""
+
+    logs: Any
+
+    def __post_init__(self) -> None:
+        if log_density(self.logs) is not None:
+            raise TypeError("log_prior holds logarithms. Give a distribution as prior=.")
+
+
 def log_density(prior: Any) -> Any:
-    """The log mass or density function of a scipy.stats distribution, or None for other priors."""
+    """What gives the prior's logarithms, if it was given so or is a scipy.stats distribution."""
+    if isinstance(prior, InLogs):
+        return prior.logs
     # A frozen distribution can have both methods, of which only one works.
     family = getattr(prior, "dist", prior)
     names = [name for name in ("logpdf", "logpmf") if hasattr(family, name)]
@@ -24,14 +38,14 @@ def log_density(prior: Any) -> Any:
 def log_prior_at(points: Points, prior: Any, what: str) -> Array:
     """Not normalised. A SciPy distribution is read in logs, to keep its far tails."""
     in_logs = log_density(prior)
-    values = as_dense(points.evaluate(in_logs or prior, what)[0]).astype(float)
+    values = as_dense(points.evaluate(prior if in_logs is None else in_logs, what)[0]).astype(float)
     if values.size != len(points):
         raise ValueError(f"{what} needs one value per point, not shape {values.shape}.")
-    logs = values.ravel() if in_logs else np.log(values.ravel())
+    logs = np.log(values.ravel()) if in_logs is None else values.ravel()
     if not (is_valid := logs < np.inf).all():
         row = int(is_valid.argmin())
-        raise ValueError(
-            f"{what} is {values.flat[row]:g} at {points.describe(row)}; it must be finite and "
-            "not negative."
-        )
+        found = f"{values.flat[row]:g} at {points.describe(row)}"
+        if isinstance(prior, InLogs):
+            raise ValueError(f"{what} has the logarithm {found}; it must be finite or -inf.")
+        raise ValueError(f"{what} is {found}; it must be finite and not negative.")
     return logs

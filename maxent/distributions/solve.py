@@ -1,10 +1,13 @@
 """The entry point for distributions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, TypeVar
+
+import numpy as np
 
 from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.distributions.constraints import Constraint
+from maxent.distributions.priors import InLogs
 from maxent.linalg import parallel
 
 Result_co = TypeVar("Result_co", covariant=True)
@@ -23,6 +26,8 @@ def solve(
     constraints: Constraint | Iterable[Constraint] = (),
     *,
     prior: Any = None,
+    log_prior: Any = None,
+    normalize: bool = True,
     solver: str = "newton",
     tol: float = TOL,
     max_iter: int = MAX_ITER,
@@ -38,6 +43,12 @@ def solve(
     prior : array, function or frozen scipy.stats distribution, optional
         With a prior, the answer is the feasible distribution nearest it in KL divergence. On a
         finite support it is normalised first, and may also be a column name or a dict by label.
+    log_prior : array or function, optional
+        The prior as logarithms, for one that would underflow. It is spelled like `prior`.
+    normalize : bool
+        False, on a `Finite` support, for masses f with a free total. They minimise
+        Σ f·log(f/m) − f + m, where m is the prior as it was given, or 1, and each constraint is on
+        a sum Σ f·r.
     solver : {"newton", "scipy", "cvxpy"}
         All three end in the same check.
     tol : float
@@ -67,5 +78,19 @@ def solve(
             raise TypeError(f"A constraint must be a Moment or a Marginal, not {constraint!r}.")
     if start is not None and not hasattr(start, "beta"):
         raise TypeError(f"start must be a distribution that solve returned, not {start!r}.")
+    if log_prior is not None:
+        if prior is not None:
+            raise ValueError("Give either prior or log_prior, not both.")
+        prior = InLogs(log_prior)
     with parallel():
-        return support.fit(declared, prior, options, start)
+        return _fitter(support, normalize)(declared, prior, options, start)
+
+
+def _fitter(support: Support[Result_co], normalize: bool) -> Callable[..., Result_co]:
+    if not isinstance(normalize, bool | np.bool_):
+        raise ValueError(f"normalize must be True or False, not {normalize!r}.")
+    if normalize:
+        return support.fit
+    if not hasattr(support, "fit_masses"):
+        raise TypeError(f"normalize=False needs a Finite support, not {type(support).__name__}.")
+    return support.fit_masses

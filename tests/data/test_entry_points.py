@@ -40,7 +40,7 @@ SETTINGS = {"solver", "tol", "max_iter", "base", "rng", "n", "ax", "vectorized",
 # Entry points, with their other arguments that have no labels.
 UNLABELLED = {
     "show_progress": "shown",
-    "solve": "support start",
+    "solve": "support start normalize",
     "reweight": "bounds total",
     "balance": "estimand treated bounds",
     "ising": "sigma",
@@ -67,7 +67,7 @@ UNLABELLED = {
     **{f"{kind}.expect": "f given" for kind in INTEGRATED.split()},
     **{
         f"{kind}.{method}": ""
-        for kind in f"{DISCRETE} {INTEGRATED}".split()
+        for kind in f"{DISCRETE} {INTEGRATED} Masses".split()
         for method in ("entropy", "kl_divergence", "sample")
     },
 }
@@ -78,6 +78,7 @@ INTERNAL = {
     *(f"Moment.{name}" for name in ("evaluate", "targets", "values_at", "variables")),
     *(f"Marginal.{name}" for name in ("evaluate", "level_name", "positions", "values_at")),
     *("Marginal.require_support", "Marginal.with_shares"),
+    *("Finite.fit_masses", "Masses.of", "Targets.times"),
     *("Estimate.of", "Targets.columns", "Targets.exact"),
 }
 
@@ -248,10 +249,12 @@ def prior_by_row():
         yield fit(frame, prior=prior).probabilities
 
 
-@covers("solve", "prior")
+@covers("solve", "prior log_prior")
 def prior_by_point():
     for support, prior in by_point([4, 1, 3, 2]):
         yield fit(support, prior=prior).probabilities
+    for support, logs in by_point(np.log([4, 1, 3, 2]).tolist()):
+        yield fit(support, log_prior=logs).probabilities
 
 
 @covers("testing.assert_maximum_entropy", "p constraints prior")
@@ -270,6 +273,8 @@ def prior_on_a_product():
     for table in tables_like(CELLS, ["g", "h"]):
         support = me.Product({"h": ["q", "p"], "g": list("uvw")})
         yield fit(support, prior={("g", "h"): table}).pmf(ROWS)
+    for table in tables_like({cell: np.log(n) - 9 for cell, n in CELLS.items()}, ["g", "h"]):
+        yield fit(support, log_prior={("g", "h"): table}).pmf(ROWS)
 
 
 @covers("Marginal", "table")

@@ -13,7 +13,7 @@ from maxent.distributions.constraints import Constraint, Constraints, Evaluated,
 from maxent.distributions.continuous.tracing import is_elementary
 from maxent.distributions.moment import Moment
 from maxent.distributions.points import Points
-from maxent.distributions.priors import log_density
+from maxent.distributions.priors import InLogs, log_density
 from maxent.errors import ConvergenceError, listing
 from maxent.linalg import Array, as_dense
 
@@ -52,10 +52,11 @@ class Features:
                     "not arrays or column names."
                 )
         in_logs = None if prior is None else log_density(prior)
-        if not (prior is None or in_logs or callable(prior)):
+        function = prior if in_logs is None else in_logs
+        if not (prior is None or callable(function)):
             raise TypeError(
                 "This support cannot be listed, so the prior must be a function or a frozen "
-                f"scipy.stats distribution, not {type(prior).__name__}."
+                f"scipy.stats distribution, not {type(function).__name__}."
             )
         stated = Constraints.evaluate(constraints, Points(example))
         declared = [_guarded(c, part) for c, part in zip(constraints, stated.parts, strict=True)]
@@ -107,7 +108,7 @@ class Features:
     @property
     def has_opaque_prior(self) -> bool:
         """Whether the prior is a plain function, which may have mass anywhere."""
-        return self.prior is not None and self.in_logs is None
+        return self.prior is not None and (self.in_logs is None or isinstance(self.prior, InLogs))
 
     def __call__(self, x: Array) -> Array:
         if not len(x):

@@ -262,8 +262,8 @@ class Nodes:
         faint = (log_prior < _UNDERFLOW) & (log_prior > -np.inf)
         if faint.any() and log_prior[faint].min() > -746 and self.share_of(at, faint) > tol:
             raise ConvergenceError(
-                "The targets need mass where the prior underflows to zero. Pass a prior that has "
-                "an exact logpdf, or end the support where the prior ends."
+                "The targets need mass where the prior underflows to zero. Give log_prior=, or a "
+                "prior that has an exact logpdf, or end the support where the prior ends."
             )
 
     def counts(self, at: Weighed) -> Array:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from maxent.core.options import Options
+from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import named_in
 from maxent.distributions.constraints import Constraint, Constraints
 from maxent.distributions.factored.distribution import FactoredDistribution
@@ -21,8 +22,9 @@ from maxent.distributions.factored.variables import Scope, Variables
 from maxent.distributions.infeasible import blaming_prior
 from maxent.distributions.marginal import Marginal
 from maxent.distributions.moment import Moment
-from maxent.distributions.priors import log_density, log_prior_at
+from maxent.distributions.priors import InLogs, log_density, log_prior_at
 from maxent.distributions.rounding import reconcile
+from maxent.distributions.tables import read_table
 from maxent.errors import listing
 from maxent.linalg import Array
 
@@ -41,7 +43,8 @@ class Product:
     Notes
     -----
     A `prior` is a product of factors, given as a dict. Each key names one variable or is a tuple
-    of them, and each value is a function of those, a table by label, or a SciPy distribution.
+    of them, and each value is a function of those, a table by label, or a SciPy distribution. A
+    `log_prior` is a sum of such terms.
     """
 
     def __init__(self, variables: Mapping[Any, Any]) -> None:
@@ -59,12 +62,7 @@ class Product:
     ) -> FactoredDistribution:
         variables = self.variables
         constraints, notes = reconcile(constraints)
-        if not isinstance(prior, Mapping | None):
-            raise TypeError(
-                "On a Product, the prior is a dict of factors, each on a few variables, such as "
-                '{"a": {0: 0.9, 1: 0.1}, ("a", "b"): lambda a, b: a <= b}.'
-            )
-        factors = [(named_in(key, variables.numbers), f) for key, f in (prior or {}).items()]
+        factors = [(named_in(key, variables.numbers), f) for key, f in _factors(prior).items()]
         touched = [variables.find(self._names(constraint)) for constraint in constraints]
         tree = JunctionTree(eliminate(variables, touched + [variables.find(n) for n, _ in factors]))
         log_prior = tree.gather(self._log_factor(tree, *factor) for factor in factors)
@@ -107,10 +105,26 @@ class Product:
         scope = tree.elimination.sort(self.variables.find(names))
         cells = self.variables.cells(scope)
         what = f"The prior on {listing(map(repr, names))}"
-        if not (callable(factor) or log_density(factor)):
+        if isinstance(factor, InLogs) and not callable(factor.logs):
+            levels, logs = read_table(factor.logs, names, what)
+            rows = Marginal(names, dict.fromkeys(levels, 1))
+            indicators = rows.values_at(cells, rows.targets()).values
+            factor = InLogs(as_numbers(logs, what)[indicators.indices])
+        elif not (callable(factor) or log_density(factor)):
             table = Marginal(names, factor)
             factor = table.values_at(cells, table.targets()).values @ table.shares
         return scope, log_prior_at(cells.passing(names), factor, what)
+
+
+def _factors(prior: Any) -> Mapping[Any, Any]:
+    if isinstance(prior, InLogs):
+        return {key: InLogs(logs) for key, logs in _factors(prior.logs).items()}
+    if not isinstance(prior, Mapping | None):
+        raise TypeError(
+            "On a Product, the prior is a dict of factors, each on a few variables, such as "
+            '{"a": {0: 0.9, 1: 0.1}, ("a", "b"): lambda a, b: a <= b}.'
+        )
+    return prior or {}
 
 
 def _chained_margins(
