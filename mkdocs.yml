@@ -14,6 +14,7 @@ nav:
       - factored.md
       - classifiers.md
       - tables.md
+      - presence.md
       - storage.md
       - weighting.md
       - graphical-models.md

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from maxent.graphs.loglinear import loglinear as loglinear
     from maxent.inference.summary import Summary as Summary
     from maxent.inference.wald import ChiSquared as ChiSquared
+    from maxent.presence.estimator import PresenceMaxEnt as PresenceMaxEnt
     from maxent.storage import load as load
     from maxent.storage import save as save
     from maxent.weighting.balancing import balance as balance
@@ -75,6 +76,7 @@ _HOMES = {
     "loglinear": "graphs.loglinear",
     "Summary": "inference.summary",
     "ChiSquared": "inference.wald",
+    "PresenceMaxEnt": "presence.estimator",
     "balance": "weighting.balancing",
     "reweight": "weighting.raking",
 }

@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 
 from maxent.classifiers import storage as linear
 from maxent.classifiers.linear_model import LinearModel
+from maxent.presence import storage as presence
+from maxent.presence.estimator import PresenceMaxEnt
 
 MOST_BYTES = 1 << 30
 
@@ -30,11 +32,12 @@ class Format(NamedTuple):
 
 _FORMATS = [
     Format("maxent-linear-classifier", 1, LinearModel, linear.describe, linear.restore),
+    Format("maxent-presence", 1, PresenceMaxEnt, presence.describe, presence.restore),
 ]
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write what a fitted logit or probit model needs to predict.
+    """Write what a fitted logit, probit or species model needs to predict.
 
     The file is replaced in one step, so a failure leaves any earlier one whole. It holds no
     training data, so a loaded model has no `summary`.
@@ -47,7 +50,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     form = next((form for form in _FORMATS if isinstance(model, form.kind)), None)
     if form is None:
         raise TypeError(
-            f"save takes a fitted logit or probit model, not {type(model).__name__}. Use pickle."
+            "save takes a fitted logit or probit model, or a PresenceMaxEnt, not "
+            f"{type(model).__name__}. Use pickle."
         )
     content = form.describe(model)
     text = json.dumps(

@@ -11,6 +11,8 @@ from maxent.distributions.distribution import Distribution
 CLASSIFIER_MODULES = (
     "maxent.classifiers",
     "maxent.inference",
+    "maxent.presence",
+    "maxent.plots.presence",
     "maxent.storage",
     "maxent.testing.assertions",
     "maxent.plots.classifiers",

@@ -49,6 +49,9 @@ class Problem:
     """What the tolerance of each coordinate is multiplied by."""
     residuals_suffice: bool = False
     """Whether small residuals end the steps, even though β is still on the move."""
+    follows: Array | None = None
+    """Marks each coordinate whose feature is nearly the one before it, as with hinges at
+    neighbouring knots. It affects only speed."""
 
     @cached_property
     def tolerance(self) -> Array:
@@ -74,7 +77,7 @@ class Problem:
         strictness = np.broadcast_to(self.strictness, len(wanted))[index]
         penalty = self.penalty.take(index)
         part = replace(self, objective=objective, penalty=penalty, names=(), strictness=strictness)
-        return part, index
+        return replace(part, follows=None), index
 
     def at(self, beta: Array) -> Point:
         penalty = self.penalty

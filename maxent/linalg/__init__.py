@@ -18,6 +18,7 @@ from maxent.linalg.matrix import (
     stack_triangles,
     triangle,
 )
+from maxent.linalg.piecewise import Piecewise, Ramps
 from maxent.linalg.rows import InMemory, Rows, Weighted, as_rows, by_key, in_memory
 from maxent.linalg.sparse import Sparse
 from maxent.linalg.stack import Stack
@@ -48,6 +49,8 @@ __all__ = [
     "Index",
     "Matrix",
     "NonFiniteError",
+    "Piecewise",
+    "Ramps",
     "Rows",
     "Sparse",
     "Stack",

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from maxent.linalg.matrix import EPS, TINY, Array, as_dense, row_blocks
+from maxent.linalg.matrix import EPS, TINY, Array, Matrix, as_dense, row_blocks
 from maxent.linalg.rows import Rows, Weighted
 from maxent.linalg.threads import total
 from maxent.linalg.views import View, column_sums
@@ -102,10 +102,15 @@ def _earlier(first: Array, second: Array) -> Array:
     return first
 
 
+def _is_compact(matrix: Matrix) -> bool:
+    """Whether most entries take no storage, so that a pass costs less than writing a sample."""
+    return matrix.is_sparse or 2 * matrix.row_entries < matrix.shape[1]
+
+
 def _dense_sample(rows: Rows[Weighted]) -> Weighted | None:
     """A sample, unless the rows are few, or so sparse that it would miss whole columns."""
     stride = min(_SAMPLE_SHARE, len(rows) // _SAMPLE_ROWS)
-    if stride <= 1 or (rows.local is not None and rows.local.matrix.is_sparse):
+    if stride <= 1 or (rows.local is not None and _is_compact(rows.local.matrix)):
         return None
     count = len(rows) // stride
     sample = rows.sample(min(count, _MOST_FETCHED_ROWS) if rows.local is None else count)

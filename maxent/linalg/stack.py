@@ -10,6 +10,7 @@ from scipy import sparse
 from maxent.linalg.codes import Codes
 from maxent.linalg.dense import Dense
 from maxent.linalg.matrix import Array, Index, as_dense
+from maxent.linalg.piecewise import Piecewise
 
 
 class Stack:
@@ -61,9 +62,11 @@ class Stack:
 
 
 def _cross(left: Any, right: Any, weights: Array) -> Array:
-    if isinstance(left, Dense):
-        return np.array([right.rmatvec(left.data.T * row) for row in weights])
-    if isinstance(right, Dense):
+    if isinstance(right, Piecewise):
+        right = Dense(right.stored())
+    if not left.is_sparse:
+        return np.array([right.rmatvec(left.stored().T * row) for row in weights])
+    if not right.is_sparse:
         return _cross(right, left, weights).transpose(0, 2, 1)
     if isinstance(left, Codes) and isinstance(right, Codes):
         return left.cross(right, weights)

@@ -11,6 +11,7 @@ from maxent.linalg.codes import Codes
 from maxent.linalg.dense import Dense
 from maxent.linalg.lazy import LazyMatrix, in_chunks, is_lazy, rowwise, summed
 from maxent.linalg.matrix import Array, Index, Loaded, Matrix, as_dense, row_blocks
+from maxent.linalg.piecewise import Piecewise
 from maxent.linalg.sparse import Sparse
 from maxent.linalg.stack import Stack
 from maxent.linalg.threads import collect, total
@@ -47,6 +48,8 @@ def _changed(loaded: Any, columns: Array | None, shift: Array | None, factor: Ar
     )
     if columns is None and not is_shifted and not is_scaled:
         return loaded
+    if isinstance(loaded, Piecewise):
+        return loaded.changed(columns, shift if is_shifted else None, factor if is_scaled else None)
     data = loaded.stored()
     if columns is not None:
         is_plain = not loaded.is_sparse and data.flags.c_contiguous

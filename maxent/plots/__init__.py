@@ -6,6 +6,7 @@ They need matplotlib, which is imported when the first one is drawn.
 from maxent.plots.classifiers import coefficients, penalty_path, penalty_scores
 from maxent.plots.distributions import distribution
 from maxent.plots.graphs import graph
+from maxent.plots.presence import response
 from maxent.plots.weighting import balance, weights
 
 __all__ = [
@@ -15,5 +16,6 @@ __all__ = [
     "graph",
     "penalty_path",
     "penalty_scores",
+    "response",
     "weights",
 ]

@@ -11,6 +11,7 @@ from tests.benchmarks import (
     costs,
     distributions,
     graphs,
+    presence,
     sweep,
     tables,
     weighting,
@@ -63,6 +64,7 @@ MEASURES = {
     "continuous": [continuous.main],
     "weighting": [weighting.main],
     "graphs": [graphs.main],
+    "presence": presence.ALL,
     "cluster": cluster.ALL,
     "sweep": sweep.ALL,
 }

@@ -34,6 +34,7 @@ from tests.entry_points import entry_points
 
 UNLABELLED = {
     "label",
+    "output",
     *("solver", "tol", "max_iter", "n_jobs", "missing", "unseen", "firth", "fit_intercept"),
     *("l1", "l1_ratio", "strengths", "cv", "scoring", "reference", "formula"),
     *("cov", "level", "penalize_intercept", "path", "ax", "model", "fitted", "terms"),
@@ -45,6 +46,10 @@ UNLABELLED_IN = {
     # Its functions get plain arrays.
     "GenerativeMaxEnt": {"features"},
     "estimate": {"function"},
+    # Its features are letters.
+    "PresenceMaxEnt": {"features", "regularization", "clamp"},
+    "importance": {"repeats", "rng"},
+    "response": {"variable"},
     "test": {"what"},
 }
 # Only a fit makes these.
@@ -328,6 +333,21 @@ METHODS = {
     "GenerativeMaxEnt": generative_cases(),
     "ConditionalLogit": choice_cases(),
 }
+
+
+def species_cases():
+    is_seen = column(X.price + X.age / 100 + (X.town == "east") > 1.4).astype(int)
+    model = cache(lambda: me.PresenceMaxEnt("lq").fit(X, is_seen))
+    marked = {"X": framed(X), "y": by_row(is_seen)}
+    cases = predictions(["predict", "decision_function"], model, {"X": framed(X)})
+    cases["fit"] = Case(lambda **given: me.PresenceMaxEnt("lq").fit(**given).predict(X), marked)
+    cases["score"] = Case(lambda **given: model().score(**given), marked)
+    cases["importance"] = Case(lambda **given: model().importance(**given, repeats=1), marked)
+    cases["response"] = Case(None)
+    named = {f"PresenceMaxEnt.{name}": case for name, case in cases.items()}
+    return named | {"PresenceMaxEnt": Case(None), "plots.response": Case(None)}
+
+
 CASES = {
     f"{owner}.{name}".rstrip("."): case
     for owner, cases in METHODS.items()
@@ -349,6 +369,7 @@ CASES = {
     "testing.equation_4": judged_case(me.testing.equation_4),
     "testing.assert_equation_4": judged_case(me.testing.assert_equation_4),
     "testing.assert_maximum_likelihood": judged_case(me.testing.assert_maximum_likelihood),
+    **species_cases(),
     "plots.penalty_path": path_case(),
     "plots.penalty_scores": Case(None),
     "plots.coefficients": Case(None),

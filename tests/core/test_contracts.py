@@ -38,6 +38,7 @@ from maxent.linalg import (
     Centred,
     Codes,
     InMemory,
+    Ramps,
     Stack,
     View,
     WithIntercept,
@@ -63,7 +64,18 @@ def codes(width=COLUMNS):
     return Codes(rng.integers(width + 1, size=ROWS), width, 1, rng.standard_normal(ROWS))
 
 
+def ramps():
+    """Hinges, one of them of another variable, and a step."""
+    ends = np.array([[-1, 0, 0.5, -0.5, 0], [1, 2, 1.5, 0.3, 0]])
+    return Ramps(np.array([0, 0, 0, 2, 2]), *ends).at(numbers(3).T)
+
+
 STORAGES = {
+    "ramps": ramps,
+    "changed ramps": lambda: View(ramps(), None, None, np.arange(5) / 5, np.full(5, 0.5)),
+    "stacked ramps": lambda: Stack(
+        [wrap(numbers(1)), ramps().changed(np.array([1, 4]), None, None), codes(2)]
+    ),
     "dense": lambda: wrap(numbers()),
     "single precision": lambda: wrap(numbers().astype(np.float32)),
     "sparse": lambda: wrap(sparse.csr_array(numbers())),
@@ -172,6 +184,7 @@ def test_a_storage_multiplies_as_its_entries_do(storage):
     assert_allclose(loaded.rmatvec(weights), weights @ X, atol=1e-12)
     assert_allclose(loaded.gram(weights), [X.T * row @ X for row in weights], atol=1e-12)
     assert_allclose(loaded.entrywise(np.square).rmatvec(weights), weights @ X**2, atol=1e-12)
+    assert_allclose(loaded.entrywise(np.abs).rmatvec(weights), weights @ abs(X), atol=1e-12)
     for rows in slice(3, 20), np.array([5, 1, 5]):
         assert_allclose(as_dense(STORAGES[storage]().take(rows).load().stored()), X[rows])
 
@@ -184,7 +197,7 @@ def test_derivatives_agree_on_every_storage(model, storage):
 
 
 @models
-@pytest.mark.parametrize("storage", ["dense", "stack"])
+@pytest.mark.parametrize("storage", ["dense", "stack", "ramps"])
 def test_every_back_end_gives_the_same_sums(model, storage, back_end):
     plain, dual = make_dual(model, storage), make_dual(model, storage, back_end)
     beta, direction = two_vectors(dual.size)

@@ -164,12 +164,23 @@ def _working_set(problem: Problem, point: Point) -> Array:
     upward = -point.gradient - _NEARLY_FREE * penalty.rise
     downward = point.gradient - _NEARLY_FREE * penalty.fall
     urge = np.where(wanted | penalty.held, 0, np.maximum(upward, downward) / problem.tolerance)
+    if problem.follows is not None:
+        urge = _peaks(problem, point, urge)
     candidates = np.flatnonzero(urge > 0)
     room = max(len(wanted) // _WORKING_SHARE, 2 * wanted.sum(), WORKING_SET)
     if len(candidates) > room:
         candidates = candidates[np.argpartition(-urge[candidates], room)[:room]]
     wanted[candidates] = True
     return wanted
+
+
+def _peaks(problem: Problem, point: Point, urge: Array) -> Array:
+    """Of a run of like features, one that enters relieves its neighbours, so the worst will do."""
+    assert problem.follows is not None
+    misses = np.abs(point.residual) / problem.tolerance * (urge > 0)
+    is_peak = ~problem.follows | (misses > np.roll(misses, 1))
+    is_peak &= ~np.roll(problem.follows, -1) | (misses >= np.roll(misses, -1))
+    return misses * is_peak
 
 
 def _on_working_sets(problem: Problem, point: Point) -> Iterator[State]:

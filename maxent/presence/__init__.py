@@ -1,0 +1,1 @@
+"""Phillips' species model: a distribution over background cells that resembles the presences."""
