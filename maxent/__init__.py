@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from maxent.classifiers.formulas import logit as logit
     from maxent.classifiers.formulas import probit as probit
     from maxent.classifiers.generative import GenerativeMaxEnt as GenerativeMaxEnt
+    from maxent.classifiers.inference.comparison import compare as compare
     from maxent.classifiers.logistic import LogisticRegression as LogisticRegression
     from maxent.classifiers.probit import ProbitRegression as ProbitRegression
     from maxent.classifiers.validation import LogisticRegressionCV as LogisticRegressionCV
@@ -56,6 +57,7 @@ _HOMES = {
     "GenerativeMaxEnt": "classifiers.generative",
     "LogisticRegression": "classifiers.logistic",
     "ProbitRegression": "classifiers.probit",
+    "compare": "classifiers.inference.comparison",
     "load": "storage",
     "save": "storage",
     "LogisticRegressionCV": "classifiers.validation",

@@ -8,7 +8,7 @@ import numpy as np
 
 from maxent.classifiers.design import Design, Terms, written_out
 from maxent.classifiers.estimator import LikelihoodClassifier
-from maxent.classifiers.evidence import ChoiceEvidence, Evidence
+from maxent.classifiers.inference.training import ChoiceTraining, Training
 from maxent.classifiers.inputs import (
     Cases,
     Labelled,
@@ -34,7 +34,7 @@ from maxent.data.columns import Categories
 from maxent.data.levels import as_labels, encode, plain
 from maxent.data.numbers import reject_non_finite
 from maxent.data.sources import by_name
-from maxent.linalg import Array, InMemory, View, column_sums, gather, wrap
+from maxent.linalg import Array, InMemory, Matrix, View, column_sums, gather, wrap
 
 
 class ConditionalLogit(Summarised, LikelihoodClassifier):
@@ -116,11 +116,11 @@ class ConditionalLogit(Summarised, LikelihoodClassifier):
         fitted = self._solve(make_design, rows, name)
         self.coef_ = self.beta_ = fitted.coefficients[0]
         self.terms_, self._encoder, self._group_column = list(terms), sample.encoder, group_column
-        self._evidence: Evidence | None = ChoiceEvidence(self, fitted, rows, sample)
+        self._training: Training | None = ChoiceTraining(self, fitted, rows, sample)
         return self
 
-    def _by_group(self, data: Any, group: Any) -> tuple[Array, Array]:
-        """The log probability of each row within its group, and the groups' codes."""
+    def _read_sets(self, data: Any, group: Any) -> tuple[Matrix, Array]:
+        """The columns of new rows, and the code of each row's group."""
         group = self._group_column if group is None else group
         if group is None:
             raise ValueError(
@@ -128,7 +128,11 @@ class ConditionalLogit(Summarised, LikelihoodClassifier):
             )
         matrix = matrix_for_prediction(data, self._encoder, self.unseen)
         values = frames.column(data, group) if names_a_column(group) else group
-        codes = _read_groups(values, matrix.shape[0], frames.index_of(data))[0]
+        return matrix, _read_groups(values, matrix.shape[0], frames.index_of(data))[0]
+
+    def _by_group(self, data: Any, group: Any) -> tuple[Array, Array]:
+        """The log probability of each row within its group, and the groups' codes."""
+        matrix, codes = self._read_sets(data, group)
         scores = self._products(matrix, self.coef_, "The data", self.terms_)
         starts = np.concatenate([[0], np.cumsum(np.bincount(codes))])
         return scores - ragged_softmax(scores[np.argsort(codes, kind="stable")], starts)[1][

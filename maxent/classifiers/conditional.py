@@ -1,6 +1,6 @@
 """Conditional maximum entropy with users' own features."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -9,6 +9,8 @@ import numpy as np
 from maxent.classifiers.design import Design, Terms, interleave, written_out
 from maxent.classifiers.estimator import LikelihoodClassifier
 from maxent.classifiers.features import count_rows, read_features
+from maxent.classifiers.fitting import Fitted
+from maxent.classifiers.inference.training import FeatureTraining, Training
 from maxent.classifiers.inputs import (
     Cases,
     by_term,
@@ -16,21 +18,27 @@ from maxent.classifiers.inputs import (
     read_classes,
     shared_index,
 )
-from maxent.classifiers.samples import split_named
+from maxent.classifiers.samples import sample_of, split_named
+from maxent.classifiers.summary import Summarised
 from maxent.core.cumulants import Softmax
 from maxent.core.features import PerOutcome
 from maxent.core.options import MAX_ITER, TOL
 from maxent.core.standardise import Declared
+from maxent.data import frames
 from maxent.data.levels import plain
 from maxent.data.numbers import as_finite, reject_non_finite
+from maxent.data.sources import Source
 from maxent.linalg import (
     Array,
+    Dense,
+    InMemory,
+    Matrix,
     View,
     wrap,
 )
 
 
-class ConditionalMaxEnt(LikelihoodClassifier):
+class ConditionalMaxEnt(Summarised, LikelihoodClassifier):
     """The P(y | x) of greatest entropy under constraints on the means of features r(x, y).
 
     The answer has the form P(y | x) ∝ exp(β·r(x, y)). With targets taken from labels, it is also
@@ -70,6 +78,8 @@ class ConditionalMaxEnt(LikelihoodClassifier):
     n_iter_ : ndarray of shape (1,)
     """
 
+    _title = "Conditional maximum entropy"
+
     def __init__(
         self,
         features: Callable[[Any, Any], Any],
@@ -97,7 +107,15 @@ class ConditionalMaxEnt(LikelihoodClassifier):
         """
         X, y, sample_weight = split_named(X, y, sample_weight)
         index = shared_index(X, y=y, sample_weight=sample_weight)
-        return self._fit_own(X, read_candidates(y, count_rows(X), index, sample_weight))
+        count = count_rows(X)
+        rows = read_candidates(y, count, index, sample_weight)
+        weights = None if sample_weight is None else InMemory(sample_weight)
+        beside = {"y": InMemory(y), "sample_weight": weights}
+        source = Source(frames.snapshot(X)) if frames.is_frame(X) else None
+        sample = sample_of(Dense(np.empty((count, 0))), beside, source)
+        fitted = self._fit_own(X, rows)
+        self._training: Training | None = FeatureTraining(self, fitted, rows, sample)
+        return self
 
     def fit_moments(self, X: Any, targets: Any, classes: Any) -> Self:
         """Fit to declared targets, with no labels.
@@ -112,9 +130,11 @@ class ConditionalMaxEnt(LikelihoodClassifier):
             The labels.
         """
         rows = Cases.of(read_classes(classes)[1], None, np.ones(count_rows(X)))
-        return self._fit_own(X, rows, targets)
+        self._fit_own(X, rows, targets)
+        self._training = None
+        return self
 
-    def _fit_own(self, X: Any, rows: Cases, targets: Any = None) -> Self:
+    def _fit_own(self, X: Any, rows: Cases, targets: Any = None) -> Fitted:
         k = len(rows.classes)
         parts, schema = read_features(self.features, X, rows.classes.tolist(), self.feature_names)
         matrix = interleave(parts)
@@ -148,7 +168,7 @@ class ConditionalMaxEnt(LikelihoodClassifier):
         fitted = self._solve(make_design, rows, partial(reject_non_finite, matrix, place))
         self.beta_ = fitted.coefficients[0]
         self._schema = schema
-        return self
+        return fitted
 
     def _declared(self, targets: Array, terms: Terms) -> Declared:
         penalties = self._penalties(terms)
@@ -156,9 +176,8 @@ class ConditionalMaxEnt(LikelihoodClassifier):
         is_noisy[terms.has_intercept :] = (penalties.l2 > 0) | (penalties.l1 > 0)
         return Declared(targets, targets, is_noisy)
 
-    def _scores(self, X: Any) -> Array:
-        self._require_fitted()
-        scores = []
+    def _features_by_class(self, X: Any) -> Iterator[tuple[Matrix, str]]:
+        """The features of each class, and what an error should call them."""
         X = self._schema.conform(X)
         for label in self.classes_:
             matrix = wrap(self._schema.read(self.features, X, label))
@@ -167,5 +186,9 @@ class ConditionalMaxEnt(LikelihoodClassifier):
                 raise ValueError(
                     f"{what} has {matrix.shape[1]} columns, but had {len(self.beta_)} in fit."
                 )
-            scores.append(self._products(matrix, self.beta_, what))
-        return np.array(scores)
+            yield matrix, what
+
+    def _scores(self, X: Any) -> Array:
+        self._require_fitted()
+        by_class = self._features_by_class(X)
+        return np.array([self._products(matrix, self.beta_, what) for matrix, what in by_class])

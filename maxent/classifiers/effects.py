@@ -11,7 +11,8 @@ from maxent.classifiers import changes
 from maxent.classifiers.averages import Model, mean_probabilities, mean_slopes, slopes_along
 from maxent.classifiers.changes import Change, Differences, Slope
 from maxent.classifiers.design import Observed
-from maxent.classifiers.evidence import Evidence, LinearEvidence
+from maxent.classifiers.inference.training import LinearTraining
+from maxent.core.covariance import Covariance
 from maxent.data.columns import Categories
 from maxent.data.layout import Layout, Table
 from maxent.linalg import Array, Matrix, View, WithIntercept, in_memory, parallel
@@ -95,11 +96,11 @@ def _probabilities(rows: Observed, model: Model, part: tuple[Matrix, Array] | No
 class _Averager:
     """Takes means over the training rows."""
 
-    def __init__(self, evidence: LinearEvidence, model: Model) -> None:
-        fitted, _, self.sample = evidence.data
+    def __init__(self, training: LinearTraining, model: Model) -> None:
+        fitted, _, self.sample = training.data
         self.model = model
-        self.first = int(evidence.terms.has_intercept)
-        self.terms = evidence.terms
+        self.first = int(training.terms.has_intercept)
+        self.terms = training.terms
         source = fitted.design.source
         self.rows = source.map(_with_intercept) if self.first else source
         self.tables = self.sample.tables
@@ -226,28 +227,27 @@ def _interpolated(function: Callable[[float], Array], shifts: Array) -> Array:
     return np.array([found[position] for position in range(len(shifts))])
 
 
-def marginal_effects(evidence: Evidence, coef: Array, covariance: Array | None) -> Effects:
+def marginal_effects(
+    training: LinearTraining, coef: Array, covariance: Covariance | None
+) -> Effects:
     """The effects, with standard errors by the delta method."""
     import pandas as pd
 
-    if not isinstance(evidence, LinearEvidence):
-        raise ValueError(
-            "A choice model has no average marginal effects, since they depend on the set."
-        )
-    labels = evidence.labels
-    has_errors = covariance is not None and not evidence.aliased.any()
-    reference = labels.index(evidence.reference)
-    model = Model(coef.reshape(len(labels) - 1, -1), reference, not evidence.has_odds, has_errors)
-    with parallel(evidence.n_jobs):
-        evidence.require_unchanged()
-        averager = _Averager(evidence, model)
+    labels = training.labels
+    has_errors = covariance is not None
+    reference = labels.index(training.reference)
+    model = Model(coef.reshape(len(labels) - 1, -1), reference, not training.has_odds, has_errors)
+    with parallel(training.n_jobs):
+        training.require_unchanged()
+        averager = _Averager(training, model)
         found = list(averager.effects())
     shown, width = averager.shape
     stack: Array = np.array([effect.values for effect in found]).reshape(len(found), shown, width)
     stack = stack.transpose(1, 0, 2).reshape(-1, width)
     errors = np.full(len(stack), np.nan)
-    if has_errors:
-        errors = np.sqrt(np.vecdot(stack[:, 1:] @ covariance, stack[:, 1:]))
+    if covariance is not None:
+        carried = covariance.along(stack[:, 1:] @ covariance.directions)
+        errors = np.where(carried.is_estimable(), carried.errors(), np.nan)
     index: Any = pd.Index([effect.name for effect in found], name="variable")
     if shown > 1:
         index = pd.MultiIndex.from_product([labels, index], names=["class", "variable"])

@@ -52,6 +52,8 @@ class Fitted:
     separation: Separation | None
     aliased: Array
     """A mask of the terms that are held at 0."""
+    problem: Problem
+    """As it was solved."""
 
 
 def penalised(design: Design, rows: Cases, l2: Any, l1: float) -> Problem:
@@ -184,4 +186,6 @@ def _fitted(
     loglik = -float(solution.point.loss * rows.weight)
     used = l2 if l2.ndim else float(l2)
     beta = solution.point.beta
-    return Fitted(design, beta, coefficients, loglik, used, report, separation, solution.aliased)
+    aliased = solution.aliased
+    problem = solution.problem
+    return Fitted(design, beta, coefficients, loglik, used, report, separation, aliased, problem)

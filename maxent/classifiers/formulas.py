@@ -90,8 +90,10 @@ def conditional_logit(
     model = ConditionalLogit(**params)
     require_in_memory(data)
     source = Source(data)
+    parsed = read_formula(formula, source, group, weights)
+    model._formula_terms = _labels(parsed)
     sample = from_formula(
-        read_formula(formula, source, group, weights),
+        parsed,
         source,
         _caller(2),
         model.missing,
@@ -171,6 +173,10 @@ def read_formula(text: Any, source: Source, *beside: Any) -> Any:
     return parse(text, columns, (*reserved, *filter(frames.is_stored_index, columns)))
 
 
+def _labels(formula: Any) -> list[tuple[str, ...]]:
+    return [tuple(factor.label for factor in term) for term in formula.terms]
+
+
 def _is_name(value: Any, data: Any) -> bool:
     """An integer is a name if the frame has such a column, and otherwise a number."""
     return isinstance(value, str) or (names_a_column(value) and frames.has_column(data, value))
@@ -195,6 +201,7 @@ def _sample(
     if params.get("fit_intercept", formula.has_intercept) != formula.has_intercept:
         raise ValueError("The formula decides on the intercept: write '- 1' to leave it out.")
     model.fit_intercept = formula.has_intercept
+    model._formula_terms = _labels(formula)
     given = {"sample_weight": weights, "offset": offset}
     if not source.is_in_memory:
         return _from_columns(formula, source, model.missing, **given), None

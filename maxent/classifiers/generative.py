@@ -170,7 +170,7 @@ class GenerativeMaxEnt(ScoringClassifier):
         terms = Terms(self._terms.columns, self._terms.names, has_intercept=True)
         model = LogisticRegression()
         model._adopt(table, terms, self._encoder, self.classes_[0], needs_offset=False)
-        model.classes_, model.l2_, model._evidence = self.classes_, 0.0, None
+        model.classes_, model.l2_, model._training = self.classes_, 0.0, None
         return model
 
 

@@ -105,7 +105,7 @@ class LinearClassifier(ScoringClassifier):
     def _detached(self) -> "LinearClassifier":
         """The model as it is now, without what refers to its training rows."""
         light: Any = copy(self)
-        light._evidence = light.report_ = None
+        light._training = light.report_ = None
         return light
 
     def _predict_part(self, link: str, X: Any, offset: Any) -> Array:

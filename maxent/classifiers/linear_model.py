@@ -9,8 +9,8 @@ import numpy as np
 
 from maxent.classifiers.design import Design, Observed, Terms, per_class
 from maxent.classifiers.estimator import LikelihoodClassifier
-from maxent.classifiers.evidence import Evidence, LinearEvidence
 from maxent.classifiers.fitting import Fitted, fit_firth
+from maxent.classifiers.inference.training import LinearTraining, Training
 from maxent.classifiers.inputs import (
     Cases,
     Labelled,
@@ -199,9 +199,9 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
             fitted.coefficients, terms, encoder, rows.classes[reference], offset is not None
         )
         self._offset_column = sample.offset_column
-        self._evidence: Evidence | None = None
+        self._training: Training | None = None
         if declared is None:
-            self._evidence = LinearEvidence(self, fitted, rows, sample)
+            self._training = LinearTraining(self, fitted, rows, sample)
         return self
 
     def _adopt(

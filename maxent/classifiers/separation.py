@@ -6,7 +6,7 @@ from maxent.classifiers.design import Design, Observed
 from maxent.classifiers.inputs import Cases
 from maxent.core.existence.separation import Separated, loose_columns
 from maxent.core.problem import Problem
-from maxent.linalg import Array, column_sums, require_finite
+from maxent.linalg import Array, Matrix, View, column_sums, products, require_finite
 
 WIDE = 1000
 """Past this many unpenalised parameters, a separating column ends the search for terms."""
@@ -34,6 +34,28 @@ def by_single_columns(design: Design, rows: Cases, problem: Problem) -> Separate
     if not direction.any():
         return None
     return Separated.of(design.terms, np.any(direction, axis=0), direction, False, False)
+
+
+def one_sided_rows(matrix: Matrix, chosen: Array, factors: list[Array]) -> Array:
+    """A mask of the rows, of two classes, that one column or one level of a factor separates.
+
+    Leaving some out can leave another column with one outcome only, so the search is repeated.
+    """
+    signs = 2.0 * chosen - 1
+    is_out = np.zeros(len(chosen), bool)
+    while not is_out.all():
+        live = np.flatnonzero(~is_out)
+        rest = Observed(View(matrix, live), np.ones(len(live)), chosen[live])
+        positive, negative = _signs_by_side(rest, 2, per_class=True)
+        direction = 1.0 * (negative[1] + positive[0] == 0) - (positive[1] + negative[0] == 0)
+        found = products(rest.matrix, direction[None])[0] != 0
+        for codes in factors:
+            own = codes[live]
+            found |= (np.abs(np.bincount(own, signs[live])) == np.bincount(own))[own]
+        if not found.any():
+            break
+        is_out[live[found]] = True
+    return is_out
 
 
 def _signs_by_side(part: Observed, outcomes: int, per_class: bool) -> Array:

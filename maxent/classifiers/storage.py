@@ -111,7 +111,7 @@ def restore(content: dict[str, Any]) -> LinearModel:
         plain(reference),
         unseen=content["unseen"],
     )
-    model.classes_, model.l2_, model._evidence = classes, l2, None
+    model.classes_, model.l2_, model._training = classes, l2, None
     model._adopt(
         coefficients,
         Terms(width, layout.names if layout else None, has_intercept=has_intercept),

@@ -1,153 +1,42 @@
-"""Standard errors, tests and intervals, printed only where they are valid."""
+"""A classifier's summary: standard errors, tests and intervals, only where they are valid."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, partial
-from html import escape
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import chdtrc, ndtr, ndtri
 
-from maxent.classifiers.effects import marginal_effects
-from maxent.classifiers.evidence import Evidence, LinearEvidence
-from maxent.errors import listing
+from maxent.classifiers.inference.analysis import ClassifierAnalysis
+from maxent.classifiers.inference.errors import Errors, errors_of
+from maxent.classifiers.inference.profile import profile_columns
+from maxent.classifiers.inference.sandwich import Request, read_request
+from maxent.classifiers.inference.terms import Vocabulary
+from maxent.classifiers.inference.training import ChoiceTraining, Training
+from maxent.core.solvers.preconditioners import DENSE_LIMIT
+from maxent.inference.summary import Summary, coefficient_columns
+from maxent.inference.wald import chi_squared, require_level
 from maxent.linalg import Array, parallel
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_PRINTED_ROWS = 200
-
-
-class LikelihoodRatio(NamedTuple):
-    statistic: float
-    df: int
-    p: float
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Summary:
-    """Estimates with their uncertainty. A figure that would not be valid is NaN or None.
-
-    Attributes
-    ----------
-    table : DataFrame
-        By term, or by (class, term): `coef`, `se`, `z`, `p`, `low`, `high`, the odds ratios of a
-        logit, and a `note` if any term is aliased or separated.
-    covariance : DataFrame
-    marginal_effects : DataFrame
-        The average change in probability: per unit of a numeric variable, and against the
-        reference level of a category, a boolean or a step. Where there is neither it is NaN, and
-        a `note` says why. It is computed when first read.
-    loglik, null_loglik, aic, bic : float or None
-    lr_test : (statistic, df, p) or None
-        The likelihood-ratio test against the model with intercepts alone.
-    notes : list of str
-    """
-
-    title: str
-    table: "pd.DataFrame"
-    loglik: float
-    null_loglik: float | None
-    aic: float | None
-    bic: float | None
-    lr_test: LikelihoodRatio | None
-    notes: list[str]
-    level: float
-    _covariance: Array | None
-    _effects: Callable[[], Any]
-
-    @cached_property
-    def covariance(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        index, is_valid = self.table.index, self.table["se"].notna().to_numpy()
-        known = np.nan if self._covariance is None else self._covariance
-        return pd.DataFrame(np.where(np.outer(is_valid, is_valid), known, np.nan), index, index)
-
-    @cached_property
-    def marginal_effects(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        index, effects, errors, notes = self._effects()
-        table = pd.DataFrame({"effect": effects} | _inference(effects, errors, self.level), index)
-        return table.assign(note=notes) if any(notes) else table
-
-    def _remarks(self) -> list[str]:
-        figures = {"log-likelihood": self.loglik, "AIC": self.aic, "BIC": self.bic}
-        lines = [
-            ", ".join(
-                f"{name} {value:,.2f}" for name, value in figures.items() if value is not None
-            )
-        ]
-        if (test := self.lr_test) is not None:
-            lines.append(
-                f"Against the null model: chi2({test.df}) = {test.statistic:,.2f}, p = {test.p:.3g}"
-            )
-        return lines + self.notes
-
-    def _cells(self) -> list[list[str]]:
-        table = self.table
-        shown = [name for name in table.columns if not name.startswith(("odds_low", "odds_high"))]
-        labels = [
-            ": ".join(map(str, t)) if isinstance(t, tuple) else t
-            for t in table.index[:_PRINTED_ROWS]
-        ]
-        formats = {"z": ".2f", "p": ".3g"}
-        columns = [
-            [
-                v
-                if isinstance(v, str)
-                else ""
-                if np.isnan(v)
-                else format(v, formats.get(name, ".4g"))
-                for v in table[name].tolist()[:_PRINTED_ROWS]
-            ]
-            for name in shown
-        ]
-        cells = [["", *shown], *map(list, zip(labels, *columns, strict=True))]
-        if len(table) > _PRINTED_ROWS:
-            cells.append([f"({len(table) - _PRINTED_ROWS:,} more in .table)", *[""] * len(shown)])
-        return cells
-
-    def __repr__(self) -> str:
-        cells = self._cells()
-        first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-        lines = [
-            "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip()
-            for row in cells
-        ]
-        return "\n".join([self.title, "", *lines, "", *self._remarks()])
-
-    def _repr_html_(self) -> str:
-        rows = (
-            "".join(
-                f"<{tag}>{escape(cell)}</{tag}>"
-                for j, cell in enumerate(row)
-                for tag in ["td" if i and j else "th"]
-            )
-            for i, row in enumerate(self._cells())
-        )
-        body = "".join(f"<tr>{row}</tr>" for row in rows)
-        remarks = "<br>".join(map(escape, self._remarks()))
-        return f"<table><caption>{escape(self.title)}</caption>{body}</table><p>{remarks}</p>"
-
-
-def _inference(estimates: Array, errors: Array, level: float) -> dict[str, Array]:
-    with np.errstate(all="ignore"):
-        z, margin = estimates / errors, ndtri(0.5 + level / 2) * errors
-    return {
-        "se": errors,
-        "z": z,
-        "p": 2 * ndtr(-np.abs(z)),
-        "low": estimates - margin,
-        "high": estimates + margin,
-    }
+# A profile takes about 40 passes for each term, and a pass of Firth's fit costs rows × terms².
+# Past this product of the terms shown and that cost, profiles would take minutes.
+_MOST_DEFAULT_PROFILE_WORK = 1e9
 
 
 class Summarised:
     """Gives a fitted model `summary`."""
+
+    _formula_terms: list[tuple[str, ...]] | None = None
+
+    def _require_training(self: Any) -> Training:
+        self._require_fitted()
+        if (training := getattr(self, "_training", None)) is None:
+            raise ValueError(
+                "A model that was loaded, converted or fitted to declared targets holds no "
+                "training data, so it has no summary."
+            )
+        return training
 
     def summary(
         self: Any,
@@ -155,167 +44,165 @@ class Summarised:
         *,
         weights: str | None = None,
         groups: Any = None,
+        strata: Any = None,
         level: float = 0.95,
+        interval: str | None = None,
+        terms: Hashable | Sequence[Hashable] | None = None,
     ) -> Summary:
         """Estimates with standard errors, tests and intervals.
 
         Parameters
         ----------
-        cov : {"fisher", "HC0", "cluster"}, optional
-            By default "cluster" with `groups`, "HC0" with sampling weights or soft labels, and
-            otherwise "fisher", the expected information.
+        cov : {"fisher", "HC0", "HC1", "HC2", "HC3", "cluster"}, optional
+            By default "cluster" with `groups` or `strata`, "HC0" with sampling weights or soft
+            labels, and otherwise "fisher", the expected information.
         weights : {"frequency", "sampling"}
             Required after a weighted fit. A frequency weight is repeated rows. Sampling weights
             give errors that do not depend on their scale.
         groups : column name or array, optional
             The cluster of each training row.
+        strata : column name or array, optional
+            The stratum of each training row. Without `groups`, each row is a cluster.
         level : float
             The coverage of the intervals.
+        interval : {"wald", "profile"}, optional
+            "profile" takes `low` and `high` from the profile likelihood, and `p` from the
+            likelihood ratio. It is the default for Firth's fit.
+        terms : name or list of names, optional
+            The terms to show, however many other parameters there are. If other terms separate
+            two classes, these are estimated free of the ridge that the fit added.
+
+        Returns
+        -------
+        Summary
+
+        Examples
+        --------
+        >>> logit("ill ~ age + town", people).summary("HC3").anova()  # doctest: +SKIP
+
+        References
+        ----------
+        MacKinnon and White (1985), Journal of Econometrics 29, 305-325, for HC1 to HC3. Heinze and
+        Schemper (2002), Statistics in Medicine 21, 2409-2419, for profiles under Firth's penalty.
         """
-        self._require_fitted()
-        if (evidence := self._evidence) is None:
-            raise ValueError(
-                "A model that was loaded, converted or fitted to declared targets holds no "
-                "training data, so it has no summary."
-            )
-        if not 0 < level < 1:
-            raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+        training = self._require_training()
+        require_level(level)
+        if interval not in (None, "wald", "profile"):
+            raise ValueError(f"interval must be 'wald' or 'profile', not {interval!r}.")
+        encoder = getattr(self, "_encoder", None)
+        # A later fit to plain columns forgets the formula.
+        declared = self._formula_terms if getattr(self, "_formula", True) else None
+        vocabulary = Vocabulary(training.terms, encoder, declared)
+        columns = None if terms is None else vocabulary.select(terms)
         with parallel(self.n_jobs):
-            evidence.require_unchanged()
-            return _summarise(
-                self,
-                evidence,
-                _choose_cov(evidence, cov, weights, groups),
-                weights == "sampling",
-                groups,
-                level,
+            training.require_unchanged()
+            request = read_request(training, cov, weights, groups, strata)
+            is_likelihood = request.cov == "fisher" and not training.counts.is_soft
+            if interval == "profile" and not is_likelihood:
+                raise ValueError(
+                    "interval='profile' trusts the likelihood, so it does not go with a sandwich, "
+                    "sampling weights or soft labels."
+                )
+            errors = errors_of(self, training, request, columns)
+            is_likelihood &= self.separation_ is None or errors.part is not None
+            analysis = ClassifierAnalysis(
+                self, training, vocabulary, errors, columns, is_likelihood
             )
-
-
-def _choose_cov(evidence: Evidence, cov: str | None, weights: str | None, groups: Any) -> str:
-    if weights not in (None, "frequency", "sampling") or (weights is None and evidence.is_weighted):
-        raise ValueError(
-            "Say what the weights mean: summary(weights='frequency') if a weight is a number of "
-            "repeated rows, or weights='sampling' for survey or class weights."
-        )
-    if weights is not None and not (evidence.is_weighted or evidence.is_grouped):
-        raise ValueError("This fit had no weights, so summary takes no weights=.")
-    needs_sandwich = weights == "sampling" or (weights is None and evidence.counts[2])
-    cov = cov or ("cluster" if groups is not None else "HC0" if needs_sandwich else "fisher")
-    if cov not in ("fisher", "HC0", "cluster"):
-        raise ValueError(f"cov must be 'fisher', 'HC0' or 'cluster', not {cov!r}.")
-    if (cov == "cluster") != (groups is not None):
-        raise ValueError("cov='cluster' and groups= go together.")
-    if cov == "fisher" and weights == "sampling":
-        raise ValueError("cov='fisher' is not valid with sampling weights. Use 'HC0' or 'cluster'.")
-    return cov
-
-
-def _covariance(evidence: Evidence, cov: str, is_sampled: bool, groups: Any) -> tuple[Array, str]:
-    """In the reference form and the user's units, with a description."""
-    covariance, kind = evidence.inverse_information, "Fisher information"
-    if cov == "cluster":
-        spread, clusters = evidence.clustered_spread(groups)
-        covariance, kind = covariance @ spread @ covariance, f"sandwich over {clusters:,} clusters"
-        kind += " (too few for the errors to be reliable)" * (clusters < 20)
-    elif cov == "HC0":
-        covariance, kind = covariance @ evidence.spreads[is_sampled] @ covariance, "HC0 sandwich"
-    mixing, factor, shift = evidence.to_user
-    for _ in range(2):
-        stack = covariance.reshape(len(covariance), len(mixing), -1) * factor
-        if evidence.terms.has_intercept:
-            stack[:, :, 0] -= stack @ shift
-        covariance = (
-            (mixing @ stack if len(mixing) > 1 else mixing[0, 0] * stack)
-            .reshape(len(covariance), -1)
-            .T
-        )
-    return covariance, kind + ", with sampling weights" * is_sampled
+            return _summarise(self, analysis, errors, request, interval, level)
 
 
 def _summarise(
-    model: Any, evidence: Evidence, cov: str, is_sampled: bool, groups: Any, level: float
+    model: Any,
+    analysis: ClassifierAnalysis,
+    errors: Errors,
+    request: Request,
+    interval: str | None,
+    level: float,
 ) -> Summary:
+    training = analysis.training
+    columns = coefficient_columns(analysis, level)
+    notes = [*errors.notes, errors.kind]
+    if errors.covariance is not None:
+        method, remarks = _intervals(analysis, columns, interval, level)
+        kind = errors.kind + ", with sampling weights" * request.is_sampled
+        first = f"Standard errors: {kind}. Intervals: {100 * level:g}%{method}."
+        notes = [first, *errors.notes, *remarks]
+    if training.dropped:
+        why = "of whole choice sets with" if isinstance(training, ChoiceTraining) else "with"
+        notes.append(f"{training.dropped:,} rows {why} missing values were dropped.")
+    table = _table(training, columns, analysis.columns, errors.marks)
+    figures = _figures(model, training, errors, request)
+    return Summary(training.title, table, notes, level, analysis, **figures)
+
+
+def _intervals(
+    analysis: ClassifierAnalysis, columns: dict[str, Array], interval: str | None, level: float
+) -> tuple[str, list[str]]:
+    """Replace Wald's intervals by profiles where those are wanted, and say what was done."""
+    training = analysis.training
+    remarks = []
+    if training.is_firth:
+        remarks.append(
+            "Firth's penalty is in force. se and z are from the unpenalised information."
+        )
+    if interval is None and training.is_firth and analysis.has_likelihood:
+        work = training.counts.rows * training.size**2 * len(analysis.columns)
+        if not training.has_rows:
+            remarks.append("Intervals are Wald's, since a pickle or a copy has no rows to profile.")
+        elif work > _MOST_DEFAULT_PROFILE_WORK:
+            remarks.append("Intervals are Wald's, since interval='profile' would be slow here.")
+        else:
+            interval = "profile"
+    if interval != "profile":
+        return "", remarks
+    has_error = np.isfinite(columns["se"])
+    found = np.full((3, len(has_error)), np.nan)
+    if analysis.has_likelihood:
+        positions = np.arange(len(analysis.beta))[analysis.shown][has_error]
+        found[:, has_error] = profile_columns(training, *analysis.likelihood(), positions, level)
+        if np.isnan(found[:, has_error]).any():
+            remarks.append("Some profiles could not be followed to their ends, and are left out.")
+    else:
+        remarks.append("A separated likelihood has no maximum to profile from. Try firth=True.")
+    columns.update(zip(("p", "low", "high"), found, strict=True))
+    return ", by profile likelihood, with p by likelihood ratio", remarks
+
+
+def _table(
+    training: Training, columns: dict[str, Array], shown: Array, marks: Array
+) -> "pd.DataFrame":
     import pandas as pd
 
-    terms, compared, separation = list(evidence.terms), evidence.compared, model.separation_
-    coef = (
-        model._reference_coefficients() if isinstance(evidence, LinearEvidence) else model.coef_
-    ).ravel()
-    marks, notes = np.where(evidence.aliased, "aliased", "").astype(object), []
-    is_penalised = bool(evidence.l1) or (bool(np.any(model.l2_)) and separation is None)
-    if separation is not None:
-        marks[np.isin(terms, separation.terms)] = "separated"
-        is_penalised = separation.complete or not separation.exhaustive
-        notes.append(f"{separation!r}. Their estimates come from a ridge, and have no valid test.")
-    if evidence.aliased.any():
-        notes.append(
-            "Aliased with earlier terms, and held at 0: "
-            f"{listing(np.array(terms)[evidence.aliased])}."
-        )
-    covariance, errors = None, np.full(len(coef), np.nan)
-    if is_penalised:
-        notes.append("A penalty is in force, so standard errors and p-values would not be valid.")
-    else:
-        covariance, kind = _covariance(evidence, cov, is_sampled, groups)
-        errors = np.where(
-            np.tile(marks == "", len(compared)), np.sqrt(covariance.diagonal()), np.nan
-        )
-        notes.insert(0, f"Standard errors: {kind}. Intervals: {100 * level:g}%.")
-    if evidence.is_firth:
-        notes.append(
-            "Firth's penalty is in force. Tests are Wald's, from the unpenalised information."
-        )
-    if evidence.dropped:
-        why = "with" if isinstance(evidence, LinearEvidence) else "of whole choice sets with"
-        notes.append(f"{evidence.dropped:,} rows {why} missing values were dropped.")
-
-    columns: dict[str, Any] = {"coef": coef} | _inference(coef, errors, level)
-    if evidence.has_odds:
+    if training.has_odds:
         names = {"odds_ratio": "coef", "odds_low": "low", "odds_high": "high"}
-        columns |= {name: np.exp(columns[source]) for name, source in names.items()}
-    index: Any = pd.Index(terms, name="term")
+        columns = columns | {name: np.exp(columns[source]) for name, source in names.items()}
+    compared = training.compared
+    index: Any = pd.Index(training.terms.at(shown), name="term")
     if len(compared) > 1:
-        index = pd.MultiIndex.from_product([compared, terms], names=["class", "term"])
+        index = pd.MultiIndex.from_product([compared, index], names=["class", "term"])
     table = pd.DataFrame(np.array(list(columns.values())).T, index, list(columns))
-    if marks.any():
-        table["note"] = np.tile(marks, len(compared))
-
-    null = aic = bic = test = None
-    if not (is_penalised or is_sampled or evidence.is_firth or separation or evidence.counts[2]):
-        free, null = len(compared) * int((~evidence.aliased).sum()), evidence.null_loglik
-        aic, bic = (
-            cost * free - 2 * model.loglik_ for cost in (2, float(np.log(evidence.counts[1])))
-        )
-        if cov == "fisher" and (df := free - len(compared) * evidence.terms.has_intercept):
-            statistic = max(2 * (model.loglik_ - null), 0.0)
-            test = LikelihoodRatio(statistic, df, float(chdtrc(df, statistic)))
-    effects = partial(
-        marginal_effects,
-        evidence,
-        coef,
-        None if separation else covariance,
-    )
-    return Summary(
-        _title(evidence),
-        table,
-        model.loglik_,
-        null,
-        aic,
-        bic,
-        test,
-        notes,
-        level,
-        covariance,
-        effects,
-    )
+    if marks[shown].any():
+        table["note"] = np.tile(marks[shown], len(compared))
+    return table
 
 
-def _title(evidence: Evidence) -> str:
-    of, rows = f" of {evidence.outcome}" if evidence.outcome else "", evidence.counts[0]
-    if not isinstance(evidence, LinearEvidence):
-        return f"{evidence.title}{of}, on {rows:,} choice sets"
-    events = (
-        f"the event is {evidence.compared[0]!r}," if len(evidence.compared) == 1 else "each class"
-    )
-    return f"{evidence.title}{of}, on {rows:,} rows: {events} against {evidence.reference!r}"
+def _figures(model: Any, training: Training, errors: Errors, request: Request) -> dict[str, Any]:
+    """Those of the whole fit."""
+    counts = training.counts
+    loglik = model.loglik_
+    figures = {"nobs": counts.rows, "loglik": loglik}
+    figures["deviance"] = max(2 * (training.saturated_loglik - loglik), 0.0)
+    # Redundant terms are not counted in a model that is too wide for a dense Hessian.
+    if errors.covariance is None or training.size > DENSE_LIMIT:
+        return figures
+    classes = len(training.compared)
+    free = figures["df"] = classes * int((~training.aliased).sum())
+    if request.is_sampled or training.is_firth or model.separation_ or counts.is_soft:
+        return figures
+    null = figures["null_loglik"] = training.null_loglik
+    figures["pseudo_r2"] = 1 - loglik / null
+    figures["aic"] = 2 * free - 2 * loglik
+    figures["bic"] = float(np.log(counts.weight)) * free - 2 * loglik
+    if request.cov == "fisher" and (df := free - classes * training.terms.has_intercept):
+        figures["lr_test"] = chi_squared(2 * (loglik - null), df)
+    return figures

@@ -81,16 +81,23 @@ class Covariance:
         if not (self.null.size or self.unknown.size):
             return np.zeros(len(self.axes), bool)
         is_arbitrary = self._moves(self.null) & self._moves(self.aliased)
-        return is_arbitrary.any(axis=1) | self._moves(self.unknown).any(axis=1)
+        return np.any(np.column_stack([is_arbitrary, self._moves(self.unknown)]), axis=1)
 
     def is_estimable(self) -> Array:
         """Which quantities would be the same whichever of the redundant terms were dropped."""
         if not self.null.size:
             return np.ones(len(self.axes), bool)
-        return ~self._moves(self.null).any(axis=1)
+        return ~np.any(self._moves(self.null), axis=1)
 
     def _spread_axes(self) -> Array:
         return self.axes @ self.spread if np.ndim(self.spread) else self.axes * self.spread
+
+    def root(self) -> Array:
+        """R with R·Rᵀ equal to the covariance."""
+        if not np.ndim(self.spread):
+            return self.axes * np.sqrt(self.spread)
+        values, vectors = np.linalg.eigh(self.spread)
+        return self.axes @ (vectors * np.sqrt(np.maximum(values, 0)))
 
     def errors(self) -> Array:
         """The standard errors, with NaN where there is none."""
@@ -151,6 +158,11 @@ def covariance(
     alone = unit_directions(aliased) / objective.scales.spread[:, None]
     null = alone if cross is None else alone - axes @ cross / objective.scales.spread[aliased]
     return Covariance(axes, 1.0, null, alone, np.zeros((size, 0)))
+
+
+def generic_directions(lengths: Array) -> Array:
+    """Two columns, along which all moves that depends on a coordinate whose length is not 0."""
+    return np.random.default_rng(0).uniform(1, 2, (len(lengths), 2)) * lengths[:, None]
 
 
 def unit_directions(coordinates: Array) -> Array:

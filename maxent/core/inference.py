@@ -1,32 +1,39 @@
-"""The sums from which a fit's covariance is made, in the dual's units and per unit weight."""
+"""The sums over rows behind a covariance, in the dual's units and per unit weight."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
 
 from maxent.core.block import Block
 from maxent.core.cumulants import Cumulant
-from maxent.core.dual import Dual, slopes_at
-from maxent.core.features import Features
-from maxent.core.objective import Objective
-from maxent.linalg import Array, Codes, Rows, Stack, moments, row_blocks, total, wrap
+from maxent.core.dual import Dual, curvature_at, slopes_at
+from maxent.core.features import Features, PerOutcome, PerRow
+from maxent.linalg import Array, Codes, Dense, Matrix, Rows, Stack, row_blocks, total, wrap
+
+# A row whose leverage is this near 1 has a parameter to itself, and adds to no other's error.
+NO_ROOM = 1e-8
 
 
-def inverse_hessian(objective: Objective, beta: Array, free: Array) -> Array:
-    """On the free coordinates, with zeros for the others."""
-    root = objective.upper_root(beta, objective.hessian(beta), free)
-    upper = np.triu(lapack.dpotri(root)[0])
-    inverse = np.zeros((objective.size, objective.size))
-    inverse[np.ix_(free, free)] = upper + np.triu(upper, 1).T
-    return inverse
+def _gradients(features: Features, slopes: Array, along: Array | None) -> tuple[Any, Array]:
+    """`Features.gradients`, or their slopes along some columns."""
+    matrix, factors = features.gradients(slopes)
+    if along is None:
+        return matrix, factors
+    stack = along.T.reshape(-1, matrix.shape[1])
+    scores = matrix.load().matvec(stack).reshape(along.shape[1], *factors.shape)
+    return Dense(np.einsum("kcg,cg->gk", scores, factors)), np.ones((1, factors.shape[1]))
 
 
 def _score_products(
-    block: Block, features: Features, cumulant: Cumulant, beta: Array, power: int
+    block: Block,
+    features: Features,
+    cumulant: Cumulant,
+    beta: Array,
+    power: int,
+    along: Array | None,
 ) -> Array:
-    matrix, factors = features.gradients(slopes_at(block, features, cumulant, beta))
+    matrix, factors = _gradients(features, slopes_at(block, features, cumulant, beta), along)
     count = len(factors)
     # Each gradient holds its group's weight once already.
     pairs = factors[:, None] * (factors if power == 2 else factors / block.weights)
@@ -36,9 +43,12 @@ def _score_products(
     return grams.transpose(0, 2, 1, 3).reshape(count * columns, -1)
 
 
-def score_products(dual: Dual, beta: Array, power: int) -> Array:
-    """Σ w·s·sᵀ or, with a power of 2, Σ w²·s·sᵀ, where s is a group's gradient per unit weight."""
-    return dual.total(_score_products, dual.cumulant, beta, power, for_gram=True)
+def score_products(dual: Dual, beta: Array, power: int, along: Array | None = None) -> Array:
+    """Σ w·s·sᵀ or, with a power of 2, Σ w²·s·sᵀ, where s is a group's gradient per unit weight.
+
+    With `along`, s is the gradient's product with those columns.
+    """
+    return dual.total(_score_products, dual.cumulant, beta, power, along, for_gram=True)
 
 
 @dataclass(frozen=True)
@@ -49,10 +59,13 @@ class _Clustered:
     def __len__(self) -> int:
         return len(self.block)
 
-    def totals(self, cumulant: Cumulant, beta: Array, count: int) -> tuple[Any, ...]:
+    def totals(
+        self, cumulant: Cumulant, beta: Array, count: int, along: Array | None
+    ) -> tuple[Any, ...]:
         """Each cluster's gradient, as a (clusters, d) matrix for each row of β."""
         block = self.block
-        matrix, factors = block.features.gradients(block.end_to_end(slopes_at, cumulant, beta))
+        slopes = block.end_to_end(slopes_at, cumulant, beta)
+        matrix, factors = _gradients(block.features, slopes, along)
 
         def sums(cut: slice) -> tuple[Any, ...]:
             rows = matrix.take(cut).load().stored()
@@ -62,8 +75,59 @@ class _Clustered:
         return total(sums, row_blocks(matrix, sums=count))
 
 
-def cluster_products(dual: Dual, beta: Array, clusters: Rows[Array], count: int) -> Array:
-    """Σ t·tᵀ over the clusters, where t is a cluster's share of the gradient."""
+def cluster_totals(
+    dual: Dual, beta: Array, clusters: Rows[Array], count: int, along: Array | None = None
+) -> Matrix:
+    """Each cluster's share of the gradient, as a row."""
     clustered = dual.rows.map(_Clustered, clusters)
-    totals = clustered.reduce(_Clustered.totals, dual.cumulant, beta, count, is_bulky=True)
-    return moments(Stack([wrap(part) for part in totals]), np.ones(count))[1]
+    totals = clustered.reduce(_Clustered.totals, dual.cumulant, beta, count, along, is_bulky=True)
+    return Stack([wrap(part) for part in totals])
+
+
+def as_two_classes(block: Block) -> Block:
+    """Groups of two outcomes, with one score each: the second's less the first's."""
+    if isinstance(block.features, PerRow):
+        return block
+    assert isinstance(block.features, PerOutcome)
+    rows = block.features.load().written_out()
+    offset = None if block.offset is None else block.offset[1] - block.offset[0]
+    return Block(PerRow(wrap(rows[1::2] - rows[::2])), block.weights, block.outcome, offset)
+
+
+def leverages(
+    block: Block, features: Features, cumulant: Cumulant, beta: Array, axes: Array
+) -> Array:
+    """The diagonal of the hat matrix, for rows of one score. `axes` is a root of H⁻¹."""
+    matrix = features.matrix
+    whitened = (matrix.take(cut).matvec(axes.T) for cut in row_blocks(matrix, axes.shape[1]))
+    lengths = np.concatenate([np.einsum("ij,ij->j", part, part) for part in whitened])
+    return curvature_at(block, features, cumulant, beta) * lengths
+
+
+def _corrected_products(
+    block: Block,
+    features: Features,
+    cumulant: Cumulant,
+    beta: Array,
+    axes: Array,
+    exponent: int,
+    repeats: float | None,
+) -> Array:
+    squares = slopes_at(block, features, cumulant, beta) ** 2
+    leverage = leverages(block, features, cumulant, beta, axes)
+    if repeats is not None:
+        squares /= block.weights * repeats
+        leverage /= block.weights * repeats
+    room = np.where(leverage < 1 - NO_ROOM, 1 - leverage, 1)
+    return features.matrix.gram(squares[None] / room**exponent)[0]
+
+
+def corrected_products(
+    dual: Dual, beta: Array, axes: Array, exponent: int, repeats: float | None
+) -> Array:
+    """Σ w²·s·sᵀ/(1 − leverage)^exponent, which is the spread of HC2 and of HC3.
+
+    `repeats` is the total weight, if a row stands for as many rows as it weighs.
+    """
+    arguments = dual.cumulant, beta, axes, exponent, repeats
+    return dual.total(_corrected_products, *arguments, for_gram=True)

@@ -69,7 +69,7 @@ def wald_test(values: Array, covariance: Covariance) -> ChiSquared:
     scaled = values / sizes
     within = left[:, kept].T @ scaled
     left_over = np.linalg.norm(scaled - left[:, kept] @ within)
-    if not kept.any() or left_over > _DEPENDENT * max(np.linalg.norm(scaled), 1):
+    if not kept.any() or left_over > _DEPENDENT * max(float(np.linalg.norm(scaled)), 1):
         raise ValueError(
             "This cannot be tested, since it, or a combination of its values, does not vary with "
             "the data."

@@ -36,7 +36,8 @@ def coefficients(fitted: Any, terms: Any = None, *, ax: "Axes | None" = None) ->
     -------
     matplotlib Axes
     """
-    from maxent.classifiers.summary import Summarised, Summary
+    from maxent.classifiers.summary import Summarised
+    from maxent.inference.summary import Summary
 
     if not isinstance(fitted, Summarised | Summary):
         raise canvas.wrong_kind("coefficients", "a linear classifier or its summary", fitted)

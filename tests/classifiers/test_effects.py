@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import maxent as me
 from maxent.classifiers import effects as effects_module
 from maxent.classifiers.effects import marginal_effects
+from maxent.core.covariance import Covariance
 from tests.problems import people
 
 
@@ -69,9 +70,10 @@ def test_effects_and_their_errors_match_brute_force(fit, outcome, terms):
     # Along one random direction, the delta method's error is the size of the derivative.
     direction = np.random.default_rng(0).normal(size=len(summary.table)) * summary.table["se"]
     rows = direction.to_numpy().reshape(len(model.classes_) - 1, -1)
-    evidence, coef = model._evidence, summary.table["coef"].to_numpy()
-    errors = marginal_effects(evidence, coef, np.outer(rows, rows)).errors
-    up, down = (marginal_effects(evidence, coef + h * rows.ravel(), None) for h in (1e-5, -1e-5))
+    training, coef = model._training, summary.table["coef"].to_numpy()
+    along = Covariance(rows.reshape(-1, 1), 1.0, *np.zeros((3, rows.size, 0)))
+    errors = marginal_effects(training, coef, along).errors
+    up, down = (marginal_effects(training, coef + h * rows.ravel(), None) for h in (1e-5, -1e-5))
     assert_allclose(errors, np.abs(up.effects - down.effects) / 2e-5, rtol=1e-5, atol=1e-9)
 
 

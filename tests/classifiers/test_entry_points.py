@@ -37,7 +37,7 @@ UNLABELLED = {
     "output",
     *("solver", "tol", "max_iter", "n_jobs", "missing", "unseen", "firth", "fit_intercept"),
     *("l1", "l1_ratio", "strengths", "cv", "scoring", "reference", "formula"),
-    *("cov", "level", "penalize_intercept", "path", "ax", "model", "fitted", "terms"),
+    *("cov", "level", "interval", "penalize_intercept", "path", "ax", "model", "fitted", "terms"),
     *("separable", "min_classes", "max_classes", "max_columns", "max_rows", "max_scale"),
 }
 UNLABELLED_IN = {
@@ -51,6 +51,7 @@ UNLABELLED_IN = {
     "importance": {"repeats", "rng"},
     "response": {"variable"},
     "test": {"what"},
+    "compare": {"small", "large", "weights"},
 }
 # Only a fit makes these.
 RESULTS = {"Summary", "ChiSquared"}
@@ -58,7 +59,6 @@ RESULTS = {"Summary", "ChiSquared"}
 UNAVAILABLE = {
     "ConditionalLogit.fit",
     "LogisticRegressionCV.fit_moments",
-    "Summary.predict",
 }
 
 COUNT = 48
@@ -152,8 +152,8 @@ def summarised(model, has_errors=True):
     # The fit's rows stay where they were, and a summary without errors has no use for groups.
     kind = Kind(BY_ROW.same, BY_ROW.refused if has_errors else {})
     return Case(
-        lambda groups: model().summary(groups=groups).table[["coef", "se"]],
-        {"groups": (kind, PERSON)},
+        lambda **design: model().summary(**design).table[["coef", "se"]],
+        {"groups": (kind, PERSON), "strata": (kind, PERSON // 4)},
     )
 
 
@@ -209,6 +209,7 @@ def own_cases():
         "classes": (LABELS, MODES),
     }
     cases = plain_cases(partial(me.ConditionalMaxEnt, features), X, PREDICTIONS)
+    cases["summary"] = summarised(cache(lambda: me.ConditionalMaxEnt(features).fit(X, MODE)))
     return cases | {"": Case(construct, settings), "fit_moments": Case(fit_moments, moments)}
 
 
@@ -308,6 +309,17 @@ def path_case():
     return Case(call, {"X": framed(X)} | {k: by_row(v) for k, v in beside.items()})
 
 
+def predicted_case():
+    linear = cache(lambda: me.LogisticRegression().fit(X, DRIVES, offset=OFFSET).summary())
+    choice = cache(lambda: choose(X.assign(y=CHOSEN), group=TRIP).summary())
+
+    def call(new, offset, group):
+        return np.c_[linear().predict(new, offset=offset), choice().predict(new, group=group)]
+
+    given = {"new": framed(X), "offset": by_row(OFFSET), "group": by_row(TRIP)}
+    return Case(call, given, by_row=True)
+
+
 def maximum_entropy_cases():
     model = cache(lambda: me.LogisticRegression().fit(X, MODE))
     report = model().report_
@@ -373,6 +385,8 @@ CASES = {
     "plots.penalty_path": path_case(),
     "plots.penalty_scores": Case(None),
     "plots.coefficients": Case(None),
+    "compare": Case(None),
+    "Summary.predict": predicted_case(),
     "Summary.estimate": Case(None),
     "Summary.test": Case(None),
     "Summary.anova": Case(None),

@@ -19,7 +19,7 @@ from maxent.core.cumulants import Bernoulli, Choice, Exp, LogSumExp, Probit, Sof
 from maxent.core.dual import Dual
 from maxent.core.features import PerClass, PerOutcome, PerRow, Ragged, symmetric_contrast
 from maxent.core.fit import fit
-from maxent.core.inference import cluster_products, score_products
+from maxent.core.inference import cluster_totals, score_products
 from maxent.core.options import Options
 from maxent.core.penalty import Penalty
 from maxent.core.pooled import Pooled
@@ -292,7 +292,7 @@ def test_score_products_are_those_of_each_groups_own_gradient(model):
     assert_allclose(score_products(dual, beta, 2), gradients.T @ gradients)
     clusters = np.arange(len(block)) % 4
     totals = np.eye(4)[clusters].T @ gradients
-    assert_allclose(cluster_products(dual, beta, InMemory(clusters), 4), totals.T @ totals)
+    assert_allclose(as_dense(cluster_totals(dual, beta, InMemory(clusters), 4).stored()), totals)
 
 
 @pytest.mark.parametrize("joined", [0, 256], ids=["tree", "one clique"])

@@ -1,0 +1,1 @@
+"""What follows a fit of a classifier: errors, tests, intervals and diagnostics."""

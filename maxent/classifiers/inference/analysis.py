@@ -1,0 +1,208 @@
+"""What a classifier supplies to its summary."""
+
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from copy import copy
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from maxent.chunks import as_source
+from maxent.classifiers.effects import marginal_effects
+from maxent.classifiers.inference import predictions
+from maxent.classifiers.inference.anova import ByLikelihood, ByWald, Dropping, type_two
+from maxent.classifiers.inference.diagnostics import diagnose
+from maxent.classifiers.inference.errors import Errors
+from maxent.classifiers.inference.likelihood import Likelihood
+from maxent.classifiers.inference.terms import Vocabulary
+from maxent.classifiers.inference.training import ChoiceTraining, LinearTraining, Training
+from maxent.classifiers.samples import matrix_for_prediction
+from maxent.core.covariance import Covariance
+from maxent.data import frames
+from maxent.inference.analysis import Analysis
+from maxent.inference.summary import Summary
+from maxent.inference.wald import quantile, wald_columns
+from maxent.linalg import Array, parallel
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# These describe the fit, and would not follow a change in the coefficients.
+_OF_THE_FIT = "loglik_", "report_"
+
+
+class ClassifierAnalysis(Analysis):
+    """Its β is the reference form."""
+
+    def __init__(
+        self,
+        model: Any,
+        training: Training,
+        vocabulary: Vocabulary,
+        errors: Errors,
+        columns: Array | None,
+        has_likelihood: bool,
+    ) -> None:
+        # The model may be fitted again while its summary is still in use.
+        self._model = object.__new__(type(model))
+        vars(self._model).update(vars(model), _training=None)
+        self.training = training
+        self._vocabulary = vocabulary
+        self._errors = errors
+        self._fitted = errors.coef if errors.part is None else training.coefficients(model)
+        self.has_likelihood = has_likelihood
+        """Whether tests by likelihood ratio are valid."""
+        self.beta = errors.coef
+        self.covariance = errors.covariance
+        width = len(errors.marks)
+        self.columns = np.arange(width) if columns is None else columns
+        if columns is not None:
+            self.shown = (np.arange(0, len(self.beta), width)[:, None] + columns).ravel()
+        self.why_blank = "It depends on a term that is aliased or separated."
+        if errors.covariance is None:
+            self.why_blank = errors.kind
+        elif errors.part is not None:
+            self.why_blank = "It depends on a term that is aliased, separated or not among terms=."
+
+    def at(self, beta: Array) -> Any:
+        model = copy(self._model)
+        for name in _OF_THE_FIT:
+            vars(model).pop(name, None)
+        self.training.move(model, beta - self._fitted)
+        return model
+
+    def rows_named(self, name: Hashable) -> Array | None:
+        if isinstance(name, tuple) or (columns := self._vocabulary.find(name)) is None:
+            return None
+        if not np.isin(columns, self.columns).all():
+            raise ValueError(f"{name!r} is not among this summary's terms=.")
+        is_named = np.isin(self.columns, columns)
+        return np.flatnonzero(np.tile(is_named, len(self.training.compared)))
+
+    @contextmanager
+    def _reading_rows(self) -> Iterator[None]:
+        with parallel(self.training.n_jobs):
+            self.training.require_unchanged()
+            yield
+
+    def _require_whole(self, member: str) -> None:
+        if self._errors.part is not None:
+            raise ValueError(
+                f"{member} needs every term, but this summary has only those of terms=."
+            )
+
+    # Refits
+
+    def likelihood(self) -> tuple[Likelihood, Array]:
+        """What refits start from, and a root of its inverse information."""
+        errors = self._errors
+        if errors.part is None:
+            return self.training.likelihood(), self.training.inverse_information.axes
+        assert errors.part_axes is not None
+        return errors.part, errors.part_axes
+
+    def anova(self, summary: Summary) -> "pd.DataFrame":
+        if self.covariance is None:
+            raise ValueError(f"There is no valid test. {self.why_blank}")
+        marks = self._errors.marks
+        is_shown = np.zeros(len(marks), bool)
+        is_shown[self.columns] = True
+        with self._reading_rows():
+            dropping: Dropping = ByWald(self.beta, self.covariance, marks)
+            if self.has_likelihood:
+                dropping = ByLikelihood(self.beta, self.covariance, marks, *self.likelihood())
+            return type_two(self._vocabulary.terms, is_shown, dropping)
+
+    # By row
+
+    def diagnostics(self) -> "pd.DataFrame":
+        self._require_whole("diagnostics")
+        with self._reading_rows():
+            return diagnose(self.training, self.covariance is not None)
+
+    def marginal_effects(self, summary: Summary) -> "pd.DataFrame":
+        import pandas as pd
+
+        if isinstance(self.training, ChoiceTraining):
+            raise ValueError(
+                "A choice model has no average marginal effects, since they depend on the set."
+            )
+        if not isinstance(self.training, LinearTraining):
+            return super().marginal_effects(summary)
+        self._require_whole("marginal_effects")
+        index, effects, errors, notes = marginal_effects(self.training, self.beta, self.covariance)
+        columns = {"effect": effects} | wald_columns(effects, errors, summary.level)
+        table = pd.DataFrame(columns, index)
+        return table.assign(note=notes) if any(notes) else table
+
+    @cached_property
+    def _carried(self) -> Covariance:
+        """The covariance, or one under which nothing has an error."""
+        if self.covariance is not None:
+            return self.covariance
+        none = np.zeros((len(self.beta), 0))
+        return Covariance(none, 1.0, none, none, none)
+
+    def predict(self, summary: Summary, new: Any, **given: Any) -> "pd.DataFrame":
+        import pandas as pd
+
+        self._require_whole("predict")
+        if not as_source(new).is_in_memory:
+            raise TypeError("predict needs rows in memory. Pass the result of .compute().")
+        training = self.training
+        predict, takes = self._of_candidates, set()
+        if isinstance(training, LinearTraining):
+            predict, takes = self._of_classes, {"offset"}
+        elif isinstance(training, ChoiceTraining):
+            predict, takes = self._of_choices, {"group"}
+        if stray := sorted(given.keys() - takes):
+            raise TypeError(f"This model's predictions take no {stray[0]}=.")
+        with parallel(training.n_jobs):
+            columns = predict(new, quantile(summary.level), **given)
+        if np.isnan(columns[0].sum()):
+            self._model.predict_proba(new, **given)  # which names the value at fault
+        if self.covariance is None:
+            columns[1:] = np.nan
+        frame = pd.DataFrame(columns.T, self._index(new, columns), predictions.COLUMNS, copy=False)
+        if np.isnan(columns[1].sum()):
+            frame["note"] = np.where(np.isnan(columns[1]), self.why_blank, "")
+        return frame
+
+    def _index(self, new: Any, columns: Array) -> Any:
+        import pandas as pd
+
+        labels = self.training.labels
+        each = len(labels) if len(labels) > 2 else 1
+        index = frames.index_of(new)
+        if index is None:
+            index = pd.RangeIndex(columns.shape[1] // each)
+        if each == 1:
+            return index
+        names = [index.name, "class"]
+        return pd.MultiIndex.from_product([index.to_flat_index(), labels], names=names)
+
+    def _of_classes(self, new: Any, z: float, offset: Any = None) -> Array:
+        model = self._model
+        training = self.training
+        assert isinstance(training, LinearTraining)
+        matrix = matrix_for_prediction(new, model._encoder, model.unseen)
+        model._require_width(matrix.shape[1])
+        shifts = model._shifts(new, offset, matrix.shape[0])
+        reference = training.labels.index(training.reference)
+        if len(training.labels) > 2:
+            coef = self.beta.reshape(len(training.compared), -1)
+            return predictions.of_many_classes(matrix, coef, reference, shifts, self._carried, z)
+        if shifts is not None:
+            shifts = -shifts[0] if reference else shifts[0]
+        is_probit = not training.has_odds
+        return predictions.of_two_classes(matrix, self.beta, shifts, self._carried, is_probit, z)
+
+    def _of_candidates(self, new: Any, z: float) -> Array:
+        by_class = [matrix for matrix, _ in self._model._features_by_class(new)]
+        columns = predictions.of_candidates(by_class, self.beta, self._carried, z)
+        return columns[:, 1::2] if len(by_class) == 2 else columns
+
+    def _of_choices(self, new: Any, z: float, group: Any = None) -> Array:
+        matrix, codes = self._model._read_sets(new, group)
+        return predictions.of_choices(matrix, codes, self.beta, self._carried, z)

@@ -1,0 +1,107 @@
+"""A model's terms as a formula or a frame has them, each with all its columns."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from maxent.classifiers.design import Terms
+from maxent.data.layout import Factor, Layout
+from maxent.errors import listing
+from maxent.linalg import Array
+
+
+class Term(NamedTuple):
+    factors: tuple[str, ...]
+    variables: frozenset[str]
+    """The columns of the frame that it reads."""
+    columns: Array
+    """Counting the intercept as the first."""
+
+    @property
+    def name(self) -> str:
+        return ":".join(self.factors)
+
+    def contains(self, other: "Term") -> bool:
+        return set(self.factors) > set(other.factors)
+
+    def is_called(self, name: str) -> bool:
+        """The order of an interaction's factors does not matter, and nor do spaces."""
+        return sorted(_parts(name)) == sorted(_parts(self.name))
+
+
+def _parts(name: str) -> list[str]:
+    return name.replace(" ", "").split(":")
+
+
+def _variables(factors: Sequence[Factor]) -> frozenset[str]:
+    read = (getattr(factor.variable, "columns", [factor.variable]) for factor in factors)
+    return frozenset(str(name) for names in read for name in names)
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The names by which a summary's columns can be asked for."""
+
+    names: Terms
+    encoder: Any
+    declared: Sequence[tuple[str, ...]] | None
+    """The factors of each term of the formula, if there was one."""
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        first = int(self.names.has_intercept)
+        if self.encoder is None:
+            named = enumerate(self.names[first:], first)
+            return [Term((name,), frozenset(), np.array([column])) for column, name in named]
+        layout: Layout = getattr(self.encoder, "layout", self.encoder)
+        found: dict[Hashable, Term] = {}
+        for position, factors in enumerate(layout.terms):
+            width = len(Layout(layout.levels, [factors]).names)
+            columns = np.arange(first, first + width)
+            first += width
+            labels = self._owner(tuple(factor.label for factor in factors))
+            key = position if self.declared is None else labels
+            if key in found:
+                columns = np.concatenate([found[key].columns, columns])
+            found[key] = Term(labels, _variables(factors), columns)
+        return list(found.values())
+
+    def _owner(self, labels: tuple[str, ...]) -> tuple[str, ...]:
+        """A term whose margin the formula lacks is laid out as several, with that margin."""
+        owners = [term for term in self.declared or () if set(term) >= set(labels)]
+        return min(owners, key=len, default=labels)
+
+    def find(self, name: Hashable) -> Array | None:
+        """The columns of a term, of a row of the table, or of a variable's own terms."""
+        text = str(name)
+        if found := [term for term in self.terms if term.name == text]:
+            return np.concatenate([term.columns for term in found])
+        if text in self._columns:
+            return np.array([self._columns[text]])
+        found = [term for term in self.terms if term.is_called(text)]
+        found = found or [term for term in self.terms if term.variables == {text}]
+        return np.concatenate([term.columns for term in found]) if found else None
+
+    @cached_property
+    def _columns(self) -> dict[str, int]:
+        return {name: column for column, name in enumerate(self.names.at(self._every))}
+
+    @property
+    def _every(self) -> Array:
+        return np.arange(len(self.names))
+
+    def select(self, wanted: Any) -> Array:
+        """The columns of one name or of several, in the order asked for."""
+        names = [wanted] if isinstance(wanted, str) or not np.iterable(wanted) else list(wanted)
+        if not names:
+            raise ValueError("terms must name at least one term.")
+        columns: list[int] = []
+        for name in names:
+            if (found := self.find(name)) is None:
+                known = listing(repr(term.name) for term in self.terms)
+                raise ValueError(f"{name!r} is not a term of this model, which has {known}.")
+            columns += found.tolist()
+        return np.array(list(dict.fromkeys(columns)), np.intp)

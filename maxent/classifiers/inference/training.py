@@ -1,0 +1,301 @@
+"""What a fit keeps of its training data, to compute standard errors when they are asked for."""
+
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from maxent.classifiers.fitting import Fitted
+from maxent.classifiers.inference.likelihood import Likelihood
+from maxent.classifiers.inputs import Cases, Labelled
+from maxent.classifiers.samples import Sample
+from maxent.core.covariance import Covariance, covariance
+from maxent.core.features import reference_contrast
+from maxent.core.fit import fit
+from maxent.core.inference import cluster_totals, score_products
+from maxent.core.options import Options
+from maxent.core.penalty import Penalty
+from maxent.core.problem import Problem
+from maxent.core.solvers.preconditioners import DENSE_LIMIT
+from maxent.data.levels import as_labels, encode_jointly, plain
+from maxent.linalg import Array, InMemory, Rows, in_memory, moments, parallel
+
+# Up to this many parameters, a pickle carries the sums that a summary needs.
+_PICKLED_PARAMETERS = 300
+_PICKLED = "counts", "saturated_loglik", "null_loglik", "inverse_information", "spreads"
+
+
+class Counts(NamedTuple):
+    rows: int
+    weight: float
+    is_soft: bool
+    """Whether the labels are shares, and not counts."""
+
+
+class Training:
+    """It refers to the training rows without copying them, and leaves them out of a pickle."""
+
+    unit = "rows"
+
+    def __init__(self, model: Any, fitted: Fitted, rows: Cases, sample: Sample) -> None:
+        dual = fitted.design.dual
+        self._data: tuple[Fitted, Cases, Sample] | None = fitted, rows, sample
+        self.model_name = model._title
+        self.outcome = sample.outcome
+        self.n_jobs = model.n_jobs
+        self.labels = rows.classes.tolist()
+        self.terms = fitted.design.terms
+        self.aliased = fitted.aliased
+        self.units = dual.units
+        self.scales = dual.scales
+        self.size = len(fitted.beta)
+        self.is_firth = getattr(model, "firth", False)
+        self.has_odds = dual.cumulant.is_exponential
+        self.is_grouped = rows.is_grouped
+        given = [sample.beside.get(name) for name in ("sample_weight", "weights")]
+        given.append(getattr(model, "class_weight", None))
+        self.is_weighted = any(weights is not None for weights in given)
+        self.dropped = sample.dropped
+
+    @property
+    def has_rows(self) -> bool:
+        return self._data is not None
+
+    @property
+    def data(self) -> tuple[Fitted, Cases, Sample]:
+        if self._data is None:
+            raise ValueError(
+                "This needs the training rows, which a pickle or a copy leaves out. Fit the "
+                "model again."
+            )
+        return self._data
+
+    @property
+    def is_in_memory(self) -> bool:
+        return self.data[0].design.dual.is_in_memory
+
+    def require_in_memory(self, what: str) -> None:
+        if not self.is_in_memory:
+            raise ValueError(
+                f"{what} needs the training rows in memory, and this model was fitted to a Dask "
+                "collection. Fit it to the result of .compute(), or to a sample."
+            )
+
+    def require_unchanged(self) -> None:
+        if self._data is not None:
+            fitted, rows, _ = self._data
+            loglik = -fitted.design.dual.evaluate(fitted.beta)[0] * rows.weight
+            if not np.isclose(loglik, fitted.loglik, rtol=1e-11, atol=0):
+                raise ValueError(
+                    "The training data were changed in place after the fit. Fit the model again."
+                )
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The chunks of a Dask collection may be dear to read, or gone with their cluster.
+        is_at_hand = self.has_rows and self.is_in_memory
+        is_penalised = bool(self.restraint)
+        if is_at_hand and self.size <= _PICKLED_PARAMETERS and not is_penalised:
+            with parallel(self.n_jobs), suppress(ValueError):
+                self.require_unchanged()
+                for name in _PICKLED:
+                    getattr(self, name)
+        elif is_at_hand:
+            for name in _PICKLED[:2]:
+                getattr(self, name)
+        return vars(self) | {"_data": None}
+
+    @cached_property
+    def restraint(self) -> str:
+        """Why the estimates are not those of the likelihood, beside a separation. Or nothing."""
+        fitted = self.data[0]
+        penalty = fitted.problem.penalty
+        slopes = np.array([penalty.rise, penalty.fall])
+        has_lasso = ((slopes > 0) & np.isfinite(slopes)).any()
+        if has_lasso or (penalty.has_ridge and fitted.separation is None):
+            return "A penalty is in force"
+        return "A coefficient is at its bound" if penalty.at_kink(fitted.beta).any() else ""
+
+    @cached_property
+    def counts(self) -> Counts:
+        rows = self.data[1]
+        is_soft = rows.is_grouped and not self.is_weighted and bool((rows.weights % 1).any())
+        count = len(np.unique(rows.index)) if self._has_cells else len(rows.parts)
+        return Counts(count, float(rows.weight), is_soft)
+
+    @property
+    def _has_cells(self) -> bool:
+        """Whether a row of X may be several rows of the dual: one for each class that it has."""
+        rows = self.data[1]
+        return rows.is_grouped and rows.index is not None
+
+    @cached_property
+    def saturated_loglik(self) -> float:
+        """Of the model that gives each row its own shares of the classes."""
+        rows = self.data[1]
+        if not self._has_cells:
+            return 0.0
+        totals = np.bincount(rows.index, rows.weights)
+        return float(rows.weights @ np.log(rows.weights / totals[rows.index]))
+
+    @cached_property
+    def null_loglik(self) -> float:
+        """Of the intercepts alone, if the model has them, and any offset."""
+        fitted, rows, _ = self.data
+        design = fitted.design
+        dual = design.dual
+        weight = self.counts.weight
+        if not design.has_intercept:
+            return -dual.evaluate(np.zeros(dual.size))[0] * weight
+        if not design.has_offset:
+            shares = rows.class_totals() / weight
+            return float(weight * shares @ np.log(shares))
+        null, index = dual.restricted(np.zeros(dual.size, bool))
+        return -fit(Problem(null, Penalty.none(len(index))), Options()).point.loss * weight
+
+    def likelihood(self) -> Likelihood:
+        fitted = self.data[0]
+        held = self.units.tiled(self.aliased)
+        dual = fitted.design.dual
+        objective = fitted.problem.objective
+        return Likelihood(objective, dual, fitted.beta, self.counts.weight, held)
+
+    @cached_property
+    def inverse_information(self) -> Covariance:
+        """In the dual's units, and per unit weight."""
+        if self.size > DENSE_LIMIT:
+            raise ValueError(
+                f"Standard errors need at most {DENSE_LIMIT:,} parameters, but there are "
+                f"{self.size:,}. Name the terms that you need, with summary(terms=[...])."
+            )
+        likelihood = self.likelihood()
+        held = likelihood.held
+        return covariance(likelihood.information, likelihood.beta, ~held, aliased=held)
+
+    def spread(self, likelihood: Likelihood, is_sampled: bool, along: Array | None) -> Array:
+        """HC0's spread. Its unit is a row under sampling or soft labels, and else an outcome."""
+        dual = likelihood.dual
+        if self._has_cells and (is_sampled or self.counts.is_soft):
+            index = likelihood.of_groups(self.data[1].index)
+            count = int(index.max()) + 1
+            totals = cluster_totals(dual, likelihood.beta, InMemory(index), count, along)
+            return moments(totals, np.ones(count))[1]
+        if is_sampled:
+            return score_products(dual, likelihood.beta, 2, along)
+        return score_products(dual, likelihood.beta, 1, along) / likelihood.weight
+
+    @cached_property
+    def spreads(self) -> tuple[Array, Array]:
+        """That of the whole likelihood, with frequency weights and with sampling weights."""
+        likelihood = self.likelihood()
+        first = self.spread(likelihood, False, None)
+        is_same = not (self.is_weighted or self.is_grouped)
+        return first, first if is_same else self.spread(likelihood, True, None)
+
+    def row_labels(self, values: Any, what: str) -> Rows[Array]:
+        """A label for each of the dual's groups, from values by row or from a column's name."""
+        return self.data[1].parts.map(Labelled.used, self._labels_of_sample(values, what))
+
+    def _labels_of_sample(self, values: Any, what: str) -> Rows[Array]:
+        return self.data[2].labels(values, what)
+
+    @property
+    def title(self) -> str:
+        of = f" of {self.outcome}" if self.outcome else ""
+        return f"{self.model_name}{of}, on {self.counts.rows:,} {self.unit}"
+
+    @property
+    def compared(self) -> list[Any]:
+        """The classes that have coefficients in the reference form."""
+        return [None]
+
+    @property
+    def mixing(self) -> Array:
+        """How the rows of the dual's β mix into those of the reference form."""
+        return np.ones((1, 1))
+
+    def coefficients(self, model: Any) -> Array:
+        """A model's, in the reference form and flat."""
+        return model.beta_.copy()
+
+    def move(self, model: Any, change: Array) -> None:
+        """Add a change in the reference form to a copy of the model."""
+        model.beta_ = model.beta_ + change
+
+    def to_user(self, directions: Array, is_shifted: bool = True) -> Array:
+        """Columns in the dual's units, in the reference form."""
+        units = self.units
+        stack = directions.reshape(units.width, len(units.factor), -1) * units.factor[:, None]
+        if units.has_intercept and is_shifted:
+            stack[:, 0] -= units.shift @ stack
+        mixed = self.mixing @ stack.reshape(units.width, -1)
+        return mixed.reshape(len(mixed) * len(units.factor), -1)
+
+    def normal(self, position: int) -> Array:
+        """What the dual's β is multiplied by, to give one coefficient of the reference form."""
+        units = self.units
+        row, column = divmod(position, len(units.factor))
+        by_column = np.zeros(len(units.factor))
+        if units.has_intercept and column == 0:
+            by_column -= units.shift
+        by_column[column] = 1
+        return np.outer(self.mixing[row], by_column * units.factor).ravel()
+
+
+class LinearTraining(Training):
+    def __init__(self, model: Any, fitted: Fitted, rows: Cases, sample: Sample) -> None:
+        super().__init__(model, fitted, rows, sample)
+        self.reference = plain(model.reference_)
+
+    @property
+    def title(self) -> str:
+        compared = self.compared
+        events = f"the event is {compared[0]!r}," if len(compared) == 1 else "each class"
+        return f"{super().title}: {events} against {self.reference!r}"
+
+    @property
+    def compared(self) -> list[Any]:
+        return [label for label in self.labels if label != self.reference]
+
+    @cached_property
+    def mixing(self) -> Array:
+        contrast = reference_contrast(2) if self.units.contrast is None else self.units.contrast
+        position = self.labels.index(self.reference)
+        return np.delete(contrast - contrast[position], position, axis=0)
+
+    def coefficients(self, model: Any) -> Array:
+        return model._reference_coefficients().ravel()
+
+    def move(self, model: Any, change: Array) -> None:
+        classes = len(self.labels)
+        position = self.labels.index(self.reference)
+        by_class = np.insert(change.reshape(classes - 1, -1), position, 0, axis=0)
+        own = by_class[1:] - by_class[:1] if classes == 2 else by_class - by_class.mean(axis=0)
+        first = int(self.terms.has_intercept)
+        model.beta_ = model.beta_ + own.ravel()
+        model.coef_ = model.coef_ + own[:, first:]
+        model.intercept_ = model.intercept_ + own[:, :first].sum(axis=1)
+
+
+class FeatureTraining(Training):
+    """Of users' own features, whose coefficients are no odds ratios of a term."""
+
+    def __init__(self, model: Any, fitted: Fitted, rows: Cases, sample: Sample) -> None:
+        super().__init__(model, fitted, rows, sample)
+        self.has_odds = False
+
+
+class ChoiceTraining(Training):
+    unit = "choice sets"
+
+    def _labels_of_sample(self, values: Any, what: str) -> Rows[Array]:
+        labels = super()._labels_of_sample(values, what)
+        sets = as_labels(self.data[2].given("group"))
+        pairs = encode_jointly([sets, in_memory(labels)], ["group", what])[1]
+        if len(pairs) > len({own for own, _ in pairs}):
+            raise ValueError(f"{what} must be the same on all the rows of a choice set.")
+        return labels
+
+    def move(self, model: Any, change: Array) -> None:
+        super().move(model, change)
+        model.coef_ = model.beta_
