@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from maxent.chunks.points import ChunkedPoints
 from maxent.chunks.sources import ChunkedArray, ChunkedFrame
+from maxent.chunks.tasks import is_dask, is_dask_array
 from maxent.data.sources import Source
-from maxent.linalg.chunks import is_dask, is_dask_array
+from maxent.distributions.points import Points
 
 
 def as_source(data: Any) -> Source:
@@ -12,3 +14,8 @@ def as_source(data: Any) -> Source:
     if not is_dask(data):
         return Source(data)
     return ChunkedArray(data) if is_dask_array(data) else ChunkedFrame(data)
+
+
+def as_points(source: Source) -> Points:
+    """The rows of a frame, on which features can be evaluated."""
+    return ChunkedPoints(source) if isinstance(source, ChunkedFrame) else Points(source.data)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
-from maxent.linalg.chunks import Node, holding, reduced
+from maxent.chunks.tasks import Node, holding, reduced
 from maxent.linalg.rows import Other, Part, Rows, count_rows
 from maxent.linalg.threads import add
 
@@ -50,6 +50,3 @@ class Chunks(Rows[Part]):
     def held(self, row_entries: float, *others: Rows[Any]) -> AbstractContextManager[None]:
         nodes = [node_of(rows) for rows in (self, *others)]
         return holding(nodes, len(self), _ENTRY_BYTES * row_entries)
-
-    def values(self) -> Any:
-        raise NotImplementedError

@@ -15,11 +15,7 @@ from typing import Any
 import numpy as np
 
 from maxent.chunks.rows import Chunks, node_of
-from maxent.data import frames
-from maxent.data.levels import as_labels
-from maxent.data.sources import Source
-from maxent.linalg import Rows
-from maxent.linalg.chunks import (
+from maxent.chunks.tasks import (
     Node,
     as_dask_array,
     as_dask_series,
@@ -29,6 +25,10 @@ from maxent.linalg.chunks import (
     repeatable,
     shuffling_tasks,
 )
+from maxent.data import frames
+from maxent.data.levels import as_labels
+from maxent.data.sources import Source
+from maxent.linalg import Rows
 
 _REORDERED = (
     "since a merge, sort or shuffle in Dask can give them a new order each time it runs. Call "

@@ -117,7 +117,7 @@ def from_formula(
     needed = [*formula.required, *named.values()]
     rows = complete_rows(source, needed, given, missing)
     data = rows.frame.local
-    columns = frames.columns(data, [*needed, *formula.filled])
+    columns = in_memory(rows.columns) | frames.columns(data, formula.filled)
     rows.beside.update({key: InMemory(columns[name]) for key, name in named.items()})
     training = Training(data, columns, context, given_rows)
     is_alone = len(formula.outcomes) == 1
@@ -148,7 +148,7 @@ def _from_columns(formula: Any, source: Source, missing: str, **beside: Any) -> 
     if not len(rows.frame):
         raise ValueError("The frame has no rows.")
     rows.beside["y"] = rows.frame.map(_outcome_labels, outcome)
-    tables, found = read_table(rows.frame, readers, source.schema)
+    tables, found = read_table(rows.frame, rows.columns, readers, source.schema)
     if not formula.variables:
         raise ValueError("A model on a Dask frame needs at least one column.")
     tables, levels = weighed_levels(rows, tables, {name: found[name] for name in formula.variables})

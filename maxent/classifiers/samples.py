@@ -25,6 +25,7 @@ from maxent.data import frames
 from maxent.data.columns import (
     Categories,
     missing_error,
+    missing_in,
     missing_rows,
     read_column,
 )
@@ -215,6 +216,8 @@ class Complete(NamedTuple):
     """The rows of a frame that have no missing value, and what goes with them."""
 
     frame: Rows[Any]
+    columns: Rows[Any]
+    """Its columns by name. They are taken once, since that is slow beside a small fit."""
     beside: Beside
     masks: Rows[Array] | None = None
 
@@ -229,10 +232,11 @@ def complete_rows(
     require_policy(missing)
     frame = source.rows
     if missing == "raise":
+        columns = frame.map(frames.columns, names)
         # Rows that lie elsewhere are checked as they are read, which saves a pass.
-        if source.is_in_memory and (masks := missing_rows(frame.local, names)):
+        if columns.local is not None and (masks := missing_in(columns.local)):
             raise missing_error(masks, MISSING_REMEDY)
-        return Complete(frame, beside)
+        return Complete(frame, columns, beside)
     parts = frame.map(without_missing, names, by_key(frame, beside))
     frame = parts.map(getitem, 0, is_filter=True)
     if not len(frame):
@@ -241,7 +245,7 @@ def complete_rows(
         name: None if rows is None else frame.map(_beside_kept, parts, name)
         for name, rows in beside.items()
     }
-    return Complete(frame, kept, parts.map(getitem, 2))
+    return Complete(frame, frame.map(frames.columns, names), kept, parts.map(getitem, 2))
 
 
 def _level_weights(
@@ -358,7 +362,7 @@ def _from_frame(source: Source, has_intercept: bool, missing: str, given: dict[s
         own = Source(frames.snapshot(source.data))
         return sample_of(read_matrix(values), beside, own, layout, table)
     rows = complete_rows(source, names, beside, missing)
-    read = read_table(rows.frame, dict.fromkeys(names, read_column), source.schema)
+    read = read_table(rows.frame, rows.columns, dict.fromkeys(names, read_column), source.schema)
     tables, levels = weighed_levels(rows, *read)
     sample = laid_out(source, rows, Layout.of_columns(levels, has_intercept), tables)
     return replace(sample, offset_column=offset_name(given))

@@ -14,7 +14,7 @@ from maxent.data import series as native
 from maxent.data.levels import as_labels, encode, folded, lookalike, plain
 from maxent.data.numbers import as_numbers
 from maxent.errors import listing
-from maxent.linalg import Array, is_lazy, lookup
+from maxent.linalg import Array
 
 _NUMBER = re.compile(r"[-+−$€£]*\s?[.,]?\d[\d.,' ]*([eE][-+]?\d+)?\s?[%€]?")
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}([ T].*)?")
@@ -33,10 +33,6 @@ class Categories:
     def __len__(self) -> int:
         return len(self.codes)
 
-    @property
-    def is_lazy(self) -> bool:
-        return is_lazy(self.codes)
-
     def recode(
         self, levels: tuple[Any, ...], name: Hashable, unseen: str = "raise"
     ) -> "Categories":
@@ -50,7 +46,7 @@ class Categories:
                 f"{lookalike(new[0], levels)} Correct it, or fit with unseen='reference'."
             )
         codes = np.array([position.get(level, 0) for level in self.levels], np.int32)
-        return Categories(lookup(codes, self.codes), levels)
+        return Categories(codes[self.codes], levels)
 
 
 Column: TypeAlias = Array | Categories

@@ -15,7 +15,6 @@ from maxent.data.series import is_a
 from maxent.data.series import is_series as is_series
 from maxent.errors import listing
 from maxent.linalg import Array
-from maxent.linalg.chunks import is_dask
 
 _PLAIN_POLARS = re.compile(r"(Float|U?Int)(8|16|32|64)")
 # What Arrow and Parquet call a pandas index that has no name. pandas makes it an index again.
@@ -48,10 +47,6 @@ def is_frame(data: Any) -> bool:
 
 def _is_arrow(frame: Any) -> bool:
     return is_a(frame, "pyarrow", "Table")
-
-
-def is_dask_frame(data: Any) -> bool:
-    return is_a(data, "dask.dataframe", "DataFrame")
 
 
 def index_of(data: Any) -> Any:
@@ -92,7 +87,7 @@ def is_name(column: Any) -> bool:
     """Whether a column is given by name, and not as values or a function."""
     if isinstance(column, str):
         return True
-    if callable(column) or is_dask(column) or hasattr(column, "__len__"):
+    if callable(column) or hasattr(column, "__len__"):
         return isinstance(column, tuple | frozenset | bytes)
     return isinstance(column, Hashable)
 
@@ -264,7 +259,7 @@ def aligned(values: Any, index: Any, what: str) -> Any:
     """
     if index is None:
         return values
-    if is_dask_frame(values) or is_a(values, "dask.dataframe", "Series"):
+    if hasattr(type(values), "compute") and hasattr(type(values), "index"):
         raise ValueError(
             f"{what} is in Dask, which may have moved its rows, and the frame is in memory. Pass "
             "the result of .compute(), so that the two indexes can be compared."

@@ -19,8 +19,7 @@ from maxent.data.columns import (
     read_categories,
     read_column,
 )
-from maxent.linalg import Array, Codes, Dense, Matrix, Stack, is_lazy, wrap
-from maxent.linalg.lazy import LazyMatrix, in_chunks
+from maxent.linalg import Array, Codes, Dense, Matrix, Stack, wrap
 from maxent.linalg.views import SMALL_ENTRIES
 
 MOST_COLUMNS = 10_000_000
@@ -145,15 +144,7 @@ class Layout:
         """The categorical variables."""
         return {name: own for name, own in table.items() if isinstance(own, Categories)}
 
-    def _lazy_matrix(self, table: Table) -> Matrix:
-        parts = in_chunks(lambda own: self.matrix(own, len(next(iter(own.values())))), table)
-        numeric = sum(not any(self.levels[f.variable] for f in term) for term in self.terms)
-        width = len(self.names)
-        return LazyMatrix(parts, width, len(self.terms), is_sparse=2 * numeric < width)
-
     def matrix(self, table: Table, rows: int) -> Matrix:
-        if is_lazy(next(iter(table.values()), None)):
-            return self._lazy_matrix(table)
         terms = [_term(term, table) for term in self.terms]
         if rows * len(self.names) <= SMALL_ENTRIES:
             return Dense(np.concatenate([np.empty((0, rows)), *map(_by_column, terms)]).T)

@@ -2,16 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from maxent.data import series
-from maxent.linalg import Array, is_lazy
-from maxent.linalg.lazy import in_chunks, over_chunks
+from maxent.linalg import Array
 
-MOST_LAZY_LEVELS = 1_000_000
 # Past this, a float cannot tell one integer from the next.
 _EXACT_FLOATS = 2**53
 
@@ -72,9 +69,6 @@ def plain(label: Any) -> Any:
 
 def encode(labels: Array, what: str) -> tuple[Array, Array]:
     """Codes, and the distinct labels that they index: sorted, where labels can be compared."""
-    if is_lazy(labels):
-        levels = over_chunks(_distinct, what, labels, combine=partial(_distinct, what))
-        return in_chunks(_codes_among, levels, labels), levels
     if (whole := _small_integers(labels)) is not None:
         low = whole.min()
         whole = whole - low if low else whole
@@ -94,31 +88,6 @@ def encode(labels: Array, what: str) -> tuple[Array, Array]:
     except TypeError:
         return codes, levels
     return np.argsort(order)[codes], levels[order].astype(labels.dtype)
-
-
-def require_few(levels: int, what: str) -> None:
-    if levels > MOST_LAZY_LEVELS:
-        raise ValueError(
-            f"{what} has more than {MOST_LAZY_LEVELS:,} distinct values, which is the limit for "
-            "labels in a Dask collection. If they are measurements, store them as numbers."
-        )
-
-
-def _distinct(what: str, *parts: Any) -> Array:
-    labels = np.concatenate([as_labels(part) for part in parts])
-    if labels.ndim != 1:
-        raise ValueError(f"{what} must have one label per row, not shape {labels.shape}.")
-    levels = encode(labels, what)[1]
-    require_few(len(levels), what)
-    return levels
-
-
-def _codes_among(levels: Array, labels: Any) -> Array:
-    import pandas as pd
-
-    codes, found = encode(as_labels(labels), "")
-    positions = pd.Index(levels).get_indexer(found)
-    return codes if (positions == np.arange(len(found))).all() else positions[codes]
 
 
 def _small_integers(labels: Array) -> Array | None:

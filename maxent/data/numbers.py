@@ -8,8 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from maxent.data import frames, series
-from maxent.linalg import Array, Matrix, Rows, as_rows, is_lazy, row_blocks, summed
-from maxent.linalg.lazy import in_chunks
+from maxent.linalg import Array, Matrix, Rows, as_rows, row_blocks
 
 
 def _as_array(values: Any, what: str) -> Array:
@@ -78,10 +77,7 @@ def as_non_negative(values: Any, what: str, count: int | None = None) -> Array:
 
 def as_weights(values: Any, count: int, what: str, index: Any = None) -> Array:
     """One finite, non-negative weight per row, not all zero."""
-    if is_lazy(values):
-        weights = in_chunks(as_non_negative, values, what)
-    else:
-        weights = as_non_negative(frames.aligned(values, index, what), what, count)
+    weights = as_non_negative(frames.aligned(values, index, what), what, count)
     require_some_weight(weights.sum(), what)
     return weights
 
@@ -99,7 +95,6 @@ def _earlier(left: tuple[Any, int], right: tuple[Any, int]) -> tuple[Any, int]:
     return left[0] or right[0], left[1] + right[1]
 
 
-@summed(_earlier)
 def _non_finite(matrix: Matrix) -> tuple[Any, int]:
     """The row, column and value of the first entry that is not finite, and how many there are."""
     found: tuple[Any, int] = None, 0

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from maxent.data import frames
 from maxent.data.columns import Categories, Column, missing_error, missing_in, read_categories
 from maxent.data.layout import Levels, Table, levels_of
 from maxent.data.levels import as_labels, encode
@@ -66,6 +65,11 @@ def codes_among(labels: Any, levels: Array) -> Array:
     return codes if (positions == np.arange(len(found))).all() else positions[codes]
 
 
+def pair_codes(first: Array, second: Array, width: int) -> Array:
+    """One code for two, of which the second is below `width`."""
+    return first.astype(np.intp) * width + second
+
+
 def encode_rows(labels: Rows[Array], what: str) -> tuple[Rows[Array], Array]:
     """`encode`, for labels in parts."""
     if labels.local is not None:
@@ -75,22 +79,23 @@ def encode_rows(labels: Rows[Array], what: str) -> tuple[Rows[Array], Array]:
     return labels.map(codes_among, levels), levels
 
 
-def _distinct_values(frame: Any, names: list[Hashable]) -> dict[Hashable, Any]:
-    found = {name: frame[name].dropna().drop_duplicates() for name in names}
+def _distinct_values(_: Any, columns: Any, names: list[Hashable]) -> dict[Hashable, Any]:
+    found = {name: columns[name].dropna().drop_duplicates() for name in names}
     for name, series in found.items():
         _require_few(len(series), f"Column {name!r}")
     return found
 
 
 def _values_of_both(left: dict[Hashable, Any], right: dict[Hashable, Any]) -> dict[Hashable, Any]:
-    return _distinct_values({name: _joined(left[name], right[name]) for name in left}, list(left))
+    joined = {name: _joined(left[name], right[name]) for name in left}
+    return _distinct_values(None, joined, list(left))
 
 
-def find_levels(frame: Rows[Any], readers: Mapping[Hashable, Reader]) -> Levels:
-    """The levels of these columns of pandas parts, or of dicts of Series, in one pass."""
+def find_levels(like: Rows[Any], columns: Rows[Any], readers: Mapping[Hashable, Reader]) -> Levels:
+    """The levels of some columns, in one pass. Each part of `columns` is a dict of Series."""
     if not readers:
         return {}
-    distinct = frame.reduce(_distinct_values, list(readers), combine=_values_of_both)
+    distinct = like.reduce(_distinct_values, columns, list(readers), combine=_values_of_both)
     seen = {name: series for name, series in distinct.items() if len(series)}
     return levels_of({name: readers[name](series, name) for name, series in seen.items()})
 
@@ -111,22 +116,21 @@ def read_part(series: Any, name: Hashable, read: Reader, levels: tuple[Any, ...]
     return column
 
 
-def _read_parts(frame: Any, readers: Mapping[Hashable, Reader], levels: Levels) -> Table:
-    return {n: read_part(frame[n], n, read, levels[n]) for n, read in readers.items()}
+def _read_parts(columns: Any, readers: Mapping[Hashable, Reader], levels: Levels) -> Table:
+    return {n: read_part(columns[n], n, read, levels[n]) for n, read in readers.items()}
 
 
 def read_table(
-    frame: Rows[Any], readers: Mapping[Hashable, Reader], schema: Any
+    frame: Rows[Any], columns: Rows[Any], readers: Mapping[Hashable, Reader], schema: Any
 ) -> tuple[Rows[Table], Levels]:
     """These columns, and their levels. `schema` shows which are numbers, and so need no pass."""
-    if frame.local is not None:
-        columns = frames.columns(frame.local, readers)
-        table = {name: read(columns[name], name) for name, read in readers.items()}
+    if columns.local is not None:
+        table = {name: read(columns.local[name], name) for name, read in readers.items()}
         return InMemory(table), levels_of(table)
     labelled = {
         name: read
         for name, read in readers.items()
         if read is read_categories or schema[name].dtype.kind not in "biuf"
     }
-    levels = {**dict.fromkeys(readers), **find_levels(frame, labelled)}
-    return frame.map(_read_parts, readers, levels), levels
+    levels = {**dict.fromkeys(readers), **find_levels(frame, columns, labelled)}
+    return columns.map(_read_parts, readers, levels), levels

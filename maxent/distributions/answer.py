@@ -15,7 +15,7 @@ from maxent.core.scales import Scales
 from maxent.core.solution import Solution
 from maxent.distributions.constraints import Constraints
 from maxent.errors import ConvergenceError
-from maxent.linalg import EPS, Array, Matrix, View, products
+from maxent.linalg import EPS, Array, Matrix, Rows, View, as_rows, products
 
 # Rounding in the scores acts as a false prior, which the residuals cannot show.
 MOST_ROUNDING = 1e-6
@@ -145,14 +145,26 @@ def spoilt() -> ConvergenceError:
     )
 
 
+def _seen(values: Array, event: Array) -> Array:
+    return values[event & np.isfinite(values)]
+
+
+def _allowance(seen: Rows[Array], tol: float) -> float:
+    """`tol` deviations of these values, and their rounding."""
+    count, total = seen.reduce(lambda own: (len(own), own.sum(dtype=float)))
+    squares = seen.reduce(lambda own: np.square(own - total / count).sum())
+    size = seen.reduce(lambda own: np.abs(own).max(), combine=max)
+    return tol * np.sqrt(squares / count) + 64 * EPS * size
+
+
 def _unmet_conditionals(constraints: Constraints, report: Report, tol: float) -> list[int]:
     targets, unmet = constraints.targets, []
     for moment, (event, values) in constraints.events.items():
         achieved, pull = report.achieved[moment], report.beta[moment]
         lower, upper = targets.lower[moment], targets.upper[moment]
         wanted = lower if pull > 0 else upper if pull < 0 else np.clip(achieved, lower, upper)
-        seen = values[event & np.isfinite(values)]
-        if not abs(achieved - wanted) <= tol * seen.std() + 64 * EPS * np.abs(seen).max():
+        seen = as_rows(values).map(_seen, event, is_filter=True)
+        if not abs(achieved - wanted) <= _allowance(seen, tol):
             unmet.append(moment)
     return unmet
 

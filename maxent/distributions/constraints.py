@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from operator import getitem
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,8 +16,17 @@ from maxent.core.problem import Problem
 from maxent.core.standardise import Declared
 from maxent.core.units import Units
 from maxent.distributions.points import Points
-from maxent.linalg import Array, Matrix, Stack, as_dense, is_lazy, rowwise, wrap
-from maxent.linalg.lazy import LazyMatrix, in_chunks
+from maxent.linalg import (
+    Array,
+    InMemory,
+    Matrix,
+    Rows,
+    Stack,
+    as_dense,
+    as_rows,
+    unwrapped,
+    wrap,
+)
 
 
 @dataclass(frozen=True)
@@ -53,16 +64,29 @@ class Targets:
 
 @dataclass(frozen=True)
 class Evaluated:
-    """One declared constraint: its (n, m) values, its targets and the event that it is given."""
+    """One declared constraint: its (n, m) values, its targets and the event that it is given.
+
+    If the points are not in memory, the values and the event are `Rows` of such arrays.
+    """
 
     values: Any
     targets: Targets
-    event: Array | None = None
+    event: Any = None
+    is_margin: bool = False
+    """Whether the values are `Codes`, which `Rows` of them do not show."""
 
 
-@rowwise
 def _by_column(values: Any) -> Array:
     return as_dense(values).T
+
+
+def _as_column(event: Array) -> Array:
+    return event[:, None] * 1.0
+
+
+def _on_part(_: Any, stated: list[Evaluated], *arrays: Any) -> "Constraints":
+    given = zip(stated, arrays[::2], arrays[1::2], strict=True)
+    return Constraints([replace(part, values=values, event=event) for part, values, event in given])
 
 
 class Constraint(Protocol):
@@ -100,14 +124,14 @@ class Constraints:
         return Targets(names, *columns)
 
     @cached_property
-    def events(self) -> dict[int, tuple[Array, Array]]:
+    def events(self) -> dict[int, tuple[Any, Any]]:
         """The event and the values of each conditional moment, by its position."""
         events, position = {}, 0
         for part in self.parts:
             if part.event is not None:
-                columns = _by_column(part.values)
+                columns = as_rows(part.values).map(_by_column)
                 for offset in range(len(part.targets.names)):
-                    events[position + offset] = part.event, columns[offset]
+                    events[position + offset] = part.event, unwrapped(columns.map(getitem, offset))
             position += len(part.targets.names)
         return events
 
@@ -189,8 +213,6 @@ class Constraints:
 
     def matrix(self, points: int) -> Matrix:
         """A column for each coordinate. A lone constraint's array is used as it is."""
-        if self.parts and is_lazy(self.parts[0].values):
-            return self._lazy_matrix()
         blocks, position = [], 0
         for part in self.parts:
             width = len(part.targets.names)
@@ -208,16 +230,26 @@ class Constraints:
         columns = np.empty((len(self.owner), points))
         return wrap(np.concatenate([np.empty((0, points)), *(b.T for b in blocks)], out=columns).T)
 
-    def _chunk_matrix(self) -> Matrix:
-        return self.matrix(self.parts[0].values.shape[0])
+    def by_part(self, like: Rows[Any]) -> Rows["Constraints"]:
+        """The constraints on the points of each part."""
+        if like.local is not None:
+            return InMemory(self)
+        stated = [replace(part, values=None, event=None) for part in self.parts]
+        arrays = [array for part in self.parts for array in (part.values, part.event)]
+        return like.map(_on_part, stated, *arrays)
 
-    def _lazy_matrix(self) -> Matrix:
-        parts = in_chunks(Constraints._chunk_matrix, self)
-        entries = sum(getattr(part.values, "row_entries", 1) for part in self.parts)
-        return LazyMatrix(parts, len(self.owner), entries, is_sparse=2 * entries < len(self.owner))
+    def held(self, *others: Rows[Any]) -> AbstractContextManager[None]:
+        """Keep the values at hand between passes, with these numbers for each point."""
+        arrays = [array for part in self.parts for array in (part.values, part.event)]
+        entries = sum(1 if part.is_margin else len(part.targets.names) for part in self.parts)
+        rest = [*others[1:], *(array for array in arrays if isinstance(array, Rows))]
+        return others[0].held(entries + len(others), *rest)
 
     def with_events(self) -> "Constraints":
         """Append each conditional moment's event as a feature, with no bounds."""
         free = Targets(["event"], *np.array([[np.nan], [-np.inf], [np.inf], [0]]))
-        events = [Evaluated(event[:, None] * 1.0, free) for event, _ in self.events.values()]
+        events = [
+            Evaluated(unwrapped(as_rows(event).map(_as_column)), free)
+            for event, _ in self.events.values()
+        ]
         return Constraints([*self.parts, *events]) if events else self

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -38,13 +39,18 @@ from maxent.linalg import (
     TINY,
     Array,
     Matrix,
+    Rows,
     View,
     as_dense,
+    as_rows,
     column_sums,
-    is_lazy,
+    in_memory,
     largest,
+    placed,
     products,
     row_blocks,
+    taken,
+    unwrapped,
 )
 
 # With scores of this many deviations, the answer's own deviations may be far smaller than those
@@ -57,10 +63,11 @@ _NEGLIGIBLE_NATS = 40
 
 
 def fit_points(
-    constraints: Constraints, log_prior: Array, options: Options, start: Array | None = None
+    constraints: Constraints, log_prior: Any, options: Options, start: Array | None = None
 ) -> Fit:
     """The distribution nearest exp(log_prior) that meets the constraints.
 
+    If `log_prior` is `Rows`, so are the log probabilities of the fit.
     `start` is a β with one entry per moment. Call this inside `parallel`.
     """
     ordinary = partial(_fit_within_reach, constraints, log_prior, options, start)
@@ -96,12 +103,12 @@ class _Listed:
 
 
 def _fit_within_reach(
-    constraints: Constraints, log_prior: Array, options: Options, start: Array | None
+    constraints: Constraints, log_prior: Any, options: Options, start: Array | None
 ) -> Fit:
     try:
         return _fit(constraints, log_prior, options, start)
     except ConvergenceError:
-        if not constraints.targets.sigma.any() or is_lazy(log_prior):
+        if not constraints.targets.sigma.any() or isinstance(log_prior, Rows):
             raise
         matrix, rows = constraints.matrix(len(log_prior)), np.flatnonzero(log_prior > -np.inf)
         if (far := Overreach.of(constraints, *_ranges(View(matrix, rows)))) is None:
@@ -119,15 +126,18 @@ def _ranges(matrix: Matrix) -> tuple[Array, Array]:
     return ends.min(axis=0), ends.max(axis=0)
 
 
-def _fit(constraints: Constraints, log_prior: Array, options: Options, start: Array | None) -> Fit:
+def _survives(block: Block, face: Face, event: Array) -> bool:
+    return bool((event & face.survivors(block)).any())
+
+
+def _fit(constraints: Constraints, log_prior: Any, options: Options, start: Array | None) -> Fit:
     problem, dual, rows = on_points(constraints, log_prior)
     if start is not None:
         start = problem.better_than_zero(start[constraints.owner] / dual.units.factor)
 
     def require_events(face: Face) -> None:
-        survivors = dual.rows.map(face.survivors).values() if constraints.events else None
         for moment, (event, _) in constraints.events.items():
-            if not ((event if rows is None else event[rows]) & survivors).any():
+            if not dual.rows.reduce(_survives, face, taken(rows, as_rows(event)), combine=max):
                 raise infeasible(constraints, log_prior, face.direction, vanished=moment)
 
     def reduce(finding: Finding) -> Finding:
@@ -196,31 +206,45 @@ def _log_probabilities(block: Block, beta: Array, log_total: float, face: Face) 
     return logs
 
 
+def _within(logs: Array, event: Array, values: Array) -> tuple[float, float] | None:
+    """The mean of the values in the event, and the log of its probability."""
+    if not (inside := event & (logs > -np.inf)).any():
+        return None
+    shares, log_mass = normalise(logs[inside])
+    return float(shares @ values[inside]), log_mass
+
+
+def _within_both(first: tuple[float, float], second: tuple[float, float]) -> tuple[float, float]:
+    means, log_masses = np.array([first, second]).T
+    shares, log_mass = normalise(log_masses)
+    return float(shares @ means), log_mass
+
+
 def read_fit(
-    constraints: Constraints, dual: Pooled, rows: Array | None, log_prior: Array, solution: Solution
+    constraints: Constraints,
+    dual: Pooled,
+    rows: Rows[Array] | None,
+    log_prior: Any,
+    solution: Solution,
 ) -> Fit:
     """A solution in the user's own units. `dual` is that of `rows`, before any of them vanished."""
     beta = solution.point.beta
     log_total = solution.point.loss + beta @ dual.target
-    logs = dual.rows.map(_log_probabilities, beta, log_total, solution.face).values()
-    if rows is not None:
-        on_rows = logs
-        logs = np.full_like(log_prior, -np.inf)
-        logs[rows] = on_rows
+    logs = dual.rows.map(_log_probabilities, beta, log_total, solution.face)
+    logs = as_rows(log_prior).map(placed, rows, logs, -np.inf)
     given = conditional_means(constraints, logs)
     report = report_by_moment(constraints, solution.report, given)
     # Rows in chunks are only reweighted, and weights have no formula at new points.
-    plane = None if is_lazy(log_prior) else plane_of(dual, solution.face)
+    plane = None if logs.local is None else plane_of(dual, solution.face)
     exponent = Exponent(solution.coefficients[0], dual.units.shift, -log_total, plane)
-    return Fit(logs, exponent, report, given)
+    return Fit(unwrapped(logs), exponent, report, given)
 
 
-def conditional_means(constraints: Constraints, log_masses: Array) -> dict[int, Given]:
+def conditional_means(constraints: Constraints, logs: Array | Rows[Array]) -> dict[int, Given]:
     given = {}
     for moment, (event, values) in constraints.events.items():
-        inside = event & (log_masses > -np.inf)
-        shares, log_mass = normalise(log_masses[inside])
-        given[moment] = Given(float(shares @ values[inside]), max(np.exp(log_mass), TINY))
+        mean, log_mass = as_rows(logs).reduce(_within, event, values, combine=_within_both)
+        given[moment] = Given(mean, max(np.exp(log_mass), TINY))
     return given
 
 
@@ -231,8 +255,8 @@ def _scores(block: Block, direction: Array) -> Array:
 def plane_of(dual: Dual, face: Face) -> Plane | None:
     if face.vanishing is None or face.direction is None:
         return None
-    scores = dual.rows.map(_scores, face.direction).values()
-    survivors = dual.rows.map(face.survivors).values()
+    scores = in_memory(dual.rows.map(_scores, face.direction))
+    survivors = in_memory(dual.rows.map(face.survivors))
     # With a free total, every point may lose its mass. The face is then the origin.
     kept = scores[survivors] if survivors.any() else np.zeros(1)
     ends = kept.min(), kept.max(), scores[~survivors].max(initial=-np.inf)

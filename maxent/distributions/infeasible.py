@@ -11,12 +11,31 @@ from maxent.core.units import Units
 from maxent.distributions.constraints import Constraints, Targets
 from maxent.distributions.problem import on_points
 from maxent.errors import ConvergenceError, InfeasibleError
-from maxent.linalg import Array, View, products
+from maxent.linalg import Array, Rows, View, as_rows, products
+
+
+def _range(log_prior: Array, constraints: Constraints, moment: int) -> tuple[float, float] | None:
+    """The least and the greatest value of a moment's feature, where it can have mass."""
+    possible = log_prior > -np.inf
+    if moment in constraints.events:
+        event, values = constraints.events[moment]
+        values = values[event & possible]
+    elif possible.any():
+        column = np.array([constraints.coordinate(moment)])
+        alone = View(constraints.matrix(len(possible)), np.flatnonzero(possible), column)
+        values = products(alone, np.ones((1, 1)))
+    else:
+        return None
+    return (values.min(), values.max()) if values.size else None
+
+
+def _wider(first: tuple[float, float], second: tuple[float, float]) -> tuple[float, float]:
+    return min(first[0], second[0]), max(first[1], second[1])
 
 
 def infeasible(
     constraints: Constraints,
-    log_prior: Array,
+    log_prior: Array | Rows[Array],
     direction: Array | None,
     vanished: int | None = None,
     ranges: Array | None = None,
@@ -25,21 +44,15 @@ def infeasible(
 
     `ranges` has each coordinate's least and greatest value, if the points do not show them.
     """
-    possible = log_prior > -np.inf
+    logs = as_rows(log_prior)
 
-    def limits(moment: int) -> tuple[float, float]:
-        j = constraints.coordinate(moment)
-        if moment in constraints.events:
-            event, values = constraints.events[moment]
-            values = values[event & possible]
-        elif ranges is None:
-            alone = View(constraints.matrix(len(possible)), np.flatnonzero(possible), np.array([j]))
-            values = products(alone, np.ones((1, 1)))
-        else:
-            values = ranges[j]
-        return values.min(), values.max()
+    def limits(moment: int) -> tuple[float, float] | None:
+        if ranges is None or moment in constraints.events:
+            return logs.reduce(_range, constraints.by_part(logs), moment, combine=_wider)
+        ends = ranges[constraints.coordinate(moment)]
+        return ends.min(), ends.max()
 
-    if vanished is not None and not (constraints.events[vanished][0] & possible).any():
+    if vanished is not None and limits(vanished) is None:
         return never_occurs(constraints, vanished)
     problem, dual, _ = on_points(constraints.with_events(), log_prior)
     assert direction is not None

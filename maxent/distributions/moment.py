@@ -12,7 +12,7 @@ from maxent.data.numbers import as_numbers, reject_non_finite
 from maxent.distributions.assignments import Assignments, named_in
 from maxent.distributions.constraints import Evaluated, Targets
 from maxent.distributions.points import Names, Points, names_columns
-from maxent.linalg import Array, View, column_sums, wrap
+from maxent.linalg import Array, Rows, View, column_sums, wrap
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,12 +118,14 @@ class Moment:
         event = None
         if self.given is not None:
             event = points.event(self.given, f"The event of {label!r}", self.vectorized)
-        return (values[:, None] if values.ndim == 1 else values), columns, event
+        is_flat = not isinstance(values, Rows) and values.ndim == 1
+        return (values[:, None] if is_flat else values), columns, event
 
     def evaluate(self, points: Points, default_name: str) -> Evaluated:
         label = self._label(default_name)
         values, columns, event = self._read(points, label)
-        return Evaluated(values, self.targets(label, values.shape[1], columns), event)
+        width = len(columns or [label]) if isinstance(values, Rows) else values.shape[1]
+        return Evaluated(values, self.targets(label, width, columns), event)
 
     def values_at(self, points: Points, fitted: Targets) -> Evaluated:
         # A list of values makes one column, and a list of names makes one for each.

@@ -11,8 +11,9 @@ from maxent.data import frames
 from maxent.data.levels import as_labels, plain
 from maxent.data.numbers import as_stored, as_weights
 from maxent.data.series import is_a
+from maxent.data.sources import Source
 from maxent.distributions.pairing import computed, paired
-from maxent.linalg import Array
+from maxent.linalg import Array, InMemory, Rows
 
 COPIED_ENTRIES = 1_000_000
 # A fit holds about ten numbers for each point, so this many take some 8 GB.
@@ -106,6 +107,15 @@ class Points:
             return self.index is None or self.data.size > COPIED_ENTRIES
         is_large = self.data.size > COPIED_ENTRIES
         return self._is_borrowed and is_large and self.data.dtype.kind in "biuf"
+
+    @property
+    def source(self) -> Source:
+        return Source(self.data)
+
+    def label_rows(self, variable: Any, what: str) -> Rows[Any]:
+        """A label for each row. A frame's column keeps its type, and so any categories."""
+        is_column = frames.is_name(variable)
+        return InMemory(frames.column(self.data, variable) if is_column else self.labels(variable))
 
     def __len__(self) -> int:
         return len(self.data)

@@ -11,35 +11,34 @@ from maxent.core.pooled import Pooled, evenly_weighted
 from maxent.core.problem import Problem
 from maxent.core.standardise import standardise
 from maxent.distributions.constraints import Constraints
-from maxent.linalg import Array, Matrix, View
-from maxent.linalg.chunked import matrix_of, rows_of
+from maxent.linalg import Array, Rows, View, as_rows, taken
 
 
 class OnPoints(NamedTuple):
     problem: Problem
     dual: Pooled
-    rows: Array | None
-    """The points with positive prior, unless that is all of them."""
-
-    @property
-    def matrix(self) -> Matrix:
-        """The features of those points, in the dual's units."""
-        dual = self.dual
-        return matrix_of(dual.rows.map(_matrix), lambda: dual.resident.features.matrix)
+    rows: Rows[Array] | None
+    """The positions in each part of the points with positive prior, unless that is all of them."""
 
 
-def _matrix(block: Block) -> Matrix:
-    return block.features.matrix
+def _possible(log_prior: Array) -> Array:
+    return np.flatnonzero(log_prior > -np.inf)
 
 
-def on_points(constraints: Constraints, log_prior: Array) -> OnPoints:
+def _block(
+    own_prior: Array, log_prior: Array, constraints: Constraints, rows: Array | None
+) -> Block:
     matrix = constraints.matrix(len(log_prior))
+    features = PerRow(matrix if rows is None else View(matrix, rows))
+    return Block(features, own_prior, offset=own_prior)
+
+
+def on_points(constraints: Constraints, log_prior: Array | Rows[Array]) -> OnPoints:
+    logs = as_rows(log_prior)
     rows = None
-    if log_prior.min() == -np.inf:
-        rows = np.flatnonzero(log_prior > -np.inf)
-        matrix = View(matrix, rows)
-        log_prior = log_prior[rows]
-    points = rows_of(Block(PerRow(matrix), log_prior, offset=log_prior), log_prior)
+    if logs.reduce(np.min, combine=min) == -np.inf:
+        rows = logs.map(_possible, is_filter=True)
+    points = taken(rows, logs).map(_block, logs, constraints.by_part(logs), rows)
     points = points.map(evenly_weighted, len(points))
     dual = standardise(
         points, LogSumExp(), declared=constraints.declared, origin=constraints.centre

@@ -3,7 +3,6 @@
 from maxent.linalg.codes import Codes
 from maxent.linalg.columns import Columns, NonFiniteError, describe, require_finite
 from maxent.linalg.dense import Dense
-from maxent.linalg.lazy import is_lazy, lookup, rowwise, summed
 from maxent.linalg.matrix import (
     EPS,
     TINY,
@@ -19,7 +18,17 @@ from maxent.linalg.matrix import (
     triangle,
 )
 from maxent.linalg.piecewise import Piecewise, Ramps
-from maxent.linalg.rows import InMemory, Rows, Weighted, as_rows, by_key, in_memory
+from maxent.linalg.rows import (
+    InMemory,
+    Rows,
+    Weighted,
+    as_rows,
+    by_key,
+    in_memory,
+    placed,
+    taken,
+    unwrapped,
+)
 from maxent.linalg.sparse import Sparse
 from maxent.linalg.stack import Stack
 from maxent.linalg.threads import collect, parallel, total
@@ -66,22 +75,21 @@ __all__ = [
     "describe",
     "gather",
     "in_memory",
-    "is_lazy",
     "is_small",
     "largest",
-    "lookup",
     "moments",
     "parallel",
+    "placed",
     "products",
     "require_finite",
     "row_blocks",
-    "rowwise",
     "select",
     "settle",
     "spread_sample",
     "stack_triangles",
-    "summed",
+    "taken",
     "total",
     "triangle",
+    "unwrapped",
     "wrap",
 ]

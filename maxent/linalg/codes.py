@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from maxent.linalg.lazy import is_lazy
 from maxent.linalg.matrix import Array, Index
 
 
@@ -25,10 +24,6 @@ class Codes:
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.codes), self.width
-
-    @property
-    def is_lazy(self) -> bool:
-        return is_lazy(self.codes)
 
     def _with(self, codes: Array, values: Array | float) -> "Codes":
         return Codes(codes, self.width, self.first, values)

@@ -79,10 +79,6 @@ class Rows(ABC, Generic[Part]):
         """
         return nullcontext()
 
-    @abstractmethod
-    def values(self) -> Any:
-        """The parts, which must be arrays with the rows along their last axis, as one."""
-
     def top(self, priority: Callable[[Part], Array], count: int) -> Part | None:
         """A copy of the rows of highest priority, in order, or None if every priority is −∞."""
         return self._top(priority, count, is_bulky=True)
@@ -126,9 +122,6 @@ class InMemory(Rows[Part]):
     ) -> "InMemory[Other]":
         return InMemory(kernel(self.local, *_parts_of(arguments)))
 
-    def values(self) -> Any:
-        return self.local
-
     def sample(self, count: int) -> Part:
         part: Any = self.local
         return part.copy(spread_sample(len(part), min(count, len(part))))
@@ -147,6 +140,29 @@ def in_memory(rows: Rows[Part]) -> Part:
     if not isinstance(rows, InMemory):
         raise TypeError("This step needs all the rows in memory.")
     return rows.local
+
+
+def unwrapped(rows: Rows[Any]) -> Any:
+    """Undo `as_rows`. Either form can be an argument of a kernel."""
+    return rows if rows.local is None else rows.local
+
+
+def taken(index: Rows[Array] | None, values: Rows[Array]) -> Rows[Array]:
+    """The values at these positions in each part. None stands for all of them."""
+    return values if index is None else index.map(_at, values)
+
+
+def _at(index: Array, values: Array) -> Array:
+    return values[index]
+
+
+def placed(like: Array, index: Array | None, values: Array, fill: float = 0.0) -> Array:
+    """Undo `taken` in one part."""
+    if index is None:
+        return values
+    whole = np.full(len(like), fill)
+    whole[index] = values
+    return whole
 
 
 def _as_dict(_: Any, keys: list[Any], *parts: Any) -> dict[Any, Any]:

@@ -9,7 +9,6 @@ from scipy import sparse
 
 from maxent.linalg.codes import Codes
 from maxent.linalg.dense import Dense
-from maxent.linalg.lazy import LazyMatrix, in_chunks, is_lazy, rowwise, summed
 from maxent.linalg.matrix import Array, Index, Loaded, Matrix, as_dense, row_blocks
 from maxent.linalg.piecewise import Piecewise
 from maxent.linalg.sparse import Sparse
@@ -24,10 +23,6 @@ def wrap(stored: Any) -> Any:
     """A NumPy array or a SciPy sparse array as a matrix. A matrix is returned as it is."""
     if isinstance(stored, np.ndarray):
         return Dense(stored)
-    if isinstance(stored, LazyMatrix):
-        return LazyMatrix(
-            in_chunks(wrap, stored), stored.width, stored.row_entries, stored.is_sparse
-        )
     return Sparse(sparse.csr_array(stored)) if sparse.issparse(stored) else stored
 
 
@@ -75,10 +70,6 @@ class _Derived:
     @property
     def is_sparse(self) -> bool:
         return self.source.is_sparse
-
-    @property
-    def is_lazy(self) -> bool:
-        return is_lazy(self.source)
 
 
 @dataclass(frozen=True, slots=True)
@@ -208,7 +199,7 @@ def gather(matrix: Matrix) -> Dense | Sparse:
 def is_small(matrix: Matrix) -> bool:
     # A dense matrix of one block gains from a copy whose columns are contiguous.
     n, d = matrix.shape
-    return n * d <= SMALL_ENTRIES * (1 if matrix.is_sparse else 3) and not is_lazy(matrix)
+    return n * d <= SMALL_ENTRIES * (1 if matrix.is_sparse else 3)
 
 
 def _densified(loaded: Any) -> Array:
@@ -229,10 +220,9 @@ def select(matrix: Matrix, columns: Array) -> Matrix:
     view = View(matrix, columns=columns)
     n, d = matrix.shape
     cheap = matrix.is_sparse or 5 * len(columns) <= d or n * len(columns) <= 32 * SMALL_ENTRIES
-    return gather(view) if cheap and not is_lazy(matrix) else view
+    return gather(view) if cheap else view
 
 
-@rowwise
 def products(matrix: Matrix, coefficients: Array) -> Array:
     """(c, d) coefficients to (c, n) scores, block by block."""
 
@@ -243,7 +233,6 @@ def products(matrix: Matrix, coefficients: Array) -> Array:
     return np.concatenate(collect(score, row_blocks(matrix, len(coefficients))), axis=1)
 
 
-@summed()
 def column_sums(matrix: Matrix, weights: Array, power: Any = None) -> Array:
     """Σ weight·x, or Σ weight·power(x), for (n,) or (c, n) weights, block by block."""
     stack = np.atleast_2d(weights)
@@ -255,7 +244,6 @@ def column_sums(matrix: Matrix, weights: Array, power: Any = None) -> Array:
     return total(sums, row_blocks(matrix, len(stack))).reshape(*weights.shape[:-1], -1)
 
 
-@summed()
 def moments(matrix: Matrix, weights: Array, rough: bool = False) -> tuple[Array, Array]:
     """Σ weight·x and Σ weight·x·xᵀ, block by block."""
 

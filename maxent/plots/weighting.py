@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from maxent.distributions.information import effective_size
-from maxent.linalg import Array, View, Weighted, describe, parallel, summed
-from maxent.linalg.chunked import rows_of
+from maxent.distributions.constraints import Constraints
+from maxent.linalg import Array, View, Weighted, describe, parallel
 from maxent.plots import canvas
 from maxent.plots.canvas import GUIDE, MAIN, OTHER
 from maxent.weighting.balancing import Balanced
 from maxent.weighting.calibration import Calibration
+from maxent.weighting.diagnostics import effective_size, extent
 from maxent.weighting.raking import Reweighted
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def balance(fitted: Any, *, ax: "Axes | None" = None) -> "Axes":
     else:
         means = table[["before", "after"]].to_numpy().T
         targets = fitted._calibration.constraints.targets
-        deviations = _deviations(fitted._calibration)
+        deviations = _deviations(fitted._calibration, means[0])
         misses = means - np.clip(means, targets.lower, targets.upper)
         gaps = np.divide(misses, deviations, out=np.zeros_like(misses), where=deviations > 0)
         measure = "distance from the target, in standard deviations"
@@ -67,27 +67,32 @@ def balance(fitted: Any, *, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def _deviations(calibration: Calibration) -> Array:
+def _weighted(live: Array, base: Array, constraints: Constraints) -> Weighted:
+    return Weighted(View(constraints.matrix(len(base)), live), base[live])
+
+
+def _powers(base: Array, event: Array, values: Array, origin: float) -> tuple[float, float]:
+    """The event's weight, and its sum of squares about the origin."""
+    inside = event & (base > 0)
+    return base[inside].sum(), float(base[inside] @ (values[inside] - origin) ** 2)
+
+
+def _deviations(calibration: Calibration, means: Array) -> Array:
     """The standard deviation of each moment under the base weights, within its event if any."""
-    constraints = calibration.constraints
-    base = calibration.base
-    deviations = np.zeros(len(constraints.targets.names))
+    constraints, base = calibration.constraints, calibration.base
+    deviations = np.zeros(len(means))
     with parallel():
-        matrix = View(constraints.matrix(len(base)), np.flatnonzero(base > 0))
-        deviations[constraints.owner] = describe(
-            rows_of(Weighted(matrix, base[base > 0]), base[base > 0]), exact=True
-        ).deviation
+        live = base.map(np.flatnonzero, is_filter=True)
+        rows = live.map(_weighted, base, constraints.by_part(base))
+        deviations[constraints.owner] = describe(rows, exact=True).deviation
         for moment, (event, values) in constraints.events.items():
-            inside = event & (base > 0)
-            shares = base[inside] / base[inside].sum()
-            values = values[inside]
-            deviations[moment] = np.sqrt(shares @ (values - shares @ values) ** 2)
+            mass, squares = base.reduce(_powers, event, values, means[moment])
+            deviations[moment] = np.sqrt(squares / mass)
     return deviations
 
 
-@summed()
-def _counts(values: Array, edges: Array) -> Array:
-    return np.histogram(values, edges)[0]
+def _counts(weights: Array, mean: float, edges: Array) -> Array:
+    return np.histogram(weights / mean, edges)[0]
 
 
 def weights(fitted: Any, *, ax: "Axes | None" = None) -> "Axes":
@@ -112,14 +117,14 @@ def weights(fitted: Any, *, ax: "Axes | None" = None) -> "Axes":
     else:
         raise canvas.wrong_kind("weights", _WANTED, fitted)
     ax = canvas.axes(ax)
-    ratios = {name: w / w.mean() for name, w in groups.items()}
-    edges = np.linspace(0, max(2, *(ratio.max() for ratio in ratios.values())), 42)
-    for colour, (name, ratio) in zip((MAIN, OTHER), ratios.items(), strict=False):
-        name += f"{len(ratio):,} rows, effective size {effective_size(ratio):,.0f}"
-        counts = _counts(ratio, edges)
-        ax.stairs(counts, edges, fill=True, color=colour, alpha=1 / len(ratios), label=name)
+    extents = {name: extent(own) for name, own in groups.items()}
+    edges = np.linspace(0, max(2, *(own.greatest / own.mean for own in extents.values())), 42)
+    for colour, (name, own) in zip((MAIN, OTHER), groups.items(), strict=False):
+        counts = own.reduce(_counts, extents[name].mean, edges)
+        name += f"{extents[name].rows:,} rows, effective size {effective_size(own):,.0f}"
+        ax.stairs(counts, edges, fill=True, color=colour, alpha=1 / len(groups), label=name)
     ax.axvline(1, color=GUIDE, linewidth=1)
     ax.set(xlabel="weight, as a multiple of the mean", ylabel="rows", yscale="log")
-    ax.set_ylim(0.5, 4 * max(map(len, ratios.values())))
+    ax.set_ylim(0.5, 4 * max(own.rows for own in extents.values()))
     ax.legend(fontsize="small")
     return ax

@@ -5,12 +5,22 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from maxent.core.block import Block
 from maxent.core.existence.conflict import Conflict, minimal_set
 from maxent.distributions.constraints import Constraints
 from maxent.distributions.infeasible import spell_target
 from maxent.distributions.problem import on_points
 from maxent.errors import InfeasibleError
-from maxent.linalg import Array, Matrix, is_lazy, lookup, products, row_blocks, summed, total
+from maxent.linalg import (
+    Array,
+    InMemory,
+    Rows,
+    placed,
+    products,
+    row_blocks,
+    taken,
+    total,
+)
 from maxent.linalg.programme import linear_programme
 from maxent.weighting.inputs import Bounds
 
@@ -24,7 +34,7 @@ class Nearest(NamedTuple):
     """The weights that miss some targets by the fewest standard deviations in all."""
 
     miss: float
-    shares: Array
+    shares: Rows[Array]
     blame: Array
     """By coordinate: 0 where the target plays no part, and more for one that is itself missed."""
 
@@ -32,18 +42,43 @@ class Nearest(NamedTuple):
 class Shortfall(NamedTuple):
     members: list[int]
     """A minimal set of moments that cannot all be met."""
-    nearest: Array
+    nearest: Rows[Array]
     """The shares that come nearest to meeting all the targets."""
 
 
-@summed()
-def _group_sums(matrix: Matrix, shares: Array, groups: Array, count: int) -> sparse.csr_array:
+def _group_means(block: Block, base: Array, groups: Array, masses: Array) -> sparse.csr_array:
+    matrix = block.features.matrix
+    shares = base / masses[groups]
+    count = len(masses)
+
     def sums(cut: slice) -> sparse.csr_array:
         members = shares[cut], groups[cut], np.arange(cut.stop - cut.start + 1)
         mixing = sparse.csc_array(members, (count, cut.stop - cut.start))
         return sparse.csr_array(mixing @ matrix.take(cut).load().stored())
 
     return total(sums, row_blocks(matrix))
+
+
+def _scaled(base: Array, groups: Array, multiples: Array) -> Array:
+    return base * multiples[groups]
+
+
+def _gains(block: Block, direction: Array, constant: float) -> Array:
+    return products(block.features.matrix, direction[None])[0] + constant
+
+
+def _room(base: Array, shares: Array, gains: Array, bounds: Bounds) -> float:
+    """By duality, no weights at all do better than this much."""
+    best = np.where(gains > 0, np.minimum(bounds.high * base, 1), bounds.low * base)
+    return gains @ (best - shares)
+
+
+def _halves(groups: Array, gains: Array) -> Array:
+    return 2 * groups + (gains > 0)
+
+
+def _renumbered(groups: Array, numbers: Array) -> Array:
+    return numbers[groups]
 
 
 class Programme:
@@ -54,28 +89,26 @@ class Programme:
     Once none would, the answer is that of the whole programme.
     """
 
-    def __init__(self, constraints: Constraints, base: Array, bounds: Bounds) -> None:
-        points = on_points(constraints, np.log(base))
+    def __init__(self, constraints: Constraints, base: Rows[Array], bounds: Bounds) -> None:
+        points = on_points(constraints, base.map(np.log))
         self._constraints, self._bounds, self._whole = constraints, bounds, base
-        self._rows = np.flatnonzero(base)
-        self._base = base[self._rows]
+        self._rows = points.rows
+        self._base = taken(points.rows, base)
         self._dual = points.dual
-        self._matrix = points.matrix
         self._penalty = points.problem.penalty
         self._is_hard = self._penalty.movable & (self._penalty.ridge == 0)
 
-    def _group_means(self, groups: Array, masses: Array, coordinates: Array) -> sparse.csr_array:
-        """(coordinates, groups), in standard deviations."""
-        shares = self._base / lookup(masses, groups)
-        means = _group_sums(self._matrix, shares, groups, len(masses))[:, coordinates]
-        return sparse.csr_array((means / self._dual.scales.spread[coordinates]).T)
-
-    def _solve(self, groups: Array, coordinates: Array) -> tuple[Nearest, Array]:
+    def _solve(
+        self, groups: Rows[Array], count: int, coordinates: Array
+    ) -> tuple[Nearest, Rows[Array]]:
         """The answer on these groups, and what a unit of weight on each row would gain."""
-        masses, spread = np.bincount(groups, self._base), self._dual.scales.spread[coordinates]
-        count, size, unit = len(masses), len(coordinates), sparse.eye_array(len(coordinates))
+        masses = groups.reduce(np.bincount, self._base, count)
+        spread = self._dual.scales.spread[coordinates]
+        size = len(coordinates)
+        unit = sparse.eye_array(size)
         # The variables: each group's share, each moment's place in its band, and its two misses.
-        means = self._group_means(groups, masses, coordinates)
+        means = self._dual.rows.reduce(_group_means, self._base, groups, masses)
+        means = sparse.csr_array((means[:, coordinates] / spread).T)
         system = sparse.block_array(
             [[means, -unit, -unit, unit], [np.ones((1, count)), *[None] * 3]]
         )
@@ -96,8 +129,8 @@ class Programme:
         direction[coordinates], blame = prices[:-1] / spread, np.zeros(self._dual.size)
         misses = result.x[count + size :].reshape(2, size).sum(axis=0)
         blame[coordinates] = misses + _NEGLIGIBLE * np.abs(prices[:-1])
-        shares = self._base * lookup(result.x[:count] / masses, groups)
-        gains = products(self._matrix, direction[None])[0] + prices[-1]
+        shares = self._base.map(_scaled, groups, result.x[:count] / masses)
+        gains = self._dual.rows.map(_gains, direction, prices[-1])
         return Nearest(result.fun, shares, blame), gains
 
     def _nearest(self, moments: Array | list[int], decide_only: bool = False) -> Nearest | None:
@@ -105,22 +138,21 @@ class Programme:
         coordinates = np.flatnonzero(np.isin(self._constraints.owner, moments) & self._is_hard)
         if not len(coordinates):
             return None
-        rows, (low, high) = len(self._base), self._bounds
-        is_few = rows <= _FEW_ROWS and not is_lazy(self._base)
-        groups = np.arange(rows) if is_few else np.zeros_like(self._base, np.intp)
+        is_few = self._base.local is not None and len(self._base) <= _FEW_ROWS
+        count = len(self._base) if is_few else 1
+        groups = InMemory(np.arange(count)) if is_few else self._base.map(np.zeros_like, np.intp)
         while True:
-            found, gains = self._solve(groups, coordinates)
+            found, gains = self._solve(groups, count, coordinates)
             if found.miss <= _NEGLIGIBLE:
                 return None
-            best = np.where(gains > 0, np.minimum(high * self._base, 1), low * self._base)
-            # By duality, no weights at all do better than this much.
-            room = gains @ (best - found.shares)
-            halves = 2 * groups + (gains > 0)
-            occurs = np.bincount(halves) > 0
+            room = self._base.reduce(_room, found.shares, gains, self._bounds)
+            halves = groups.map(_halves, gains)
+            occurs = halves.reduce(np.bincount, None, 2 * count) > 0
             is_settled = room <= (0.5 if decide_only else 1e-6) * (found.miss - _NEGLIGIBLE)
-            if is_settled or occurs.sum() == groups.max() + 1:
+            if is_settled or occurs.sum() == count:
                 return found
-            groups = lookup(np.cumsum(occurs) - 1, halves)
+            groups = halves.map(_renumbered, np.cumsum(occurs) - 1)
+            count = int(occurs.sum())
 
     def conflict(self) -> Shortfall | None:
         """Why the targets cannot be met within the bounds, or None if they can."""
@@ -131,8 +163,7 @@ class Programme:
         members = (
             minimal_set(suspects, lambda some: self._nearest(some, True) is not None) or suspects
         )
-        shares = np.zeros_like(self._whole)
-        shares[self._rows] = found.shares
+        shares = self._whole.map(placed, self._rows, found.shares)
         return Shortfall(sorted(members), shares)
 
     def error(self, shortfall: Shortfall, closest: Array, reach: Bounds) -> InfeasibleError:

@@ -13,10 +13,9 @@ from maxent.core.report import Report
 from maxent.data.frames import is_frame, is_name, is_series
 from maxent.data.levels import as_labels
 from maxent.distributions.distribution import read_only
-from maxent.distributions.information import effective_size
 from maxent.distributions.points import Points
 from maxent.errors import InfeasibleError, listing
-from maxent.linalg import Array, NonFiniteError, parallel, require_finite
+from maxent.linalg import Array, InMemory, NonFiniteError, Rows, in_memory, parallel, require_finite
 from maxent.weighting import diagnostics, inputs
 from maxent.weighting.calibration import Calibration, calibrate
 from maxent.weighting.cells import Cells
@@ -85,7 +84,8 @@ def balance(
     if wrong := [v for v in allowed.values() if not (isinstance(v, Real) and float(v) >= 0)]:
         raise ValueError(f"tolerance must be a number that is 0 or more, not {wrong[0]!r}.")
     with parallel(), inputs.naming_gaps(points, [treatment, *names]):
-        base = inputs.read_base_weights(points, base_weights)
+        given = inputs.read_base_weights(points, base_weights)
+        base = None if given is None else in_memory(given)
         study = read_study(points, treatment, treated, base, estimand)
         terms = Covariates(points, names, moments, study.population)
         slack = np.array([allowed[name] for name in terms.owners], float)
@@ -103,7 +103,7 @@ def balance(
             terms.name_non_finite(points)
         weights = np.zeros(len(points))
         for arm, group in study.arms.items():
-            weights[group.rows] = fits[arm].shares if arm in fits else group.shares
+            weights[group.rows] = in_memory(fits[arm].shares) if arm in fits else group.shares
     return Balanced(read_only(weights), points, study, terms, target, fits)
 
 
@@ -139,7 +139,7 @@ def _fit_arm(
             message = f"{lead} None of them has {listing(names)}. Merge levels, or drop those rows."
             raise InfeasibleError(message, names[:1])
     try:
-        return calibrate(constraints, group.shares, bounds, options)
+        return calibrate(constraints, InMemory(group.shares), bounds, options)
     except InfeasibleError as error:
         # The targets come from the data here, so the advice to change one would be no use.
         message = f"{lead} {error.cause} {remedy}"
@@ -195,15 +195,15 @@ class Balanced(diagnostics.Weighted):
         return pd.DataFrame(self._columns, pd.Index(self._terms.names, name="term"))
 
     @property
-    def _by_arm(self) -> dict[str, Array]:
-        return {arm: self.weights[group.rows] for arm, group in self._study.arms.items()}
+    def _by_arm(self) -> dict[str, Rows[Array]]:
+        return {arm: InMemory(self.weights[group.rows]) for arm, group in self._study.arms.items()}
 
     @property
     def effective_size(self) -> "pd.Series":
         """Kish's effective sample size, by arm."""
         import pandas as pd
 
-        return pd.Series({arm: effective_size(w) for arm, w in self._by_arm.items()})
+        return pd.Series({arm: diagnostics.effective_size(w) for arm, w in self._by_arm.items()})
 
     @property
     def design_effect(self) -> "pd.Series":
@@ -223,11 +223,11 @@ class Balanced(diagnostics.Weighted):
 
     def _influence(self, arm: str, group: Group, centred: Array) -> Influence:
         if arm in self._fits:
-            return self._regressions[arm].influence(
-                centred, group.shares, Cells([], np.ones_like(centred))
-            )
+            base = InMemory(group.shares)
+            cells = Cells([], inputs.ones(base))
+            return self._regressions[arm].influence(InMemory(centred), base, cells)
         terms = group.shares * centred / np.sqrt(1 - group.shares)
-        return Influence(terms, np.zeros(len(self._target)), len(centred) - 1)
+        return Influence(InMemory(terms), np.zeros(len(self._target)), len(centred) - 1)
 
     def effect(self, outcome: Any, *, clusters: Any = None, strata: Any = None) -> Estimate:
         """The weighted mean of the treated less that of the controls.
@@ -248,20 +248,21 @@ class Balanced(diagnostics.Weighted):
         population = self._study.population
         what = inputs.outcome_name(outcome)
         with parallel():
-            values = np.where(self.weights > 0, inputs.read_numbers(points, outcome, what), 0.0)
-            values = inputs.require_finite_rows(points, values.astype(float), what)
+            numbers = in_memory(inputs.read_numbers(points, outcome, what))
+            values = np.where(self.weights > 0, numbers, 0.0).astype(float)
+            inputs.require_finite_rows(points, InMemory(values), what)
             effect, terms, slopes = 0.0, np.zeros(len(points)), 0 * self._target
             design, dfs = Design(points, clusters, strata), list[int]()
             for sign, (arm, group) in zip((1, -1), self._study.arms.items(), strict=True):
                 mean = self.weights[group.rows] @ values[group.rows]
                 own = self._influence(arm, group, values[group.rows] - mean)
-                terms[group.rows] = sign * own.rows
+                terms[group.rows] = sign * in_memory(own.rows)
                 effect, slopes = effect + sign * mean, slopes + sign * own.slopes
-                dfs += own.df, design.df(group.rows)
+                dfs += own.df, design.df(InMemory(group.rows))
             shares, rows = population.shares, population.rows
             moved = self._terms.scores(rows, slopes, self._target)
             terms[rows] += shares * moved / np.sqrt(1 - shares)
-            return Estimate.of(effect, design.variance(terms), min(dfs))
+            return Estimate.of(effect, design.variance(InMemory(terms)), min(dfs))
 
     def _remarks(self) -> list[str]:
         return [f"{arm}: {diagnostics.account(w)}" for arm, w in self._by_arm.items()]

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from operator import getitem, itruediv
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +13,11 @@ from maxent.distributions.answer import Fit
 from maxent.distributions.constraints import Constraints, Evaluated
 from maxent.distributions.fitting import fit_points
 from maxent.errors import ConvergenceError, InfeasibleError
-from maxent.linalg import Array, Codes, View, column_sums
+from maxent.linalg import Array, Codes, Rows, View, as_rows, column_sums, unwrapped
 from maxent.weighting.attainable import Programme
 from maxent.weighting.cells import keeping_constant
 from maxent.weighting.clipped import fit_clipped, require_narrow
-from maxent.weighting.inputs import Bounds
+from maxent.weighting.inputs import Bounds, ones
 
 
 @dataclass(frozen=True)
@@ -23,9 +25,9 @@ class Calibration:
     """The weights of some units, which are rows or cells of rows."""
 
     constraints: Constraints
-    base: Array
+    base: Rows[Array]
     """Shares that sum to 1."""
-    ratios: Array
+    ratios: Rows[Array]
     """Each unit's share as a multiple of its base share."""
     beta: Array
     """One per coordinate."""
@@ -33,35 +35,54 @@ class Calibration:
     bounds: Bounds | None = None
 
     @property
-    def shares(self) -> Array:
-        return self.base * self.ratios
+    def shares(self) -> Rows[Array]:
+        return self.base.map(np.multiply, self.ratios)
 
     @property
-    def is_clipped(self) -> Array:
-        low, high = self.bounds or (0, np.inf)
-        return (self.ratios == high) | ((self.ratios == low) & (low > 0))
+    def is_clipped(self) -> Rows[Array]:
+        return self.ratios.map(_is_clipped, *(self.bounds or (0, np.inf)))
 
 
-def moments_under(constraints: Constraints, shares: Array) -> Array:
+def _is_clipped(ratios: Array, low: float, high: float) -> Array:
+    return (ratios == high) | ((ratios == low) & (low > 0))
+
+
+def _sums(shares: Array, constraints: Constraints) -> tuple[Array, Array]:
+    """The weighted sum of each moment's feature, and the mass of any event that it is given."""
+    masses = np.zeros(len(constraints.targets.names))
+    if not (live := shares > 0).any():
+        return masses, masses
+    matrix = constraints.matrix(len(shares))
+    if not live.all():
+        matrix = View(matrix, np.flatnonzero(live))
+    sums = constraints.by_moment(column_sums(matrix, shares[live]))
+    for moment, (event, values) in constraints.events.items():
+        inside = event & live
+        sums[moment] = shares[inside] @ values[inside]
+        masses[moment] = shares[inside].sum()
+    return sums, masses
+
+
+def moments_under(constraints: Constraints, shares: Rows[Array]) -> Array:
     """The value of each declared moment, conditional ones included."""
     if not constraints.parts:
         return np.zeros(0)
-    matrix, live = constraints.matrix(len(shares)), shares > 0
-    if not live.all():
-        matrix = View(matrix, np.flatnonzero(live))
-    means = constraints.by_moment(column_sums(matrix, shares[live]))
-    for moment, (event, values) in constraints.events.items():
-        inside = event & live
-        means[moment] = shares[inside] @ values[inside] / shares[inside].sum()
+    means, masses = shares.reduce(_sums, constraints.by_part(shares))
+    conditional = list(constraints.events)
+    means[conditional] /= masses[conditional]
     return means
+
+
+def _logs(base: Rows[Array]) -> Any:
+    return unwrapped(base.map(keeping_constant, np.log))
 
 
 def calibrate(
     constraints: Constraints,
-    base: Array,
+    base: Rows[Array],
     bounds: Bounds | None,
     options: Options,
-    counts: Array | None = None,
+    counts: Rows[Array] | None = None,
 ) -> Calibration:
     """The shares nearest `base` in KL divergence. Call this inside `parallel`.
 
@@ -71,7 +92,8 @@ def calibrate(
         require_narrow(constraints, "Bounds")
     lean, implied = _without_implied_levels(constraints)
     if implied:
-        tighter = options.tol * min(_tightening(part, counts) for part in constraints.parts)
+        units = ones(base) if counts is None else counts
+        tighter = options.tol * min(_tightening(part, units) for part in constraints.parts)
         strict = replace(options, tol=max(tighter, min(options.tol, 1e-14)))
         # A failure is left to the problem as it was asked: the level that was left out may be the
         # one to blame, and rounding may allow `tol` but nothing tighter.
@@ -79,36 +101,64 @@ def calibrate(
             if (fit := _fit_if_feasible(lean, base, strict)) is not None:
                 report = _with_implied_levels(fit.report, constraints, implied)
                 return _finish(constraints, lean, base, replace(fit, report=report), bounds, strict)
-    fit = fit_points(constraints, keeping_constant(np.log, base), options)
+    fit = fit_points(constraints, _logs(base), options)
     return _finish(constraints, constraints, base, fit, bounds, options)
 
 
-def _fit_if_feasible(constraints: Constraints, base: Array, options: Options) -> Fit | None:
+def _fit_if_feasible(constraints: Constraints, base: Rows[Array], options: Options) -> Fit | None:
     try:
-        return fit_points(constraints, keeping_constant(np.log, base), options)
+        return fit_points(constraints, _logs(base), options)
     except InfeasibleError:
         return None
+
+
+def _multiples(base: Array, logs: Array) -> tuple[Array, Array]:
+    """Each unit's probability over its base share, and whether it has any."""
+    survives = logs > -np.inf
+    # The fit's own array is reused, since on a tall frame such arrays are most of the memory.
+    logs -= keeping_constant(base, np.log)
+    np.exp(logs, out=logs)
+    logs[~survives] = 0
+    return logs, survives
+
+
+def _mass(base: Array, ratios: Array) -> float:
+    return (base * ratios).sum()
+
+
+def _reach(base: Array, ratios: Array) -> Bounds:
+    return Bounds(ratios[base > 0].min(initial=np.inf), ratios.max())
+
+
+def _wider(first: Bounds, second: Bounds) -> Bounds:
+    return Bounds(min(first.low, second.low), max(first.high, second.high))
+
+
+def _loses_weight(base: Array, survives: Array) -> bool:
+    return bool((~survives & (base > 0)).any())
+
+
+def _event_mass(shares: Array, event: Array) -> float:
+    return shares[event].sum()
 
 
 def _finish(
     constraints: Constraints,
     lean: Constraints,
-    base: Array,
+    base: Rows[Array],
     fit: Fit,
     bounds: Bounds | None,
     options: Options,
 ) -> Calibration:
     """Turn a fit to `lean` into multiples, and bring those within the bounds."""
-    # The fit's own array is reused, since on a tall frame such arrays are most of the memory.
-    survives, ratios = fit.log_probabilities > -np.inf, fit.log_probabilities
-    ratios -= keeping_constant(np.log, base)
-    np.exp(ratios, out=ratios)
-    ratios[~survives] = 0
-    ratios /= (base * ratios).sum()
+    multiples = base.map(_multiples, fit.log_probabilities)
+    survives: Rows[Any] = multiples.map(getitem, 1)
+    ratios: Rows[Any] = multiples.map(getitem, 0)
+    ratios = ratios.map(itruediv, base.reduce(_mass, ratios))
     free = Calibration(constraints, base, ratios, fit.exponent.beta, fit.report)
     if bounds is None:
         return free
-    reach = Bounds(ratios[base > 0].min(), ratios.max())
+    reach = base.reduce(_reach, ratios, combine=_wider)
     if bounds.low <= reach.low and reach.high <= bounds.high:
         return free
     return _bounded(free, lean, survives, bounds, reach, options)
@@ -117,11 +167,12 @@ def _finish(
 def _implied_level(part: Evaluated) -> int | None:
     """In an exact margin, the last level with a positive target."""
     targets = part.targets
-    is_margin = isinstance(part.values, Codes) and (targets.lower == targets.upper).all()
+    is_coded = part.is_margin or isinstance(part.values, Codes)
+    is_margin = is_coded and (targets.lower == targets.upper).all()
     return int(np.flatnonzero(targets.target)[-1]) if is_margin else None
 
 
-def _tightening(part: Evaluated, counts: Array | None) -> float:
+def _tightening(part: Evaluated, counts: Rows[Array]) -> float:
     """What `tol` must be multiplied by, for it to hold over the rows at every level of a margin.
 
     The implied level's residual is the sum of the others' and the total's, and the solver
@@ -129,11 +180,10 @@ def _tightening(part: Evaluated, counts: Array | None) -> float:
     """
     if _implied_level(part) is None:
         return 1.0
-    units, width = part.values.shape
-    tally = column_sums(part.values, np.broadcast_to(1.0, units) if counts is None else counts)
+    tally = as_rows(part.values).reduce(column_sums, counts)
     rarest = tally[tally > 0].min() / tally.sum()
     # The deviations of a margin's dummies add up to at most the root of their number.
-    return float(np.sqrt(rarest / 2) / (1 + np.sqrt(width)))
+    return float(np.sqrt(rarest / 2) / (1 + np.sqrt(len(tally))))
 
 
 def _without_implied_levels(constraints: Constraints) -> tuple[Constraints, list[int]]:
@@ -169,7 +219,7 @@ def _with_implied_levels(report: Report, constraints: Constraints, implied: list
 def _bounded(
     free: Calibration,
     lean: Constraints,
-    survives: Array,
+    survives: Rows[Array],
     bounds: Bounds,
     reach: Bounds,
     options: Options,
@@ -183,7 +233,7 @@ def _bounded(
             closest = moments_under(constraints, conflict.nearest)
             raise programme.error(conflict, closest, reach)
 
-    if bounds.low > 0 and (~survives & (base > 0)).any():
+    if bounds.low > 0 and base.reduce(_loses_weight, survives, combine=max):
         require_attainable()
         # Rows too light for the programme to notice still cannot be both zero and above a bound.
         raise InfeasibleError(
@@ -193,17 +243,18 @@ def _bounded(
         )
     if lean.events:
         # The solver's residual is the conditional one times the probability of the event.
-        rarest = min(free.shares[event].sum() for event, _ in lean.events.values())
+        rarest = min(free.shares.reduce(_event_mass, event) for event, _ in lean.events.values())
         options = replace(options, tol=max(options.tol * rarest / 10, 1e-15))
-    fit = fit_clipped(lean, base * survives, bounds, options, require_attainable)
+    fit = fit_clipped(lean, base.map(np.multiply, survives), bounds, options, require_attainable)
 
     targets = constraints.targets
     coordinates = fit.report.beta[1:]
     beta = constraints.by_moment(coordinates)
-    achieved = moments_under(constraints, base * fit.ratios)
+    shares = base.map(np.multiply, fit.ratios)
+    achieved = moments_under(constraints, shares)
     residuals = constraints.by_moment(fit.report.residuals[1:])
     for moment, (event, _) in constraints.events.items():
-        residuals[moment] /= base[event] @ fit.ratios[event]
+        residuals[moment] /= shares.reduce(_event_mass, event)
     exact = (targets.lower == targets.upper) & (targets.sigma == 0)
     report = replace(
         fit.report,

@@ -23,8 +23,7 @@ from maxent.core.solvers.newton import State
 from maxent.core.solvers.preconditioners import DENSE_LIMIT, Candidate, Full, Preconditioner
 from maxent.core.standardise import Declared, standardise
 from maxent.distributions.constraints import Constraints
-from maxent.linalg import Array, View, largest
-from maxent.linalg.chunked import rows_of
+from maxent.linalg import Array, Rows, View, largest, placed, taken
 from maxent.weighting.inputs import Bounds
 
 # A fit that needs this many times the ordinary steps is near the edge of what the bounds allow,
@@ -102,7 +101,7 @@ class _WithinBounds(Oracle):
 
 @dataclass(frozen=True)
 class ClippedFit:
-    ratios: Array
+    ratios: Rows[Array]
     report: Report
     """With β0 first, and then an entry for each coordinate."""
 
@@ -115,20 +114,21 @@ def require_narrow(constraints: Constraints, purpose: str) -> None:
         )
 
 
+def _block(weights: Array, base: Array, constraints: Constraints, live: Array | None) -> Block:
+    matrix = constraints.matrix(len(base))
+    return Block(PerRow(matrix if live is None else View(matrix, live)), weights)
+
+
 def fit_clipped(
     constraints: Constraints,
-    base: Array,
+    base: Rows[Array],
     bounds: Bounds,
     options: Options,
     require_attainable: Callable[[], None],
 ) -> ClippedFit:
     """Fit bounded weights to targets that unbounded, positive ones are known to meet."""
-    matrix = constraints.matrix(len(base))
-    live: Array | slice = slice(None)
-    if not base.all():
-        live = np.flatnonzero(base)
-        matrix = View(matrix, live)
-    rows = rows_of(Block(PerRow(matrix), weights := base[live]), weights)
+    live = None if base.reduce(np.all, combine=min) else base.map(np.flatnonzero, is_filter=True)
+    rows = taken(live, base).map(_block, base, constraints.by_part(base), live)
     own = constraints.declared
     declared = Declared(*map(np.append, Declared(1.0, 1.0), own))
     free = standardise(
@@ -145,6 +145,5 @@ def fit_clipped(
     dual = Clipped(free.rows, Exp(*bounds), free.scales, free.units, free.target)
     oracle = partial(_WithinBounds, face, require_attainable)
     solution = fit(replace(problem, objective=dual), options, oracle=oracle)
-    ratios = np.zeros_like(base)
-    ratios[live] = dual.rows.map(_ratios, dual.cumulant, solution.point.beta).values()
-    return ClippedFit(ratios, solution.report)
+    ratios = dual.rows.map(_ratios, dual.cumulant, solution.point.beta)
+    return ClippedFit(base.map(placed, live, ratios), solution.report)

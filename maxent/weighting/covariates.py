@@ -12,7 +12,7 @@ from maxent.data.columns import Categories, read_column
 from maxent.data.labels import by_label, is_labelled
 from maxent.distributions.constraints import Constraints, Evaluated, Targets
 from maxent.distributions.points import Points
-from maxent.linalg import Array, Codes, Dense, collect, is_small
+from maxent.linalg import Array, Codes, Dense, InMemory, collect, is_small
 from maxent.weighting.inputs import each_column, require_finite_rows
 
 _HIGHEST_MOMENT = 8
@@ -108,7 +108,7 @@ class Covariates:
     def name_non_finite(self, points: Points) -> NoReturn:
         """Say why a sum over the terms was not finite."""
         for term in self.powers:
-            require_finite_rows(points, term.column, f"The covariate {term.covariate!r}")
+            require_finite_rows(points, InMemory(term.column), f"The covariate {term.covariate!r}")
         raise ValueError("A covariate, or a power of one, is too large to add up. Rescale it.")
 
     def means(self, group: Group) -> Array:

@@ -1,37 +1,75 @@
 """How uneven a set of weights is, and how a result is shown."""
 
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from maxent import linalg
 from maxent.core.display import Displayed
-from maxent.distributions.information import effective_size
-from maxent.linalg import Array, Dense, is_lazy
-from maxent.linalg.fetch import sample_rows
-from maxent.linalg.lazy import LazyMatrix, in_chunks
+from maxent.linalg import Array, Dense, Rows
 
 _QUANTILES = {"min": 0, "1%": 0.01, "25%": 0.25, "50%": 0.5, "75%": 0.75, "99%": 0.99, "max": 1}
 _SAMPLED_WEIGHTS = 200_000
 
 
-def spread(weights: Array) -> dict[str, float]:
+class Extent(NamedTuple):
+    """What one pass shows of some weights."""
+
+    rows: int
+    total: float
+    least: float
+    greatest: float
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.rows
+
+    def join(self, other: "Extent") -> "Extent":
+        ends = min(self.least, other.least), max(self.greatest, other.greatest)
+        return Extent(self.rows + other.rows, self.total + other.total, *ends)
+
+
+def _extent(weights: Array) -> Extent:
+    return Extent(len(weights), weights.sum(), weights.min(), weights.max())
+
+
+def extent(weights: Rows[Array]) -> Extent:
+    return weights.reduce(_extent, combine=Extent.join)
+
+
+def _squares(weights: Array, total: float) -> float:
+    shares = weights / total
+    return float(shares @ shares)
+
+
+def effective_size(weights: Rows[Array]) -> float:
+    """Kish's (Σw)² / Σw²."""
+    return float(1 / weights.reduce(_squares, weights.reduce(np.sum)))
+
+
+def _portable(weights: Array) -> linalg.Weighted:
+    return linalg.Weighted(Dense(weights[:, None]), weights)
+
+
+def spread(weights: Rows[Array]) -> dict[str, float]:
     """Quantiles of the weights, as multiples of their mean. Chunks give a sample's inner ones."""
-    known = weights
-    if is_lazy(weights):
-        column = LazyMatrix(in_chunks(lambda own: Dense(own[:, None]), weights), 1, 1, False)
-        known = sample_rows([column], _SAMPLED_WEIGHTS)[0].stored()
+    known = weights.local
+    if known is None:
+        known = weights.map(_portable).sample(_SAMPLED_WEIGHTS).weights
+    whole = extent(weights)
     quantiles = np.quantile(known, list(_QUANTILES.values()))
-    quantiles[[0, -1]] = weights.min(), weights.max()
-    quantiles /= weights.mean()
+    quantiles[[0, -1]] = whole.least, whole.greatest
+    quantiles /= whole.mean
     return dict(zip(_QUANTILES, quantiles.tolist(), strict=True))
 
 
-def account(weights: Array) -> str:
-    size, mean = effective_size(weights), weights.mean()
+def account(weights: Rows[Array]) -> str:
+    size = effective_size(weights)
+    whole = extent(weights)
     return (
-        f"{len(weights):,} rows; effective size {size:,.1f}; design effect "
-        f"{len(weights) / size:.3f}; weights {weights.min() / mean:.3g} to "
-        f"{weights.max() / mean:.3g} times their mean"
+        f"{whole.rows:,} rows; effective size {size:,.1f}; design effect "
+        f"{whole.rows / size:.3f}; weights {whole.least / whole.mean:.3g} to "
+        f"{whole.greatest / whole.mean:.3g} times their mean"
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from maxent.chunks import as_points, as_source
 from maxent.data import frames
 from maxent.data.columns import (
     Categories,
@@ -16,12 +17,12 @@ from maxent.data.columns import (
     read_column,
 )
 from maxent.data.frames import is_name
-from maxent.data.numbers import as_weights, spell
+from maxent.data.numbers import as_non_negative, as_numbers, require_some_weight, spell
+from maxent.data.parts import find_levels, read_part
 from maxent.distributions.points import Points
 from maxent.distributions.unchanged import checked, sealed
 from maxent.errors import InfeasibleError
-from maxent.linalg import Array, collect, is_lazy
-from maxent.weighting.chunked import ChunkedPoints
+from maxent.linalg import Array, InMemory, Rows, by_key, collect
 
 # With fewer rows, starting a thread costs more than it saves. With more, each thread's temporary
 # copies of its column would set the peak of memory.
@@ -35,15 +36,25 @@ class Bounds(NamedTuple):
     high: float
 
 
-def read_frame(frame: Any) -> Points:
-    if not frames.is_frame(frame):
-        kind = "a Dask one" if frames.is_dask_frame(frame) else type(frame).__name__
+class Labels(NamedTuple):
+    """`levels[code]` is the label of a row."""
+
+    codes: Rows[Array]
+    levels: tuple[Any, ...]
+
+
+def read_frame(frame: Any, may_be_elsewhere: bool = False) -> Points:
+    source = as_source(frame)
+    if not (source.is_frame and (source.is_in_memory or may_be_elsewhere)):
+        kind = "a Dask one" if source.is_frame else type(frame).__name__
         raise TypeError(
             f"frame must be a pandas or polars DataFrame or a pyarrow Table, not {kind}. "
             "Wrap arrays in one."
         )
-    if not len(frame):
+    if not len(source.blank):
         raise ValueError("The frame has no rows.")
+    if not source.is_in_memory:
+        return as_points(source)
     # Changing the frame later must not pair the weights with other rows.
     points = Points(frames.detached(frame))
     # polars and Arrow go on reading the NumPy arrays that a frame was made from.
@@ -55,17 +66,9 @@ def unchanged(points: Points) -> Points:
     return checked(points) if points.fingerprint else points
 
 
-def read_any_frame(frame: Any) -> Points:
-    if not frames.is_dask_frame(frame):
-        return read_frame(frame)
-    if not len(points := ChunkedPoints(frame)):
-        raise ValueError("The frame has no rows.")
-    return points
-
-
-def ones(points: Points) -> Array:
+def ones(like: Rows[Any]) -> Rows[Array]:
     """A 1 for each row, which takes no memory."""
-    return points.ones() if isinstance(points, ChunkedPoints) else np.broadcast_to(1.0, len(points))
+    return like.map(lambda part: np.broadcast_to(1.0, len(part)))
 
 
 def each_column(function: Callable[[Any], Any], columns: Sequence[Any], rows: int) -> list[Any]:
@@ -86,31 +89,63 @@ def naming_gaps(points: Points, columns: Iterable[Any]) -> Iterator[None]:
         yield
     except (ValueError, TypeError):
         names = [column for column in columns if has_column(points, column)]
-        if not is_lazy(points) and (masks := missing_rows(points.data, names)):
+        if points.source.is_in_memory and (masks := missing_rows(points.data, names)):
             raise missing_error(masks) from None
         raise
 
 
-def read_labels(points: Points, column: Any, name: Hashable) -> Categories:
-    """A column as categories, whatever its type, with codes as narrow as they can be."""
-    if isinstance(points, ChunkedPoints):
-        return points.categories([(column, name)])[0]
-    values = frames.column(points.data, column) if is_name(column) else points.labels(column)
+def _narrow(column: Any) -> Array:
+    return column.codes.astype(np.min_scalar_type(-len(column.levels)), copy=False)
+
+
+def _read_whole(values: Any, name: Hashable) -> Labels:
     found = read_categories(values, name)
-    narrow = np.min_scalar_type(-len(found.levels))
-    return Categories(found.codes.astype(narrow, copy=False), found.levels)
+    return Labels(InMemory(_narrow(found)), found.levels)
 
 
-def read_all_labels(points: Points, named: Sequence[tuple[Any, Hashable]]) -> list[Categories]:
-    if isinstance(points, ChunkedPoints):
-        return points.categories(named)
-    return each_column(lambda pair: read_labels(points, *pair), named, len(points))
+def read_all_labels(points: Points, named: Sequence[tuple[Any, Hashable]]) -> list[Labels]:
+    """Each (variable, name) as categories, with codes as narrow as they can be."""
+    columns = [(points.label_rows(variable, repr(name)), name) for variable, name in named]
+    if points.source.is_in_memory:
+        return each_column(lambda pair: _read_whole(pair[0].local, pair[1]), columns, len(points))
+    if not columns:
+        return []
+    by_name = {name: rows for rows, name in columns}
+    if len(by_name) < len(columns):
+        raise ValueError("Two margins' variables have the same name. Make them columns.")
+    like = columns[0][0]
+    levels = find_levels(like, by_key(like, by_name), dict.fromkeys(by_name, read_categories))
+    read = []
+    for rows, name in columns:
+        if (own := levels.get(name)) is None:
+            raise ValueError(f"Column {name!r} has only missing values.")
+        read.append(Labels(rows.map(read_part, name, read_categories, own).map(_narrow), own))
+    return read
 
 
-def read_numbers(points: Points, column: Any, what: str) -> Array:
+def read_labels(points: Points, column: Any, name: Hashable) -> Labels:
+    return read_all_labels(points, [(column, name)])[0]
+
+
+def _part_numbers(values: Any, column: Hashable, what: str) -> Array:
+    if values.dtype == "category":
+        raise TypeError(f"{what} must be numeric, but column {column!r} holds categories.")
+    return as_numbers(values, what)
+
+
+def read_numbers(points: Points, column: Any, what: str) -> Rows[Array]:
     """One number per row, with NaN for a missing one."""
-    if isinstance(points, ChunkedPoints):
-        return points.numbers(column, what)
+    if points.source.is_in_memory:
+        return InMemory(_whole_numbers(points, column, what))
+    if is_name(column):
+        return points.label_rows(column, what).map(_part_numbers, column, what)
+    values, names = points.evaluate(column, what)
+    if names and len(names) > 1:
+        raise ValueError(f"{what} must be one number per row, not {len(names)}.")
+    return values.map(np.ravel)
+
+
+def _whole_numbers(points: Points, column: Any, what: str) -> Array:
     if not is_name(column):
         values = points.evaluate(column, what)[0]
         if not isinstance(values, np.ndarray) or values.size != len(points):
@@ -131,30 +166,35 @@ def read_numbers(points: Points, column: Any, what: str) -> Array:
     return found
 
 
-def _first_gap(points: Points, values: Array, row: int) -> str:
-    return f"is {spell(values[row])} at {points.describe(row)}, and "
+def _count_gaps(values: Array) -> int:
+    return len(values) - int(np.count_nonzero(np.isfinite(values)))
 
 
-def require_finite_rows(points: Points, values: Array, what: str) -> Array:
-    if not (finite := np.isfinite(values)).all():
-        where = "" if is_lazy(values) else _first_gap(points, values, int(finite.argmin()))
-        raise ValueError(
-            f"{what} {where}is missing or infinite in {len(values) - finite.sum():,} of "
-            f"{len(values):,} rows. Fill those in, or leave them out."
-        )
-    return values
+def require_finite_rows(points: Points, values: Rows[Array], what: str) -> None:
+    if not (gaps := values.reduce(_count_gaps)):
+        return
+    where = ""
+    if values.local is not None:
+        row = int(np.isfinite(values.local).argmin())
+        where = f"is {spell(values.local[row])} at {points.describe(row)}, and "
+    raise ValueError(
+        f"{what} {where}is missing or infinite in {gaps:,} of {len(values):,} rows. Fill those "
+        "in, or leave them out."
+    )
 
 
-def read_base_weights(points: Points, base_weights: Any) -> Array | None:
+def read_base_weights(points: Points, base_weights: Any) -> Rows[Array] | None:
     if base_weights is None:
         return None
     with naming_gaps(points, [base_weights]):
         values = read_numbers(points, base_weights, "base_weights")
-        weights = as_weights(values, len(points), "base_weights")
-    if not 1e-290 < weights.sum() < 1e290:
-        raise ValueError(f"base_weights sum to {weights.sum():g}. Rescale them.")
+        weights = values.map(as_non_negative, "base_weights")
+        total = weights.reduce(np.sum)
+        require_some_weight(total, "base_weights")
+    if not 1e-290 < total < 1e290:
+        raise ValueError(f"base_weights sum to {total:g}. Rescale them.")
     # The standard errors read them later, when the caller may have reused the array.
-    return weights if is_name(base_weights) or is_lazy(weights) else weights.copy()
+    return weights if is_name(base_weights) else weights.map(np.copy)
 
 
 def read_bounds(bounds: Any) -> Bounds | None:

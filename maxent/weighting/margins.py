@@ -5,18 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from maxent.data.columns import Categories
 from maxent.data.frames import variable_key
-from maxent.data.levels import encode_jointly
+from maxent.data.parts import encode_rows, pair_codes
 from maxent.distributions.constraints import Evaluated
 from maxent.distributions.marginal import Marginal
 from maxent.distributions.nesting import Nesting, nesting
 from maxent.distributions.points import Points
 from maxent.distributions.rounding import reconcile
 from maxent.errors import InfeasibleError, listing
-from maxent.linalg import Array, Codes, is_lazy, lookup
+from maxent.linalg import Array, Codes, Rows, column_sums, in_memory, unwrapped
 from maxent.weighting.cells import Cells, merge
-from maxent.weighting.inputs import has_column, ones, read_all_labels
+from maxent.weighting.inputs import Labels, has_column, ones, read_all_labels
 
 
 def declared_margins(margins: Any, points: Points) -> list[Marginal]:
@@ -42,9 +41,11 @@ class Margins:
             for variable, name in zip(marginal.variables, marginal.names, strict=True)
         }
         read = read_all_labels(points, [*named.values()])
-        self.cells = (merge if may_merge else Cells)(read, ones(points))
+        self.cells = (merge if may_merge else Cells)(
+            read, ones(read[0].codes if read else points.source.blank)
+        )
         self._columns = {
-            key: Categories(codes, column.levels)
+            key: Labels(codes, column.levels)
             for key, column, codes in zip(named, read, self.cells.codes, strict=True)
         }
         nested = self._nesting([name for _, name in named.values()])
@@ -52,9 +53,9 @@ class Margins:
 
     def _nesting(self, names: list[str]) -> Nesting:
         columns = self._columns
-        if any(map(is_lazy, columns.values())):
+        if self.cells.counts.local is None:
             return {}
-        by_code = nesting({key: column.codes for key, column in columns.items()}, names)
+        by_code = nesting({key: in_memory(column.codes) for key, column in columns.items()}, names)
         return {
             (fine, coarse): {
                 columns[fine].levels[code]: columns[coarse].levels[held_by]
@@ -63,29 +64,34 @@ class Margins:
             for (fine, coarse), holder in by_code.items()
         }
 
-    def _crossed(self, marginal: Marginal) -> Categories:
-        columns = [self._columns[variable_key(variable)] for variable in marginal.variables]
-        if len(columns) == 1:
-            return columns[0]
-        codes, cells = encode_jointly([column.codes for column in columns], marginal.names)
-        levels = (
-            tuple(column.levels[code] for column, code in zip(columns, cell, strict=True))
-            for cell in cells
-        )
-        return Categories(codes, tuple(levels))
+    def _crossed(self, marginal: Marginal) -> Labels:
+        first, *others = (self._columns[variable_key(variable)] for variable in marginal.variables)
+        if not others:
+            return first
+        codes = first.codes
+        cells: list[tuple[Any, ...]] = [(level,) for level in first.levels]
+        for column in others:
+            width = len(column.levels)
+            codes, pairs = encode_rows(codes.map(pair_codes, column.codes, width), "")
+            cells = [(*cells[pair // width], column.levels[pair % width]) for pair in pairs]
+        return Labels(codes, tuple(cells))
 
-    def evaluate(self, masses: Array) -> list[Evaluated]:
+    def evaluate(self, masses: Rows[Array], has_gaps: bool) -> list[Evaluated]:
         """The dummies and the targets of each margin, given the cells' base weights."""
-        parts, has_gaps = [], not masses.all()
+        parts = []
         for marginal in self._marginals:
             column, width = self._crossed(marginal), len(marginal.levels)
             rows = marginal.positions(column.levels)
             marginal.require_support(rows, column.levels)
-            codes = lookup(rows.astype(np.min_scalar_type(-width)), column.codes)
+            dummies = column.codes.map(_dummies, rows.astype(np.min_scalar_type(-width)), width)
             if has_gaps:
-                _require_weight(marginal, np.bincount(codes, masses, width))
-            parts.append(Evaluated(Codes(codes, width), marginal.targets()))
+                _require_weight(marginal, dummies.reduce(column_sums, masses))
+            parts.append(Evaluated(unwrapped(dummies), marginal.targets(), is_margin=True))
         return parts
+
+
+def _dummies(codes: Array, positions: Array, width: int) -> Codes:
+    return Codes(positions[codes], width)
 
 
 def _require_weight(marginal: Marginal, masses: Array) -> None:

@@ -1,9 +1,10 @@
 """Reweight the rows of a frame to known margins and means."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
+from operator import getitem, imul
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,18 +16,15 @@ from maxent.data.labels import as_dict, by_label
 from maxent.data.numbers import reject_non_finite
 from maxent.distributions.constraints import Constraints, Evaluated
 from maxent.distributions.distribution import read_only
-from maxent.distributions.information import effective_size
 from maxent.distributions.marginal import Marginal
 from maxent.distributions.moment import Moment
 from maxent.distributions.points import Points
 from maxent.distributions.unchanged import Borrowed
 from maxent.errors import listing
-from maxent.linalg import Array, NonFiniteError, View, is_lazy, parallel, wrap
-from maxent.linalg.lazy import kept_at_hand
+from maxent.linalg import Array, NonFiniteError, Rows, View, parallel, unwrapped, wrap
 from maxent.weighting import diagnostics, inputs
 from maxent.weighting.calibration import Calibration, calibrate, moments_under
 from maxent.weighting.cells import Cells, keeping_constant
-from maxent.weighting.chunked import ChunkedPoints
 from maxent.weighting.margins import Margins, declared_margins
 from maxent.weighting.variance import Design, Estimate, Regression
 
@@ -82,7 +80,8 @@ def reweight(
     ConvergenceError
         If the answer fails the final check.
     """
-    options, points = Options("newton", tol, max_iter), inputs.read_any_frame(frame)
+    options = Options("newton", tol, max_iter)
+    points = inputs.read_frame(frame, may_be_elsewhere=True)
     limits = inputs.read_bounds(bounds)
     if total is not None and not (isinstance(total, Real) and 0 < total < np.inf):
         raise ValueError(f"total must be a positive number, not {total!r}.")
@@ -99,29 +98,27 @@ def reweight(
         numeric += declared
         cells = labelled.cells
         masses = cells.counts if base is None else cells.sum(base)
-        mass = float(masses.sum())
-        evaluated = Constraints(labelled.evaluate(masses) + numeric)
-        shares = keeping_constant(lambda values: values / mass, masses)
+        mass, gaps = (len(points), 0) if base is None else masses.reduce(_total_and_gaps)
+        evaluated = Constraints(labelled.evaluate(masses, has_gaps=gaps > 0) + numeric)
+        shares = masses.map(keeping_constant, lambda values: values / mass)
         try:
-            with kept_at_hand(masses, cells.counts, evaluated):
+            with evaluated.held(masses, cells.counts):
                 calibration = calibrate(evaluated, shares, limits, options, cells.counts)
         except NonFiniteError:
-            _name_non_finite(numeric, points, np.flatnonzero(masses))
+            for part in numeric:
+                _name_non_finite(part, points, masses)
             raise
         wanted = float(total or (marginals[0].total if marginals else mass))
-        weights = cells.spread(calibration.ratios * (wanted / mass))
+        weights = cells.spread(calibration.ratios.map(np.multiply, wanted / mass))
         if base is not None:
-            weights *= base
+            weights = weights.map(imul, base)
     report = replace(calibration.report, notes=labelled.notes)
-    return Reweighted(
-        weights if is_lazy(weights) else read_only(weights),
-        report,
-        points,
-        base,
-        cells,
-        calibration,
-        Borrowed([part.values for part in declared if not is_lazy(part.values)]),
-    )
+    borrowed = Borrowed([part.values for part in declared if not isinstance(part.values, Rows)])
+    return Reweighted(weights.map(read_only), report, points, base, cells, calibration, borrowed)
+
+
+def _total_and_gaps(masses: Array) -> tuple[float, int]:
+    return float(masses.sum()), len(masses) - int(np.count_nonzero(masses))
 
 
 def _sort_constraints(constraints: Any) -> tuple[list[Marginal], list[Moment]]:
@@ -138,19 +135,42 @@ def _mean(points: Points, column: Any, target: Any) -> Evaluated:
         raise ValueError(f"{what} has no target.")
     if is_name(column):
         target = by_label(target, [column], f"The mean of {column!r}", "its columns")
-    values = inputs.require_finite_rows(points, inputs.read_numbers(points, column, what), what)
-    return Moment(values, target, name=str(column)).evaluate(points, "")
+    values = inputs.read_numbers(points, column, what)
+    inputs.require_finite_rows(points, values, what)
+    name = str(column)
+    targets = Moment(name, target, name=name).targets(name, 1)
+    return Evaluated(unwrapped(values.map(getitem, np.s_[:, None])), targets)
 
 
-def _name_non_finite(parts: Sequence[Evaluated], points: Points, rows: Array) -> None:
-    for part in parts:
-        used = rows if part.event is None else rows[part.event[rows]]
+def _counting(masses: Array, event: Array | None) -> Array:
+    return np.flatnonzero(masses if event is None else masses * event)
 
-        def place(row: int, j: int, part: Evaluated = part, used: Array = used) -> str:
-            where = "" if is_lazy(used) else f" at {points.describe(used[row])}"
-            return f"The feature {part.targets.names[j]!r}{where}"
 
-        reject_non_finite(View(wrap(part.values), used), place)
+def _rows_at(rows: Array, values: Any) -> View:
+    return View(wrap(values), rows)
+
+
+def _name_non_finite(part: Evaluated, points: Points, masses: Rows[Array]) -> None:
+    used = masses.map(_counting, part.event, is_filter=True)
+
+    def place(row: int, column: int) -> str:
+        where = "" if used.local is None else f" at {points.describe(used.local[row])}"
+        return f"The feature {part.targets.names[column]!r}{where}"
+
+    reject_non_finite(used.map(_rows_at, part.values), place)
+
+
+def _positive_where(weights: Array, base: Array) -> Array:
+    return weights[base > 0]
+
+
+def _counted(values: Array, shares: Array) -> Array:
+    """Values may be missing where they have no weight."""
+    return np.where(shares > 0, values, 0.0).astype(float)
+
+
+def _centred(values: Array, shares: Array, mean: float, mass: float) -> Array:
+    return (values - mean) * (shares > 0) / mass
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -165,19 +185,17 @@ class Reweighted(diagnostics.Weighted):
         The coefficients, the redundant targets, and any adjustment to the input.
     """
 
-    _weights: Array
+    _weights: Rows[Array]
     report: Report
     _points: Points
-    _base: Array | None
+    _base: Rows[Array] | None
     _cells: Cells
     _calibration: Calibration
     _features: Borrowed
 
     @cached_property
     def weights(self) -> Any:
-        if isinstance(self._points, ChunkedPoints):
-            return self._points.as_collection(self._weights)
-        return self._weights
+        return self._points.source.as_column(self._weights, "weight")
 
     @property
     def table(self) -> "pd.DataFrame":
@@ -191,13 +209,15 @@ class Reweighted(diagnostics.Weighted):
         return table
 
     @property
-    def _eligible(self) -> Array:
-        return self._weights if self._base is None else self._weights[self._base > 0]
+    def _eligible(self) -> Rows[Array]:
+        if self._base is None:
+            return self._weights
+        return self._weights.map(_positive_where, self._base, is_filter=True)
 
     @property
     def effective_size(self) -> float:
         """Kish's effective sample size, (Σw)² / Σw²."""
-        return effective_size(self._weights)
+        return diagnostics.effective_size(self._weights)
 
     @property
     def design_effect(self) -> float:
@@ -235,27 +255,28 @@ class Reweighted(diagnostics.Weighted):
         self._features.require_unchanged()
         points = inputs.unchanged(self._points)
         what = inputs.outcome_name(column)
-        shares = self._weights / self._weights.sum()
+        shares = self._weights.map(np.divide, self._weights.reduce(np.sum))
         if given is not None:
-            shares *= points.event(given, "given")
-            if not shares.any():
-                raise ValueError("No row in given= has any weight, so the mean is undefined.")
+            shares = shares.map(np.multiply, points.event(given, "given"))
+        if not (mass := shares.reduce(np.sum)):
+            raise ValueError("No row in given= has any weight, so the mean is undefined.")
         with parallel():
-            counted = shares > 0
-            values = np.where(counted, inputs.read_numbers(points, column, what), 0.0).astype(float)
-            value = shares @ inputs.require_finite_rows(points, values, what) / shares.sum()
-            base = np.ones_like(shares) if self._base is None else self._base
-            centred = (values - value) * counted / shares.sum()
-            terms, slopes, df = self._regression.influence(centred, base / base.sum(), self._cells)
+            values = inputs.read_numbers(points, column, what).map(_counted, shares)
+            inputs.require_finite_rows(points, values, what)
+            value = shares.reduce(np.dot, values) / mass
+            base = inputs.ones(shares) if self._base is None else self._base
+            base = base.map(np.divide, len(base) if self._base is None else base.reduce(np.sum))
+            centred = values.map(_centred, shares, value, mass)
+            terms, slopes, df = self._regression.influence(centred, base, self._cells)
             constraints = self._calibration.constraints
             noise = slopes * constraints.targets.sigma[constraints.owner]
             design = Design(points, clusters, strata)
-            df = min(df, design.df(np.flatnonzero(counted)))
+            df = min(df, design.df(shares.map(np.flatnonzero, is_filter=True)))
             return Estimate.of(value, design.variance(terms) + noise @ noise, df)
 
     def _remarks(self) -> list[str]:
         lines = [diagnostics.account(self._eligible)]
-        if clipped := int(self._cells.counts @ self._calibration.is_clipped):
+        if clipped := int(self._cells.counts.reduce(np.dot, self._calibration.is_clipped)):
             lines.append(f"Rows at a bound: {clipped:,}")
         if self.report.boundary:
             lines.append(f"Some rows have no weight, because of: {listing(self.report.boundary)}")

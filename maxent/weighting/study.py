@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from maxent.data.columns import Categories
 from maxent.data.frames import is_name
 from maxent.data.levels import lookalike
 from maxent.distributions.points import Points
 from maxent.errors import listing
-from maxent.linalg import Array
+from maxent.linalg import Array, in_memory
 from maxent.weighting.covariates import Covariates, Group
 from maxent.weighting.inputs import read_labels
 
@@ -69,7 +70,8 @@ def read_study(
 
 def _is_treated(points: Points, treatment: Any, treated: Any) -> Array:
     name = treatment if is_name(treatment) else "treatment"
-    column = read_labels(points, treatment, name)
+    codes, found = read_labels(points, treatment, name)
+    column = Categories(in_memory(codes), found)
     levels, shown = column.levels, listing(map(repr, column.levels))
     if len(levels) != 2:
         raise ValueError(

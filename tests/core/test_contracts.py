@@ -13,6 +13,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+from maxent.chunks.rows import Chunks
+from maxent.chunks.tasks import Node
 from maxent.core import cumulants
 from maxent.core.block import Block
 from maxent.core.cumulants import Bernoulli, Choice, Exp, LogSumExp, Probit, Softmax
@@ -47,9 +49,6 @@ from maxent.linalg import (
     parallel,
     wrap,
 )
-from maxent.linalg.chunked import Chunks
-from maxent.linalg.chunks import Node
-from maxent.linalg.lazy import LazyArray
 
 ROWS, COLUMNS = 60, 5
 
@@ -125,7 +124,7 @@ def in_dask(block):
     edges = [0, 7, 7, len(block) - 5, len(block)]
     parts = [block.take(slice(*edge)) for edge in pairwise(edges)]
     numbers = Node(None, (da.arange(len(parts), chunks=1),))
-    return Chunks(LazyArray(Node(lambda number: parts[number[0]], (numbers,)), len(block)))
+    return Chunks(Node(lambda number: parts[number[0]], (numbers,)), len(block))
 
 
 @pytest.fixture(params=["one block", "threads", "dask"])

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import maxent as me
-from maxent.linalg import chunks
+from maxent.chunks import tasks
 
 N = 600
 TERMS = ["x", "z"]
@@ -120,7 +120,7 @@ def test_a_wrong_name_is_refused(make):
 
 
 def test_passes_that_shuffle_again_keep_rows_together(monkeypatch):
-    monkeypatch.setattr(chunks, "_HELD_LOCALLY", 0)
+    monkeypatch.setattr(tasks, "_HELD_LOCALLY", 0)
     frame = merged(shuffle_method="disk")
     lazy, eager = (me.logit("y ~ x", rows, tol=1e-10) for rows in (frame, table()))
     expected = eager.summary(groups="town").table

@@ -16,10 +16,11 @@ from scipy import sparse
 from scipy.special import expit
 
 import maxent as me
+from maxent.chunks import tasks
 from maxent.chunks.sources import ChunkedArray
 from maxent.core.existence import rows as oracles
 from maxent.core.existence.face import Face
-from maxent.linalg import InMemory, Weighted, chunks, wrap
+from maxent.linalg import InMemory, Weighted, wrap
 from maxent.linalg.medians import median_scales
 
 N = 24_000
@@ -109,7 +110,7 @@ def test_arrays_give_the_fit_in_memory(model, classes, params):
 @pytest.mark.parametrize("scheduler", ["threads", "synchronous"])
 @pytest.mark.parametrize("room", [0, 1 << 30])
 def test_weights_and_offsets_may_be_cut_in_any_way(scheduler, room, monkeypatch):
-    monkeypatch.setattr(chunks, "_HELD_LOCALLY", room)
+    monkeypatch.setattr(tasks, "_HELD_LOCALLY", room)
     (X, y), rng = arrays(), np.random.default_rng(1)
     weights, offset = rng.integers(0, 3, N) * (np.arange(N) > 9_000), rng.normal(size=N)
     y = rng.permutation(y)
@@ -142,7 +143,7 @@ def test_sparse_chunks_and_unknown_sizes():
 
 @pytest.mark.parametrize("room", [0, 1 << 30])
 def test_parquet_gives_the_summary_in_memory(tmp_path, room, monkeypatch):
-    monkeypatch.setattr(chunks, "_HELD_LOCALLY", room)
+    monkeypatch.setattr(tasks, "_HELD_LOCALLY", room)
     frame, formula = people(), "voted ~ age + income + region + size * owner"
     partitioned(frame).to_parquet(tmp_path, write_index=False)
     stored = dd.read_parquet(tmp_path)

@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose
 
 import maxent as me
 from maxent.chunks import rows as chunked
+from maxent.chunks import tasks
 from maxent.core.problem import Problem
-from maxent.linalg import chunks
 from tests.data import test_pairing as pairing
 from tests.linalg.test_chunks import MARGINS, arrays, assert_same_fit, cut, partitioned, people
 
@@ -73,7 +73,7 @@ def test_only_a_bounded_sample_reaches_the_client(client, monkeypatch):
     sizes = []
 
     def measured(*arguments):
-        sizes.append(len(pickle.dumps(result := chunks.reduced(*arguments))))
+        sizes.append(len(pickle.dumps(result := tasks.reduced(*arguments))))
         return result
 
     monkeypatch.setattr(chunked, "reduced", measured)

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, partial, reduce
 from operator import getitem
 from threading import RLock
 from typing import Any, NamedTuple
 from uuid import uuid4
 
+from maxent.linalg.rows import count_rows
 from maxent.linalg.threads import parallel
 from maxent.progress import tick
 
@@ -48,8 +49,6 @@ class Node:
 
     function: Callable[..., Any] | None
     arguments: tuple[Any, ...]
-    facts: dict[str, Any] = field(default_factory=dict)
-    """Reductions that have been paid for."""
     held: tuple[_Tasks, int] | None = None
     is_shuffled: bool = False
     """Whether `arguments[0]` is a frame with a shuffle behind it, which must run once for all."""
@@ -260,12 +259,8 @@ def as_dask_series(node: Node, empty: Any) -> Any:
 
 class _Held:
     def __init__(self, row_bytes: float, *values: Any) -> None:
-        self.values, self._bytes = (
-            values,
-            int(
-                row_bytes * (values[0].shape[0] if hasattr(values[0], "shape") else len(values[0]))
-            ),
-        )
+        self.values = values
+        self._bytes = int(row_bytes * count_rows(values[0]))
 
     def __sizeof__(self) -> int:
         return self._bytes

@@ -1,0 +1,90 @@
+"""The rows of a Dask frame, as points on which features are evaluated."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from maxent.chunks.sources import ChunkedFrame
+from maxent.chunks.tasks import is_dask
+from maxent.data import frames
+from maxent.data.numbers import as_numbers
+from maxent.distributions.points import Points, names_columns
+from maxent.linalg import Array, Rows
+
+
+def _as_columns(values: Any, what: str) -> Array:
+    numbers = as_numbers(values, what)
+    return numbers[:, None] if numbers.ndim == 1 else numbers
+
+
+def _as_event(values: Any, what: str) -> Array:
+    paired = values.reset_index(drop=True)  # its labels were checked against the frame's
+    return Points(np.arange(len(paired))).event(paired, what)
+
+
+def _as_declared(values: Any, names: list[Any] | None, what: str) -> Any:
+    if values.ndim == 2 and list(values.columns) != names:
+        raise ValueError(
+            f"{what} has the columns {list(values.columns)}, but Dask was told {names}. Correct "
+            "its meta=."
+        )
+    return values
+
+
+class ChunkedPoints(Points):
+    """A function of the rows receives the Dask frame, so that it can see all of them."""
+
+    is_frame = True
+    index = None
+    data: Any
+
+    def __init__(self, frame: ChunkedFrame) -> None:
+        self._frame = frame
+        self.data = frame.data
+
+    @property
+    def source(self) -> ChunkedFrame:
+        return self._frame
+
+    def __len__(self) -> int:
+        return len(self._frame.blank)
+
+    @cached_property
+    def _argument(self) -> Any:
+        return self._frame.with_float_columns()
+
+    def _values(self, feature: Any, what: str, vectorized: bool = True) -> Any:
+        if not callable(feature):
+            if names_columns(feature):
+                return self.data[list(feature)]
+            return frames.column(self.data, feature) if frames.is_name(feature) else feature
+        if not vectorized:
+            raise ValueError(f"{what} has vectorized=False, which a Dask frame cannot take.")
+        values = feature(self._argument.copy())
+        if not is_dask(values):
+            raise TypeError(
+                f"{what} receives the Dask frame, and must return a Dask Series or frame, not "
+                f"{type(values).__name__}."
+            )
+        return values
+
+    def _paired(self, values: Any, what: str) -> Rows[Any]:
+        rows = self._frame.beside(values, what)
+        assert rows is not None
+        return rows
+
+    def evaluate(
+        self, feature: Any, what: str, vectorized: bool = True
+    ) -> tuple[Any, list[Any] | None]:
+        """`Rows` of arrays, which have a column for each name, or else one."""
+        values = self._values(feature, what, vectorized)
+        names = frames.column_names(values) if hasattr(values, "columns") else None
+        declared = self._paired(values, what).map(_as_declared, names, what)
+        return declared.map(_as_columns, what), names
+
+    def event(self, given: Any, what: str, vectorized: bool = True) -> Any:
+        return self._paired(self._values(given, what, vectorized), what).map(_as_event, what)
+
+    def label_rows(self, variable: Any, what: str) -> Rows[Any]:
+        return self._paired(self._values(variable, what), what)
