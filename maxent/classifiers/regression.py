@@ -1,0 +1,34 @@
+"""Read X and a numeric outcome for any cumulant of one score a row."""
+
+from typing import Any
+
+import numpy as np
+
+from maxent.classifiers.design import Terms
+from maxent.classifiers.samples import read_sample
+from maxent.core.block import Block
+from maxent.core.features import PerRow
+from maxent.data import frames
+from maxent.data.numbers import as_finite
+from maxent.linalg import Matrix, Rows
+
+
+def _block(matrix: Matrix, y: Any, index: Any, population: int) -> Block:
+    count = matrix.shape[0]
+    outcome = as_finite(frames.aligned(y, index, "y"), "y")
+    if outcome.shape != (count,):
+        raise ValueError(f"y must have shape ({count},), one per row, not {outcome.shape}.")
+    return Block(PerRow(matrix), np.full(count, 1 / population), outcome)
+
+
+def read_blocks(X: Any, y: Any) -> tuple[Rows[Block], Terms]:
+    """Evenly weighted rows, and the names of the intercept and the columns.
+
+    X and y are whatever `LogisticRegression.fit` takes, except that y holds numbers.
+    """
+    if y is None:
+        raise ValueError("y must hold a number for each row, not None.")
+    sample = read_sample(X, True, "raise", y=y)
+    matrices = sample.matrices
+    rows = matrices.map(_block, sample.beside["y"], sample.index, len(matrices))
+    return rows, Terms(sample.width, sample.encoder and sample.encoder.names, has_intercept=True)
