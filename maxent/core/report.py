@@ -35,6 +35,9 @@ class Report(Displayed):
         Constraints that repeat earlier ones, and so have β = 0.
     duality_gap : float
         The dual's value less the entropy of the answer, per unit weight.
+    chi2 : float
+        The misfit of the noisy targets, (achieved − target)ᵀΣ⁻¹(achieved − target), where Σ is the
+        covariance of their errors. Between bounds, the nearest value stands for the target.
     solver : str
     iterations : int
         The solver's own steps.
@@ -65,6 +68,7 @@ class Report(Displayed):
     columns: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     history: tuple[str, ...] = ()
+    chi2: float = 0.0
 
     @property
     def table(self) -> "pd.DataFrame":
@@ -87,6 +91,9 @@ class Report(Displayed):
             f"{self.status}; {self.iterations} steps of {self.solver}{finish}; "
             f"duality gap {self.duality_gap:.1e}"
         ]
+        if "sigma" in self.columns:
+            count = np.count_nonzero(self.columns["sigma"])
+            lines.append(f"chi2 = {self.chi2:.4g}; noisy targets: {count:,}")
         if self.boundary:
             lines.append(f"Put on the boundary by: {listing(self.boundary)}")
         if self.redundant:

@@ -192,4 +192,5 @@ def report_by_moment(constraints: Constraints, report: Report, given: dict[int, 
         direction=direction,
         redundant=list(dict.fromkeys(report.redundant)),
         columns=targets.columns(beta, direction),
+        chi2=targets.noise.chi2(beta),
     )

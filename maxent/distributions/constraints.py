@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import getitem
 from typing import Any, Protocol
@@ -15,6 +15,7 @@ from maxent.core.penalty import Penalty
 from maxent.core.problem import Problem
 from maxent.core.standardise import Declared
 from maxent.core.units import Units
+from maxent.distributions.noise import Noise, joined
 from maxent.distributions.points import Points
 from maxent.linalg import (
     Array,
@@ -39,6 +40,12 @@ class Targets:
     lower: Array
     upper: Array
     sigma: Array
+    correlation: Any = None
+    """Of the targets' errors, as in `Noise`."""
+
+    @property
+    def noise(self) -> Noise:
+        return Noise(self.sigma, self.correlation)
 
     @classmethod
     def exact(cls, names: list[str], target: Array) -> "Targets":
@@ -117,11 +124,12 @@ class Constraints:
         for name in (name for part in self.parts for name in part.targets.names):
             seen[name] += 1
             names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-        columns = (
-            np.concatenate([[], *(getattr(part.targets, field.name) for part in self.parts)])
-            for field in fields(Targets)[1:]
+        target, lower, upper, sigma = (
+            np.concatenate([[], *(getattr(part.targets, column) for part in self.parts)])
+            for column in ("target", "lower", "upper", "sigma")
         )
-        return Targets(names, *columns)
+        correlation = joined([part.targets.noise for part in self.parts])
+        return Targets(names, target, lower, upper, sigma, correlation)
 
     @cached_property
     def events(self) -> dict[int, tuple[Any, Any]]:
@@ -171,7 +179,12 @@ class Constraints:
     @property
     def sigma(self) -> Array:
         """The standard error of each coordinate's target."""
-        return self.targets.sigma[self.owner]
+        return self.noise.sigma
+
+    @cached_property
+    def noise(self) -> Noise:
+        """The errors of the coordinates' targets."""
+        return self.targets.noise.take(self.owner) if self.events else self.targets.noise
 
     @property
     def coordinate_names(self) -> list[str]:
@@ -184,7 +197,7 @@ class Constraints:
 
     def penalty(self, units: Units) -> Penalty:
         """The bounds and the noise of the targets, for an objective in these units."""
-        return units.loosening(*self.bounds, self.sigma)
+        return units.loosening(*self.bounds, self.sigma, self.noise.correlation)
 
     def problem(self, objective: Objective) -> Problem:
         return Problem(objective, self.penalty(objective.units), names=self.coordinate_names)

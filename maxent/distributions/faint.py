@@ -200,6 +200,7 @@ def _restored(
         iterations=iterations,
         duality_gap=abs(float(beta @ residuals)),
         columns=targets.columns(beta, report.direction),
+        chi2=targets.noise.chi2(beta),
         notes=(*report.notes, f"Proportional fitting set the cells below {_FAINT:g}."),
     )
     constant = fit.exponent.constant + centre @ fit.exponent.shift

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from maxent.data.labels import as_dict, by_label, is_labelled, positions
 from maxent.data.numbers import as_numbers, reject_non_finite
 from maxent.distributions.assignments import Assignments, named_in
 from maxent.distributions.constraints import Evaluated, Targets
+from maxent.distributions.noise import Noise, read_covariance
 from maxent.distributions.points import Names, Points, names_columns
 from maxent.linalg import Array, Rows, View, column_sums, wrap
 
@@ -33,6 +35,10 @@ class Moment:
         Allows the target ± this much.
     sigma : float or one per column
         Makes the target a measurement with this standard error: the dual gains σ²β²/2.
+    cov : (m, m) array or frame
+        In place of `sigma`, the covariance C of the targets' errors: the dual gains βᵀCβ/2. A
+        frame is matched to the columns by label. It is positive definite, but for exact targets,
+        which have a row and a column of 0.
     given : callable, array or column name
         An event. The constraint is then on E[r | event], and its β multiplies
         1[event]·(r − c), where c is the target or the active bound.
@@ -51,6 +57,7 @@ class Moment:
     upper: Any = None
     within: Any = None
     sigma: Any = None
+    cov: Any = None
     given: Any = None
     name: str | Sequence[str] | None = None
     over: Any = None
@@ -63,8 +70,11 @@ class Moment:
             raise ValueError("A Moment needs either a target or bounds (lower=, upper=), not both.")
         if self.within is not None and is_bounded:
             raise ValueError("within= is a distance from a target, so it cannot go with bounds.")
-        if self.sigma is not None and self.given is not None:
-            raise ValueError("sigma= cannot go with given=. Use within= to loosen the target.")
+        if self.sigma is not None and self.cov is not None:
+            raise ValueError("Give the targets' errors as sigma= or as cov=, not both.")
+        noise = "sigma" if self.cov is None else "cov"
+        if getattr(self, noise) is not None and self.given is not None:
+            raise ValueError(f"{noise}= cannot go with given=. Use within= to loosen the target.")
 
     @classmethod
     def from_samples(cls, r: Any, samples: Any, weights: Any = None, **options: Any) -> "Moment":
@@ -202,7 +212,12 @@ class Moment:
         for fault, where in faults.items():
             if where.any():
                 raise ValueError(f"{names[where.argmax()]!r} has {fault}.")
-        return Targets(names, target, lower, upper, sigma)
+        noise = Noise(sigma)
+        if self.cov is not None:
+            what = f"The cov of {label!r}"
+            in_order = partial(self._in_column_order, what=what, names=names, columns=columns)
+            noise = read_covariance(self.cov, what, names, in_order)
+        return Targets(names, target, lower, upper, noise.sigma, noise.correlation)
 
 
 def variables_of(features: Sequence[Any], over: Any, known: Any) -> list[Any]:

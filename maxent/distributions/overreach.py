@@ -10,6 +10,7 @@ import numpy as np
 
 from maxent.distributions.answer import Fit
 from maxent.distributions.constraints import Constraints
+from maxent.distributions.noise import Noise
 from maxent.linalg import Array
 
 
@@ -23,20 +24,31 @@ class Overreach:
 
     @classmethod
     def of(cls, constraints: Constraints, lowest: Array, highest: Array) -> "Overreach | None":
-        (lower, upper), sigma = constraints.bounds, constraints.targets.sigma[constraints.owner]
+        lower, upper = constraints.bounds
+        sigma = constraints.sigma
         end = np.clip(lower, lowest, highest)
-        is_beyond = (sigma > 0) & (lower == upper) & (lower != end)
+        is_measured = (sigma > 0) & (lower == upper)
+        is_beyond = is_measured & (lower != end)
         pull = np.where(is_beyond, (lower - end) / sigma**2, 0)
+        if constraints.noise.correlation is not None and is_beyond.any():
+            own = np.flatnonzero(is_measured)
+            noise = constraints.noise.take(own)
+            end[own], pull[own] = _nearest(lower[own], noise, lowest[own], highest[own])
         is_usable = pull.any() and np.isfinite(pull * (highest - lowest)).all()
         return cls(constraints, pull, end) if is_usable else None
 
     def moved(self) -> Constraints:
-        constraints, parts, start = self.constraints, [], 0
+        """Every target less Σ·pull, which is `end` where there is a pull."""
+        constraints = self.constraints
+        drift = constraints.noise.times(self.pull)
+        parts = []
+        start = 0
         for part in constraints.parts:
-            stop, targets = start + len(part.targets.names), part.targets
-            own, start = constraints.coordinate(np.arange(start, stop)), stop
+            targets = part.targets
+            own = constraints.coordinate(start + np.arange(len(targets.names)))
+            start += len(own)
             lower, upper = (
-                np.where(self.pull[own], self.end[own], side)
+                np.where(self.pull[own], self.end[own], side - drift[own])
                 for side in (targets.lower, targets.upper)
             )
             parts.append(replace(part, targets=replace(targets, lower=lower, upper=upper)))
@@ -46,6 +58,26 @@ class Overreach:
         """From a fit to the moved targets under the tilted prior."""
         beta, shift = fit.exponent.beta, np.where(self.pull, self.end, fit.exponent.shift)
         constant = fit.exponent.constant + beta @ (shift - fit.exponent.shift)
-        report = replace(fit.report, beta=self.constraints.by_moment(beta + self.pull))
+        targets = self.constraints.targets
+        whole = self.constraints.by_moment(beta + self.pull)
+        columns = targets.columns(whole, fit.report.direction)
+        report = replace(fit.report, beta=whole, columns=columns, chi2=targets.noise.chi2(whole))
         exponent = replace(fit.exponent, beta=beta + self.pull, shift=shift, constant=constant)
         return replace(fit, exponent=exponent, report=report)
+
+
+def _nearest(target: Array, noise: Noise, lowest: Array, highest: Array) -> tuple[Array, Array]:
+    """The point within the ranges nearest the targets, by χ², and the pull that leads to it."""
+    from scipy.optimize import lsq_linear
+
+    whitening = np.linalg.inv((noise.root() / noise.sigma).T)
+    low = (lowest - target) / noise.sigma
+    high = (highest - target) / noise.sigma
+    # The range of a constant feature must still have some width.
+    limits = low, np.maximum(high, np.nextafter(low, np.inf))
+    sides = lsq_linear(whitening, np.zeros(len(target)), limits, method="bvls").active_mask
+    end = np.where(sides < 0, lowest, highest)
+    pull = np.zeros(len(target))
+    if (held := np.flatnonzero(sides)).size:
+        pull[held] = np.linalg.solve(noise.take(held).matrix(), (target - end)[held])
+    return end, pull

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
 
 from maxent.data.numbers import as_finite
 from maxent.distributions.constraints import Constraint, Constraints, Evaluated
@@ -105,12 +105,8 @@ def read_claim(p: Any, support: Any, constraints: Any, prior: Any, tol: float) -
         np.hstack([np.empty((len(rows), 0), bool), *events]),
         targets.lower,
         targets.upper,
-        linalg.block_diag(np.empty((0, 0)), *(_covariance(part) for part in evaluated.parts)),
+        targets.noise.matrix(),
     )
-
-
-def _covariance(part: Evaluated) -> Array:
-    return np.diag(part.targets.sigma**2)
 
 
 def _declared(constraints: Any, points: Points) -> list[Constraint]:

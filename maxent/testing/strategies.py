@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 
-_KINDS = ("target", "lower", "upper", "within", "sigma", "given")
+_KINDS = ("target", "lower", "upper", "within", "sigma", "cov", "given")
 
 
 def _hypothesis(caller: str) -> Any:
@@ -135,12 +135,17 @@ def moment_problems(
 
 
 def _moment(kind: str, witness: Array, max_scale: float, rng: np.random.Generator) -> Moment:
-    """A constraint of this kind that the witness meets."""
+    """A constraint of this kind that the witness meets, or that is measured on it with noise."""
     scale = max_scale ** rng.uniform(-1, 1)
     r = (rng.standard_normal(len(witness)) + rng.uniform(-3, 3)) * scale
     mean = witness @ r
     # Small beside the distance from the prior's mean, so that bounds often bind.
     slack = rng.uniform(0.01, 0.2) * scale
+    if kind == "cov":
+        pair = np.column_stack([r, rng.standard_normal(len(witness)) * scale])
+        correlation = rng.uniform(-0.95, 0.95)
+        cov = np.array([[1, correlation], [correlation, 1]]) * slack**2
+        return Moment(pair, rng.multivariate_normal(witness @ pair, cov), cov=cov)
     if kind == "given":
         event = rng.random(len(witness)) < 0.5
         event[witness.argmax()] = True

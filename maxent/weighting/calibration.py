@@ -264,6 +264,7 @@ def _bounded(
         beta=beta,
         residuals=np.where(exact, achieved - targets.target, residuals),
         columns=targets.columns(beta, None),
+        chi2=targets.noise.chi2(beta),
         status=free.report.status,
         direction=free.report.direction,
         redundant=free.report.redundant,

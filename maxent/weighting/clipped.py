@@ -23,6 +23,7 @@ from maxent.core.solvers.newton import State
 from maxent.core.solvers.preconditioners import DENSE_LIMIT, Candidate, Full, Preconditioner
 from maxent.core.standardise import Declared, standardise
 from maxent.distributions.constraints import Constraints
+from maxent.distributions.noise import Noise, joined
 from maxent.linalg import Array, Rows, View, largest, placed, taken
 from maxent.weighting.inputs import Bounds
 
@@ -135,7 +136,8 @@ def fit_clipped(
         rows, Exp(), has_intercept=True, declared=declared, origin=constraints.centre
     )
     sigma = np.append(0.0, constraints.sigma)
-    penalty = free.units.loosening(declared.lower, declared.upper, sigma)
+    correlation = joined([Noise(np.zeros(1)), constraints.noise])
+    penalty = free.units.loosening(declared.lower, declared.upper, sigma, correlation)
     problem = Problem(free, penalty, options.tol, names=["total", *constraints.coordinate_names])
 
     unbounded = find_face(problem, None, options.max_iter).face

@@ -268,11 +268,10 @@ class Reweighted(diagnostics.Weighted):
             base = base.map(np.divide, len(base) if self._base is None else base.reduce(np.sum))
             centred = values.map(_centred, shares, value, mass)
             terms, slopes, df = self._regression.influence(centred, base, self._cells)
-            constraints = self._calibration.constraints
-            noise = slopes * constraints.targets.sigma[constraints.owner]
+            noise = slopes @ self._calibration.constraints.noise.times(slopes)
             design = Design(points, clusters, strata)
             df = min(df, design.df(shares.map(np.flatnonzero, is_filter=True)))
-            return Estimate.of(value, design.variance(terms) + noise @ noise, df)
+            return Estimate.of(value, design.variance(terms) + noise, df)
 
     def _remarks(self) -> list[str]:
         lines = [diagnostics.account(self._eligible)]

@@ -156,7 +156,8 @@ class Regression:
         mass = say.reduce(np.sum)
         self._say = say.map(np.divide, mass)
         self._centre, second = self._matrices.reduce(moments, self._say)
-        covariance = second - np.outer(self._centre, self._centre) + np.diag(penalty.ridge / mass)
+        noise = penalty.added_to(np.zeros_like(second))
+        covariance = second - np.outer(self._centre, self._centre) + noise / mass
         binds = penalty.movable & (~penalty.kinked | (calibration.beta != 0))
         scale = binds / np.hypot(points.dual.scales.spread, np.sqrt(penalty.ridge))
         sizes, axes = np.linalg.eigh(covariance * np.outer(scale, scale))

@@ -213,6 +213,23 @@ def sigma():
     return labelled_option("sigma", [0.5, 2], target=[0.5, 3])
 
 
+@covers("Moment", "cov")
+def cov():
+    matrix = np.array([[0.3, 0.4], [0.4, 2.0]])
+    yield fit(ROWS, me.Moment(["x", "k"], [0.5, 3], cov=matrix)).probabilities
+    for names in ["x", "k"], [2021, 2020], [1, 0]:
+        frame = ROWS[["x", "k"]].set_axis(names, axis=1)
+        table = pd.DataFrame(matrix, names, names)
+        given = [table, table.iloc[::-1], table.iloc[:, ::-1], table.iloc[::-1, ::-1].to_dict()]
+        if names[0] == "x":
+            given += [
+                convert(table.iloc[::-1, ::-1].reset_index(drop=True))
+                for convert in FRAMES.values()
+            ]
+        for one in given:
+            yield fit(frame, me.Moment(names, [0.5, 3], cov=one)).probabilities
+
+
 @covers("Moment", "name")
 def named_columns():
     values = ROWS[["x", "k"]].to_numpy()

@@ -181,7 +181,7 @@ def _advance(
 
 
 def _value(rule: Rule, at: Weighed) -> float:
-    return at.log_total + float(np.square(rule.features.sigma * at.beta).sum()) / 2
+    return at.log_total + rule.features.layout.noise.chi2(at.beta) / 2
 
 
 def _has_rescaled(before: Weighed, after: Weighed, ratio: float) -> bool:

@@ -146,7 +146,8 @@ class Nodes:
         factor, ones = 1 / unit, np.ones(len(unit))
         rows *= factor[:, None]
         scales = Scales(ones, ones, ones, 2 * np.abs(anchor) * factor)
-        block = Block(PerRow(Dense(rows.T)), np.ones(rows.shape[1]), offset=nodes.log_weights)
+        weights = np.full(rows.shape[1], 1 / rows.shape[1])
+        block = Block(PerRow(Dense(rows.T)), weights, offset=nodes.log_weights)
         units = Units(anchor, factor, anchor)
         dual = Pooled(InMemory(block), LogSumExp(), scales, units, 0 * ones)
         # A sample of the nodes would miss a faint mode, and with it most of the curvature.
@@ -188,7 +189,7 @@ class Nodes:
         goal = np.where(
             at.beta == 0, np.clip(at.mean, lower, upper), self.features.pulled_to(at.beta)
         )
-        return at.mean - goal + self.features.sigma**2 * at.beta
+        return at.mean - goal + self.features.layout.noise.times(at.beta)
 
     def are_met(self, at: Weighed, tol: float, excused: Array | bool = False) -> bool:
         return bool((excused | (np.abs(self.misses(at)) <= at.allowance(tol))).all())
@@ -200,9 +201,8 @@ class Nodes:
         """
         units = at.allowance(1.0)[rows, None]
         values = (self.table[:-1][rows] - at.mean[rows, None]) / units * np.sqrt(at.shares)
-        root = triangle(
-            np.vstack([values.T, np.diag(self.features.sigma[rows] / units[:, 0] + EPS)])
-        )
+        noise = self.features.layout.noise.take(rows).root() / units[:, 0]
+        root = triangle(np.vstack([values.T, noise + EPS * np.eye(len(rows))]))
         errors = np.column_stack([self.misses(at)[rows], np.diag(EPS / 2 * at.mean[rows])])
         return float(np.linalg.norm(np.linalg.solve(root.T, errors / units)))
 
