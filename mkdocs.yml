@@ -13,6 +13,7 @@ nav:
       - continuous.md
       - factored.md
       - classifiers.md
+      - penalties.md
       - tables.md
       - presence.md
       - storage.md

@@ -114,7 +114,7 @@ def test_an_unconverged_result_is_never_returned():
         ({"l2": -1}, {}, "l2 must not be negative"),
         ({"l2": [1, 2, 3]}, {}, "one per column"),
         ({"l2": "none"}, {}, "l2 must be 'auto'"),
-        ({"l1": [1, 2]}, {}, "l1 must be one number"),
+        ({"l1": [1, 2, 3]}, {}, "l1 must be one number"),
         ({"reference": 5}, {}, "reference is 5"),
         ({"class_weight": {"0": 2}}, {}, "class_weight is given for '0'"),
         ({"n_jobs": 0}, {}, "n_jobs"),

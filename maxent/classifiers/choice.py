@@ -17,6 +17,7 @@ from maxent.classifiers.inputs import (
     require_in_order,
     shared_index,
 )
+from maxent.classifiers.penalties import Bounds, ByTerm
 from maxent.classifiers.samples import (
     Sample,
     matrix_for_prediction,
@@ -34,7 +35,7 @@ from maxent.data.columns import Categories
 from maxent.data.levels import as_labels, encode, plain
 from maxent.data.numbers import reject_non_finite
 from maxent.data.sources import by_name
-from maxent.linalg import Array, InMemory, Matrix, View, column_sums, gather, wrap
+from maxent.linalg import Array, InMemory, Matrix, Rows, View, Weighted, column_sums, gather, wrap
 
 
 class ConditionalLogit(Summarised, LikelihoodClassifier):
@@ -44,7 +45,7 @@ class ConditionalLogit(Summarised, LikelihoodClassifier):
     ----------
     coef_ : ndarray of shape (d,)
     terms_ : list of str
-    loglik_, l2_, separation_, report_, n_iter_
+    loglik_, l2_, l1_, separation_, report_, n_iter_
         As in `ConditionalMaxEnt`.
     """
 
@@ -52,25 +53,32 @@ class ConditionalLogit(Summarised, LikelihoodClassifier):
 
     def __init__(
         self,
-        l2: Any = "auto",
-        l1: float = 0.0,
+        l2: ByTerm = "auto",
+        l1: ByTerm = 0.0,
         solver: str = "newton",
         tol: float = TOL,
         max_iter: int = MAX_ITER,
         n_jobs: int | None = None,
         unseen: str = "raise",
         missing: str = "raise",
+        *,
+        prior_mean: ByTerm = None,
+        bounds: Bounds = None,
+        standardize: bool = False,
     ) -> None:
         self.l2, self.l1, self.solver, self.tol = l2, l1, solver, tol
         self.max_iter, self.n_jobs, self.unseen = max_iter, n_jobs, unseen
         self.missing = missing
+        self.prior_mean = prior_mean
+        self.bounds = bounds
+        self.standardize = standardize
 
     def fit(self, *arguments: Any, **options: Any) -> Self:
         """Not available, since the groups and terms come from `conditional_logit`."""
         raise TypeError("Fit a choice model with conditional_logit(formula, data, group=...).")
 
     def _fit_sample(self, sample: Sample, group_column: str | None) -> Self:
-        matrix, terms = sample.matrix, Terms(sample.matrix.shape[1], sample.encoder.names)
+        matrix, terms = sample.matrix, Terms.of(sample.width, sample.encoder)
         require_unseen_policy(self.unseen)
         if not terms.columns:
             raise ValueError("A choice model has no intercept, so it needs at least one term.")
@@ -110,7 +118,8 @@ class ConditionalLogit(Summarised, LikelihoodClassifier):
             design = written_out(features, Choice(), terms, rows.weights, origin=mean)
             dual = design.dual
             units = replace(dual.units, anchor=mean)
-            return replace(design, dual=Dual(dual.rows, dual.cumulant, dual.scales, units))
+            dual = Dual(dual.rows, dual.cumulant, dual.scales, units)
+            return replace(design, dual=dual, columns=_offered(matrix, offered, weights[codes]))
 
         name = partial(reject_non_finite, matrix, lambda row, j: f"{terms[j]!r} at row {row}")
         fitted = self._solve(make_design, rows, name)
@@ -162,6 +171,14 @@ class ConditionalLogit(Summarised, LikelihoodClassifier):
         codes, labels = encode(one_per_row(y, len(predicted)), "y")
         chosen = _as_chosen([Categories(codes, tuple(labels))])
         return accuracy(predicted, self.classes_, X, chosen, sample_weight)
+
+
+def _offered(matrix: Matrix, offered: Array | None, weights: Array) -> Rows[Weighted]:
+    """The rows of the groups that were fitted, each with its group's weight."""
+    if offered is not None:
+        matrix = View(matrix, offered)
+        weights = weights[offered]
+    return InMemory(Weighted(matrix, weights / weights.sum()))
 
 
 def _read_groups(group: Any, count: int, index: Any) -> tuple[Array, Array]:

@@ -18,6 +18,7 @@ from maxent.classifiers.inputs import (
     read_classes,
     shared_index,
 )
+from maxent.classifiers.penalties import Bounds, ByTerm
 from maxent.classifiers.samples import sample_of, split_named
 from maxent.classifiers.summary import Summarised
 from maxent.core.cumulants import Softmax
@@ -49,11 +50,11 @@ class ConditionalMaxEnt(Summarised, LikelihoodClassifier):
     features : callable
         `features(X, label)` gets all of X, once per label, and returns (n, m), dense or sparse.
         It cannot change X. A frame that it returns is read by its index and its columns.
-    l2 : "auto", float, or one per feature
-        Adds Σ l2·β² to the negative log-likelihood. "auto" adds nothing unless the classes are
-        separated; then it warns, and puts a unit-free ridge on the terms at fault.
-    l1 : float
-        Adds l1·Σ|β|.
+    l2 : "auto", float, one per feature, or dict by feature
+        Adds Σ l2·(β − prior_mean)² to the negative log-likelihood. "auto" adds nothing unless the
+        classes are separated; then it warns, and puts a unit-free ridge on the terms at fault.
+    l1 : float, one per feature, or dict by feature
+        Adds Σ l1·|β|.
     feature_names : sequence of str, optional
         By default, the columns of the frame that `features` returns.
     solver : {"newton", "scipy", "cvxpy"}
@@ -62,6 +63,9 @@ class ConditionalMaxEnt(Summarised, LikelihoodClassifier):
     max_iter : int
     n_jobs : int, optional
         Threads to use. By default, as many as BLAS is allowed.
+    prior_mean, bounds, standardize
+        As in `LogisticRegression`, for any number of classes. A feature's standard deviation is
+        over all pairs of a row and a label.
 
     Attributes
     ----------
@@ -70,8 +74,8 @@ class ConditionalMaxEnt(Summarised, LikelihoodClassifier):
         Sorted.
     loglik_ : float
         The weighted log-likelihood, without the penalty.
-    l2_ : float or ndarray
-        The ridge that was used.
+    l2_, l1_ : float or ndarray
+        The ridge and the lasso that were used, for the features in their own units.
     separation_ : Separation or None
     report_ : Report
         Both sides of each constraint, as means per unit weight.
@@ -83,13 +87,17 @@ class ConditionalMaxEnt(Summarised, LikelihoodClassifier):
     def __init__(
         self,
         features: Callable[[Any, Any], Any],
-        l2: Any = "auto",
-        l1: float = 0.0,
+        l2: ByTerm = "auto",
+        l1: ByTerm = 0.0,
         feature_names: Sequence[str] | None = None,
         solver: str = "newton",
         tol: float = TOL,
         max_iter: int = MAX_ITER,
         n_jobs: int | None = None,
+        *,
+        prior_mean: ByTerm = None,
+        bounds: Bounds = None,
+        standardize: bool = False,
     ) -> None:
         self.features = features
         self.l2 = l2
@@ -99,6 +107,9 @@ class ConditionalMaxEnt(Summarised, LikelihoodClassifier):
         self.tol = tol
         self.max_iter = max_iter
         self.n_jobs = n_jobs
+        self.prior_mean = prior_mean
+        self.bounds = bounds
+        self.standardize = standardize
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take each target from the labels: the mean of r(x_i, y_i).
@@ -171,9 +182,8 @@ class ConditionalMaxEnt(Summarised, LikelihoodClassifier):
         return fitted
 
     def _declared(self, targets: Array, terms: Terms) -> Declared:
-        penalties = self._penalties(terms)
         is_noisy = np.zeros(len(terms), bool)
-        is_noisy[terms.has_intercept :] = (penalties.l2 > 0) | (penalties.l1 > 0)
+        is_noisy[terms.has_intercept :] = self._penalties(terms).restrained
         return Declared(targets, targets, is_noisy)
 
     def _features_by_class(self, X: Any) -> Iterator[tuple[Matrix, str]]:

@@ -1,7 +1,7 @@
 """A classifier's terms, and its dual."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, overload
 
 import numpy as np
@@ -18,12 +18,14 @@ from maxent.core.features import (
     symmetric_contrast,
 )
 from maxent.core.standardise import Declared, standardise
+from maxent.data.layout import Layout
 from maxent.linalg import (
     Array,
     InMemory,
     Matrix,
     Rows,
     Weighted,
+    describe,
     wrap,
 )
 
@@ -40,6 +42,16 @@ class Terms(Sequence[str]):
     prefix: str = "x"
     has_intercept: bool = False
     classes: Sequence[Any] = (None,)
+    layout: Layout | None = field(default=None, compare=False, repr=False)
+    """Which variables each column comes from, after a fit on a frame."""
+
+    @classmethod
+    def of(cls, columns: int, encoder: Any, has_intercept: bool = False) -> "Terms":
+        """Those of a `Layout` or an `Evaluator`, or of an array if there is neither."""
+        if encoder is None:
+            return cls(columns, has_intercept=has_intercept)
+        layout = getattr(encoder, "layout", encoder)
+        return cls(columns, encoder.names, has_intercept=has_intercept, layout=layout)
 
     def __len__(self) -> int:
         return (self.columns + self.has_intercept) * len(self.classes)
@@ -99,6 +111,13 @@ class Design:
     source: Rows[Observed]
     has_offset: bool = False
     is_per_class: bool = False
+    columns: Rows[Weighted] | None = None
+    """The columns as the user gave them, if `source` holds differences of them."""
+
+    def deviations(self) -> Array:
+        """The weighted standard deviation of each column."""
+        columns = self.source.map(Observed.weighted_rows) if self.columns is None else self.columns
+        return describe(columns, exact=True).deviation
 
     @property
     def has_intercept(self) -> bool:

@@ -8,8 +8,9 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 
 from maxent.classifiers.design import Design, Terms
-from maxent.classifiers.fitting import Fitted, Penalties, fit_design
-from maxent.classifiers.inputs import Cases, by_term, read_penalty
+from maxent.classifiers.fitting import Fitted, fit_design
+from maxent.classifiers.inputs import Cases
+from maxent.classifiers.penalties import Penalties, read_penalties
 from maxent.classifiers.scoring import ScoringClassifier
 from maxent.core.options import Options
 from maxent.errors import SeparationWarning, warn
@@ -18,13 +19,11 @@ from maxent.progress import clear_line
 
 
 class LikelihoodClassifier(ScoringClassifier):
-    """It has the parameters `l2`, `l1`, `solver`, `tol`, `max_iter` and `n_jobs`."""
+    """Its parameters are those of `read_penalties`, `solver`, `tol`, `max_iter` and `n_jobs`."""
 
     def _penalties(self, terms: Terms) -> Penalties:
-        is_auto = isinstance(self.l2, str) and self.l2 == "auto"
-        l2 = 0.0 if is_auto else by_term(self.l2, terms, "l2")
-        return Penalties(
-            read_penalty(l2, "l2", terms.columns), float(read_penalty(self.l1, "l1")), is_auto
+        return read_penalties(
+            terms, self.l2, self.l1, self.prior_mean, self.bounds, self.standardize
         )
 
     def _minimise(self, design: Design, rows: Cases, options: Options) -> Fitted:
@@ -54,6 +53,7 @@ class LikelihoodClassifier(ScoringClassifier):
                 SeparationWarning,
             )
         self.classes_, self.loglik_, self.l2_ = rows.classes, fitted.loglik, fitted.l2
+        self.l1_ = fitted.l1
         self.report_, self.separation_ = fitted.report, separation
         self.n_iter_ = np.array([fitted.report.iterations])
         return fitted

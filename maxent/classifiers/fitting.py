@@ -7,11 +7,12 @@ import numpy as np
 
 from maxent.classifiers.design import Design, Observed
 from maxent.classifiers.inputs import Cases
+from maxent.classifiers.penalties import Penalties
 from maxent.classifiers.separation import by_single_columns
 from maxent.core.existence.conflict import Conflict, attainable_range, find_conflict
 from maxent.core.existence.face import Face
 from maxent.core.existence.oracle import Finding
-from maxent.core.existence.separation import Separated, Separation, separated_by
+from maxent.core.existence.separation import Separated, Separation, loose_columns, separated_by
 from maxent.core.firth import Firth
 from maxent.core.fit import fit
 from maxent.core.options import Options
@@ -32,14 +33,6 @@ _FAR = 1e3
 
 
 @dataclass(frozen=True)
-class Penalties:
-    l2: Array
-    l1: float
-    is_auto: bool
-    """Whether separated terms get a ridge, and not an error."""
-
-
-@dataclass(frozen=True)
 class Fitted:
     design: Design
     beta: Array
@@ -48,6 +41,7 @@ class Fitted:
     """In the user's: one row, or a row for each of three or more classes."""
     loglik: float
     l2: Any
+    l1: Any
     report: Report
     separation: Separation | None
     aliased: Array
@@ -56,9 +50,12 @@ class Fitted:
     """As it was solved."""
 
 
-def penalised(design: Design, rows: Cases, l2: Any, l1: float) -> Problem:
+def penalised(design: Design, rows: Cases, penalties: Penalties) -> Problem:
+    """The penalties must be in the user's units, as `Penalties.on` gives them."""
     dual = design.dual
-    penalty = dual.units.regularisation(l2, l1, rows.weight)
+    penalty = dual.units.regularisation(
+        penalties.l2, penalties.l1, rows.weight, penalties.centre, penalties.bounds
+    )
     if not design.has_gauge:
         return Problem(dual, penalty, names=design.terms)
     columns = len(design.terms)
@@ -67,7 +64,7 @@ def penalised(design: Design, rows: Cases, l2: Any, l1: float) -> Problem:
     ridge[:columns] += _GAUGE_RIDGE * is_loose * dual.scales.spread[:columns] ** 2
     # The lasso settles the other columns, but leaves the Hessian singular.
     is_far = (dual.scales.offset > _FAR * dual.scales.unit)[:columns] & (not design.has_intercept)
-    safeguard: Any = "auto" if is_far.sum() > 1 or not l1 else "damped"
+    safeguard: Any = "auto" if is_far.sum() > 1 or not penalties.l1.any() else "damped"
     return Problem(dual, replace(penalty, ridge=ridge), safeguard=safeguard, names=design.terms)
 
 
@@ -77,16 +74,15 @@ class _Remedy:
     def __init__(self, design: Design, rows: Cases, penalties: Penalties) -> None:
         self._design = design
         self._rows = rows
-        self._penalties = penalties
-        self.l2 = penalties.l2
+        self.penalties = penalties
         self.separation: Separation | None = None
 
-    def ridged(self, separated: Separated) -> Problem:
+    def ridged(self, problem: Problem, separated: Separated) -> Problem:
         design, rows = self._design, self._rows
         separation = separated.separation
         if rows.crossing is not None and not separation.complete:
             separation = replace(separation, levels=rows.crossing.references(separation.terms))
-        if not self._penalties.is_auto:
+        if not self.penalties.is_auto:
             raise SeparationError(
                 f"{separation!r}, so the likelihood has no finite maximum. Penalise those terms "
                 "(l2='auto' does), or drop them.",
@@ -94,11 +90,13 @@ class _Remedy:
             )
         record("ridge on separated terms")
         self.separation = separation
-        columns = np.flatnonzero((separated.columns | self.is_everywhere)[design.has_intercept :])
-        self.l2 = np.zeros(design.terms.columns)
+        is_ridged = loose_columns(problem) if self.is_everywhere else separated.columns
+        columns = np.flatnonzero(is_ridged[design.has_intercept :])
+        l2 = np.zeros(design.terms.columns)
         weighted = design.source.map(Observed.weighted_rows)
-        self.l2[columns] = median_scales(weighted, columns) ** 2 / 2
-        return penalised(design, rows, self.l2, self._penalties.l1)
+        l2[columns] = median_scales(weighted, columns) ** 2 / 2
+        self.penalties = replace(self.penalties, l2=l2)
+        return penalised(design, rows, self.penalties)
 
     @property
     def is_everywhere(self) -> bool:
@@ -110,7 +108,7 @@ class _Remedy:
         assert face is not None
         if face.status == "infeasible":
             raise _infeasible(self._design, self._rows, finding.problem, face)
-        ridged = self.ridged(separated_by(finding.problem, face))
+        ridged = self.ridged(finding.problem, separated_by(finding.problem, face))
         problem = replace(finding.problem, penalty=ridged.penalty)
         aliased = None if self.is_everywhere else face.aliased
         problem = problem if aliased is None else problem.holding(aliased)
@@ -120,21 +118,22 @@ class _Remedy:
 
 def fit_design(design: Design, rows: Cases, penalties: Penalties, options: Options) -> Fitted:
     """Call this inside `parallel`."""
+    penalties = penalties.on(design)
     remedy = _Remedy(design, rows, penalties)
-    problem = penalised(design, rows, penalties.l2, penalties.l1)
+    problem = penalised(design, rows, penalties)
     with recording():
         if (separated := by_single_columns(design, rows, problem)) is not None:
-            problem = remedy.ridged(separated)
+            problem = remedy.ridged(problem, separated)
         solution = fit(problem, options, reduce=remedy.reduce)
-    return _fitted(design, rows, solution, remedy.l2, remedy.separation)
+    return _fitted(design, rows, solution, remedy.penalties, remedy.separation)
 
 
 def fit_firth(design: Design, rows: Cases, options: Options) -> Fitted:
-    plain = penalised(design, rows, 0.0, 0.0)
+    plain = penalised(design, rows, Penalties.none())
     solution = fit(replace(plain, objective=Firth(design.dual, rows.weight)), options)
     # The likelihood and the moments are reported without Firth's penalty.
     point = plain.at(solution.point.beta)._replace(residual=solution.point.residual)
-    return _fitted(design, rows, replace(solution, point=point), np.zeros(()), None)
+    return _fitted(design, rows, replace(solution, point=point), Penalties.none(), None)
 
 
 def _infeasible(design: Design, rows: Cases, problem: Problem, face: Face) -> InfeasibleError:
@@ -166,12 +165,16 @@ def _infeasible(design: Design, rows: Cases, problem: Problem, face: Face) -> In
 
 
 def _fitted(
-    design: Design, rows: Cases, solution: Solution, l2: Array, separation: Separation | None
+    design: Design,
+    rows: Cases,
+    solution: Solution,
+    penalties: Penalties,
+    separation: Separation | None,
 ) -> Fitted:
     report = solution.report
     coefficients = solution.coefficients[-design.shown_classes :].copy()
     if design.has_gauge:
-        penalty = design.dual.units.regularisation(l2, 0.0, 1.0)
+        penalty = design.dual.units.regularisation(penalties.l2, 0.0, 1.0)
         is_free = (penalty.ridge + solution.problem.penalty.rise == 0)[: len(design.terms)]
         coefficients[:, is_free] -= coefficients[:, is_free].mean(axis=0)
     shown = slice(-coefficients.size, None)
@@ -184,8 +187,10 @@ def _fitted(
         residuals=report.residuals[shown],
     )
     loglik = -float(solution.point.loss * rows.weight)
-    used = l2 if l2.ndim else float(l2)
+    l2, l1 = (
+        amounts if amounts.ndim else float(amounts) for amounts in (penalties.l2, penalties.l1)
+    )
     beta = solution.point.beta
     aliased = solution.aliased
     problem = solution.problem
-    return Fitted(design, beta, coefficients, loglik, used, report, separation, aliased, problem)
+    return Fitted(design, beta, coefficients, loglik, l2, l1, report, separation, aliased, problem)

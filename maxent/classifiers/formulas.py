@@ -84,7 +84,8 @@ def conditional_logit(
     weights : column name or array, optional
         The same on all the rows of a group.
     **params
-        `l2`, `l1`, `solver`, `tol`, `max_iter`, `n_jobs` and `unseen`, as in `LogisticRegression`.
+        `l2`, `l1`, `prior_mean`, `bounds`, `standardize`, `solver`, `tol`, `max_iter`, `n_jobs`
+        and `unseen`, as in `LogisticRegression`.
         `missing="drop"` leaves out every group in which a value is missing.
     """
     model = ConditionalLogit(**params)

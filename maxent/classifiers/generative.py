@@ -171,6 +171,7 @@ class GenerativeMaxEnt(ScoringClassifier):
         model = LogisticRegression()
         model._adopt(table, terms, self._encoder, self.classes_[0], needs_offset=False)
         model.classes_, model.l2_, model._training = self.classes_, 0.0, None
+        model.l1_ = 0.0
         return model
 
 

@@ -384,19 +384,3 @@ def read_offset(offset: Any, count: int, classes: list[Any], reference: int, ind
         wanted = (count,) if k == 2 else (count, k)
         raise ValueError(f"offset must have shape {wanted}, not {values.shape}.")
     return np.ascontiguousarray(values.T)
-
-
-def read_penalty(value: Any, name: str, columns: int | None = None) -> Array:
-    """One non-negative number or, where `columns` is given, one per column."""
-    if isinstance(value, float) and 0 <= value < np.inf:
-        return np.array(value)
-    if isinstance(value, str) or value is None:
-        choices = "a number" if columns is None else "'auto', a number, or one number per column"
-        raise ValueError(f"{name} must be {choices}, not {value!r}.")
-    amounts = as_finite(value, name)
-    if amounts.shape not in ((), (columns,)):
-        wanted = "one number" if columns is None else f"one number, or {columns} (one per column)"
-        raise ValueError(f"{name} must be {wanted}, not shape {amounts.shape}.")
-    if amounts.min() < 0:
-        raise ValueError(f"{name} must not be negative, but is {amounts.min():g}.")
-    return amounts

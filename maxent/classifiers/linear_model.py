@@ -16,11 +16,11 @@ from maxent.classifiers.inputs import (
     Labelled,
     read_counts,
     read_offset,
-    read_penalty,
     read_rows,
 )
 from maxent.classifiers.linear import LinearClassifier
 from maxent.classifiers.measurements import refuse_measurement
+from maxent.classifiers.penalties import Bounds, ByTerm, has_lasso
 from maxent.classifiers.samples import (
     MISSING_REMEDY,
     Sample,
@@ -65,8 +65,8 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
 
     def __init__(
         self,
-        l2: Any = "auto",
-        l1: float = 0.0,
+        l2: ByTerm = "auto",
+        l1: ByTerm = 0.0,
         firth: bool = False,
         fit_intercept: bool = True,
         reference: Any = None,
@@ -76,6 +76,9 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         max_iter: int = MAX_ITER,
         n_jobs: int | None = None,
         *,
+        prior_mean: ByTerm = None,
+        bounds: Bounds = None,
+        standardize: bool = False,
         missing: str = "raise",
         unseen: str = "raise",
     ) -> None:
@@ -89,6 +92,9 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         self.tol = tol
         self.max_iter = max_iter
         self.n_jobs = n_jobs
+        self.prior_mean = prior_mean
+        self.bounds = bounds
+        self.standardize = standardize
         self.missing = missing
         self.unseen = unseen
 
@@ -152,8 +158,7 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         require_unseen_policy(self.unseen)
 
     def _terms_of(self, sample: Sample) -> Terms:
-        names = sample.encoder and sample.encoder.names
-        return Terms(sample.width, names, has_intercept=bool(self.fit_intercept))
+        return Terms.of(sample.width, sample.encoder, bool(self.fit_intercept))
 
     def _fit_rows(self, sample: Sample, rows: Cases, declared: Declared | None = None) -> Self:
         encoder = sample.encoder
@@ -239,16 +244,17 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         return super().__sklearn_clone__()
 
     def _is_lasso(self) -> bool:
-        return bool(read_penalty(self.l1, "l1"))
+        return has_lasso(self.l1)
 
     def _minimise(self, design: Design, rows: Cases, options: Options) -> Fitted:
         if not getattr(self, "firth", False):
             return super()._minimise(design, rows, options)
         if len(rows.classes) > 2:
             raise ValueError(f"firth=True needs two classes, but there are {len(rows.classes)}.")
-        if self._is_lasso() or not self._penalties(design.terms).is_auto:
+        penalties = self._penalties(design.terms)
+        if penalties.restrained.any() or not penalties.is_auto:
             raise ValueError(
-                "firth=True is a penalty of its own, so it cannot go with l1 or a numeric l2."
+                "firth=True is a penalty itself, so it cannot go with l1, bounds or a numeric l2."
             )
         return fit_firth(design, rows, options)
 

@@ -20,15 +20,25 @@ class LogisticRegression(LinearModel, ConditionalMaxEnt):
     """Logistic regression for two or more classes, as a scikit-learn estimator.
 
     It is `ConditionalMaxEnt` with the features 1[y=j]·(1, x), which a fit never writes out.
-    Minimises −Σ w_i log P(y_i | x_i) + Σ l2·b² + l1·Σ|b|, with the intercepts free. With three or
-    more classes the penalty applies to the symmetric form, which has a row of b for each class.
+    Minimises −Σ w_i log P(y_i | x_i) + Σ l2·(b − prior_mean)² + Σ l1·|b| within any bounds, with
+    the intercepts free. With three or more classes the penalty applies to the symmetric form,
+    which has a row of b for each class.
 
     Parameters
     ----------
-    l2 : "auto", float, or one per column
+    l2 : "auto", float, one per column, or dict by term or variable
         scikit-learn's `C` is 1/(2·l2). "auto" adds no penalty unless the classes are separated;
         then it warns, and puts a unit-free ridge on the terms at fault.
-    l1 : float
+    l1 : float, one per column, or dict by term or variable
+        In any dict, a variable's key covers its own dummies and not its interactions, and what is
+        left out gets 0.
+    prior_mean : float, one per column, or dict by term or variable, optional
+        The centre of the ridge. For two classes.
+    bounds : (low, high), a list of one per column, or dict by term or variable, optional
+        None is an open end. For two classes.
+    standardize : bool
+        Whether `l2` and `l1` act on columns scaled to unit weighted standard deviation.
+        `coef_`, `prior_mean` and `bounds` stay in the columns' own units.
     firth : bool
         Firth's bias reduction, which is finite on separated data. For two classes, with no other
         penalty.
@@ -56,7 +66,7 @@ class LogisticRegression(LinearModel, ConditionalMaxEnt):
     terms_ : list of str
         The name of each column of `coef_`. A categorical column has one for each level but its
         first.
-    beta_, loglik_, l2_, separation_, report_
+    beta_, loglik_, l2_, l1_, separation_, report_
         As in `ConditionalMaxEnt`.
     """
 

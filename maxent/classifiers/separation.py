@@ -31,6 +31,10 @@ def by_single_columns(design: Design, rows: Cases, problem: Problem) -> Separate
     direction *= loose
     if len(positive) == 2:
         direction = direction[1:] if design.is_per_class else direction[:1]
+    if len(direction) == 1:
+        # A bound stops a coefficient on one side.
+        far = problem.far_penalty
+        direction *= np.isfinite(np.where(direction > 0, far.rise, far.fall))
     if not direction.any():
         return None
     return Separated.of(design.terms, np.any(direction, axis=0), direction, False, False)

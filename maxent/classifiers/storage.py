@@ -68,6 +68,7 @@ def describe(model: LinearModel) -> dict[str, Any]:
             for term in layout.terms
         ]
     l2 = np.asarray(model.l2_)
+    l1 = np.asarray(model.l1_)
     return {
         "link": "probit" if isinstance(model, ProbitRegression) else "logit",
         "classes": [storable(label, "class") for label in model.classes_],
@@ -81,7 +82,7 @@ def describe(model: LinearModel) -> dict[str, Any]:
         else plain(model._offset_column),
         "unseen": model.unseen,
         "l2": (l2[kept] if l2.ndim else l2).tolist(),
-        "l1": float(getattr(model, "l1_", getattr(model, "l1", 0))),
+        "l1": (l1[kept] if l1.ndim else l1).tolist(),
         "firth": bool(getattr(model, "firth", False)),
     }
 
@@ -112,6 +113,7 @@ def restore(content: dict[str, Any]) -> LinearModel:
         unseen=content["unseen"],
     )
     model.classes_, model.l2_, model._training = classes, l2, None
+    model.l1_ = np.array(content["l1"], float)[()]
     model._adopt(
         coefficients,
         Terms(width, layout.names if layout else None, has_intercept=has_intercept),

@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.metrics import get_scorer
 
-from maxent.classifiers.design import Design, Observed, per_class
-from maxent.classifiers.fitting import Fitted, Penalties, fit_design, penalised
+from maxent.classifiers.design import Design, Observed, Terms, per_class
+from maxent.classifiers.fitting import Fitted, fit_design, penalised
 from maxent.classifiers.folds import read_folds
 from maxent.classifiers.inputs import Cases
 from maxent.classifiers.logistic import LogisticRegression
+from maxent.classifiers.penalties import Penalties
 from maxent.classifiers.samples import from_arrays
 from maxent.core.fit import fit
 from maxent.core.options import MAX_ITER, TOL, Options
@@ -104,6 +105,9 @@ class LogisticRegressionCV(LogisticRegression):
         rows = super()._read_rows(sample, classes)
         return replace(rows, folds=read_folds(self.cv, sample, rows))
 
+    def _penalties(self, terms: Terms) -> Penalties:
+        return Penalties(np.array(1.0 - self.l1_ratio), np.array(float(self.l1_ratio)))
+
     def _is_lasso(self) -> bool:
         return self.l1_ratio > 0
 
@@ -153,9 +157,7 @@ class LogisticRegressionCV(LogisticRegression):
         # Of strengths that tie, the strongest.
         means = scores.mean(axis=0)
         strength = float(strengths[np.argmax(means >= means.max() - 1e-12)])
-        penalties = Penalties(
-            np.array(strength * (1 - self.l1_ratio)), strength * self.l1_ratio, False
-        )
+        penalties = self._penalties(design.terms).times(strength)
         fitted = fit_design(design, rows, penalties, options)
         self.strengths_, self.scores_, self.strength_, self.l1_ = (
             strengths,
@@ -195,9 +197,7 @@ class LogisticRegressionCV(LogisticRegression):
         beta = design.dual.start()
         scores = []
         for strength in strengths:
-            problem = penalised(
-                design, part, strength * (1 - self.l1_ratio), strength * self.l1_ratio
-            )
+            problem = penalised(design, part, self._penalties(design.terms).times(strength))
             solution = fit(problem, options, beta)
             beta = solution.point.beta
             scores.append(

@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import chain, groupby, product
+from itertools import accumulate, chain, groupby, pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -119,15 +119,18 @@ class Layout:
         return [":".join(parts[::-1]) for term in labels for parts in product(*term[::-1])]
 
     @cached_property
+    def spans(self) -> list[range]:
+        """The columns of each term."""
+        widths = [math.prod(len(self._labels(factor)) for factor in term) for term in self.terms]
+        return [range(*ends) for ends in pairwise(accumulate(widths, initial=0))]
+
+    @cached_property
     def _places(self) -> dict[Hashable, list[tuple[int, range]]]:
         """The terms that each variable is in, and their columns."""
         places: dict[Hashable, list[tuple[int, range]]] = {name: [] for name in self.levels}
-        start = 0
         for position, term in enumerate(self.terms):
-            width = math.prod(len(self._labels(factor)) for factor in term)
             for variable in {factor.variable for factor in term}:
-                places[variable].append((position, range(start, start + width)))
-            start += width
+                places[variable].append((position, self.spans[position]))
         return places
 
     def part(self, variables: Iterable[Hashable]) -> tuple["Layout", Array]:

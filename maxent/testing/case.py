@@ -12,14 +12,13 @@ from scipy import sparse, special
 from maxent.classifiers.design import Terms
 from maxent.classifiers.features import count_rows, read_features
 from maxent.classifiers.inputs import (
-    by_term,
     declared_classes,
     read_labels,
     read_offset,
-    read_penalty,
     read_weights,
     shared_index,
 )
+from maxent.classifiers.penalties import read_penalties
 from maxent.classifiers.samples import names_in, without_columns
 from maxent.data import frames
 from maxent.data.columns import read_column
@@ -107,21 +106,21 @@ def _dense(values: Any, what: str, copies: int = 1) -> Array:
     return values.reshape(len(values), -1)
 
 
-def _columns(model: Any, X: Any, has_intercept: bool) -> tuple[Array, list[str]]:
+def _columns(model: Any, X: Any, has_intercept: bool) -> tuple[Array, Terms]:
     """The terms as numbers. A frame is coded by the model's formula, or else column by column."""
     if not frames.is_frame(X):
         values = _dense(X, "X")
-        return values, [f"x{j}" for j in range(values.shape[1])]
+        return values, Terms(values.shape[1])
     if (encoder := getattr(model, "_encoder", None)) is None:
         table = {name: read_column(frames.column(X, name), name) for name in frames.column_names(X)}
         encoder = Layout.of_columns(levels_of(table), has_intercept)
     matrix = encoder.matrix(encoder.read(X, getattr(model, "unseen", "raise")), len(X))
-    return _dense(matrix.load().stored(), "X"), list(encoder.names)
+    return _dense(matrix.load().stored(), "X"), Terms.of(len(encoder.names), encoder)
 
 
 def _own_columns(
     model: Any, X: Any, features: Callable[[Any, Any], Any], classes: list[Any]
-) -> tuple[Array, list[str]]:
+) -> tuple[Array, Terms]:
     """Users' own features, as (rows, classes, terms)."""
     names = (
         getattr(model, "feature_names", None)
@@ -130,9 +129,7 @@ def _own_columns(
     )
     parts, schema = read_features(features, X, classes, names)
     values = np.stack([_dense(part, "features", len(classes)) for part in parts], axis=1)
-    return values, list(
-        Terms(values.shape[2], schema.columns if names is None else list(names), "r")
-    )
+    return values, Terms(values.shape[2], schema.columns if names is None else list(names), "r")
 
 
 def _beside(X: Any, given: Any, what: str, fitted_with: Any = None) -> Any:
@@ -181,9 +178,10 @@ def _offsets(model: Any, offset: Any, classes: list[Any], count: int) -> Array:
     return read_offset(offset, count, classes, reference, None).T
 
 
-def _penalty(value: Any, name: str, terms: list[str], intercept: bool | None) -> Array:
+def _penalty(value: Any, name: str, terms: Terms, intercept: bool | None) -> Array:
     """One for each term. `intercept` says whether it is penalised, and is None without one."""
-    amounts = read_penalty(by_term(value, Terms(len(terms), terms), name), name, len(terms))
+    given = {"l2": 0.0, "l1": 0.0, name: value}
+    amounts = getattr(read_penalties(terms, **given), name)
     amounts = np.broadcast_to(amounts, len(terms))
     if intercept is None:
         return amounts
@@ -222,9 +220,10 @@ def read_case(
         fit_intercept = getattr(model, "fit_intercept", True)
     has_intercept = features is None and bool(fit_intercept)
     if features is None:
-        values, terms = _columns(model, X, has_intercept)
+        values, named_terms = _columns(model, X, has_intercept)
     else:
-        values, terms = _own_columns(model, X, features, classes)
+        values, named_terms = _own_columns(model, X, features, classes)
+    terms = list(named_terms)
     if (
         len(terms) * (len(classes) if features is None and len(classes) > 2 else 1)
         > MOST_PARAMETERS
@@ -233,7 +232,10 @@ def read_case(
             f"These checks take at most {MOST_PARAMETERS:,} parameters; use fewer columns."
         )
     intercept = bool(penalize_intercept) if has_intercept else None
-    penalties = _penalty(l2, "l2", terms, intercept), _penalty(l1, "l1", terms, intercept)
+    penalties = (
+        _penalty(l2, "l2", named_terms, intercept),
+        _penalty(l1, "l1", named_terms, intercept),
+    )
 
     kept = weights > 0
     design, to_user = _standardise(values[kept], weights[kept], has_intercept)

@@ -36,7 +36,7 @@ UNLABELLED = {
     "label",
     "output",
     *("solver", "tol", "max_iter", "n_jobs", "missing", "unseen", "firth", "fit_intercept"),
-    *("l1", "l1_ratio", "strengths", "cv", "scoring", "reference", "formula"),
+    *("standardize", "l1_ratio", "strengths", "cv", "scoring", "reference", "formula"),
     *("cov", "level", "interval", "penalize_intercept", "path", "ax", "model", "fitted", "terms"),
     *("separable", "min_classes", "max_classes", "max_columns", "max_rows", "max_scale"),
 }
@@ -94,6 +94,11 @@ TRIP = column([f"trip {j // 3}" for j in range(COUNT)])
 PERSON = column(np.arange(COUNT) // 6)
 CHOSEN = column(np.arange(COUNT) % 3 == 0)
 L2 = {"age": 90.0, "price": 0.1, "town[T.north]": 1.0, "town[T.west]": 3.0}
+L1 = {"age": 20.0, "price": 0.1, "town": 0.3}
+PRIOR_MEAN = {"age": 0.1, "price": -2.0, "town[T.west]": 1.0}
+BOUNDS = {"age": (0.02, None), "price": (None, -1), "town": (-0.1, 0.1)}
+PENALTIES = {"l2": (NUMBERS_BY_LABEL, L2), "l1": (NUMBERS_BY_LABEL, L1)}
+RESTRAINTS = {"prior_mean": (NUMBERS_BY_LABEL, PRIOR_MEAN), "bounds": (BY_LABEL, BOUNDS)}
 CLASS_WEIGHT = {"bus": 1.5, "car": 2.0, "rail": 5.0}
 FEATURES = ["drives", "old", "east"]
 RIGHT_SIDE = "age + price + town"
@@ -160,6 +165,11 @@ def summarised(model, has_errors=True):
 PREDICTIONS = ["predict", "predict_proba", "predict_log_proba"]
 
 
+def unrestrained(settings):
+    """Without those that need two classes."""
+    return {name: value for name, value in settings.items() if name not in RESTRAINTS}
+
+
 def linear_cases(make, y, offset):
     classes = sorted(set(y))
     model = cache(lambda: make().fit(X, y, offset=offset))
@@ -167,9 +177,13 @@ def linear_cases(make, y, offset):
     fit = new | {"y": by_row(y), "sample_weight": by_row(WEIGHTS)}
     settings = {"class_weight": (NUMBERS_BY_LABEL, {c: CLASS_WEIGHT[c] for c in classes})}
     if "l2" in make().get_params():
-        settings["l2"] = NUMBERS_BY_LABEL, L2
+        settings |= PENALTIES | RESTRAINTS
     else:
         fit["groups"] = by_row(PERSON)
+
+    def construct(**own):
+        restrained = make(**own | {"class_weight": None}).fit(X, DRIVES)
+        return np.append(make(**unrestrained(own)).fit(X, y).predict_proba(X), restrained.coef_)
 
     def fit_counts(counts, **arguments):
         # Only a frame says which column is which.
@@ -179,7 +193,7 @@ def linear_cases(make, y, offset):
 
     counts = new | {"counts": by_row(COUNTS[classes]), "classes": (LABELS, classes)}
     return {
-        "": Case(lambda **own: make(**own).fit(X, y).predict_proba(X), settings),
+        "": Case(construct, settings),
         "fit": Case(lambda **own: make().fit(**own).predict_proba(X, offset), fit),
         "fit_counts": Case(fit_counts, counts),
         "score": scored(model, new, y),
@@ -201,6 +215,9 @@ def own_cases():
     settings = {
         "features": (FUNCTION, features),
         "l2": (NUMBERS_BY_LABEL, dict(zip(FEATURES, [0.1, 2.0, 9.0], strict=True))),
+        "l1": (NUMBERS_BY_LABEL, {"drives": 0.1, "old": 0.3}),
+        "prior_mean": (NUMBERS_BY_LABEL, {"old": 1.0, "east": -1.0}),
+        "bounds": (BY_LABEL, {"drives": (1, None), "east": (-2, 0)}),
         "feature_names": (LABELS, FEATURES),
     }
     moments = {
@@ -258,10 +275,18 @@ def formula_case(fit, y, offset):
         "data": framed(X.assign(y=y)),
         "weights": by_row(WEIGHTS),
         "offset": by_row(offset),
-        "l2": (NUMBERS_BY_LABEL, L2),
+        **PENALTIES,
+        **RESTRAINTS,
         "class_weight": (NUMBERS_BY_LABEL, {c: CLASS_WEIGHT[c] for c in sorted(set(y))}),
     }
-    return Case(lambda **own: fit(f"y ~ {RIGHT_SIDE}", **own).predict_proba(X, offset), given)
+
+    def call(**own):
+        binary = own | {"offset": None, "class_weight": None}
+        restrained = fit(f"I(y == 'car') ~ {RIGHT_SIDE}", **binary)
+        model = fit(f"y ~ {RIGHT_SIDE}", **unrestrained(own))
+        return np.append(model.predict_proba(X, offset), restrained.coef_)
+
+    return Case(call, given)
 
 
 def stored(data):
@@ -276,7 +301,7 @@ def loaded():
 
 
 def judged_case(judge):
-    model = cache(lambda: me.LogisticRegression(L2).fit(X, MODE, WEIGHTS, OFFSETS))
+    model = cache(lambda: me.LogisticRegression(L2, L1).fit(X, MODE, WEIGHTS, OFFSETS))
     own = cache(lambda: me.ConditionalMaxEnt(features).fit(X, MODE))
 
     def call(features, **arguments):
@@ -289,7 +314,7 @@ def judged_case(judge):
         "y": by_row(MODE),
         "sample_weight": by_row(WEIGHTS),
         "offset": by_row(OFFSETS),
-        "l2": (NUMBERS_BY_LABEL, L2),
+        **PENALTIES,
         "features": (FUNCTION, features),
     }
     return Case(call, given)
@@ -373,7 +398,8 @@ CASES = {
             "data": framed(X.assign(y=CHOSEN)),
             "group": by_row(TRIP),
             "weights": by_row(PERSON + 1),
-            "l2": (NUMBERS_BY_LABEL, L2),
+            **PENALTIES,
+            **RESTRAINTS,
         },
     ),
     "save": Case(lambda data: stored(data).predict_proba(X), {"data": framed(X.assign(y=MODE))}),
