@@ -12,6 +12,7 @@ nav:
       - distributions.md
       - continuous.md
       - factored.md
+      - batches.md
       - classifiers.md
       - penalties.md
       - tables.md

@@ -34,8 +34,12 @@ if TYPE_CHECKING:
     from maxent.distributions.information import entropy as entropy
     from maxent.distributions.information import kl_divergence as kl_divergence
     from maxent.distributions.information import mutual_information as mutual_information
+    from maxent.distributions.many import ManyDistributions as ManyDistributions
+    from maxent.distributions.many import solve_many as solve_many
     from maxent.distributions.marginal import Marginal as Marginal
     from maxent.distributions.moment import Moment as Moment
+    from maxent.distributions.scaling.table import FittedTable as FittedTable
+    from maxent.distributions.scaling.table import fit_table as fit_table
     from maxent.distributions.solve import solve as solve
     from maxent.graphs.ensembles import graph_ensemble as graph_ensemble
     from maxent.graphs.ising import ising as ising
@@ -70,8 +74,12 @@ _HOMES = {
     "entropy": "distributions.information",
     "kl_divergence": "distributions.information",
     "mutual_information": "distributions.information",
+    "ManyDistributions": "distributions.many",
+    "solve_many": "distributions.many",
     "Marginal": "distributions.marginal",
     "Moment": "distributions.moment",
+    "FittedTable": "distributions.scaling.table",
+    "fit_table": "distributions.scaling.table",
     "solve": "distributions.solve",
     "graph_ensemble": "graphs.ensembles",
     "ising": "graphs.ising",

@@ -20,6 +20,15 @@ class InLogs:
             raise TypeError("log_prior holds logarithms. Give a distribution as prior=.")
 
 
+def either_prior(prior: Any, log_prior: Any) -> Any:
+    """The one prior that these two arguments give."""
+    if log_prior is None:
+        return prior
+    if prior is not None:
+        raise ValueError("Give either prior or log_prior, not both.")
+    return InLogs(log_prior)
+
+
 def log_density(prior: Any) -> Any:
     """What gives the prior's logarithms, if it was given so or is a scipy.stats distribution."""
     if isinstance(prior, InLogs):

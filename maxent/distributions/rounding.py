@@ -15,7 +15,7 @@ from maxent.linalg import Array
 # Published tables are rounded, so their totals differ a little.
 _ROUNDING = 0.02
 # Shares this close, relatively, differ only as floating-point sums do.
-_AGREEMENT = 1e-12
+AGREEMENT = 1e-12
 # Tables are fitted more closely than that, since their errors add up in a later one.
 _SETTLED = 4e-15
 _MOST_SWEEPS = 1000
@@ -38,7 +38,7 @@ class _Shared(NamedTuple):
         return np.bincount(self.groups, shares, len(self.wanted))
 
     def is_met(self, shares: Array) -> bool:
-        return bool((abs(self.totals(shares) - self.wanted) <= _AGREEMENT * self.wanted).all())
+        return bool((abs(self.totals(shares) - self.wanted) <= AGREEMENT * self.wanted).all())
 
 
 def reconcile(

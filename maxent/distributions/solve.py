@@ -7,7 +7,7 @@ import numpy as np
 
 from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.distributions.constraints import Constraint
-from maxent.distributions.priors import InLogs
+from maxent.distributions.priors import either_prior
 from maxent.linalg import parallel
 
 Result_co = TypeVar("Result_co", covariant=True)
@@ -78,10 +78,7 @@ def solve(
             raise TypeError(f"A constraint must be a Moment or a Marginal, not {constraint!r}.")
     if start is not None and not hasattr(start, "beta"):
         raise TypeError(f"start must be a distribution that solve returned, not {start!r}.")
-    if log_prior is not None:
-        if prior is not None:
-            raise ValueError("Give either prior or log_prior, not both.")
-        prior = InLogs(log_prior)
+    prior = either_prior(prior, log_prior)
     with parallel():
         return _fitter(support, normalize)(declared, prior, options, start)
 

@@ -6,6 +6,7 @@ from statistics import geometric_mean
 import numpy as np
 
 from tests.benchmarks import (
+    batches,
     cluster,
     continuous,
     costs,
@@ -65,6 +66,7 @@ MEASURES = {
     "weighting": [weighting.main],
     "graphs": [graphs.main],
     "presence": presence.ALL,
+    "batches": batches.ALL,
     "cluster": cluster.ALL,
     "sweep": sweep.ALL,
 }

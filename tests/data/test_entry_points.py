@@ -43,6 +43,8 @@ UNLABELLED = {
     "solve": "support start normalize",
     "reweight": "bounds total",
     "balance": "estimand treated bounds",
+    "fit_table": "log",
+    "solve_many": "support errors",
     "ising": "sigma",
     "Moment.from_samples": "options",
     "Interval": "low high breakpoints",
@@ -79,6 +81,7 @@ INTERNAL = {
     *(f"Marginal.{name}" for name in ("evaluate", "level_name", "positions", "values_at")),
     *("Marginal.require_support", "Marginal.with_shares"),
     *("Finite.fit_masses", "Masses.of", "Targets.times"),
+    *("FittedTable", "ManyDistributions"),
     *("Estimate.of", "Targets.columns", "Targets.exact"),
 }
 
@@ -479,6 +482,43 @@ def options_by_covariate():
     given = records_like({"x": 2, "k": 1}), records_like({"x": 0.01, "k": 0.05})
     for moments, tolerance in zip(*given, strict=True):
         yield me.balance(ROWS, "t", ["k", "x"], moments=moments, tolerance=tolerance).weights
+
+
+@covers("fit_table", "seed margins")
+def scaled_tables():
+    seed = pd.Series(CELLS).rename_axis(["g", "h"])
+    wide = seed.unstack()
+    rows = {"u": 5, "v": 3, "w": 2}
+    yield me.fit_table(wide.to_numpy(), {0: [5, 3, 2], 1: [4, 6]}).table
+    for g, h in zip(records_like(rows), records_like({"p": 4, "q": 6}), strict=True):
+        yield me.fit_table(wide, {0: g, 1: h}).table
+        yield me.fit_table(wide.T[::-1], {"g": g, "h": h}).table[::-1].T
+        yield me.fit_table(seed[::-1], {"h": h, "g": g}).table.unstack()
+    for long in frames_like(pd.Series(rows).rename_axis("g").reset_index(name="n")):
+        yield me.fit_table(wide, {"g": long, "h": [4, 6]}).table
+
+
+@covers("fit_table", "margins")
+def two_way_sums():
+    seed = ROWS.groupby(["g", "h", "t"]).w.sum()
+    plain = np.reshape(list(CELLS.values()), (3, 2))
+    yield me.fit_table(seed.to_numpy().reshape(3, 2, 2), {(0, 1): plain}).table.ravel()
+    for table in tables_like(CELLS, ["g", "h"]):
+        yield me.fit_table(seed, {("g", "h"): table}).table
+
+
+@covers("solve_many", "r targets prior log_prior sigma")
+def batches():
+    support = me.Finite(NAMED)
+    targets = pd.DataFrame({"x": [0.1, -0.2], "k": [4.0, 5.0]})
+    plain = {"prior": ROWS.w.to_numpy(), "sigma": [0.1, 0.5]}
+    yield me.solve_many(support, ROWS[["x", "k"]].to_numpy(), targets.to_numpy(), **plain).beta
+    for frame in *frames_like(targets), targets[["k", "x"]].to_dict("list"):
+        yield me.solve_many(support, ["x", "k"], frame, **plain).beta
+    shuffled = NAMED.iloc[SHUFFLE]
+    for sigma in records_like({"x": 0.1, "k": 0.5}):
+        for prior in {"prior": shuffled.w}, {"log_prior": np.log(shuffled.w)}:
+            yield me.solve_many(support, shuffled[["x", "k"]], targets, sigma=sigma, **prior).beta
 
 
 @covers("loglinear", "frame margins counts")

@@ -1,0 +1,1 @@
+"""Scale a table to given sums: IPF, RAS and Sinkhorn's method."""

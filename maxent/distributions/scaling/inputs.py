@@ -1,0 +1,211 @@
+"""Read a seed and its margins, and give the result the seed's labels."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
+from numbers import Integral
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+
+from maxent.data import frames
+from maxent.data.labels import by_label, is_labelled, keys, positions, require_distinct
+from maxent.data.numbers import as_numbers
+from maxent.distributions.scaling.kernel import Seed
+from maxent.distributions.scaling.margins import Axis, Margin, Margins, blocks
+from maxent.distributions.tables import read_table
+from maxent.errors import listing
+from maxent.linalg import Array, collect
+
+# The result alone then takes 4 GB.
+MOST_CELLS = 500_000_000
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A seed as an array with named axes."""
+
+    values: Array
+    axes: Sequence[Axis]
+    restore: Callable[[Array], Any]
+    """Puts a table in the container that the seed came in."""
+
+
+def lay_out(seed: Any, is_log: bool) -> Layout:
+    if sparse.issparse(seed):
+        raise TypeError("The seed must be dense, as the result is. Use seed.toarray().")
+    if isinstance(seed, Mapping):
+        raise TypeError("The seed must be an array, a frame or a Series, not a dict.")
+    _require_size(getattr(seed, "shape", ()))
+    values = as_numbers(seed, "The seed")
+    if not values.ndim or not values.size:
+        raise ValueError(f"The seed needs an axis and at least one cell, not shape {values.shape}.")
+    if frames.index_of(seed) is not None:
+        return _of_pandas(seed, values, is_log)
+    labels: list[Any] = [range(length) for length in values.shape]
+    if not frames.is_frame(seed):
+        return Layout(values, _axes([None] * values.ndim, labels), lambda table: table)
+    names = labels[1] = frames.column_names(seed)
+
+    def restore(table: Array) -> Any:
+        columns = dict(zip(names, np.ascontiguousarray(table.T), strict=True))
+        return nw.from_dict(columns, backend=nw.get_native_namespace(seed)).to_native()
+
+    return Layout(values, _axes([None, None], labels), restore)
+
+
+def _require_size(shape: Sequence[int]) -> None:
+    if prod(shape) > MOST_CELLS:
+        raise ValueError(
+            f"The table has {prod(shape):,} cells, and the limit is {MOST_CELLS:,}. For many "
+            "variables, use solve with a Product support."
+        )
+
+
+def _axes(names: Sequence[Any], labels: Sequence[Any]) -> list[Axis]:
+    """An axis goes by its own name, unless it has none or shares it."""
+    plain = ["row", "column"] if len(names) == 2 else [f"axis {a}" for a in range(len(names))]
+    is_own = [isinstance(name, str) and list(names).count(name) == 1 for name in names]
+    chosen = [names[a] if is_own[a] else plain[a] for a in range(len(names))]
+    return list(map(Axis, chosen if len(set(chosen)) == len(chosen) else plain, labels))
+
+
+def _of_pandas(seed: Any, values: Array, is_log: bool) -> Layout:
+    """A frame has two axes. A Series has one for each level of its index, and 0 in other cells."""
+    import pandas as pd
+
+    index = seed.index
+    if values.ndim == 2:
+        axes = _axes([index.name, seed.columns.name], [index, seed.columns])
+        return Layout(values, axes, lambda t: pd.DataFrame(t, index, seed.columns, copy=False))
+    if not index.is_unique:
+        require_distinct(keys(index), "The seed")
+    levels = [index.get_level_values(level) for level in range(index.nlevels)]
+    codes, labels = zip(*(level.factorize(use_na_sentinel=False) for level in levels), strict=True)
+    shape = tuple(map(len, labels))
+    _require_size(shape)
+    cells = np.full(shape, -np.inf if is_log else 0.0)
+    cells[codes] = values
+    axes = _axes(index.names, labels)
+    return Layout(cells, axes, lambda table: pd.Series(table[codes], index, name=seed.name))
+
+
+def _place(axes: Sequence[Axis], index: Sequence[Any]) -> str:
+    return ", ".join(f"{axis.name}={axis.labels[i]}" for axis, i in zip(axes, index, strict=True))
+
+
+def read_seed(layout: Layout, is_log: bool) -> Seed:
+    values = layout.values
+    zero = -np.inf if is_log else 0
+    stored = values.T if values.flags.f_contiguous else values
+    ends = np.array(collect(lambda c: (stored[c].min(), stored[c].max()), blocks(stored)), float)
+    if not (ends.min() >= zero and ends.max() < np.inf):
+        index = np.unravel_index(((values >= zero) & (values < np.inf)).argmin(), values.shape)
+        rule = "a logarithm must be finite or -inf" if is_log else "it must be finite and 0 or more"
+        advice = " If it holds logarithms, pass log=True." if values[index] < zero else ""
+        raise ValueError(
+            f"The seed is {values[index]:g} at {_place(layout.axes, index)}; {rule}.{advice}"
+        )
+    return Seed(values, is_log, has_zeros=bool(ends.min() == zero))
+
+
+def read_margins(margins: Any, axes: Sequence[Axis]) -> Margins:
+    if not isinstance(margins, Mapping):
+        raise TypeError(
+            "margins must be a dict from axes to their sums, such as {0: rows, 1: columns}, not "
+            f"{type(margins).__name__}."
+        )
+    if not margins:
+        raise ValueError("margins is empty. Give the sums of at least one axis.")
+    parts: dict[tuple[int, ...], Margin] = {}
+    for key, sums in margins.items():
+        margin = _read_margin(_axes_meant(key, axes), sums, axes)
+        if parts.setdefault(margin.axes, margin) is not margin:
+            raise ValueError(f"margins gives the sums for {key!r} twice, under two spellings.")
+    return Margins(axes, list(parts.values()))
+
+
+def _axes_meant(key: Any, axes: Sequence[Axis]) -> list[int]:
+    names = [axis.name for axis in axes]
+    found = []
+    for part in key if isinstance(key, tuple) else [key]:
+        is_number = isinstance(part, Integral) and not isinstance(part, bool)
+        if is_number and -len(axes) <= int(part) < len(axes):
+            found.append(int(part) % len(axes))
+        elif part in names:
+            found.append(names.index(part))
+        else:
+            raise ValueError(
+                f"margins has the key {key!r}, but the seed's axes are 0 to {len(axes) - 1}, or by "
+                f"name {listing(map(repr, names))}."
+            )
+    if not found or len(set(found)) < len(found):
+        raise ValueError(f"margins has the key {key!r}, which must list one or more distinct axes.")
+    return found
+
+
+def _read_margin(kept: list[int], given: Any, axes: Sequence[Axis]) -> Margin:
+    own = [axes[axis] for axis in kept]
+    what = f"The margin for {' × '.join(axis.name for axis in own)}"
+    shape = tuple(len(axis.labels) for axis in own)
+    spread = tuple(len(axis.labels) if a in kept else 1 for a, axis in enumerate(axes))
+    sums = as_numbers(_in_order(given, own, what), what).astype(float)
+    if sums.shape == spread != shape and kept == sorted(kept):
+        sums = sums.reshape(shape)
+    if sums.shape != shape:
+        raise ValueError(
+            f"{what} has shape {sums.shape}, but needs {shape}. A key lists the axes that its "
+            "sums keep, so those of the rows go under 0."
+        )
+    if not (is_valid := (sums >= 0) & (sums < np.inf)).all():
+        index = np.unravel_index(is_valid.argmin(), shape)
+        raise ValueError(
+            f"{what} is {sums[index]:g} at {_place(own, index)}; it must be finite and 0 or more."
+        )
+    if not 0 < sums.sum() < np.inf:
+        raise ValueError(f"{what} adds up to {sums.sum():g}; that must be positive and finite.")
+    return Margin(tuple(sorted(kept)), sums.transpose(np.argsort(kept)).reshape(spread))
+
+
+def _in_order(given: Any, axes: Sequence[Axis], what: str) -> Any:
+    """Labelled sums in the order of the seed's labels. Others are returned as they are."""
+    if not is_labelled(given):
+        return given
+    index = frames.index_of(given)
+    if len(axes) == 1:
+        labels = axes[0].labels
+        if index is not None and given.ndim == 1 and index.equals(labels):
+            return given
+        require_distinct(keys(labels), f"The seed's axis {axes[0].name!r}")
+        if index is not None and index.nlevels > 1 and set(index.names) == _level_names(labels):
+            given = given.reorder_levels(labels.names)
+        if frames.is_frame(given) and frames.has_column(given, axes[0].name):
+            levels, amounts = read_table(given, [axes[0].name], what)
+            given = dict(zip(levels, as_numbers(amounts, what), strict=True))
+        return by_label(given, labels, what, "the seed's labels")
+    levels, amounts = read_table(given, [axis.name for axis in axes], what)
+    codes = [_codes([level[a] for level in levels], axis, what) for a, axis in enumerate(axes)]
+    sums = np.zeros([len(axis.labels) for axis in axes])
+    is_given = np.zeros(sums.shape, bool)
+    sums[*codes] = as_numbers(amounts, what)
+    is_given[*codes] = True
+    if not is_given.all():
+        place = _place(axes, np.unravel_index(is_given.argmin(), sums.shape))
+        raise ValueError(f"{what} has no sum for {place}. Give every one; 0 empties its cells.")
+    return sums
+
+
+def _level_names(labels: Any) -> set[Any]:
+    return set(getattr(labels, "names", ())) - {None}
+
+
+def _codes(parts: Sequence[Any], axis: Axis, what: str) -> Array:
+    """The position on the axis of each label."""
+    parts = keys(parts)
+    distinct = list(dict.fromkeys(parts))
+    found = positions(distinct, axis.labels, what, f"the seed's labels on {axis.name!r}")
+    require_distinct(keys(axis.labels), f"The seed's axis {axis.name!r}")
+    position = {distinct[place]: code for code, place in enumerate(found)}
+    return np.array([position[part] for part in parts], np.intp)

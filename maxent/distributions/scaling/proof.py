@@ -1,0 +1,74 @@
+"""The quick proof that a table of any number of axes can be positive on all its support.
+
+It is that of `core.existence.proof`, on arrays: if the Newton step from a positive table, applied
+linearly, meets every sum and takes less than half of each cell, then no cell is forced to 0.
+"""
+
+from collections.abc import Callable
+from operator import imul
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
+
+from maxent.distributions.scaling.margins import Margins, blocks, in_block, onto
+from maxent.linalg import Array
+
+# The step must meet each sum to this share of it, beside the margins' own disagreement.
+_ROUNDING = 1e-13
+# A cell below this share of each of its sums could be on its way to 0, hidden by that rounding.
+_FAINT = 1e-9
+_MOST_STEPS = 300
+# Conjugate gradients bound a norm, and not each sum, so they may need to be run again.
+_ROUNDS = 3
+
+
+def proves_interior(table: Array, support: Array, margins: Margins) -> bool:
+    """`table` holds shares, and nearly has the margins."""
+    is_live = margins.shares > 0
+    sizes = np.where(is_live, margins.shares, 1)
+    if _has_faint_cells(table, support, margins.split(sizes)):
+        return False
+    cuts = blocks(table)
+
+    def changes(step: Array, cut: slice) -> Array:
+        block = np.zeros_like(table[cut])
+        for part in margins.split(step):
+            block += in_block(part, cut)
+        return block
+
+    def sums(cells: Callable[[slice], Array]) -> Array:
+        result = np.zeros(len(sizes))
+        parts = margins.split(result)
+        for cut in cuts:
+            block = cells(cut)
+            for part in parts:
+                in_block(part, cut)[:] += onto(block, part.shape)
+        return result
+
+    def curvature(step: Array) -> Array:
+        return sums(lambda cut: imul(changes(step, cut), table[cut]))
+
+    roots = np.sqrt(sizes)
+    hessian = LinearOperator((len(sizes),) * 2, lambda v: curvature(v / roots) / roots, dtype=float)
+    allowed = _ROUNDING + 4 * margins.disagreement()
+    wanted = margins.shares - sums(lambda cut: table[cut])
+    step = np.zeros(len(sizes))
+    for attempt in range(_ROUNDS + 1):
+        left = wanted - curvature(step) if attempt else wanted
+        if (np.abs(left) <= allowed * sizes).all():
+            return not any((support[cut] & (changes(step, cut) <= -0.5)).any() for cut in cuts)
+        if attempt == _ROUNDS:
+            break
+        aim = allowed / 8 ** (attempt + 1)
+        more, failed = cg(hessian, left / roots, rtol=0, atol=aim, maxiter=_MOST_STEPS)
+        if failed:
+            break
+        step += more / roots
+    return False
+
+
+def _has_faint_cells(table: Array, support: Array, sums: list[Array]) -> bool:
+    is_faint = support.copy()
+    for own in sums:
+        is_faint &= ~(table >= _FAINT * own)
+    return bool(is_faint.any())

@@ -1,0 +1,135 @@
+"""The entry point for tables."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from maxent.core.existence.oracle import Finding
+from maxent.core.fit import fit, onto_face
+from maxent.core.options import MAX_ITER, TOL, Options
+from maxent.core.report import Report
+from maxent.distributions.scaling.inputs import lay_out, read_margins, read_seed
+from maxent.distributions.scaling.margins import reconciled
+from maxent.distributions.scaling.objective import TableDual
+from maxent.distributions.scaling.sweeps import Budget
+from maxent.errors import ConvergenceError
+from maxent.linalg import parallel
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A sweep is far cheaper than a Newton step, so this many count as one of `max_iter`.
+_SWEEPS_PER_STEP = 20
+# Newton's method takes over once so many sweeps have not halved the error.
+_PATIENCE = 80
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class FittedTable:
+    """The result of `fit_table`.
+
+    Attributes
+    ----------
+    table : ndarray, frame or Series
+        In the seed's container, with its labels. It never holds logarithms.
+    report : Report
+        A row for each sum. A cell is the seed's times exp of the `beta` of each of its sums,
+        unless the margins force it to 0. Many β give one table, and this is any one of them.
+    """
+
+    table: Any
+    report: Report
+
+    def __repr__(self) -> str:
+        shape = " × ".join(f"{length:,}" for length in self.table.shape)
+        return "\n".join([f"FittedTable({shape}; {self.report.status})", *self.report.notes])
+
+
+def fit_table(
+    seed: "ArrayLike | pd.DataFrame | pd.Series",
+    margins: Mapping[Any, "ArrayLike | Mapping[Hashable, float] | pd.DataFrame | pd.Series"],
+    *,
+    log: bool = False,
+    tol: float = TOL,
+    max_iter: int = MAX_ITER,
+) -> FittedTable:
+    """Find the table nearest a seed in KL divergence that has the given sums.
+
+    This is iterative proportional fitting, RAS, and Sinkhorn's matrix scaling.
+
+    Parameters
+    ----------
+    seed : array, frame or Series
+        Up to 500 million cells, none negative. Its zeros stay 0, and it is never changed. A Series
+        has an axis for each level of its index, and the cells that it leaves out are 0.
+    margins : dict
+        From an axis, or a tuple of axes, to the sums that keep those axes: `{0: rows, 1: columns}`.
+        An axis is a position or a name. A dict, Series or frame of sums is matched by label.
+        Totals within 2% of each other are rescaled to the first, and the report says so.
+    log : bool
+        Whether the seed holds logarithms, with -inf for 0. For transport, give -cost / ε.
+    tol : float
+        The largest error allowed in a sum, as a share of that sum.
+    max_iter : int
+        The most Newton steps. Up to 20 times as many sweeps of scaling come before them.
+
+    Returns
+    -------
+    FittedTable
+
+    Raises
+    ------
+    InfeasibleError
+        If no table with the seed's zeros has these sums.
+    ConvergenceError
+        If the answer fails the final check.
+
+    References
+    ----------
+    Deming and Stephan (1940), "On a least squares adjustment of a sampled frequency table when
+    the expected marginal totals are known", Annals of Mathematical Statistics 11.
+
+    Examples
+    --------
+    >>> import maxent as me
+    >>> me.fit_table([[1, 1], [1, 1]], {0: [4, 6], 1: [5, 5]}).table.round(6)
+    array([[2., 2.],
+           [3., 3.]])
+    """
+    options = Options("newton", tol, max_iter)
+    if not isinstance(log, bool | np.bool_):
+        raise TypeError(f"log must be True or False, not {log!r}.")
+    layout = lay_out(seed, log)
+    with parallel():
+        sums, notes = reconciled(read_margins(margins, layout.axes))
+        budget = Budget(tol, _SWEEPS_PER_STEP * max_iter, _PATIENCE)
+        problem = TableDual(read_seed(layout, log), sums, budget).problem()
+        try:
+            solution = fit(problem, options, reduce=_started_on_face)
+        except ConvergenceError as error:
+            raise _in_terms_of_sums(error) from None
+        dual = solution.problem.objective
+        assert isinstance(dual, TableDual)
+        table = dual.kernel.release(solution.point.beta, sums.total)
+        report = replace(
+            solution.report,
+            solver="scaling",
+            iterations=dual.sweeps,
+            finishing_steps=solution.steps.iterations,
+            notes=notes,
+        )
+    return FittedTable(layout.restore(table), report)
+
+
+def _started_on_face(finding: Finding) -> Finding:
+    finding = onto_face(finding)
+    return finding._replace(start=finding.problem.objective.start())
+
+
+def _in_terms_of_sums(error: ConvergenceError) -> ConvergenceError:
+    """The final check speaks of features, which a table does not have."""
+    message = str(error).replace("standard deviations", "of its sum")
+    return ConvergenceError(message.replace("drop nearly collinear features", "flatten the seed"))
