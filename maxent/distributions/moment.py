@@ -1,5 +1,6 @@
 """A constraint on the mean of a feature."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
@@ -14,6 +15,7 @@ from maxent.distributions.assignments import Assignments, named_in
 from maxent.distributions.constraints import Evaluated, Targets
 from maxent.distributions.noise import Noise, read_covariance
 from maxent.distributions.points import Names, Points, names_columns
+from maxent.distributions.uncertainty.samples import Draws, Tallied, condensed
 from maxent.linalg import Array, Rows, View, column_sums, wrap
 
 
@@ -63,6 +65,7 @@ class Moment:
     over: Any = None
     vectorized: bool = True
     _sample_columns: Sequence[Any] = field(default=(), init=False, repr=False)
+    _draws: Draws | Tallied | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         is_bounded = self.lower is not None or self.upper is not None
@@ -78,8 +81,29 @@ class Moment:
 
     @classmethod
     def from_samples(cls, r: Any, samples: Any, weights: Any = None, **options: Any) -> "Moment":
-        """A moment whose target is the mean of `r` over the samples, or over those in `given`."""
-        points = Points(samples)
+        """A moment whose target is the mean of `r` over the samples, or over those in `given`.
+
+        The `summary` of a fit carries the sampling error of that mean.
+
+        Parameters
+        ----------
+        r : callable or column name(s)
+        samples : array or frame
+            They are not kept, and may change afterwards.
+        weights : array or column name, optional
+        **options
+            Those of `Moment`.
+
+        Returns
+        -------
+        Moment
+
+        Examples
+        --------
+        >>> Moment.from_samples(np.square, [1, 2, 4]).target
+        array([7.])
+        """
+        whole = points = Points(samples)
         shares = points.weights(weights, "weights")
         moment = cls(r, 0, **options)
         if moment.over is not None:
@@ -95,8 +119,15 @@ class Moment:
         moment = cls(
             r, target if columns is None else dict(zip(columns, target, strict=True)), **options
         )
-        if points.is_frame:
-            object.__setattr__(moment, "_sample_columns", points.variables)
+        return moment._with(
+            _sample_columns=points.variables if points.is_frame else (),
+            _draws=Draws.of(whole, values, target, shares, event),
+        )
+
+    def _with(self, **changes: Any) -> "Moment":
+        """A copy that, unlike one by `replace`, remembers its samples."""
+        moment = copy.copy(self)
+        vars(moment).update(changes)
         return moment
 
     def variables(self, known: Any) -> list[Any]:
@@ -218,6 +249,15 @@ class Moment:
             in_order = partial(self._in_column_order, what=what, names=names, columns=columns)
             noise = read_covariance(self.cov, what, names, in_order)
         return Targets(names, target, lower, upper, noise.sigma, noise.correlation)
+
+
+def lightened(constraints: list[Any]) -> list[Any]:
+    """The constraints for a result to hold, with large samples reduced to a covariance."""
+    replacements = condensed([getattr(c, "_draws", None) for c in constraints])
+    return [
+        constraint._with(_draws=replacements[j]) if j in replacements else constraint
+        for j, constraint in enumerate(constraints)
+    ]
 
 
 def variables_of(features: Sequence[Any], over: Any, known: Any) -> list[Any]:

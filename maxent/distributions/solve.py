@@ -7,6 +7,7 @@ import numpy as np
 
 from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.distributions.constraints import Constraint
+from maxent.distributions.moment import lightened
 from maxent.distributions.priors import either_prior
 from maxent.linalg import parallel
 
@@ -80,7 +81,7 @@ def solve(
         raise TypeError(f"start must be a distribution that solve returned, not {start!r}.")
     prior = either_prior(prior, log_prior)
     with parallel():
-        return _fitter(support, normalize)(declared, prior, options, start)
+        return _fitter(support, normalize)(lightened(declared), prior, options, start)
 
 
 def _fitter(support: Support[Result_co], normalize: bool) -> Callable[..., Result_co]:

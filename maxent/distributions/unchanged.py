@@ -47,7 +47,7 @@ def _fingerprint(points: Points) -> int:
     if not points.is_shared:
         return 0
     arrays = frames.plain_columns(points.data) if points.is_frame else [points.data]
-    return hash(tuple(map(_checksum, arrays)))
+    return hash(tuple(map(checksum, arrays)))
 
 
 class Borrowed:
@@ -58,7 +58,7 @@ class Borrowed:
         self._checksums = self._read()
 
     def _read(self) -> list[int]:
-        return [_checksum(a.data if sparse.issparse(a) else a) for a in self._arrays]
+        return [checksum(a.data if sparse.issparse(a) else a) for a in self._arrays]
 
     def require_unchanged(self) -> None:
         if self._read() != self._checksums:
@@ -68,9 +68,9 @@ class Borrowed:
             )
 
 
-def _checksum(array: Array) -> int:
+def checksum(array: Array) -> int:
     """From the bits, summed along both sides of a grid: several times as fast as a hash."""
-    checksum = 0
+    crc = 0
     array = array.T if array.flags.f_contiguous else array
     step = max(_BLOCK_ENTRIES * len(array) // max(array.size, 1), 1)
     for start in range(0, len(array), step):
@@ -79,8 +79,8 @@ def _checksum(array: Array) -> int:
         grid = bits[:whole].reshape(-1, _WIDTH)
         sums = (grid.sum(axis=0), grid.sum(axis=1)) if whole else ()
         for part in *sums, bits[whole:]:
-            checksum = zlib.crc32(part.data, checksum)
-    return checksum
+            crc = zlib.crc32(part.data, crc)
+    return crc
 
 
 class Probe:
@@ -102,7 +102,7 @@ class Probe:
         def agrees(points: Points, rows: Index) -> bool:
             if points.is_frame and points.variables != x.variables:
                 points = Points(frames.select(points.data, x.variables))
-            return _are_close(log_ratio(points), self._fitted[rows])
+            return are_close(log_ratio(points), self._fitted[rows])
 
         try:
             is_pointwise = agrees(self._sample, self._rows)
@@ -124,7 +124,7 @@ class Probe:
             )
 
 
-def _are_close(found: Array, fitted: Array) -> bool:
+def are_close(found: Array, fitted: Array) -> bool:
     alive = np.isfinite(fitted)
     return bool((abs(found[alive] - fitted[alive]) <= _DRIFT * (1 + abs(fitted[alive]))).all())
 

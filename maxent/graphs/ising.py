@@ -21,6 +21,8 @@ from maxent.distributions.factored.product import Product
 from maxent.distributions.moment import Moment
 from maxent.distributions.points import Points
 from maxent.distributions.solve import solve
+from maxent.distributions.uncertainty.observations import observed
+from maxent.distributions.uncertainty.sources import Request, Source
 from maxent.errors import listing
 from maxent.graphs.inputs import require_simple
 from maxent.graphs.limits import SpinFace
@@ -37,6 +39,13 @@ class Ising(FactoredDistribution):
     """The result of `ising`: P(s) ∝ exp(h·s + Σ_{i<j} J_ij·s_i·s_j), ordered as `variables`."""
 
     _pairs: list[tuple[int, int]]
+    _packed: Array
+    """The samples, a bit for each spin and a row for each variable."""
+    _weights: Array
+
+    def _sources(self, request: Request) -> list[Source]:
+        codes = np.unpackbits(self._packed, axis=1, count=len(self._weights))
+        return [observed(self, codes, self._weights), *super()._sources(request)]
 
     @cached_property
     def _parameters(self) -> Array:
@@ -128,7 +137,9 @@ def ising(
     fitted = solve(support, moments, solver=solver, tol=tol, max_iter=max_iter)
     if fitted.report.status == "boundary":
         fitted = replace(fitted, report=replace(fitted.report, notes=(_ON_A_BOUNDARY,)))
-    return Ising(*(getattr(fitted, field.name) for field in fields(fitted)), pairs)  # type: ignore[call-arg]
+    parts = (getattr(fitted, field.name) for field in fields(fitted))
+    kept = np.broadcast_to(1.0, len(shares)) if weights is None else shares.copy()
+    return Ising(*parts, pairs, np.packbits(spins > 0, axis=1), kept)  # type: ignore[call-arg]
 
 
 def _read_spins(samples: Any, graph: Any, weights: Any) -> tuple[list[Any], Array]:

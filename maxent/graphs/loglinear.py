@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import combinations, product
-from typing import Any
+from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -21,6 +21,8 @@ from maxent.distributions.factored.product import Product
 from maxent.distributions.marginal import Marginal
 from maxent.distributions.points import Points
 from maxent.distributions.solve import solve
+from maxent.distributions.uncertainty.observations import observed
+from maxent.distributions.uncertainty.sources import Request, Source
 from maxent.linalg import Array
 
 
@@ -44,6 +46,14 @@ class LogLinear(FactoredDistribution):
     df: int
     total: float
     graph: Any
+    _cells: "_Cells"
+
+    def _sources(self, request: Request) -> list[Source]:
+        return [observed(self, *self._cells, cov="fisher")]
+
+    def _moved(self, **changes: Any) -> "LogLinear":
+        # The deviance depends on the table itself, and not through β alone.
+        return replace(self, g2=math.nan, **changes)
 
     @property
     def p_value(self) -> float:
@@ -54,6 +64,16 @@ class LogLinear(FactoredDistribution):
 
     def __repr__(self) -> str:
         return f"{super().__repr__()}\nG² = {self.g2:.6g} on {self.df:,} degrees of freedom"
+
+
+class _Cells(NamedTuple):
+    """The cells that have a count."""
+
+    codes: Array
+    counts: Array
+    squares: Array
+    """The sum of the squared counts of each cell's rows."""
+    rows: int
 
 
 class _Counted(Marginal):
@@ -106,7 +126,8 @@ def loglinear(
     support = Product({name: column.levels for name, column in columns.items()})
     variables = support.variables
     eliminate(variables, map(variables.find, terms))  # refuses before any table is counted
-    rows, weights = _distinct_rows(list(columns.values()), weights)
+    used = np.count_nonzero(weights)
+    rows, weights, squares = _distinct_rows(list(columns.values()), weights)
     codes = {name: column.codes[rows].astype(np.intp) for name, column in columns.items()}
     tables = []
     for term in terms:
@@ -124,11 +145,14 @@ def loglinear(
     graph = nx.empty_graph(columns)
     graph.add_edges_from(pair for term in terms for pair in combinations(term, 2))
     parts = (getattr(fitted, field.name) for field in fields(fitted))
-    return LogLinear(*parts, g2, math.prod(variables.sizes) - rank, total, nx.freeze(graph))  # type: ignore[call-arg]
+    df = math.prod(variables.sizes) - rank
+    narrow = np.min_scalar_type(max(variables.sizes))
+    seen = _Cells(np.array(list(codes.values()), narrow), weights, squares, int(used))
+    return LogLinear(*parts, g2, df, total, nx.freeze(graph), seen)  # type: ignore[call-arg]
 
 
-def _distinct_rows(columns: Sequence[Categories], weights: Array) -> tuple[Array, Array]:
-    """One row for each cell that has a count, and that count."""
+def _distinct_rows(columns: Sequence[Categories], weights: Array) -> tuple[Array, Array, Array]:
+    """One row for each cell that has a count, that count, and the sum of its rows' squares."""
     cells, bound = np.zeros(len(weights), np.int64), 1
     for column in columns:
         if bound * len(column.levels) >= 2**62:
@@ -138,4 +162,4 @@ def _distinct_rows(columns: Sequence[Categories], weights: Array) -> tuple[Array
     totals = np.bincount(cells, weights)
     rows = np.empty(len(totals), np.intp)
     rows[cells] = np.arange(len(cells))
-    return rows[totals > 0], totals[totals > 0]
+    return rows[totals > 0], totals[totals > 0], np.bincount(cells, weights**2)[totals > 0]

@@ -11,9 +11,12 @@ from maxent.distributions.continuous.univariate import IntegerDistribution, Univ
 from maxent.distributions.factored.distribution import FactoredDistribution
 from maxent.distributions.listed import FiniteDistribution
 from maxent.distributions.priors import log_density
+from maxent.distributions.uncertainty.summary import DistributionAnalysis
 from maxent.errors import listing
+from maxent.inference.summary import Summary
 from maxent.linalg import Array
 from maxent.plots import canvas
+from maxent.plots.bands import Band
 from maxent.plots.canvas import MAIN, OTHER
 
 if TYPE_CHECKING:
@@ -31,8 +34,9 @@ def distribution(fitted: Any, variable: Any = None, *, ax: "Axes | None" = None)
 
     Parameters
     ----------
-    fitted : distribution
-        From `solve`, `loglinear` or `ising`.
+    fitted : distribution or its summary
+        From `solve`, `loglinear` or `ising`. A summary adds pointwise intervals, made on the log
+        scale so that they stay above 0, except on a `Box` of several dimensions.
     variable : name, position or function, optional
         Whose marginal to draw, spelled as in `marginal`. It is required where there are several,
         except on a `Box` of two dimensions, which is drawn as contours.
@@ -42,19 +46,31 @@ def distribution(fitted: Any, variable: Any = None, *, ax: "Axes | None" = None)
     -------
     matplotlib Axes
     """
+    summary = None
+    if isinstance(fitted, Summary) and isinstance(fitted._analysis, DistributionAnalysis):
+        summary = fitted
+        fitted = fitted._analysis.fitted
     if isinstance(fitted, FiniteDistribution | FactoredDistribution):
-        return _listed(fitted, variable, ax)
+        return _listed(fitted, summary, variable, ax)
     if isinstance(fitted, BoxDistribution):
+        if summary is not None:
+            raise ValueError(
+                "A Box is drawn without a band, so pass the distribution. For the errors of its "
+                "density, use summary.estimate(lambda d: d.pdf(points))."
+            )
         return _box(fitted, variable, ax)
     if not isinstance(fitted, Univariate):
         raise canvas.wrong_kind("distribution", "a result of solve, loglinear or ising", fitted)
     if variable is not None:
         raise ValueError("This distribution has one variable, so leave variable= out.")
-    return _line(fitted, canvas.axes(ax))
+    return _line(fitted, summary, canvas.axes(ax))
 
 
 def _listed(
-    fitted: FiniteDistribution | FactoredDistribution, variable: Any, ax: "Axes | None"
+    fitted: FiniteDistribution | FactoredDistribution,
+    summary: Summary | None,
+    variable: Any,
+    ax: "Axes | None",
 ) -> "Axes":
     prior: FiniteDistribution | FactoredDistribution
     logs = fitted._log_prior
@@ -75,16 +91,19 @@ def _listed(
         ax = canvas.axes(ax)
         masses = masses.sort_index()
         before = before.sort_index()
-        _masses(ax, masses.index.to_numpy(float), masses.to_numpy(), before.to_numpy(), prior_name)
+        band = Band.of(summary, lambda d: d.marginal(variable).sort_index().to_numpy())
+        x = masses.index.to_numpy(float)
+        _masses(ax, x, masses.to_numpy(), band, before.to_numpy(), prior_name)
         ax.set_xlabel(canvas.label(masses.index.name))
     else:
-        ax = _labelled_masses(ax, masses, before, prior_name)
+        band = Band.of(summary, lambda d: d.marginal(variable).to_numpy())
+        ax = _labelled_masses(ax, masses, band, before, prior_name)
     ax.legend()
     return ax
 
 
 def _labelled_masses(
-    ax: "Axes | None", masses: "pd.Series", prior: "pd.Series", prior_name: str
+    ax: "Axes | None", masses: "pd.Series", band: Band | None, prior: "pd.Series", prior_name: str
 ) -> "Axes":
     shown = canvas.greatest(masses.to_numpy())
     ax = canvas.axes(ax, len(shown))
@@ -95,10 +114,14 @@ def _labelled_masses(
     ax.set(xlabel="probability", ylabel=canvas.label(tuple(masses.index.names)))
     if len(shown) < len(masses):
         ax.set_title(f"The {len(shown)} most probable of {len(masses):,} values")
+    if band is not None:
+        Band(band.summary, lambda d: band.heights(d)[shown]).draw_bars(ax.hlines, ax, rows)
     return ax
 
 
-def _masses(ax: "Axes", x: Array, masses: Array, prior: Array | None, prior_name: str) -> None:
+def _masses(
+    ax: "Axes", x: Array, masses: Array, band: Band | None, prior: Array | None, prior_name: str
+) -> None:
     """Draw masses at sorted numbers: as bars, as a curve on a grid, or else in bins."""
     gaps = np.diff(x) if len(x) > 1 else np.ones(1)
     ax.set_ylabel("probability")
@@ -107,21 +130,37 @@ def _masses(ax: "Axes", x: Array, masses: Array, prior: Array | None, prior_name
         ax.bar(x, masses, 0.8 * gaps.min(), color=MAIN, edgecolor=MAIN, label="fitted")
         if prior is not None:
             ax.plot(x, prior, "o", color=OTHER, label=prior_name)
+        if band is not None:
+            band.draw_bars(ax.vlines, ax, x)
         if (x == x.round()).all():
             ax.locator_params("x", integer=True, min_n_ticks=1)
     elif gaps.max() < 1.001 * gaps.min():
-        _curves(ax, x, masses, prior, prior_name)
+        _curves(ax, x, masses, band, prior, prior_name)
     else:
         heights, edges = np.histogram(x, _BINS, weights=masses)
         ax.stairs(heights, edges, fill=True, color=MAIN, label="fitted")
         heights = np.histogram(x, edges, weights=prior)[0]
         ax.stairs(heights, edges, color=OTHER, linewidth=2, label=prior_name)
         ax.set_ylabel("probability of each bin")
+        if band is not None:
+            binned = Band(band.summary, lambda d: _binned(x, band.heights(d), edges))
+            binned.draw_bars(ax.vlines, ax, (edges[1:] + edges[:-1]) / 2)
 
 
-def _curves(ax: "Axes", x: Array, heights: Array, prior: Array | None, prior_name: str) -> None:
+def _binned(x: Array, masses: Array, edges: Array) -> Array:
+    """Each bin is summed apart, since a difference of running sums loses a faint bin's digits."""
+    return np.bincount(np.digitize(x, edges[1:-1]), masses, len(edges) - 1)
+
+
+def _curves(
+    ax: "Axes", x: Array, heights: Array, band: Band | None, prior: Array | None, prior_name: str
+) -> None:
     ax.plot(x, heights, color=MAIN, label="fitted")
-    ax.fill_between(x, heights, color=MAIN, alpha=0.2, linewidth=0)
+    ends = None if band is None else band.ends(ax)
+    if band is None or ends is None:
+        ax.fill_between(x, heights, color=MAIN, alpha=0.2, linewidth=0)
+    else:
+        ax.fill_between(x, *ends, color=MAIN, alpha=0.3, linewidth=0, label=band.name)
     if prior is not None:
         ax.plot(x, prior, "--", color=OTHER, label=prior_name)
     ax.set_xlim(x[0], x[-1])
@@ -167,18 +206,20 @@ def _window(fitted: Univariate, is_discrete: bool) -> tuple[float, float]:
     return max(low, first), min(high, last)
 
 
-def _line(fitted: Any, ax: "Axes") -> "Axes":
+def _line(fitted: Any, summary: Summary | None, ax: "Axes") -> "Axes":
     is_discrete = isinstance(fitted, IntegerDistribution)
     low, high = _window(fitted, is_discrete)
     if is_discrete:
         x = np.arange(np.ceil(low), np.floor(high) + 1, np.ceil((high - low + 1) / _POINTS))
         masses = fitted.pmf(x)
-        _masses(ax, x, masses, *_prior_at(fitted, x, masses))
+        band = Band.of(summary, lambda d: d.pmf(x))
+        _masses(ax, x, masses, band, *_prior_at(fitted, x, masses))
     else:
         # Midpoints, since a density may be infinite at an end.
         x = low + (high - low) * (np.arange(_POINTS) + 0.5) / _POINTS
         density = fitted.pdf(x)
-        _curves(ax, x, density, *_prior_at(fitted, x, density))
+        band = Band.of(summary, lambda d: d.pdf(x))
+        _curves(ax, x, density, band, *_prior_at(fitted, x, density))
         ax.set(xlim=(low, high), ylabel="density")
     ax.set_xlabel("x")
     ax.legend()

@@ -65,6 +65,10 @@ UNLABELLED = {
     "GraphEnsemble.entropy": "",
     "GraphEnsemble.sample": "",
     **{f"{kind}.ppf": "q" for kind in ON_A_LINE.split()},
+    **{
+        f"{kind}.summary": "cov weights independent counts"
+        for kind in f"Distribution {DISCRETE} {INTEGRATED}".split()
+    },
     # These take functions of arrays.
     **{f"{kind}.expect": "f given" for kind in INTEGRATED.split()},
     **{

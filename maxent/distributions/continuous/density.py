@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -51,6 +51,13 @@ class Integrated(Distribution, ABC):
 
         Nothing is looked for between the nodes if the new rows are smooth.
         """
+
+    @abstractmethod
+    def _rule(self, features: Features) -> Rule:
+        """The rule of the fit, laid for these features, in which nothing hides between nodes."""
+
+    def _with_features(self, features: Features) -> Self:
+        return replace(self, _features=features)
 
     def _integrate(
         self,

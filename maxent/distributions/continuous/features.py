@@ -202,7 +202,7 @@ class _Guarded:
 
 def _guarded(constraint: Constraint, part: Evaluated) -> tuple[Constraint, Targets]:
     if isinstance(constraint, Moment) and not constraint.vectorized:
-        constraint = replace(constraint, r=_Guarded(constraint.r, len(part.targets.names)))
+        constraint = constraint._with(r=_Guarded(constraint.r, len(part.targets.names)))
     return constraint, part.targets
 
 

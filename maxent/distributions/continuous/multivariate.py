@@ -53,6 +53,9 @@ class BoxDistribution(HasDensity):
     def _log_volume(self) -> float:
         return float(np.log(np.ptp(self._frame.bounds, axis=1)).sum())
 
+    def _rule(self, features: Features) -> Cubature:
+        return self._lay(features, probes_between=False)
+
     def _means(
         self, features: Features, beta: Array, rows: slice, tol: float, is_smooth: bool
     ) -> Array:

@@ -103,8 +103,10 @@ class SampleFit:
             support = self._support
             if self._is_apart and isinstance(support, Box):
                 support = Interval(*self._bounds[column])
+            # A classifier does not keep its training rows.
+            bare = [moment._with(_draws=None) for moment in constraints]
             try:
-                parts.append(solve(support, constraints, **vars(self._options)))
+                parts.append(solve(support, bare, **vars(self._options)))
             except MaxEntError as error:
                 if self._is_apart:
                     error.args = (f"Column {self._names[column]!r}: {error}",)

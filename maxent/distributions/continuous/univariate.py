@@ -1,8 +1,8 @@
 """Fit on a line, and the distribution that results."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, TypeVar
+from functools import cached_property, partial
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -59,13 +59,16 @@ class Univariate(Integrated):
     def _means(
         self, features: Features, beta: Array, rows: slice, tol: float, is_smooth: bool
     ) -> Array:
-        def lay(features: Features) -> LineRule:
-            rule = _rule(replace(self._line, features=features), np.empty(0))
-            rule.probes_between = not is_smooth
-            rule.resume(self._panels, self._listed)
-            return rule
+        return self._integrate(partial(self._rule, is_smooth=is_smooth), features, beta, rows, tol)
 
-        return self._integrate(lay, features, beta, rows, tol)
+    def _rule(self, features: Features, is_smooth: bool = True) -> LineRule:
+        rule = _rule(replace(self._line, features=features), np.empty(0))
+        rule.probes_between = not is_smooth
+        rule.resume(self._panels, self._listed)
+        return rule
+
+    def _with_features(self, features: Features) -> Self:
+        return replace(self, _features=features, _line=replace(self._line, features=features))
 
     @property
     def _cumulative(self) -> Cumulative:

@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -56,6 +56,10 @@ class FactoredDistribution(DiscreteDistribution):
         names = self._variables.names
         cliques = self._tree.elimination.cliques
         return [tuple(names[v] for v in sorted(clique.variables)) for clique in cliques]
+
+    def _moved(self, **changes: Any) -> "FactoredDistribution":
+        """The same kind of model at another β."""
+        return replace(self, **changes)
 
     def _queries(self, x: Any) -> tuple[Assignments, tuple[int, ...]]:
         return self._variables.queries(x)

@@ -29,12 +29,15 @@ class FeatureTable:
         event = None if part.event is None else part.event.copy()
         return cls(scope, replace(part, values=part.values.copy(), event=event))
 
+    def at_codes(self, variables: Variables, codes: Sequence[Array]) -> Evaluated:
+        return _rows(self.fitted, variables.cell(self.scope, codes))
+
     def at(
         self, variables: Variables, constraint: Constraint, points: Points, codes: Sequence[Array]
     ) -> Evaluated:
         """`codes` has, for each variable, the positions of the points' values, or -1 if new."""
         if all((codes[variable] >= 0).all() for variable in self.scope):
-            return _rows(self.fitted, variables.cell(self.scope, codes))
+            return self.at_codes(variables, codes)
         # Evaluated together, the cells show whether the function is still the one that was fitted.
         cells = variables.cells(self.scope)
         columns = {

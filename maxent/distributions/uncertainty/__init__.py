@@ -1,0 +1,1 @@
+"""The error of a distribution, carried through from that of its targets."""
