@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from maxent.classifiers.generative import GenerativeMaxEnt as GenerativeMaxEnt
     from maxent.classifiers.inference.comparison import compare as compare
     from maxent.classifiers.logistic import LogisticRegression as LogisticRegression
+    from maxent.classifiers.path import LogisticPath as LogisticPath
+    from maxent.classifiers.path import logistic_path as logistic_path
     from maxent.classifiers.probit import ProbitRegression as ProbitRegression
     from maxent.classifiers.validation import LogisticRegressionCV as LogisticRegressionCV
     from maxent.distributions.continuous.supports import Box as Box
@@ -65,6 +67,8 @@ _HOMES = {
     "load": "storage",
     "save": "storage",
     "LogisticRegressionCV": "classifiers.validation",
+    "LogisticPath": "classifiers.path",
+    "logistic_path": "classifiers.path",
     "Box": "distributions.continuous.supports",
     "Integers": "distributions.continuous.supports",
     "Interval": "distributions.continuous.supports",

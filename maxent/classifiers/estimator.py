@@ -52,11 +52,16 @@ class LikelihoodClassifier(ScoringClassifier):
                 f"put on {which}: see l2_ and separation_. Set l2 to choose the penalty yourself.",
                 SeparationWarning,
             )
-        self.classes_, self.loglik_, self.l2_ = rows.classes, fitted.loglik, fitted.l2
-        self.l1_ = fitted.l1
+        self.classes_, self.loglik_ = rows.classes, fitted.loglik
+        self._record(fitted.penalties)
         self.report_, self.separation_ = fitted.report, separation
         self.n_iter_ = np.array([fitted.report.iterations])
         return fitted
+
+    def _record(self, used: Penalties) -> None:
+        self._used_penalties = used
+        self.l2_: Any = used.l2 if used.l2.ndim else float(used.l2)
+        self.l1_: Any = used.l1 if used.l1.ndim else float(used.l1)
 
     def _require_fitted(self) -> None:
         if not hasattr(self, "classes_"):

@@ -40,8 +40,8 @@ class Fitted:
     coefficients: Array
     """In the user's: one row, or a row for each of three or more classes."""
     loglik: float
-    l2: Any
-    l1: Any
+    penalties: Penalties
+    """As they were used, in the user's units."""
     report: Report
     separation: Separation | None
     aliased: Array
@@ -125,7 +125,7 @@ def fit_design(design: Design, rows: Cases, penalties: Penalties, options: Optio
         if (separated := by_single_columns(design, rows, problem)) is not None:
             problem = remedy.ridged(problem, separated)
         solution = fit(problem, options, reduce=remedy.reduce)
-    return _fitted(design, rows, solution, remedy.penalties, remedy.separation)
+    return as_fitted(design, rows, solution, remedy.penalties, remedy.separation)
 
 
 def fit_firth(design: Design, rows: Cases, options: Options) -> Fitted:
@@ -133,7 +133,7 @@ def fit_firth(design: Design, rows: Cases, options: Options) -> Fitted:
     solution = fit(replace(plain, objective=Firth(design.dual, rows.weight)), options)
     # The likelihood and the moments are reported without Firth's penalty.
     point = plain.at(solution.point.beta)._replace(residual=solution.point.residual)
-    return _fitted(design, rows, replace(solution, point=point), Penalties.none(), None)
+    return as_fitted(design, rows, replace(solution, point=point), Penalties.none(), None)
 
 
 def _infeasible(design: Design, rows: Cases, problem: Problem, face: Face) -> InfeasibleError:
@@ -164,7 +164,17 @@ def _infeasible(design: Design, rows: Cases, problem: Problem, face: Face) -> In
     return Conflict(members, None).error(design.names(rows.classes), wanted, closest, limits, "l2=")
 
 
-def _fitted(
+def coefficients_of(design: Design, solution: Solution, penalties: Penalties) -> Array:
+    """In the user's units. What no penalty settles is made to sum to 0 over the classes."""
+    coefficients = solution.coefficients[-design.shown_classes :].copy()
+    if design.has_gauge:
+        penalty = design.dual.units.regularisation(penalties.l2, 0.0, 1.0)
+        is_free = (penalty.ridge + solution.problem.penalty.rise == 0)[: len(design.terms)]
+        coefficients[:, is_free] -= coefficients[:, is_free].mean(axis=0)
+    return coefficients
+
+
+def as_fitted(
     design: Design,
     rows: Cases,
     solution: Solution,
@@ -172,11 +182,7 @@ def _fitted(
     separation: Separation | None,
 ) -> Fitted:
     report = solution.report
-    coefficients = solution.coefficients[-design.shown_classes :].copy()
-    if design.has_gauge:
-        penalty = design.dual.units.regularisation(penalties.l2, 0.0, 1.0)
-        is_free = (penalty.ridge + solution.problem.penalty.rise == 0)[: len(design.terms)]
-        coefficients[:, is_free] -= coefficients[:, is_free].mean(axis=0)
+    coefficients = coefficients_of(design, solution, penalties)
     shown = slice(-coefficients.size, None)
     report = replace(
         report,
@@ -187,10 +193,9 @@ def _fitted(
         residuals=report.residuals[shown],
     )
     loglik = -float(solution.point.loss * rows.weight)
-    l2, l1 = (
-        amounts if amounts.ndim else float(amounts) for amounts in (penalties.l2, penalties.l1)
-    )
     beta = solution.point.beta
     aliased = solution.aliased
     problem = solution.problem
-    return Fitted(design, beta, coefficients, loglik, l2, l1, report, separation, aliased, problem)
+    return Fitted(
+        design, beta, coefficients, loglik, penalties, report, separation, aliased, problem
+    )

@@ -9,6 +9,7 @@ from maxent.classifiers.design import Terms
 from maxent.classifiers.inputs import read_rows
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.measurements import refuse_measurement
+from maxent.classifiers.penalties import Penalties
 from maxent.classifiers.samples import from_arrays, matrix_for_prediction
 from maxent.classifiers.scoring import ScoringClassifier
 from maxent.core.options import MAX_ITER, TOL, Options
@@ -170,8 +171,8 @@ class GenerativeMaxEnt(ScoringClassifier):
         terms = Terms(self._terms.columns, self._terms.names, has_intercept=True)
         model = LogisticRegression()
         model._adopt(table, terms, self._encoder, self.classes_[0], needs_offset=False)
-        model.classes_, model.l2_, model._training = self.classes_, 0.0, None
-        model.l1_ = 0.0
+        model.classes_, model._training = self.classes_, None
+        model._record(Penalties.none())
         return model
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from maxent.classifiers.design import Terms
 from maxent.classifiers.linear_model import LinearModel
 from maxent.classifiers.logistic import LogisticRegression
+from maxent.classifiers.penalties import Penalties
 from maxent.classifiers.probit import ProbitRegression
 from maxent.data.layout import Factor, Layout
 from maxent.data.levels import as_labels, plain
@@ -112,8 +113,8 @@ def restore(content: dict[str, Any]) -> LinearModel:
         plain(reference),
         unseen=content["unseen"],
     )
-    model.classes_, model.l2_, model._training = classes, l2, None
-    model.l1_ = np.array(content["l1"], float)[()]
+    model.classes_, model._training = classes, None
+    model._record(Penalties(np.asarray(l2), np.array(content["l1"], float)))
     model._adopt(
         coefficients,
         Terms(width, layout.names if layout else None, has_intercept=has_intercept),

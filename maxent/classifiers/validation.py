@@ -1,23 +1,21 @@
 """Choose a logistic regression's penalty by cross-validation."""
 
 from dataclasses import replace
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn.metrics import get_scorer
 
-from maxent.classifiers.design import Design, Observed, Terms, per_class
-from maxent.classifiers.fitting import Fitted, fit_design, penalised
+from maxent.classifiers.design import Design, Observed, per_class
+from maxent.classifiers.fitting import Fitted, fit_design
 from maxent.classifiers.folds import read_folds
 from maxent.classifiers.inputs import Cases
 from maxent.classifiers.logistic import LogisticRegression
-from maxent.classifiers.penalties import Penalties
+from maxent.classifiers.path import AlongPath, Strengths, follow, read_strengths
+from maxent.classifiers.penalties import Bounds, ByTerm, Penalties
 from maxent.classifiers.samples import from_arrays
-from maxent.core.fit import fit
 from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.data.levels import plain
-from maxent.data.numbers import as_finite
 from maxent.linalg import (
     Array,
     InMemory,
@@ -27,19 +25,21 @@ from maxent.linalg import (
     gather,
     in_memory,
     products,
-    require_finite,
 )
 
 # Scores are compared to far fewer digits than a final fit has.
 _PATH_TOL = 1e-6
+# Mean scores this close differ by rounding alone.
+_TIE = 1e-12
 # A fold of up to this many entries (400 MB) is copied, since each pass would gather it anew.
 _COPIED_ENTRIES = 50_000_000
 
 
-class LogisticRegressionCV(LogisticRegression):
+class LogisticRegressionCV(AlongPath, LogisticRegression):
     """Logistic regression whose penalty is chosen along a warm-started path.
 
-    The penalty is strength·(l1_ratio·Σ|b| + (1 − l1_ratio)·Σ b²).
+    The penalty is strength·(l1_ratio·Σ|b| + (1 − l1_ratio)·Σ(b − prior_mean)²). Each fold is
+    fitted as by `logistic_path`.
 
     Parameters
     ----------
@@ -54,6 +54,11 @@ class LogisticRegressionCV(LogisticRegression):
     scoring : str or callable
         A scikit-learn scorer. It gets the test rows' encoded columns, and their weights, which
         include any class weights.
+    rule : {"best", "1se"}
+        Which strength to take: that with the best mean score, or the strongest whose mean score
+        is within one standard error, over the folds, of the best.
+    prior_mean, bounds, standardize
+        As in `LogisticRegression`. Each fold is standardised by its own training rows.
     fit_intercept, reference, class_weight, solver, tol, max_iter, n_jobs, missing, unseen
         As in `LogisticRegression`.
 
@@ -62,17 +67,23 @@ class LogisticRegressionCV(LogisticRegression):
     strengths_ : ndarray
         From the strongest.
     scores_ : ndarray of shape (folds, strengths)
-    strength_, l1_, l2_ : float
-        The penalty with the best mean score, at which the model is fitted to all the rows.
+    strength_ : float
+        The one that was chosen, at which the model is fitted to all the rows.
+    l1_, l2_ : float or ndarray
+        The penalty at that strength.
     """
 
     def __init__(
         self,
-        strengths: Any = 10,
+        strengths: Strengths = 10,
         l1_ratio: float = 0.0,
         *,
         cv: Any = 5,
         scoring: Any = "neg_log_loss",
+        rule: str = "best",
+        prior_mean: ByTerm = None,
+        bounds: Bounds = None,
+        standardize: bool = False,
         fit_intercept: bool = True,
         reference: Any = None,
         class_weight: Any = None,
@@ -83,14 +94,23 @@ class LogisticRegressionCV(LogisticRegression):
         missing: str = "raise",
         unseen: str = "raise",
     ) -> None:
-        self.strengths, self.l1_ratio, self.cv, self.scoring = strengths, l1_ratio, cv, scoring
-        self.fit_intercept, self.reference, self.class_weight = (
-            fit_intercept,
-            reference,
-            class_weight,
-        )
-        self.solver, self.tol, self.max_iter, self.n_jobs = solver, tol, max_iter, n_jobs
-        self.missing, self.unseen = missing, unseen
+        self.strengths = strengths
+        self.l1_ratio = l1_ratio
+        self.cv = cv
+        self.scoring = scoring
+        self.rule = rule
+        self.prior_mean = prior_mean
+        self.bounds = bounds
+        self.standardize = standardize
+        self.fit_intercept = fit_intercept
+        self.reference = reference
+        self.class_weight = class_weight
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.missing = missing
+        self.unseen = unseen
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
@@ -99,78 +119,49 @@ class LogisticRegressionCV(LogisticRegression):
         beside = {"y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}
         return self._fit_sample(from_arrays(X, bool(self.fit_intercept), self.missing, **beside))
 
+    def _require_options(self) -> None:
+        super()._require_options()
+        if self.rule not in ("best", "1se"):
+            raise ValueError(f"rule must be 'best' or '1se', not {self.rule!r}.")
+
     def _read_rows(self, sample: Any, classes: Any) -> Cases:
-        if not (isinstance(self.l1_ratio, Real) and 0 <= self.l1_ratio <= 1):
-            raise ValueError(f"l1_ratio must be a number from 0 to 1, not {self.l1_ratio!r}.")
         rows = super()._read_rows(sample, classes)
-        return replace(rows, folds=read_folds(self.cv, sample, rows))
-
-    def _penalties(self, terms: Terms) -> Penalties:
-        return Penalties(np.array(1.0 - self.l1_ratio), np.array(float(self.l1_ratio)))
-
-    def _is_lasso(self) -> bool:
-        return self.l1_ratio > 0
-
-    def _grid(self, design: Design, weight: float) -> Array:
-        if not isinstance(self.strengths, Integral):
-            strengths = as_finite(self.strengths, "strengths")
-            if strengths.ndim != 1 or not len(strengths) or strengths.min() <= 0:
-                raise ValueError("strengths must be a count, or a list of positive numbers.")
-            return np.sort(strengths)[::-1]
-        if self.strengths < 1:
-            raise ValueError(f"strengths must be at least 1, not {self.strengths}.")
-        dual = design.dual
-        factor = dual.units.factor
-        scales = dual.scales.take(np.arange(len(factor)))
-        used = ~np.asarray(dual.units.constant)
-        used[: int(design.has_intercept)] = False
-        if not used.any():
-            return np.ones(1)
-        # From flattening the widest column, to barely touching the narrowest. A rare dummy is
-        # as wide as a common one here.
-        sizes = (np.where(scales.offset > 0, scales.spread, scales.typical) / factor)[used]
-        if not self.l1_ratio:
-            top = weight * ((scales.spread / factor)[used] ** 2).max()
-            return np.geomspace(
-                top,
-                1e-5 * max(weight, 1e3) * min(sizes.min() ** 2, top / weight),
-                int(self.strengths),
-            )
-        gradient = dual.units.sums(require_finite(dual.evaluate(dual.start())[1]))
-        pulls = weight * np.abs(gradient[:, used]).max(axis=0) / self.l1_ratio
-        if not pulls.any():
-            return np.ones(1)
-        return np.geomspace(
-            pulls.max(), 1e-3 * (pulls / sizes).max() * sizes.min(), int(self.strengths)
-        )
+        folds = read_folds(self.cv, sample, rows)
+        if self.rule == "1se" and len(folds) < 2:
+            raise ValueError("rule='1se' needs a standard error, and so two or more folds in cv.")
+        return replace(rows, folds=folds)
 
     def _minimise(self, design: Design, rows: Cases, options: Options) -> Fitted:
-        strengths = self._grid(design, rows.weight)
+        unit = self._penalties(design.terms)
+        strengths = read_strengths(self.strengths, design, rows, unit)
         coarse = replace(options, tol=max(options.tol, _PATH_TOL))
         scores = np.array(
-            [self._path(design, rows, strengths, coarse, *fold) for fold in rows.folds]
+            [self._path(design, rows, unit, strengths, coarse, *fold) for fold in rows.folds]
         )
         if not np.isfinite(scores).all():
             raise ValueError(
                 "The scorer gave a score that is not finite. Use larger folds, or another scorer."
             )
-        # Of strengths that tie, the strongest.
-        means = scores.mean(axis=0)
-        strength = float(strengths[np.argmax(means >= means.max() - 1e-12)])
-        penalties = self._penalties(design.terms).times(strength)
-        fitted = fit_design(design, rows, penalties, options)
-        self.strengths_, self.scores_, self.strength_, self.l1_ = (
-            strengths,
-            scores,
-            strength,
-            penalties.l1,
-        )
+        strength = float(strengths[self._choice(scores)])
+        fitted = fit_design(design, rows, unit.times(strength), options)
+        self.strengths_ = strengths
+        self.scores_ = scores
+        self.strength_ = strength
         return fitted
+
+    def _choice(self, scores: Array) -> int:
+        """The strongest penalty whose mean score is good enough."""
+        means = scores.mean(axis=0)
+        slack = _TIE
+        if self.rule == "1se":
+            slack += scores[:, means.argmax()].std(ddof=1) / len(scores) ** 0.5
+        return int(np.argmax(means >= means.max() - slack))
 
     def _path(
         self,
         whole: Design,
         rows: Cases,
+        unit: Penalties,
         strengths: Array,
         options: Options,
         train: Array,
@@ -194,16 +185,10 @@ class LogisticRegressionCV(LogisticRegression):
         fold = Observed(_rows_of(source.matrix, train), shares, part.chosen, offsets[0])
         design = per_class(InMemory(fold), whole.terms, k, is_lasso=self._is_lasso())
         held_out = _rows_of(source.matrix, test)
-        beta = design.dual.start()
-        scores = []
-        for strength in strengths:
-            problem = penalised(design, part, self._penalties(design.terms).times(strength))
-            solution = fit(problem, options, beta)
-            beta = solution.point.beta
-            scores.append(
-                self._score(design, solution.coefficients, held_out, rows, test, offsets[1])
-            )
-        return scores
+        return [
+            self._score(design, solution.coefficients, held_out, rows, test, offsets[1])
+            for _, solution in follow(design, part, unit, strengths, options)
+        ]
 
     def _score(
         self,

@@ -123,28 +123,26 @@ def penalty_path(model: Any, X: Any, y: Any, *, ax: "Axes | None" = None, **opti
     matplotlib Axes
     """
     from maxent.classifiers.logistic import LogisticRegression
+    from maxent.classifiers.path import logistic_path
 
     _require_path("penalty_path", model)
     shared = LogisticRegression().get_params().keys() & model.get_params().keys()
     settings = {name: getattr(model, name) for name in shared}
 
-    def fit_at(strength: float) -> Any:
-        l2 = strength * (1 - model.l1_ratio)
-        l1 = strength * model.l1_ratio
-        return LogisticRegression(l2, l1, **settings).fit(X, y, **options)
-
     if frames.is_frame(X) and model._encoder is not None:
         # The terms follow the order of the columns.
         rank = {name: position for position, name in enumerate(model._encoder.levels)}
         X = frames.select(X, sorted(frames.column_names(X), key=lambda name: rank.get(name, -1)))
-    again = fit_at(model.strength_)
+    l1 = model.strength_ * model.l1_ratio
+    again = LogisticRegression(model.strength_ - l1, l1, **settings).fit(X, y, **options)
     if again.terms_ != model.terms_ or not np.isclose(again.loglik_, model.loglik_, 1e-4, 1e-6):
         raise ValueError(
             "These are not the data that the model was fitted to. Pass the same X, y, "
             "sample_weight and offset."
         )
     ax = canvas.axes(ax)
-    paths = np.array([fit_at(strength).coef_.ravel() for strength in model.strengths_]).T
+    coefs = logistic_path(X, y, model.strengths_, model.l1_ratio, **options, **settings).coefs
+    paths = coefs.reshape(len(coefs), -1).T
     order = np.lexsort([-np.abs(paths).max(axis=1), -np.abs(model.coef_).ravel()])
     named = order[:_MOST_NAMED]
     others = order[_MOST_NAMED:_MOST_PATHS]

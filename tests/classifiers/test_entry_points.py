@@ -36,7 +36,7 @@ UNLABELLED = {
     "label",
     "output",
     *("solver", "tol", "max_iter", "n_jobs", "missing", "unseen", "firth", "fit_intercept"),
-    *("standardize", "l1_ratio", "strengths", "cv", "scoring", "reference", "formula"),
+    *("standardize", "rule", "l1_ratio", "strengths", "cv", "scoring", "reference", "formula"),
     *("cov", "level", "interval", "penalize_intercept", "path", "ax", "model", "fitted", "terms"),
     *("separable", "min_classes", "max_classes", "max_columns", "max_rows", "max_scale"),
 }
@@ -54,7 +54,7 @@ UNLABELLED_IN = {
     "compare": {"small", "large", "weights"},
 }
 # Only a fit makes these.
-RESULTS = {"Summary", "ChiSquared"}
+RESULTS = {"LogisticPath", "Summary", "ChiSquared"}
 # These are inherited, and only raise.
 UNAVAILABLE = {
     "ConditionalLogit.fit",
@@ -176,8 +176,9 @@ def linear_cases(make, y, offset):
     new = {"X": framed(X), "offset": by_row(offset)}
     fit = new | {"y": by_row(y), "sample_weight": by_row(WEIGHTS)}
     settings = {"class_weight": (NUMBERS_BY_LABEL, {c: CLASS_WEIGHT[c] for c in classes})}
+    settings |= RESTRAINTS
     if "l2" in make().get_params():
-        settings |= PENALTIES | RESTRAINTS
+        settings |= PENALTIES
     else:
         fit["groups"] = by_row(PERSON)
 
@@ -323,6 +324,11 @@ def judged_case(judge):
 validated = partial(me.LogisticRegressionCV, [1.0], cv=ByValue())
 
 
+def traced(**arguments):
+    path = me.logistic_path(strengths=[3, 1], l1_ratio=0.5, **arguments)
+    return path.coefs[:, :, np.argsort(path.terms)]
+
+
 def path_case():
     model = cache(lambda: validated().fit(X, DRIVES, WEIGHTS, OFFSET))
 
@@ -402,6 +408,17 @@ CASES = {
             **RESTRAINTS,
         },
     ),
+    "logistic_path": Case(
+        traced,
+        {
+            "X": framed(X),
+            "y": by_row(DRIVES),
+            "sample_weight": by_row(WEIGHTS),
+            "offset": by_row(OFFSET),
+            "class_weight": (NUMBERS_BY_LABEL, {"bus": 1.5, "car": 2.0}),
+            **RESTRAINTS,
+        },
+    ),
     "save": Case(lambda data: stored(data).predict_proba(X), {"data": framed(X.assign(y=MODE))}),
     "load": Case(lambda X: loaded().predict_proba(X), {"X": framed(X)}, by_row=True),
     "testing.equation_4": judged_case(me.testing.equation_4),
@@ -426,6 +443,8 @@ def passed_on(name):
         return inspect.signature(read_case).parameters
     if name == "plots.penalty_path":
         return list(inspect.signature(me.LogisticRegression.fit).parameters)[1:]
+    if name == "logistic_path":
+        return me.LogisticRegression().get_params().keys() - PENALTIES
     if name == "conditional_logit":
         return choose(X.assign(y=CHOSEN), group=TRIP).get_params()
     return me.LogisticRegression().get_params()
