@@ -1,25 +1,25 @@
 """What distributions on supports that are integrated have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from maxent.core.options import Options
 from maxent.distributions.answer import Exponent
+from maxent.distributions.constraints import Constraint, Targets
 from maxent.distributions.continuous.driver import Solved, integrate
 from maxent.distributions.continuous.features import Features, is_plain
 from maxent.distributions.continuous.fingerprint import Fingerprint
-from maxent.distributions.continuous.newton import Budget
-from maxent.distributions.continuous.nodes import IntegratedReport
+from maxent.distributions.continuous.report import IntegratedReport
 from maxent.distributions.continuous.rule import Rule
 from maxent.distributions.distribution import Distribution
 from maxent.distributions.information import in_base
 from maxent.distributions.moment import Moment
 from maxent.distributions.points import Points
-from maxent.errors import ConvergenceError, listing
+from maxent.errors import ConvergenceError
 from maxent.linalg import Array, parallel
 
 # Two rules that are each within `tol` can differ in the total mass by a few times that, and by
@@ -179,49 +179,38 @@ class HasDensity(Integrated, ABC):
             return np.exp(self._log_density(x))
 
 
-def common_fields(
-    fit: Solved[Any], budget: Budget, constant: Array | None = None
-) -> tuple[Any, Exponent, IntegratedReport, Features, Array, float, float, float, Fingerprint]:
-    """The fields of `Integrated`."""
-    nodes, at, solved, error, boundary = fit.rule.nodes, fit.at, fit.report, fit.error, fit.boundary
-    features, tol, size = nodes.features, budget.options.tol, len(nodes.features.stated.owner)
-    nodes.require_readable_prior(at, tol)
-    fields: dict[str, Any] = vars(solved) | {"integration_error": error, "nodes": len(at.shares)}
-    if solved.solver == "newton":
-        fields["iterations"] += budget.steps
-    else:
-        fields["notes"] += (f"{budget.steps} Newton steps placed the nodes first.",)
-    if boundary is not None:
-        ray = features.stated.by_moment(features.faces[0][0][:size])
-        redundant = [features.name(row) for row in np.flatnonzero(boundary.redundant)]
-        fields.update(status="boundary", direction=ray / np.abs(ray).max(), redundant=redundant)
-    elif constant is not None and constant.any():
-        names = listing(map(features.name, np.flatnonzero(constant)))
-        fields["notes"] += (f"Never seen to vary: {names}",)
-    lower, upper = features.layout.bounds
-    is_binding = ((at.beta != 0) | (lower == upper)) & (at.unit > 0)
-    if size > 2 or at.rounding > 1e-12:
-        looseness = nodes.looseness(at, np.flatnonzero(is_binding & ~nodes.repeated))
-        if looseness > max(tol, 1e-7):
-            fields["notes"] += (
-                f"The features are so nearly collinear that these targets fix the density only to "
-                f"about {looseness:.0e}. Measure x from an origin near the mass.",
-            )
-    exponent = Exponent(at.beta[:size], features.pulled_to(at.beta)[:size], -at.log_total)
-    divergence = float(at.shares @ features.scores(at.beta, nodes.table)) - at.log_total
-    entropy = -divergence - float(at.shares @ np.where(at.shares > 0, nodes.table[-1], 0))
-    report = IntegratedReport(**fields)
-    return (
-        features.declared,
-        exponent,
-        report,
-        features,
-        at.beta,
-        divergence,
-        entropy,
-        tol,
-        Fingerprint.of(fit.rule),
-    )
+class Fields(NamedTuple):
+    """Those of `Integrated`, in order."""
+
+    declared: Sequence[tuple[Constraint, Targets]]
+    exponent: Exponent
+    report: IntegratedReport
+    features: Features
+    beta: Array
+    divergence: float
+    entropy: float
+    tol: float
+    fingerprint: Fingerprint
+
+    @classmethod
+    def of(cls, solved: Solved[Any], tol: float) -> "Fields":
+        at = solved.at
+        table = solved.rule.nodes.table
+        features = solved.rule.features
+        size = len(features.stated.owner)
+        divergence = float(at.shares @ features.scores(at.beta, table)) - at.log_total
+        mean_log_prior = float(at.shares @ np.where(at.shares > 0, table[-1], 0))
+        return cls(
+            features.declared,
+            Exponent(at.beta[:size], features.pulled_to(at.beta)[:size], -at.log_total),
+            solved.report,
+            features,
+            at.beta,
+            divergence,
+            -divergence - mean_log_prior,
+            tol,
+            Fingerprint.of(solved.rule),
+        )
 
 
 def first_beta(features: Features, start: Any) -> Array:

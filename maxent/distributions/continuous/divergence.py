@@ -28,6 +28,8 @@ _LEVEL = -1e-7
 _BENDING = -1e-3
 # Below this share of a feature's size, a rise is the chance phase of a bounded oscillation.
 _SIGNIFICANT = 1e-12
+# The share of `tol` that an integrand may have for each e-fold, where it is cut short.
+_AT_THE_EDGE = 0.01
 
 
 class Rays(NamedTuple):
@@ -70,16 +72,17 @@ class Asymptotes:
     def require_readable(self, at: Weighed, rows: Array, tol: float) -> None:
         """Raise if some rows still count where the prior underflows, which would cut them short."""
         last = self._logs[rows][:, self._underflows, -1]
-        if (last > np.log(at.allowance(tol / 100))[rows, None]).any():
+        if (last > np.log(at.allowance(_AT_THE_EDGE * tol))[rows, None]).any():
             raise ConvergenceError(
-                "The mean depends on points where the prior underflows to zero. Pass a prior that "
-                "has an exact logpdf, or end the support where the prior ends."
+                "The mean depends on points where the prior underflows to zero. Give log_prior=, "
+                "or a prior that has an exact logpdf, or end the support where the prior ends."
             )
 
 
 def _edges(rays: Rays) -> tuple[Array, Array]:
     """The last t at which each ray's table is sound, and whether the prior is what ends there."""
-    low, high = rays.start, rays.stop
+    low = rays.start
+    high = rays.stop
     each = np.arange(len(low))
     for _ in range(_SCANS):
         t = low[:, None] + (high - low)[:, None] * _SCAN
@@ -88,5 +91,6 @@ def _edges(rays: Rays) -> tuple[Array, Array]:
         is_sound = np.isfinite(table).all(axis=0) & ~is_subnormal
         last = np.where(is_sound, np.arange(len(_SCAN)), 0).max(axis=1)
         after = np.minimum(last + 1, len(_SCAN) - 1)
-        low, high = t[each, last], t[each, after]
+        low = t[each, last]
+        high = t[each, after]
     return low, (table[-1] == -np.inf)[each, after] | is_subnormal[each, after]

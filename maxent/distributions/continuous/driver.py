@@ -9,15 +9,25 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from maxent.core.options import Options
 from maxent.core.report import Report
 from maxent.distributions.continuous.divergence import Asymptotes
 from maxent.distributions.continuous.edge import OnBoundary, require_events
 from maxent.distributions.continuous.features import Features
-from maxent.distributions.continuous.newton import Budget, adaptive_newton
+from maxent.distributions.continuous.finite import fit_nodes
+from maxent.distributions.continuous.newton import PANEL_SHARE, Budget, adaptive_newton
 from maxent.distributions.continuous.nodes import MOST_ROUNDING, Weighed
+from maxent.distributions.continuous.report import (
+    IntegratedReport,
+    on_boundary,
+    with_looseness,
+    with_note,
+    with_steps,
+)
 from maxent.distributions.continuous.rule import Outcome, Rule
-from maxent.distributions.continuous.verdicts import no_density, no_maximum, unsettled
-from maxent.errors import ConvergenceError, InfeasibleError, MaxEntError, NoMaximumError
+from maxent.distributions.continuous.verdicts import no_density, no_maximum, stalled, unsettled
+from maxent.errors import ConvergenceError, InfeasibleError, MaxEntError, NoMaximumError, listing
+from maxent.history import record, recording
 from maxent.linalg import Array
 
 # Each rule ends a hopeless search with a better message long before this many changes.
@@ -40,10 +50,7 @@ class Solved(Generic[R]):
 
     rule: R
     at: Weighed
-    report: Report
-    error: float
-    boundary: OnBoundary | None
-    """How the first face was found, if the targets empty part of the support."""
+    report: IntegratedReport
 
 
 class _Found(NamedTuple, Generic[R]):
@@ -55,35 +62,49 @@ class _Found(NamedTuple, Generic[R]):
 
 
 def fit_adaptively(
-    lay: Callable[[Features], tuple[R, Array]], features: Features, budget: Budget
+    lay: Callable[[Features], tuple[R, Array]], features: Features, options: Options
 ) -> Solved[R]:
     """Solve on a whole support. `lay` gives a first rule for some features, and a first β."""
-    boundary = None
-    while True:
-        try:
-            return replace(_fit_interior(*lay(features), budget), boundary=boundary)
-        except OnBoundary as face:
-            budget.spend()
-            features = face.features
-            boundary = boundary or face
+    budget = Budget(options)
+    first_face: OnBoundary | None = None
+    with recording():
+        while True:
+            try:
+                found, report = _fit_interior(*lay(features), budget)
+                break
+            except OnBoundary as face:
+                budget.spend()
+                features = face.features
+                first_face = first_face or face
+    nodes = found.rule.nodes
+    nodes.require_readable_prior(found.at, options.tol)
+    report = with_steps(report, budget.steps)
+    if first_face is not None:
+        report = on_boundary(report, nodes, first_face.redundant)
+    elif names := listing(map(features.name, found.rule.constant_rows())):
+        report = with_note(report, f"Never seen to vary: {names}")
+    report = with_looseness(report, nodes, found.at, options.tol)
+    nodes_used = len(found.at.shares)
+    report = IntegratedReport(**vars(report), integration_error=found.error, nodes=nodes_used)
+    return Solved(found.rule, found.at, report)
 
 
-def _fit_interior(rule: R, beta: Array, budget: Budget) -> Solved[R]:
+def _fit_interior(rule: R, beta: Array, budget: Budget) -> tuple[_Found[R], Report]:
     tol = budget.options.tol
     held = np.zeros(len(beta), bool)
     while True:
-        found = _Search(rule, held, budget).run(beta)
+        found = _Search(rule, beta, held, budget).run()
         _require_maximum(found, tol)
         rule = found.rule
         require_events(rule.nodes)
         if found.at.is_degenerate:
             raise no_density(rule.features, found.at)
-        report, at = rule.nodes.finish(found.at, budget.options, found.held, rule.nodes.repeated)
+        report, at = fit_nodes(rule.nodes, found.at, found.held, budget.options)
         runaway = None
-        if not np.allclose(at.beta, found.at.beta, rtol=_SAME_BETA, atol=0):
+        if (np.abs(at.beta - found.at.beta) > _SAME_BETA * np.abs(at.beta)).any():
             runaway = rule.outside(at, "stuck", _HANDOVER_SLACK * tol).runaway
         if runaway is None:
-            return Solved(rule, at, report, found.error, None)
+            return found._replace(at=at), report
         # A coefficient that is zero but for rounding has come out with the wrong sign.
         held = _with(found.held, runaway)
         beta = at.beta
@@ -92,40 +113,44 @@ def _fit_interior(rule: R, beta: Array, budget: Budget) -> Solved[R]:
 class _Search(Generic[R]):
     """Minimise the dual over the whole support, with some coordinates of β held at zero."""
 
-    def __init__(self, rule: R, held: Array, budget: Budget) -> None:
+    def __init__(self, rule: R, beta: Array, held: Array, budget: Budget) -> None:
         self.rule = rule
+        self.beta = beta
         self.held = held
         self.budget = budget
         self.tol = budget.options.tol
         self.may_hold = True
         self.may_isolate = True
 
-    def run(self, beta: Array) -> _Found[R]:
-        if found := self._hold(beta, self.rule.runaway_of_start(beta, self.tol)):
-            return found
+    def run(self) -> _Found[R]:
+        found = self._hold(self.rule.runaway_of_start(self.beta, self.tol))
         for _ in range(_MOST_ROUNDS):
-            outcome, at = self._solve(beta, may_stop=True)
-            if outcome == "crawling":
-                if found := self._hold_while_crawling(at):
-                    return found
-                outcome, at = self._solve(at.beta, may_stop=False)
-            if outcome == "beyond":
-                self._refute(at)
-                self.rule.widen(at, outcome, self.tol)
-                beta = np.zeros(len(beta))
-            elif found := self._review(at, outcome):
+            if found := found or self._round():
                 return found
-            else:
-                beta = at.beta
         raise unsettled()
 
-    def _solve(self, beta: Array, may_stop: bool) -> tuple[Outcome, Weighed]:
+    def _round(self) -> _Found[R] | None:
+        """Solve on the nodes, and accept the answer or change the rule."""
+        outcome, at = self._solve(may_stop=True)
+        if outcome == "crawling":
+            if found := self._hold_while_crawling(at):
+                return found
+            outcome, at = self._solve(may_stop=False)
+        if outcome != "beyond":
+            return self._review(at, outcome)
+        self._refute(at)
+        self.rule.widen(at, outcome, self.tol)
+        self.beta = np.zeros(len(self.beta))
+        return None
+
+    def _solve(self, may_stop: bool) -> tuple[Outcome, Weighed]:
         rule = self.rule
         idle = self.held | rule.nodes.repeated
-        beta = beta * ~idle
+        beta = self.beta * ~idle
         rule.prepare(beta, self.tol)
         tol = min(self.tol, rule.loosest_solve)
         outcome, at = adaptive_newton(rule, beta, idle, self.budget, tol, may_stop)
+        self.beta = at.beta
         if outcome == "stuck" and rule.nodes.are_met(at, self.tol, idle):
             return "met", at
         if outcome in ("stuck", "beyond"):
@@ -143,7 +168,8 @@ class _Search(Generic[R]):
             self._explain_miss(at)  # of a row that repeats others, but has another target
             return None
         outside = rule.outside(at, outcome, self.tol)
-        if found := self._hold(at.beta, outside.runaway):
+        found = self._hold(outside.runaway)
+        if found or self.rule is not rule:
             return found
         if not outside.is_negligible:
             rule.widen(at, outcome, self.tol)
@@ -166,11 +192,12 @@ class _Search(Generic[R]):
     def _explain_miss(self, at: Weighed) -> None:
         """Raise the error for targets that the nodes miss, unless the nodes were to blame."""
         if not self.rule.uncover(at, self.tol):
-            raise self.rule.conflict(self.held) or self.rule.nodes.stalled(at)
+            raise self.rule.conflict(self.held) or stalled(self.rule.nodes, at)
 
     def _refute(self, at: Weighed) -> None:
         """Raise if targets beyond the reach of the nodes are beyond that of the support too."""
-        rule, features = self.rule, self.rule.features
+        rule = self.rule
+        features = self.rule.features
         if rule.rules_out(at):
             raise rule.conflict(self.held) or no_density(features, at)
         error = rule.conflict(self.held) if self.may_isolate else None
@@ -195,9 +222,9 @@ class _Search(Generic[R]):
             return None
         if not rule.nodes.are_met(at, rule.hold_within, self.held | rule.nodes.repeated):
             return None
-        return self._hold(at.beta, rule.outside(at, "crawling", self.tol).runaway)
+        return self._hold(rule.outside(at, "crawling", self.tol).runaway)
 
-    def _hold(self, beta: Array, row: int | None) -> _Found[R] | None:
+    def _hold(self, row: int | None) -> _Found[R] | None:
         """Try the β whose runaway coordinate is 0, which is on the edge of the dual's domain.
 
         The dual is least there if that meets the target too, or if the target pulls the
@@ -207,19 +234,23 @@ class _Search(Generic[R]):
             return None
         self.may_hold = False
         try:
-            found, steps = self._trial(beta, _with(self.held, row))
+            found, steps = self._trial(self.beta, _with(self.held, row))
         except (NoMaximumError, ConvergenceError):
             return None
-        if not (found.rule.nodes.is_implied(found.at, row, self.tol) or _is_barred(found, row)):
-            return None
-        self.budget.steps += steps
-        return found
+        if found.rule.nodes.is_implied(found.at, row, self.tol) or _is_barred(found, row):
+            record("coefficient held at zero")
+            self.budget.steps += steps
+            return found
+        if self.rule.goes_on_from_trial:
+            self.rule = found.rule
+            self.beta = found.at.beta
+        return None
 
     def _trial(self, beta: Array, held: Array) -> tuple[_Found[R], int]:
         options = self.budget.options
         budget = Budget(replace(options, max_iter=min(options.max_iter, _TRIAL_STEPS)))
         rule, beta = self.rule.restarted(beta, held)
-        return _Search(rule, held, budget).run(beta), budget.steps
+        return _Search(rule, beta, held, budget).run(), budget.steps
 
 
 def _with(held: Array, row: int) -> Array:
@@ -228,7 +259,8 @@ def _with(held: Array, row: int) -> Array:
 
 def _is_barred(found: _Found[R], row: int) -> bool:
     """Whether a held row misses its target, and any move to meet it makes the mass infinite."""
-    rule, at = found.rule, found.at
+    rule = found.rule
+    at = found.at
     units = at.allowance(1.0)
     miss = rule.nodes.misses(at)[row]
     if abs(miss) <= 2 * found.error * units[row]:
@@ -242,7 +274,8 @@ def _is_barred(found: _Found[R], row: int) -> bool:
 
 def _require_maximum(found: _Found[R], tol: float) -> None:
     """Raise if the dual is least at a β whose density misses a target."""
-    rule, at = found.rule, found.at
+    rule = found.rule
+    at = found.at
     for row in np.flatnonzero(found.held).tolist():
         if not rule.nodes.is_implied(at, row, tol) and _is_barred(found, row):
             raise no_maximum(rule.describe(), (rule.features.name(row), at.mean[row]))
@@ -265,7 +298,7 @@ def integrate(
     if diverges.any():
         rule = lay(replace(features, blanked=diverges))
     for _ in range(_MOST_ROUNDS):
-        at = rule.refine(beta, tol / 100)
+        at = rule.refine(beta, PANEL_SHARE * tol)
         if (means := rule.means(at, rows, tol)) is not None:
             asymptotes.require_readable(at, ~diverges, tol)
             return means + limits, at

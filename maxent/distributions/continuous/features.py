@@ -13,12 +13,24 @@ from maxent.distributions.constraints import Constraint, Constraints, Evaluated,
 from maxent.distributions.continuous.tracing import is_elementary
 from maxent.distributions.moment import Moment
 from maxent.distributions.points import Points
-from maxent.distributions.priors import InLogs, log_density
+from maxent.distributions.priors import log_density
 from maxent.errors import ConvergenceError, listing
-from maxent.linalg import Array, as_dense
+from maxent.linalg import TINY, Array, as_dense
 
 # A point is on a face if its gain along the ray is within this share of the terms that make it.
 _ON_FACE = 1e-13
+# Nodes come within about this of an anchor, so a feature this small may really be zero.
+NEAR_ANCHOR = 1e-290
+# An interval needs this many floats in it to hold a density.
+_LEAST_FLOATS = 64
+# Where SciPy keeps them. If it moves them, they are only searched more than they need to be.
+_NAMED_LAWS = {
+    "scipy.stats._continuous_distns",
+    "scipy.stats._discrete_distns",
+    "scipy.stats._multivariate",
+    "scipy.stats._new_distributions",
+}
+_LEAST_NORMAL = np.finfo(float).smallest_normal
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,15 +54,7 @@ class Features:
     @classmethod
     def read(cls, constraints: Sequence[Constraint], prior: Any, example: Array) -> "Features":
         for constraint in constraints:
-            if not isinstance(constraint, Moment):
-                raise TypeError("This support cannot be listed, so it takes only Moments.")
-            if not (
-                callable(constraint.r) and (constraint.given is None or callable(constraint.given))
-            ):
-                raise TypeError(
-                    "This support cannot be listed, so features and events must be functions, "
-                    "not arrays or column names."
-                )
+            _require_functions(constraint)
         in_logs = None if prior is None else log_density(prior)
         function = prior if in_logs is None else in_logs
         if not (prior is None or callable(function)):
@@ -64,7 +68,8 @@ class Features:
 
     def including(self, moment: Moment, beta: Array) -> tuple["Features", Array, slice]:
         """These features and one more: also β laid out for them, and the new one's rows."""
-        part, old = moment.evaluate(Points(self.example), "f"), len(self.stated.owner)
+        part = moment.evaluate(Points(self.example), "f")
+        old = len(self.stated.owner)
         wider = replace(
             self,
             declared=[*self.declared, _guarded(moment, part)],
@@ -107,13 +112,15 @@ class Features:
 
     @property
     def has_opaque_prior(self) -> bool:
-        """Whether the prior is a plain function, which may have mass anywhere."""
-        return self.prior is not None and (self.in_logs is None or isinstance(self.prior, InLogs))
+        """Whether the prior may have mass anywhere, as any but a named law of SciPy's may."""
+        family = type(getattr(self.prior, "dist", self.prior))
+        return self.prior is not None and family.__module__ not in _NAMED_LAWS
 
     def __call__(self, x: Array) -> Array:
         if not len(x):
             return np.empty((self.size + 1, 0))
-        table, points = np.zeros((self.size + 1, len(x))), Points(x)
+        table = np.zeros((self.size + 1, len(x)))
+        points = Points(x)
         parts = [c.values_at(points, targets) for c, targets in self.declared]
         if self.stated.events:
             table[:-1] = as_dense(Constraints(parts).with_events().matrix(len(x)).load().stored()).T
@@ -137,7 +144,7 @@ class Features:
         if (negative := values.ravel() < 0).any():
             raise ValueError(f"The prior is negative at {points.describe(negative.argmax())}.")
         # Subnormal values have too few digits to integrate.
-        return np.log(np.where(values.ravel() < 2.3e-308, 0.0, values.ravel()))
+        return np.log(np.where(values.ravel() < _LEAST_NORMAL, 0.0, values.ravel()))
 
     def pulled_to(self, beta: Array) -> Array:
         """The target or bound that each coordinate of β pulls towards."""
@@ -157,7 +164,9 @@ class Features:
 
     def as_constraints(self, table: Array) -> Constraints:
         """The constraints as a finite support would state them on the points of a table."""
-        stated, parts, position = self.stated, [], 0
+        stated = self.stated
+        parts = []
+        position = 0
         events = dict(zip(stated.events, table[len(stated.owner) : -1] > 0, strict=True))
         for part in stated.parts:
             rows = np.searchsorted(stated.owner, position + np.arange(len(part.targets.names)))
@@ -200,6 +209,16 @@ class _Guarded:
             return np.full(self.width, np.nan)
 
 
+def _require_functions(constraint: Constraint) -> None:
+    if not isinstance(constraint, Moment):
+        raise TypeError("This support cannot be listed, so it takes only Moments.")
+    if not (callable(constraint.r) and (constraint.given is None or callable(constraint.given))):
+        raise TypeError(
+            "This support cannot be listed, so features and events must be functions, "
+            "not arrays or column names."
+        )
+
+
 def _guarded(constraint: Constraint, part: Evaluated) -> tuple[Constraint, Targets]:
     if isinstance(constraint, Moment) and not constraint.vectorized:
         constraint = constraint._with(r=_Guarded(constraint.r, len(part.targets.names)))
@@ -208,9 +227,10 @@ def _guarded(constraint: Constraint, part: Evaluated) -> tuple[Constraint, Targe
 
 def is_plain(constraint: Constraint) -> bool:
     """Whether a constraint is an unconditional moment of an elementary function."""
-    return (
-        isinstance(constraint, Moment) and constraint.given is None and is_elementary(constraint.r)
-    )
+    if not isinstance(constraint, Moment) or constraint.given is not None:
+        return False
+    feature = constraint.r
+    return is_elementary(feature.function if isinstance(feature, _Guarded) else feature)
 
 
 def side_of_face(ray: Array, kept: Array, table: Array, within: float = _ON_FACE) -> Array:
@@ -218,7 +238,12 @@ def side_of_face(ray: Array, kept: Array, table: Array, within: float = _ON_FACE
     rows = np.flatnonzero(ray)
     gain = ray[rows] @ (table[rows] - kept[rows, None])
     rounding = within * (np.abs(ray[rows]) @ (np.abs(table[rows]) + np.abs(kept[rows, None])))
-    return np.sign(gain) * (np.abs(gain) > rounding + 1e-290 * np.abs(ray).max())
+    return np.sign(gain) * (np.abs(gain) > rounding + NEAR_ANCHOR * np.abs(ray).max())
+
+
+def least_width(at: Any) -> Any:
+    """The narrowest interval at a point that can hold a density."""
+    return _LEAST_FLOATS * np.spacing(np.minimum(np.abs(at), 1 / TINY)) + NEAR_ANCHOR
 
 
 def usable(table: Array) -> Array:

@@ -15,7 +15,8 @@ _WATCHED_VALUES = 1 << 13
 _WATCHED_ON_INTEGERS = 1 << 16
 _LEAST_POINTS = 256
 # Another machine may round a feature differently, after the result has been pickled.
-_RELATIVE, _OF_TYPICAL = 1e-9, 1e-12
+_RELATIVE = 1e-9
+_OF_TYPICAL = 1e-12
 
 
 @dataclass(frozen=True, eq=False)

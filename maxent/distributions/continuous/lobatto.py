@@ -9,11 +9,19 @@ import numpy as np
 from numpy.polynomial import Legendre
 from numpy.polynomial.legendre import legvander
 
-from maxent.linalg import Array
+from maxent.linalg import TINY, Array
 
 ORDER = 10
 # In a panel of more integers than this, the sum is the integral to within rounding.
 COUNTLESS = 2.0**40
+# A chord is given this many times its bulge, which is enough for a kink.
+_BULGE_MARGIN = 4
+# The error is foretold from three pairs of coefficients. A rule is exact to about twice its order,
+# which is this many more pairs.
+_LAST_COEFFICIENTS = 6
+_DECAYS = 5
+# Keeps a whole number that rounding has put just below itself from being floored.
+_ROUNDED_DOWN = 1e-6
 
 
 @cache
@@ -35,11 +43,11 @@ _STEPS = np.diff(np.eye(ORDER), axis=0)
 def rises(heights: Array, least: float) -> Array:
     """How much higher than each node a function might be beside it. Nodes run along axis 0.
 
-    Each chord is given four times its bulge, which is enough for a kink. A rule counts only if
-    the function varies on it by more than `least`, apart from one jump.
+    A rule counts only if the function varies on it by more than `least`, apart from one jump.
     """
     rows = heights.reshape(ORDER, -1)
-    steps, bulges = _STEPS @ rows, 16 * _BULGES @ rows
+    steps = _STEPS @ rows
+    bulges = 4 * _BULGE_MARGIN * _BULGES @ rows
     sizes = np.abs(steps)
     excess = np.fmax(bulges - sizes, 0) * (sizes.sum(axis=0) - sizes.max(axis=0) > least)
     excess = np.fmax(excess * (excess / bulges) / 4, 0)
@@ -51,9 +59,9 @@ def rises(heights: Array, least: float) -> Array:
 
 def errors(masses: Array) -> Array:
     """The error of each rule along the last axis, from how fast Legendre coefficients fall."""
-    coefficients = masses @ (_ORDERS / _WEIGHTS)[-6:].T
-    low, middle, high = np.hypot(coefficients[..., ::2], coefficients[..., 1::2]).T + 1e-300
-    return (high * np.minimum(np.maximum(high / middle, middle / low), 1) ** 5).T
+    coefficients = masses @ (_ORDERS / _WEIGHTS)[-_LAST_COEFFICIENTS:].T
+    low, middle, high = np.hypot(coefficients[..., ::2], coefficients[..., 1::2]).T + TINY
+    return (high * np.minimum(np.maximum(high / middle, middle / low), 1) ** _DECAYS).T
 
 
 def log_width(near: Array, far: Array) -> Array:
@@ -65,7 +73,9 @@ def between(near: Array, far: Array, share: Array, is_discrete: bool) -> Array:
     distance = near * np.exp(share * log_width(near, far))
     if is_discrete:
         width = far - near
-        distance = np.floor(np.where(width > COUNTLESS, distance, near + share * width + 1e-6))
+        distance = np.floor(
+            np.where(width > COUNTLESS, distance, near + share * width + _ROUNDED_DOWN)
+        )
     return np.where(share == 1, far, distance)
 
 
@@ -79,7 +89,8 @@ def integrating(near: Array, far: Array) -> tuple[Array, Array]:
 
 def summing(near: Array, far: Array) -> tuple[Array, Array]:
     """Likewise for the integers from `near` up to but not including `far`."""
-    counts, order = far - near, np.arange(ORDER)
+    counts = far - near
+    order = np.arange(ORDER)
     offsets = np.round(_PLACES * np.maximum(counts - ORDER, 0)[..., None]) + order
     log_weights = np.where(order < counts[..., None], 0.0, -np.inf)
     if (sampled := (counts > ORDER) & (counts <= COUNTLESS)).any():

@@ -1,4 +1,4 @@
-"""Take Newton steps on a rule that is refined, before each one, wherever the mass has gone."""
+"""Adaptive Newton: the core's steps, on a rule that is refined wherever they take the mass."""
 
 from dataclasses import dataclass
 
@@ -6,20 +6,49 @@ import numpy as np
 
 from maxent.core.cumulants import normalise
 from maxent.core.options import Options
-from maxent.core.solvers.newton import State, minimise
 from maxent.distributions.continuous.edge import Hull
-from maxent.distributions.continuous.nodes import Weighed
+from maxent.distributions.continuous.finite import Step, take_steps
+from maxent.distributions.continuous.nodes import MOST_ROUNDING, Weighed
 from maxent.distributions.continuous.rule import Outcome, Rule
 from maxent.errors import ConvergenceError
+from maxent.history import record
 from maxent.linalg import Array
 
+# The error that a panel may have while β is far from the answer.
 _ROUGH = 1e-3
+# The shares of `tol` that go to each panel, to the steps, and to the test that they are done.
+PANEL_SHARE = 1 / 100
+_STEP_SHARE = 1 / 4
+_MET_SHARE = 1 / 2
+# A start that is within this share of `tol` needs only its rule checked.
+_READY_SHARE = 1e-3
 # A step that gains this many nats may have left the rule behind.
 _LEAP = 0.1
+# One that is this much worse on a finer rule gained only on the coarser.
+_SETBACK = 0.5
+# A β so large that rounding swamps it is believed only while each step gains this much.
+_DIVE = 2
+# Steps start again in new units once a spread has changed by the first factor. Steps that no
+# longer help get another try after a change by the second.
+_FAR_RESCALED = 1e3
+_RESCALED = 1.5
+# With β·(r − α) below this at every node, the targets may lie beyond them.
+_OUT_OF_REACH = -2
 # On an edge, β doubles or grows by one at every step, so a fit that is this slow gets examined.
 _PATIENCE = 24
 # A fit crawls if it gains less than this many nats a step. It is then looked at more often.
-_CRAWL_GAIN, _STRIDE, _CRAWLING_STRIDE = 0.01, 12, 4
+_CRAWL_GAIN = 0.01
+_STRIDE = 12
+_CRAWLING_STRIDE = 4
+# A fit this quick, with scores this small and this little rounding, is plainly not on an edge.
+_QUICK_STEPS = 8
+_SMALL_SCORE = 10
+_LITTLE_ROUNDING = 1e-9
+# On integers even a quick fit can be on an edge, and up to this many the test for it is cheap.
+_FEW_INTEGERS = 100_000
+# The lengths of a jump, in last strides, and how much its bend is overstated.
+_JUMPS = 2.0 ** np.arange(4, -2, -1)
+_OVERBENDS = 1.1, 1.5
 
 
 @dataclass
@@ -41,147 +70,201 @@ class Budget:
 def adaptive_newton(
     rule: Rule, beta: Array, held: Array, budget: Budget, tol: float, may_stop: bool
 ) -> tuple[Outcome, Weighed]:
-    """Minimise the dual over the coordinates that are not held.
+    """Minimise the dual over the coordinates that are not held, or raise if β runs to an edge.
 
-    Only with `may_stop` can it be "crawling" or "crowded".
+    Only with `may_stop` can the outcome be "crawling" or "crowded".
     """
-    features = rule.features
-    at, began = rule.nodes.weigh(beta), budget.steps
-    if beta.any() and not _value(rule, at) <= normalise(rule.nodes.log_weights)[1]:
-        at = rule.nodes.weigh(0 * beta)
-    # A start that is already right needs only its rule checked; the final solve has the last word.
-    is_ready = at.beta.any() and rule.nodes.are_met(at, tol / 1000, held)
-    goal = tol / 100 if is_ready else _ROUGH
-    trusted, patience = at.beta, _PATIENCE
-    outcome: Outcome | None = None
-    checked_at, checked_value, trail = began, np.inf, list[Array]()
-    stride = _STRIDE if may_stop else _CRAWLING_STRIDE
-    while outcome is None:
-        is_stale = len(at.shares) != len(rule.nodes.log_volumes)
-        if is_stale or rule.improve(at, goal, seek_peaks=goal < _ROUGH):
-            at = rule.nodes.weigh(at.beta)
-            if (
-                at.beta is not trusted
-                and _value(rule, at) > _value(rule, before := rule.nodes.weigh(trusted)) + 0.5
-            ):
-                at = before  # the step gained only on the coarser rule
-            if may_stop and rule.is_crowded and budget.steps > began:
-                return "crowded", at
-            continue
-        if is_ready and budget.steps == began and rule.nodes.are_met(at, tol / 1000, held):
-            outcome = "met"
-            continue
-        hard = at.beta * (features.sigma == 0)
-        if hard.any() and features.scores(hard, rule.nodes.alive.table).max() < -2:
-            is_beyond, at = rule.peak(hard) < -1, rule.nodes.weigh(at.beta)
-            if is_beyond:
-                return "beyond", at
-        if budget.steps - began >= patience:
-            if not _is_interior(rule, at, held, patience > 2 * _PATIENCE):
-                continue
-            patience *= 2
-        if budget.steps >= checked_at + stride:
-            is_slow = checked_value - _value(rule, at) < _CRAWL_GAIN * stride
-            if is_slow and may_stop:
-                return "crawling", at
-            checked_at, checked_value, trail = (
-                budget.steps,
-                _value(rule, at),
-                [*trail[-2:], at.beta],
-            )
-            if is_slow and len(trail) == 3:
-                at = _extrapolate(rule, at, np.array(trail))
-                trusted = at.beta
-        posed_at = at
-        trusted, at, is_over = _advance(rule, at, held, budget, tol, checked_at + stride)
-        if at.rounding > 0.25 and _value(rule, at) > _value(rule, rule.nodes.weigh(trusted)) - 2:
-            outcome, at = "stuck", rule.nodes.weigh(at.beta)
-        elif is_over:
-            goal = min(goal, tol / 100)
-            if rule.improve(at, goal, seek_peaks=True):
-                at = rule.nodes.weigh(at.beta)
-            elif rule.nodes.are_met(at, tol / 2, held):
-                outcome = "met"
-            elif not _has_rescaled(posed_at, at, 1.5):
-                outcome = "stuck"
-    steps = budget.steps - began
-    is_quick = not steps or (steps < 8 and np.abs(at.beta) @ at.unit < 10)
-    is_plain = outcome == "met" and is_quick and at.rounding < 1e-9
-    is_doubtful = _is_few_integers(rule) or not (is_plain and at.unit.all())
-    if features.size and is_doubtful and not _is_interior(rule, at, held, outcome != "met"):
-        return adaptive_newton(rule, at.beta, held, budget, tol, may_stop)
-    return outcome, at
+    while True:
+        descent = _Descent(rule, beta, held, budget, tol, may_stop)
+        outcome = descent.run()
+        if not descent.may_be_on_edge(outcome) or descent.is_interior(outcome != "met"):
+            return outcome, descent.at
+        beta = descent.at.beta
 
 
-def _is_few_integers(rule: Rule) -> bool:
-    return rule.is_discrete and len(rule.nodes.log_volumes) < 100_000
+class _Descent:
+    """Runs of steps, with the rule refined and the progress judged between them."""
 
+    def __init__(
+        self, rule: Rule, beta: Array, held: Array, budget: Budget, tol: float, may_stop: bool
+    ) -> None:
+        self.rule = rule
+        self.held = held
+        self.budget = budget
+        self.tol = tol
+        self.may_stop = may_stop
+        self.at = rule.nodes.weigh(beta)
+        if beta.any() and not self._value(self.at) <= normalise(rule.nodes.log_weights)[1]:
+            self.at = rule.nodes.weigh(0 * beta)
+        self._began = budget.steps
+        self._was_ready = self.at.beta.any() and self._are_met(_READY_SHARE)
+        self._goal = PANEL_SHARE * tol if self._was_ready else _ROUGH
+        # The last β that was seen on a rule fine enough for it.
+        self._trusted = self.at.beta
+        self._patience = _PATIENCE
+        self._stride = _STRIDE if may_stop else _CRAWLING_STRIDE
+        self._next_look = self._stride
+        self._value_at_look = np.inf
+        self._trail: list[Array] = []
 
-def _is_interior(rule: Rule, at: Weighed, held: Array, is_late: bool) -> bool:
-    """Raise if the targets are on an edge. False if it took more nodes to show otherwise."""
-    hull = Hull(rule.nodes, held)
-    ray = hull.supporting_ray(at, rule.far_table(), is_late or _is_few_integers(rule))
-    if ray is None:
-        return True
-    if rule.finds_beyond(ray):
-        return False
-    raise hull.on_edge(ray, at, rule.blur(at), rule.is_discrete)
+    @property
+    def _steps(self) -> int:
+        return self.budget.steps - self._began
 
+    def run(self) -> Outcome:
+        while True:
+            if self._refine():
+                if self.may_stop and self._steps and self.rule.is_crowded:
+                    return "crowded"
+            elif outcome := self._judge() or self._advance():
+                return outcome
 
-def _extrapolate(rule: Rule, at: Weighed, trail: Array) -> Weighed:
-    """Jump along the parabola through three iterates, if that gains.
+    def _value(self, at: Weighed) -> float:
+        """The dual, with the ridge of noisy targets."""
+        return at.log_total + self.rule.features.layout.noise.chi2(at.beta) / 2
 
-    A faint mode is a curved wall in the dual, and Newton's method moves the mode by about its own
-    width at each step. The bend is overstated, so as to land on the safe side of the wall.
-    """
-    a, b = np.linalg.norm(np.diff(trail, axis=0) * at.unit, axis=1)
-    slopes = np.diff(trail, axis=0) / [[a], [b]]
-    bend, known = (slopes[1] - slopes[0]) / (a + b), _value(rule, at)
-    for length in b * 2.0 ** np.arange(4, -2, -1):
-        for excess in 1.1, 1.5:
-            beta = trail[2] + length * (slopes[1] + excess * (length + b) * bend)
-            while _value(rule, trial := rule.nodes.weigh(beta)) < known:
-                if not rule.improve(trial, _ROUGH, seek_peaks=True):
-                    return trial
-    return rule.nodes.weigh(at.beta)
+    def _are_met(self, share: float) -> bool:
+        return self.rule.nodes.are_met(self.at, share * self.tol, self.held)
 
+    def _reweigh(self) -> None:
+        self.at = self.rule.nodes.weigh(self.at.beta)
 
-def _advance(
-    rule: Rule, at: Weighed, held: Array, budget: Budget, tol: float, limit: int
-) -> tuple[Array, Weighed, bool]:
-    """Step while the rule holds. Returns the β before last, the last, and whether it is over."""
-    problem, factor = rule.nodes.problem(at, tol / 4, held)
-    nodes = rule.nodes
-    betas = [at.beta, at.beta]
-    value = np.inf
-    moved = None
-    is_cut = False
-
-    def must_stop(state: State) -> bool:
-        nonlocal value, moved, is_cut
-        gain = value - state.point.value
-        value = state.point.value
-        if not (state.iterations or state.converged):
+    def _refine(self) -> bool:
+        """Refine the rule for the present β. False if it needed nothing."""
+        rule = self.rule
+        is_stale = len(self.at.shares) != len(rule.nodes.log_volumes)
+        if not (is_stale or rule.improve(self.at, self._goal, seek_peaks=self._goal < _ROUGH)):
             return False
-        betas.append(state.point.beta * factor)
-        if state.converged:
+        self._reweigh()
+        if self.at.beta is not self._trusted:
+            before = rule.nodes.weigh(self._trusted)
+            if self._value(self.at) > self._value(before) + _SETBACK:
+                self.at = before
+        return True
+
+    def _judge(self) -> Outcome | None:
+        """The outcome, if more steps would be of no use."""
+        if self._was_ready and not self._steps and self._are_met(_READY_SHARE):
+            return "met"
+        if self._is_beyond():
+            return "beyond"
+        if self._steps >= self._patience:
+            while not self.is_interior(is_late=self._patience > 2 * _PATIENCE):
+                self._reweigh()
+            self._patience *= 2
+        return self._look_at_progress() if self._steps >= self._next_look else None
+
+    def _is_beyond(self) -> bool:
+        features = self.rule.features
+        ray = self.at.beta * (features.sigma == 0)
+        if (
+            not ray.any()
+            or features.scores(ray, self.rule.nodes.alive.table).max() >= _OUT_OF_REACH
+        ):
+            return False
+        highest = self.rule.peak(ray)
+        self._reweigh()
+        return highest < -1
+
+    def _look_at_progress(self) -> Outcome | None:
+        value = self._value(self.at)
+        is_slow = self._value_at_look - value < _CRAWL_GAIN * self._stride
+        if is_slow and self.may_stop:
+            return "crawling"
+        self._next_look = self._steps + self._stride
+        self._value_at_look = value
+        self._trail = [*self._trail[-2:], self.at.beta]
+        if is_slow and len(self._trail) == 3:
+            self._extrapolate()
+            self._trusted = self.at.beta
+        return None
+
+    def _extrapolate(self) -> None:
+        """Jump along the parabola through three iterates, if that gains.
+
+        A faint mode is a curved wall in the dual, and Newton's method moves the mode by about its
+        own width at each step. The bend is overstated, so as to land on the safe side of the wall.
+        """
+        record("path of β extrapolated")
+        strides = np.diff(self._trail, axis=0)
+        earlier, later = np.linalg.norm(strides * self.at.unit, axis=1)
+        slope = strides[1] / later
+        bend = (slope - strides[0] / earlier) / (earlier + later)
+        known = self._value(self.at)
+        for length in later * _JUMPS:
+            for overbend in _OVERBENDS:
+                beta = self._trail[-1] + length * (slope + overbend * (length + later) * bend)
+                while self._value(trial := self.rule.nodes.weigh(beta)) < known:
+                    if not self.rule.improve(trial, _ROUGH, seek_peaks=True):
+                        self.at = trial
+                        return
+        self._reweigh()
+
+    def _advance(self) -> Outcome | None:
+        """Take a run of steps, and give the outcome if they end the descent."""
+        rule = self.rule
+        start = self.at
+        is_over = self._step_while_rule_holds()
+        if self.at.rounding > MOST_ROUNDING and not self._is_diving():
+            self._reweigh()
+            return "stuck"
+        if not is_over:
+            return None
+        self._goal = min(self._goal, PANEL_SHARE * self.tol)
+        if rule.improve(self.at, self._goal, seek_peaks=True):
+            self._reweigh()
+            return None
+        if self._are_met(_MET_SHARE):
+            return "met"
+        return None if _has_rescaled(start, self.at, _RESCALED) else "stuck"
+
+    def _is_diving(self) -> bool:
+        return self._value(self.at) <= self._value(self.rule.nodes.weigh(self._trusted)) - _DIVE
+
+    def _step_while_rule_holds(self) -> bool:
+        """True if the steps ended of themselves: they converged, or none helped."""
+        nodes = self.rule.nodes
+        start = self.at
+        after_leap = None
+
+        def must_stop(step: Step) -> bool:
+            nonlocal after_leap
+            self.budget.spend()
+            if self._steps >= self._next_look or step.is_unbounded:
+                return True
+            if step.gain > _LEAP:
+                at = nodes.weigh(step.beta)
+                if _has_rescaled(start, at, _FAR_RESCALED) or self.rule.improve(at, _ROUGH):
+                    after_leap = at
+            return after_leap is not None
+
+        run = take_steps(nodes, start, self.held, _STEP_SHARE * self.tol, must_stop)
+        self._trusted = run.previous
+        self.at = after_leap or nodes.weigh(run.beta)._replace(is_solved=run.has_converged)
+        return not run.was_stopped
+
+    @property
+    def _has_few_integers(self) -> bool:
+        return self.rule.is_discrete and len(self.rule.nodes.log_volumes) < _FEW_INTEGERS
+
+    def may_be_on_edge(self, outcome: Outcome) -> bool:
+        at = self.at
+        if outcome not in ("met", "stuck") or not len(at.beta):
+            return False
+        is_mild = self._steps < _QUICK_STEPS and np.abs(at.beta) @ at.unit < _SMALL_SCORE
+        is_plain = (is_mild or not self._steps) and at.rounding < _LITTLE_ROUNDING and at.unit.all()
+        return outcome == "stuck" or self._has_few_integers or not is_plain
+
+    def is_interior(self, is_late: bool) -> bool:
+        """Raise if the targets are on an edge. False if it took more nodes to show otherwise."""
+        rule = self.rule
+        hull = Hull(rule.nodes, self.held)
+        ray = hull.supporting_ray(self.at, rule.far_table(), is_late or self._has_few_integers)
+        if ray is None:
             return True
-        budget.spend()
-        is_cut = budget.steps >= limit or value < problem.objective.floor
-        if gain > _LEAP and not is_cut:
-            after = nodes.weigh(betas[-1])
-            if _has_rescaled(at, after, 1e3) or rule.improve(after, _ROUGH):
-                moved = after
-        return is_cut or moved is not None
-
-    state = minimise(problem, at.beta / factor, budget.options.max_iter + 1, must_stop)
-    if moved is not None:
-        return betas[-2], moved, False
-    return betas[-2], nodes.weigh(betas[-1])._replace(is_solved=state.converged), not is_cut
-
-
-def _value(rule: Rule, at: Weighed) -> float:
-    return at.log_total + rule.features.layout.noise.chi2(at.beta) / 2
+        if rule.finds_beyond(ray):
+            return False
+        raise hull.on_edge(ray, self.at, rule.blur(self.at), rule.is_discrete)
 
 
 def _has_rescaled(before: Weighed, after: Weighed, ratio: float) -> bool:

@@ -16,7 +16,8 @@ from maxent.linalg import Array
 
 # Probes for each unit of probability. Those on a line are evenly spaced, so any interval that
 # holds 1e-5 gets one. In more dimensions, such an event expects at least 15.
-_ON_A_LINE, _IN_A_BOX = 2e5, 1.5e6
+_ON_A_LINE = 2e5
+_IN_A_BOX = 1.5e6
 _BATCH_VALUES = 1 << 18
 _ROUNDING = 1e-9
 # A log prior below this is as good as −inf, and can be subtracted.
@@ -26,7 +27,8 @@ _HALVINGS = 64
 # The roots of x^(d+1) = x + 1, whose powers step through a cube about as evenly as can be.
 _STRIDES = {2: 1.324717957244746, 3: 1.2207440846057596}
 # A step this small is one that rounding or underflow made.
-_LEAST_RELATIVE_STEP, _LEAST_STEP = 1e-6, 1e-200
+_LEAST_RELATIVE_STEP = 1e-6
+_LEAST_STEP = 1e-200
 
 Evaluate = Callable[[Array, Array], Array]
 """The table at some points, given the cell of each and its (d, n) place there, from 0 to 1."""
@@ -123,7 +125,8 @@ def _scatter(ceilings: Array, d: int, rows: int, turn: int) -> Iterator[tuple[Ar
 
 def level_steps(values: Array) -> tuple[Array, Array]:
     """Which steps along the last axis leave a run of equal values, and which enter one."""
-    before, after = values[..., :-1], values[..., 1:]
+    before = values[..., :-1]
+    after = values[..., 1:]
     least = _LEAST_RELATIVE_STEP * np.minimum(np.abs(before), np.abs(after)) + _LEAST_STEP
     is_change = np.abs(after - before) > least
     is_level = np.pad(before == after, [*[(0, 0)] * (values.ndim - 1), (1, 1)])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from maxent.linalg import EPS, TINY, Array
+from maxent.linalg import EPS, TINY, Array, triangle
 
 # A pivot below this is rounding. High powers of x far from zero come close to it.
 _DEPENDENT = 64 * EPS
@@ -24,7 +24,7 @@ def dependent_rows(values: Array) -> Array:
 
 
 def _first_dependent(rows: Array) -> int | None:
-    root = np.linalg.qr(rows.T, mode="r")
+    root = triangle(rows.T)
     # There is no pivot for a row past the number of points.
     pivots = np.append(np.abs(root.diagonal()), 0)[: len(rows)]
     for row in np.flatnonzero(pivots < _SUSPECT).tolist():
@@ -32,6 +32,6 @@ def _first_dependent(rows: Array) -> int | None:
             return row
         slopes = np.linalg.solve(root[:row, :row], root[:row, row])
         left = rows[row] - slopes @ rows[:row]
-        if abs(np.linalg.qr(np.vstack([rows[:row], left]).T, mode="r")[-1, -1]) < _DEPENDENT:
+        if abs(triangle(np.vstack([rows[:row], left]).T)[-1, -1]) < _DEPENDENT:
             return row
     return None

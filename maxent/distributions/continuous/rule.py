@@ -34,6 +34,8 @@ class Rule(ABC):
     """The loosest tolerance to which β is solved, however loose that of the integrals is."""
     hold_within: ClassVar[float] = float("inf")
     """How near the targets a crawling fit must be for its tails to be believed."""
+    goes_on_from_trial: ClassVar[bool] = False
+    """Whether a trial that held the wrong coordinate leaves a better start than it was given."""
 
     # Refinement, between Newton steps
 
@@ -87,6 +89,10 @@ class Rule(ABC):
     @abstractmethod
     def restarted(self, beta: Array, held: Array) -> tuple[Self, Array]:
         """Another rule and a first β, for a trial with some coordinates held at zero."""
+
+    def constant_rows(self) -> list[int]:
+        """The rows that were searched for any change, and showed none."""
+        return []
 
     @abstractmethod
     def describe(self) -> str:

@@ -7,12 +7,22 @@ from typing import Any
 import numpy as np
 
 from maxent.core.options import Options
+from maxent.distributions.continuous.features import least_width
 from maxent.distributions.continuous.supports import Box, Integers, Interval
 from maxent.distributions.finite import Finite
 from maxent.distributions.moment import Moment
 from maxent.distributions.solve import solve
 from maxent.errors import MaxEntError
-from maxent.linalg import Array
+from maxent.linalg import TINY, Array
+
+# Past this width, in gaps from the mean to the nearer end, the far end is lost in rounding.
+_ENDLESS = 60
+# The mean of exp(−tx) on (0, 1) as a series in t, and the t below which the formula loses more.
+_SERIES = 1 / 2, -1 / 12, 0, 1 / 720, 0, -1 / 30240
+_SERIES_REACH = 0.03
+# In units of the gap the rate is between 0 and 1, so these bracket it.
+_RATES = -1e-3, 1.5
+_RATE_TOLERANCE = {"xatol": 1e-16}
 
 
 def _identity(x: Array) -> Array:
@@ -37,14 +47,18 @@ class SampleFit:
         names: Sequence[str],
         options: Options,
     ) -> None:
-        self.is_linear, self.is_discrete = features is None, isinstance(support, Integers | Finite)
-        self._support, self._names, self._options = support, names, options
+        self.is_linear = features is None
+        self.is_discrete = isinstance(support, Integers | Finite)
+        self._support = support
+        self._names = names
+        self._options = options
         self._is_apart = not _holds_rows(support, len(names)) or (
             self.is_linear and isinstance(support, Box)
         )
         self._bounds = _bounds(support, len(names))
         self._require_inside(points)
-        self._means, self.steps = None, 1
+        self._means = None
+        self.steps = 1
         if self.is_linear and not self.is_discrete:
             self._means = points[0] + weights @ (points - points[0]) / weights.sum()
             if options.solver == "newton" and (line := _straight(self._bounds, self._means)):
@@ -62,9 +76,8 @@ class SampleFit:
             listed = self._support.points.data
             if self._is_apart:
                 return ~np.isin(points, listed)
-            codes = np.unique(np.vstack([listed, points]) + 0.0, axis=0, return_inverse=True)[
-                1
-            ].ravel()
+            rows = np.vstack([listed, points]) + 0.0  # so that −0 is 0
+            codes = np.unique(rows, axis=0, return_inverse=True)[1].ravel()
             return ~np.isin(codes[len(listed) :], codes[: len(listed)])[:, None]
         return outside | (points != np.round(points)) if self.is_discrete else outside
 
@@ -138,7 +151,8 @@ class SampleFit:
 
     def has_support_of(self, other: "SampleFit") -> bool:
         """Whether the two have one support, and this one's formula holds all over it."""
-        mine, theirs = self._support, other._support
+        mine = self._support
+        theirs = other._support
         if self.is_discrete and any(part.report.status != "interior" for part in self._parts):
             return False
         if isinstance(mine, Finite) or isinstance(theirs, Finite):
@@ -180,20 +194,20 @@ def _straight(bounds: Array, means: Array) -> tuple[Array, float] | None:
     """
     from scipy.optimize.elementwise import find_root
 
-    below, above = means - bounds[:, 0], bounds[:, 1] - means
+    below = means - bounds[:, 0]
+    above = bounds[:, 1] - means
     gap = np.minimum(below, above)
-    if not ((gap > 64 * np.spacing(np.abs(means)) + 1e-290) & (gap < np.inf)).all():
+    if not ((gap > least_width(means)) & (gap < np.inf)).all():
         return None
-    # Past this width, in gaps from the mean to the nearer end, the far end is lost in rounding.
-    width = np.minimum((below + above) / gap, 60)
+    width = np.minimum((below + above) / gap, _ENDLESS)
 
     def miss(rate: Array, width: Array) -> Array:
-        t = np.maximum(rate * width, 1e-300)
-        series = 1 / 2 - t / 12 + t**3 / 720 - t**5 / 30240
-        return np.where(t < 0.03, series, 1 / t - 1 / np.expm1(t)) * width - 1
+        t = np.maximum(rate * width, TINY)
+        series = np.polynomial.polynomial.polyval(t, _SERIES)
+        return np.where(t < _SERIES_REACH, series, 1 / t - 1 / np.expm1(t)) * width - 1
 
     with np.errstate(all="ignore"):
-        rate = find_root(miss, (-1e-3, 1.5), args=(width,), tolerances={"xatol": 1e-16}).x
+        rate = find_root(miss, _RATES, args=(width,), tolerances=_RATE_TOLERANCE).x
         rate = np.where(width > 2, rate, 0.0)
         mass = np.where(rate > 0, -np.expm1(-rate * width) / rate, width) * gap
     return np.where(below < above, -rate, rate) / gap + 0.0, float(-(rate + np.log(mass)).sum())

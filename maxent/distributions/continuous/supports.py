@@ -10,7 +10,7 @@ import numpy as np
 from maxent.core.options import Options
 from maxent.data.numbers import as_finite, as_numbers
 from maxent.distributions.constraints import Constraint
-from maxent.distributions.continuous.features import Features
+from maxent.distributions.continuous.features import Features, least_width
 from maxent.distributions.continuous.line.arms import Arms, Line
 from maxent.distributions.continuous.univariate import (
     IntegerDistribution,
@@ -24,6 +24,10 @@ if TYPE_CHECKING:
     from maxent.distributions.continuous.multivariate import BoxDistribution
 
 MOST_DIMENSIONS = 32
+# Distances between such ends are still whole floats.
+_GREATEST_END = 2**52
+# The features are first tried at these shares of the way along the first arm, or of one unit.
+_EXAMPLE = np.array([0.25, 0.5, 0.75])
 
 
 def _ends(low: Any, high: Any) -> tuple[float, float]:
@@ -58,7 +62,7 @@ class Interval:
 
     def __post_init__(self) -> None:
         low, high = _ends(self.low, self.high)
-        if high - low <= 64 * np.spacing(min(abs(low), abs(high), 1e300)) + 1e-290:
+        if high - low <= least_width(min(abs(low), abs(high))):
             raise ValueError(
                 f"The interval from {low!r} to {high!r} has no width to hold a density. Widen it, "
                 "or use Finite for a single point."
@@ -89,7 +93,7 @@ class Interval:
     ) -> IntervalDistribution:
         _reject_discrete(prior)
         arms = self._arms(prior)
-        example = arms.points(0, min(arms.length[0], 1) * np.array([0.25, 0.5, 0.75]))
+        example = arms.points(0, min(arms.length[0], 1) * _EXAMPLE)
         features = Features.read(constraints, prior, example[:, None] if as_column else example)
         line = Line(arms, features, as_column)
         return fit_line(IntervalDistribution, line, options, start)
@@ -109,7 +113,7 @@ class Integers:
 
     def __post_init__(self) -> None:
         for end in _ends(self.low, self.high):
-            if np.isfinite(end) and not (end.is_integer() and abs(end) <= 2**52):
+            if np.isfinite(end) and not (end.is_integer() and abs(end) <= _GREATEST_END):
                 raise ValueError(
                     f"An end of Integers must be infinite, or whole and within ±2^52, not {end!r}."
                 )
@@ -127,7 +131,7 @@ class Integers:
 class Box:
     """A product of intervals. Features receive points of shape (n, d).
 
-    Two and three dimensions are integrated by a product rule, and more by quasi-Monte Carlo, which
+    Two and three dimensions are integrated by adaptive cells, and more by quasi-Monte Carlo, which
     needs a looser `tol` than the default.
 
     Parameters

@@ -9,10 +9,10 @@ import numpy as np
 from maxent.core.options import Options
 from maxent.data.numbers import as_numbers
 from maxent.distributions.continuous.density import (
+    Fields,
     HasDensity,
     Integrated,
     check_count,
-    common_fields,
     first_beta,
 )
 from maxent.distributions.continuous.driver import fit_adaptively
@@ -23,7 +23,6 @@ from maxent.distributions.continuous.line.grid import ProbeGrid
 from maxent.distributions.continuous.line.integers import IntegerRule
 from maxent.distributions.continuous.line.panels import Panels
 from maxent.distributions.continuous.line.rule import LineRule
-from maxent.distributions.continuous.newton import Budget
 from maxent.distributions.distribution import as_probabilities
 from maxent.linalg import Array
 
@@ -39,12 +38,10 @@ class Univariate(Integrated):
 
     def _queries(self, x: Any) -> tuple[Array, Array, tuple[int, ...]]:
         points = as_numbers(x, "x").astype(float)
-        flat, shape = points.ravel(), points.shape
-        is_inside = (
-            (flat >= self._line.arms.ends[0])
-            & (flat <= self._line.arms.ends[1])
-            & np.isfinite(flat)
-        )
+        flat = points.ravel()
+        shape = points.shape
+        low, high = self._line.arms.ends
+        is_inside = (flat >= low) & (flat <= high) & np.isfinite(flat)
         if self._line.arms.is_discrete:
             is_inside &= flat == np.round(flat)
         if self._line.as_column:
@@ -52,9 +49,8 @@ class Univariate(Integrated):
         return flat, is_inside, shape
 
     def _log_volume(self) -> float:
-        return float(
-            np.log(self._line.arms.ends[1] - self._line.arms.ends[0] + self._line.arms.is_discrete)
-        )
+        low, high = self._line.arms.ends
+        return float(np.log(high - low + self._line.arms.is_discrete))
 
     def _means(
         self, features: Features, beta: Array, rows: slice, tol: float, is_smooth: bool
@@ -81,7 +77,8 @@ class Univariate(Integrated):
 
     def _probability(self, x: Any, upper: bool) -> Any:
         points, _, shape = self._queries(x)
-        flat, (low, high) = points.ravel(), self._line.arms.ends
+        flat = points.ravel()
+        low, high = self._line.arms.ends
         values = np.where(np.isnan(flat), np.nan, (flat >= high) != upper)
         is_inside = (flat >= low) & (flat < high) & np.isfinite(flat)
         with np.errstate(all="ignore"):
@@ -99,10 +96,8 @@ class Univariate(Integrated):
     def ppf(self, q: Any) -> Any:
         """The inverse of `cdf`. At 0 and 1 it gives the ends of the support."""
         levels = as_probabilities(q)
-        points, is_inside = (
-            np.where(levels == 0, *self._line.arms.ends),
-            (levels > 0) & (levels < 1),
-        )
+        points = np.where(levels == 0, *self._line.arms.ends)
+        is_inside = (levels > 0) & (levels < 1)
         with np.errstate(all="ignore"):
             points[is_inside] = self._cumulative.quantiles(levels[is_inside])
         return points[()]
@@ -115,7 +110,7 @@ class Univariate(Integrated):
         """Draw n points. `rng` is a seed or a Generator."""
         with np.errstate(all="ignore"):
             points = self._cumulative.draw(check_count(n), np.random.default_rng(rng))
-        if self._line.arms.is_discrete and np.abs(points).max(initial=0) < 2.0**63:
+        if self._line.arms.is_discrete and np.abs(points).max(initial=0) < np.iinfo(np.int64).max:
             return points.astype(np.int64)
         return points[:, None] if self._line.as_column else points
 
@@ -149,11 +144,9 @@ def fit_line(kind: type[Result], line: Line, options: Options, start: Any) -> Re
         rule = _rule(replace(line, features=features), marks)
         return rule, rule.start(first_beta(features, start), np.zeros(features.size, bool))
 
-    budget = Budget(options)
-    solved = fit_adaptively(lay, line.features, budget)
+    solved = fit_adaptively(lay, line.features, options)
     rule = solved.rule
-    fields = common_fields(solved, budget, rule.grid.constant)
-    return kind(*fields, rule.line, rule.panels, rule.listed)
+    return kind(*Fields.of(solved, options.tol), rule.line, rule.panels, rule.listed)
 
 
 def _rule(line: Line, marks: Array) -> LineRule:

@@ -3,8 +3,14 @@
 import numpy as np
 
 from maxent.distributions.continuous.features import Features
-from maxent.distributions.continuous.nodes import Weighed
+from maxent.distributions.continuous.nodes import Nodes, Weighed
 from maxent.errors import ConvergenceError, InfeasibleError, NoMaximumError, listing
+from maxent.linalg import EPS
+
+# A feature is named in an error if it pulls at least this share as hard as any.
+_BLAMED = 1e-3
+# A suggested `tol` is this many times the error, so that another rule meets it too.
+_MARGIN = 4
 
 
 def no_maximum(searched: str, short: tuple[str, float] | None = None) -> NoMaximumError:
@@ -23,8 +29,8 @@ def no_maximum(searched: str, short: tuple[str, float] | None = None) -> NoMaxim
 
 
 def no_density(features: Features, at: Weighed) -> InfeasibleError | ConvergenceError:
-    pull = np.abs(at.beta) * (at.unit + np.abs(at.mean) * 1e-16)
-    blamed = np.flatnonzero(pull >= 1e-3 * pull.max())
+    pull = np.abs(at.beta) * (at.unit + np.abs(at.mean) * EPS / 2)
+    blamed = np.flatnonzero(pull >= _BLAMED * pull.max())
     names = list(dict.fromkeys(map(features.name, blamed)))
     if features.sigma[blamed].all():
         return ConvergenceError(
@@ -44,12 +50,20 @@ def no_density(features: Features, at: Weighed) -> InfeasibleError | Convergence
 
 
 def out_of_reach(error: float, tol: float, advice: str) -> ConvergenceError:
-    digits = 10 ** np.floor(np.log10(4 * error))
-    enough = np.ceil(4 * error / digits) * digits
+    digits = 10 ** np.floor(np.log10(_MARGIN * error))
+    enough = np.ceil(_MARGIN * error / digits) * digits
     remedy = f"Pass tol={enough:.0e} to accept that. " if enough < 1 else ""
     return ConvergenceError(
         f"The integration error is {error:.1e} on the finest rule, and tol is {tol:g}. "
         f"{remedy}{advice}"
+    )
+
+
+def stalled(nodes: Nodes, at: Weighed) -> ConvergenceError:
+    miss = (np.abs(nodes.misses(at)) / at.allowance(1.0)).max(initial=at.rounding)
+    return ConvergenceError(
+        f"Rounding stopped further progress, at an error of {miss:.1e} standard deviations. "
+        "Loosen tol, measure x from an origin near the mass, or drop nearly collinear features."
     )
 
 

@@ -10,6 +10,7 @@ from maxent.distributions.continuous.density import Integrated
 from maxent.distributions.continuous.driver import integrate
 from maxent.distributions.continuous.features import Features
 from maxent.distributions.continuous.fingerprint import Fingerprint
+from maxent.distributions.continuous.finite import problem_on
 from maxent.distributions.continuous.nodes import Nodes, Weighed
 from maxent.distributions.continuous.rule import Rule
 from maxent.distributions.moment import Moment
@@ -35,7 +36,10 @@ class IntegratedFamily(Family):
         at = rule.nodes.weigh(fitted._beta)
         self._nodes = self._resolving_squares(at)
         self._require_room(rule, at)
-        self.objective = self._nodes.pose(self._nodes.weigh(fitted._beta), self._tol).objective
+        resolved = self._nodes.weigh(fitted._beta)
+        self.objective = problem_on(
+            self._nodes, resolved, rule.features.layout, self._tol
+        ).objective
         self.origin = fitted._beta / self.objective.units.factor
         self._divergence, self._entropy = self._information(self.origin)
 

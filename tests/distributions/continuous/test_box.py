@@ -195,7 +195,8 @@ def test_a_deep_double_well_is_recovered(d, radius, depth, tilt, is_rotated):
         Moment(lambda x: (x @ axes[:, :1]) ** [1, 2, 4], targets),
         Moment(lambda x: (x @ axes[:, 1:]) ** 2, 1),
     ]
-    fitted = me.solve(me.Box([(-inf, inf)] * d), moments, tol=1e-6)
+    # The tilt rests on a mode with 1e-7 of the mass, which magnifies the error that tol allows.
+    fitted = me.solve(me.Box([(-inf, inf)] * d), moments, tol=1e-8 if tilt else 1e-6)
     assert_allclose(fitted.beta, [*beta, *[-0.5] * (d - 1)], rtol=1e-5, atol=1e-6)
 
 

@@ -103,3 +103,8 @@ class TestPastWhatCanBeSummed:
         fitted = me.solve(COUNTS, Moment(identity, 1e9))
         expected = stats.geom(1 / (1e9 + 1), -1).pmf(chosen).sum()
         assert_allclose(fitted.expect(lambda x: np.isin(x, chosen)), expected, rtol=1e-7)
+
+
+def test_a_fitted_prior_with_a_faint_far_atom_is_its_own_answer():
+    first = me.solve(COUNTS, [Moment(identity, 40), Moment(lambda x: x == 3_000_001, 1e-5)])
+    assert_allclose(me.solve(COUNTS, prior=first).pmf(3_000_001), 1e-5, rtol=1e-7)

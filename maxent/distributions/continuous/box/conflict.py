@@ -20,7 +20,8 @@ RESTS = 0.37, 0.81
 # A feature that passes this size in a scan, or its reciprocal, is taken to reach infinity or 0.
 _ENDLESS = 1e29
 # Targets that the nodes come this near, as a share of themselves or of the largest, were reached.
-_REACHED, _REACHED_OF_LARGEST = 1e-4, 1e-8
+_REACHED = 1e-4
+_REACHED_OF_LARGEST = 1e-8
 
 
 def chart(frame: Frame, y: Array) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from maxent.distributions.continuous.box.conflict import find_conflict
-from maxent.distributions.continuous.box.frame import Frame, stretch
+from maxent.distributions.continuous.box.frame import GREATEST_LOG, Frame, stretch
 from maxent.distributions.continuous.divergence import Rays
 from maxent.distributions.continuous.features import Features, usable
 from maxent.distributions.continuous.nodes import Nodes, Weighed
@@ -19,16 +19,21 @@ from maxent.errors import ConvergenceError, MaxEntError
 from maxent.linalg import Array
 
 # Reaches are in u. These are ten, ten thousand and 1e15 times the frame's scale.
-FIRST_REACH, _ESCAPE_REACH, LAST_REACH = 6.5, 18, 70
+FIRST_REACH = 6.5
+_ESCAPE_REACH = 18
+LAST_REACH = 70
 _WIDER = 1.3
-_MOST_NODES, _MOST_VALUES = 1 << 21, 1 << 25
+_MOST_NODES = 1 << 21
+_MOST_VALUES = 1 << 25
 # A rise in entropy of this many nats is a volume 1e26 times that in which the targets were met.
 _ESCAPE_GAIN = 60
 # Mass that escapes along a slanted line is lost in rounding long before that, at about this blur.
-_BLURRED, _BLURRED_ESCAPE_GAIN = 1e-6, 12
+_BLURRED = 1e-6
+_BLURRED_ESCAPE_GAIN = 12
 # After this many moves a frame need not be as exact. And at every so many it stays where it is,
 # since one that never settles must not hide tails that never end.
-_EARLY_MOVES, _PAUSE = 8, 12
+_EARLY_MOVES = 8
+_PAUSE = 12
 # A feature that is not finite within this g of the centre is undefined, and has not overflowed.
 _INSIDE = 4
 # A first β is fitted to the nodes within about this g.
@@ -45,8 +50,12 @@ _BEYOND_CHANCE = 1e-10
 # The rounding of collinear means is excused up to this error.
 _MOST_EXCUSED = 1e-6
 # A mean is followed outwards from this many typical points, in this many random directions.
-_ORIGINS, _SLANTS = 4, 16
-_GREATEST_LOG = 690
+_ORIGINS = 4
+_SLANTS = 16
+# What lies past the outermost nodes is about this share of what they hold.
+_PAST_THE_RIM = 1 / 8
+# A mean that misses by this many times the last error misses on any rule.
+_ACCURACY_MARGIN = 10
 
 _ADVICE = "Slanted kinks and steps, thin curved ridges and many dimensions all slow a Box."
 _AT_A_SIDE = "Some mass is too near a side of the box for float64 to tell it from the side."
@@ -87,6 +96,8 @@ class Cubature(Rule):
     # A loose tol is for the integrals. The steps are cheap, and only an exact β shows its tails.
     loosest_solve = 1e-8
     hold_within = 0.05
+    # A frame that has followed escaping mass is far from where the answer is.
+    goes_on_from_trial = True
 
     def _lay(self, g: Array, log_weights: Array) -> Laid:
         x, log_volumes = self.frame.place(g)
@@ -221,7 +232,7 @@ class Cubature(Rule):
             raise out_of_reach(error, tol, _AT_A_SIDE)
         if not self.sharpen(at, tol, error):
             raise out_of_reach(self._gap(at, 1.0)[0], tol, _ADVICE)
-        self.accuracy = min(self.accuracy, 10 * error)
+        self.accuracy = min(self.accuracy, _ACCURACY_MARGIN * error)
         return None
 
     def _gap(self, at: Weighed, tol: float) -> tuple[float, float]:
@@ -234,7 +245,7 @@ class Cubature(Rule):
         rounding = float(
             np.linalg.norm(at.mean_rounding / units * (at.unit > 0) @ np.abs(whitening))
         )
-        unseen = self.nodes.share_of(at, self.laid.touches) + self.leak(at) / 8
+        unseen = self.nodes.share_of(at, self.laid.touches) + _PAST_THE_RIM * self.leak(at)
         error = reducible = max(unseen, self.blur(at))
         for variant in (1, 2):
             finer = self.check(variant).weigh(at.beta)
@@ -287,7 +298,7 @@ class Cubature(Rule):
             table = self.features(x.reshape(-1, d))
             return t, table.reshape(len(table), *t.shape), powers[:, None] * t
 
-        stops = _GREATEST_LOG - np.log1p(np.abs(steps).max(axis=1))
+        stops = GREATEST_LOG - np.log1p(np.abs(steps).max(axis=1))
         return Rays(np.zeros(len(steps)), stops, evaluate)
 
     @property

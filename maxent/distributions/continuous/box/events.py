@@ -13,7 +13,8 @@ _MOST_STEPS = 1000
 # The distances, in u, at which the way out of an event is sought.
 _OFFSETS = 2.0 ** np.arange(-40, 3)
 # A step is along an axis if it has moved by less than the first of these, that far to the side.
-_ACROSS, _ASIDE = 1e-11, 1e-4
+_ACROSS = 1e-11
+_ASIDE = 1e-4
 
 TableAt = Callable[[Array], Array]
 """The table of the features at (d, n) values of u."""
@@ -65,9 +66,9 @@ def along_axes(table_at: TableAt, table: Array, u: Array, rows: slice) -> Cuts:
         leaves, enters = level_steps(values)
         row, *place, step = np.nonzero(leaves | enters)
         is_leaving = leaves[row, *place, step]
-        nodes = u.swapaxes(2 + axis, -1)
-        on_level = nodes[:, *place, step + ~is_leaving]
-        off_level = nodes[:, *place, step + is_leaving]
+        nodes = np.moveaxis(u.swapaxes(2 + axis, -1), 0, -1)
+        on_level = nodes[*place, step + ~is_leaving].T
+        off_level = nodes[*place, step + is_leaving].T
         levels = values[row, *place, step + ~is_leaving]
         # The same step is seen from a whole face of nodes, but one at its rim may not stay on it.
         sightings = np.column_stack([row, on_level[axis], off_level[axis]])

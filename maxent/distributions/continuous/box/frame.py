@@ -9,7 +9,14 @@ import numpy as np
 from maxent.linalg import EPS, TINY, Array
 
 # exp overflows not far past this.
-_GREATEST_LOG = 690
+GREATEST_LOG = 690
+# A point is rounded by about this share of its size, and of a few widths of the frame.
+_POINT_ROUNDING = 16 * EPS
+_FRAME_WIDTHS = 8
+# Nearly all of a normal distribution lies within a squared radius of 3d plus this.
+_ORDINARY_SQUARE = 12
+# A mode's span runs this many of its standard deviations each way.
+_MODE_REACH = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +39,7 @@ class Frame:
         for y, (low, high), innermost in zip(x, self.bounds, self._innermost, strict=True):
             if np.isinf(low) and np.isinf(high):
                 continue
-            own = np.minimum(y, _GREATEST_LOG)
+            own = np.minimum(y, GREATEST_LOG)
             if np.isinf(low) or np.isinf(high):
                 inside = high - np.exp(own) if np.isinf(low) else low + np.exp(own)
                 log_jacobian += own
@@ -84,7 +91,7 @@ class Frame:
         """The least change of g that is sure to survive the rounding of a point."""
         widths = 1 / np.abs(np.linalg.inv(self.root)).max(axis=0)
         sizes = np.abs(self.centre) + np.abs(self.root).max(axis=1)
-        return 16 * EPS * (8 + float((sizes / widths).max()))
+        return _POINT_ROUNDING * (_FRAME_WIDTHS + float((sizes / widths).max()))
 
 
 class Modes(NamedTuple):
@@ -93,6 +100,16 @@ class Modes(NamedTuple):
     points: Array
     root: Array
     """Of the covariance of a typical one, in x."""
+
+    def spans(self, frame: Frame) -> Array:
+        """(modes, d, 2): the low and the high u about each."""
+        centres = frame.g_of(self.points)
+        halves = np.zeros(centres.shape)
+        for step in np.vstack([self.root.T, -self.root.T]):
+            beside = self.points + step
+            distances = np.abs(frame.g_of(beside) - centres) * frame.holds(beside)
+            halves = np.maximum(halves, _MODE_REACH * distances)
+        return unstretch(np.array([centres - halves, centres + halves])).T
 
 
 def stretch(u: Array) -> tuple[Array, Array]:
@@ -111,8 +128,7 @@ def reach_of(g: Array) -> Array:
 
 def spread(g: Array, shares: Array) -> tuple[Array, Array]:
     """A mean and a covariance. Heavy tails have neither, so far nodes count for less."""
-    # Nearly all of a normal distribution lies within this square of the radius.
-    ordinary = 3 * len(g) + 12
+    ordinary = 3 * len(g) + _ORDINARY_SQUARE
     shares = shares / np.maximum(np.square(g).sum(axis=0) / ordinary, 1)
     shares /= shares.sum()
     mean = g @ shares

@@ -20,18 +20,22 @@ _GRID_SIDE = {2: 1001, 3: 101}
 _MOST_MOVES = 30
 _SETTLED = 0.3
 # In nats: a climb ends when a step gains less than this, and a frame is lost this far below.
-_LEAST_GAIN, _FAR_DOWN = 0.01, 20
+_LEAST_GAIN = 0.01
+_FAR_DOWN = 20
 # A peak is the highest point in a window of the grid: the first that leaves few enough peaks.
 _WINDOWS = 3, 31
 _MOST_MODES = 64
 _LEAST_RISE = 1e-6
+# A peak of the grid is then climbed by this many steps, each so much shorter than the last.
 _CLIMBS = 12
+_SHORTENING = 1.5
 # Peaks within this many standard deviations of each other are one.
 _APART = 4
 # A prior is sought within this g of a frame, then at these distances from zero, then all over.
 _IN_FRAME = 4
 _SCALES = 2.0 ** np.arange(-40, 41)
-_AT_EACH_SCALE, _ALL_OVER = 1 << 12, 1 << 20
+_AT_EACH_SCALE = 1 << 12
+_ALL_OVER = 1 << 20
 _BATCH = 1 << 16
 
 
@@ -135,7 +139,7 @@ def _grid_search(function: Callable[[Array], Array], d: int, reach: float) -> Ar
     z = grid.reshape(-1, d)[_peaks(function(grid))]
     steps = _stencil(d) * (line[1] - line[0])
     for _ in range(_CLIMBS):
-        steps /= 1.5
+        steps /= _SHORTENING
         trials = z[:, None] + steps
         z = trials[np.arange(len(z)), function(trials).argmax(axis=1)]
     return z

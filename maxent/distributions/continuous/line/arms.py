@@ -16,9 +16,13 @@ from maxent.distributions.continuous import lobatto
 from maxent.distributions.continuous.features import Features, usable
 from maxent.linalg import Array
 
+# A singular feature is read at these multiples of a distance from its anchor.
 _RUNGS = 4.0 ** np.arange(4)
 # Half the digits: this many roundings from an end, a feature such as log(1 − x/3) has the rest.
 _CLEAR = 2.0**24
+# A difference below this share of the first is none: on exact values, and on those half lost.
+_EXACT = 1e-9
+_STRAIGHT = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +72,8 @@ class Arms:
 
     def locate(self, x: Array) -> tuple[Array, Array]:
         """The arm of each point, and its distance. Points off the support get the nearest arm."""
-        first, last = int(self.is_discrete), self.length - self.is_discrete
+        first = int(self.is_discrete)
+        last = self.length - self.is_discrete
         starts = np.where(self.sign > 0, self.anchor + first, self.anchor - last)
         arm = np.maximum(np.searchsorted(starts, x, "right") - 1, 0)
         return arm, (x - self.anchor[arm]) * self.sign[arm]
@@ -110,7 +115,8 @@ class Line:
         table = self.at(x)
         for model in self._continuations:
             on_arm = np.flatnonzero(arm == model.arm)
-            wanted, row = distance[on_arm], table[model.row]
+            wanted = distance[on_arm]
+            row = table[model.row]
             if model.is_exact:
                 reached = np.abs(x[on_arm] - self.arms.anchor[model.arm])
                 row[on_arm] += model(wanted) - model(reached)
@@ -120,7 +126,8 @@ class Line:
 
     def table(self, arm: Array, distance: Array) -> Array:
         """A (rows, panels, nodes) table for panels on the given arms. Every value is finite."""
-        arm, flat = np.repeat(arm, distance.shape[1]), distance.ravel()
+        arm = np.repeat(arm, distance.shape[1])
+        flat = distance.ravel()
         table = self.raw_table(arm, flat)
         if not np.isfinite(table).all() and not (is_usable := usable(table)).all():
             bad = is_usable.argmin()
@@ -136,7 +143,8 @@ class Line:
 
     @cached_property
     def _continuations(self) -> list[_Continuation]:
-        arms, models = self.arms, []
+        arms = self.arms
+        models = []
         rounded = np.flatnonzero(arms.anchor)
         if arms.is_discrete or not len(rounded):
             return []
@@ -153,14 +161,18 @@ class Line:
 
 
 def _continue(arm: int, row: int, spacing: float, values: Array) -> _Continuation:
-    close, clear, logs = values[:4], values[4:], np.log(_RUNGS)
-    first, second, third = (np.diff(close, n)[0] for n in (1, 2, 3))
-    if abs(third) <= 1e-9 * abs(first):
-        curve = second / 2 / logs[1] ** 2 * (abs(second) > 1e-9 * abs(first))
+    close = values[:4]
+    clear = values[4:]
+    logs = np.log(_RUNGS)
+    first = np.diff(close)[0]
+    second = np.diff(close, 2)[0]
+    third = np.diff(close, 3)[0]
+    if abs(third) <= _EXACT * abs(first):
+        curve = second / 2 / logs[1] ** 2 * (abs(second) > _EXACT * abs(first))
         polynomial = np.array([curve, first / logs[1] - curve * logs[1], close[0]])
         return _Continuation(arm, row, spacing, polynomial, is_exact=True)
     slope = (clear[3] - clear[0]) / logs[3]
-    is_straight = np.abs(np.diff(clear, 2)).max() <= 1e-5 * abs(slope)
+    is_straight = np.abs(np.diff(clear, 2)).max() <= _STRAIGHT * abs(slope)
     if is_straight or not np.isfinite(first):
         polynomial = np.array([slope, clear[0]])
         return _Continuation(arm, row, _CLEAR * spacing, polynomial, is_guess=not is_straight)

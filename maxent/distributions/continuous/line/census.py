@@ -65,7 +65,8 @@ class Census:
 
     def _prior_spans(self) -> Panels:
         """The part of each arm that lies within the prior's own support."""
-        arms, prior = self._line.arms, self._line.features.prior
+        arms = self._line.arms
+        prior = self._line.features.prior
         ends = prior.support() if callable(getattr(prior, "support", None)) else (-np.inf, np.inf)
         distances = (np.ravel(ends)[:, None] - arms.anchor) * arms.sign
         near = np.maximum(np.floor(distances.min(axis=0)), 1)
@@ -85,7 +86,8 @@ class Census:
             _fill_dead(table)
             low = ranges.low[:, batch] = table.min(axis=2)
             high = ranges.high[:, batch] = table.max(axis=2)
-            first, last = table[..., 0], table[..., -1]
+            first = table[..., 0]
+            last = table[..., -1]
             is_within = (low == np.minimum(first, last)) & (high == np.maximum(first, last))
             ranges.has_spike[:, batch] = ~is_within
         return ranges

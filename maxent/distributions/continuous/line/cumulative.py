@@ -9,7 +9,12 @@ from maxent.distributions.continuous.line.panels import Panels
 from maxent.distributions.continuous.lobatto import ORDER, log_width
 from maxent.linalg import TINY, Array
 
-_CELLS, _BLOCK = 8192, 4096
+_CELLS = 8192
+_BLOCK = 4096
+# Six sixths must reach a half at the third, however they round.
+_SUM_ROUNDING = 1e-12
+# Newton's steps for a quantile, from a guess that is right to second order.
+_POLISHES = 3
 
 
 class Cumulative:
@@ -19,7 +24,9 @@ class Cumulative:
         self, line: Line, panels: Panels, listed: Panels, log_density: Callable[[Array], Array]
     ) -> None:
         """`listed` are runs of integers that must be summed one by one."""
-        self._line, self._log_density, arms = line, log_density, line.arms
+        self._line = line
+        self._log_density = log_density
+        arms = line.arms
         roots = np.cbrt(self._masses(panels))
         pieces = ORDER + (_CELLS * roots / (roots.sum() + TINY)).astype(int)
         # The rule for a cell of no more integers than it has nodes is their exact sum.
@@ -31,11 +38,9 @@ class Cumulative:
         self._shares /= self._total
         self._below = np.append(0, np.cumsum(self._shares))
         self._above = np.append(np.cumsum(self._shares[::-1])[::-1], 0)
-        rise = np.subtract(*(self._logs(self._cells.arm, d) for d in self._cell_ends()[::-1]))
+        arm, near, far = self._cells
+        rise = self._logs(arm, far - arms.is_discrete) - self._logs(arm, near)
         self._tilt = np.clip(np.nan_to_num(rise, nan=0, posinf=0, neginf=0), -1, 1)
-
-    def _cell_ends(self) -> list[Array]:
-        return [self._cells.near, self._cells.far - self._line.arms.is_discrete]
 
     def _logs(self, arm: Array, distance: Array) -> Array:
         """The log density, in the measure that `Arms.between` spaces evenly."""
@@ -64,7 +69,8 @@ class Cumulative:
 
     def up_to(self, x: Array, upper: bool = False) -> Array:
         """P(X ≤ x) or, with `upper`, P(X > x)."""
-        arms, cells = self._line.arms, self._cells
+        arms = self._line.arms
+        cells = self._cells
         arm, distance = arms.locate(np.floor(x) if arms.is_discrete else x)
         is_rising = arms.sign[arm] > 0
         distance = distance + (is_rising & arms.is_discrete)
@@ -81,19 +87,21 @@ class Cumulative:
         """The least x with P(X ≤ x) ≥ q, for q strictly between 0 and 1."""
         arms = self._line.arms
         if arms.is_discrete:
-            q = q * (1 - 1e-12)  # six sixths must reach a half at the third, however they round
+            q = q * (1 - _SUM_ROUNDING)
         # Sums from the nearer end keep the digits of a tail.
         from_below = np.searchsorted(self._below, q) - 1
         from_above = np.searchsorted(-self._above, q - 1) - 1
         index = np.clip(np.where(q <= 0.5, from_below, from_above), 0, len(self._shares) - 1)
         wanted = np.where(q <= 0.5, q - self._below[index], self._above[index] - (1 - q))
-        cells, mass = self._cells.take(index), np.maximum(self._shares[index], 1e-300)
+        cells = self._cells.take(index)
+        mass = np.maximum(self._shares[index], TINY)
         is_rising = arms.sign[cells.arm] > 0
         if arms.is_discrete:
             return self._bisect(cells, wanted, is_rising)
         inner = np.where(is_rising, wanted, mass - wanted)
-        share, width = self._spread(np.clip(inner / mass, 0, 1), index), log_width(*cells[1:])
-        for _ in range(3):
+        share = self._spread(np.clip(inner / mass, 0, 1), index)
+        width = log_width(*cells[1:])
+        for _ in range(_POLISHES):
             distance = arms.between(cells.near, cells.far, share)
             slope = np.exp(self._logs(cells.arm, distance)) * width / self._total
             step = (self._part(cells, distance, np.array(True)) - inner) / slope
@@ -101,7 +109,8 @@ class Cumulative:
         return arms.points(cells.arm, arms.between(cells.near, cells.far, share))
 
     def _bisect(self, cells: Panels, wanted: Array, is_rising: Array) -> Array:
-        short, enough = np.zeros(len(wanted)), cells.far - cells.near
+        short = np.zeros(len(wanted))
+        enough = cells.far - cells.near
         while (enough - short > np.maximum(1, 2 * np.spacing(cells.far))).any():
             count = np.ceil((short + enough) / 2)
             distance = np.where(is_rising, cells.near + count, cells.far - count)
@@ -117,7 +126,8 @@ class Cumulative:
         return shares + self._tilt[index] / 2 * shares * (1 - shares)
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
-        arms, cells = self._line.arms, self._cells
+        arms = self._line.arms
+        cells = self._cells
         # The last cell takes whatever rounding leaves over, so it must be one that has mass.
         order = np.argsort(self._shares)
         counts = rng.multinomial(count, self._shares[order])

@@ -1,4 +1,4 @@
-"""Probe a line at every scale, to find where to integrate and to vouch for what is left out."""
+"""The probe grid: a line at every scale, to find where to integrate and vouch for the rest."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,7 +14,9 @@ from maxent.distributions.continuous.line.panels import Panels
 from maxent.distributions.continuous.line.steps import find_steps, flat_rows
 from maxent.linalg import Array
 
+# A probe every octave at ordinary distances, and every eighth out to the ends of the floats.
 _DISTANCES = 2.0 ** np.r_[-1000:-104:8, -104:104, 104:1001:8]
+# Panels end at these numbers of probes from a seed.
 _GAPS = np.isin(np.arange(len(_DISTANCES)), [0, *2 ** np.arange(10)])
 # A feature that oscillates crosses its target at every scale; only the first few count.
 _MOST_CROSSINGS = 6
@@ -22,6 +24,19 @@ _MOST_CROSSINGS = 6
 _MOST_TURNS = 16
 # exp overflows past 709, so NaN beyond this, or within its reciprocal, may be inf − inf.
 _ORDINARY = 512
+# No user means a distance or a miss past this, or within its reciprocal.
+_REMOTE = 1e100
+# Even a logarithm doubles from the last so many probes before that distance to the last of all,
+# which is past the next. A feature that grows by less than the factor after it is bounded.
+_STRETCH = 20
+_END_OF_FLOATS = 1e300
+_BOUNDED = 1.5
+# The probes near the seeds are those down to this share of the outermost one's distance.
+_NEAR_SEEDS = 1 / 512
+# A fall of this many nats in the prior counts as much as a feature's size near its target.
+_NATS_PER_SIZE = 4
+# On a level arm, a window's reach is in distances of this share of the outermost seed's.
+_LEVEL_SHARE = 1 / 16
 
 Window = Array
 """For each arm, the first and the last probe between which it is integrated."""
@@ -40,7 +55,8 @@ class ProbeGrid:
 
     def __init__(self, line: Line, marks: Array) -> None:
         """`marks` are points that are known to matter."""
-        self.line, self.cuts = line, dict[tuple[int, int], Cut]()
+        self.line = line
+        self.cuts = dict[tuple[int, int], Cut]()
         self._probe()
         self.is_flat = flat_rows(self.table, self.distance)
         self.is_flat[-1] &= line.features.prior is not None
@@ -59,7 +75,8 @@ class ProbeGrid:
         self._seeds = self._find_seeds()
 
     def _probe(self) -> None:
-        arms, distances = self.line.arms, []
+        arms = self.line.arms
+        distances = []
         for length in arms.length:
             inside = _DISTANCES[(arms.is_discrete <= _DISTANCES) & (length > _DISTANCES)]
             distances.append(np.append(inside, length) if length < np.inf else inside)
@@ -72,7 +89,8 @@ class ProbeGrid:
         is_usable = usable(table)
         for number in np.unique(arm[~is_usable]):
             self._trim(np.flatnonzero(arm == number), number, is_usable, table, reached)
-        self.arm, self.distance = arm[is_usable], distance[is_usable]
+        self.arm = arm[is_usable]
+        self.distance = distance[is_usable]
         self.table = table[:, is_usable]
         edges = np.searchsorted(self.arm, np.arange(len(distances) + 1))
         self.limits: Window = np.array([edges[:-1], edges[1:] - 1]).T
@@ -106,7 +124,8 @@ class ProbeGrid:
     def _crossings(self, values: Array, is_alive: Array) -> Iterator[Array]:
         signs = np.sign(values) * is_alive
         signed = np.flatnonzero(signs)
-        before, after = signed[:-1], signed[1:]
+        before = signed[:-1]
+        after = signed[1:]
         crosses = (signs[before] != signs[after]) & (self.arm[before] == self.arm[after])
         for probes in (before[crosses], after[crosses]):
             if len(probes) > _MOST_CROSSINGS:
@@ -115,48 +134,62 @@ class ProbeGrid:
                 yield probes
 
     def _find_seeds(self) -> Array:
-        """The probes next to where a feature meets its target, or comes nearest to it."""
-        features, is_alive, seeds = self.line.features, self.table[-1] > -np.inf, []
-        for values, *bounds in zip(self.table, *features.layout.bounds, strict=False):
+        """The probes next to where a feature meets its target, or to anything else that matters."""
+        seeds = [*self._target_seeds(), *self._mark_seeds(), *self._prior_seeds()]
+        return np.unique(np.concatenate(seeds or self._default_seeds()))
+
+    def _target_seeds(self) -> Iterator[Array]:
+        is_alive = self.table[-1] > -np.inf
+        for values, *bounds in zip(self.table, *self.line.features.layout.bounds, strict=False):
             if self.line.arms.is_discrete and _is_erratic(values[is_alive]):
                 continue
             for bound in {bound for bound in bounds if np.isfinite(bound)}:
-                miss = values - bound
-                if not (found := list(self._crossings(miss, is_alive))):
-                    least = np.abs(miss[is_alive]).min(initial=np.inf)
-                    if least > 1e-100:
-                        found = list(self._crossings(np.abs(miss) - 2 * least, is_alive))
-                seeds += found
+                yield from self._nearest(values - bound, is_alive)
+
+    def _nearest(self, misses: Array, is_alive: Array) -> list[Array]:
+        """Where a feature crosses its target or, if it never does, where it comes nearest."""
+        if found := list(self._crossings(misses, is_alive)):
+            return found
+        least = np.abs(misses[is_alive]).min(initial=np.inf)
+        if least <= 1 / _REMOTE:
+            return []
+        return list(self._crossings(np.abs(misses) - 2 * least, is_alive))
+
+    def _mark_seeds(self) -> Iterator[Array]:
         for arm, distance in zip(*self._marks, strict=True):
             first, last = self.limits[arm]
             after = first + np.searchsorted(self.distance[first:last], distance)
-            seeds.append(np.array([max(after - 1, first), after]))
-        if features.prior is not None:
-            likeliest = (self.table[-1] + np.log(self.distance)).argmax()
-            # An improper prior is likeliest wherever floats give out, which says nothing.
-            remote = lobatto.COUNTLESS if self.line.arms.is_discrete else 1e100
-            if 1e-100 < self.distance[likeliest] < remote:
-                seeds.append(np.array([likeliest]))
-        if not seeds:
-            seeds = [np.flatnonzero(np.isin(self.distance, (1, 2))), self.limits[:, 1]]
-            seeds[1] = seeds[1][self.distance[seeds[1]] < 1]
-            seeds.append(self.limits[self.distance[self.limits[:, 0]] > 2, 0])
-        return np.unique(np.concatenate(seeds))
+            yield np.array([max(after - 1, first), after])
+
+    def _prior_seeds(self) -> Iterator[Array]:
+        if self.line.features.prior is None:
+            return
+        likeliest = (self.table[-1] + np.log(self.distance)).argmax()
+        # An improper prior is likeliest wherever floats give out, which says nothing.
+        remote = lobatto.COUNTLESS if self.line.arms.is_discrete else _REMOTE
+        if 1 / _REMOTE < self.distance[likeliest] < remote:
+            yield np.array([likeliest])
+
+    def _default_seeds(self) -> list[Array]:
+        """The probes at distances 1 and 2, or the nearest to those that an arm has."""
+        first, last = self.limits.T
+        ordinary = np.flatnonzero(np.isin(self.distance, (1, 2)))
+        return [ordinary, last[self.distance[last] < 1], first[self.distance[first] > 2]]
 
     @cached_property
     def is_level(self) -> Array:
         """Which arms are infinite, with no prior and no feature that grows along them."""
         is_level = self.line.arms.length == np.inf
-        is_level &= self.distance[self.limits[:, 1]] > 1e300
+        is_level &= self.distance[self.limits[:, 1]] > _END_OF_FLOATS
         for arm in np.flatnonzero(is_level):
             first, last = self.limits[arm]
-            # Even a logarithm doubles between these two stretches.
-            middle = first + np.searchsorted(self.distance[first:last], 1e100)
-            near, far = self.table[:, middle - 20 : middle], self.table[:, middle : last + 1]
+            middle = first + np.searchsorted(self.distance[first:last], _REMOTE)
+            near = self.table[:, middle - _STRETCH : middle]
+            far = self.table[:, middle : last + 1]
             is_level[arm] = (
                 self.line.features.prior is None
                 and not far[-1].any()
-                and (np.abs(far).max(axis=1) <= 1.5 * np.abs(near).max(axis=1)).all()
+                and (np.abs(far).max(axis=1) <= _BOUNDED * np.abs(near).max(axis=1)).all()
             )
         return is_level
 
@@ -167,15 +200,35 @@ class ProbeGrid:
     def near_seeds(self) -> tuple[Array, Array]:
         """The probes of the ten octaves below the outermost seed: their points and features."""
         top = self.distance[self._seeds].max()
-        near = (
-            (self.distance <= 2 * top) & (self.distance >= top / 512) & (self.table[-1] > -np.inf)
-        )
+        near = (self.distance <= 2 * top) & (self.distance >= _NEAR_SEEDS * top)
+        near &= self.table[-1] > -np.inf
         near &= self.distance < self.line.arms.length[self.arm]
         return self.line.arms.points(self.arm[near], self.distance[near]), self.table[:-1, near]
 
     def window(self, reach: float) -> Window:
         """Out from the seeds, while each feature is within `reach` times its size among them."""
-        values, seeds, arms = self.table[:-1], self._seeds, self.line.arms
+        arms = self.line.arms
+        sizes = self._sizes(reach)
+        stops = np.flatnonzero(sizes > reach)
+        window = self.limits.copy()
+        if not len(stops):
+            return window
+        for arm, (first, last) in enumerate(self.limits.tolist()):
+            own = self._seeds[(self._seeds >= first) & (self._seeds <= last)]
+            if not len(own):
+                own = np.array([first + sizes[first : last + 1].argmin()])
+            low = stops[stops < own[0]].max(initial=first - 1) + 1
+            high = stops[stops > own[-1]].min(initial=last + 1) - 1
+            if not arms.is_discrete:
+                window[arm, 0] = min(low, last - 1)
+            if arms.length[arm] == np.inf:
+                window[arm, 1] = max(high, window[arm, 0] + 1)
+        return window
+
+    def _sizes(self, reach: float) -> Array:
+        """How far the features are from their targets at each probe, against that at the seeds."""
+        values = self.table[:-1]
+        seeds = self._seeds
         centre = np.clip(values[:, seeds].mean(axis=1), *self.line.features.layout.bounds)
         misses = np.abs(values - centre[:, None])
         scales = misses[:, seeds].max(axis=1)
@@ -183,55 +236,50 @@ class ProbeGrid:
         if self.line.features.prior is not None:
             # A prior can confine a distribution whose features are bounded.
             below = self.table[-1, seeds].max() - self.table[-1]
-            sizes = np.fmax(sizes, np.where(below < np.inf, below / 4, 0))
-        for arm in np.flatnonzero(self.is_level).tolist():
-            furthest = self.distance[seeds].max()
-            sizes[(self.arm == arm) & (self.distance > reach * furthest / 16)] = np.inf
-        stops, window = np.flatnonzero(sizes > reach), self.limits.copy()
-        for arm, (first, last) in enumerate(self.limits.tolist() if len(stops) else []):
-            own = seeds[(seeds >= first) & (seeds <= last)]
-            if not len(own):
-                own = first + sizes[first : last + 1].argmin(keepdims=True)
-            low = stops[stops < own[0]].max(initial=first - 1) + 1
-            high = stops[stops > own[-1]].min(initial=last + 1) - 1
-            low = first if arms.is_discrete else min(low, last - 1)
-            window[arm] = low, last if arms.length[arm] < np.inf else max(high, low + 1)
-        return window
+            sizes = np.fmax(sizes, np.where(below < np.inf, below / _NATS_PER_SIZE, 0))
+        if self.is_level.any():
+            is_far = self.distance > _LEVEL_SHARE * reach * self.distance[seeds].max()
+            sizes[self.is_level[self.arm] & is_far] = np.inf
+        return sizes
 
     def covering(self, panels: Panels) -> Window:
         """The least window that holds these panels, as far as the probes go."""
         window = self.limits.copy()
         for arm, (first, last) in enumerate(self.limits):
-            own, distances = panels.take(panels.arm == arm), self.distance[first : last + 1]
+            own = panels.take(panels.arm == arm)
+            distances = self.distance[first : last + 1]
             low = np.clip(np.searchsorted(distances, own.near.min()), 0, last - first - 1)
             high = np.clip(np.searchsorted(distances, own.far.max()), low + 1, last - first)
             window[arm] = first + low, first + high
         return window
 
-    def panels(self, window: Window, *cuts_at: Array) -> Panels:
+    def panels(self, window: Window, arm: Array, distance: Array) -> Panels:
         """One panel an octave near the seeds, and ever wider ones further off.
 
-        `cuts_at` is the arms and the distances of any more edges.
+        `arm` and `distance` are those of more edges.
         """
-        arms, probes = self.line.arms, np.arange(len(self.arm))
-        (low, high), seeds = window[self.arm].T, self._seeds
-        gaps = np.where(
-            self.arm[seeds, None] == self.arm, np.abs(probes - seeds[:, None]), high - probes
-        )
-        is_edge = _GAPS[np.minimum(gaps.min(axis=0), high - probes).clip(0)] | (probes == low)
-        if arms.is_discrete:
-            is_edge |= self.distance <= 4 * lobatto.COUNTLESS
-        edges = [
-            (self.arm[is_edge], self.distance[is_edge]),
-            self._marks,
-            *[cuts_at] * bool(cuts_at),
-        ]
-        arm, cuts = map(np.concatenate, zip(*edges, strict=True))
-        order, ends = np.lexsort([cuts, arm]), self.distance[window[arm]].T
-        order = order[((cuts >= ends[0]) & (cuts <= ends[1]))[order]]
-        arm, cuts = arm[order], cuts[order]
+        is_edge = self._edges(window)
+        arm = np.concatenate([self.arm[is_edge], self._marks[0], arm])
+        cuts = np.concatenate([self.distance[is_edge], self._marks[1], distance])
+        near, far = self.distance[window[arm]].T
+        order = np.lexsort([cuts, arm])
+        order = order[((cuts >= near) & (cuts <= far))[order]]
+        arm = arm[order]
+        cuts = cuts[order]
         is_panel = (arm[1:] == arm[:-1]) & (cuts[1:] > cuts[:-1])
         return Panels(arm[1:], cuts[:-1], cuts[1:]).take(is_panel)
+
+    def _edges(self, window: Window) -> Array:
+        """Which probes are the edges of panels."""
+        probes = np.arange(len(self.arm))
+        low, high = window[self.arm].T
+        seeds = self._seeds[:, None]
+        gaps = np.where(self.arm[seeds] == self.arm, np.abs(probes - seeds), high - probes)
+        is_edge = _GAPS[np.minimum(gaps.min(axis=0), high - probes).clip(0)] | (probes == low)
+        if self.line.arms.is_discrete:
+            # Summing panels are even in the distance and not in its log, so none spans more.
+            is_edge |= self.distance <= 4 * lobatto.COUNTLESS
+        return is_edge
 
     def describe(self, window: Window) -> str:
         points = self.line.arms.points(self.arm[window], self.distance[window])

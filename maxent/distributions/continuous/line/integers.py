@@ -13,6 +13,7 @@ from maxent.distributions.continuous.line.panels import Panels, by_owner, sums
 from maxent.distributions.continuous.line.rule import LineRule
 from maxent.distributions.continuous.nodes import Nodes, Weighed
 from maxent.errors import ConvergenceError
+from maxent.history import record
 from maxent.linalg import EPS, Array
 
 # Listing a support this small costs less than checking panels on it.
@@ -20,9 +21,11 @@ _ALL_LISTED = 1 << 15
 # A panel this narrow is listed and not cut.
 _NARROW = 4 * BLOCK
 # Panels and blocks that add less than these shares of `tol` cannot matter, even all together.
-_IDLE_PANEL, _IDLE_BLOCK = 1e-4, 1e-7
+_IDLE_PANEL = 1e-4
+_IDLE_BLOCK = 1e-7
 # The share of `tol` left for roughness that is not listed, and that for the errors of panels.
-_ROUGH_SHARE, _PANEL_SHARE = 1 / 8, 1 / 4
+_ROUGH_SHARE = 1 / 8
+_PANEL_SHARE = 1 / 4
 # A β fitted before the roughness was seen may be far out, so the list grows in stages.
 _FIRST_LISTING = 2048
 _LISTING_GROWTH = 7
@@ -33,6 +36,7 @@ _DIFFERENCE_GAIN = 8
 _SCATTERED = 1 << 14
 # Users single out round numbers, so at least this many of the roundest in a panel are tried too.
 _ROUND_NUMBERS = 4
+_BASES = 10.0, 2.0
 # Blocks tried on each side of the best node, and the most that are listed, to refute a ray.
 _NEIGHBOURS = 64
 # The unit of a row that has not been seen to vary: any change counts, and none overflows.
@@ -136,6 +140,7 @@ class IntegerRule(LineRule):
         """List some blocks, and take them out of their panels. False if there are none."""
         if not len(keys):
             return False
+        record("integers listed one by one")
         self._list(keys)
         is_hit = np.isin(np.arange(len(self.panels.arm)), _panel_of(self.panels, keys))
         self._replace(np.flatnonzero(~is_hit), self._unlisted(self.panels.take(is_hit)))
@@ -338,7 +343,7 @@ def _round_blocks(arms: Arms, panels: Panels) -> Array:
     keys = [np.empty(0, np.int64)]
     for arm, near, far in zip(*panels, strict=True):
         low, high = np.sort(arms.points(arm, np.array([near, far - 1])))
-        for base in 10.0, 2.0:
+        for base in _BASES:
             step = base ** np.floor(np.log((high - low) / _ROUND_NUMBERS) / np.log(base))
             numbers = step * np.arange(np.ceil(low / step), np.floor(high / step) + 1)
             keys.append(blocks.key_of(*arms.locate(numbers)))

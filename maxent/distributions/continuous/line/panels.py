@@ -11,6 +11,7 @@ from maxent.distributions.continuous.nodes import Nodes, Weighed
 from maxent.distributions.continuous.probes import find_strays
 from maxent.distributions.continuous.rule import Rule
 from maxent.errors import ConvergenceError
+from maxent.history import record
 from maxent.linalg import EPS, TINY, Array
 
 MOST_PANELS = 50_000
@@ -49,7 +50,8 @@ class Panels(NamedTuple):
         """Each panel in some equal pieces, in order along the line, and the panel of each."""
         owner = np.repeat(np.arange(len(pieces)), pieces)
         place = np.arange(len(owner)) - (np.cumsum(pieces) - pieces)[owner]
-        (arm, near, far), count = self.take(owner), pieces[owner]
+        arm, near, far = self.take(owner)
+        count = pieces[owner]
         place = np.where(arms.sign[arm] > 0, place, count - 1 - place)
         near, far = arms.between(near, far, np.array([place, place + 1]) / count)
         return Panels(arm, near, far).take(far > near), owner[far > near]
@@ -60,7 +62,8 @@ class Panels(NamedTuple):
         owner = np.concatenate([cut, owner, cut])
         ends = np.concatenate([self.near[cut], cuts, self.far[cut]])
         order = np.lexsort([ends, owner])
-        owner, ends = owner[order], ends[order]
+        owner = owner[order]
+        ends = ends[order]
         is_piece = (owner[1:] == owner[:-1]) & (ends[1:] > ends[:-1])
         return Panels(self.arm[owner[1:]], ends[:-1], ends[1:]).take(is_piece)
 
@@ -212,6 +215,7 @@ class PanelRule(Rule, ABC):
         strays = find_strays(finer.table, finer.masses / max(finer.masses.sum(), 1), evaluate)
         if strays is None:
             return False
+        record("rule cut at a probe")
         first = np.unique(strays.cell, return_index=True)[1][:_MOST_STRAYS]
         owner = finer.owner[strays.cell[first]]
         cuts = distance_of(strays.cell[first], strays.place[:, first])

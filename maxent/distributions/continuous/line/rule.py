@@ -19,7 +19,7 @@ from maxent.distributions.continuous.line.tails import (
 )
 from maxent.distributions.continuous.nodes import Weighed
 from maxent.distributions.continuous.rule import Outcome, Outside
-from maxent.distributions.continuous.verdicts import no_maximum, out_of_reach
+from maxent.distributions.continuous.verdicts import no_maximum, out_of_reach, stalled
 from maxent.errors import ConvergenceError, MaxEntError
 from maxent.linalg import Array
 
@@ -34,7 +34,8 @@ _SAME_POWER = 1e-6
 _NO_GROWTH = 1e-9
 # A ray stops this many roundings short of an anchor, where distances still have some digits.
 _CLEAR_OF_ANCHOR = 2.0**12
-_NEAREST, _FURTHEST = 2.0**-1000, 2.0**1000
+_NEAREST = 2.0**-1000
+_FURTHEST = 2.0**1000
 _ADVICE = "List any point where a feature is singular in breakpoints=."
 
 
@@ -78,6 +79,9 @@ class LineRule(PanelRule):
     def far_table(self) -> Array:
         return self.grid.table
 
+    def constant_rows(self) -> list[int]:
+        return list(np.flatnonzero(self.grid.constant))
+
     def describe(self) -> str:
         return self.grid.describe(self.grid.limits)
 
@@ -89,23 +93,34 @@ class LineRule(PanelRule):
         return Outside(tails.are_negligible, tails.fastest(at.beta != 0) if runs_away else None)
 
     def widen(self, at: Weighed, outcome: Outcome, tol: float) -> None:
-        grid, window = self.grid, self.window
-        tails = Tails(grid, window, at, tol)
         if outcome == "stuck":
-            raise self.conflict(np.zeros(len(at.beta), bool)) or self.nodes.stalled(at)
-        if outcome == "met" and any(end.side and grid.is_level[end.arm] for end in tails.escapes):
+            raise self._missed(at)
+        if outcome == "met":
+            self._widen_for(Tails(self.grid, self.window, at, tol))
+        elif not self._next_window(_REACHES[-1]):
+            self._require_falling(at, self._reached(open_ends(self.grid)))
+            raise self._missed(at)
+
+    def _widen_for(self, tails: Tails) -> None:
+        if not tails.escapes:
+            self._extend(tails.needed)
+        elif any(end.side and self.grid.is_level[end.arm] for end in tails.escapes):
             raise no_maximum(self.describe())
-        wider = tails.needed if outcome == "met" and not tails.escapes else window
-        while (wider == window).all():
-            is_whole = (window == grid.limits).all()
-            if outcome == "met" and (is_whole or _REACHES[self._stage] >= _LAST_REACH):
-                raise self._escape(tails)
-            if is_whole or self._stage == len(_REACHES) - 1:
-                self._require_falling(at, self._reached(open_ends(grid)))
-                raise self.conflict(np.zeros(len(at.beta), bool)) or self.nodes.stalled(at)
+        elif not self._next_window(_LAST_REACH):
+            raise self._escape(tails)
+
+    def _next_window(self, last_reach: float) -> bool:
+        """Go to the next reach that makes the window wider. False if there is none."""
+        while _REACHES[self._stage] < last_reach and (self.window != self.grid.limits).any():
             self._stage += 1
-            wider = _union(window, grid.window(_REACHES[self._stage]))
-        self._extend(wider)
+            wider = _union(self.window, self.grid.window(_REACHES[self._stage]))
+            if (wider != self.window).any():
+                self._extend(wider)
+                return True
+        return False
+
+    def _missed(self, at: Weighed) -> MaxEntError:
+        return self.conflict(np.zeros(len(at.beta), bool)) or stalled(self.nodes, at)
 
     def _extend(self, window: Window) -> None:
         self.window = window
@@ -121,7 +136,8 @@ class LineRule(PanelRule):
 
     def _escape(self, tails: Tails) -> Exception:
         """Tell mass that escapes for ever from mass that floats cannot follow."""
-        grid, beta = self.grid, tails.at.beta
+        grid = self.grid
+        beta = tails.at.beta
         ends = self._reached(tails.escapes)
         searched = grid.describe(self.window)
         if len(ends) < len(tails.escapes):
@@ -190,7 +206,8 @@ class LineRule(PanelRule):
         return None if self.confirm(at, tol) is None else at.mean
 
     def rays(self, at: Weighed) -> Rays:
-        arms, ends = self.line.arms, open_ends(self.grid)
+        arms = self.line.arms
+        ends = open_ends(self.grid)
         arm = np.array([end.arm for end in ends], int)
         outwards = np.array([1.0 if end.side else -1.0 for end in ends])
         nearest = np.maximum(_CLEAR_OF_ANCHOR * arms.spacing[arm], _NEAREST)

@@ -17,7 +17,13 @@ _FEW_CHANGES = 32
 _FEW_ZEROS = 8
 _ORDINARY = 1e9
 _MOST_STEPS = 2000
-_BLOCK_VALUES = 1 << 20
+# A summit of the log prior stands this far above its neighbours, which rounding cannot cause.
+_LEAST_RISE = 1e-6
+_MOST_SUMMITS = 20
+# A search starts this many octaves above the rounding of its anchor.
+_CLEAR_OCTAVES = 12
+_BLOCK_VALUES = 1 << 17
+_LEAST_BLOCK = 4096
 
 
 def flat_rows(table: Array, distance: Array) -> Array:
@@ -72,7 +78,7 @@ def _sides_of_steps(line: Line, x: Array, values: Array, rows: Array) -> Array:
 
 def _summits(x: Array, logs: Array) -> Array:
     rise = np.diff(logs)
-    return x[1:-1][(rise[:-1] > 1e-6) & (rise[1:] < -1e-6)][:20]
+    return x[1:-1][(rise[:-1] > _LEAST_RISE) & (rise[1:] < -_LEAST_RISE)][:_MOST_SUMMITS]
 
 
 def _grids(line: Line, arm: int, probed: Array, octaves: int, density: int) -> Iterator[Array]:
@@ -80,9 +86,13 @@ def _grids(line: Line, arm: int, probed: Array, octaves: int, density: int) -> I
     top = min(probed[-1], arms.length[arm] - arms.is_discrete)
     high = min(np.log2(top), octaves if arms.length[arm] == np.inf else np.inf)
     low = max(np.log2(probed[0]), min(high, octaves) - 2 * octaves, high - 4 * octaves)
-    low = max(low, min(np.log2(arms.spacing[arm]) + 12, high - 1)) if not arms.is_discrete else low
+    low = (
+        max(low, min(np.log2(arms.spacing[arm]) + _CLEAR_OCTAVES, high - 1))
+        if not arms.is_discrete
+        else low
+    )
     count = int((high - low) * density) + 2
-    block = max(_BLOCK_VALUES // (line.features.size + 16), density // 16)
+    block = max(_BLOCK_VALUES // (line.features.size + 1), _LEAST_BLOCK)
     for start in range(0, count - 1, block):
         # Blocks overlap, so that a step at the end of one has a level run beside it.
         shares = np.arange(max(start - 2, 0), min(start + block + 1, count)) / (count - 1)

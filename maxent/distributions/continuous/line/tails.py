@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maxent.distributions.continuous.features import usable
+from maxent.distributions.continuous.features import NEAR_ANCHOR, usable
 from maxent.distributions.continuous.line.grid import ProbeGrid, Window
 from maxent.distributions.continuous.nodes import Nodes, Weighed
 from maxent.errors import ConvergenceError
@@ -19,6 +19,12 @@ _PARALLEL = 1e-6
 _CLEARLY = 10
 # The margin, in nats, for how much the density near the mass can differ between two windows.
 _DEEP = 20
+# The share of `tol` that may be left out for each e-fold of distance.
+_NEGLIGIBLE = 1e-3
+# A feature that stops being finite nearer than this is undefined there, and has not overflowed.
+_REMOTE = 1e30
+# One that grows by this factor between the last two probes has no bound.
+_GROWING = 1.001
 
 
 class End(NamedTuple):
@@ -56,11 +62,14 @@ class Tails:
     """
 
     def __init__(self, grid: ProbeGrid, window: Window, at: Weighed, tol: float) -> None:
-        self.grid, self.at, self._level = grid, at, np.log(tol / 1000)
+        self.grid = grid
+        self.at = at
+        self._level = np.log(_NEGLIGIBLE * tol)
         self._window = window
         self.log_masses = self._log_masses(grid.table, grid.distance)
         counts = ~(self.log_masses + self._leverage(grid.table) < self._level)
-        self.needed, self.escapes = window.copy(), []
+        self.needed = window.copy()
+        self.escapes = []
         for end in open_ends(grid):
             first, last = grid.limits[end.arm]
             if end.side:
@@ -85,13 +94,15 @@ class Tails:
 
     def _peaks(self, arm: int, edge: int) -> Array:
         """The probes past which the log density has a peak that might count."""
-        grid, last = self.grid, self.grid.limits[arm, 1]
+        grid = self.grid
+        last = self.grid.limits[arm, 1]
         distance = grid.distance[edge] * _BEYOND
         distance = distance[distance <= grid.distance[last]]
         distance = distance.round() if grid.line.arms.is_discrete else distance
         table = grid.line.raw_table(np.full(len(distance), arm), distance)
         logs = np.where(usable(table), self._log_masses(table, distance), np.nan)
-        rise, fall = logs[1:-1] - logs[:-2], logs[1:-1] - logs[2:]
+        rise = logs[1:-1] - logs[:-2]
+        fall = logs[1:-1] - logs[2:]
         if not (is_peak := (rise > 0) & (fall > 0) & (rise + fall < np.inf)).any():
             return np.empty(0, int)
         highest = (logs + self._leverage(table))[1:-1] + rise + fall
@@ -100,7 +111,8 @@ class Tails:
 
     def growth(self, end: End, logs: Array | None = None) -> float:
         """The power of the distance by which the mass grows outwards at an end."""
-        logs, distance = self.log_masses if logs is None else logs, self.grid.distance
+        logs = self.log_masses if logs is None else logs
+        distance = self.grid.distance
         run = abs(np.log(distance[end.probe] / distance[end.before]))
         return float((logs[end.probe] - logs[end.before]) / run)
 
@@ -127,7 +139,8 @@ class Tails:
         return all(self._is_ray(end, tol) for end in self.escapes)
 
     def _is_ray(self, end: End, tol: float) -> bool:
-        grid, at = self.grid, self.at
+        grid = self.grid
+        at = self.at
         first, edge = self._window[end.arm]
         counts = self.log_masses + self._leverage(grid.table)
         outermost_seed = max(first, grid.outermost_seed(end.arm))
@@ -155,8 +168,9 @@ class Tails:
 
 
 def beyond_floats(grid: ProbeGrid, end: End) -> Exception:
-    distance, arms = grid.distance[end.probe], grid.line.arms
-    if (cut := grid.cuts.get((end.arm, end.side))) is not None and 1e-30 < distance < 1e30:
+    distance = grid.distance[end.probe]
+    arms = grid.line.arms
+    if (cut := grid.cuts.get((end.arm, end.side))) is not None and 1 / _REMOTE < distance < _REMOTE:
         return grid.line.features.undefined(cut.column, cut.point)
     place = f"within {distance:.0e} of {arms.anchor[end.arm]:g}"
     if end.side:
@@ -172,7 +186,8 @@ def ranges_on(grid: ProbeGrid, nodes: Nodes) -> Array:
     values = np.hstack([nodes.alive.table, grid.table[:, grid.table[-1] > -np.inf]])[:-1]
     ranges = np.array([values.min(axis=1), values.max(axis=1)])
     for end in open_ends(grid):
-        last, before = grid.table[:-1, end.probe], grid.table[:-1, end.before]
-        runs_off = (np.abs(last) > 1.001 * np.abs(before)) & (last == ranges)
+        last = grid.table[:-1, end.probe]
+        before = grid.table[:-1, end.before]
+        runs_off = (np.abs(last) > _GROWING * np.abs(before)) & (last == ranges)
         ranges = np.where(runs_off, np.copysign(np.inf, last), ranges)
-    return np.where(np.abs(ranges) < 1e-290, 0.0, ranges).T
+    return np.where(np.abs(ranges) < NEAR_ANCHOR, 0.0, ranges).T
