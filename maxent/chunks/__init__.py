@@ -9,9 +9,14 @@ from maxent.data.sources import Source
 from maxent.distributions.points import Points
 
 
+def is_in_memory(data: Any) -> bool:
+    """For an entry point that takes nothing else, and so should read nothing to refuse it."""
+    return not is_dask(data)
+
+
 def as_source(data: Any) -> Source:
     """The user's array or frame, as the back end that holds its rows reads it."""
-    if not is_dask(data):
+    if is_in_memory(data):
         return Source(data)
     return ChunkedArray(data) if is_dask_array(data) else ChunkedFrame(data)
 

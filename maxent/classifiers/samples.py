@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from maxent.chunks import as_source
+from maxent.chunks import as_source, is_in_memory
 from maxent.classifiers.inputs import (
     Labelled,
     declared_classes,
@@ -280,7 +280,7 @@ def weighed_levels(
 
 
 def require_in_memory(X: Any) -> None:
-    if not as_source(X).is_in_memory:
+    if not is_in_memory(X):
         raise TypeError(
             "Of the classifiers' fits, only LogisticRegression.fit, ProbitRegression.fit, logit "
             "and probit take Dask collections. Here, pass the result of .compute(), or a sample."

@@ -114,7 +114,9 @@ def reweight(
             weights = weights.map(imul, base)
     report = replace(calibration.report, notes=labelled.notes)
     borrowed = Borrowed([part.values for part in declared if not isinstance(part.values, Rows)])
-    return Reweighted(weights.map(read_only), report, points, base, cells, calibration, borrowed)
+    if weights.local is not None:
+        weights = weights.map(read_only)
+    return Reweighted(weights, report, points, base, cells, calibration, borrowed)
 
 
 def _total_and_gaps(masses: Array) -> tuple[float, int]:
