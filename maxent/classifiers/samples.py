@@ -385,7 +385,7 @@ def laid_out(source: Source, rows: Complete, encoder: Any, tables: Rows[Table]) 
     return Sample(matrices, width, entries, rows.beside, source, encoder, tables, rows.masks)
 
 
-def _refuse_shuffled_positions(names: list[Any]) -> None:
+def refuse_shuffled_positions(names: list[Any]) -> None:
     positions = list(range(len(names)))
     if names != positions and set(names) == set(positions):
         raise ValueError(
@@ -402,7 +402,7 @@ def matrix_for_prediction(X: Any, encoder: Any, unseen: str) -> Matrix:
         return read_matrix(X)
     if encoder is None:
         names = frames.column_names(X)
-        _refuse_shuffled_positions(names)
+        refuse_shuffled_positions(names)
         encoder = Layout.of_columns(dict.fromkeys(names), True)
     is_whole = is_numeric and frames.column_names(X) == list(encoder.levels)
     if is_whole and (values := frames.as_one_array(X)) is not None:

@@ -50,12 +50,15 @@ class Piecewise:
         """(self[:, columns] − shift)·factor, which changes only the values at the knots."""
         assert self.power == 1
         kept: Index = slice(None) if columns is None else columns
-        ends = [self.left[kept], self.right[kept]]
+        left = self.left[kept]
+        right = self.right[kept]
         if shift is not None:
-            ends = [end - shift[:, None] for end in ends]
+            left = left - shift[:, None]
+            right = right - shift[:, None]
         if factor is not None:
-            ends = [end * factor[:, None] for end in ends]
-        return Piecewise(self.piece, self.along, self.variable[kept], *ends)
+            left = left * factor[:, None]
+            right = right * factor[:, None]
+        return Piecewise(self.piece, self.along, self.variable[kept], left, right)
 
     def _terms(self) -> Iterator[tuple[Array, Array]]:
         """The binomial terms of an entry: a table by column and piece, and a factor by row."""

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from maxent.chunks import as_source
 from maxent.classifiers.inputs import read_labels, read_matrix, shared_index
-from maxent.classifiers.samples import require_in_memory
+from maxent.classifiers.samples import refuse_shuffled_positions
 from maxent.data import frames
 from maxent.data.columns import Categories, missing_error, missing_in, read_categories, read_column
 from maxent.data.labels import with_labels
@@ -73,8 +74,7 @@ class Variables:
 
     @classmethod
     def of(cls, X: Any) -> "Variables":
-        require_in_memory(X)
-        X = with_labels(X)
+        X = _in_memory(X)
         if not frames.is_frame(X):
             return cls({f"x{j}": None for j in range(_as_array(X).shape[1])}, has_names=False)
         columns = _complete(X, frames.column_names(X))
@@ -82,8 +82,7 @@ class Variables:
 
     def read(self, X: Any, unseen: str = "raise") -> Cells:
         """A frame by column name, if the fit had names, and otherwise by position."""
-        require_in_memory(X)
-        X = with_labels(X)
+        X = _in_memory(X)
         if not (self.has_names and frames.is_frame(X)):
             return self._by_position(X)
         columns = _complete(X, list(self.levels))
@@ -97,13 +96,25 @@ class Variables:
     def _by_position(self, X: Any) -> Cells:
         if self.categorical:
             require_frame(X)
-        array = _as_array(frames.as_array(X) if frames.is_frame(X) else X)
+        if frames.is_frame(X):
+            refuse_shuffled_positions(frames.column_names(X))
+            X = frames.as_array(X)
+        array = _as_array(X)
         if array.shape[1] != len(self.levels):
             raise ValueError(
                 f"X has {array.shape[1]} features, but PresenceMaxEnt is expecting "
                 f"{len(self.levels)} features as input."
             )
         return Cells(self.numeric, list(array.T), [])
+
+
+def _in_memory(X: Any) -> Any:
+    if not as_source(X).is_in_memory:
+        raise TypeError(
+            "PresenceMaxEnt takes no Dask collection. Pass the result of .compute() or, to "
+            "predict, one chunk at a time."
+        )
+    return with_labels(X)
 
 
 def _as_array(X: Any) -> Array:

@@ -19,3 +19,10 @@ def test_a_constant_inside_a_piece_has_no_deviation():
     for value in np.linspace(0.1, 3.9, 23):
         matrix = RAMPS.at(np.full((2, 20), value))
         assert not describe(InMemory(Weighted(matrix, np.full(20, 0.05)))).deviation.any()
+
+
+def test_squares_multiply_as_their_entries_do():
+    matrix = RAMPS.at(np.random.default_rng(0).uniform(-1, 6, (2, 30)))
+    squares = matrix.entrywise(np.square)
+    assert_allclose(squares.stored(), matrix.stored() ** 2)
+    assert_allclose(squares.matvec(np.eye(4)), matrix.stored().T ** 2)

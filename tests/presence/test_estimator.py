@@ -1,5 +1,6 @@
 import pickle
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -48,6 +49,8 @@ def test_arrays_booleans_named_columns_and_pickles_agree():
     named = NUMBERS.assign(seen=Y * 1.0)
     assert_allclose(me.PresenceMaxEnt().fit(named, "seen").predict(named), expected)
     assert_allclose(on_array.response(1), on_array.response("x1"))
+    with pytest.raises(ValueError, match="another order"):
+        on_array.predict(NUMBERS.set_axis([1, 0], axis=1))
 
 
 def test_importance_is_the_fall_in_auc():
@@ -99,6 +102,7 @@ def test_an_unseen_level_has_no_effect_on_request():
         (X.assign(rain=X.rain * 1e200), Y, {}, r"'rain\^2' overflows"),
         (X.assign(heat=1, rain=2, soil="clay"), Y, {}, "Every variable of X is constant"),
         (X[["heat"]], Y, {"features": "p"}, "makes no features"),
+        (da.from_array(NUMBERS.to_numpy()), Y, {}, "no Dask"),
         (sparse.csr_array(NUMBERS), Y, {}, "not sparse"),
         (np.tile(NUMBERS, 300), Y, {}, "60,000 features; the limit"),
         (np.tile(NUMBERS, (30, 125)), np.tile(Y, 30), {"features": "p"}, "numbers; the limit"),

@@ -164,10 +164,13 @@ def _working_set(problem: Problem, point: Point) -> Array:
     upward = -point.gradient - _NEARLY_FREE * penalty.rise
     downward = point.gradient - _NEARLY_FREE * penalty.fall
     urge = np.where(wanted | penalty.held, 0, np.maximum(upward, downward) / problem.tolerance)
-    if problem.follows is not None:
+    room = max(2 * wanted.sum(), WORKING_SET)
+    if problem.follows is None:
+        room = max(room, len(wanted) // _WORKING_SHARE)
+    else:
+        # So few of such features are ever nonzero that their number says nothing of the room.
         urge = _peaks(problem, point, urge)
     candidates = np.flatnonzero(urge > 0)
-    room = max(len(wanted) // _WORKING_SHARE, 2 * wanted.sum(), WORKING_SET)
     if len(candidates) > room:
         candidates = candidates[np.argpartition(-urge[candidates], room)[:room]]
     wanted[candidates] = True
