@@ -152,13 +152,17 @@ def _read(points: Points, r: Any, targets: Any, sigma: Any) -> tuple[Evaluated, 
     if isinstance(targets, Mapping) or frames.is_frame(targets):
         import pandas as pd
 
-        targets = pd.DataFrame(dict(targets)) if isinstance(targets, Mapping) else targets
+        targets = _as_frame(targets) if isinstance(targets, Mapping) else targets
         index = frames.index_of(targets)
         columns = frames.column_names(targets) if index is None else targets.columns
         index = pd.RangeIndex(len(targets)) if index is None else index
         # Positions go in as the target, so that they come out matched as a target would be.
         order = pd.Series(range(len(columns)), columns)
-    features = Moment(r, order, sigma=sigma).evaluate(points, "r")
+    try:
+        features = Moment(r, order, sigma=sigma).evaluate(points, "r")
+    except ValueError as error:
+        # A Moment's advice names an argument that is not here.
+        raise ValueError(str(error).replace("give name=", "make r a frame")) from None
     names = features.targets.names
     _require_size(len(points), len(names), getattr(targets, "shape", (0,)))
     rows = as_numbers(targets, "targets").astype(float, copy=False)
@@ -180,6 +184,17 @@ def _read(points: Points, r: Any, targets: Any, sigma: Any) -> tuple[Evaluated, 
             f"{spell(rows[row, column])}; it must be finite."
         )
     return features, rows, index
+
+
+def _as_frame(columns: Mapping[Any, Any]) -> "pd.DataFrame":
+    import pandas as pd
+
+    try:
+        return pd.DataFrame(dict(columns))
+    except ValueError as error:
+        raise ValueError(
+            f"targets must give each feature a column, with one value for each problem: {error}"
+        ) from None
 
 
 def _require_size(points: int, moments: int, shape: tuple[int, ...]) -> None:

@@ -105,6 +105,13 @@ def test_a_prior_that_sits_on_a_corner_does_not_hide_the_boundary():
     assert_array_equal(fits.probabilities[0], [0, 0, 0, 0, 0, 1])
 
 
+def test_a_target_past_a_corner_by_its_rounding_is_on_it():
+    seconds = me.Finite(1.7e9 + np.arange(3.0))
+    target = np.nextafter(1.7e9, 0)
+    assert me.solve(seconds, me.Moment(face, target)).report.status == "boundary"
+    assert me.solve_many(seconds, face, [target], errors="nan").status[0] == "boundary"
+
+
 def test_priors_are_spelt_as_in_solve_or_as_logarithms():
     expected = me.solve(DIE, me.Moment(face, 2.5), prior=stats.poisson(2)).probabilities
     logs = stats.poisson(2).logpmf
@@ -153,6 +160,8 @@ def test_no_problems_give_no_rows():
         ({"r": pd.DataFrame({"a": range(6)}), "targets": {"b": [3]}}, "no value for 'a'"),
         ({"r": [1, 2, 3, 4, 5, np.inf]}, "at point 6 is infinite"),
         ({"r": np.ones((6, 1001))}, "1,000 features"),
+        ({"targets": {"a": 3}}, "each feature a column"),
+        ({"r": np.eye(6, 2), "targets": {"a": [0.1], "b": [0.1]}}, "make r a frame"),
         ({"sigma": -1}, "negative"),
         ({"errors": "ignore"}, "errors must be"),
         ({"prior": np.ones(6), "log_prior": np.ones(6)}, "not both"),

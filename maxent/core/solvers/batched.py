@@ -9,19 +9,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
-from maxent.core.fit import find_face
 from maxent.core.problem import Problem
-from maxent.linalg import EPS, TINY, Array, collect, triangle
-from maxent.linalg.factor import RESULT_PIVOT, cholesky
+from maxent.core.solvers.whitened import Whitened
+from maxent.linalg import EPS, Array, collect
 from maxent.progress import tick
 
-# A block of problems has about this many scores, and enough rows for BLAS to run at speed.
-_BLOCK_ENTRIES = 2**17
-_LEAST_BLOCK = 64
-# No array of working values has more entries than this, unless one problem needs them.
-_MOST_ENTRIES = 2**22
 # A problem that needs more steps is near a boundary, or past it.
 _MOST_STEPS = 60
 # A step may lower a log probability by so many nats. Its quadratic model is useless far sooner.
@@ -29,11 +22,22 @@ _LONGEST_STEP = 30.0
 # A step must gain this share of what its slope promises. Otherwise it is cut to the next share.
 _SUFFICIENT_GAIN = 1e-4
 _BACKTRACK = 0.3
-# This share of the second moments keeps a Hessian from being singular.
-_DAMPING = 1e-14
-# A variance below this, or below so many times the targets' rounding, is too small for a proof.
+# The first Hessians are summed in single precision. A Hessian is damped by a few times its
+# rounding, as a share of its trace, and a proof needs every variance to be so many times that.
+_SINGLE_STEPS = 6
+_DAMPING_ULPS = 4
+_DAMPING_MARGIN = 10
+# Nor will a variance do that is below this, or below so many times the targets' rounding.
 _LEAST_VARIANCE = 1e-9
 _ROUNDING_MARGIN = 1e3
+# A Hessian is kept until the scores may have moved this far apart, which bounds its relative error.
+_MOST_DRIFT = 0.2
+# `minimise` takes a last step from a point that has converged. A batch aims so much below `tol`.
+_SAFETY = 10
+# Up to this, a loose bound on the inverse Hessian does as well as its trace.
+_ROUGH_FLATNESS = 300
+# Scores within this of 0 neither overflow nor all underflow.
+_SAFE_SCORE = 300.0
 # The dual must pass its floor by this share of the scores' size to prove a target infeasible.
 _FLOOR_MARGIN = 1e-7
 
@@ -60,16 +64,38 @@ class _Iterates:
     gain: Array
     """What the slope promises for the whole step: the squared Newton decrement."""
     length: Array
+    """The share of the step to try."""
+    hessian: Array
+    damping: Array
+    drift: Array
+    """How far any two scores may have moved apart since the Hessian was taken."""
+
+    @classmethod
+    def at_zero(cls, count: int, size: int) -> "_Iterates":
+        return cls(
+            rows=np.arange(count),
+            beta=np.zeros((count, size)),
+            value=np.full(count, np.inf),
+            step=np.zeros((count, size)),
+            gain=np.zeros(count),
+            length=np.zeros(count),
+            hessian=np.empty((count, size, size)),
+            damping=np.zeros(count),
+            drift=np.full(count, np.inf),
+        )
 
     def take(self, kept: Array) -> "_Iterates":
         return _Iterates(*(values[kept] for values in vars(self).values()))
 
 
 class _Local(NamedTuple):
-    value: Array
+    """The dual at a trial. The masses and means have one row, if all the problems share them."""
+
+    masses: Array
+    totals: Array
     mean: Array
+    value: Array
     gradient: Array
-    hessian: Array
 
 
 def solve_batch(
@@ -88,188 +114,205 @@ def solve_batch(
         np.zeros(count, bool),
         np.zeros(count, bool),
     )
-    newton = _Newton(problem, features, count, min(max_iter, _MOST_STEPS))
+    white = Whitened(problem, features, count, max_iter)
+    newton = _Newton(problem, white, min(max_iter, _MOST_STEPS))
 
     def solve_block(cut: slice) -> None:
         own = log_prior[None] if log_prior.ndim == 1 else log_prior[cut]
         newton.solve(targets[cut], own, Batch(*(values[cut] for values in batch)))
 
-    size = newton.block_size
+    size = white.block_size
     collect(solve_block, [slice(start, start + size) for start in range(0, count, size)])
     return batch
 
 
-def _independent(problem: Problem, centred: Array, max_iter: int) -> tuple[Array, Array]:
-    """The coordinates that repeat no earlier one, and a basis of the idle directions."""
-    size = centred.shape[1]
-    covariance = centred.T @ centred / len(centred) + np.diag(problem.penalty.ridge)
-    if cholesky(covariance, RESULT_PIVOT, 1 / problem.objective.scales.spread) is None:
-        face = find_face(problem, None, max_iter).face
-        assert face is not None
-        if face.aliased is not None and face.null is not None:
-            return np.flatnonzero(~face.aliased), face.null
-    return np.arange(size), np.zeros((size, 0))
-
-
-def _of(values: Array, rows: Array) -> Array:
+def _of(values: Array, rows: Array | slice) -> Array:
     """Some problems' values, or the one row that all share."""
     return values if len(values) == 1 else values[rows]
 
 
-class _Newton:
-    """The features are whitened once, so that second moments keep the digits of a variance."""
+def _chosen(mask: Array) -> Array | slice:
+    """An index that copies nothing if it takes every row."""
+    return slice(None) if mask.all() else np.flatnonzero(mask)
 
-    def __init__(self, problem: Problem, features: Array, count: int, max_iter: int) -> None:
-        self._problem = problem
-        self._max_iter = max_iter
-        self._features = features
-        self._centre = features.mean(axis=0)
-        centred = features - self._centre
-        free, self._null = _independent(problem, centred, max_iter)
-        roots = np.diag(np.sqrt(problem.penalty.ridge))[:, free]
-        root = triangle(np.vstack([centred[:, free] / len(features) ** 0.5, roots]))
-        size = len(free)
-        self._whitening = np.zeros((features.shape[1], size))
-        self._whitening[free] = solve_triangular(root, np.eye(size))
-        self._white = np.ascontiguousarray((centred @ self._whitening).T)
-        self._ridge = self._whitening.T * problem.penalty.ridge @ self._whitening
-        self._radius = np.linalg.norm(self._white, axis=0).max()
-        scales = problem.objective.scales
-        self._rounding = scales.tolerance(8 * EPS)
-        noise = (self._rounding @ np.abs(self._whitening)).max(initial=0)
-        self._least_variance = max(_LEAST_VARIANCE, _ROUNDING_MARGIN * noise)
-        self._to_excess = root / problem.tolerance[free]
-        self._to_reach = self._whitening.T * scales.spread
-        self._products = self._pair_products(count)
-        entries = max(len(features), size**2)
-        widest = entries if self._products is not None else max(self._white.size, entries)
-        wanted = max(_BLOCK_ENTRIES // entries, _LEAST_BLOCK)
-        self.block_size = max(min(wanted, _MOST_ENTRIES // widest), 1)
 
-    def _pair_products(self, count: int) -> tuple[Array, Array] | None:
-        """1, each feature and each product of two, with the row that holds each product.
-
-        One matrix product then gives every problem's moments. It pays if there are many problems.
-        """
-        size, points = self._white.shape
-        first, second = np.triu_indices(size)
-        if size > count or len(first) * points > _MOST_ENTRIES:
-            return None
-        place = np.empty((size, size), np.intp)
-        place[first, second] = place[second, first] = 1 + size + np.arange(len(first))
-        pairs = self._white[first] * self._white[second]
-        return np.vstack([np.ones(points), self._white, pairs]), place
-
-    def _masses(self, beta: Array, log_prior: Array, out: Array | None) -> tuple[Array, Array]:
-        """Each outcome's mass, and the log of what each problem's masses were divided by."""
-        scores = np.matmul(beta, self._white, out=out)
-        scores += log_prior
-        peaks = scores.max(axis=1)
-        scores -= peaks[:, None]
-        return np.exp(scores, out=scores), peaks
-
-    def _at(self, beta: Array, targets: Array, log_prior: Array) -> _Local:
-        masses, peaks = self._masses(beta, log_prior, None)
-        size = len(self._white)
-        if self._products is None:
-            totals = masses.sum(axis=1)
-            masses /= totals[:, None]
-            mean = masses @ self._white.T
-            hessian = (masses[:, None] * self._white) @ self._white.T
-        else:
-            moments = masses @ self._products[0].T
-            totals = moments[:, 0].copy()
-            moments /= totals[:, None]
-            mean = moments[:, 1 : 1 + size]
-            hessian = moments.take(self._products[1], axis=1)
-        diagonal = np.einsum("bjj->bj", hessian)
-        diagonal += _DAMPING * (1 + diagonal)
-        hessian -= mean[:, :, None] * mean[:, None]
-        shrinkage = beta @ self._ridge
-        if self._problem.penalty.has_ridge:
-            hessian += self._ridge
-        value = np.log(totals) + peaks + np.vecdot(beta, shrinkage / 2 - targets)
-        return _Local(value, mean, mean + shrinkage - targets, hessian)
-
-    def solve(self, targets: Array, log_prior: Array, out: Batch) -> None:
-        """Fill in the results of one block."""
-        centred = targets - self._centre
-        beta = np.zeros((len(targets), len(self._white)))
-        self._iterate(centred @ self._whitening, log_prior, beta, out)
-        probabilities = self._masses(beta, log_prior, out.probabilities)[0]
-        probabilities /= probabilities.sum(axis=1, keepdims=True)
-        np.matmul(beta, self._whitening.T, out=out.beta)
-        # The final check is on what is returned, and takes in the redundant features.
-        residuals = (
-            probabilities @ self._features + self._problem.penalty.ridge * out.beta - targets
-        )
-        is_met = (np.abs(residuals) <= self._problem.tolerance).all(axis=1)
-        is_consistent = np.abs(centred @ self._null) <= self._rounding @ np.abs(self._null)
-        out.is_certified[:] &= is_met & is_consistent.all(axis=1)
-
-    def _iterate(self, targets: Array, log_prior: Array, answers: Array, out: Batch) -> None:
-        count = len(targets)
-        # With no ridge the least value is −KL, which the least likely outcome bounds.
-        floors = log_prior.min(axis=1, initial=np.inf, where=log_prior > -np.inf)
-        if self._problem.penalty.has_ridge:
-            floors = np.full(1, -np.inf)
-        values = np.full(count, np.inf)
-        zeros = np.zeros_like(answers)
-        live = _Iterates(np.arange(count), zeros, values, zeros.copy(), *np.zeros((2, count)))
-        for _ in range(self._max_iter + 1):
-            tick()
-            trial = live.beta + live.length[:, None] * live.step
-            local = self._at(trial, targets[live.rows], _of(log_prior, live.rows))
-            is_taken = self._advance(live, trial, local)
-            is_over = is_taken & self._is_settled(live, local)
-            rows = live.rows[is_over]
-            answers[rows] = (live.beta + live.step)[is_over]
-            out.is_certified[rows] = self._is_proved(live.step[is_over], local, is_over)
-            margin = _FLOOR_MARGIN * (1 + self._radius * np.abs(live.beta).sum(axis=1))
-            is_below = ~is_over & (live.value < _of(floors, live.rows) - margin)
-            out.is_infeasible[live.rows[is_below]] = True
-            if (is_done := is_over | is_below).all():
-                return
-            if is_done.any():
-                live = live.take(~is_done)
-
-    def _advance(self, live: _Iterates, trial: Array, local: _Local) -> Array:
-        """Move to the trials that gain enough, and shorten the other steps. Return which moved."""
-        noise = 16 * EPS * (1 + np.abs(local.value) + self._radius * np.abs(trial).sum(axis=1))
-        is_taken = local.value <= live.value - _SUFFICIENT_GAIN * live.length * live.gain + noise
-        is_taken &= np.isfinite(local.value)
-        live.length *= _BACKTRACK
-        taken = slice(None) if is_taken.all() else is_taken
-        gradient = local.gradient[taken]
-        step = -_solved(local.hessian[taken], gradient[:, :, None])[:, :, 0]
-        live.beta[taken] = trial[taken]
-        live.value[taken] = local.value[taken]
-        live.step[taken] = step
-        live.gain[taken] = -np.vecdot(gradient, step)
-        reach = self._radius * np.sqrt(np.vecdot(step, step))
-        # A long way from the start, as under a steep prior, a step may be as long again.
-        allowed = _LONGEST_STEP + self._radius * np.sqrt(np.vecdot(trial, trial))[taken]
-        live.length[taken] = np.minimum(allowed / np.maximum(reach, TINY), 1)
-        return is_taken
-
-    def _is_settled(self, live: _Iterates, local: _Local) -> Array:
-        """Whether the residuals and the decrement are as small as `minimise` asks."""
-        tol = self._problem.tol
-        is_near = np.abs(live.gain) <= tol**2 * max(len(self._white), 1)
-        return is_near & (np.abs(local.gradient @ self._to_excess) <= 1).all(axis=1)
-
-    def _is_proved(self, step: Array, local: _Local, chosen: Array) -> Array:
-        """Whether the step is short, under a Hessian that rounding has not made up."""
-        is_short = (np.abs(step @ self._to_reach) <= 2 * self._problem.tol**0.5).all(axis=1)
-        # No outcome is further than the radius from the centre, so nor is the mean.
-        if not (is_safe := 2 * self._radius * np.sqrt(np.vecdot(step, step)) < 0.5).all():
-            losses = np.vecdot(step, local.mean[chosen]) - (step @ self._white).min(axis=1)
-            is_safe = losses < 0.5
-        hessian = local.hessian[chosen]
-        identity = np.broadcast_to(np.eye(len(self._white)), hessian.shape)
-        flatness = np.abs(np.einsum("bjj->bj", _solved(hessian, identity))).sum(axis=1)
-        return is_short & is_safe & (flatness * self._least_variance < 1)
+def _lengths(vectors: Array) -> Array:
+    return np.sqrt(np.einsum("bj,bj->b", vectors, vectors))
 
 
 def _solved(matrices: Array, columns: Array) -> Array:
     return columns / matrices if matrices.shape[1] == 1 else np.linalg.solve(matrices, columns)
+
+
+class _Newton:
+    def __init__(self, problem: Problem, white: Whitened, max_iter: int) -> None:
+        self._problem = problem
+        self._white = white
+        self._max_iter = max_iter
+        self._least_variance = max(_LEAST_VARIANCE, _ROUNDING_MARGIN * white.noise)
+        self._floor_margin = max(_FLOOR_MARGIN, _ROUNDING_MARGIN * white.noise)
+        self._to_excess = white.root / problem.tolerance[white.free]
+        self._to_reach = (
+            white.whitening.T * problem.objective.scales.spread / (2 * problem.tol**0.5)
+        )
+
+    def solve(self, targets: Array, log_prior: Array, out: Batch) -> None:
+        """Fill in the results of one block."""
+        white = self._white
+        log_prior = log_prior - log_prior.max(axis=1, keepdims=True)
+        beta = self._iterate((targets - white.centre) @ white.whitening, log_prior, out)
+        probabilities = self._masses(beta, log_prior, out.probabilities)[0]
+        probabilities *= 1 / (probabilities @ np.ones((probabilities.shape[1], 1)))
+        np.matmul(beta, white.whitening.T, out=out.beta)
+        # The final check is on what is returned, and takes in the redundant features.
+        residuals = (
+            probabilities @ white.original - targets + self._problem.penalty.ridge * out.beta
+        )
+        is_met = (np.abs(residuals) <= self._problem.tolerance).all(axis=1)
+        out.is_certified[:] &= is_met & white.is_consistent(targets)
+
+    def _masses(self, beta: Array, log_prior: Array, out: Array) -> tuple[Array, Array | float]:
+        """Each outcome's mass, and the log of what each problem's masses were divided by."""
+        scores = np.dot(beta, self._white.columns, out=out)
+        if log_prior.any():
+            scores += log_prior
+        if self._white.radius * _lengths(beta).max() < _SAFE_SCORE:
+            return np.exp(scores, out=scores), 0.0
+        peaks = scores.max(axis=1)
+        scores -= peaks[:, None]
+        return np.exp(scores, out=scores), peaks
+
+    def _at(self, beta: Array, targets: Array, log_prior: Array, room: Array) -> _Local:
+        is_shared = len(log_prior) == 1 and not beta.any()
+        distinct = beta[:1] if is_shared else beta
+        masses, peaks = self._masses(distinct, log_prior, room[: len(distinct)])
+        totals, mean = self._white.means(masses)
+        value = np.log(totals) + peaks - np.einsum("bj,bj->b", beta, targets)
+        gradient = mean - targets
+        if self._problem.penalty.has_ridge:
+            shrinkage = beta @ self._white.ridge
+            value += np.einsum("bj,bj->b", beta, shrinkage) / 2
+            gradient += shrinkage
+        return _Local(masses, totals, mean, value, gradient)
+
+    def _iterate(self, targets: Array, log_prior: Array, out: Batch) -> Array:
+        """Return β, and record each problem's verdict."""
+        # With no ridge the least value is −KL, which the least likely outcome bounds.
+        floors = log_prior.min(axis=1, initial=np.inf, where=log_prior > -np.inf)
+        if self._problem.penalty.has_ridge:
+            floors = np.full(1, -np.inf)
+        answers = np.zeros_like(targets)
+        live = _Iterates.at_zero(*targets.shape)
+        for steps in range(self._max_iter + 1):
+            tick()
+            is_single = steps < _SINGLE_STEPS
+            if steps == _SINGLE_STEPS:
+                live.drift[:] = np.inf
+            trial = live.beta + live.length[:, None] * live.step
+            local = self._at(
+                trial, targets[live.rows], _of(log_prior, live.rows), out.probabilities
+            )
+            size = 1 + self._white.radius * _lengths(trial)
+            is_taken = self._advance(live, trial, local, size, is_single)
+            is_proved, is_flat = self._judge(live, local, is_taken)
+            answers[live.rows[is_proved]] = live.beta[is_proved] + live.step[is_proved]
+            out.is_certified[live.rows[is_proved]] = True
+            is_below = local.value < _of(floors, live.rows) - self._floor_margin * size
+            out.is_infeasible[live.rows[is_below]] = True
+            is_done = is_proved | is_below | (is_flat & (not is_single))
+            if is_done.all():
+                break
+            if is_done.any():
+                live = live.take(np.flatnonzero(~is_done))
+        return answers
+
+    def _advance(
+        self, live: _Iterates, trial: Array, local: _Local, size: Array, is_single: bool
+    ) -> Array:
+        """Move to the trials that gain enough, and shorten the other steps. Return which moved.
+
+        `size` bounds each problem's scores.
+        """
+        radius = self._white.radius
+        noise = 16 * EPS * (np.abs(local.value) + size)
+        is_taken = local.value <= live.value - _SUFFICIENT_GAIN * live.length * live.gain + noise
+        is_taken &= np.isfinite(local.value)
+        taken = _chosen(is_taken)
+        live.drift[taken] += 2 * radius * (live.length * _lengths(live.step))[taken]
+        live.length *= _BACKTRACK
+        self._refresh(live, local, is_taken & (live.drift > _MOST_DRIFT), is_single)
+        gradient = local.gradient[taken]
+        if len(local.masses) < len(gradient):
+            step = -np.linalg.solve(live.hessian[0], gradient.T).T
+        else:
+            step = -_solved(live.hessian[taken], gradient[:, :, None])[:, :, 0]
+        live.beta[taken] = trial[taken]
+        live.value[taken] = local.value[taken]
+        live.step[taken] = step
+        live.gain[taken] = np.abs(np.einsum("bj,bj->b", gradient, step))
+        # A long way from the start, as under a steep prior, a step may be as long again.
+        allowed = _LONGEST_STEP + size[taken]
+        live.length[taken] = allowed / np.maximum(radius * _lengths(step), allowed)
+        return is_taken
+
+    def _refresh(self, live: _Iterates, local: _Local, is_stale: Array, is_single: bool) -> None:
+        if not is_stale.any():
+            return
+        stale = _chosen(is_stale)
+        kind = np.float32 if is_single else np.float64
+        masses = _of(local.masses, stale)
+        probabilities = np.empty(masses.shape, kind)
+        np.multiply(masses, 1 / _of(local.totals, stale)[:, None], out=probabilities)
+        mean = _of(local.mean, stale)
+        hessian = self._white.second_moments(probabilities)
+        diagonal = np.einsum("bjj->bj", hessian)
+        damping = _DAMPING_ULPS * float(np.finfo(kind).eps) * (1 + np.einsum("bj->b", diagonal))
+        diagonal += damping[:, None]
+        hessian -= np.einsum("bi,bj->bij", mean, mean)
+        if self._problem.penalty.has_ridge:
+            hessian += self._white.ridge
+        live.hessian[stale] = hessian
+        live.damping[stale] = damping
+        live.drift[stale] = 0
+
+    def _judge(self, live: _Iterates, local: _Local, is_taken: Array) -> tuple[Array, Array]:
+        """Which problems the next step finishes, with a proof, and which are too flat for one.
+
+        A step leaves a share of each error that is bounded by its Hessian's relative error along
+        the way. What it leaves must be as small as `minimise` asks.
+        """
+        is_proved = np.zeros(len(is_taken), bool)
+        is_flat = is_proved.copy()
+        diameter = 2 * self._white.radius
+        left = np.minimum(2 * (live.drift + diameter * _lengths(live.step)), 1)
+        decrement = np.sqrt(live.gain)
+        near = np.flatnonzero(is_taken & (_SAFETY * left * decrement <= self._problem.tol))
+        if not len(near):
+            return is_proved, is_flat
+        flatness = self._flatness(live, local, near)
+        blur = live.damping[near] * flatness
+        is_flat[near] = ~((_DAMPING_MARGIN * blur < 1) & (self._least_variance * flatness < 1))
+        errors = np.hstack(
+            [
+                decrement[near, None] / self._problem.tol,
+                local.gradient[near] @ self._to_excess,
+                live.step[near] @ self._to_reach,
+            ]
+        )
+        is_settled = np.abs(errors).max(axis=1) * np.minimum(left[near] + blur, 1) <= 1 / _SAFETY
+        # The exact Hessian is at least half of this one, which bounds the exact step's length.
+        is_safe = 2 * diameter * decrement[near] * np.sqrt(flatness) < 0.5
+        is_proved[near] = is_settled & is_safe & ~is_flat[near]
+        return is_proved, is_flat
+
+    def _flatness(self, live: _Iterates, local: _Local, near: Array) -> Array:
+        """A bound on the reciprocal of the least variance, for some problems."""
+        # No variance is below that of the even prior, which is 1, times the least ratio to it.
+        masses = _of(local.masses, near)
+        bound = _of(local.totals, near) / (masses.shape[1] * masses.min(axis=1))
+        flatness = bound * np.ones(len(near))
+        is_loose = ~(flatness < _ROUGH_FLATNESS)
+        hessian = live.hessian[near[is_loose]]
+        inverse = _solved(hessian, np.broadcast_to(np.eye(hessian.shape[1]), hessian.shape))
+        flatness[is_loose] = np.abs(np.einsum("bjj->bj", inverse)).sum(axis=1)
+        return flatness

@@ -3,7 +3,6 @@
 That depends on the seed only through its zeros. The tests go from the cheapest to the dearest.
 """
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -93,7 +92,10 @@ class TableOracle(Oracle):
             direction = np.zeros(self._dual.size) if face.direction is None else face.direction
             steepest = 1 + len(self._margins.parts) * np.abs(direction).max()
             direction = np.where(self._is_emptied, -steepest, direction)
-            face = replace(face, status="boundary", direction=direction)
+            vanishing = (
+                ~self._support if face.vanishing is None else ~self._support | face.vanishing
+            )
+            face = Face("boundary", vanishing, direction)
         start = self._dual.start() if face.status == "interior" else np.zeros(self._dual.size)
         return Finding(self.problem, start, face)
 

@@ -126,13 +126,17 @@ class Kernel:
         self._anchors[self.lead][cut] = np.log(self._margins.total) - np.log(peaks)
         return False
 
-    def _build_block(self, cut: slice, block: Array) -> bool:
-        """Return whether any cell was raised to the floor."""
+    def _write_logs(self, cut: slice, block: Array) -> None:
+        """The logarithms of the kernel's cells, with no floor."""
         scores = self._scores(cut, [self._anchors[k] for k in self.others], block)
         peaks = onto(scores, self._shapes[self.lead], np.maximum).astype(float)
         peaks[peaks == -np.inf] = 0
         self._anchors[self.lead][cut] = np.log(self._margins.total) - peaks
         np.subtract(scores, peaks, out=block)
+
+    def _build_block(self, cut: slice, block: Array) -> bool:
+        """Return whether any cell was raised to the floor."""
+        self._write_logs(cut, block)
         if block.min() >= _FLOOR:
             np.exp(block, out=block)
             return False
@@ -281,14 +285,19 @@ class Kernel:
     def release(self, beta: Array, scale: float) -> Array:
         """The table at β times `scale`. It takes the kernel's memory, which is then built anew."""
         factors = self._factors(beta)
+        factors = [*(factors[k] for k in self.others), factors[self.lead] * scale]
         cells = self._cells
+
+        def from_logs(cut: slice) -> None:
+            block = cells[cut]
+            self._write_logs(cut, block)
+            for factor in factors:
+                block += np.log(in_block(factor, cut))
+            np.exp(block, out=block)
+
         if self.is_floored:
-            pairs = zip(self._split(beta), self._shares, strict=True)
-            terms = [np.where(shares > 0, own, -np.inf) for own, shares in pairs]
-            terms[self.lead] += np.log(scale) - np.log(self._margins.total)
-            collect(lambda c: np.exp(self._scores(c, terms, cells[c]), out=cells[c]), self._cuts)
+            collect(from_logs, self._cuts)
         else:
-            factors = [*(factors[k] for k in self.others), factors[self.lead] * scale]
             collect(lambda cut: self._scaled(cut, factors, cells[cut]), self._cuts)
         del self._cells
         self._anchors = []

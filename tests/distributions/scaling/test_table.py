@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import optimize, sparse, special
 
 import maxent as me
 from tests.memory import peak_memory
@@ -284,3 +284,54 @@ FRAME = pd.DataFrame(ONES, ["a", "b"])
 def test_bad_input_is_named(seed, margins, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         me.fit_table(seed, margins, **options)
+
+
+def test_a_cell_under_a_sum_of_zero_does_not_outshine_the_rest():
+    logs = np.array([[0, -2000, -2001], [0, -3001, -3000]])
+    fitted = me.fit_table(logs, {0: [1, 1], 1: [0, 1, 1]}, log=True)
+    near = 1 / (1 + np.exp(-1))
+    assert_allclose(fitted.table, [[0, near, 1 - near], [0, 1 - near, near]])
+
+
+def test_the_table_returned_is_the_one_that_was_checked():
+    rng = np.random.default_rng(0)
+    logs = -1e7 * (rng.random((20, 20)) + 100 * rng.random((20, 1)))
+    fitted = me.fit_table(logs, {0: np.ones(20), 1: np.ones(20)}, log=True)
+    achieved = np.concatenate([fitted.table.sum(axis=1), fitted.table.sum(axis=0)])
+    assert_allclose(achieved, fitted.report.achieved, rtol=1e-12)
+
+
+@pytest.mark.parametrize("width", [3, 7])
+def test_transport_between_histograms_with_long_tails(width):
+    x = np.arange(200)
+    source = special.softmax(-(((x - 40) / width) ** 2) / 2)
+    sink = special.softmax(-(((x - 120) / width) ** 2) / 8)
+    fitted = me.fit_table(-((x[:, None] - x) ** 2) / 0.8, {0: source, 1: sink}, log=True)
+    assert_allclose(fitted.table.sum(axis=1), source, rtol=2e-8, atol=1e-200)
+    assert_allclose(fitted.table.sum(axis=0), sink, rtol=2e-8, atol=1e-200)
+    assert bool(fitted.report.notes) == (source.min() < 1e-200)
+
+
+@pytest.mark.parametrize("size", [800, 2100])
+def test_newton_steps_finish_a_long_chain(size):
+    seed = np.eye(size, dtype=bool) | np.eye(size, k=1, dtype=bool) | np.eye(size, k=-1, dtype=bool)
+    table = np.zeros(seed.shape)
+    table[seed] = np.random.default_rng(0).lognormal(size=3 * size - 2)
+    fitted = me.fit_table(seed, margins_of(table))
+    assert fitted.report.finishing_steps
+    for axis in 0, 1:
+        assert_allclose(fitted.table.sum(axis), table.sum(axis), rtol=2e-8)
+
+
+def test_a_large_conflict_names_sums_that_do_conflict():
+    table = np.random.default_rng(0).uniform(1, 2, (8, 8, 8))
+    table[:4, :4, :4] = table[4:, 4:, 4:] = -0.01
+    margins = margins_of(table, PAIRS)
+    with pytest.raises(me.InfeasibleError, match="among these sums") as caught:
+        me.fit_table(np.ones(table.shape), margins)
+    names = me.fit_table(abs(table), margins_of(abs(table), PAIRS)).report.names
+    named = np.isin(list(names), caught.value.constraints)
+    shares = np.concatenate([sums.ravel() for sums in margins.values()]) / table.sum()
+    rows = np.vstack([indicators(table.shape, PAIRS).T[named], np.ones(table.size)])
+    primal = optimize.linprog(np.zeros(table.size), A_eq=rows, b_eq=[*shares[named], 1])
+    assert "infeasible" in primal.message
