@@ -18,6 +18,10 @@ from maxent.linalg import TINY, Array, collect, largest, total
 _FLOOR = -600.0
 # β may stray this far from the anchor in all, which keeps those cells negligible.
 _DRIFT = 40.0
+# A cell is heavy if it holds one of these shares of its lead sum: the least that leaves each sum
+# about so many heavy cells.
+_HEAVY_SHARES = 1e-14, 1e-11, 1e-8, 1e-5, 1e-3
+_MOST_HEAVY = 40
 
 
 @dataclass(frozen=True)
@@ -265,17 +269,18 @@ class Kernel:
         sums = self._reduce(lambda cut: self._scaled(cut, factors), turned)
         return sums.swapaxes(0, self._axis)
 
-    def heavy_cells(self, beta: Array, count: int) -> tuple[list[Array], Array]:
-        """The coordinates of each margin and the shares, of up to `count` cells a lead sum.
-
-        They are the cells that hold the most of it.
-        """
+    def heavy_cells(self, beta: Array) -> tuple[list[Array], Array]:
+        """The coordinates in each margin, and the shares, of the cells that hold most of the mass."""
         factors = self._factors(beta)
         coordinates = self._split(np.arange(len(beta)))
 
         def on_block(cut: slice) -> list[Array]:
             block = self._scaled(cut, factors)
-            is_heavy = block > onto(block, self._shapes[self.lead]) / count
+            sums = onto(block, self._shapes[self.lead])
+            for least in _HEAVY_SHARES:
+                is_heavy = block > least * sums
+                if np.count_nonzero(is_heavy) <= _MOST_HEAVY * sums.size:
+                    break
             arrays = [*(in_block(own, cut) for own in coordinates), block]
             return [np.broadcast_to(array, block.shape)[is_heavy] for array in arrays]
 

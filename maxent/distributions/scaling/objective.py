@@ -34,9 +34,9 @@ from maxent.linalg import Array
 # damped by this much of the relative residuals' size, and never by less than its rounding.
 _DAMPING = 1e-2
 _LEAST_DAMPING = 1e-11
-# A sparse Hessian has the cells that hold over one part in so many of their sum. Its factor may
-# fill in, so it serves only up to so many sums.
-_HEAVY_CELLS = 10_000
+# Past the first number of sums, two margins get a sparse Hessian, since a dense one outweighs the
+# table several times. Its factor may fill in, so it serves only up to the second.
+_LEAST_SPARSE_SUMS = 1000
 _MOST_FACTORED_SUMS = 20_000
 
 
@@ -95,10 +95,10 @@ class TableDual(Objective):
 
     def preconditioners(self, penalty: Penalty, safeguard: Safeguard) -> list[Candidate]:
         """Steps are taken only where sweeps have stalled, so they get the best model that fits."""
+        if len(self.margins.parts) == 2 and _LEAST_SPARSE_SUMS < self.size <= _MOST_FACTORED_SUMS:
+            return [Candidate(0.0, self._of_heavy_cells, is_exact=True)]
         if self.size <= DENSE_LIMIT:
             return super().preconditioners(penalty, safeguard)
-        if self.size <= _MOST_FACTORED_SUMS and len(self.margins.parts) == 2:
-            return [Candidate(0.0, self._of_heavy_cells, is_exact=True)]
         return [Candidate(0.0, lambda _: Diagonal(self.scales.spread[None]), is_lasting=True)]
 
     def _damping(self, sums: Array) -> Array:
@@ -113,7 +113,7 @@ class TableDual(Objective):
         """Sweeps stall where mass lies in a thin band, and then few cells hold the Hessian."""
         record("Hessian of the heavy cells")
         sums = self.kernel.sums(beta)
-        codes, shares = self.kernel.heavy_cells(beta, _HEAVY_CELLS)
+        codes, shares = self.kernel.heavy_cells(beta)
         links = sparse.csc_array((shares, tuple(codes)), (self.size, self.size))
         return _Sparse(links + links.T + sparse.diags_array(sums + self._damping(sums)))
 

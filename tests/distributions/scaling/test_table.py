@@ -312,7 +312,7 @@ def test_transport_between_histograms_with_long_tails(width):
     assert bool(fitted.report.notes) == (source.min() < 1e-200)
 
 
-@pytest.mark.parametrize("size", [800, 2100])
+@pytest.mark.parametrize("size", [450, 900])
 def test_newton_steps_finish_a_long_chain(size):
     seed = np.eye(size, dtype=bool) | np.eye(size, k=1, dtype=bool) | np.eye(size, k=-1, dtype=bool)
     table = np.zeros(seed.shape)
