@@ -270,7 +270,7 @@ class Kernel:
         return sums.swapaxes(0, self._axis)
 
     def heavy_cells(self, beta: Array) -> tuple[list[Array], Array]:
-        """The coordinates in each margin, and the shares, of the cells that hold most of the mass."""
+        """The cells that hold most of the mass: their coordinates in each margin, and shares."""
         factors = self._factors(beta)
         coordinates = self._split(np.arange(len(beta)))
 
