@@ -11,6 +11,7 @@ from maxent.core.existence.separation import separated_by
 from maxent.core.options import Options
 from maxent.core.problem import Problem
 from maxent.core.solution import Solution, Steps
+from maxent.core.solvers.averaging import Estimated, average
 from maxent.core.solvers.conic import require_conic
 from maxent.core.solvers.handover import hand_over
 from maxent.core.solvers.newton import State, minimise
@@ -152,6 +153,9 @@ def _solve(finding: Finding, face: Face, options: Options) -> tuple[State, Steps
 def _checked(problem: Problem, face: Face, start: Array, max_iter: int, steps: int = 0) -> State:
     """Take Newton steps until every residual, redundant ones too, passes the final check."""
     reduced = _reduced(problem, face)
+    if isinstance(problem.objective, Estimated):
+        # Its check is statistical, and is left to `refine`.
+        return average(reduced, start, max_iter - steps)
     for _ in range(_MOST_CHECKS):
         state = minimise(reduced, start, max_iter - steps)
         steps += state.iterations

@@ -27,8 +27,11 @@ class Report(Displayed):
     residuals : ndarray
         How far each optimality condition is missed: achieved − target for an exact target, with
         the penalty's share added for a noisy or bounded one.
-    status : {"interior", "boundary"}
-        Where the targets lie in the set of attainable moments.
+    status : {"interior", "boundary", "estimated", "pseudolikelihood"}
+        Where the targets lie in the set of attainable moments. The last two prove nothing about
+        that: they mark a pairwise model that was fitted by sampling, or by its conditionals.
+    log_z_error : float or None
+        The standard error of log Z, if the status is "estimated".
     direction : ndarray or None
         On a boundary, the ray along which β diverges.
     redundant : list of str
@@ -69,6 +72,7 @@ class Report(Displayed):
     notes: tuple[str, ...] = ()
     history: tuple[str, ...] = ()
     chi2: float = 0.0
+    log_z_error: float | None = None
 
     @property
     def table(self) -> "pd.DataFrame":
@@ -87,10 +91,10 @@ class Report(Displayed):
 
     def _remarks(self) -> list[str]:
         finish = f" and {self.finishing_steps} Newton steps" if self.finishing_steps else ""
-        lines = [
-            f"{self.status}; {self.iterations} steps of {self.solver}{finish}; "
-            f"duality gap {self.duality_gap:.1e}"
-        ]
+        accuracy = f"duality gap {self.duality_gap:.1e}"
+        if self.log_z_error is not None:
+            accuracy = f"standard error of log Z {self.log_z_error:.2g}"
+        lines = [f"{self.status}; {self.iterations} steps of {self.solver}{finish}; {accuracy}"]
         if "sigma" in self.columns:
             count = np.count_nonzero(self.columns["sigma"])
             lines.append(f"chi2 = {self.chi2:.4g}; noisy targets: {count:,}")
