@@ -44,8 +44,13 @@ if TYPE_CHECKING:
     from maxent.distributions.scaling.table import fit_table as fit_table
     from maxent.distributions.solve import solve as solve
     from maxent.graphs.ensembles import graph_ensemble as graph_ensemble
+    from maxent.graphs.ising import Ising as Ising
+    from maxent.graphs.ising import SampledIsing as SampledIsing
     from maxent.graphs.ising import ising as ising
     from maxent.graphs.loglinear import loglinear as loglinear
+    from maxent.graphs.potts import Potts as Potts
+    from maxent.graphs.potts import SampledPotts as SampledPotts
+    from maxent.graphs.potts import potts as potts
     from maxent.inference.summary import Summary as Summary
     from maxent.inference.wald import ChiSquared as ChiSquared
     from maxent.presence.estimator import PresenceMaxEnt as PresenceMaxEnt
@@ -86,8 +91,13 @@ _HOMES = {
     "fit_table": "distributions.scaling.table",
     "solve": "distributions.solve",
     "graph_ensemble": "graphs.ensembles",
+    "Ising": "graphs.ising",
+    "SampledIsing": "graphs.ising",
     "ising": "graphs.ising",
     "loglinear": "graphs.loglinear",
+    "Potts": "graphs.potts",
+    "SampledPotts": "graphs.potts",
+    "potts": "graphs.potts",
     "Summary": "inference.summary",
     "ChiSquared": "inference.wald",
     "PresenceMaxEnt": "presence.estimator",

@@ -3,6 +3,8 @@
 import importlib
 import inspect
 import pkgutil
+import types
+import typing
 from abc import ABC
 
 import maxent
@@ -83,8 +85,11 @@ def entry_points(*, classifiers):
         name, thing, owner = pending.pop()
         if owner.__module__.startswith(CLASSIFIER_MODULES) == classifiers:
             found[name] = _arguments(thing)
-        kind = thing if inspect.isclass(thing) else _returned(thing, classes)
-        if inspect.isclass(kind) and _is_ours(kind):
+        returned = thing if inspect.isclass(thing) else _returned(thing, classes)
+        is_union = isinstance(returned, types.UnionType)
+        for kind in typing.get_args(returned) if is_union else [returned]:
+            if not (inspect.isclass(kind) and _is_ours(kind)):
+                continue
             for result in set(_descendants(kind)) - seen:
                 seen.add(result)
                 is_base = inspect.isabstract(result) or ABC in result.__bases__

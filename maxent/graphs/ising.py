@@ -1,32 +1,34 @@
 """Pairwise models of binary variables."""
 
 import operator
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import networkx as nx
 import numpy as np
 
-from maxent.core.options import MAX_ITER, TOL
+from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.data import frames
-from maxent.data.columns import missing_error, missing_rows
-from maxent.data.levels import lookalike, plain
+from maxent.data.levels import plain
 from maxent.data.numbers import as_numbers
 from maxent.distributions.distribution import read_only
 from maxent.distributions.factored.distribution import FactoredDistribution
-from maxent.distributions.factored.elimination import eliminate
 from maxent.distributions.factored.product import Product
 from maxent.distributions.moment import Moment
 from maxent.distributions.points import Points
 from maxent.distributions.solve import solve
 from maxent.distributions.uncertainty.observations import observed
 from maxent.distributions.uncertainty.sources import Request, Source
-from maxent.errors import listing
-from maxent.graphs.inputs import require_simple
+from maxent.graphs import inputs
 from maxent.graphs.limits import SpinFace
+from maxent.graphs.pairwise.fitting import Method, fit_pairwise
+from maxent.graphs.pairwise.model import PairwiseModel
+from maxent.graphs.pairwise.observed import Observed
+from maxent.graphs.pairwise.space import Binary, require_room
 from maxent.linalg import Array
+from maxent.linalg.threads import parallel
 
 _ON_A_BOUNDARY = (
     "The samples rule some states out, so some fields or couplings are infinite; beta gives the "
@@ -34,9 +36,50 @@ _ON_A_BOUNDARY = (
 )
 
 
+class _Spins:
+    """The parameters of an Ising model, however it was fitted."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def variables(self) -> list[Any]: ...
+        @property
+        def _parameters(self) -> Array: ...
+        @property
+        def _ends(self) -> Array: ...
+
+    @property
+    def fields(self) -> Array:
+        """h. In an exact fit it is −inf or inf for a variable that is constant in the samples."""
+        return self._parameters[: len(self.variables)]
+
+    @property
+    def couplings(self) -> Array:
+        """J: symmetric, and 0 on the diagonal and wherever the graph has no edge.
+
+        In an exact fit it is −inf or inf for a pair that never shows one of its four states.
+        """
+        count = len(self.fields)
+        first, second = self._ends.T
+        matrix = np.zeros((count, count))
+        matrix[first, second] = matrix[second, first] = self._parameters[count:]
+        return read_only(matrix)
+
+    @cached_property
+    def graph(self) -> Any:
+        """A frozen networkx graph, with a `field` on each node and a `coupling` on each edge."""
+        names = self.variables
+        beta = self._parameters.tolist()
+        graph = nx.Graph()
+        graph.add_nodes_from((name, {"field": h}) for name, h in zip(names, beta, strict=False))
+        for (i, j), coupling in zip(self._ends.tolist(), beta[len(names) :], strict=True):
+            graph.add_edge(names[i], names[j], coupling=coupling)
+        return nx.freeze(graph)
+
+
 @dataclass(frozen=True, repr=False, eq=False)
-class Ising(FactoredDistribution):
-    """The result of `ising`: P(s) ∝ exp(h·s + Σ_{i<j} J_ij·s_i·s_j), ordered as `variables`."""
+class Ising(_Spins, FactoredDistribution):
+    """An exact `ising`: P(s) ∝ exp(h·s + Σ_{i<j} J_ij·s_i·s_j), ordered as `variables`."""
 
     _pairs: list[tuple[int, int]]
     _packed: Array
@@ -57,29 +100,20 @@ class Ising(FactoredDistribution):
             return read_only(face.limit(self.beta, self.report.direction))
 
     @property
-    def fields(self) -> Array:
-        """h. It is −inf or inf for a variable that is constant in the samples."""
-        return self._parameters[: len(self._variables.names)]
+    def _ends(self) -> Array:
+        return np.array(self._pairs, int).reshape(-1, 2)
+
+
+class SampledIsing(_Spins, PairwiseModel):
+    """The result of `ising` by sampling or by pseudo-likelihood, with the formula of `Ising`."""
 
     @property
-    def couplings(self) -> Array:
-        """J: symmetric, and 0 on the diagonal and wherever the graph has no edge.
+    def _parameters(self) -> Array:
+        return self.beta
 
-        It is −inf or inf for a pair that never shows one of its four states.
-        """
-        count, (first, second) = len(self.fields), np.array(self._pairs, int).reshape(-1, 2).T
-        matrix = np.zeros((count, count))
-        matrix[first, second] = matrix[second, first] = self._parameters[count:]
-        return read_only(matrix)
-
-    @cached_property
-    def graph(self) -> Any:
-        """A frozen networkx graph, with a `field` on each node and a `coupling` on each edge."""
-        names, graph, beta = self.variables, nx.Graph(), self._parameters.tolist()
-        graph.add_nodes_from((name, {"field": h}) for name, h in zip(names, beta, strict=False))
-        for (i, j), coupling in zip(self._pairs, beta[len(names) :], strict=True):
-            graph.add_edge(names[i], names[j], coupling=coupling)
-        return nx.freeze(graph)
+    @property
+    def _ends(self) -> Array:
+        return np.argwhere(self._fitted.observed.space.upper)
 
 
 def ising(
@@ -88,10 +122,12 @@ def ising(
     graph: Any = None,
     weights: Any = None,
     sigma: float | None = None,
+    method: Method = "auto",
+    rng: Any = None,
     solver: str = "newton",
-    tol: float = TOL,
+    tol: float | None = None,
     max_iter: int = MAX_ITER,
-) -> Ising:
+) -> Ising | SampledIsing:
     """Fit the distribution of greatest entropy with the samples' means and pair products.
 
     Parameters
@@ -106,24 +142,62 @@ def ising(
     sigma : float, optional
         Treat each mean as a measurement with this standard error, which keeps every parameter
         finite.
+    method : {"auto", "exact", "sampled", "pseudolikelihood"}
+        "exact" uses a junction tree. "sampled" matches the moments by Monte Carlo, to within the
+        samples' standard errors. "auto" is exact where the tree fits, and otherwise sampled.
+        "pseudolikelihood" needs no chains, and does not match the moments.
+    rng : int or Generator, optional
+        The same seed gives the same sampled fit.
     solver, tol, max_iter
-        As in `solve`.
+        As in `solve`. Only an exact fit takes `solver`, and a sampled one takes no `tol`.
+
+    Returns
+    -------
+    Ising or SampledIsing
+        The first if the fit is exact.
+
+    Raises
+    ------
+    ConvergenceError
+        If chains from different starts disagree, or fresh ones miss the moments.
+
+    Examples
+    --------
+    >>> spikes = np.random.default_rng(0).random((5000, 40)) < 0.2
+    >>> ising(spikes, rng=0).report.status
+    'estimated'
+
+    References
+    ----------
+    Besag (1975), Statistical analysis of non-lattice data. The Statistician 24.
+    Neal (2001), Annealed importance sampling. Statistics and Computing 11.
     """
-    if graph is not None:
-        require_simple(graph)
-        if graph.is_directed():
-            raise ValueError("Couplings are symmetric, so pass graph.to_undirected().")
+    inputs.require_undirected(graph)
     names, spins = _read_spins(samples, graph, weights)
     shares = Points(samples if frames.is_frame(samples) else spins).weights(weights, "weights")
-    support = Product(dict.fromkeys(names, _coding(spins, names)))
-    if graph is None:
-        eliminate(support.variables, [tuple(range(len(names)))])  # refuses before listing pairs
-        pairs = list(combinations(range(len(names)), 2))
-    else:
-        number = support.variables.numbers
-        ends = ((number[u], number[v]) for u, v in graph.edges)
-        pairs = sorted((min(pair), max(pair)) for pair in ends)
-        eliminate(support.variables, pairs)
+    coding = _coding(spins, names)
+    support = Product(dict.fromkeys(names, coding))
+    pairs = inputs.linked_pairs(support.variables, graph)
+    if inputs.is_exact(method, support.variables, pairs):
+        options = Options(solver, TOL if tol is None else tol, max_iter)
+        pairs = list(combinations(range(len(names)), 2)) if pairs is None else pairs
+        return _exact(support, spins, shares, pairs, sigma, options)
+    require_room(len(names), 1)
+    space = Binary(inputs.link_matrix(len(names), pairs), coding[0])
+    with parallel():
+        rows = Observed(space, support.variables, (spins == 1).T, shares)
+        return SampledIsing(fit_pairwise(rows, method, sigma, rng, solver, tol, max_iter))
+
+
+def _exact(
+    support: Product,
+    spins: Array,
+    shares: Array,
+    pairs: list[tuple[int, int]],
+    sigma: float | None,
+    options: Options,
+) -> Ising:
+    names = support.variables.names
 
     def moment(r: Any, values: Array, *columns: int) -> Moment:
         over = [names[column] for column in columns]
@@ -134,55 +208,22 @@ def ising(
     total, spins = shares.sum(), np.ascontiguousarray(spins.T, np.int8)
     moments = [moment(operator.pos, column, i) for i, column in enumerate(spins)]
     moments += [moment(operator.mul, spins[i] * spins[j], i, j) for i, j in pairs]
-    fitted = solve(support, moments, solver=solver, tol=tol, max_iter=max_iter)
+    fitted = solve(support, moments, **asdict(options))
     if fitted.report.status == "boundary":
         fitted = replace(fitted, report=replace(fitted.report, notes=(_ON_A_BOUNDARY,)))
     parts = (getattr(fitted, field.name) for field in fields(fitted))
-    kept = np.broadcast_to(1.0, len(shares)) if weights is None else shares.copy()
+    kept = np.broadcast_to(1.0, len(shares)) if (shares == 1).all() else shares.copy()
     return Ising(*parts, pairs, np.packbits(spins > 0, axis=1), kept)  # type: ignore[call-arg]
 
 
 def _read_spins(samples: Any, graph: Any, weights: Any) -> tuple[list[Any], Array]:
-    if frames.is_frame(samples):
-        names = frames.column_names(samples)
-        names = [name for name in names if not (np.isscalar(weights) and name == weights)]
-        if missing := missing_rows(samples, names):
-            raise missing_error(missing)
-        columns = [as_numbers(samples[name], f"Column {name!r}") for name in names]
-        spins = np.array(columns).T
-    else:
+    if not frames.is_frame(samples):
         spins = as_numbers(samples, "samples")
-        names = list(range(spins.shape[1])) if spins.ndim == 2 else []
-        if graph is not None and len(graph) == len(names) and set(graph) != set(names):
-            names = _nodes_as_columns(graph)
+        return inputs.array_variables(spins.shape, graph), spins
+    names = inputs.frame_variables(samples, weights)
     if not names:
-        raise ValueError(f"samples needs a column for each variable, not shape {spins.shape}.")
-    if graph is not None and set(graph) != set(names):
-        if not frames.is_frame(samples):
-            raise ValueError(
-                f"The graph has {len(graph)} nodes, but there are {len(names)} columns."
-            )
-        if strays := [node for node in graph if node not in names]:
-            raise ValueError(
-                f"The graph's nodes {listing(map(repr, strays))} are not columns of the samples."
-                f"{lookalike(strays[0], names)} Rename them with networkx.relabel_nodes."
-            )
-        absent = listing(repr(name) for name in names if name not in graph)
-        raise ValueError(
-            f"The columns {absent} are not in the graph. Drop them, or add them to it."
-        )
-    return names, spins
-
-
-def _nodes_as_columns(graph: Any) -> list[Any]:
-    """A graph made from edges lists its nodes as it met them, which says nothing of columns."""
-    nodes = list(graph)
-    if all(isinstance(node, int | np.integer) for node in nodes) and nodes != sorted(nodes):
-        raise ValueError(
-            f"The graph lists its nodes as {listing(nodes)}, so the array's columns could be in "
-            "that order or in the order of the numbers. Pass a frame with a column for each node."
-        )
-    return nodes
+        raise ValueError("samples needs a column for each variable, but has none.")
+    return names, np.array([as_numbers(samples[name], f"Column {name!r}") for name in names]).T
 
 
 def _coding(spins: Array, names: list[Any]) -> list[int]:
@@ -191,6 +232,6 @@ def _coding(spins: Array, names: list[Any]) -> list[int]:
         row, column = np.argwhere(wrong)[0]
         raise ValueError(
             f"Column {names[column]!r} holds {plain(spins[row, column])!r} in row {row}. The "
-            "samples must be all 0 and 1, or all −1 and 1. For more values, use loglinear."
+            "samples must be all 0 and 1, or all −1 and 1. For more values, use potts."
         )
     return [low, 1]

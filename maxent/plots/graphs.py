@@ -10,7 +10,7 @@ from maxent.data import frames
 from maxent.data.labels import by_label, rows_by_label
 from maxent.data.numbers import as_numbers
 from maxent.errors import listing
-from maxent.graphs.ising import Ising
+from maxent.graphs.ising import Ising, SampledIsing
 from maxent.graphs.loglinear import LogLinear
 from maxent.plots import canvas
 from maxent.plots.canvas import GUIDE, MAIN, OTHER
@@ -29,7 +29,7 @@ def graph(
 
     Parameters
     ----------
-    fitted : Ising or LogLinear
+    fitted : Ising, SampledIsing or LogLinear
     positions : dict, optional
         An (x, y) for each variable. It is required past 400 variables.
     ax : matplotlib Axes, optional
@@ -38,12 +38,12 @@ def graph(
     -------
     matplotlib Axes
     """
-    if not isinstance(fitted, Ising | LogLinear):
+    if not isinstance(fitted, Ising | SampledIsing | LogLinear):
         raise canvas.wrong_kind("graph", "a result of ising or loglinear", fitted)
     network = fitted.graph
     positions = _layout(network) if positions is None else _places(positions, list(network))
     ax = canvas.axes(ax)
-    if isinstance(fitted, Ising) and fitted.report.status == "interior":
+    if not isinstance(fitted, LogLinear) and fitted.report.status != "boundary":
         _couplings(ax, network, positions)
     else:
         nx.draw_networkx_edges(network, positions, edge_color=GUIDE, width=1.5, ax=ax)

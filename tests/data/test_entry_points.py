@@ -30,7 +30,8 @@ from tests.entry_points import entry_points
 CASES = {}
 COVERED = set()
 
-FACTORED = "FactoredDistribution Ising LogLinear"
+FACTORED = "FactoredDistribution Ising Potts LogLinear"
+SAMPLED = "SampledIsing SampledPotts"
 DISCRETE = f"FiniteDistribution {FACTORED}"
 ON_A_LINE = "Univariate IntervalDistribution IntegerDistribution"
 INTEGRATED = f"{ON_A_LINE} BoxDistribution"
@@ -45,7 +46,10 @@ UNLABELLED = {
     "balance": "estimand treated bounds",
     "fit_table": "log",
     "solve_many": "support errors",
-    "ising": "sigma",
+    "ising": "sigma method",
+    "potts": "sigma method",
+    **{f"{kind}.summary": "cov weights" for kind in SAMPLED.split()},
+    **{f"{kind}.{method}": "" for kind in SAMPLED.split() for method in ("entropy", "sample")},
     "Moment.from_samples": "options",
     "Interval": "low high breakpoints",
     "Integers": "low high",
@@ -85,7 +89,7 @@ INTERNAL = {
     *(f"Marginal.{name}" for name in ("evaluate", "level_name", "positions", "values_at")),
     *("Marginal.require_support", "Marginal.with_shares"),
     *("Finite.fit_masses", "Masses.of", "Targets.times"),
-    *("FittedTable", "ManyDistributions"),
+    *("FittedTable", "ManyDistributions", "Ising", "Potts", *SAMPLED.split()),
     *("Estimate.of", "Targets.columns", "Targets.exact"),
 }
 
@@ -389,7 +393,13 @@ def on_spins():
     moments = me.Moment("a", 0.3), me.Moment("c", 0.6)
     pairs = [["a", "b"], ["b", "c"]]
     listed = fit(SPINS, *moments)
-    return listed, fit(support, *moments), me.ising(SPINS), me.loglinear(SPINS, pairs)
+    return (
+        listed,
+        fit(support, *moments),
+        me.ising(SPINS),
+        me.loglinear(SPINS, pairs),
+        me.potts(SPINS),
+    )
 
 
 @covers(FACTORED, "x", "pmf logpmf log_ratio")
@@ -534,7 +544,7 @@ def contingency_tables():
     yield [fitted.g2, *fitted.pmf(ROWS)]
 
 
-@covers("ising", "samples graph weights")
+@covers("ising potts", "samples graph weights")
 def spins():
     graphs = nx.path_graph("abc"), nx.path_graph("cba")
     given = [(SPINS.to_numpy(), graphs[0], ROWS.w.to_numpy())]
@@ -542,7 +552,25 @@ def spins():
     given += [(SPINS, graphs[0], column) for column in columns_like(ROWS.w)]
     given += [(SPINS.set_axis(NAMED.index), graphs[0], NAMED.w.iloc[SHUFFLE])]
     for frame, graph, weights in given:
-        yield me.ising(frame, graph=graph, weights=weights).pmf(SPINS)
+        fits = product((me.ising, me.potts), ("exact", "pseudolikelihood"))
+        options = {"graph": graph, "weights": weights, "rng": 0}
+        found = [model(frame, method=method, **options).pmf(SPINS) for model, method in fits]
+        # An estimate of log Z changes with the order of the variables, within its error.
+        yield [found[0], *(masses / masses.sum() for masses in found[1:])]
+
+
+@covers(SAMPLED, "x", "pmf logpmf")
+def new_assignments_of_sampled_models():
+    fits = [model(SPINS, method="sampled", rng=0) for model in (me.ising, me.potts)]
+    for x in SPINS.to_numpy(), *frames_like(SPINS), *orders(dict(SPINS.items())):
+        yield [method(x) for fitted in fits for method in (fitted.pmf, fitted.logpmf)]
+
+
+@covers("Potts SampledPotts", "u v", "coupling")
+def couplings_by_name():
+    for frame in SPINS, SPINS[["c", "a", "b"]]:
+        fits = (me.potts(frame, method=method) for method in ("exact", "pseudolikelihood"))
+        yield [fitted.coupling("a", "c") for fitted in fits]
 
 
 @covers("graph_ensemble GraphEnsemble.edge_probability", "graph u v")

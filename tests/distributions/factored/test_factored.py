@@ -238,8 +238,11 @@ def test_priors_starts_solvers_and_pickles():
         (lambda: me.solve(COINS, me.Moment("a", 0)).condition({"a": 1}), "probability 0"),
         (lambda: me.Product({"a": [1, 1]}), "lists 1 twice"),
         (lambda: me.Product({"a": 2}), "list of its values"),
-        (lambda: me.ising(np.eye(40)), "largest clique has 40 variables"),
-        (lambda: me.ising(np.eye(900), graph=nx.grid_2d_graph(30, 30)), "largest clique"),
+        (lambda: me.ising(np.eye(40), method="exact"), "largest clique has 40 variables"),
+        (
+            lambda: me.ising(np.eye(900), graph=nx.grid_2d_graph(30, 30), method="exact"),
+            "largest clique",
+        ),
         (lambda: me.ising([[0, 1], [-1, 1]]), "all 0 and 1, or all"),
         (lambda: me.ising(np.eye(3), graph=nx.path_graph(2)), "2 nodes"),
         (lambda: me.loglinear(pd.DataFrame({"a": [1, None]}), ["a"]), "1 in 'a'"),

@@ -1,0 +1,1 @@
+"""Ising and Potts models that are too large for a junction tree."""

@@ -1,0 +1,90 @@
+"""Read samples of categorical variables that share one set of states."""
+
+from collections import Counter
+from collections.abc import Sized
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from maxent.data import frames
+from maxent.data.columns import read_categories
+from maxent.data.levels import as_labels
+from maxent.distributions.points import Points
+from maxent.graphs import inputs
+from maxent.graphs.pairwise.space import require_room
+from maxent.linalg import Array
+
+
+class Alignment(NamedTuple):
+    names: list[Any]
+    states: tuple[Any, ...]
+    codes: Array
+    """A (sites, rows) array of positions among the states."""
+    weights: Array
+
+
+def as_table(rows: Any) -> Array:
+    """An array with a column for each site, from such an array, or from strings or lists."""
+    table = as_labels(rows)
+    if table.dtype.kind == "S":
+        table = table.astype(str)
+    if table.ndim != 1 or not len(table) or table.dtype.kind not in "UOT":
+        return table
+    sequences = [row.decode() if isinstance(row, bytes) else row for row in table.tolist()]
+    for number, row in enumerate(sequences):
+        if not isinstance(row, Sized):
+            raise ValueError(
+                f"Row {number} is {row!r}, and not a sequence with a state for each site."
+            )
+    usual = Counter(map(len, sequences)).most_common(1)[0][0]
+    for number, row in enumerate(sequences):
+        if len(row) != usual:
+            raise ValueError(
+                f"The sequences are ragged: row {number} has length {len(row)}, and most have "
+                f"{usual}. Align them, with a state such as '-' for the gaps."
+            )
+    return as_labels([state for row in sequences for state in row]).reshape(len(sequences), usual)
+
+
+def as_queries(x: Any, sites: int) -> Any:
+    """Points as `logpmf` takes them, where one or several may also be spelt as strings."""
+    if isinstance(x, str):
+        return list(x)
+    if frames.is_frame(x) or not (isinstance(x, list | tuple) or np.ndim(x) == 1):
+        return x
+    is_spelt = len(x) > 0 and all(isinstance(row, str) and len(row) == sites for row in x)
+    return as_table(x) if is_spelt else x
+
+
+def read_alignment(samples: Any, graph: Any, weights: Any) -> Alignment:
+    """Rows of no weight are left out, with any state that only they have."""
+    if isinstance(samples, str | bytes | dict) or not hasattr(samples, "__len__"):
+        raise TypeError(
+            "samples must be an array, a frame or a list of sequences, not "
+            f"{type(samples).__name__}."
+        )
+    if frames.is_frame(samples):
+        names = inputs.frame_variables(samples, weights)
+        shares = Points(samples).weights(weights, "weights")
+        columns = [samples[name] for name in names]
+    else:
+        table = as_table(samples)
+        names = inputs.array_variables(table.shape, graph)
+        rows = samples if frames.index_of(samples) is not None else table
+        shares = Points(rows).weights(weights, "weights")
+        columns = list(table.T)
+    if len(names) < 2:
+        raise ValueError(
+            "A Potts model needs two or more variables. If one column holds whole sequences, pass "
+            "that column alone."
+        )
+    is_kept = shares > 0
+    read = [read_categories(column, name) for column, name in zip(columns, names, strict=True)]
+    seen = {own.levels[code]: None for own in read for code in np.unique(own.codes[is_kept])}
+    require_room(len(names), len(seen))
+    states = read_categories(as_labels(list(seen)), "samples").levels
+    position = {state: code for code, state in enumerate(states)}
+    codes = np.empty((len(names), is_kept.sum()), np.uint16)
+    for site, own in enumerate(read):
+        codes[site] = np.array([position.get(level, 0) for level in own.levels])[own.codes[is_kept]]
+    return Alignment(names, states, codes, shares[is_kept])
