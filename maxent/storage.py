@@ -31,7 +31,7 @@ class Format(NamedTuple):
 
 
 _FORMATS = [
-    Format("maxent-linear-classifier", 1, LinearModel, linear.describe, linear.restore),
+    Format("maxent-linear-classifier", 2, LinearModel, linear.describe, linear.restore),
     Format("maxent-presence", 1, PresenceMaxEnt, presence.describe, presence.restore),
 ]
 

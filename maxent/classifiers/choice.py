@@ -80,6 +80,7 @@ class ConditionalLogit(Summarised, LikelihoodClassifier):
     def _fit_sample(self, sample: Sample, group_column: str | None) -> Self:
         matrix, terms = sample.matrix, Terms.of(sample.width, sample.encoder)
         require_unseen_policy(self.unseen)
+        self._formula_terms = sample.formula.labels
         if not terms.columns:
             raise ValueError("A choice model has no intercept, so it needs at least one term.")
         codes, labels = _read_groups(sample.given("group"), matrix.shape[0], sample.index)

@@ -11,6 +11,7 @@ from maxent.classifiers.inputs import read_offset
 from maxent.classifiers.samples import matrix_for_prediction, paired
 from maxent.classifiers.scoring import ScoringClassifier, accuracy, log_probabilities, probabilities
 from maxent.data import frames
+from maxent.data.gaps import own_columns
 from maxent.data.sources import by_name
 from maxent.linalg import Array, Dense, Matrix
 
@@ -32,6 +33,11 @@ class LinearClassifier(ScoringClassifier):
     def _by_class(self, values: Array) -> Array:
         """Give the first of two classes its row of zeros."""
         return np.vstack([np.zeros_like(values), values]) if len(values) == 1 else values
+
+    def _frame_columns(self) -> list[Any]:
+        """Those that prediction reads."""
+        encoder = self._encoder
+        return [] if encoder is None else own_columns(encoder.levels, encoder.gaps)
 
     def _require_width(self, width: int) -> None:
         if width != self._terms.columns:
@@ -93,7 +99,7 @@ class LinearClassifier(ScoringClassifier):
         if source.is_in_memory:
             return self._predict_part(link, X, offset)
         if source.is_frame:
-            for name in getattr(self._encoder, "levels", ()):
+            for name in self._frame_columns():
                 frames.require_column(X, name)
         else:
             self._require_width(source.data.shape[1])

@@ -10,6 +10,7 @@ import numpy as np
 from maxent.classifiers.design import Design, Observed, Terms, per_class
 from maxent.classifiers.estimator import LikelihoodClassifier
 from maxent.classifiers.fitting import Fitted, fit_firth
+from maxent.classifiers.formula_samples import from_right_side
 from maxent.classifiers.inference.training import LinearTraining, Training
 from maxent.classifiers.inputs import (
     Cases,
@@ -24,8 +25,8 @@ from maxent.classifiers.penalties import Bounds, ByTerm, has_lasso
 from maxent.classifiers.samples import (
     MISSING_REMEDY,
     Sample,
-    from_arrays,
     read_sample,
+    require_in_memory,
     require_unseen_policy,
 )
 from maxent.classifiers.summary import Summarised
@@ -76,6 +77,7 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         max_iter: int = MAX_ITER,
         n_jobs: int | None = None,
         *,
+        formula: str | None = None,
         prior_mean: ByTerm = None,
         bounds: Bounds = None,
         standardize: bool = False,
@@ -92,6 +94,7 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         self.tol = tol
         self.max_iter = max_iter
         self.n_jobs = n_jobs
+        self.formula = formula
         self.prior_mean = prior_mean
         self.bounds = bounds
         self.standardize = standardize
@@ -114,8 +117,12 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         """
         beside = {"y": y, "sample_weight": sample_weight, "offset": offset}
         with Watch():
-            sample = read_sample(X, bool(self.fit_intercept), self.missing, **beside)
-            return self._fit_sample(sample)
+            return self._fit_sample(self._read_sample(X, **beside))
+
+    def _read_sample(self, X: Any, **beside: Any) -> Sample:
+        if self.formula is None:
+            return read_sample(X, bool(self.fit_intercept), self.missing, **beside)
+        return from_right_side(self.formula, X, bool(self.fit_intercept), self.missing, **beside)
 
     def fit_counts(self, X: Any, counts: Any, classes: Any = None, offset: Any = None) -> Self:
         """Fit to grouped counts or soft labels, with no copy of X.
@@ -130,9 +137,8 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         offset : array, optional
             As in `fit`.
         """
-        sample = from_arrays(
-            X, bool(self.fit_intercept), self.missing, counts=counts, offset=offset
-        )
+        require_in_memory(X)
+        sample = self._read_sample(X, counts=counts, offset=offset)
         return self._fit_sample(sample, classes)
 
     def _read_rows(self, sample: Sample, classes: Any) -> Cases:
@@ -158,19 +164,22 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         require_unseen_policy(self.unseen)
 
     def _terms_of(self, sample: Sample) -> Terms:
-        return Terms.of(sample.width, sample.encoder, bool(self.fit_intercept))
+        has_intercept = (
+            self.fit_intercept if sample.formula is None else sample.formula.has_intercept
+        )
+        return Terms.of(sample.width, sample.encoder, bool(has_intercept))
 
     def _fit_rows(self, sample: Sample, rows: Cases, declared: Declared | None = None) -> Self:
         encoder = sample.encoder
         offset = sample.beside.get("offset")
-        if not (sample.width or self.fit_intercept):
+        terms = self._terms_of(sample)
+        if not len(terms):
             raise ValueError("The model has no terms, not even an intercept.")
         reference = self._reference_position(rows.classes, sample)
         if offset is not None:
             labels = rows.classes.tolist()
             offset = sample.matrices.map(_offset_scores, offset, labels, reference, sample.index)
         source = rows.parts.map(_observed, sample.matrices, offset, rows.weight)
-        terms = self._terms_of(sample)
 
         def place(row: int, column: int) -> str:
             name = terms[column + terms.has_intercept]
@@ -192,7 +201,8 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
             )
 
         def name_bad_value() -> None:
-            columns = list(encoder.levels) if frames.is_frame(sample.frame) else []
+            is_unread = frames.is_frame(sample.frame) and self.missing == "raise"
+            columns = list(encoder.levels) if is_unread else []
             if masks := missing_rows(sample.frame, columns):
                 raise missing_error(masks, MISSING_REMEDY) from None
             reject_non_finite(source.map(attrgetter("matrix")), place)
@@ -204,6 +214,7 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
             fitted.coefficients, terms, encoder, rows.classes[reference], offset is not None
         )
         self._offset_column = sample.offset_column
+        self._formula_terms = sample.formula and sample.formula.labels
         self._training: Training | None = None
         if declared is None:
             self._training = LinearTraining(self, fitted, rows, sample)
@@ -220,10 +231,11 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         self._needs_offset, self._formula = needs_offset, None
         self._offset_column = None
         self._weights_column = None
-        self.n_features_in_ = terms.columns if encoder is None else len(encoder.levels)
+        columns = self._frame_columns()
+        self.n_features_in_ = terms.columns if encoder is None else len(columns)
         self.__dict__.pop("feature_names_in_", None)
-        if encoder is not None and all(isinstance(name, str) for name in encoder.levels):
-            self.feature_names_in_ = np.array(list(encoder.levels), object)
+        if encoder is not None and all(isinstance(name, str) for name in columns):
+            self.feature_names_in_ = np.array(columns, object)
 
     @property
     def terms_(self) -> list[str]:
@@ -239,7 +251,7 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         if self._formula is not None:
             raise TypeError(
                 f"A clone would lose the formula {self._formula!r}, and fit every column that it "
-                f"is given. Build the columns first, and pass {type(self).__name__}()."
+                f"is given. Pass {type(self).__name__}(formula=...), with the right side alone."
             )
         return super().__sklearn_clone__()
 

@@ -10,7 +10,7 @@ from maxent.classifiers.conditional import ConditionalMaxEnt
 from maxent.classifiers.design import LOGIT
 from maxent.classifiers.inputs import Cases, read_classes
 from maxent.classifiers.linear_model import LinearModel
-from maxent.classifiers.samples import from_arrays, matrix_for_prediction
+from maxent.classifiers.samples import matrix_for_prediction, require_in_memory
 from maxent.classifiers.targets import read_class_targets
 from maxent.data.levels import plain
 from maxent.linalg import Array, WithIntercept, parallel
@@ -47,8 +47,13 @@ class LogisticRegression(LinearModel, ConditionalMaxEnt):
         The class that `reference_form` and `offset` compare with. By default, the first category
         of a categorical outcome, or else the first of `classes_`.
     class_weight : dict, Series or "balanced", optional
-    missing : {"raise", "drop"}
-        What to do with training rows of a frame that have missing values.
+    formula : str, optional
+        The right side of a formula, such as "a + C(b)", which makes the terms from a frame. It is
+        evaluated as Python code, so it must not come from an untrusted source.
+    missing : {"raise", "drop", "indicator"}
+        What to do with a frame's missing values. "drop" leaves out those training rows.
+        "indicator" fills a numeric gap with the training median and adds a column that marks it,
+        and makes a categorical gap a level, at prediction too.
     unseen : {"raise", "reference"}
         What to do at prediction with a level that the fit never saw.
     solver : {"newton", "scipy", "cvxpy"}
@@ -129,7 +134,8 @@ class LogisticRegression(LinearModel, ConditionalMaxEnt):
             raise ValueError(
                 "fit_moments has no labels, so it takes neither firth nor class_weight."
             )
-        sample = from_arrays(X, bool(self.fit_intercept), self.missing)
+        require_in_memory(X)
+        sample = self._read_sample(X)
         rows = Cases.of(read_classes(classes)[1], None, np.ones(sample.matrix.shape[0]))
         terms = self._terms_of(sample)
         with parallel(self.n_jobs):

@@ -1,6 +1,6 @@
 """Training data from arrays, frames or formulas, in one form."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from maxent.chunks import as_source, is_in_memory
+from maxent.classifiers.indicators import find_gaps
 from maxent.classifiers.inputs import (
     Labelled,
     declared_classes,
@@ -29,15 +30,17 @@ from maxent.data.columns import (
     missing_rows,
     read_column,
 )
+from maxent.data.gaps import Gaps
 from maxent.data.labels import with_labels
 from maxent.data.layout import Layout, Levels, Table, levels_of
 from maxent.data.levels import as_labels
 from maxent.data.numbers import as_stored, require_some_weight
-from maxent.data.parts import distinct_labels, read_table
+from maxent.data.parts import Reader, distinct_labels, read_table
 from maxent.data.sources import Source, by_name
 from maxent.linalg import Array, InMemory, Matrix, Rows, by_key, in_memory, wrap
 
-MISSING_REMEDY = "Fill them in, or pass missing='drop' to leave out those rows."
+MISSING_REMEDY = "Fill them in, or pass missing='drop' to leave out those rows, or 'indicator'."
+_UNFILLED_REMEDY = "missing='indicator' fills only the terms. Fill these in, or drop those rows."
 
 
 Beside = dict[str, Any]
@@ -62,6 +65,8 @@ class Sample:
     offset_column: str | None = None
     outcome_levels: tuple[Any, ...] | None = None
     """The distinct labels, if they were found together with the columns' levels."""
+    formula: Any = None
+    """The `Formula` that made the columns, with the terms of any markers."""
 
     @cached_property
     def index(self) -> Any:
@@ -158,10 +163,12 @@ def names_a_column(value: Any) -> bool:
 
 
 def require_policy(missing: str, is_frame: bool = True) -> None:
-    if missing not in ("raise", "drop"):
-        raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r}.")
-    if missing == "drop" and not is_frame:
-        raise ValueError("missing='drop' needs a frame; for an array, only 'raise' is possible.")
+    if missing not in ("raise", "drop", "indicator"):
+        raise ValueError(f"missing must be 'raise' or 'drop', or 'indicator', not {missing!r}.")
+    if missing != "raise" and not is_frame:
+        raise ValueError(
+            f"missing={missing!r} needs a frame; for an array, only 'raise' is possible."
+        )
 
 
 def require_unseen_policy(unseen: str) -> None:
@@ -220,6 +227,16 @@ class Complete(NamedTuple):
     """Its columns by name. They are taken once, since that is slow beside a small fit."""
     beside: Beside
     masks: Rows[Array] | None = None
+    gaps: Gaps | None = None
+    """What was filled in among `columns`, which then hold the markers too."""
+
+    @property
+    def markers(self) -> list[Hashable]:
+        return [] if self.gaps is None else list(self.gaps.markers)
+
+
+def _filled(columns: Any, gaps: Gaps) -> Any:
+    return gaps.filled(columns)
 
 
 def _beside_kept(_: Any, parts: tuple[Any, dict[str, Any], Array], name: str) -> Any:
@@ -227,16 +244,26 @@ def _beside_kept(_: Any, parts: tuple[Any, dict[str, Any], Array], name: str) ->
 
 
 def complete_rows(
-    source: Source, names: Sequence[Hashable], beside: Beside, missing: str
+    source: Source,
+    names: Sequence[Hashable],
+    beside: Beside,
+    missing: str,
+    fillable: Mapping[Hashable, Reader],
 ) -> Complete:
+    """`fillable` says how to read the columns that may have gaps under missing="indicator"."""
     require_policy(missing)
     frame = source.rows
-    if missing == "raise":
+    if missing != "drop":
         columns = frame.map(frames.columns, names)
+        gaps = None
+        if missing == "indicator":
+            weights = beside.get("sample_weight", beside.get("weights"))
+            gaps = find_gaps(frame, columns, fillable, weights, source.schema)
+            columns = columns if gaps is None else columns.map(_filled, gaps)
         # Rows that lie elsewhere are checked as they are read, which saves a pass.
         if columns.local is not None and (masks := missing_in(columns.local)):
-            raise missing_error(masks, MISSING_REMEDY)
-        return Complete(frame, columns, beside)
+            raise missing_error(masks, MISSING_REMEDY if missing == "raise" else _UNFILLED_REMEDY)
+        return Complete(frame, columns, beside, None, gaps)
     parts = frame.map(without_missing, names, by_key(frame, beside))
     frame = parts.map(getitem, 0, is_filter=True)
     if not len(frame):
@@ -361,8 +388,9 @@ def _from_frame(source: Source, has_intercept: bool, missing: str, given: dict[s
         table = InMemory(dict(zip(names, values.T, strict=True)))
         own = Source(frames.snapshot(source.data))
         return sample_of(read_matrix(values), beside, own, layout, table)
-    rows = complete_rows(source, names, beside, missing)
-    read = read_table(rows.frame, rows.columns, dict.fromkeys(names, read_column), source.schema)
+    rows = complete_rows(source, names, beside, missing, dict.fromkeys(names, read_column))
+    readers = dict.fromkeys([*names, *rows.markers], read_column)
+    read = read_table(rows.frame, rows.columns, readers, source.schema)
     tables, levels = weighed_levels(rows, *read)
     sample = laid_out(source, rows, Layout.of_columns(levels, has_intercept), tables)
     return replace(sample, offset_column=offset_name(given))
@@ -374,6 +402,7 @@ def _matrix_of(frame: Any, table: Table, encoder: Any) -> Matrix:
 
 def laid_out(source: Source, rows: Complete, encoder: Any, tables: Rows[Table]) -> Sample:
     """The sample that a `Layout` or an `Evaluator` makes of these columns."""
+    encoder = encoder if rows.gaps is None else encoder.filling(rows.gaps)
     matrices = rows.frame.map(_matrix_of, tables, encoder)
     if matrices.local is None:
         width = len(encoder.names)

@@ -7,10 +7,11 @@ import numpy as np
 from maxent.classifiers.design import Terms
 from maxent.classifiers.linear_model import LinearModel
 from maxent.classifiers.logistic import LogisticRegression
-from maxent.classifiers.penalties import Penalties
 from maxent.classifiers.probit import ProbitRegression
-from maxent.data.layout import Factor, Layout
+from maxent.data.gaps import Gaps
+from maxent.data.layout import Factor, Layout, Levels
 from maxent.data.levels import as_labels, plain
+from maxent.linalg import Array
 
 _LINKS = {"logit": LogisticRegression, "probit": ProbitRegression}
 
@@ -48,6 +49,42 @@ def _as_dummies(encoder: Any) -> tuple[Layout, Any]:
     return layout, [position[name] for name in layout.names]
 
 
+def _listed(values: Array, kept: Any) -> Any:
+    """One number, or one for each saved column. JSON has no infinity, so an open end is null."""
+    values = values[kept] if values.ndim else values
+    return np.where(np.isfinite(values), values.astype(object), np.array(None)).tolist()
+
+
+def _described(gaps: Gaps) -> list[dict[str, Any]]:
+    fills = gaps.medians | dict.fromkeys(gaps.levels)
+    return [{"column": plain(name), "median": median} for name, median in fills.items()]
+
+
+def _restored_gaps(content: dict[str, Any], levels: Levels) -> Gaps | None:
+    fills = {gap["column"]: gap["median"] for gap in content.get("gaps") or ()}
+    medians = {name: float(median) for name, median in fills.items() if median is not None}
+    labelled = {name: levels[name] or () for name in fills if name not in medians}
+    return Gaps(medians, labelled) if fills else None
+
+
+def _restored_parameters(content: dict[str, Any]) -> dict[str, Any]:
+    """Those that would fit the same penalty again. Version 1 has no centre and no bounds."""
+    l2 = np.array(content["l2"], float)[()]
+    centre = content.get("prior_mean")
+    bounds = content.get("bounds")
+    if bounds is not None:
+        bounds = list(zip(*bounds, strict=True)) if isinstance(bounds[0], list) else tuple(bounds)
+    return {
+        "l2": l2 if l2.any() or centre is not None else "auto",
+        "l1": content["l1"],
+        "prior_mean": centre,
+        "bounds": bounds,
+        "firth": content["firth"],
+        "missing": content.get("missing", "raise"),
+        "unseen": content["unseen"],
+    }
+
+
 def describe(model: LinearModel) -> dict[str, Any]:
     model._require_fitted()
     columns = terms = None
@@ -68,8 +105,8 @@ def describe(model: LinearModel) -> dict[str, Any]:
             ]
             for term in layout.terms
         ]
-    l2 = np.asarray(model.l2_)
-    l1 = np.asarray(model.l1_)
+    used = model._used_penalties
+    gaps = None if model._encoder is None else model._encoder.gaps
     return {
         "link": "probit" if isinstance(model, ProbitRegression) else "logit",
         "classes": [storable(label, "class") for label in model.classes_],
@@ -82,8 +119,12 @@ def describe(model: LinearModel) -> dict[str, Any]:
         if model._offset_column is None
         else plain(model._offset_column),
         "unseen": model.unseen,
-        "l2": (l2[kept] if l2.ndim else l2).tolist(),
-        "l1": (l1[kept] if l1.ndim else l1).tolist(),
+        "l2": _listed(used.l2, kept),
+        "l1": _listed(used.l1, kept),
+        "prior_mean": None if used.centre is None else _listed(used.centre, kept),
+        "bounds": used.bounds and [_listed(ends, kept) for ends in used.bounds],
+        "missing": model.missing,
+        "gaps": gaps and _described(gaps),
         "firth": bool(getattr(model, "firth", False)),
     }
 
@@ -97,30 +138,20 @@ def restore(content: dict[str, Any]) -> LinearModel:
             [Factor(f["column"], f["label"], f["reduced"]) for f in term]
             for term in content["terms"]
         ]
-        layout = Layout(levels, terms)
+        layout = Layout(levels, terms, _restored_gaps(content, levels))
     rows = 1 if len(classes) == 2 else len(classes)
     if coefficients.shape != (rows, len(layout.names) if layout else width):
         raise ValueError("its coefficients do not match its classes and terms")
     if has_intercept:
         coefficients = np.column_stack([np.array(content["intercept"], float), coefficients])
     reference, offset = classes[content["classes"].index(content["reference"])], content["offset"]
-    l2 = np.array(content["l2"], float)[()]
     model = _LINKS[content["link"]](
-        l2 if l2.any() else "auto",
-        content["l1"],
-        content["firth"],
-        has_intercept,
-        plain(reference),
-        unseen=content["unseen"],
+        fit_intercept=has_intercept, reference=plain(reference), **_restored_parameters(content)
     )
     model.classes_, model._training = classes, None
-    model._record(Penalties(np.asarray(l2), np.array(content["l1"], float)))
     model._adopt(
-        coefficients,
-        Terms(width, layout.names if layout else None, has_intercept=has_intercept),
-        layout,
-        reference,
-        offset is not False,
+        coefficients, Terms.of(width, layout, has_intercept), layout, reference, offset is not False
     )
+    model._record(model._penalties(model._terms))
     model._offset_column = None if isinstance(offset, bool) else offset
     return model

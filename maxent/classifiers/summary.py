@@ -90,9 +90,7 @@ class Summarised:
         if interval not in (None, "wald", "profile"):
             raise ValueError(f"interval must be 'wald' or 'profile', not {interval!r}.")
         encoder = getattr(self, "_encoder", None)
-        # A later fit to plain columns forgets the formula.
-        declared = self._formula_terms if getattr(self, "_formula", True) else None
-        vocabulary = Vocabulary(training.terms, encoder, declared)
+        vocabulary = Vocabulary(training.terms, encoder, self._formula_terms)
         columns = None if terms is None else vocabulary.select(terms)
         with parallel(self.n_jobs):
             training.require_unchanged()

@@ -13,7 +13,7 @@ from maxent.classifiers.inputs import Cases
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.path import AlongPath, Strengths, follow, read_strengths
 from maxent.classifiers.penalties import Bounds, ByTerm, Penalties
-from maxent.classifiers.samples import from_arrays
+from maxent.classifiers.samples import require_in_memory
 from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.data.levels import plain
 from maxent.linalg import (
@@ -59,7 +59,9 @@ class LogisticRegressionCV(AlongPath, LogisticRegression):
         is within one standard error, over the folds, of the best.
     prior_mean, bounds, standardize
         As in `LogisticRegression`. Each fold is standardised by its own training rows.
-    fit_intercept, reference, class_weight, solver, tol, max_iter, n_jobs, missing, unseen
+    formula, missing
+        As in `LogisticRegression`. Knots and medians come from all the rows.
+    fit_intercept, reference, class_weight, solver, tol, max_iter, n_jobs, unseen
         As in `LogisticRegression`.
 
     Attributes
@@ -81,6 +83,7 @@ class LogisticRegressionCV(AlongPath, LogisticRegression):
         cv: Any = 5,
         scoring: Any = "neg_log_loss",
         rule: str = "best",
+        formula: str | None = None,
         prior_mean: ByTerm = None,
         bounds: Bounds = None,
         standardize: bool = False,
@@ -99,6 +102,7 @@ class LogisticRegressionCV(AlongPath, LogisticRegression):
         self.cv = cv
         self.scoring = scoring
         self.rule = rule
+        self.formula = formula
         self.prior_mean = prior_mean
         self.bounds = bounds
         self.standardize = standardize
@@ -117,7 +121,8 @@ class LogisticRegressionCV(AlongPath, LogisticRegression):
     ) -> Self:
         """As `LogisticRegression.fit`. `groups` goes to the splitter."""
         beside = {"y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}
-        return self._fit_sample(from_arrays(X, bool(self.fit_intercept), self.missing, **beside))
+        require_in_memory(X)
+        return self._fit_sample(self._read_sample(X, **beside))
 
     def _require_options(self) -> None:
         super()._require_options()

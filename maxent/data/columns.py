@@ -94,6 +94,15 @@ def read_column(series: Any, name: Hashable) -> Column:
     return column
 
 
+def read_numbers(series: Any, name: Hashable) -> Array:
+    """A column that held numbers in the fit."""
+    if isinstance(column := read_column(series, name), Categories):
+        raise ValueError(
+            f"Column {name!r} held numbers in the fit, but now holds {column.levels[0]!r}."
+        )
+    return column
+
+
 def read_categories(series: Any, name: Hashable) -> Categories:
     """Any column as categories: in their declared order if they have one, and else sorted."""
     codes, found = _factorize(series, name)

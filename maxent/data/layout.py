@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import accumulate, chain, groupby, pairwise, product
 from typing import Any, NamedTuple
@@ -17,8 +17,9 @@ from maxent.data.columns import (
     missing_error,
     missing_in,
     read_categories,
-    read_column,
+    read_numbers,
 )
+from maxent.data.gaps import Gaps, take_filled
 from maxent.linalg import Array, Codes, Dense, Matrix, Stack, wrap
 from maxent.linalg.views import SMALL_ENTRIES
 
@@ -40,10 +41,10 @@ def require_frame(frame: Any) -> None:
         )
 
 
-def read_again(frame: Any, levels: Levels, unseen: str) -> Table:
+def read_again(frame: Any, levels: Levels, unseen: str, gaps: Gaps | None = None) -> Table:
     """Read new rows as the training rows were read."""
     require_frame(frame)
-    columns = frames.columns(frame, levels)
+    columns = take_filled(frame, levels, gaps)
     if masks := missing_in(columns):
         raise missing_error(masks)
     return {name: read_as(columns[name], name, known, unseen) for name, known in levels.items()}
@@ -53,11 +54,7 @@ def read_as(series: Any, name: Hashable, levels: tuple[Any, ...] | None, unseen:
     """A column under these levels or, if there are none, as numbers."""
     if levels is not None:
         return read_categories(series, name).recode(levels, name, unseen)
-    if isinstance(column := read_column(series, name), Categories):
-        raise ValueError(
-            f"Column {name!r} held numbers in the fit, but now holds {column.levels[0]!r}."
-        )
-    return column
+    return read_numbers(series, name)
 
 
 class Basis(NamedTuple):
@@ -84,6 +81,7 @@ class Layout:
 
     levels: Levels
     terms: Sequence[Sequence[Factor]]
+    gaps: Gaps | None = None
 
     @classmethod
     def of_columns(cls, levels: Levels, has_intercept: bool) -> "Layout":
@@ -98,7 +96,8 @@ class Layout:
     def is_numeric(self) -> bool:
         """Whether the matrix is just the columns, so that an array can stand for the frame."""
         variables = [[factor.variable for factor in term] for term in self.terms]
-        return not any(self.levels.values()) and variables == [[name] for name in self.levels]
+        is_plain = self.gaps is None and not any(self.levels.values())
+        return is_plain and variables == [[name] for name in self.levels]
 
     def _labels(self, factor: Factor) -> list[str]:
         if factor.basis is not None:
@@ -140,8 +139,11 @@ class Layout:
         levels = {f.variable: self.levels[f.variable] for term in terms for f in term}
         return Layout(levels, terms), np.fromiter(chain(*places.values()), np.intp)
 
+    def filling(self, gaps: Gaps) -> "Layout":
+        return replace(self, gaps=gaps)
+
     def read(self, frame: Any, unseen: str) -> Table:
-        return read_again(frame, self.levels, unseen)
+        return read_again(frame, self.levels, unseen, self.gaps)
 
     def categories(self, table: Table) -> dict[Hashable, Categories]:
         """The categorical variables."""

@@ -120,6 +120,14 @@ def _read_parts(columns: Any, readers: Mapping[Hashable, Reader], levels: Levels
     return {n: read_part(columns[n], n, read, levels[n]) for n, read in readers.items()}
 
 
+def may_be_labels(readers: Mapping[Hashable, Reader], schema: Any) -> dict[Hashable, Reader]:
+    return {
+        name: read
+        for name, read in readers.items()
+        if read is read_categories or (name in schema and schema[name].dtype.kind not in "biuf")
+    }
+
+
 def read_table(
     frame: Rows[Any], columns: Rows[Any], readers: Mapping[Hashable, Reader], schema: Any
 ) -> tuple[Rows[Table], Levels]:
@@ -127,10 +135,6 @@ def read_table(
     if columns.local is not None:
         table = {name: read(columns.local[name], name) for name, read in readers.items()}
         return InMemory(table), levels_of(table)
-    labelled = {
-        name: read
-        for name, read in readers.items()
-        if read is read_categories or schema[name].dtype.kind not in "biuf"
-    }
+    labelled = may_be_labels(readers, schema)
     levels = {**dict.fromkeys(readers), **find_levels(frame, columns, labelled)}
     return columns.map(_read_parts, readers, levels), levels

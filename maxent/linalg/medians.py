@@ -28,6 +28,14 @@ def median_scales(rows: Rows[Weighted], columns: Array) -> Array:
     return np.where(scales < np.inf, scales, 1.0)
 
 
+def weighted_medians(rows: Rows[Weighted], width: int) -> Array:
+    """The lower median of each column. Rows may have no weight."""
+    if rows.local is None:
+        return medians(rows, width)
+    values = as_dense(rows.local.matrix.load().stored())
+    return np.array([_median(column, rows.local.weights) for column in values.T])
+
+
 def _by_sorting(matrix: Matrix, weights: Array, columns: Array) -> Array:
     uneven = weights if weights.min() < weights.max() else None
     scales, rest = np.ones(len(columns)), np.arange(len(columns))

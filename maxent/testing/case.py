@@ -218,6 +218,9 @@ def read_case(
 
     if fit_intercept is None:
         fit_intercept = getattr(model, "fit_intercept", True)
+        if isinstance(own := getattr(model, "_terms", None), Terms) and own.layout is not None:
+            # A formula may have left it out.
+            fit_intercept = own.has_intercept
     has_intercept = features is None and bool(fit_intercept)
     if features is None:
         values, named_terms = _columns(model, X, has_intercept)

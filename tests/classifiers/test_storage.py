@@ -11,6 +11,7 @@ import maxent as me
 from tests.problems import labelled, people
 
 VERSION_1 = Path(__file__).parent / "model-v1.json"
+VERSION_2 = VERSION_1.with_name("model-v2.json")
 FRAME = people().replace({"town": {"west": "Zürich"}})
 
 
@@ -55,6 +56,25 @@ def test_version_1_opens_however_an_editor_saved_it(encoding, tmp_path):
     assert_allclose(me.load(tmp_path / "m").predict_proba(row)[0, 1], special.expit(odds))
 
 
+def test_version_2_fills_gaps():
+    stored = json.loads(VERSION_2.read_text())["model"]
+    assert stored["gaps"] == [{"column": "age", "median": 40}, {"column": "town", "median": None}]
+    rows = pd.DataFrame({"age": [None, 30], "town": ["west", None]})
+    odds = stored["intercept"] + np.array([[40, 1, 0, 1], [30, 0, 1, 0]]) @ stored["coef"][0]
+    assert_allclose(me.load(VERSION_2).predict_proba(rows)[:, 1], special.expit(odds))
+
+
+@pytest.mark.parametrize("bounds", [(None, 0.01), {"age": (0.2, None)}])
+def test_a_loaded_model_fits_the_same_penalty_again(bounds, tmp_path):
+    X = FRAME[["age", "town"]].mask(FRAME.age > 70)
+    options = {"l1": {"town": 1}, "l2": 2, "prior_mean": {"age": 1}, "standardize": True}
+    model = me.LogisticRegression(bounds=bounds, missing="indicator", **options).fit(X, FRAME.y)
+    me.save(model, tmp_path / "m")
+    loaded = me.load(tmp_path / "m")
+    assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    assert_allclose(loaded.fit(X, FRAME.y).coef_, model.coef_, atol=1e-8)
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
@@ -62,7 +82,7 @@ def test_version_1_opens_however_an_editor_saved_it(encoding, tmp_path):
         (lambda text: "", "damaged"),
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: text.replace('"west"', '"wesd"'), "checksum"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2.*Upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "version 3.*Upgrade"),
         (lambda text: "[1, 2]", "not a model"),
     ],
 )

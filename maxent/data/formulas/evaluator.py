@@ -1,6 +1,7 @@
 """Fit a formula's factors to the training rows, and turn rows into its matrix."""
 
 from collections.abc import Callable, Hashable, Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +9,6 @@ import pandas as pd
 from formulaic.transforms.contrasts import Contrasts, TreatmentContrasts
 from scipy import sparse
 
-from maxent.data import frames
 from maxent.data.columns import (
     Categories,
     Column,
@@ -23,6 +23,7 @@ from maxent.data.formulas.inputs import Input, as_series
 from maxent.data.formulas.program import Program
 from maxent.data.formulas.transform import Transform, Values
 from maxent.data.formulas.vocabulary import Coding
+from maxent.data.gaps import Gaps, take_filled
 from maxent.data.layout import (
     Basis,
     Factor,
@@ -216,6 +217,8 @@ class Evaluator:
     Its tables have each factor under its `Expression`, and what the code read under its name.
     """
 
+    gaps: Gaps | None = None
+
     def __init__(
         self,
         formula: Formula,
@@ -237,6 +240,11 @@ class Evaluator:
                 self.levels[factor.columns[0]] = layout.levels[factor]
         self._required = set(formula.required)
 
+    def filling(self, gaps: Gaps) -> "Evaluator":
+        filling = copy(self)
+        filling.gaps = gaps
+        return filling
+
     def matrix(self, table: Table, rows: int) -> Matrix:
         return self.layout.matrix(table, rows)
 
@@ -251,7 +259,7 @@ class Evaluator:
     def read(self, frame: Any, unseen: str) -> Table:
         """The factors of new rows."""
         require_frame(frame)
-        columns = frames.columns(frame, self.levels)
+        columns = take_filled(frame, self.levels, self.gaps)
         if masks := missing_in({n: own for n, own in columns.items() if n in self._required}):
             raise missing_error(masks)
         categories: dict[Hashable, Categories] = {

@@ -37,6 +37,12 @@ class Expression:
     is_plain: bool = True
     """Whether it is a column, or C(column)."""
 
+    @property
+    def codes_a_column(self) -> bool:
+        """Whether it is C(column), with or without contrasts."""
+        start = f"C({placeholder(0)}"
+        return len(self.columns) == 1 and str(self.source).startswith((f"{start})", f"{start},"))
+
     def __str__(self) -> str:
         return self.label
 

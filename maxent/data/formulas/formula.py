@@ -1,7 +1,7 @@
 """A parsed formula, and the structure that gives its terms full rank."""
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -71,6 +71,30 @@ class Formula:
         """The left side, if it is one column as it stands."""
         first, *others = self.outcomes
         return first.columns[0] if first.is_plain and not others else None
+
+    @cached_property
+    def fillable(self) -> dict[Hashable, Any]:
+        """How to read each column of the right side whose gaps no code deals with."""
+        outcomes = set(columns_of(self.outcomes))
+        coded = set(columns_of(f for f in self.factors if f.codes_a_column))
+        return {
+            name: read_categories if name in coded else read_column
+            for name in self.required
+            if name not in outcomes
+        }
+
+    def with_columns(self, names: Iterable[Hashable]) -> "Formula":
+        """With a last term for each of these columns."""
+        added = tuple((Expression(str(name), (name,)),) for name in names)
+        return replace(self, terms=self.terms + added, _structures={}) if added else self
+
+    def without_intercept(self) -> "Formula":
+        return replace(self, has_intercept=False, _structures={})
+
+    @property
+    def labels(self) -> list[tuple[str, ...]]:
+        """The factors of each term, as they are spelled."""
+        return [tuple(factor.label for factor in term) for term in self.terms]
 
     def layout(self, levels: Levels) -> Layout | None:
         """The terms, if they are all products of plain columns."""

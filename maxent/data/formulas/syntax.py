@@ -40,8 +40,26 @@ def parse(text: str, columns: tuple[Hashable, ...], reserved: tuple[Hashable, ..
         taken = {*reserved, *(name for outcome in outcomes for name in outcome.columns)}
         return _RightSide(right, columns, taken).formula(text, outcomes)
     except (FormulaicError, ValueError) as error:
-        reason = str(error).partition("\n")[0]
-        raise ValueError(f"Cannot use the formula {text!r}: {reason}") from None
+        raise _unusable(text, error) from None
+
+
+def parse_right_side(
+    text: str, columns: tuple[Hashable, ...], reserved: tuple[Hashable, ...]
+) -> Formula:
+    """A formula whose outcome is given apart. It may start with ~."""
+    try:
+        tokens = [token for token in _tokens(text) if token.token]
+        tokens = tokens[1:] if tokens and _is_sign(tokens[0], "~") else tokens
+        if not tokens or any(_is_sign(token, "~") for token in tokens):
+            raise ValueError("Give its right side alone, such as 'a + C(b)'. The outcome is y.")
+        return _RightSide(tokens, columns, set(reserved)).formula(text, ())
+    except (FormulaicError, ValueError) as error:
+        raise _unusable(text, error) from None
+
+
+def _unusable(text: str, error: Exception) -> ValueError:
+    reason = str(error).partition("\n")[0]
+    return ValueError(f"Cannot use the formula {text!r}: {reason}")
 
 
 def _tokens(text: str) -> Iterator[Token]:

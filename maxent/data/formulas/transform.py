@@ -25,7 +25,8 @@ _ROUNDING = 1e-9
 _HINTS = {
     "truth value of": "Write (a > 0) & (b > 0) for 'and', | for 'or', ~ for 'not', "
     "g.isin([...]) for 'in', ifelse(test, a, b) for 'if', and pmax(a, b) for max(a, b).",
-    "beyond upper and/or lower": "For example, write bs(x, df=4, extrapolation='clip').",
+    "beyond upper and/or lower": "Widen its range, as in bs(x, df=4, lower_bound=0, "
+    "upper_bound=100), or write extrapolation='clip' or 'extend'.",
     "categorical() got": "To choose a reference, write C(x, contr.treatment('b')).",
     "to Python scalars": "Use NumPy's function, which takes a whole column.",
     "convert the series": "Use NumPy's function, which takes a whole column.",
