@@ -121,7 +121,7 @@ class Moment:
         )
         return moment._with(
             _sample_columns=points.variables if points.is_frame else (),
-            _draws=Draws.of(whole, values, target, shares, event),
+            _draws=Draws.of(whole, values, target, None if weights is None else shares, event),
         )
 
     def _with(self, **changes: Any) -> "Moment":

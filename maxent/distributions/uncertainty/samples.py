@@ -21,7 +21,7 @@ from maxent.linalg import Array, Matrix, Stack, View, as_dense, moments, wrap
 _COMPARED_ROWS = 1024
 # The checksum skips rows so as to read this many numbers for each, since a feature may read few.
 _CHECKED_PER_ROW = 8
-# So many values show at no cost that a feature is not an indicator.
+# So many rows show at no cost that a feature's values need more than a byte.
 _GLANCE = 32
 # A result holds as much of the samples' values as it would copy of a support's points.
 _MOST_BYTES = 8 * COPIED_ENTRIES
@@ -106,14 +106,15 @@ class Draws:
 
 
 def _copied(values: Any) -> Any:
-    """Indicators and spins take a byte each, since a model may have thousands."""
+    """Indicators, spins and small counts take a byte each, since a model may have thousands."""
     if sparse.issparse(values):
         return values.copy()
-    if np.isin(values[:_GLANCE, :_GLANCE], (-1, 0, 1)).all():
-        with np.errstate(invalid="ignore"):
+    glance = values[:_GLANCE]
+    with np.errstate(invalid="ignore"):
+        if (glance.astype(np.int8) == glance).all():
             narrow = values.astype(np.int8)
-        if (narrow == values).all():
-            return narrow
+            if (narrow == values).all():
+                return narrow
     return np.array(values)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import block_diag
 
-from maxent.core.covariance import Covariance, covariance
+from maxent.core.covariance import Covariance, covariance, unit_directions
 from maxent.core.solvers.preconditioners import DENSE_LIMIT
 from maxent.distributions.constraints import Constraints, Evaluated, Targets
 from maxent.distributions.continuous.density import Integrated
@@ -28,7 +28,7 @@ from maxent.linalg import Array, parallel
 
 # A variance below this share of the one that it is compared with is rounding.
 _NO_VARIANCE = 1e-10
-_UNVARYING = "It depends on a feature that does not vary in the samples."
+_UNVARYING = "It depends on the β of a feature that does not vary in the samples."
 _REDUNDANT = "It depends on which of the redundant constraints has β = 0."
 
 
@@ -231,9 +231,9 @@ class _Response:
         inverse = self._inverse
         conditional = self._family.conditional
         slopes = inverse.axes.T @ self._forces
-        is_unknown = is_unknown & slopes.any(axis=0)
-        unknown = slopes[:, is_unknown] / np.linalg.norm(slopes[:, is_unknown], axis=0)
-        inverse = inverse.without(inverse.axes @ unknown)
+        lengths = np.zeros(len(inverse.axes))
+        lengths[self._own] = np.linalg.norm(inverse.axes[self._own], axis=1) * is_unknown
+        inverse = inverse.without(unit_directions(lengths > 0) * lengths[:, None])
         in_user_units = inverse.along(inverse.directions * self._factor[:, None]).take(self._own)
 
         # A conditional target that has an error is a further axis, one deviation long.

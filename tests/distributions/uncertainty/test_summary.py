@@ -409,6 +409,13 @@ def test_ising_and_loglinear_agree_with_moments_from_samples(weights):
     assert_allclose(couplings["se"], summaries[0].table["se"].iloc[-1], rtol=1e-6)
 
 
+def test_a_silent_spin_blanks_only_its_own_errors():
+    spins = TABLE.clip(upper=1)
+    summary = me.ising(spins.assign(c=0), sigma=0.001).summary()
+    assert list(summary.table["se"].dropna().index) == ["a", "b", "a × b"]
+    assert_allclose(summary.table["se"].dropna(), errors(me.ising(spins[["a", "b"]])), rtol=1e-3)
+
+
 def test_options_that_cannot_be_honoured():
     noisy = me.solve(GRID, me.Moment(identity, 3, sigma=1))
     refusals = [
