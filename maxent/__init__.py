@@ -40,6 +40,8 @@ if TYPE_CHECKING:
     from maxent.distributions.many import solve_many as solve_many
     from maxent.distributions.marginal import Marginal as Marginal
     from maxent.distributions.moment import Moment as Moment
+    from maxent.distributions.path import SolutionPath as SolutionPath
+    from maxent.distributions.path import solve_path as solve_path
     from maxent.distributions.scaling.table import FittedTable as FittedTable
     from maxent.distributions.scaling.table import fit_table as fit_table
     from maxent.distributions.solve import solve as solve
@@ -90,6 +92,8 @@ _HOMES = {
     "FittedTable": "distributions.scaling.table",
     "fit_table": "distributions.scaling.table",
     "solve": "distributions.solve",
+    "solve_path": "distributions.path",
+    "SolutionPath": "distributions.path",
     "graph_ensemble": "graphs.ensembles",
     "Ising": "graphs.ising",
     "SampledIsing": "graphs.ising",

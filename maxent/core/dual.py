@@ -20,6 +20,7 @@ With a group for each row of X, the features 1[y=j]·(1, x) and A = log Σ exp, 
 The numbers are those of docs/theory.md.
 """
 
+from collections.abc import Hashable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -295,6 +296,11 @@ class Dual(Objective):
         if self.units.has_intercept and self.resident.offset is None:
             beta[:, 0] = 0 if self.intercepts is None else self.intercepts
         return beta.ravel()
+
+    @property
+    def shape(self) -> Hashable:
+        # Working sets of one size hold different columns, and have no anchor.
+        return None if self.units.anchor is None else (self.cost.rows, self.size)
 
     def first_stretch(self, decrement: float) -> float:
         return self.cumulant.first_stretch(decrement)

@@ -1,6 +1,7 @@
 """What `fit` asks of the smooth part of a problem."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self, TypeAlias
@@ -10,6 +11,7 @@ import numpy as np
 from maxent.core.penalty import Penalty
 from maxent.core.scales import Scales
 from maxent.core.solvers.preconditioners import Candidate, Full, Preconditioner
+from maxent.core.solvers.relay import hand_on
 from maxent.core.units import Units
 from maxent.linalg import EPS, Array, triangle
 from maxent.linalg.factor import RESULT_PIVOT, cholesky
@@ -102,13 +104,20 @@ class Objective(ABC):
 
     # The rest affects only speed.
 
+    @property
+    def shape(self) -> Hashable:
+        """What tells this objective from the others that one fit may make."""
+        return self.size
+
     def preconditioners(self, penalty: Penalty, safeguard: Safeguard) -> list[Candidate]:
         """Ways to model the Hessian, from the roughest to the best."""
         return [Candidate(0.0, partial(self.exact, penalty, safeguard), is_exact=True)]
 
     def exact(self, penalty: Penalty, safeguard: Safeguard, beta: Array) -> Preconditioner:
         least = _LEAST_CURVATURE * self.scales.spread**2
-        hessian = penalty.added_to(self.hessian(beta), least)
+        hessian = self.hessian(beta)
+        hand_on(self.shape, hessian)
+        hessian = penalty.added_to(hessian, least)
 
         def root() -> Array:
             floored = replace(penalty, ridge=penalty.ridge + least)

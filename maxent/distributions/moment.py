@@ -1,7 +1,7 @@
 """A constraint on the mean of a feature."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from typing import Any
@@ -66,6 +66,7 @@ class Moment:
     vectorized: bool = True
     _sample_columns: Sequence[Any] = field(default=(), init=False, repr=False)
     _draws: Draws | Tallied | None = field(default=None, init=False, repr=False)
+    _adjust: Callable[[Targets], Targets] | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         is_bounded = self.lower is not None or self.upper is not None
@@ -130,6 +131,12 @@ class Moment:
         vars(moment).update(changes)
         return moment
 
+    def adjusted(self, adjust: Callable[[Targets], Targets]) -> "Moment":
+        """The same moment, with a change to its targets once they have been read."""
+        moment = copy.copy(self)
+        object.__setattr__(moment, "_adjust", adjust)
+        return moment
+
     def variables(self, known: Any) -> list[Any]:
         """The variables that the moment touches, on a support with the `known` names."""
         return variables_of([self.r, self.given], self.over, known)
@@ -166,7 +173,8 @@ class Moment:
         label = self._label(default_name)
         values, columns, event = self._read(points, label)
         width = len(columns or [label]) if isinstance(values, Rows) else values.shape[1]
-        return Evaluated(values, self.targets(label, width, columns), event)
+        targets = self.targets(label, width, columns)
+        return Evaluated(values, targets if self._adjust is None else self._adjust(targets), event)
 
     def values_at(self, points: Points, fitted: Targets) -> Evaluated:
         # A list of values makes one column, and a list of names makes one for each.

@@ -73,15 +73,20 @@ def solve(
         raise TypeError(
             f"support must be a support such as Finite(points), not {type(support).__name__}."
         )
-    declared = list(constraints) if isinstance(constraints, Iterable) else [constraints]
-    for constraint in declared:
-        if not hasattr(constraint, "values_at"):
-            raise TypeError(f"A constraint must be a Moment or a Marginal, not {constraint!r}.")
+    declared = listed(constraints)
     if start is not None and not hasattr(start, "beta"):
         raise TypeError(f"start must be a distribution that solve returned, not {start!r}.")
     prior = either_prior(prior, log_prior)
     with parallel():
         return _fitter(support, normalize)(lightened(declared), prior, options, start)
+
+
+def listed(constraints: Constraint | Iterable[Constraint]) -> list[Constraint]:
+    declared = list(constraints) if isinstance(constraints, Iterable) else [constraints]
+    for constraint in declared:
+        if not hasattr(constraint, "values_at"):
+            raise TypeError(f"A constraint must be a Moment or a Marginal, not {constraint!r}.")
+    return declared
 
 
 def _fitter(support: Support[Result_co], normalize: bool) -> Callable[..., Result_co]:

@@ -42,6 +42,7 @@ SETTINGS = {"solver", "tol", "max_iter", "base", "rng", "n", "ax", "vectorized",
 UNLABELLED = {
     "show_progress": "shown",
     "solve": "support start normalize",
+    "solve_path": "support constraints scales cv options",
     "reweight": "bounds total",
     "balance": "estimand treated bounds",
     "fit_table": "log",
@@ -88,8 +89,8 @@ INTERNAL = {
     *(f"Moment.{name}" for name in ("evaluate", "targets", "values_at", "variables")),
     *(f"Marginal.{name}" for name in ("evaluate", "level_name", "positions", "values_at")),
     *("Marginal.require_support", "Marginal.with_shares"),
-    *("Finite.fit_masses", "Masses.of", "Targets.times"),
     *("FittedTable", "ManyDistributions", "Ising", "Potts", *SAMPLED.split()),
+    *("SolutionPath", "Moment.adjusted", "Finite.fit_masses", "Masses.of", "Targets.times"),
     *("Estimate.of", "Targets.columns", "Targets.exact"),
 }
 

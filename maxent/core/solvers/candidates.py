@@ -21,6 +21,7 @@ from maxent.core.solvers.preconditioners import (
     Preconditioner,
     Rotated,
 )
+from maxent.core.solvers.relay import handed
 from maxent.history import record
 from maxent.linalg import TINY, Array, add_diagonal, column_sums
 
@@ -52,8 +53,15 @@ def candidates(dual: "Dual", penalty: Penalty, safeguard: Safeguard) -> list[Can
     exact = Candidate(dual.hessian_cost, partial(dual.exact, penalty, safeguard), is_exact=True)
     if (exact.cost < 2 and dual.cost.pass_time < NEWTON_PASS_TIME) or safeguard == "exact":
         return [exact]
+    if (earlier := handed(dual.shape)) is not None:
+        return [Candidate(0.0, partial(_handed_on, earlier, penalty), is_lasting=True), exact]
     rough = [option for option in _structured(dual, penalty) if option.cost < exact.cost]
     return [*rough, *_sampled(dual, penalty), exact]
+
+
+def _handed_on(hessian: Array, penalty: Penalty, beta: Array) -> Preconditioner:
+    record("Hessian of an earlier fit")
+    return Full(penalty.added_to(hessian.copy(), 0.0))
 
 
 def _sampled(dual: "Dual", penalty: Penalty) -> list[Candidate]:

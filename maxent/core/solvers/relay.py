@@ -1,0 +1,41 @@
+"""Hand a Hessian on from one fit to the next, along a path on which only the penalty changes.
+
+It serves only as a preconditioner, so one that is out of date costs steps and never digits.
+"""
+
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from maxent.linalg import Array
+
+
+class Relay:
+    """The latest Hessian of each shape of problem, such as the whole one and its pilot."""
+
+    def __init__(self) -> None:
+        self.earlier: dict[Hashable, Array] = {}
+        self.latest: dict[Hashable, Array] = {}
+
+    @contextmanager
+    def leg(self) -> Iterator[None]:
+        """Run one fit. What it keeps is seen only by later ones, so its candidates stay fixed."""
+        token = _RELAY.set(self)
+        try:
+            yield
+        finally:
+            _RELAY.reset(token)
+            self.earlier = self.latest.copy()
+
+
+_RELAY: ContextVar[Relay | None] = ContextVar("relay", default=None)
+
+
+def hand_on(shape: Hashable, hessian: Array) -> None:
+    if shape is not None and (relay := _RELAY.get()) is not None:
+        relay.latest[shape] = hessian.copy()
+
+
+def handed(shape: Hashable) -> Array | None:
+    relay = _RELAY.get()
+    return None if relay is None else relay.earlier.get(shape)
