@@ -18,6 +18,7 @@ CLASSIFIER_MODULES = (
     "maxent.storage",
     "maxent.testing.assertions",
     "maxent.plots.classifiers",
+    "maxent.plots.predictions",
 )
 
 

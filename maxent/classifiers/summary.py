@@ -187,7 +187,7 @@ def _table(
 def _figures(model: Any, training: Training, errors: Errors, request: Request) -> dict[str, Any]:
     """Those of the whole fit."""
     counts = training.counts
-    loglik = model.loglik_
+    loglik = errors.part.loglik if errors.part and model.separation_ else model.loglik_
     figures = {"nobs": counts.rows, "loglik": loglik}
     figures["deviance"] = max(2 * (training.saturated_loglik - loglik), 0.0)
     # Redundant terms are not counted in a model that is too wide for a dense Hessian.

@@ -1,7 +1,7 @@
 """What a kind of model supplies to its summary."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from maxent.core.covariance import Covariance
@@ -28,6 +28,10 @@ class Analysis(ABC):
     @abstractmethod
     def at(self, beta: Array) -> Any:
         """A new model with these coefficients, on which every public member follows them."""
+
+    def stand_ins(self) -> Callable[[int, float], Any] | None:
+        """Quicker models a step along each axis of the covariance. `at` checks them."""
+        return None
 
     def rows_named(self, name: Hashable) -> Array | None:
         """The table's rows for a name that is not in its index, such as a formula's term."""

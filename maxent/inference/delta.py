@@ -21,6 +21,13 @@ _MOST_BEND = 0.1
 _NOISE = 1e-9
 # A function that is flat over a step must still be so this many steps away.
 _FAR_STEPS = 2000
+# A forward difference over this step, in standard deviations of a score, has about seven digits.
+_FORWARD_STEP = 1e-7
+# A shortcut is believed if the function itself, along a mix of all the axes, agrees this well.
+_AGREEMENT = 1e-5
+
+Shortcut = Callable[[int, float], Array]
+"""The function's values a step along one axis, by a quicker way that may be wrong."""
 
 
 class Linearised(NamedTuple):
@@ -56,7 +63,11 @@ def read_values(result: Any) -> tuple[Array, Any]:
 
 
 def linearise(
-    function: Callable[[Array], Array], beta: Array, values: Array, covariance: Covariance
+    function: Callable[[Array], Array],
+    beta: Array,
+    values: Array,
+    covariance: Covariance,
+    shortcut: Shortcut | None = None,
 ) -> Linearised:
     """Differentiate a function of β, which has these values there, along each direction."""
 
@@ -71,18 +82,15 @@ def linearise(
     steps = _steps(covariance, directions.shape[1])
     moves = directions * steps
     rank = covariance.axes.shape[1]
-    rises = np.zeros((len(values), len(steps)))
-    bend = np.zeros(len(values))
-    for j, move in enumerate(moves.T):
-        ahead = change(move)
-        if j >= rank:
-            # Only whether it moves matters here.
-            rises[:, j] = np.where(np.abs(ahead) <= _ROUNDING * np.abs(values), 0, ahead)
-            continue
-        behind = change(-move)
-        rises[:, j] = (ahead - behind) / 2
-        bend = np.maximum(bend, np.abs(ahead + behind))
-    rise = np.abs(rises[:, :rank]).max(axis=1, initial=0)
+    found = None
+    if shortcut is not None:
+        found = _quick_rises(shortcut, change, moves[:, :rank], steps[:rank])
+    rises, bend = found or _central_rises(change, moves[:, :rank], len(values))
+    rise = np.abs(rises).max(axis=1, initial=0)
+    # Along the other directions, only whether it moves matters.
+    others = np.reshape([change(move) for move in moves.T[rank:]], (-1, len(values)))
+    others[np.abs(others) <= _ROUNDING * np.abs(values)] = 0
+    rises = np.column_stack([rises, others.T])
     noise = _NOISE * np.abs(values)
     is_rough = ~(bend <= _MOST_BEND * rise + noise) | ~np.isfinite(rises).all(axis=1)
     if (is_flat := rise == 0).any() and rank:
@@ -91,6 +99,36 @@ def linearise(
         is_rough |= is_flat & ((np.abs(change(far)) > noise) | (np.abs(change(-far)) > noise))
     rises[is_rough] = 0
     return Linearised(values, covariance.along(rises / steps), is_rough)
+
+
+def _central_rises(
+    change: Callable[[Array], Array], moves: Array, count: int
+) -> tuple[Array, Array]:
+    """What each value rises over each move, and the most that it bends."""
+    rises = np.zeros((count, moves.shape[1]))
+    bend = np.zeros(count)
+    for j, move in enumerate(moves.T):
+        ahead = change(move)
+        behind = change(-move)
+        rises[:, j] = (ahead - behind) / 2
+        bend = np.maximum(bend, np.abs(ahead + behind))
+    return rises, bend
+
+
+def _quick_rises(
+    shortcut: Shortcut, change: Callable[[Array], Array], moves: Array, steps: Array
+) -> tuple[Array, Array] | None:
+    """The same by forward differences of a shortcut, if the function itself bears them out."""
+    rank = len(steps)
+    origin = shortcut(0, 0.0)
+    ahead = [shortcut(axis, _FORWARD_STEP) for axis in range(rank)]
+    if any(own.shape != origin.shape for own in ahead) or not np.isfinite(ahead).all():
+        return None
+    rises = (np.array(ahead) - origin).T * (steps / _FORWARD_STEP)
+    mix = np.random.default_rng(0).uniform(1, 2, rank) / np.sqrt(rank)
+    true, bend = _central_rises(change, (moves @ mix)[:, None], len(origin))
+    limit = _AGREEMENT * np.linalg.norm(rises, axis=1) / np.sqrt(rank)
+    return (rises, bend) if (np.abs(true[:, 0] - rises @ mix) <= limit).all() else None
 
 
 def _steps(covariance: Covariance, count: int) -> Array:

@@ -90,7 +90,7 @@ class Summary:
         ----------
         function : callable
             Given a model, it returns a number, an array or a Series, from any public member:
-            predictions, `coef_`, `beta`, `pdf`, `expect`. It is called about twice for each
+            predictions, `coef_`, `beta`, `pdf`, `expect`. It is called up to twice for each
             parameter, on copies of the model.
 
         Returns
@@ -110,7 +110,7 @@ class Summary:
         errors = np.full(len(values), np.nan)
         is_rough = np.zeros(len(values), bool)
         if analysis.covariance is not None:
-            linear = self._linearise(function, values)
+            linear = self._linearise(function, values, analysis.stand_ins())
             errors = linear.errors()
             is_rough = linear.is_rough
         margin = quantile(self.level) * errors
@@ -203,14 +203,24 @@ class Summary:
             )
         return read_values(function(self._analysis.at(self._analysis.beta.copy())))
 
-    def _linearise(self, function: Callable[[Any], Any], values: Array) -> Linearised:
+    def _linearise(
+        self,
+        function: Callable[[Any], Any],
+        values: Array,
+        stand_ins: Callable[[int, float], Any] | None = None,
+    ) -> Linearised:
         analysis = self._analysis
         assert analysis.covariance is not None
 
         def at(beta: Array) -> Array:
             return read_values(function(analysis.at(beta)))[0]
 
-        return linearise(at, analysis.beta, values, analysis.covariance)
+        def along(axis: int, step: float) -> Array:
+            assert stand_ins is not None
+            return read_values(function(stand_ins(axis, step)))[0]
+
+        shortcut = None if stand_ins is None else along
+        return linearise(at, analysis.beta, values, analysis.covariance, shortcut)
 
     def _hypothesis(self, item: Any, covariance: Covariance) -> tuple[Array, Covariance]:
         """The values that are said to be 0, and their covariance."""

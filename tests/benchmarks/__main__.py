@@ -13,6 +13,7 @@ from tests.benchmarks import (
     coverage,
     distributions,
     graphs,
+    inference,
     pairwise,
     paths,
     presence,
@@ -64,6 +65,7 @@ SUITES = {
 MEASURES = {
     "costs": costs.ALL,
     "tables": tables.ALL,
+    "inference": inference.ALL,
     "own": [tagger],
     "continuous": [continuous.main],
     "weighting": [weighting.main],

@@ -38,6 +38,7 @@ UNLABELLED = {
     *("solver", "tol", "max_iter", "n_jobs", "missing", "unseen", "firth", "fit_intercept"),
     *("standardize", "rule", "l1_ratio", "strengths", "cv", "scoring", "reference", "formula"),
     *("cov", "level", "interval", "penalize_intercept", "path", "ax", "model", "fitted", "terms"),
+    *("variable", "bins"),
     *("separable", "min_classes", "max_classes", "max_columns", "max_rows", "max_scale"),
 }
 UNLABELLED_IN = {
@@ -340,6 +341,23 @@ def path_case():
     return Case(call, {"X": framed(X)} | {k: by_row(v) for k, v in beside.items()})
 
 
+def drawn_effect(at):
+    model = me.LogisticRegression().fit(X, DRIVES)
+    return me.plots.effect(model, "age", at, ax=Figure().subplots()).lines[0].get_ydata()
+
+
+def calibration_case():
+    model = cache(lambda: me.LogisticRegression().fit(X, DRIVES, offset=OFFSET))
+
+    def call(**arguments):
+        return (
+            me.plots.calibration(model(), ax=Figure().subplots(), **arguments).lines[1].get_data()
+        )
+
+    beside = {"y": DRIVES, "sample_weight": WEIGHTS, "offset": OFFSET}
+    return Case(call, {"X": framed(X)} | {k: by_row(v) for k, v in beside.items()})
+
+
 def predicted_case():
     linear = cache(lambda: me.LogisticRegression().fit(X, DRIVES, offset=OFFSET).summary())
     choice = cache(lambda: choose(X.assign(y=CHOSEN), group=TRIP).summary())
@@ -428,6 +446,8 @@ CASES = {
     "plots.penalty_path": path_case(),
     "plots.penalty_scores": Case(None),
     "plots.coefficients": Case(None),
+    "plots.effect": Case(drawn_effect, {"at": (BY_LABEL, {"price": 0.2, "town": "west"})}),
+    "plots.calibration": calibration_case(),
     "compare": Case(None),
     "Summary.predict": predicted_case(),
     "Summary.estimate": Case(None),
@@ -445,6 +465,8 @@ def passed_on(name):
         return list(inspect.signature(me.LogisticRegression.fit).parameters)[1:]
     if name == "logistic_path":
         return me.LogisticRegression().get_params().keys() - PENALTIES
+    if name == "plots.calibration":
+        return ["offset"]
     if name == "conditional_logit":
         return choose(X.assign(y=CHOSEN), group=TRIP).get_params()
     return me.LogisticRegression().get_params()

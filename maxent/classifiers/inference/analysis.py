@@ -15,6 +15,7 @@ from maxent.classifiers.inference.anova import ByLikelihood, ByWald, Dropping, t
 from maxent.classifiers.inference.diagnostics import diagnose
 from maxent.classifiers.inference.errors import Errors
 from maxent.classifiers.inference.likelihood import Likelihood
+from maxent.classifiers.inference.replay import Replay
 from maxent.classifiers.inference.terms import Vocabulary
 from maxent.classifiers.inference.training import ChoiceTraining, LinearTraining, Training
 from maxent.classifiers.samples import matrix_for_prediction
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 
 # These describe the fit, and would not follow a change in the coefficients.
 _OF_THE_FIT = "loglik_", "report_"
+# With fewer parameters, checking a replay costs as much as it saves.
+_REPLAYED_PARAMETERS = 6
 
 
 class ClassifierAnalysis(Analysis):
@@ -45,8 +48,8 @@ class ClassifierAnalysis(Analysis):
         has_likelihood: bool,
     ) -> None:
         # The model may be fitted again while its summary is still in use.
-        self._model = object.__new__(type(model))
-        vars(self._model).update(vars(model), _training=None)
+        self.model = object.__new__(type(model))
+        vars(self.model).update(vars(model), _training=None)
         self.training = training
         self._vocabulary = vocabulary
         self._errors = errors
@@ -66,11 +69,18 @@ class ClassifierAnalysis(Analysis):
             self.why_blank = "It depends on a term that is aliased, separated or not among terms=."
 
     def at(self, beta: Array) -> Any:
-        model = copy(self._model)
+        model = copy(self.model)
         for name in _OF_THE_FIT:
             vars(model).pop(name, None)
         self.training.move(model, beta - self._fitted)
         return model
+
+    def stand_ins(self) -> Replay | None:
+        covariance = self.covariance
+        if covariance is None or not isinstance(self.training, LinearTraining):
+            return None
+        is_worthwhile = covariance.axes.shape[1] >= _REPLAYED_PARAMETERS
+        return Replay(self.at, self.beta, covariance.axes) if is_worthwhile else None
 
     def rows_named(self, name: Hashable) -> Array | None:
         if isinstance(name, tuple) or (columns := self._vocabulary.find(name)) is None:
@@ -161,7 +171,7 @@ class ClassifierAnalysis(Analysis):
         with parallel(training.n_jobs):
             columns = predict(new, quantile(summary.level), **given)
         if np.isnan(columns[0].sum()):
-            self._model.predict_proba(new, **given)  # which names the value at fault
+            self.model.predict_proba(new, **given)  # which names the value at fault
         if self.covariance is None:
             columns[1:] = np.nan
         frame = pd.DataFrame(columns.T, self._index(new, columns), predictions.COLUMNS, copy=False)
@@ -183,7 +193,7 @@ class ClassifierAnalysis(Analysis):
         return pd.MultiIndex.from_product([index.to_flat_index(), labels], names=names)
 
     def _of_classes(self, new: Any, z: float, offset: Any = None) -> Array:
-        model = self._model
+        model = self.model
         training = self.training
         assert isinstance(training, LinearTraining)
         matrix = matrix_for_prediction(new, model._encoder, model.unseen)
@@ -199,10 +209,10 @@ class ClassifierAnalysis(Analysis):
         return predictions.of_two_classes(matrix, self.beta, shifts, self._carried, is_probit, z)
 
     def _of_candidates(self, new: Any, z: float) -> Array:
-        by_class = [matrix for matrix, _ in self._model._features_by_class(new)]
+        by_class = [matrix for matrix, _ in self.model._features_by_class(new)]
         columns = predictions.of_candidates(by_class, self.beta, self._carried, z)
         return columns[:, 1::2] if len(by_class) == 2 else columns
 
     def _of_choices(self, new: Any, z: float, group: Any = None) -> Array:
-        matrix, codes = self._model._read_sets(new, group)
+        matrix, codes = self.model._read_sets(new, group)
         return predictions.of_choices(matrix, codes, self.beta, self._carried, z)

@@ -71,6 +71,10 @@ class Likelihood:
         problem = Problem(objective, Penalty.none(size).holding(held))
         return fit(problem, Options(tol=tol), np.where(held, 0.0, start))
 
+    @property
+    def loglik(self) -> float:
+        return -self.weight * self._least_loss
+
     def statistic(self, solution: Solution) -> float:
         """Twice the log-likelihood that a refit has lost."""
         return 2 * self.weight * (solution.point.loss - self._least_loss)
