@@ -202,7 +202,7 @@ def _draw_levels(ax: "Axes", grid: Any, middle: Array, low: Array, high: Array) 
 
 def _held_title(held: Mapping[Hashable, Any]) -> str:
     def spelled(value: Any) -> str:
-        return f"{value:.4g}" if isinstance(value, float | np.floating) else canvas.label(value)
+        return f"{value:,.6g}" if isinstance(value, float | np.floating) else canvas.label(value)
 
     pairs = [f"{canvas.label(name)} = {spelled(value)}" for name, value in held.items()]
     return f"At {listing(pairs, 4)}" if pairs else ""

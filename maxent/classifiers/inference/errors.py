@@ -17,6 +17,8 @@ from maxent.linalg import Array
 
 # Setting the other terms aside holds a vector of every parameter for each one that is asked for.
 _MOST_ENTRIES = 50_000_000
+# Their own covariance is dense.
+_MOST_CHOSEN = DENSE_LIMIT
 # With fewer rows than this for each parameter, the maximum-likelihood slopes are visibly biased.
 _ROWS_PER_PARAMETER = 30
 
@@ -151,7 +153,7 @@ def _of_part(
 
 
 def _require_few(chosen: int, size: int) -> None:
-    most = min(DENSE_LIMIT, _MOST_ENTRIES // size)
+    most = min(_MOST_CHOSEN, _MOST_ENTRIES // size)
     if chosen > most:
         raise ValueError(
             f"Beside {size:,} parameters, terms= may ask for at most {most:,}, not {chosen:,}."

@@ -23,7 +23,8 @@ from maxent.linalg import Array, InMemory, Rows, in_memory, moments, parallel
 
 # Up to this many parameters, a pickle carries the sums that a summary needs.
 _PICKLED_PARAMETERS = 300
-_PICKLED = "counts", "saturated_loglik", "null_loglik", "inverse_information", "spreads"
+_FIGURES = "counts", "saturated_loglik"
+_SUMS = "null_loglik", "inverse_information", "spreads"
 
 
 class Counts(NamedTuple):
@@ -93,16 +94,11 @@ class Training:
 
     def __getstate__(self) -> dict[str, Any]:
         # The chunks of a Dask collection may be dear to read, or gone with their cluster.
-        is_at_hand = self.has_rows and self.is_in_memory
-        is_penalised = bool(self.restraint)
-        if is_at_hand and self.size <= _PICKLED_PARAMETERS and not is_penalised:
+        if self.has_rows and self.is_in_memory and self.size <= _PICKLED_PARAMETERS:
             with parallel(self.n_jobs), suppress(ValueError):
                 self.require_unchanged()
-                for name in _PICKLED:
+                for name in _FIGURES if self.restraint else _FIGURES + _SUMS:
                     getattr(self, name)
-        elif is_at_hand:
-            for name in _PICKLED[:2]:
-                getattr(self, name)
         return vars(self) | {"_data": None}
 
     @cached_property
