@@ -437,3 +437,12 @@ def test_replayed_predictions_give_the_errors_of_fresh_ones(outcome, monkeypatch
     monkeypatch.setattr(type(summary._analysis), "stand_ins", lambda _: None)
     assert_allclose(quick[0], summary.estimate(in_place), rtol=1e-5)
     assert_allclose(quick[1], summary.estimate(rows_that_follow_the_model), rtol=1e-5)
+
+
+@pytest.mark.parametrize("bounds", [(None, 0), (0.5, 1), (0, 0), (0.01, 0.01)])
+def test_only_a_bound_that_binds_leaves_no_errors(bounds):
+    summary = me.logit(f"y ~ {RIGHT}", FRAME, bounds={"age": bounds}).summary()
+    assert summary.table["se"].isna().all()
+    assert "at its bound" in summary.notes[-1]
+    slack = me.logit(f"y ~ {RIGHT}", FRAME, bounds={"age": (0, 1)}).summary()
+    assert_allclose(slack.table, me.logit(f"y ~ {RIGHT}", FRAME).summary().table, rtol=1e-5)

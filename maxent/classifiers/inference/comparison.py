@@ -101,7 +101,7 @@ def _require_same_rows(first: Training, second: Training) -> None:
         )
     rows = first.data[1], second.data[1]
     outcomes = [b.features.starts if isinstance(b.features, Ragged) else b.outcome for b in blocks]
-    is_same = first.labels == second.labels and np.array_equal(*outcomes)
+    is_same = first.labels == second.labels and np.array_equal(outcomes[0], outcomes[1])
     if not (is_same and np.array_equal(rows[0].weights, rows[1].weights)):
         raise ValueError(
             "The models were fitted to different rows, or in another order: their outcomes or "

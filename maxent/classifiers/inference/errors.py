@@ -70,7 +70,10 @@ def _refused(errors: Errors, reason: str) -> Errors:
 
 def _has_limit(training: Training) -> bool:
     is_binary = isinstance(training, LinearTraining) and len(training.labels) == 2
-    return is_binary and training.has_rows and training.is_in_memory
+    if not (is_binary and training.has_rows and training.is_in_memory):
+        return False
+    # The limit is fitted with no bounds.
+    return training.data[0].problem.penalty.is_smooth
 
 
 def _in_reference_form(training: Training, covariance: Covariance, unknown: Array) -> Covariance:

@@ -110,29 +110,31 @@ class Training:
         has_lasso = ((slopes > 0) & np.isfinite(slopes)).any()
         if has_lasso or (penalty.has_ridge and fitted.separation is None):
             return "A penalty is in force"
-        return "A coefficient is at its bound" if penalty.at_kink(fitted.beta).any() else ""
+        is_fixed = penalty.held & ~self.units.tiled(self.aliased)
+        is_bound = penalty.at_kink(fitted.beta) | is_fixed
+        return "A coefficient is at its bound" if is_bound.any() else ""
 
     @cached_property
     def counts(self) -> Counts:
         rows = self.data[1]
         is_soft = rows.is_grouped and not self.is_weighted and bool((rows.weights % 1).any())
-        count = len(np.unique(rows.index)) if self._has_cells else len(rows.parts)
+        count = len(rows.parts) if self._cells is None else len(np.unique(self._cells))
         return Counts(count, float(rows.weight), is_soft)
 
     @property
-    def _has_cells(self) -> bool:
-        """Whether a row of X may be several rows of the dual: one for each class that it has."""
+    def _cells(self) -> Array | None:
+        """The row of X of each row of the dual, if counts have made one for each of its classes."""
         rows = self.data[1]
-        return rows.is_grouped and rows.index is not None
+        return rows.index if rows.is_grouped else None
 
     @cached_property
     def saturated_loglik(self) -> float:
         """Of the model that gives each row its own shares of the classes."""
         rows = self.data[1]
-        if not self._has_cells:
+        if (cells := self._cells) is None:
             return 0.0
-        totals = np.bincount(rows.index, rows.weights)
-        return float(rows.weights @ np.log(rows.weights / totals[rows.index]))
+        totals = np.bincount(cells, rows.weights)
+        return float(rows.weights @ np.log(rows.weights / totals[cells]))
 
     @cached_property
     def null_loglik(self) -> float:
@@ -171,8 +173,8 @@ class Training:
     def spread(self, likelihood: Likelihood, is_sampled: bool, along: Array | None) -> Array:
         """HC0's spread. Its unit is a row under sampling or soft labels, and else an outcome."""
         dual = likelihood.dual
-        if self._has_cells and (is_sampled or self.counts.is_soft):
-            index = likelihood.of_groups(self.data[1].index)
+        if self._cells is not None and (is_sampled or self.counts.is_soft):
+            index = likelihood.of_groups(self._cells)
             count = int(index.max()) + 1
             totals = cluster_totals(dual, likelihood.beta, InMemory(index), count, along)
             return moments(totals, np.ones(count))[1]
