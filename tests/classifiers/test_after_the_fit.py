@@ -175,6 +175,8 @@ def test_exact_slopes_agree_with_differences(case):
     reach = stats.norm.ppf(0.975) * exact["se"][is_open] / (p * (1 - p))[is_open]
     assert_allclose(exact["high"][is_open], special.expit(special.logit(p[is_open]) + reach))
     assert_allclose(exact["low"][~is_open], 1)
+    with pytest.raises(ValueError, match="two classes"):
+        _ = summary.diagnostics
 
 
 def test_own_features_of_two_classes_give_the_logits_summary():

@@ -31,7 +31,6 @@ def diagnose(training: Training, has_errors: bool) -> "pd.DataFrame":
 
     training.require_in_memory("diagnostics")
     _, rows, sample = training.data
-    assert rows.chosen is not None
     likelihood = training.likelihood()
     dual = two_class_dual(training, likelihood, "diagnostics")
     index = np.arange(len(rows.weights)) if rows.index is None else rows.index
