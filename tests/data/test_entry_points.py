@@ -428,7 +428,8 @@ def expectations_on_a_product():
     yield [fitted.expect("a", "b") for fitted in on_spins()[1:]]
     yield [f.expect(lambda b, a: a, lambda b, a: b, over=["b", "a"]) for f in on_spins()[1:]]
     numbered = me.ising(SPINS.set_axis([2, 0, 1], axis=1))
-    yield [on_spins()[1].expect("a", "b"), numbered.expect(2, 0), on_spins()[3].expect("a", "b")]
+    named = [fitted.expect("a", "b") for fitted in on_spins()[1:]]
+    yield [named[0], numbered.expect(2, 0), *named[2:]]
 
 
 def raked(frame, **options):
