@@ -151,6 +151,7 @@ def _transport(name, cost, epsilon):
 
     # Our copy of the costs is the seed, and is not counted against it.
     logs = cost / -epsilon
+    ours()
     memory = peak_memory(lambda: me.fit_table(logs, margins, log=True)) / logs.nbytes - 1
     _race_tables(f"{name}, ε = {epsilon:g}", ours, peers, margins, memory)
 

@@ -108,7 +108,8 @@ def read_seed(layout: Layout, is_log: bool) -> Seed:
         raise ValueError(
             f"The seed is {values[index]:g} at {_place(layout.axes, index)}; {rule}.{advice}"
         )
-    return Seed(values, is_log, has_zeros=bool(ends.min() == zero))
+    log_size = np.abs(ends if is_log else np.log(ends)).max()
+    return Seed(values, is_log, has_zeros=bool(ends.min() == zero), log_size=log_size)
 
 
 def read_margins(margins: Any, axes: Sequence[Axis]) -> Margins:

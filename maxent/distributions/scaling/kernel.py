@@ -18,6 +18,8 @@ from maxent.linalg import TINY, Array, collect, largest, total
 _FLOOR = -600.0
 # β may stray this far from the anchor in all, which keeps those cells negligible.
 _DRIFT = 40.0
+# A seed whose logarithms are all within this of 0 needs neither scaling nor a floor.
+_TAME = 100.0
 # A cell is heavy if it holds one of these shares of its lead sum: the least that leaves each sum
 # about so many heavy cells.
 _HEAVY_SHARES = 1e-14, 1e-11, 1e-8, 1e-5, 1e-3
@@ -31,6 +33,8 @@ class Seed:
     values: Array
     is_log: bool
     has_zeros: bool
+    log_size: float = np.inf
+    """A bound on the magnitude of every cell's logarithm."""
     allowed: Array | None = None
     """A mask of the cells that may be positive, if some of the seed's own may not."""
 
@@ -67,7 +71,7 @@ def _contracted(block: Array, factor: Array, axis: int) -> Array:
 class Kernel:
     """Cells are shares of the total. Inside, an axis of the largest margin, the lead, comes first.
 
-    The anchor of the lead makes the greatest cell of each of its sums 1.
+    The anchor of the lead makes the greatest cell of each of its sums 1, unless the seed is tame.
     """
 
     def __init__(self, seed: Seed, margins: Margins) -> None:
@@ -113,10 +117,22 @@ class Kernel:
         """Anchor the kernel at β, for the seed to this power."""
         self.power = power
         self._anchors = self._split(beta.copy())
-        is_plain = not (self._seed.is_log or beta.any() or power != 1)
+        seed = self._seed
         cells = self._cells
-        build = self._copy_block if is_plain and self._seed.allowed is None else self._build_block
+        is_bare = power == 1 and seed.allowed is None and not beta.any()
+        build = self._copy_block if is_bare and not seed.is_log else self._build_block
+        if is_bare and seed.log_size < _TAME:
+            build = self._tame_block
         self.is_floored = any(collect(lambda cut: build(cut, cells[cut]), self._cuts))
+
+    def _tame_block(self, cut: slice, block: Array) -> bool:
+        """As `_build_block`, in one pass."""
+        if self._seed.is_log:
+            np.exp(self._seed.values[cut], out=block, dtype=float)
+        else:
+            block[:] = self._seed.values[cut]
+        self._anchors[self.lead][cut] = np.log(self._margins.total)
+        return False
 
     def _copy_block(self, cut: slice, block: Array) -> bool:
         """As `_build_block`, with no logarithm unless the cells span too wide a range."""
