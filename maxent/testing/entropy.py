@@ -8,6 +8,7 @@ from scipy import linalg, optimize
 
 from maxent.distributions.constraints import Constraint
 from maxent.distributions.finite import Finite
+from maxent.distributions.priors import either_prior
 from maxent.testing.case import Array
 from maxent.testing.claim import Claim, read_claim
 from maxent.testing.projection import Projection
@@ -20,6 +21,7 @@ def assert_maximum_entropy(
     constraints: Constraint | Iterable[Constraint],
     prior: Any = None,
     *,
+    log_prior: Any = None,
     tol: float = TOL,
 ) -> None:
     """Assert that a distribution meets the constraints, and has the greatest entropy that does.
@@ -37,6 +39,8 @@ def assert_maximum_entropy(
     constraints : Moment, Marginal, or a list of them
     prior : array, function, table or distribution, optional
         As in `solve`. It is never read from `p`.
+    log_prior : array or function, optional
+        The prior as logarithms, as in `solve`.
     tol : float
         Unit-free. It bounds each moment's miss, in deviations of its feature, and the gap between
         `p` and the exponential form in the probability of any event.
@@ -57,7 +61,7 @@ def assert_maximum_entropy(
     problems", Annals of Probability 3.
     """
     require_tolerance(tol)
-    claim = read_claim(p, support, constraints, prior, tol)
+    claim = read_claim(p, support, constraints, either_prior(prior, log_prior), tol)
     _assert_constraints(claim, tol)
     goal = _goal(claim)
     may_rise = goal <= claim.lower + claim.allowance(tol)

@@ -286,7 +286,7 @@ def prior_by_point():
         yield fit(support, log_prior=logs).probabilities
 
 
-@covers("testing.assert_maximum_entropy", "p constraints prior")
+@covers("testing.assert_maximum_entropy", "p constraints prior log_prior")
 def judged_by_point():
     right = fit(range(4), me.Moment(np.array([3, 1, 2, 0]), 1.2), prior=[4, 1, 3, 2])
     given = by_point(right.probabilities), by_point([3, 1, 2, 0]), by_point([4, 1, 3, 2])
@@ -295,6 +295,9 @@ def judged_by_point():
         with pytest.raises(AssertionError):
             me.testing.assert_maximum_entropy(p, support, me.Moment(r, 1.2))
         yield True
+    for support, logs in by_point(np.log([4, 1, 3, 2])):
+        moment = me.Moment(np.array([3, 1, 2, 0]), 1.2)
+        me.testing.assert_maximum_entropy(right.probabilities, support, moment, log_prior=logs)
 
 
 @covers("solve", "prior")

@@ -1,12 +1,11 @@
 """A distribution's summary: Cov(β) = (H + Σ)⁻¹ S (H + Σ)⁻¹, for the covariance S of its targets."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import block_diag
 
-from maxent.core.covariance import Covariance, covariance, unit_directions
+from maxent.core.covariance import Covariance
 from maxent.core.solvers.preconditioners import DENSE_LIMIT
 from maxent.distributions.constraints import Constraints, Evaluated, Targets
 from maxent.distributions.continuous.density import Integrated
@@ -19,6 +18,7 @@ from maxent.distributions.uncertainty import sources
 from maxent.distributions.uncertainty.discrete import FactoredFamily, ListedFamily, MassesFamily
 from maxent.distributions.uncertainty.family import Family, NoValidErrors
 from maxent.distributions.uncertainty.integrated import IntegratedFamily
+from maxent.distributions.uncertainty.response import NO_VARIANCE, Response
 from maxent.distributions.uncertainty.sources import Request, Sample
 from maxent.errors import listing
 from maxent.inference.analysis import Analysis
@@ -26,8 +26,7 @@ from maxent.inference.summary import Summary, coefficient_columns
 from maxent.inference.wald import require_level
 from maxent.linalg import Array, parallel
 
-# A variance below this share of the one that it is compared with is rounding.
-_NO_VARIANCE = 1e-10
+_CONSTANT = "constant in the samples"
 _UNVARYING = "It depends on the β of a feature that does not vary in the samples."
 _REDUNDANT = "It depends on which of the redundant constraints has β = 0."
 
@@ -80,18 +79,25 @@ def summarise(fitted: Distribution, request: Request, level: float) -> Summary:
     table = pd.DataFrame(coefficient_columns(analysis, level), index)
     df = None
     if analysis.covariance is not None:
-        is_slack = targets.lower < targets.upper
-        is_redundant = analysis.covariance.take(analysis.shown).aliased.any(axis=1)
-        reasons = [is_slack, is_redundant, table["se"].isna()]
-        remarks = np.select(reasons, ["bound does not bind", "redundant", "no valid error"], "")
-        table.loc[remarks != "", "se":] = np.nan
-        if (remarks != "").any():
+        remarks = _remarks(targets, analysis.covariance.take(analysis.shown))
+        df = int(np.isin(remarks, ["", _CONSTANT]).sum())
+        if (is_blank := remarks != "").any():
+            table.loc[is_blank, "se":] = np.nan
             table["note"] = remarks
-        if (remarks == "no valid error").any():
-            notes.append(f"Where there is no valid error: {_UNVARYING}")
-        df = int((~is_slack & ~is_redundant).sum())
+        if _CONSTANT in remarks:
+            notes.append("The β of a feature that does not vary in the samples has no valid error.")
     nobs = round(sum(sample.size for sample in samples)) if samples else None
     return Summary(type(fitted).__name__, table, notes, level, analysis, nobs=nobs, df=df)
+
+
+def _remarks(targets: Targets, errors: Covariance) -> Array:
+    """Why each row of the table has no error, or nothing if it has one."""
+    reasons = {
+        "bound does not bind": targets.lower < targets.upper,
+        "redundant": np.any(errors.aliased, axis=1),
+        _CONSTANT: errors.is_blank(),
+    }
+    return np.select(list(reasons.values()), list(reasons), "")
 
 
 def _require_summary(fitted: Distribution, request: Request) -> None:
@@ -161,89 +167,18 @@ def _analyse(
 ) -> DistributionAnalysis:
     _require_regular(fitted, targets, samples)
     family = _family(fitted)
-    response = _Response(family, targets)
+    response = Response(family, targets)
     implied = response.implied()
     spread = sources.target_covariance(targets, samples, implied)
     response.require_consistent(spread)
     is_unvarying = np.zeros(len(spread), bool)
     for sample in samples:
         own = sample.moments
-        is_unvarying[own] = spread[own, own] * sample.size < _NO_VARIANCE * implied[own, own]
+        is_unvarying[own] = spread[own, own] * sample.size < NO_VARIANCE * implied[own, own]
     carried = response.carried(spread, is_unvarying)
     beta = np.append(fitted.beta, np.zeros(len(family.conditional)))
     why_blank = _UNVARYING if carried.unknown.size else _REDUNDANT
     return DistributionAnalysis(fitted, family, beta, carried, why_blank)
-
-
-class _Response:
-    """How the solution moves with the targets, to first order."""
-
-    def __init__(self, family: Family, targets: Targets) -> None:
-        objective = family.objective
-        constraints = family.constraints
-        size = len(targets.names)
-        self._family = family
-        self._names = targets.names
-        self._own = constraints.coordinate(np.arange(size))
-        self._is_exact = targets.lower == targets.upper
-        self._factor = objective.units.factor
-        self._hessian = objective.hessian(family.origin)
-
-        free = np.zeros(objective.size, bool)
-        free[self._own] = self._is_exact
-        aliased = np.zeros(objective.size, bool)
-        aliased[self._own] = np.isin(targets.names, family.fitted.report.redundant)
-        ridge = None
-        if targets.sigma.any():
-            noise = constraints.with_events().noise.matrix()
-            ridge = noise * np.outer(self._factor, self._factor) / family.mass
-        self._inverse = covariance(objective, family.origin, free, ridge, aliased & free)
-
-        # A conditional target counts in proportion to its event, and also moves its feature.
-        self._weight = self._factor[self._own] / family.mass
-        self._weight[family.conditional] *= family.event_masses
-        self._forces = np.zeros((objective.size, size))
-        self._forces[self._own, np.arange(size)] = self._weight
-        events = slice(len(constraints.owner), None)
-        tilts = family.fitted.beta[family.conditional] / self._factor[events]
-        self._forces[:, family.conditional] += self._hessian[:, events] * tilts
-
-    def implied(self) -> Array:
-        """The covariance of the targets that one draw from the fit would give."""
-        return self._hessian[np.ix_(self._own, self._own)] / np.outer(self._weight, self._weight)
-
-    def require_consistent(self, spread: Array) -> None:
-        """Features that repeat each other must have errors that do, or no β would meet them."""
-        repeats = self._inverse.null.T @ self._forces
-        variances = ((repeats @ spread) * repeats).sum(axis=1)
-        most = (np.abs(repeats) @ np.sqrt(np.abs(spread.diagonal()))) ** 2
-        # A repeat among exact targets involves the others only through rounding.
-        floor = (spread.diagonal() / np.maximum(self.implied().diagonal(), 1e-300)).max()
-        for column in np.flatnonzero(variances > _NO_VARIANCE * np.maximum(most, floor))[:1]:
-            name = self._names[self._inverse.aliased[self._own, column].argmax()]
-            raise NoValidErrors(
-                f"{name!r} repeats other constraints, but its error does not repeat theirs, so "
-                "other samples would conflict. Leave one of them out."
-            )
-
-    def carried(self, spread: Array, is_unknown: Array) -> Covariance:
-        """Of β in the user's units, and of the conditional targets."""
-        inverse = self._inverse
-        conditional = self._family.conditional
-        slopes = inverse.axes.T @ self._forces
-        lengths = np.zeros(len(inverse.axes))
-        lengths[self._own] = np.linalg.norm(inverse.axes[self._own], axis=1) * is_unknown
-        inverse = inverse.without(unit_directions(lengths > 0) * lengths[:, None])
-        in_user_units = inverse.along(inverse.directions * self._factor[:, None]).take(self._own)
-
-        # A conditional target that has an error is a further axis, one deviation long.
-        moves = spread[conditional, conditional] > 0
-        deviations = np.sqrt(self.implied()[conditional, conditional])
-        shifts = np.eye(len(spread))[conditional[moves]] / deviations[moves, None]
-        slopes = np.vstack([slopes, shifts])
-        padded = in_user_units.along(np.pad(in_user_units.directions, ((0, len(moves)), (0, 0))))
-        axes = block_diag(in_user_units.axes, np.diag(deviations)[:, moves])
-        return replace(padded, axes=axes, spread=slopes @ spread @ slopes.T)
 
 
 def _notes(fitted: Distribution, targets: Targets, samples: Sequence[Sample]) -> list[str]:
