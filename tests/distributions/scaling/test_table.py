@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse, special
+from threadpoolctl import threadpool_limits
 
 import maxent as me
 from tests.memory import peak_memory
@@ -37,6 +38,12 @@ def indicators(shape, keys):
     cells = np.eye(np.prod(shape)).reshape(-1, *shape)
     rows = [[sums.ravel() for sums in margins_of(cell, keys).values()] for cell in cells]
     return np.array([np.concatenate(row) for row in rows])
+
+
+def extra_memory(seed, margins):
+    """Beyond the result. On one thread, since each has a block of its own, of a fixed size."""
+    with threadpool_limits(1):
+        return peak_memory(lambda: me.fit_table(seed, margins)) - seed.nbytes
 
 
 def by_solve(seed, margins):
@@ -184,7 +191,7 @@ def test_a_large_three_way_table_is_proved_from_its_fit():
     fitted = me.fit_table(seed, margins)
     assert_allclose(fitted.table, table, rtol=1e-6)
     assert not fitted.report.history
-    assert peak_memory(lambda: me.fit_table(seed, margins)) < 3 * seed.nbytes
+    assert extra_memory(seed, margins) < 2 * seed.nbytes
 
 
 @pytest.mark.parametrize("band", [20, 400, 1000])
@@ -192,7 +199,7 @@ def test_memory_beyond_the_result_is_under_twice_the_seed(band):
     seed = np.tril(np.triu(np.ones((700, 700)), -band), band)
     margins = margins_of(scaled(seed, 0.1))
     me.fit_table(seed, margins)
-    assert peak_memory(lambda: me.fit_table(seed, margins)) < 3 * seed.nbytes
+    assert extra_memory(seed, margins) < 2 * seed.nbytes
 
 
 def test_rounded_margins_are_reconciled_and_noted():
