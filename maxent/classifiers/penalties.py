@@ -50,7 +50,7 @@ class Penalties:
     def on(self, design: Design) -> "Penalties":
         """The same penalty, stated for the design's columns in the user's units."""
         if design.dual.units.width > 1:
-            self._require_no_reference()
+            self.require_symmetric()
         if not (self.is_standardized and (self.l2.any() or self.l1.any())):
             return self
         deviations = design.deviations()
@@ -62,7 +62,8 @@ class Penalties:
             raise ValueError(f"The variance of {name!r} is beyond a float's range. Rescale it.")
         return replace(self, l2=l2, l1=self.l1 * deviations, is_standardized=False)
 
-    def _require_no_reference(self) -> None:
+    def require_symmetric(self) -> None:
+        """Refuse what has no meaning for three or more classes."""
         for name, value in ("prior_mean", self.centre), ("bounds", self.bounds):
             if value is not None:
                 raise ValueError(

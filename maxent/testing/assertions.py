@@ -1,7 +1,7 @@
 """Both sides of Equation (4), and the two assertions."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -29,10 +29,10 @@ def equation_4(model: Any, X: Any, y: Any, *, tol: float = TOL, **options: Any) 
     X, y
         The training data.
     tol : float
-        Unit-free. Under a lasso, a standardised coefficient below it counts as 0.
-    l2, l1 : float, default 0
-        The penalty Σ l2·b² + l1·Σ|b| that the fit claims; `l2` may be one per column. It is never
-        read from the model, so pass `l2=model.l2_`.
+        Unit-free. A standardised coefficient within it of a lasso's 0, or of a bound, is there.
+    l2, l1, prior_mean, bounds, standardize
+        The penalty that the fit claims, as in `LogisticRegression`, and by default none. It is
+        never read from the model, so pass `l2=model.l2_`. That and `l1_` hold any standardising.
     sample_weight, offset : array or column name, optional
         By default, the columns that a formula model was fitted with.
     fit_intercept : bool, optional
@@ -46,10 +46,11 @@ def equation_4(model: Any, X: Any, y: Any, *, tol: float = TOL, **options: Any) 
     -------
     DataFrame
         `left` is Σ w·x·P(j | x) plus `penalty`, and `right` is Σ w·x over the rows labelled j.
-        `residual` is their difference per unit weight, for the standardised term.
+        `residual` is their difference per unit weight, for the standardised term. `outside` is
+        given under bounds: how far past them the standardised coefficient is.
     """
     case = _read(model, X, y, tol, options)
-    return _table(case, *_balance(case, fit_log_odds(case), tol))
+    return _table(case, _balance(case, fit_log_odds(case), tol))
 
 
 def assert_equation_4(model: Any, X: Any, y: Any, *, tol: float = TOL, **options: Any) -> None:
@@ -66,9 +67,17 @@ def assert_equation_4(model: Any, X: Any, y: Any, *, tol: float = TOL, **options
             "The model does not have the form of Equation (3): the nearest model with linear "
             f"log-odds differs from it by {distance:.2g} in probability (tol is {tol:g})."
         )
-    penalty, residual = _balance(case, coefficients, tol)
+    balance = _balance(case, coefficients, tol)
+    residual = balance.residual
+    if balance.outside.any():
+        worst = int(balance.outside.max(axis=1).argmax())
+        raise AssertionError(
+            f"The coefficient of {case.terms[worst]!r} is outside its bounds, "
+            f"({case.low[worst]:g}, {case.high[worst]:g}), by {balance.outside.max():.2g} when "
+            f"standardised (tol is {tol:g})."
+        )
     if not np.abs(residual).max() <= tol:
-        table = _table(case, penalty, residual)
+        table = _table(case, balance)
         worst = table["residual"].abs().to_numpy().argmax()
         row, term = table.iloc[worst], table.index[worst]
         where = (
@@ -120,42 +129,65 @@ def _read(model: Any, X: Any, y: Any, tol: float, options: dict[str, Any]) -> Ca
     return read_case(model, X, y, **options)
 
 
-def _balance(case: Case, coefficients: Array, tol: float) -> tuple[Array, Array]:
-    """The penalty's term in the user's units, and the unit-free residual."""
+class _Balance(NamedTuple):
+    penalty: Array
+    """Its term in Equation (4), in the user's units."""
+    residual: Array
+    outside: Array
+    """How far each standardised coefficient is past its bounds, if that is more than `tol`."""
+
+
+def _balance(case: Case, coefficients: Array, tol: float) -> _Balance:
     gap = case.sums(case.probabilities - case.observed)
     # With a free intercept, a column's own gap is that of the centred column.
     mixing = case.to_user if case.l1[0] else np.diag(case.to_user.diagonal())
     gap_in_user_units = np.linalg.solve(mixing.T, gap)
     balances, sizes = [], np.abs(case.values).mean(axis=0)
-    inflation = case.inflation if case.l1.any() or case.l2.any() else 1
+    inflation = 1 if case.is_free.all() else case.inflation
+    unit = case.to_user.diagonal()[:, None]
     for reading, used in readings(case, coefficients):
-        user, l1 = case.to_user @ reading, case.l1[:, None]
+        user = case.to_user @ reading
         # The rounding of the model's scores is large where columns lie far from zero.
         rounding = 4 * np.finfo(float).eps * (sizes @ np.abs(user)).max() * inflation
-        is_zero = np.abs(user) <= (np.maximum(tol, rounding) * case.to_user.diagonal())[:, None]
-        # At a zero, the lasso can make up any gap as large as l1.
-        lasso = np.where(is_zero, np.clip(-gap_in_user_units, -l1, l1), l1 * np.sign(user))
-        penalty = 2 * case.l2[:, None] * user + lasso
+        reach = np.reshape(np.maximum(tol, rounding), (-1, 1)) * unit
+        ridge = 2 * case.l2[:, None] * (user - case.centre[:, None])
+        penalty = ridge + np.clip(-gap_in_user_units - ridge, *_slopes(case, user, reach))
         residual = (gap + case.to_user.T @ penalty) / case.weights.sum()
         # A stiff ridge would blow up the rounding in the recovered coefficient.
         stiffness = 2 * case.l2 * case.to_user.diagonal() ** 2 / case.weights.sum()
         stiffness *= np.maximum(rounding, 1e-12) / TOL
         residual /= np.maximum(stiffness, 1)[:, None]
-        balances.append((penalty, residual * used[:, None]))
-    return min(balances, key=lambda balance: np.abs(balance[1]).max())
+        past = np.maximum(case.low[:, None] - user, user - case.high[:, None])
+        outside = np.where(past > reach, past, 0) / unit
+        balances.append(_Balance(penalty, residual * used[:, None], outside))
+    return min(balances, key=lambda own: max(np.abs(own.residual).max(), own.outside.max()))
 
 
-def _table(case: Case, penalty: Array, residual: Array) -> "pd.DataFrame":
+def _slopes(case: Case, user: Array, reach: Array) -> tuple[Array, Array]:
+    """The least and the most that the lasso and the bounds can add, within reach of each value."""
+    l1 = case.l1[:, None]
+    least = np.where(user > reach, l1, -l1)
+    most = np.where(user < -reach, -l1, l1)
+    least[user <= case.low[:, None] + reach] = -np.inf
+    most[user >= case.high[:, None] - reach] = np.inf
+    return least, most
+
+
+def _table(case: Case, balance: _Balance) -> "pd.DataFrame":
     import pandas as pd
 
+    penalty, residual, outside = balance
     if case.is_own:
         index = pd.Index(case.terms, name="term")
     else:
         index = pd.MultiIndex.from_product([case.classes, case.terms], names=["class", "term"])
         if len(case.classes) == 2:
             penalty, residual = np.hstack([-penalty, penalty]), np.hstack([-residual, residual])
+            outside = np.hstack([outside, outside])
     fitted, right = (case.user_sums(table) for table in (case.probabilities, case.observed))
     columns = {"left": fitted + penalty, "right": right, "penalty": penalty, "residual": residual}
+    if case.is_bounded.any():
+        columns["outside"] = outside
     return pd.DataFrame({name: values.T.ravel() for name, values in columns.items()}, index)
 
 
@@ -163,8 +195,8 @@ def _explanation(case: Case, coefficients: Array, residual: Array, tol: float) -
     is_column = np.array(case.terms) != "Intercept"
     for what, terms in ("", is_column), (", penalize_intercept=True", np.ones(len(is_column))):
         unit_ridge = replace(case, l2=terms * 1.0, l1=0 * case.l1)
-        gap = _balance(replace(unit_ridge, l2=0 * case.l2), coefficients, tol)[1]
-        pull = _balance(unit_ridge, coefficients, tol)[1] - gap
+        gap = _balance(replace(unit_ridge, l2=0 * case.l2), coefficients, tol).residual
+        pull = _balance(unit_ridge, coefficients, tol).residual - gap
         ridge = -(gap * pull).sum() / max((pull * pull).sum(), 1e-300)
         if ridge > 0 and np.abs(gap + ridge * pull).max() < 0.1 * np.abs(residual).max():
             return f" A ridge would explain it: try l2={ridge:.3g}{what}."

@@ -18,7 +18,7 @@ from maxent.classifiers.inputs import (
     read_weights,
     shared_index,
 )
-from maxent.classifiers.penalties import read_penalties
+from maxent.classifiers.penalties import Bounds, ByTerm, Penalties, read_penalties
 from maxent.classifiers.samples import names_in, without_columns
 from maxent.data import frames
 from maxent.data.columns import read_column
@@ -54,6 +54,22 @@ class Case:
     offset: Array
     l2: Array
     l1: Array
+    centre: Array
+    low: Array
+    high: Array
+
+    @cached_property
+    def is_bounded(self) -> Array:
+        return np.isfinite(self.low) | np.isfinite(self.high)
+
+    @cached_property
+    def has_kinks(self) -> bool:
+        return bool(self.l1.any() or self.is_bounded.any())
+
+    @cached_property
+    def is_free(self) -> Array:
+        """The terms with no penalty and no bound."""
+        return (self.l2 + self.l1 == 0) & ~self.is_bounded
 
     @cached_property
     def shape(self) -> tuple[int, int]:
@@ -178,14 +194,29 @@ def _offsets(model: Any, offset: Any, classes: list[Any], count: int) -> Array:
     return read_offset(offset, count, classes, reference, None).T
 
 
-def _penalty(value: Any, name: str, terms: Terms, intercept: bool | None) -> Array:
-    """One for each term. `intercept` says whether it is penalised, and is None without one."""
-    given = {"l2": 0.0, "l1": 0.0, name: value}
-    amounts = getattr(read_penalties(terms, **given), name)
-    amounts = np.broadcast_to(amounts, len(terms))
+def _claimed(
+    penalties: Penalties, values: Array, weights: Array, intercept: bool | None
+) -> list[Array]:
+    """The last five fields of a `Case`.
+
+    `intercept` says whether it is penalised, and is None without one.
+    """
+    width = values.shape[-1]
+    scale = np.ones(width)
+    if penalties.is_standardized:
+        rows = values.reshape(-1, width)
+        shares = np.repeat(weights, len(rows) // len(weights))
+        rows = rows - rows[0]
+        scale = np.sqrt(np.average((rows - np.average(rows, 0, shares)) ** 2, 0, shares))
+    l2 = penalties.l2 * scale**2
+    l1 = penalties.l1 * scale
+    centre = 0.0 if penalties.centre is None else penalties.centre
+    low, high = penalties.bounds or (-np.inf, np.inf)
+    by_term = [np.broadcast_to(own, width) for own in (l2, l1, centre, low, high)]
     if intercept is None:
-        return amounts
-    return np.concatenate([[amounts.max(initial=0) * intercept], amounts])
+        return by_term
+    firsts = [l2.max(initial=0) * intercept, l1.max(initial=0) * intercept, 0, -np.inf, np.inf]
+    return [np.append(first, rest) for first, rest in zip(firsts, by_term, strict=True)]
 
 
 def read_case(
@@ -193,8 +224,11 @@ def read_case(
     X: Any,
     y: Any,
     *,
-    l2: Any = 0,
-    l1: float = 0,
+    l2: ByTerm = 0,
+    l1: ByTerm = 0,
+    prior_mean: ByTerm = None,
+    bounds: Bounds = None,
+    standardize: bool = False,
     sample_weight: Any = None,
     offset: Any = None,
     fit_intercept: bool | None = None,
@@ -235,12 +269,14 @@ def read_case(
             f"These checks take at most {MOST_PARAMETERS:,} parameters; use fewer columns."
         )
     intercept = bool(penalize_intercept) if has_intercept else None
-    penalties = (
-        _penalty(l2, "l2", named_terms, intercept),
-        _penalty(l1, "l1", named_terms, intercept),
-    )
+    claim = read_penalties(named_terms, l2, l1, prior_mean, bounds, standardize)
+    if claim.is_auto:
+        raise ValueError("l2 must be the ridge that the fit used, not 'auto'. Pass l2=model.l2_.")
+    if features is None and len(classes) > 2:
+        claim.require_symmetric()
 
     kept = weights > 0
+    penalties = _claimed(claim, values[kept], weights[kept], intercept)
     design, to_user = _standardise(values[kept], weights[kept], has_intercept)
     rows = observed[kept], probabilities[kept], weights[kept], offsets[kept]
     values = values[kept].reshape(len(design), -1)

@@ -25,25 +25,29 @@ def maximise(case: Case) -> Array:
     """The probabilities at the maximum: L-BFGS-B, and then Newton steps for the last digits."""
     total, rows = case.weights.sum(), case.shape[1]
     root = np.sqrt(2 * case.l2 / total)[:, None] * case.to_user
-    if case.l1.any():
+    if case.has_kinks:
         # Each of the user's coefficients must keep an axis of its own, for its kink to lie on.
         scale = case.to_user.diagonal()
         basis = np.linalg.inv(case.to_user) * scale if case.l1[0] else np.eye(len(scale))
         slopes = np.repeat(case.l1 * scale / total, rows)
+        box = np.repeat([case.low / scale, case.high / scale], rows, axis=1)
     else:
         shares = np.resize(
             case.weights / total, (len(case.design) // len(case.weights), len(case.weights))
         )
         basis = _whitening(np.vstack([case.design * np.sqrt(shares.T.reshape(-1, 1)), root]))
         slopes = np.zeros(basis.shape[1] * rows)
+        box = np.outer([-np.inf, np.inf], np.ones(len(slopes)))
     ridge = (root @ basis).T @ (root @ basis)
+    centre = (np.sqrt(2 * case.l2 / total) * case.centre)[:, None]
 
     def smooth(point: Array) -> tuple[float, Array]:
         point = point.reshape(-1, rows)
         logs = special.log_softmax(case.scores(basis @ point) + case.offset, axis=1)
         value = -case.weights @ (logs * case.observed).sum(axis=1) / total
-        gradient = basis.T @ case.sums(np.exp(logs) - case.observed) / total + ridge @ point
-        return value + (point * (ridge @ point)).sum() / 2, gradient.ravel()
+        misses = root @ (basis @ point) - centre
+        gradient = basis.T @ (case.sums(np.exp(logs) - case.observed) / total + root.T @ misses)
+        return value + np.square(misses).sum() / 2, gradient.ravel()
 
     def split(parts: Array) -> tuple[float, Array]:
         up, down = parts.reshape(2, -1)
@@ -51,9 +55,10 @@ def maximise(case: Case) -> Array:
         return value + slopes @ (up + down), np.concatenate([slopes + gradient, slopes - gradient])
 
     # Without kinks, Newton steps find the last digits long before L-BFGS-B gives up on them.
-    gtol = 1e-11 if slopes.any() else 1e-7
+    gtol = 1e-11 if case.has_kinks else 1e-7
     options = {"maxiter": 20_000, "maxfun": 50_000, "ftol": 0, "gtol": gtol, "maxcor": 30}
-    point, bounds = np.zeros(len(slopes)), optimize.Bounds(0)
+    point = np.clip(0, *box)
+    bounds = optimize.Bounds(*np.maximum(np.hstack([box, -box[::-1]]), 0))
     # L-BFGS-B can stop early where the two parts of a coefficient are both positive.
     for _ in range(20):
         start = np.maximum([point, -point], 0).ravel()
@@ -73,33 +78,41 @@ def maximise(case: Case) -> Array:
         p = case.predict(basis @ point.reshape(-1, rows))
         return _information(case, p, mixing) / total + fixed
 
-    return case.predict(basis @ _polish(smooth, hessian, slopes, point).reshape(-1, rows))
+    return case.predict(basis @ _polish(smooth, hessian, slopes, box, point).reshape(-1, rows))
 
 
 def _polish(
     smooth: Callable[[Array], tuple[float, Array]],
     hessian: Callable[[Array], Array],
     slopes: Array,
+    box: Array,
     point: Array,
 ) -> Array:
     """Newton steps that stop at the first kink. They cross valleys too narrow for L-BFGS-B."""
-    for _ in range(200 if slopes.any() else 30):
+    low, high = box
+    for _ in range(200 if slopes.any() or np.isfinite(box).any() else 30):
         (value, gradient), matrix = smooth(point), hessian(point)
         signs = np.where(point != 0, np.sign(point), -np.sign(gradient))
-        residual, at_kink = gradient + slopes * signs, (point == 0) & (slopes > 0)
+        residual = gradient + slopes * signs
+        at_kink = (point == 0) & (slopes > 0)
         free = ~at_kink | (np.abs(gradient) > slopes)
+        free &= ~np.where(residual > 0, point <= low, point >= high)
         while True:
             step = np.zeros(len(point))
             step[free] = -_solve(matrix[free][:, free], residual[free])
-            if not (backwards := at_kink & (step * signs < 0)).any():
+            backwards = at_kink & (step * signs < 0)
+            backwards |= ((point <= low) & (step < 0)) | ((point >= high) & (step > 0))
+            if not backwards.any():
                 break
             free &= ~backwards
         if -step @ residual < 1e-20:
             break
+        stops = np.where(step > 0, high, low)
+        stops = np.where(point * step * slopes < 0, np.clip(0, low, high), stops)
         lengths = np.full(len(point), np.inf)
-        np.divide(-point, step, out=lengths, where=point * step * slopes < 0)
+        np.divide(stops - point, step, out=lengths, where=step != 0)
         for length in min(1, lengths.min()) * 0.5 ** np.arange(40):
-            trial = np.where(lengths <= length, 0, point + length * step)
+            trial = np.where(lengths <= length, stops, point + length * step)
             # Large coefficients that cancel leave their rounding in the value.
             noise = 1e-15 * (1 + np.abs(point).sum())
             if smooth(trial)[0] + slopes @ (np.abs(trial) - np.abs(point)) <= value + noise:
@@ -143,13 +156,17 @@ def is_separated(case: Case) -> bool:
     rows = np.concatenate(parts)
     if not rows.any():
         return False
-    rows = rows @ _whitening(rows)
-    rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
+    walls = _walls(case, loose)
+    both = np.vstack([walls, rows])
+    both = both @ _whitening(both)
+    both /= np.maximum(np.linalg.norm(both, axis=1, keepdims=True), 1e-12)
+    walls, rows = np.split(both, [len(walls)])
     used = np.repeat(order < count, k - 1)
     tolerances = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
     while True:
+        cone = np.vstack([walls, rows[used]])
         found = optimize.linprog(
-            -rows.sum(axis=0), -rows[used], np.zeros(used.sum()), bounds=(-1, 1), options=tolerances
+            -rows.sum(axis=0), -cone, np.zeros(len(cone)), bounds=(-1, 1), options=tolerances
         )
         if found.status:
             raise ConvergenceError(f"Could not decide on separation: {found.message}")
@@ -158,6 +175,14 @@ def is_separated(case: Case) -> bool:
         if not (violated := worst[~used[worst] & (margins[worst] < -1e-10)]).size:
             return bool(margins.max() > 1e-6)
         used[violated] = True
+
+
+def _walls(case: Case, loose: Array) -> Array:
+    """A row for each bound, along which no direction may fall."""
+    floors = np.repeat(np.isfinite(case.low), case.shape[1])[loose]
+    ceilings = np.repeat(np.isfinite(case.high), case.shape[1])[loose]
+    axes = np.eye(len(floors))
+    return np.vstack([axes[floors], -axes[ceilings]])
 
 
 def _margin_rows(case: Case, batch: Array, loose: Array) -> Array:

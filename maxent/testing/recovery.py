@@ -43,13 +43,13 @@ def readings(case: Case, coefficients: Array) -> Iterator[tuple[Array, Array]]:
     penalty, either over all the terms or with unpenalised repeats of earlier columns left out.
     """
     everything = np.ones(len(case.terms), bool)
-    if not (case.l2.any() or case.l1.any()):
+    if case.is_free.all():
         yield coefficients, everything
         return
     null = linalg.null_space(np.linalg.qr(case.design, mode="r"), RANK)
     yield _least_penalty(case, coefficients, null), everything
     used = everything.copy()
-    for term in np.flatnonzero(case.l2 + case.l1 == 0)[::-1]:
+    for term in np.flatnonzero(case.is_free)[::-1]:
         if null.size and np.linalg.norm(null[term]) > 1e-7:
             used[term] = False
             coefficients = coefficients - np.outer(null @ null[term], coefficients[term]) / (
@@ -65,14 +65,15 @@ def _least_penalty(case: Case, coefficients: Array, null: Array) -> Array:
     if is_symmetric:
         coefficients = coefficients - coefficients.mean(axis=1, keepdims=True)
     null = null * (np.abs(null) > 1e-10)
-    if case.l1.any() and null.size:
-        coefficients = _least_lasso(case, coefficients, null)
-    if case.l1.any():
+    if case.has_kinks and null.size:
+        coefficients = _least_kinked(case, coefficients, null)
+    if case.has_kinks:
         return _least_shift(case, coefficients) if is_symmetric else coefficients
     if not null.size:
         return coefficients
     root = np.sqrt(case.l2)[:, None] * case.to_user
-    return coefficients - null @ np.linalg.lstsq(root @ null, root @ coefficients)[0]
+    misses = root @ coefficients - (np.sqrt(case.l2) * case.centre)[:, None]
+    return coefficients - null @ np.linalg.lstsq(root @ null, misses)[0]
 
 
 def _least_shift(case: Case, coefficients: Array) -> Array:
@@ -87,7 +88,7 @@ def _least_shift(case: Case, coefficients: Array) -> Array:
     return coefficients + linalg.solve_triangular(case.to_user, best)[:, None]
 
 
-def _least_lasso(case: Case, coefficients: Array, null: Array) -> Array:
+def _least_kinked(case: Case, coefficients: Array, null: Array) -> Array:
     import cvxpy as cp
 
     terms, rows = case.shape
@@ -97,8 +98,13 @@ def _least_lasso(case: Case, coefficients: Array, null: Array) -> Array:
     if rows > 1:
         moved = moved + cp.Variable((terms, 1)) @ np.ones((1, rows))
     user = case.to_user @ moved
-    penalty = cp.sum(case.l1 @ cp.abs(user)) + cp.sum(case.l2 @ cp.square(user))
+    penalty = cp.sum(case.l1 @ cp.abs(user)) + cp.sum(
+        case.l2 @ cp.square(user - case.centre[:, None])
+    )
+    floors = [user[term] >= case.low[term] for term in np.flatnonzero(np.isfinite(case.low))]
+    ceilings = [user[term] <= case.high[term] for term in np.flatnonzero(np.isfinite(case.high))]
+    problem = cp.Problem(cp.Minimize(penalty), floors + ceilings)
     # If the programme fails or is inaccurate, the residuals will tell.
     with warnings.catch_warnings(action="ignore", category=UserWarning), suppress(cp.SolverError):
-        cp.Problem(cp.Minimize(penalty)).solve(cp.CLARABEL, tol_gap_abs=1e-12, tol_gap_rel=1e-12)
+        problem.solve(cp.CLARABEL, tol_gap_abs=1e-12, tol_gap_rel=1e-12)
     return coefficients if moved.value is None else np.asarray(moved.value)

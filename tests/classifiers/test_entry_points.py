@@ -306,9 +306,13 @@ def judged_case(judge):
     model = cache(lambda: me.LogisticRegression(L2, L1).fit(X, MODE, WEIGHTS, OFFSETS))
     own = cache(lambda: me.ConditionalMaxEnt(features).fit(X, MODE))
 
-    def call(features, **arguments):
+    restraints = {"prior_mean": PRIOR_MEAN, "bounds": BOUNDS}
+    restrained = cache(lambda: me.LogisticRegression(L2, **restraints).fit(X, DRIVES))
+
+    def call(features, prior_mean, bounds, **arguments):
         # Each judge raises if it misreads an argument, and the table would show it.
         found = [judge(model(), **arguments), judge(own(), X, MODE, features=features)]
+        found.append(judge(restrained(), X, DRIVES, l2=L2, prior_mean=prior_mean, bounds=bounds))
         return np.concatenate([np.ravel(0 if part is None else part) for part in found])
 
     given = {
@@ -317,6 +321,7 @@ def judged_case(judge):
         "sample_weight": by_row(WEIGHTS),
         "offset": by_row(OFFSETS),
         **PENALTIES,
+        **RESTRAINTS,
         "features": (FUNCTION, features),
     }
     return Case(call, given)

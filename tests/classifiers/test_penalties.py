@@ -12,6 +12,7 @@ from scipy import optimize, sparse, special
 
 import maxent as me
 
+JUDGES = [me.testing.assert_equation_4, me.testing.assert_maximum_likelihood]
 ENDS = [(None, None), (0, None), (None, 0), (-0.2, 0.3), (0.25, None), (-1, -0.1), (0.2, 0.2)]
 
 
@@ -79,6 +80,8 @@ def test_a_logit_is_the_penalised_maximum(seed):
     scores = X @ b + cp.Variable() * has_intercept
     loss = weights @ (cp.logistic(scores) - cp.multiply(y, scores))
     assert_conic_optimum(model.coef_[0], b, loss, options, X, weights)
+    for judge in JUDGES:
+        judge(model, X, y, sample_weight=weights, **options)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -97,6 +100,8 @@ def test_own_features_and_choices_are_the_penalised_maximum(seed):
     scores = cp.vstack([r[:, label] @ b for label in range(3)])
     loss = weights @ (cp.log_sum_exp(scores, axis=0) - r[np.arange(40), y] @ b)
     assert_conic_optimum(own.beta_, b, loss, options, r.reshape(-1, 3), weights.repeat(3))
+    for judge in JUDGES:
+        judge(own, r, y, sample_weight=weights, features=own.features, **options)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -112,6 +117,8 @@ def test_three_classes_take_strengths_by_column(seed):
     loss = cp.sum(cp.log_sum_exp(scores, axis=1)) - cp.sum(cp.multiply(np.eye(3)[y], scores))
     cp.Problem(cp.Minimize(loss + cp.sum(l2 @ cp.square(b) + l1 @ cp.abs(b)))).solve(cp.CLARABEL)
     assert_allclose(model.predict_proba(X), special.softmax(scores.value, axis=1), atol=1e-4)
+    for judge in JUDGES:
+        judge(model, X, y, **options)
 
 
 def test_a_probit_takes_a_centre_and_bounds():
@@ -190,6 +197,42 @@ def test_existence_is_decided_within_the_bounds(seed):
     b = model.coef_[0]
     slope = (model.predict_proba(X)[:, 1] - y) @ X + 2 * model.l2_ * b
     assert_allclose(np.clip(b - slope, low, high), b, atol=1e-6)
+    for judge in JUDGES:
+        judge(model, X, y, l2=model.l2_, **options)
+    if model.separation_ is not None:
+        with pytest.raises(AssertionError, match="separated"):
+            me.testing.assert_maximum_likelihood(model, X, y, **options)
+
+
+CLAIM = {
+    "l2": {"dose": 4},
+    "l1": {"town": 1},
+    "prior_mean": {"dose": 1},
+    "bounds": {"age": (None, 0.01)},
+    "standardize": True,
+}
+
+
+@pytest.mark.parametrize("judge", JUDGES)
+@pytest.mark.parametrize(
+    "error",
+    [
+        {"l2": 4},
+        {"l1": {"town[T.north]": 1}},
+        {"prior_mean": None},
+        {"standardize": False},
+        {"bounds": None},
+        {"bounds": {"age": (0.01, None)}},
+        {"bounds": {"age": (None, 0.011)}},
+        {"bounds": {"age": (None, 0.009)}},
+    ],
+)
+def test_the_judges_refuse_another_penalty(judge, error):
+    frame, y = people()
+    model = me.LogisticRegression(**CLAIM).fit(frame, y)
+    judge(model, frame, y, **CLAIM)
+    with pytest.raises(AssertionError):
+        judge(model, frame, y, **CLAIM | error)
 
 
 def test_a_sign_bound_cures_a_wide_separation_or_leaves_it():
