@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from maxent.core.report import Report
-from maxent.data.numbers import as_numbers
 from maxent.distributions.answer import Exponent
 from maxent.distributions.constraints import Constraint, Constraints, Targets
+from maxent.distributions.numeric import Numeric
 from maxent.distributions.points import Points
 from maxent.distributions.uncertainty.sources import Request, Source, counted, drawn
 from maxent.linalg import Array
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Distribution:
+class Distribution(Numeric):
     """f(x) = q(x)·exp(β0 + β·r(x)), where q is the prior, or 1 without one."""
 
     _declared: Sequence[tuple[Constraint, Targets]]
@@ -103,10 +103,3 @@ def read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
-
-
-def as_probabilities(q: Any) -> Array:
-    levels = as_numbers(q, "q").astype(float)
-    if not ((levels >= 0) & (levels <= 1)).all():
-        raise ValueError(f"q must lie between 0 and 1, not {q!r}.")
-    return levels

@@ -81,7 +81,15 @@ def mutual_information(table: Any, base: float | None = None) -> float:
 
 
 def kl_divergence(p: Any, q: Any, base: float | None = None) -> float:
-    """D(p ‖ q), infinite if p has mass where q has none. Labelled tables are matched by label."""
+    """D(p ‖ q), infinite if p has mass where q has none.
+
+    p and q are two results of `solve`, or two tables. Labelled tables are matched by label.
+    """
+    if any(hasattr(type(given), "log_ratio") for given in (p, q)):
+        # It reaches every kind of distribution, each of which imports this module.
+        from maxent.distributions.divergence import between_fits
+
+        return in_base(max(between_fits(p, q), 0), base)
     p = amounts_only(p, "p")
     q = amounts_only(q, "q")
     if is_labelled(p) and is_labelled(q) and not _have_same_axes(p, q):

@@ -14,10 +14,11 @@ from maxent.data.levels import as_labels, encode_jointly
 from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import named_in
 from maxent.distributions.discrete import DiscreteDistribution, mean_of_logs, never
-from maxent.distributions.distribution import as_probabilities, read_only
+from maxent.distributions.distribution import read_only
 from maxent.distributions.information import effective_size, in_base
 from maxent.distributions.marginal import variable_name
 from maxent.distributions.moment import expectation
+from maxent.distributions.numeric import WeightedColumns, as_probabilities
 from maxent.distributions.points import Names, Points
 from maxent.distributions.unchanged import Probe, are_same, checked
 from maxent.linalg import Array, as_dense
@@ -112,46 +113,29 @@ class FiniteDistribution(DiscreteDistribution):
         """E[f], or E[f | given]. Both are spelled like the `r` of a `Moment`."""
         return expectation(checked(self._points), self._probabilities, f, given, vectorized)
 
-    def _numbers(self) -> Array:
-        points = self._points
-        coordinates = Names(points.variables) if points.is_frame else points.data
-        return points.evaluate(coordinates, "The support")[0]
-
-    def mean(self) -> Any:
-        """The mean of numeric points, by coordinate."""
-        return self.expect(self._numbers())
-
-    def var(self) -> Any:
-        """The variance of numeric points, by coordinate."""
-        return self.expect((self._numbers() - self.mean()) ** 2)
-
-    def _steps(self, f: Any) -> tuple[Array, Array]:
-        """The sorted values of f that have mass, and the mass up to each."""
-        values = as_dense(self._points.evaluate(f, "f")[0])
-        if values.size != len(self._points):
-            raise ValueError("This needs one number per point; use quantile(f, q) to choose it.")
+    def _columns(self, f: Any) -> WeightedColumns:
+        points = checked(self._points)
+        own = Names(points.variables) if points.is_frame else points.data
+        values, names = points.evaluate(*((own, "The support") if f is None else (f, "f")))
         self.expect(values)  # names any value that is not finite
-        alive = np.flatnonzero(self._probabilities)
-        order = alive[np.argsort(values.ravel()[alive], kind="stable")]
-        cumulative = np.cumsum(self._probabilities[order])
-        return values.ravel()[order], cumulative / cumulative[-1]
+        has_mass = self._probabilities > 0
+        return WeightedColumns(as_dense(values)[has_mass], self._probabilities[has_mass], names)
+
+    def _number(self) -> WeightedColumns:
+        if len(columns := self._columns(None)) > 1:
+            raise ValueError("This needs one number per point; use quantile(f, q) to choose it.")
+        return columns
 
     def cdf(self, x: Any) -> Any:
         """P(X ≤ x)."""
-        values, cumulative = self._steps(self._numbers())
+        values, cumulative = self._number().steps(0)
         x = as_numbers(x, "x")
         below = np.concatenate([[0], cumulative])[np.searchsorted(values, x, "right")]
         return np.where(np.isnan(x), np.nan, below)[()]
 
-    def quantile(self, f: Any, q: Any) -> Any:
-        """The least value of f with at least probability q at or below it."""
-        values, cumulative = self._steps(f)
-        # Six sixths must reach a half at the third, whatever the rounding of their sum.
-        return values[np.searchsorted(cumulative, as_probabilities(q) * (1 - 1e-13))]
-
     def ppf(self, q: Any) -> Any:
         """The inverse of `cdf`."""
-        return self.quantile(self._numbers(), q)
+        return self._number().quantile(0, as_probabilities(q))
 
     def sample(self, n: int, rng: Any = None) -> Any:
         """Draw n points, as an array or as rows of the frame. `rng` is a seed or a Generator."""
@@ -244,5 +228,10 @@ def log_masses_by_row(prior: DiscreteDistribution, points: Points) -> Array:
     logs = np.asarray(prior.logpmf(points.data))
     if logs.shape != (len(points),):
         raise ValueError(f"The prior needs one value per point, not shape {logs.shape}.")
+    return logs - np.log(repeats(points))
+
+
+def repeats(points: Points) -> Array:
+    """How many rows hold each row's point."""
     codes = _keys(points, points).factorize(use_na_sentinel=False)[0]
-    return logs - np.log(np.bincount(codes))[codes]
+    return np.bincount(codes)[codes]

@@ -14,6 +14,7 @@ from maxent.data.numbers import as_numbers, reject_non_finite
 from maxent.distributions.assignments import Assignments, named_in
 from maxent.distributions.constraints import Evaluated, Targets
 from maxent.distributions.noise import Noise, read_covariance
+from maxent.distributions.numeric import with_names
 from maxent.distributions.points import Names, Points, names_columns
 from maxent.distributions.uncertainty.samples import Draws, Tallied, condensed
 from maxent.linalg import Array, Rows, View, column_sums, wrap
@@ -329,11 +330,12 @@ def _per_column(value: Any, what: str, width: int) -> Array:
 
 def expectation(points: Points, weights: Array, f: Any, given: Any, vectorized: bool) -> Any:
     """E[f], or E[f | given], under these weights."""
-    values = points.evaluate(f, "f", vectorized)[0]
+    values, names = points.evaluate(f, "f", vectorized)
     if given is not None:
         weights = weights * points.event(given, "The event", vectorized)
     columns = values.reshape(len(weights), -1)
-    return _weighted_mean(columns, weights, points, "f").reshape(values.shape[1:])[()]
+    means = _weighted_mean(columns, weights, points, "f")
+    return with_names(means.reshape(values.shape[1:])[()], names)
 
 
 def _weighted_mean(values: Any, weights: Array, points: Points, name: str) -> Array:

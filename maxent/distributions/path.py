@@ -105,15 +105,15 @@ def solve_path(
     Bottaro, Bengtsen and Lindorff-Larsen (2020). Integrating molecular simulation and experimental
     data: a Bayesian/maximum entropy reweighting approach. Methods in Molecular Biology 2112.
     """
-    scales = _read_scales(scales)
+    thetas = _read_scales(scales)
     if not (cv is None or (isinstance(cv, int | np.integer) and cv >= 2)):
         raise ValueError(f"cv must be a number of folds, 2 or more, not {cv!r}.")
-    path = _Path(support, listed(constraints), scales, options)
+    path = _Path(support, listed(constraints), thetas, options)
     with Watch():
         distributions = path.fits()
         columns = {
-            "scale": scales,
-            "chi2": scales * [fit.report.chi2 for fit in distributions],
+            "scale": thetas,
+            "chi2": thetas * [fit.report.chi2 for fit in distributions],
             "kl": np.array([_divergence(fit) for fit in distributions]),
             "effective_size": np.array(
                 [getattr(fit, "effective_size", np.nan) for fit in distributions]

@@ -55,7 +55,6 @@ UNLABELLED = {
     "Interval": "low high breakpoints",
     "Integers": "low high",
     "Box": "bounds",
-    "FiniteDistribution.quantile": "q",
     "FiniteDistribution.ppf": "q",
     "plots.balance": "fitted",
     "plots.weights": "fitted",
@@ -73,6 +72,12 @@ UNLABELLED = {
     **{
         f"{kind}.summary": "cov weights independent counts"
         for kind in f"Distribution {DISCRETE} {INTEGRATED}".split()
+    },
+    # Their `f` is read as that of `expect` is.
+    **{
+        f"{kind}.{method}": "f q" if method == "quantile" else "f"
+        for kind in f"Distribution {DISCRETE} {INTEGRATED}".split()
+        for method in ("mean", "var", "std", "cov", "quantile")
     },
     # These take functions of arrays.
     **{f"{kind}.expect": "f given" for kind in INTEGRATED.split()},

@@ -10,6 +10,7 @@ import numpy as np
 from maxent.core.options import Options
 from maxent.distributions.answer import Exponent
 from maxent.distributions.constraints import Constraint, Targets
+from maxent.distributions.continuous.columns import IntegratedColumns
 from maxent.distributions.continuous.driver import Solved, integrate
 from maxent.distributions.continuous.features import Features, is_plain
 from maxent.distributions.continuous.fingerprint import Fingerprint
@@ -18,6 +19,7 @@ from maxent.distributions.continuous.rule import Rule
 from maxent.distributions.distribution import Distribution
 from maxent.distributions.information import in_base
 from maxent.distributions.moment import Moment
+from maxent.distributions.numeric import with_names
 from maxent.distributions.points import Points
 from maxent.errors import ConvergenceError
 from maxent.linalg import Array, parallel
@@ -142,30 +144,23 @@ class Integrated(Distribution, ABC):
         tol = self._tol if tol is None else Options(tol=tol).tol
         moment = Moment(f, lower=-np.inf, given=given, name="f", vectorized=vectorized)
         with parallel():
-            shape = Points(self._features.example).evaluate(f, "f", vectorized)[0].shape[1:]
+            example, names = Points(self._features.example).evaluate(f, "f", vectorized)
             features, beta, rows = self._features.including(moment, self._beta)
             means = self._means(features, beta, rows, tol, is_plain(moment))
         if given is not None and not means[-1] > 0:
             raise ValueError("The event has no mass, so the mean of f given it is undefined.")
-        return (means[rows] / (1 if given is None else means[-1])).reshape(shape)[()]
+        means = means[rows] / (1 if given is None else means[-1])
+        return with_names(means.reshape(example.shape[1:])[()], names)
 
-    def mean(self) -> Any:
-        """The mean, by coordinate on a `Box`."""
-        return self.expect(lambda x: x)
+    @abstractmethod
+    def sample(self, n: int, rng: Any = None) -> Array: ...
 
-    def var(self) -> Any:
-        """The variance, by coordinate on a `Box`."""
-        mean = self.mean()
-        has_mean = np.isfinite(mean)
-        if not has_mean.any():
-            return np.abs(mean)
-        centre = np.where(has_mean, mean, 0)
-        variance = self.expect(lambda x: ((x - centre) * has_mean) ** 2)
-        return np.where(has_mean, variance, np.abs(mean))[()]
+    def _columns(self, f: Any) -> IntegratedColumns:
+        return IntegratedColumns(self, coordinates if f is None else f)
 
-    def std(self) -> Any:
-        """The standard deviation, by coordinate on a `Box`."""
-        return np.sqrt(self.var())
+
+def coordinates(x: Array) -> Array:
+    return x
 
 
 class HasDensity(Integrated, ABC):

@@ -76,21 +76,6 @@ class BoxDistribution(HasDensity):
                 return self._integrate(partial(lay, True), features, beta, rows, tol)
         return self._integrate(partial(lay, False), features, beta, rows, tol)
 
-    def cov(self) -> Array:
-        """The covariance matrix. It is NaN for a coordinate that has no finite mean."""
-        mean = self.mean()
-        has_mean = np.isfinite(mean)
-        centre = np.where(has_mean, mean, 0)
-        first, second = np.triu_indices(len(mean))
-
-        def products(x: Array) -> Array:
-            centred = (x - centre) * has_mean
-            return centred[:, first] * centred[:, second]
-
-        matrix = np.empty((len(mean), len(mean)))
-        matrix[first, second] = matrix[second, first] = self.expect(products)
-        return np.where(np.outer(has_mean, has_mean), matrix, np.nan)
-
     def _log_density_inside(self, x: Array) -> Array:
         return self._log_density_of(self._features(x))
 

@@ -8,11 +8,13 @@ import numpy as np
 
 from maxent.core.options import Options
 from maxent.data.numbers import as_numbers
+from maxent.distributions.continuous.columns import IntegerColumns, IntegratedColumns, LineColumns
 from maxent.distributions.continuous.density import (
     Fields,
     HasDensity,
     Integrated,
     check_count,
+    coordinates,
     first_beta,
 )
 from maxent.distributions.continuous.driver import fit_adaptively
@@ -23,7 +25,7 @@ from maxent.distributions.continuous.line.grid import ProbeGrid
 from maxent.distributions.continuous.line.integers import IntegerRule
 from maxent.distributions.continuous.line.panels import Panels
 from maxent.distributions.continuous.line.rule import LineRule
-from maxent.distributions.distribution import as_probabilities
+from maxent.distributions.numeric import as_probabilities
 from maxent.linalg import Array
 
 # The probabilities at which a SciPy prior shows where its mass is, however narrow that is.
@@ -102,6 +104,9 @@ class Univariate(Integrated):
             points[is_inside] = self._cumulative.quantiles(levels[is_inside])
         return points[()]
 
+    def _columns(self, f: Any) -> IntegratedColumns:
+        return LineColumns(self, coordinates, self.ppf) if f is None else super()._columns(f)
+
     def median(self) -> Any:
         """`ppf(0.5)`."""
         return self.ppf(0.5)
@@ -121,6 +126,9 @@ class IntervalDistribution(Univariate, HasDensity):
 
 class IntegerDistribution(Univariate):
     """The result of `solve` on `Integers`."""
+
+    def _columns(self, f: Any) -> IntegratedColumns:
+        return super()._columns(f) if f is None else IntegerColumns(self, f)
 
     def logpmf(self, x: Any) -> Any:
         """The log probability of a point, or of each of several: −inf off the support."""

@@ -11,10 +11,11 @@ import numpy as np
 
 from maxent.data.labels import as_dict
 from maxent.data.levels import as_labels
-from maxent.data.numbers import as_numbers
+from maxent.distributions.answer import Exponent
 from maxent.distributions.assignments import Assignments, named_in
 from maxent.distributions.constraints import Constraints
 from maxent.distributions.discrete import DiscreteDistribution, mean_of_logs, never
+from maxent.distributions.factored.columns import VariableColumns
 from maxent.distributions.factored.lookup import FeatureTable
 from maxent.distributions.factored.tree import Beliefs, JunctionTree
 from maxent.distributions.factored.variables import MOST_CELLS, Scope, Variables, digits
@@ -165,19 +166,8 @@ class FactoredDistribution(DiscreteDistribution):
         cells = cells if over is None else cells.passing(over)
         return expectation(cells, weights, f, given, vectorized)
 
-    def _moments(self, variable: int) -> tuple[float, float]:
-        what = f"Variable {self._variables.names[variable]!r}"
-        values = as_numbers(self._variables.levels[variable], what)
-        p = self._joint((variable,))
-        return float(p @ values), float(p @ (values - p @ values) ** 2)
-
-    def mean(self) -> Array:
-        """The mean of each variable, all being numeric."""
-        return np.array([self._moments(v)[0] for v in range(len(self._variables.names))])
-
-    def var(self) -> Array:
-        """The variance of each variable, all being numeric."""
-        return np.array([self._moments(v)[1] for v in range(len(self._variables.names))])
+    def _columns(self, f: Any) -> VariableColumns:
+        return VariableColumns(self, f)
 
     def condition(self, values: Mapping[Any, Any]) -> "FactoredDistribution":
         """The distribution given that each variable has its value. `report` stays the joint's."""
@@ -194,12 +184,15 @@ class FactoredDistribution(DiscreteDistribution):
         logs = self._calibrated[0] + self._tree.gather(barriers)
         with np.errstate(all="ignore"):
             log_mass = self._tree.calibrate(logs).log_total
-        exponent = self._conditioned(values, log_mass)
+        return self._with_potentials(logs, self._conditioned(values, log_mass))
+
+    def _with_potentials(self, logs: Array, exponent: Exponent) -> "FactoredDistribution":
+        """A plain distribution on the same tree, whatever model this one is."""
         return FactoredDistribution(
             self._declared,
             exponent,
             self.report,
-            variables,
+            self._variables,
             self._tree,
             logs,
             self._log_prior,

@@ -1,0 +1,147 @@
+"""Means, variances and quantiles, alike on every support."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from maxent.data.numbers import as_numbers
+from maxent.linalg import Array
+
+# Six sixths must reach a half at the third, whatever the rounding of their sum.
+_SUM_ROUNDING = 1e-13
+
+
+class Columns(ABC):
+    """Some numbers at each point of a support, under a distribution."""
+
+    names: list[Any] | None = None
+    is_scalar = False
+    """Whether a point has one bare number, so that answers have no axis for the columns."""
+
+    @abstractmethod
+    def mean(self) -> Array: ...
+
+    @abstractmethod
+    def var(self) -> Array: ...
+
+    @abstractmethod
+    def cov(self) -> Array: ...
+
+    @abstractmethod
+    def quantile(self, column: int, levels: Array) -> Array: ...
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    def labelled(self, by_column: Array) -> Any:
+        return by_column[0] if self.is_scalar else with_names(by_column, self.names)
+
+
+class WeightedColumns(Columns):
+    """Listed values, each with a positive probability."""
+
+    def __init__(self, values: Array, probabilities: Array, names: list[Any] | None = None) -> None:
+        self.names = names
+        self.is_scalar = values.ndim == 1
+        self._values = values.reshape(len(values), -1)
+        self._probabilities = probabilities
+
+    def __len__(self) -> int:
+        return self._values.shape[1]
+
+    def mean(self) -> Array:
+        # A second pass about the first estimate makes the mean of a constant exact.
+        rough = self._probabilities @ self._values
+        return rough + self._probabilities @ (self._values - rough)
+
+    def var(self) -> Array:
+        return self._probabilities @ (self._values - self.mean()) ** 2
+
+    def cov(self) -> Array:
+        scaled = (self._values - self.mean()) * np.sqrt(self._probabilities)[:, None]
+        return scaled.T @ scaled
+
+    def steps(self, column: int) -> tuple[Array, Array]:
+        """The sorted values, and the mass up to each."""
+        order = np.argsort(self._values[:, column], kind="stable")
+        cumulative = np.cumsum(self._probabilities[order])
+        return self._values[order, column], cumulative / cumulative[-1]
+
+    def quantile(self, column: int, levels: Array) -> Array:
+        values, cumulative = self.steps(column)
+        return values[np.searchsorted(cumulative, levels * (1 - _SUM_ROUNDING))]
+
+
+class Numeric:
+    """The summaries of numbers that every distribution has."""
+
+    def _columns(self, f: Any) -> Columns:
+        """The values of `f` or, without it, the points' own coordinates."""
+        raise NotImplementedError
+
+    def mean(self, f: Any = None) -> Any:
+        """The mean of each coordinate of the points: a Series, if they have names.
+
+        Here and in `var`, `std`, `cov` and `quantile`, `f` picks other numbers. It is spelled like
+        the `r` of a `Moment`. On a `Product`, it names one variable or several.
+        """
+        columns = self._columns(f)
+        return columns.labelled(columns.mean())
+
+    def var(self, f: Any = None) -> Any:
+        """The variance of each coordinate, or of `f`."""
+        columns = self._columns(f)
+        return columns.labelled(columns.var())
+
+    def std(self, f: Any = None) -> Any:
+        """The standard deviation of each coordinate, or of `f`."""
+        return np.sqrt(self.var(f))
+
+    def cov(self, f: Any = None) -> Any:
+        """The covariance matrix: a frame if columns have names, and of one number its variance."""
+        columns = self._columns(f)
+        matrix = columns.cov()
+        return matrix[0, 0] if columns.is_scalar else _table(matrix, columns.names, columns.names)
+
+    def quantile(self, f: Any = None, q: Any = None) -> Any:
+        """The least value with at least probability q at or below it.
+
+        `quantile(q)` is of each coordinate, and `quantile(f, q)` of each column of `f`. With
+        several of both, there is a row for each q.
+        """
+        if q is None:
+            if f is None or callable(f) or isinstance(f, str):
+                raise TypeError("quantile needs q, as in quantile(0.5) or quantile(f, 0.5).")
+            return self.quantile(None, f)
+        levels = as_probabilities(q)
+        columns = self._columns(f)
+        values = np.stack([columns.quantile(j, levels) for j in range(len(columns))], axis=-1)
+        if columns.is_scalar:
+            return values[..., 0][()]
+        if levels.ndim == 1:
+            return _table(values, levels.tolist(), columns.names)
+        return values if levels.ndim else columns.labelled(values)
+
+
+def with_names(values: Any, names: list[Any] | None) -> Any:
+    if names is None:
+        return values
+    import pandas as pd
+
+    return pd.Series(values, pd.Index(names, tupleize_cols=False))
+
+
+def _table(values: Array, rows: list[Any] | None, columns: list[Any] | None) -> Any:
+    if columns is None:
+        return values
+    import pandas as pd
+
+    return pd.DataFrame(values, *(pd.Index(axis, tupleize_cols=False) for axis in (rows, columns)))
+
+
+def as_probabilities(q: Any) -> Array:
+    levels = as_numbers(q, "q").astype(float)
+    if not ((levels >= 0) & (levels <= 1)).all():
+        raise ValueError(f"q must lie between 0 and 1, not {q!r}.")
+    return levels
