@@ -40,8 +40,12 @@ class Crossing:
     def _references_of(self, name: Hashable, terms: list[str]) -> list[str]:
         # A level's term ends in "[T.level]", or has another letter under other contrasts.
         spelled = re.sub(r"\[[A-Z]\.", "[T.", "\n".join(terms))
+        # Searching the text for each of 100,000 levels would take half a minute.
+        named = set(re.findall(r"\[T\.([^]]*)]", spelled))
         unnamed = (
-            code for code, level in enumerate(self.levels[name]) if f"[T.{level}]" not in spelled
+            code
+            for code, level in enumerate(self.levels[name])
+            if f"{level}" not in named and f"[T.{level}]" not in spelled
         )
         code = next(unnamed, None)
         if code is None or next(unnamed, None) is not None:

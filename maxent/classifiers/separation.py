@@ -6,8 +6,7 @@ from maxent.classifiers.design import Design, Observed
 from maxent.classifiers.inputs import Cases
 from maxent.core.existence.separation import Separated, loose_columns
 from maxent.core.problem import Problem
-from maxent.core.solvers.preconditioners import DENSE_LIMIT
-from maxent.linalg import Array, Codes, Matrix, Stack, View, column_sums, products, require_finite
+from maxent.linalg import Array, Matrix, View, column_sums, products, require_finite
 
 WIDE = 1000
 """Past this many unpenalised parameters, a separating column ends the search for terms."""
@@ -29,8 +28,6 @@ def by_single_columns(design: Design, rows: Cases, problem: Problem) -> Separate
     falls = positive + other_negative == 0
     direction = np.zeros((len(positive), len(loose)))
     direction[:, design.has_intercept :] = 1.0 * rises - falls
-    if not direction.any() and design.dual.size > DENSE_LIMIT and loose.all():
-        _add_reference_level(design, direction)
     direction *= loose
     if len(positive) == 2:
         direction = direction[1:] if design.is_per_class else direction[:1]
@@ -41,29 +38,6 @@ def by_single_columns(design: Design, rows: Cases, problem: Problem) -> Separate
     if not direction.any():
         return None
     return Separated.of(design.terms, np.any(direction, axis=0), direction, False, False)
-
-
-def _add_reference_level(design: Design, direction: Array) -> None:
-    """Find a factor whose reference level, which has no column, lacks a class.
-
-    With no dense Hessian, the steps would take long to show it.
-    """
-    part = design.source.local
-    if part is None or part.chosen is None or not design.has_intercept:
-        return
-    whole = part.matrix.source if isinstance(part.matrix, View) else part.matrix
-    stack = whole if isinstance(whole, Stack) else Stack([whole])
-    for term, cut in zip(stack.parts, stack.cuts, strict=True):
-        if not (isinstance(term, Codes) and term.first and np.all(term.values == 1)):
-            continue
-        codes = term.codes if part.index is None else term.codes[part.index]
-        counts = np.bincount(part.chosen[codes < term.first], minlength=len(direction))
-        if counts.any() and not counts.all():
-            # Of two classes, the second is the one whose direction is shown.
-            pull = np.where(counts > 0, 1.0 * (len(counts) == 2), -1.0)
-            direction[:, 0] = pull
-            direction[:, 1:][:, cut] = -pull[:, None]
-            return
 
 
 def one_sided_rows(matrix: Matrix, chosen: Array, factors: list[Array]) -> Array:

@@ -366,8 +366,7 @@ def test_chosen_terms_beside_too_many_levels_for_a_hessian(rows):
     table = model.summary(terms=["a", "b", "size"]).table
     assert table["se"].isna().tolist() == [False, False, True]
     if rows == "reference":
-        scores = model.features(data, True) @ model.separation_.direction
-        assert_array_equal(scores, -1.0 * (data.firm == 0))
+        assert model.separation_.levels == ["firm[0]"]
 
     free = me.logit("y ~ a + b + C(firm)", varied)
     p = free.predict_proba(varied)[:, 1]

@@ -263,9 +263,10 @@ def test_given_axes_are_used_and_wrong_arguments_are_named():
     assert plots.distribution(die, ax=ax) is ax
     with pytest.raises(TypeError, match="one matplotlib Axes"):
         plots.distribution(die, ax=[ax])
+    required = {"penalty_path": 3, "calibration": 3, "effect": 2, "response": 2}
     for name in plots.__all__:
         with pytest.raises(TypeError, match=f"plots.{name} takes .* not str"):
-            getattr(plots, name)(*["text"] * (3 if name == "penalty_path" else 1))
+            getattr(plots, name)(*["text"] * required.get(name, 1))
     assert len(pyplot.get_fignums()) == 1
 
 
