@@ -63,7 +63,8 @@ class _Job:
 
     def __init__(self, node: Node, use_held: bool) -> None:
         self._steps: list[tuple[Callable[..., Any], list[Any]]] = []
-        self._token, self._is_held = uuid4().hex, use_held
+        self._token = uuid4().hex
+        self._is_held = use_held
         self.inputs: dict[int, Any] = {}
         self.is_shuffled = False
         self._add(node, {})
@@ -246,7 +247,8 @@ def as_dask_array(node: Node, lengths: tuple[float, ...] | None, empty: Any) -> 
     """The chunks' values, end to end. `empty` is such a value with no rows."""
     import dask.array as da
 
-    (graph, keys), name = _tasks(node), f"maxent-{uuid4().hex}"
+    (graph, keys) = _tasks(node)
+    name = f"maxent-{uuid4().hex}"
     graph |= {(name, number, *[0] * (empty.ndim - 1)): key for number, key in enumerate(keys)}
     lengths = lengths or (float("nan"),) * len(keys)
     return da.Array(graph, name, (lengths, *((size,) for size in empty.shape[1:])), meta=empty)
@@ -289,10 +291,8 @@ def holding(nodes: Sequence[Node], rows: int, row_bytes: float) -> Iterator[None
     with ExitStack() as stack:
         if _scheduler() is dask.multiprocessing.get and not dask.config.get("pool", None):
             # That scheduler would start new processes, and import everything, for each pass.
-            count, context = (
-                dask.config.get("num_workers", None),
-                dask.multiprocessing.get_context(),
-            )
+            count = dask.config.get("num_workers", None)
+            context = dask.multiprocessing.get_context()
             pool = stack.enter_context(ProcessPoolExecutor(count or dask.system.CPU_COUNT, context))
             stack.callback(_POOL.reset, _POOL.set(pool))
         if rows * row_bytes <= _room():

@@ -76,14 +76,10 @@ class GenerativeMaxEnt(ScoringClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve Equation (1) for each class."""
-        options, sample = (
-            Options(self.solver, self.tol, self.max_iter),
-            from_arrays(X, True, "raise", y=y, sample_weight=sample_weight),
-        )
+        options = Options(self.solver, self.tol, self.max_iter)
+        sample = from_arrays(X, True, "raise", y=y, sample_weight=sample_weight)
         encoder = sample.encoder
-        if encoder is not None and not encoder.is_numeric:
-            coded = [repr(name) for name, levels in encoder.levels.items() if levels is not None]
-            raise TypeError(f"A support holds numbers, but {listing(coded)} is categorical.")
+        _require_numeric(encoder)
         terms = Terms(sample.matrix.shape[1], encoder and encoder.names)
         points = _finite_rows(sample.matrix, terms)
         rows = read_rows(
@@ -91,27 +87,27 @@ class GenerativeMaxEnt(ScoringClassifier):
         )
         refuse_measurement(rows, sample)
         assert rows.chosen is not None
-        labels, fits = [plain(label) for label in rows.classes], []
+        labels = [plain(label) for label in rows.classes]
+        fits = []
         prior = _class_prior(self.class_prior, labels, np.bincount(rows.chosen, rows.weights))
         positions = np.arange(len(points)) if rows.index is None else rows.index
         for code, support in enumerate(_supports(self.support, labels)):
             support = _in_column_order(support, encoder)
             is_own = rows.chosen == code
-            own, weights = points[positions[is_own]], rows.weights[is_own]
+            own = points[positions[is_own]]
+            weights = rows.weights[is_own]
             try:
                 fits.append(SampleFit(support, self.features, own, weights, list(terms), options))
             except (MaxEntError, ValueError) as error:
                 error.args = (f"In class {labels[code]!r}: {error}",)
                 raise
-        if len({fit.is_discrete for fit in fits}) > 1:
-            raise ValueError(
-                "Some supports are discrete and some continuous, and Bayes' rule cannot weigh a "
-                "mass against a density. Use one kind for all the classes."
-            )
-        if len({len(fit.beta) for fit in fits}) > 1:
-            raise ValueError("The supports give the classes different numbers of features.")
-        self._fits, self._encoder, self._terms = fits, encoder, terms
-        self.classes_, self.class_prior_, self.n_features_in_ = rows.classes, prior, terms.columns
+        _require_comparable(fits)
+        self._fits = fits
+        self._encoder = encoder
+        self._terms = terms
+        self.classes_ = rows.classes
+        self.class_prior_ = prior
+        self.n_features_in_ = terms.columns
         self.beta_ = np.array([fit.beta for fit in fits])
         self.n_iter_ = max(fit.steps for fit in fits)
         self.beta0_ = np.array([fit.beta0 for fit in fits])
@@ -171,9 +167,26 @@ class GenerativeMaxEnt(ScoringClassifier):
         terms = Terms(self._terms.columns, self._terms.names, has_intercept=True)
         model = LogisticRegression()
         model._adopt(table, terms, self._encoder, self.classes_[0], needs_offset=False)
-        model.classes_, model._training = self.classes_, None
+        model.classes_ = self.classes_
+        model._training = None
         model._record(Penalties.none())
         return model
+
+
+def _require_numeric(encoder: Any) -> None:
+    if encoder is not None and not encoder.is_numeric:
+        coded = [repr(name) for name, levels in encoder.levels.items() if levels is not None]
+        raise TypeError(f"A support holds numbers, but {listing(coded)} is categorical.")
+
+
+def _require_comparable(fits: list[SampleFit]) -> None:
+    if len({fit.is_discrete for fit in fits}) > 1:
+        raise ValueError(
+            "Some supports are discrete and some continuous, and Bayes' rule cannot weigh a "
+            "mass against a density. Use one kind for all the classes."
+        )
+    if len({len(fit.beta) for fit in fits}) > 1:
+        raise ValueError("The supports give the classes different numbers of features.")
 
 
 def _finite_rows(matrix: Matrix, terms: Terms) -> Array:

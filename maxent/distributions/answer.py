@@ -158,10 +158,13 @@ def _allowance(seen: Rows[Array], tol: float) -> float:
 
 
 def _unmet_conditionals(constraints: Constraints, report: Report, tol: float) -> list[int]:
-    targets, unmet = constraints.targets, []
+    targets = constraints.targets
+    unmet = []
     for moment, (event, values) in constraints.events.items():
-        achieved, pull = report.achieved[moment], report.beta[moment]
-        lower, upper = targets.lower[moment], targets.upper[moment]
+        achieved = report.achieved[moment]
+        pull = report.beta[moment]
+        lower = targets.lower[moment]
+        upper = targets.upper[moment]
         wanted = lower if pull > 0 else upper if pull < 0 else np.clip(achieved, lower, upper)
         seen = as_rows(values).map(_seen, event, is_filter=True)
         if not abs(achieved - wanted) <= _allowance(seen, tol):

@@ -21,8 +21,10 @@ class Assignments(Points):
     """A column of labels for each variable."""
 
     def __init__(self, columns: Mapping[Any, Array], arguments: Sequence[Any] = ()) -> None:
-        self.is_frame, self.index = False, None
-        self.columns, self._arguments = columns, arguments
+        self.is_frame = False
+        self.index = None
+        self.columns = columns
+        self._arguments = arguments
         self.data = next(iter(columns.values()))
 
     @property

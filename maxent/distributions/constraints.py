@@ -134,7 +134,8 @@ class Constraints:
     @cached_property
     def events(self) -> dict[int, tuple[Any, Any]]:
         """The event and the values of each conditional moment, by its position."""
-        events, position = {}, 0
+        events = {}
+        position = 0
         for part in self.parts:
             if part.event is not None:
                 columns = as_rows(part.values).map(_by_column)
@@ -146,7 +147,8 @@ class Constraints:
     @cached_property
     def _coordinates(self) -> tuple[Array, Array, Array, Array]:
         owner = np.arange(len(self.targets.names))
-        lower, upper = self.targets.lower, self.targets.upper
+        lower = self.targets.lower
+        upper = self.targets.upper
         if not self.events:
             return owner, np.zeros(len(owner)), lower, upper
         rows = []
@@ -226,7 +228,8 @@ class Constraints:
 
     def matrix(self, points: int) -> Matrix:
         """A column for each coordinate. A lone constraint's array is used as it is."""
-        blocks, position = [], 0
+        blocks = []
+        position = 0
         for part in self.parts:
             width = len(part.targets.names)
             if part.event is None:

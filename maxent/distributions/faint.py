@@ -23,7 +23,8 @@ from maxent.linalg import Array
 _FAINT = 1e-7
 # The ridge is its square: far above the rounding of a mean, and far below a cell that is not faint.
 _SIGMA = 1e-5
-_ROUNDS, _SWEEPS = 8, 10
+_ROUNDS = 8
+_SWEEPS = 10
 # The relative error at which a sweep leaves a table alone.
 _MATCHED = 1e-10
 # A round that moves β by less has converged. Towards a face, β moves by about 1 / rounds.

@@ -110,11 +110,13 @@ def _fit_within_reach(
     except ConvergenceError:
         if not constraints.targets.sigma.any() or isinstance(log_prior, Rows):
             raise
-        matrix, rows = constraints.matrix(len(log_prior)), np.flatnonzero(log_prior > -np.inf)
+        matrix = constraints.matrix(len(log_prior))
+        rows = np.flatnonzero(log_prior > -np.inf)
         if (far := Overreach.of(constraints, *_ranges(View(matrix, rows)))) is None:
             raise
     record("far noisy targets moved into the prior")
-    columns, tilted = np.flatnonzero(far.pull), log_prior.copy()
+    columns = np.flatnonzero(far.pull)
+    tilted = log_prior.copy()
     beyond = View(matrix, rows, columns, far.end[columns])
     tilted[rows] += products(beyond, far.pull[None, columns])[0]
     return far.restored(_fit(far.moved(), tilted, options, None))

@@ -115,7 +115,8 @@ def search(
     moments, starts = np.unique(constraints.owner[searched], return_index=True)
     event = keep = None
     if vanished is not None:
-        number, keep = list(constraints.events).index(vanished), moments.tolist().index(vanished)
+        number = list(constraints.events).index(vanished)
+        keep = moments.tolist().index(vanished)
         assert units.anchor is not None
         event = len(searched) + number, units.anchor[size + number]
     groups = np.split(np.arange(len(searched)), starts[1:])
@@ -131,14 +132,16 @@ def explain(
     vanished: int | None,
 ) -> InfeasibleError:
     """`means` are the nearest attainable, of `with_events`. `limits` gives a moment's range."""
-    targets, closest = constraints.targets, None
+    targets = constraints.targets
+    closest = None
     if means is not None:
         first = constraints.coordinate(np.arange(len(targets.names)))
         closest = means[first]
         for moment, mass in zip(constraints.events, means[len(constraints.owner) :], strict=True):
             shift = closest[moment] / mass if mass > 1e-12 else 0
             closest[moment] = constraints.centre[first[moment]] + shift
-    ends, remark = limits(members[0]) if len(members) == 1 else None, ""
+    ends = limits(members[0]) if len(members) == 1 else None
+    remark = ""
     if vanished is not None:
         remark = f" They hold only if the event of {targets.names[vanished]!r} has probability 0."
     wanted = [spell_target(targets, moment) for moment in members]
@@ -147,7 +150,8 @@ def explain(
 
 
 def spell_target(targets: Targets, moment: int) -> str:
-    lower, upper = targets.lower[moment], targets.upper[moment]
+    lower = targets.lower[moment]
+    upper = targets.upper[moment]
     if lower == upper:
         return f"= {lower:.15g}"
     if np.isinf(lower) or np.isinf(upper):

@@ -56,7 +56,8 @@ class Overreach:
 
     def restored(self, fit: Fit) -> Fit:
         """From a fit to the moved targets under the tilted prior."""
-        beta, shift = fit.exponent.beta, np.where(self.pull, self.end, fit.exponent.shift)
+        beta = fit.exponent.beta
+        shift = np.where(self.pull, self.end, fit.exponent.shift)
         constant = fit.exponent.constant + beta @ (shift - fit.exponent.shift)
         targets = self.constraints.targets
         whole = self.constraints.by_moment(beta + self.pull)

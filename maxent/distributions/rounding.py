@@ -157,7 +157,8 @@ def _adjusted(table: Marginal, shared: Sequence[_Shared]) -> Array | None:
 
 def _differ_by_rounding(table: Marginal, common: _Shared) -> bool:
     """Each total is within 2% of the other or, if it is small, within its cells' last digits."""
-    own, count = common.totals(table.shares), len(common.wanted)
+    own = common.totals(table.shares)
+    count = len(common.wanted)
     gap = abs(own - common.wanted)
     room = _half_digit(table) * np.bincount(common.groups, minlength=count)
     room += _half_digit(common.earlier) * np.bincount(common.earlier_groups, minlength=count)

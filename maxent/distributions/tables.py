@@ -44,16 +44,25 @@ def _read_frame(table: Any, variables: list[Any], what: str) -> tuple[list[Any],
         return found
     if len(variables) == 2 and len(named) == 1 and isinstance(named[0], str):
         return _read_wide(table, named[0], others, is_first=named[0] is variables[0])
-    holds_amounts = len(columns) == 1 and (has_row_labels or not named)
-    if index is not None and holds_amounts and index.nlevels == len(variables):
-        return _oriented(index, variables), table[columns[0]]
-    if index is not None and index.nlevels + table.columns.nlevels == len(variables):
-        cells = table.stack(list(range(table.columns.nlevels)), future_stack=True)
-        return _oriented(cells.index, variables), cells
+    may_be_amounts = has_row_labels or not named
+    if index is not None and (found := _read_by_axes(table, variables, may_be_amounts)):
+        return found
     raise ValueError(
         f"{what} needs a column named for each variable and one of amounts, but its columns are "
         f"{listing(map(repr, columns))}."
     )
+
+
+def _read_by_axes(
+    table: Any, variables: list[Any], may_be_amounts: bool
+) -> tuple[list[Any], Any] | None:
+    """A pandas frame whose index, or whose index and columns together, hold the levels."""
+    if may_be_amounts and table.shape[1] == 1 and table.index.nlevels == len(variables):
+        return _oriented(table.index, variables), table.iloc[:, 0]
+    if table.index.nlevels + table.columns.nlevels == len(variables):
+        cells = table.stack(list(range(table.columns.nlevels)), future_stack=True)
+        return _oriented(cells.index, variables), cells
+    return None
 
 
 def _is_split(table: Any, variables: list[Any]) -> bool:

@@ -103,13 +103,15 @@ def find_forcing(graph: Any, classes: Classes) -> Forcing:
         return Forcing(parts, np.zeros((3, 3), bool))
     from scipy.sparse.csgraph import connected_components
 
-    size, counts = len(classes), classes.counts
+    size = len(classes)
+    counts = classes.counts
     class_of = dict(zip(graph, classes.of_node.tolist(), strict=True))
     receivers = np.fromiter((class_of[v] for _, others in graph.adjacency() for v in others), int)
     senders = np.repeat(classes.of_node, classes.degrees[0][classes.of_node])
     edges = sparse.csr_array((np.ones(len(senders), int), (senders, receivers)), (size, size))
     edges = edges.tocoo()
-    row, column = edges.row, edges.col
+    row = edges.row
+    column = edges.col
     has_room = np.ones((size, size), bool)
     np.fill_diagonal(has_room, counts > 1)
     if classes.sides is not None:
@@ -119,7 +121,8 @@ def find_forcing(graph: Any, classes: Classes) -> Forcing:
     # removes edges in turn.
     moves = sparse.block_array([[None, sparse.csr_array(has_room)], [edges.T > 0, None]])
     count, labels = connected_components(moves, connection="strong")
-    parts, linked = labels.reshape(2, size), np.zeros((count, count), bool)
+    parts = labels.reshape(2, size)
+    linked = np.zeros((count, count), bool)
     linked[parts[0, row], parts[1, column]] = True
     np.fill_diagonal(linked, False)
     return Forcing(parts, linked)
@@ -132,7 +135,8 @@ def _has_tight_cut(classes: Classes) -> bool:
     """
     order = np.lexsort(classes.degrees[::-1])[::-1]
     sent, received = np.repeat(classes.degrees[:, order], classes.counts[order], axis=1)
-    n, senders = len(sent), np.count_nonzero(sent)
+    n = len(sent)
+    senders = np.count_nonzero(sent)
     if ((received > 0) & (received == senders - (sent > 0))).any():
         return True
     # With the s greatest senders, a receiver takes at most s edges, or s − 1 if it is among them.

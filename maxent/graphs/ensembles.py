@@ -49,7 +49,8 @@ class GraphEnsemble:
         return dict(zip(self._nodes, self._classes.of_node.tolist(), strict=True))
 
     def _chance(self, senders: Any, receivers: Any) -> Any:
-        sending, receiving = self._forcing.parts[0, senders], self._forcing.parts[1, receivers]
+        sending = self._forcing.parts[0, senders]
+        receiving = self._forcing.parts[1, receivers]
         free = expit(self._beta[0, senders] + self._beta[1, receivers])
         return np.where(sending == receiving, free, self._forcing.linked[sending, receiving])
 
@@ -88,7 +89,8 @@ class GraphEnsemble:
 
     def _buckets(self, side: int) -> tuple[Array, Array, Array, Array]:
         """The nodes by bucket, and each bucket's start, size and class of greatest β."""
-        beta, of_node = self._beta[side], self._classes.of_node
+        beta = self._beta[side]
+        of_node = self._classes.of_node
         keys = np.array([self._forcing.parts[side], beta // _BUCKET_WIDTH])
         bucket = np.unique(keys, axis=1, return_inverse=True)[1].ravel()
         greatest = np.lexsort([beta, bucket])[np.cumsum(np.bincount(bucket)) - 1]
@@ -110,16 +112,20 @@ class GraphEnsemble:
         cell = np.where(is_dense[block], in_turn, rng.integers(cells[block]))
         row, column = np.divmod(block, len(widths))
         down, across = np.divmod(cell, widths[column])
-        u, v = senders[row_starts[row] + down], receivers[column_starts[column] + across]
+        u = senders[row_starts[row] + down]
+        v = receivers[column_starts[column] + across]
         valid = np.flatnonzero(u != v if self._classes.is_directed else u < v)
         valid = valid[np.unique(u[valid] * len(senders) + v[valid], return_index=True)[1]]
-        u, v, of_node = u[valid], v[valid], self._classes.of_node
+        u = u[valid]
+        v = v[valid]
+        of_node = self._classes.of_node
         kept = rng.random(len(u)) * bounds[block[valid]] < self._chance(of_node[u], of_node[v])
         return u[kept], v[kept]
 
     def sample(self, rng: Any = None) -> Any:
         """Draw a networkx graph on the same nodes, in time proportional to its size."""
-        graph, nodes = nx.DiGraph() if self._classes.is_directed else nx.Graph(), self._nodes
+        graph = nx.DiGraph() if self._classes.is_directed else nx.Graph()
+        nodes = self._nodes
         graph.add_nodes_from(nodes)
         if (sides := self._classes.sides) is not None:
             for node, side in zip(nodes, sides[self._classes.of_node].tolist(), strict=True):

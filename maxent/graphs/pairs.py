@@ -20,7 +20,8 @@ from maxent.linalg import Array, add_diagonal, total
 
 _BLOCK_PAIRS = 50_000
 # Up to this many parameters Newton's method is quickest, and up to the next it is worth a try.
-_NEWTON_SIZE, _DENSE_SIZE = 150, 3000
+_NEWTON_SIZE = 150
+_DENSE_SIZE = 3000
 
 
 class _Block(NamedTuple):
@@ -39,9 +40,11 @@ class Pairs(Objective):
     """
 
     def __init__(self, classes: Classes, forcing: Forcing) -> None:
-        self.classes, self._counts = classes, classes.counts.astype(float)
+        self.classes = classes
+        self._counts = classes.counts.astype(float)
         self._blocks = _blocks(forcing.parts)
-        size, counts = len(classes), self._counts
+        size = len(classes)
+        counts = self._counts
         self.coordinates = np.arange(size) + np.array([[0], [size * classes.is_directed]])
         """(2, classes): where each class's parameter as a sender, and as a receiver, lies in β."""
         senders, receivers = forcing.parts
@@ -113,7 +116,8 @@ class Pairs(Objective):
     def _chances(self, beta: Array, block: _Block) -> tuple[Array, Array]:
         """log(1 + odds) and the probability of an edge, for each pair of classes."""
         sending, receiving = beta[self.coordinates]
-        sending, receiving = sending[block.rows], receiving[block.columns]
+        sending = sending[block.rows]
+        receiving = receiving[block.columns]
         if np.abs(sending).max() + np.abs(receiving).max() > 600:
             scores = sending[:, None] + receiving
             return np.logaddexp(0, scores), expit(scores)
@@ -124,7 +128,8 @@ class Pairs(Objective):
 
     def _by_class(self, block: _Block, table: Array) -> Array:
         """Sum a table over each node's partners, as a sender and as a receiver."""
-        sums, own = np.zeros((2, len(self.classes))), table[block.own]
+        sums = np.zeros((2, len(self.classes)))
+        own = table[block.own]
         sums[0, block.rows] = table @ self._counts[block.columns]
         sums[1, block.columns] = self._counts[block.rows] @ table
         sums[:, block.rows[block.own[0]]] -= own

@@ -56,7 +56,8 @@ class Codes:
         return np.array(sums)[:, self.first :]
 
     def gram(self, weights: Array, rough: bool = False) -> Array:
-        grams, diagonal = np.zeros((len(weights), self.width, self.width)), np.arange(self.width)
+        grams = np.zeros((len(weights), self.width, self.width))
+        diagonal = np.arange(self.width)
         grams[:, diagonal, diagonal] = self.rmatvec(self.weighted(weights))
         return grams
 

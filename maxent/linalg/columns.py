@@ -25,6 +25,8 @@ _SAFE_SHARE = 0.85
 _LEAST_VARIANCE_SHARE = 1e-6
 # Squares of sizes between this and its reciprocal neither overflow nor underflow.
 _SQUARABLE = 1e100
+# The reciprocal of a smaller power of two would overflow.
+_LEAST_EXPONENT = -1000
 
 
 class NonFiniteError(ValueError):
@@ -74,7 +76,7 @@ class Columns:
 
 
 def _reciprocal_power(size: Array) -> Array:
-    return np.ldexp(1.0, -np.maximum(np.frexp(size)[1], -1000))
+    return np.ldexp(1.0, -np.maximum(np.frexp(size)[1], _LEAST_EXPONENT))
 
 
 def _moments(part: Weighted) -> Array:

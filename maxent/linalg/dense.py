@@ -8,6 +8,10 @@ import numpy as np
 from maxent.linalg.matrix import Array, Index
 
 _STREAMS = 8
+# Short rows come from memory a third faster when several stretches are read at once. That pays at
+# these widths, and past so many rows.
+_STREAMED_WIDTHS = range(40, 301)
+_STREAMED_ROWS = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,10 +48,11 @@ class Dense:
         if not data.flags.forc:
             return coefficients @ data.T
         n, d = data.shape
-        if len(coefficients) > 1 or not (40 <= d <= 300 and n > 1000 and data.flags.c_contiguous):
+        is_streamed = d in _STREAMED_WIDTHS and n > _STREAMED_ROWS and data.flags.c_contiguous
+        if len(coefficients) > 1 or not is_streamed:
             return np.dot(coefficients, data.T)
-        # Short rows come from memory a third faster when several stretches are read at once.
-        scores, whole = np.empty((1, n)), n - n % _STREAMS
+        scores = np.empty((1, n))
+        whole = n - n % _STREAMS
         stretches = data[:whole].reshape(_STREAMS, -1, d).transpose(1, 0, 2)
         np.matmul(stretches, coefficients[0], out=scores[0, :whole].reshape(_STREAMS, -1).T)
         scores[0, whole:] = data[whole:] @ coefficients[0]
@@ -59,7 +64,8 @@ class Dense:
     def gram(self, weights: Array, rough: bool = False) -> Array:
         data = self.data
         if rough:
-            data, weights = data.astype(np.float32), weights.astype(np.float32)
+            data = data.astype(np.float32)
+            weights = weights.astype(np.float32)
         if len(weights) == 1 and not np.count_nonzero(weights < 0):
             # NumPy spots the symmetric product, which halves the work.
             scaled = data.T * np.sqrt(weights)

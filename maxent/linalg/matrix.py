@@ -16,6 +16,8 @@ TINY = 1e-300
 # 4 MB of float64: a block is still in cache when the second product of a pass reads it, and
 # the threads seldom wait for the GIL.
 BLOCK_ENTRIES = 1 << 19
+# A block has at least so many rows for each score, since each returns a row of sums.
+_ROWS_PER_SCORE = 8
 
 
 class Matrix(Protocol):
@@ -65,7 +67,7 @@ def row_blocks(matrix: Matrix, per_row: int = 1, together: int = 1, sums: int = 
     """
     n, d = matrix.shape
     groups = n // together
-    entries = max(BLOCK_ENTRIES, d * max(sums, 8 * per_row))
+    entries = max(BLOCK_ENTRIES, d * max(sums, _ROWS_PER_SCORE * per_row))
     count = int(n * (matrix.row_entries + 3 * per_row) / entries + 0.5)
     if count <= 1:
         return [slice(0, groups)]

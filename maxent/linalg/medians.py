@@ -5,11 +5,15 @@ from scipy import sparse
 
 from maxent.linalg.matrix import Array, Matrix, as_dense
 from maxent.linalg.rows import Rows, Weighted
-from maxent.linalg.selection import medians
+from maxent.linalg.selection import HALF, medians
 from maxent.linalg.threads import collect
 from maxent.linalg.views import View, gather
 
 _BATCH_ENTRIES = 1 << 21
+# A sparse column that is less full than this has the median 0.
+_NEARLY_HALF = 0.499
+# Counted from the top, with room for the rounding of a sum over all the columns.
+_UPPER_HALF = 0.5 + 1e-9
 
 
 def _select(part: Weighted, columns: Array) -> Weighted:
@@ -38,12 +42,14 @@ def weighted_medians(rows: Rows[Weighted], width: int) -> Array:
 
 def _by_sorting(matrix: Matrix, weights: Array, columns: Array) -> Array:
     uneven = weights if weights.min() < weights.max() else None
-    scales, rest = np.ones(len(columns)), np.arange(len(columns))
+    scales = np.ones(len(columns))
+    rest = np.arange(len(columns))
     if matrix.is_sparse:
         every = len(columns) == matrix.shape[1]
         stored = (matrix.load() if every else gather(View(matrix, columns=columns))).stored()
         scales, filled = _sparse_scales(stored, uneven)
-        rest = np.flatnonzero(filled >= 0.499 * (len(weights) if uneven is None else weights.sum()))
+        whole = len(weights) if uneven is None else weights.sum()
+        rest = np.flatnonzero(filled >= _NEARLY_HALF * whole)
 
     def batch_scales(batch: Array) -> list[float]:
         values = as_dense(gather(View(matrix, columns=columns[batch])).stored())
@@ -62,7 +68,7 @@ def _median(values: Array, weights: Array | None) -> float:
         return np.partition(values, (len(values) - 1) // 2)[(len(values) - 1) // 2]
     order = np.argsort(values)
     cumulative = np.cumsum(weights[order])
-    return values[order[np.searchsorted(cumulative, cumulative[-1] * (0.5 - 1e-12))]]
+    return values[order[np.searchsorted(cumulative, cumulative[-1] * HALF)]]
 
 
 def _scale(values: Array, weights: Array | None) -> float:
@@ -74,28 +80,31 @@ def _scale(values: Array, weights: Array | None) -> float:
 
 def _sparse_scales(stored: sparse.csr_array, weights: Array | None) -> tuple[Array, Array]:
     """The median nonzero |x| of each column, and the weight of its nonzero entries."""
-    width, sizes, columns = stored.shape[1], np.abs(stored.data), stored.indices
+    width = stored.shape[1]
+    sizes = np.abs(stored.data)
+    columns = stored.indices
     if weights is not None:
         weights = np.repeat(weights, np.diff(stored.indptr))
     if not (nonzero := sizes > 0).all():
-        sizes, columns = sizes[nonzero], columns[nonzero]
+        sizes = sizes[nonzero]
+        columns = columns[nonzero]
         weights = None if weights is None else weights[nonzero]
     filled = np.bincount(columns, weights, width)
     if not len(sizes):
         return np.ones(width), filled
     # Counts and dummies mostly equal their least value, and then need no sort.
     least = sizes.min()
-    is_open = np.bincount(
-        columns, (sizes == least) * (1 if weights is None else weights), width
-    ) < filled * (0.5 - 1e-12)
-    scales, entries = np.where(filled > 0, least, 1.0), np.flatnonzero(is_open[columns])
+    at_least = (sizes == least) * (1 if weights is None else weights)
+    is_open = np.bincount(columns, at_least, width) < filled * HALF
+    scales = np.where(filled > 0, least, 1.0)
+    entries = np.flatnonzero(is_open[columns])
     if len(entries):
         # Positive floats sort like their bits, so one sort orders by column and then by size.
         bits = np.uint64(int(width).bit_length())
         keys = columns[entries].astype(np.uint64) << (np.uint64(64) - bits)
         keys |= sizes[entries].view(np.uint64) >> (bits - np.uint64(1))
         amounts = filled[is_open]
-        halfway = np.cumsum(amounts) - amounts * (0.5 + 1e-9)
+        halfway = np.cumsum(amounts) - amounts * _UPPER_HALF
         if weights is None:
             keys.sort()
             middle = keys[halfway.astype(np.intp)]

@@ -8,6 +8,9 @@ from maxent.linalg.rows import Rows, Weighted
 from maxent.linalg.threads import total
 
 _CELLS = 1 << 17
+_MOST_BINS = 4096
+# The lower median is reached at half the weight, whatever the rounding of the sums.
+HALF = 0.5 - 1e-12
 _TOP = np.uint64(1 << 63)
 
 
@@ -25,20 +28,24 @@ def _histogram(part: Weighted, centre: Array | None, ends: Array) -> Array:
     """By column and bin between `ends`: the weight, the least value, and minus the greatest."""
     matrix = part.matrix
     weights = part.weights
-    width, low = matrix.shape[1], _ranks(ends[0])
-    bins = max(min(_CELLS // width, 4096), 4)
+    width = matrix.shape[1]
+    low = _ranks(ends[0])
+    bins = max(min(_CELLS // width, _MOST_BINS), 4)
     step = (_ranks(ends[1]) - low) // np.uint64(bins) + np.uint64(1)
 
     def count(cut: slice) -> Array:
-        held, shares = sparse.coo_array(matrix.take(cut).load().stored()), weights[cut]
+        held = sparse.coo_array(matrix.take(cut).load().stored())
+        shares = weights[cut]
         # The zeros of a column count as one entry.
         zeros = np.flatnonzero(np.bincount(held.col, minlength=width) < len(shares))
         rest = shares.sum() - np.bincount(held.col, shares[held.row], width)[zeros]
-        columns, amounts = np.append(held.col, zeros), np.append(shares[held.row], rest)
+        columns = np.append(held.col, zeros)
+        amounts = np.append(shares[held.row], rest)
         values = np.append(held.data, np.zeros(len(zeros)))
         values = values if centre is None else np.abs(values - centre[columns])
         inside = (ends[0, columns] <= values) & (values <= ends[1, columns])
-        columns, values = columns[inside], values[inside]
+        columns = columns[inside]
+        values = values[inside]
         cells = columns * bins + ((_ranks(values) - low[columns]) // step[columns]).astype(np.intp)
         figures = np.full((3, width * bins), np.inf)
         figures[0] = np.bincount(cells, amounts[inside], width * bins)
@@ -56,11 +63,13 @@ def medians(rows: Rows[Weighted], width: int, centre: Array | None = None) -> Ar
     """
     most = np.finfo(float).max
     least = -most if centre is None else np.finfo(float).smallest_subnormal
-    ends, each, wanted = np.array([[least] * width, [most] * width]), np.arange(width), None
+    ends = np.array([[least] * width, [most] * width])
+    each = np.arange(width)
+    wanted = None
     while (ends[0] < ends[1]).any():
         amounts, lows, highs = rows.reduce(_histogram, centre, ends, combine=_merge)
         below = np.cumsum(amounts, axis=1)
-        wanted = below[:, -1] * (0.5 - 1e-12) if wanted is None else wanted
+        wanted = below[:, -1] * HALF if wanted is None else wanted
         reached = (below >= np.minimum(wanted, below[:, -1])[:, None]) & (lows < np.inf)
         chosen = reached.argmax(axis=1)
         wanted = wanted - (below - amounts)[each, chosen]

@@ -15,7 +15,9 @@ from maxent.linalg.matrix import BLOCK_ENTRIES, Array, Index
 def _wrap(kind: Any, shape: tuple[int, int], data: Array, indices: Array, indptr: Array) -> Any:
     # SciPy's constructor copies a view of less than half its base, as every block is.
     wrapped = kind(shape)
-    wrapped.data, wrapped.indices, wrapped.indptr = data, indices, indptr
+    wrapped.data = data
+    wrapped.indices = indices
+    wrapped.indptr = indptr
     return wrapped
 
 
@@ -60,7 +62,8 @@ class Sparse:
             cuts = [slice(start, start + step) for start in range(0, n, step)]
             grams = (Dense(self.data[cut].toarray()).gram(weights[:, cut], rough) for cut in cuts)
             return sum(grams, np.zeros((len(weights), d, d)))
-        counts, by_column = np.diff(self.data.indptr), self._transposed.tocsr()
+        counts = np.diff(self.data.indptr)
+        by_column = self._transposed.tocsr()
         scaled = (self.entrywise(np.repeat(row, counts).__mul__).data for row in weights)
         return np.array([(by_column @ rows).toarray() for rows in scaled])
 

@@ -70,5 +70,6 @@ def _cross(left: Any, right: Any, weights: Array) -> Array:
         return _cross(right, left, weights).transpose(0, 2, 1)
     if isinstance(left, Codes) and isinstance(right, Codes):
         return left.cross(right, weights)
-    first, second = left.stored().T.tocsr(), right.stored()
+    first = left.stored().T.tocsr()
+    second = right.stored()
     return np.array([(first @ (second * row[:, None])).toarray() for row in weights])

@@ -59,7 +59,8 @@ def parallel(n_jobs: int | None = None) -> Iterator[None]:
     warnings are off inside, since trial steps overflow by design and results are checked.
     A fit that lasts shows its progress.
     """
-    team, limit = _Team(), BlasLimit()
+    team = _Team()
+    limit = BlasLimit()
     token = _TEAM.set(team)
     try:
         allowed = limit.hold()

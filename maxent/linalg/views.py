@@ -17,6 +17,9 @@ from maxent.linalg.threads import collect, total
 
 # Below this many entries a copy costs less than the bookkeeping that avoids it.
 SMALL_ENTRIES = 1 << 17
+# Chosen columns are copied if they are at most one in so many, or have at most so many entries.
+_COPIED_SHARE = 5
+_COPIED_ENTRIES = 32 * SMALL_ENTRIES
 
 
 def wrap(stored: Any) -> Any:
@@ -28,31 +31,41 @@ def wrap(stored: Any) -> Any:
 
 def _changed(loaded: Any, columns: Array | None, shift: Array | None, factor: Array | None) -> Any:
     if isinstance(loaded, Stack) and (columns is None or len(columns)):
-        parts = []
-        for part, cut in zip(loaded.parts, loaded.cuts, strict=True):
-            own: Index = cut if columns is None else (columns >= cut.start) & (columns < cut.stop)
-            kept = None if columns is None else columns[own] - cut.start
-            if kept is None or len(kept):
-                parts.append(
-                    _changed(part, kept, *(v if v is None else v[own] for v in (shift, factor)))
-                )
-        return Stack(parts)
-    is_shifted, is_scaled = (
-        shift is not None and shift.any(),
-        factor is not None and (factor != 1).any(),
-    )
-    if columns is None and not is_shifted and not is_scaled:
+        return _changed_parts(loaded, columns, shift, factor)
+    shift = None if shift is None or not shift.any() else shift
+    factor = None if factor is None or (factor == 1).all() else factor
+    if columns is None and shift is None and factor is None:
         return loaded
     if isinstance(loaded, Piecewise):
-        return loaded.changed(columns, shift if is_shifted else None, factor if is_scaled else None)
+        return loaded.changed(columns, shift, factor)
+    return _changed_entries(loaded, columns, shift, factor)
+
+
+def _changed_parts(
+    stack: Stack, columns: Array | None, shift: Array | None, factor: Array | None
+) -> Stack:
+    parts = []
+    for part, cut in zip(stack.parts, stack.cuts, strict=True):
+        own: Index = cut if columns is None else (columns >= cut.start) & (columns < cut.stop)
+        kept = None if columns is None else columns[own] - cut.start
+        if kept is None or len(kept):
+            own_shift = None if shift is None else shift[own]
+            own_factor = None if factor is None else factor[own]
+            parts.append(_changed(part, kept, own_shift, own_factor))
+    return Stack(parts)
+
+
+def _changed_entries(
+    loaded: Loaded, columns: Array | None, shift: Array | None, factor: Array | None
+) -> Any:
     data = loaded.stored()
     if columns is not None:
         is_plain = not loaded.is_sparse and data.flags.c_contiguous
         data = data.take(columns, axis=1) if is_plain else data[:, columns]
-    if shift is not None and is_shifted:
+    if shift is not None:
         ones = np.ones((data.shape[0], 1))
         data = data - (sparse.kron(ones, shift[None], "csr") if loaded.is_sparse else shift)
-    return wrap(data * factor if is_scaled else data)
+    return wrap(data if factor is None else data * factor)
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,7 +189,8 @@ class WithIntercept(_Derived):
         if self.is_sparse:
             return sparse.hstack([np.ones((self.shape[0], 1)), self.source.stored()], "csr")
         stored = np.empty(self.shape, order="F")
-        stored[:, 0], stored[:, 1:] = 1, self.source.stored()
+        stored[:, 0] = 1
+        stored[:, 1:] = self.source.stored()
         return stored
 
 
@@ -219,7 +233,8 @@ def select(matrix: Matrix, columns: Array) -> Matrix:
     """Some columns: a copy if that takes little memory, or else a view."""
     view = View(matrix, columns=columns)
     n, d = matrix.shape
-    cheap = matrix.is_sparse or 5 * len(columns) <= d or n * len(columns) <= 32 * SMALL_ENTRIES
+    are_few = _COPIED_SHARE * len(columns) <= d or n * len(columns) <= _COPIED_ENTRIES
+    cheap = matrix.is_sparse or are_few
     return gather(view) if cheap else view
 
 
@@ -248,7 +263,8 @@ def moments(matrix: Matrix, weights: Array, rough: bool = False) -> tuple[Array,
     """Σ weight·x and Σ weight·x·xᵀ, block by block."""
 
     def sums(cut: slice) -> tuple[Array, Array]:
-        rows, shares = matrix.take(cut).load(), weights[None, cut]
+        rows = matrix.take(cut).load()
+        shares = weights[None, cut]
         return rows.rmatvec(shares)[0], rows.gram(shares, rough)[0]
 
     return total(sums, row_blocks(matrix, sums=matrix.shape[1]))

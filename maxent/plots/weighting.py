@@ -79,7 +79,8 @@ def _powers(base: Array, event: Array, values: Array, origin: float) -> tuple[fl
 
 def _deviations(calibration: Calibration, means: Array) -> Array:
     """The standard deviation of each moment under the base weights, within its event if any."""
-    constraints, base = calibration.constraints, calibration.base
+    constraints = calibration.constraints
+    base = calibration.base
     deviations = np.zeros(len(means))
     with parallel():
         live = base.map(np.flatnonzero, is_filter=True)

@@ -79,7 +79,8 @@ def assert_equation_4(model: Any, X: Any, y: Any, *, tol: float = TOL, **options
     if not np.abs(residual).max() <= tol:
         table = _table(case, balance)
         worst = table["residual"].abs().to_numpy().argmax()
-        row, term = table.iloc[worst], table.index[worst]
+        row = table.iloc[worst]
+        term = table.index[worst]
         where = (
             f"feature {term!r}" if case.is_own else f"class {plain(term[0])!r}, term {term[1]!r}"
         )
@@ -142,7 +143,8 @@ def _balance(case: Case, coefficients: Array, tol: float) -> _Balance:
     # With a free intercept, a column's own gap is that of the centred column.
     mixing = case.to_user if case.l1[0] else np.diag(case.to_user.diagonal())
     gap_in_user_units = np.linalg.solve(mixing.T, gap)
-    balances, sizes = [], np.abs(case.values).mean(axis=0)
+    balances = []
+    sizes = np.abs(case.values).mean(axis=0)
     inflation = 1 if case.is_free.all() else case.inflation
     unit = case.to_user.diagonal()[:, None]
     for reading, used in readings(case, coefficients):
@@ -182,7 +184,8 @@ def _table(case: Case, balance: _Balance) -> "pd.DataFrame":
     else:
         index = pd.MultiIndex.from_product([case.classes, case.terms], names=["class", "term"])
         if len(case.classes) == 2:
-            penalty, residual = np.hstack([-penalty, penalty]), np.hstack([-residual, residual])
+            penalty = np.hstack([-penalty, penalty])
+            residual = np.hstack([-residual, residual])
             outside = np.hstack([outside, outside])
     fitted, right = (case.user_sums(table) for table in (case.probabilities, case.observed))
     columns = {"left": fitted + penalty, "right": right, "penalty": penalty, "residual": residual}

@@ -30,7 +30,8 @@ from maxent.data.sources import by_name
 
 Array = NDArray[Any]
 
-MOST_ENTRIES, MOST_PARAMETERS = 200_000_000, 5000
+MOST_ENTRIES = 200_000_000
+MOST_PARAMETERS = 5000
 
 
 @dataclass(frozen=True)

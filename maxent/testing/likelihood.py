@@ -23,7 +23,8 @@ def _batches(case: Case) -> list[Array]:
 
 def maximise(case: Case) -> Array:
     """The probabilities at the maximum: L-BFGS-B, and then Newton steps for the last digits."""
-    total, rows = case.weights.sum(), case.shape[1]
+    total = case.weights.sum()
+    rows = case.shape[1]
     root = np.sqrt(2 * case.l2 / total)[:, None] * case.to_user
     if case.has_kinks:
         # Each of the user's coefficients must keep an axis of its own, for its kink to lie on.
@@ -91,7 +92,8 @@ def _polish(
     """Newton steps that stop at the first kink. They cross valleys too narrow for L-BFGS-B."""
     low, high = box
     for _ in range(200 if slopes.any() or np.isfinite(box).any() else 30):
-        (value, gradient), matrix = smooth(point), hessian(point)
+        (value, gradient) = smooth(point)
+        matrix = hessian(point)
         signs = np.where(point != 0, np.sign(point), -np.sign(gradient))
         residual = gradient + slopes * signs
         at_kink = (point == 0) & (slopes > 0)
@@ -132,7 +134,8 @@ def _solve(matrix: Array, vector: Array) -> Array:
 def _information(case: Case, p: Array, mixing: Array) -> Array:
     information = np.zeros((mixing.shape[1], mixing.shape[1]))
     for batch in _batches(case):
-        features, masses = case.by_outcome(batch), p[batch, :, None]
+        features = case.by_outcome(batch)
+        masses = p[batch, :, None]
         centred = features - (masses * features).sum(axis=1, keepdims=True)
         rows = (centred * np.sqrt(masses * case.weights[batch, None, None])).reshape(
             -1, len(mixing)
@@ -149,10 +152,8 @@ def is_separated(case: Case) -> bool:
     n, k = case.observed.shape
     # The programme starts from a sample of the rows, and takes in those that its answer violates.
     count = 200 + 20 * len(case.terms)
-    order, parts = (
-        np.random.default_rng(0).permutation(n),
-        [_margin_rows(case, b, loose) for b in _batches(case)],
-    )
+    order = np.random.default_rng(0).permutation(n)
+    parts = [_margin_rows(case, b, loose) for b in _batches(case)]
     rows = np.concatenate(parts)
     if not rows.any():
         return False
@@ -186,5 +187,6 @@ def _walls(case: Case, loose: Array) -> Array:
 
 
 def _margin_rows(case: Case, batch: Array, loose: Array) -> Array:
-    features, is_label = case.by_outcome(batch)[:, :, loose], case.observed[batch] == 1
+    features = case.by_outcome(batch)[:, :, loose]
+    is_label = case.observed[batch] == 1
     return (features[is_label][:, None] - features)[~is_label]

@@ -23,9 +23,11 @@ def _least_squares(rows: Array, log_odds: Array, least: Array, is_binary: bool) 
 def fit_log_odds(case: Case) -> Array:
     """Coefficients whose scores match the model's log-odds as nearly as any can."""
     p = np.maximum(case.probabilities, 1e-300)
-    logs, (n, k) = np.log(p) - case.offset, p.shape
+    logs = np.log(p) - case.offset
+    (n, k) = p.shape
     if case.is_own:
-        top, features = (np.arange(n), p.argmax(axis=1)), case.by_outcome(np.arange(n))
+        top = (np.arange(n), p.argmax(axis=1))
+        features = case.by_outcome(np.arange(n))
         rows = (features - features[top][:, None]).reshape(n * k, -1)
         return _least_squares(rows, (logs - logs[top][:, None]).ravel(), p.ravel(), k == 2)[:, None]
     base = 0 if k == 2 else int((p > 1e-300).sum(axis=0).argmax())
@@ -78,8 +80,10 @@ def _least_penalty(case: Case, coefficients: Array, null: Array) -> Array:
 
 def _least_shift(case: Case, coefficients: Array) -> Array:
     """Shift each term's coefficients together. The best shift is at a kink, or is stationary."""
-    user, k = case.to_user @ coefficients, case.shape[1]
-    l1, l2 = case.l1[:, None], case.l2[:, None]
+    user = case.to_user @ coefficients
+    k = case.shape[1]
+    l1 = case.l1[:, None]
+    l2 = case.l2[:, None]
     slopes = l1 * np.arange(-k, k + 1, 2) / (2 * k * np.where(l2 > 0, l2, np.inf))
     shifts = np.hstack([-user, -user.mean(axis=1, keepdims=True) - slopes])
     shifted = user[:, None, :] + shifts[:, :, None]

@@ -51,7 +51,8 @@ def classification_problems(
         raise ValueError(f"max_rows must be at least {needed} for these classes and columns.")
 
     def build(classes: int, columns: int, rows: int, seed: int) -> tuple[Array, Array]:
-        rng, anchors = np.random.default_rng(seed), classes * (columns + 1)
+        rng = np.random.default_rng(seed)
+        anchors = classes * (columns + 1)
         X = rng.standard_normal((max(rows, anchors), columns))
         if separable:
             # The regions nearest to each of some centres have linear borders.

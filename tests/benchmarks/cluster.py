@@ -13,7 +13,7 @@ from dask.distributed import Client, LocalCluster, wait
 from scipy import special
 
 import maxent as me
-from maxent.linalg import lazy
+from maxent.chunks import rows as back_end
 from tests.benchmarks.data import flights, normal
 from tests.benchmarks.race import OBJECTIVE_GAP, best_time, extra_megabytes, record
 
@@ -85,12 +85,12 @@ def against_dask_glm():
 
 @contextmanager
 def _counting_passes():
-    plain, passes = lazy.reduced, []
-    lazy.reduced = lambda *arguments: passes.append(1) or plain(*arguments)
+    plain, passes = back_end.reduced, []
+    back_end.reduced = lambda *arguments: passes.append(1) or plain(*arguments)
     try:
         yield passes
     finally:
-        lazy.reduced = plain
+        back_end.reduced = plain
 
 
 def _generated(rows, columns, chunk):

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import maxent as me
-from tests.linalg.test_chunks import MARGINS, arrays, partitioned, people
+from tests.chunks.test_chunks import MARGINS, arrays, partitioned, people
 
 
 @pytest.fixture(autouse=True)

@@ -87,33 +87,41 @@ class Variables:
 
     def queries(self, x: Any) -> tuple[Assignments, tuple[int, ...]]:
         """The points asked about, and the shape of the answer."""
-        if frames.index_of(x) is not None and not frames.is_frame(x):
-            x = as_dict(x, "x")
-        elif isinstance(x, tuple) and set(self.names) <= set(getattr(x, "_fields", ())):
-            x = {name: getattr(x, name) for name in self.names}
-        elif (table := with_labels(x)) is not x and any(name in table for name in self.names):
-            x = table
-        if frames.is_frame(x) or isinstance(x, Mapping):
-            given = set(frames.column_names(x) if frames.is_frame(x) else x)
-            if missing := [name for name in self.names if name not in given]:
-                raise ValueError(
-                    f"A point needs a value for {listing(map(repr, missing))}. For the "
-                    "probabilities of some of the variables, use marginal()."
-                )
-            indexes = (frames.index_of(x[name]) for name in self.names)
-            index = next((found for found in indexes if found is not None), None)
-            given_for = (frames.aligned(x[name], index, repr(name)) for name in self.names)
-            columns = np.broadcast_arrays(*map(_column, given_for))
-        else:
-            rows = as_labels(x) if hasattr(x, "__array__") else np.array(x, object)
-            if rows.shape[-1:] != (len(self.names),):
-                raise ValueError(
-                    f"A point has {len(self.names)} values, in the order of the variables, not "
-                    f"shape {rows.shape}. A dict or a frame gives them by name."
-                )
-            columns = tuple(rows[..., j] for j in range(len(self.names)))
+        x = self._as_named(x)
+        is_named = frames.is_frame(x) or isinstance(x, Mapping)
+        columns = self._by_name(x) if is_named else self._by_position(x)
         flat = (as_labels(c.ravel().tolist()) if c.dtype == object else c.ravel() for c in columns)
         return Assignments(dict(zip(self.names, flat, strict=True))), columns[0].shape
+
+    def _as_named(self, x: Any) -> Any:
+        """A dict or a frame, if the points name their variables in any other way."""
+        if frames.index_of(x) is not None and not frames.is_frame(x):
+            return as_dict(x, "x")
+        if isinstance(x, tuple) and set(self.names) <= set(getattr(x, "_fields", ())):
+            return {name: getattr(x, name) for name in self.names}
+        table = with_labels(x)
+        return table if table is not x and any(name in table for name in self.names) else x
+
+    def _by_name(self, x: Any) -> Sequence[Array]:
+        given = set(frames.column_names(x) if frames.is_frame(x) else x)
+        if missing := [name for name in self.names if name not in given]:
+            raise ValueError(
+                f"A point needs a value for {listing(map(repr, missing))}. For the "
+                "probabilities of some of the variables, use marginal()."
+            )
+        indexes = (frames.index_of(x[name]) for name in self.names)
+        index = next((found for found in indexes if found is not None), None)
+        given_for = (frames.aligned(x[name], index, repr(name)) for name in self.names)
+        return np.broadcast_arrays(*map(_column, given_for))
+
+    def _by_position(self, x: Any) -> Sequence[Array]:
+        rows = as_labels(x) if hasattr(x, "__array__") else np.array(x, object)
+        if rows.shape[-1:] != (len(self.names),):
+            raise ValueError(
+                f"A point has {len(self.names)} values, in the order of the variables, not "
+                f"shape {rows.shape}. A dict or a frame gives them by name."
+            )
+        return [rows[..., j] for j in range(len(self.names))]
 
 
 def _column(values: Any) -> Array:

@@ -14,8 +14,8 @@ import maxent as me
 from maxent.chunks import rows as chunked
 from maxent.chunks import tasks
 from maxent.core.problem import Problem
+from tests.chunks.test_chunks import MARGINS, arrays, assert_same_fit, cut, partitioned, people
 from tests.data import test_pairing as pairing
-from tests.linalg.test_chunks import MARGINS, arrays, assert_same_fit, cut, partitioned, people
 
 
 @pytest.fixture(scope="module")
