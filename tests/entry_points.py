@@ -1,5 +1,6 @@
 """Find every public callable and its arguments, so that a table of tests can leave none out."""
 
+import dataclasses
 import importlib
 import inspect
 import pkgutil
@@ -63,6 +64,12 @@ def _returned(function, classes):
     return classes.get(annotation) if isinstance(annotation, str) else annotation
 
 
+def _is_result(thing):
+    """Only a fit calls the constructor of a result."""
+    is_declared = thing is maxent.Moment or not dataclasses.is_dataclass(thing)
+    return thing is maxent.ConditionalLogit or not is_declared
+
+
 def _classes_by_name():
     classes = {}
     for found in pkgutil.walk_packages(maxent.__path__, "maxent."):
@@ -84,7 +91,7 @@ def entry_points(*, classifiers):
     pending = [(name, thing, thing) for name, thing in _exported()]
     while pending:
         name, thing, owner = pending.pop()
-        if owner.__module__.startswith(CLASSIFIER_MODULES) == classifiers:
+        if owner.__module__.startswith(CLASSIFIER_MODULES) == classifiers and not _is_result(thing):
             found[name] = _arguments(thing)
         returned = thing if inspect.isclass(thing) else _returned(thing, classes)
         is_union = isinstance(returned, types.UnionType)

@@ -105,7 +105,7 @@ def test_a_function_cannot_change_the_frame():
     me.reweight(frame, constraints=me.Moment(meddle, 1)).mean(meddle)
     pd.testing.assert_frame_equal(frame, TREES)
     frame.loc[1, "a"] = -5.0
-    assert fitted.expect(["a", "b"]) == pytest.approx([2, 0.5])
+    assert fitted.expect(["a", "b"]).tolist() == pytest.approx([2, 0.5])
 
 
 CHANGES = {
