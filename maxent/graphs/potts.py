@@ -120,7 +120,7 @@ class Potts(_Sites, FactoredDistribution):
         return Energy(space.gauged(moved), space.gauged(couplings))
 
     def _queries(self, x: Any) -> tuple[Assignments, tuple[int, ...]]:
-        return super()._queries(as_queries(x, len(self.variables)))
+        return super()._queries(as_queries(x, self._labels))
 
 
 class SampledPotts(_Sites, PairwiseModel):
@@ -138,7 +138,7 @@ class SampledPotts(_Sites, PairwiseModel):
 
     def logpmf(self, x: Any) -> Any:
         """The log probability of strings, a dict by name, a frame's rows, or states in order."""
-        return super().logpmf(as_queries(x, len(self.variables)))
+        return super().logpmf(as_queries(x, self._labels))
 
 
 def potts(

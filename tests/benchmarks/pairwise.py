@@ -2,15 +2,20 @@
 
 Run `python -m tests.benchmarks pairwise`. The miss is the root mean square error of the moments, in
 the samples' standard errors, on chains that the fit never saw, less the noise of those chains.
+adabmDCA gets a multiple of maxent's CPU time, on one thread, and its miss is then measured.
 """
 
 import time
 import warnings
+from importlib.util import find_spec
 
 import numpy as np
 from scipy.special import expit
 
 import maxent as me
+
+PEER_MULTIPLE = 12
+PEER_RATES = 0.1, 0.5
 
 
 def _gibbs(fields, couplings, rows, sweeps, rng):
@@ -86,6 +91,35 @@ def miss(codes, first, second):
     return max(np.mean(products / variances), 0) ** 0.5
 
 
+def adabmdca(codes, rate, seconds, draws=10_000):
+    """Its miss after this much CPU time of persistent contrastive divergence, with 2,000 chains."""
+    import torch
+    from adabmDCA import get_freq_single_point, get_freq_two_points, init_chains, init_parameters
+    from adabmDCA.cuda_kernels.sampling import prepare_sampler
+    from adabmDCA.training import train_graph
+
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    rows, sites = codes.shape
+    states = int(codes.max()) + 1
+    device = torch.device("cpu")
+    data = torch.eye(states)[torch.tensor(codes, dtype=torch.long)]
+    singles = get_freq_single_point(data, pseudo_count=1 / rows)
+    pairs = get_freq_two_points(data, pseudo_count=1 / rows)
+    mask = (~torch.eye(sites, dtype=bool))[:, None, :, None].expand(pairs.shape)
+    params = init_parameters(singles)
+    chains = init_chains(2000, sites, states, device, fi=singles)
+    sampler = prepare_sampler("gibbs", device)
+    sampler(chains=chains, params=params, nsweeps=1)  # compiles
+    options = {"nsweeps": 2, "lr": rate, "max_epochs": 10, "target_pearson": 1}
+    deadline = time.process_time() + seconds
+    while time.process_time() < deadline:
+        chains, params, _ = train_graph(sampler, chains, mask, singles, pairs, params, **options)
+    starts = (data[torch.randint(rows, (min(draws, rows),))] for _ in range(2))
+    fresh = (sampler(chains=start, params=params, nsweeps=20) for start in starts)
+    return miss(codes, *(own.argmax(dim=2).numpy() for own in fresh))
+
+
 WORKLOADS = {
     "100 neurons": (me.ising, lambda: neurons(100)),
     "spin glass of 100": (me.ising, lambda: spin_glass(100)),
@@ -102,6 +136,10 @@ def main():
         wall = time.perf_counter()
         cpu = time.process_time()
         fitted = model(codes, rng=0)
-        times = f"{time.perf_counter() - wall:.2f} s, {time.process_time() - cpu:.2f} s of CPU"
+        cpu = time.process_time() - cpu
+        times = f"{time.perf_counter() - wall:.2f} s, {cpu:.2f} s of CPU"
         draws = (fitted.sample(len(codes), rng=seed).to_numpy() for seed in (1, 2))
         print(f"{name}: maxent {times}, miss {miss(codes, *draws):.2f}", flush=True)
+        if find_spec("adabmDCA") and codes.shape[1] <= 100:
+            best = min(adabmdca(codes, rate, PEER_MULTIPLE * cpu) for rate in PEER_RATES)
+            print(f"    adabmDCA, in {PEER_MULTIPLE} times as long: miss {best:.2f}", flush=True)

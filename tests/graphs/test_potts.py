@@ -147,3 +147,9 @@ def test_many_states_give_the_exact_fit_of_two_sites(method):
     counts = np.bincount(samples @ [16, 1])
     fitted = len(samples) * me.potts(samples, method=method, rng=0).pmf(cells)
     assert np.mean((fitted - counts) ** 2 / counts) < 0.3**2
+
+
+def test_states_that_are_words_are_not_spelt_out():
+    samples = np.random.default_rng(0).choice(["no", "ok"], (200, 2))
+    share = (samples == ["no", "ok"]).all(axis=1).mean()
+    assert me.potts(samples).pmf(["no", "ok"]) == pytest.approx(share)

@@ -9,6 +9,7 @@ import numpy as np
 from maxent.data import frames
 from maxent.data.columns import read_categories
 from maxent.data.levels import as_labels
+from maxent.distributions.factored.variables import Variables
 from maxent.distributions.points import Points
 from maxent.graphs import inputs
 from maxent.graphs.pairwise.space import require_room
@@ -46,13 +47,15 @@ def as_table(rows: Any) -> Array:
     return as_labels([state for row in sequences for state in row]).reshape(len(sequences), usual)
 
 
-def as_queries(x: Any, sites: int) -> Any:
-    """Points as `logpmf` takes them, where one or several may also be spelt as strings."""
+def as_queries(x: Any, variables: Variables) -> Any:
+    """Points as `logpmf` takes them, which may be strings if the states are letters."""
+    if not all(isinstance(state, str) and len(state) == 1 for state in variables.levels[0]):
+        return x
     if isinstance(x, str):
         return list(x)
     if frames.is_frame(x) or not (isinstance(x, list | tuple) or np.ndim(x) == 1):
         return x
-    is_spelt = len(x) > 0 and all(isinstance(row, str) and len(row) == sites for row in x)
+    is_spelt = len(x) > 0 and all(isinstance(row, str) and len(row) > 1 for row in x)
     return as_table(x) if is_spelt else x
 
 

@@ -43,6 +43,7 @@ class Kronecker(Preconditioner):
         super().__init__()
         space = observed.space
         self._space = space
+        self._every = np.ones(space.width, bool)
         self._most_field = most / observed.gap
         self._most_coupling = most / observed.gap**2
         variances = observed.variances
@@ -77,6 +78,7 @@ class Kronecker(Preconditioner):
         if isinstance(self._space, Binary) and power:
             values, vectors = np.linalg.eigh(correlation)
             self._left = vectors * (np.maximum(values, 0) + _LOADING) ** -power @ vectors.T
+            self._squares = Full(self._left.astype(float) ** 2)
         else:
             values, vectors = leading(correlation, _MODES)
             self._left = vectors * (1 - np.maximum(values, 1) ** -power)
@@ -84,7 +86,11 @@ class Kronecker(Preconditioner):
 
     def _decorrelated(self, matrix: Array) -> Array:
         if self._right is None:
-            return self._left @ matrix @ self._left
+            half = matrix @ self._left
+            # A spin's square is no feature, so the step is held to a diagonal of 0.
+            diagonal = np.einsum("ij,ji->i", self._left, half)
+            forces = self._squares.solve(diagonal, self._every).astype(np.float32)
+            return self._left @ (half - forces[:, None] * self._left)
         matrix = matrix - self._left @ (self._right @ matrix)
         return matrix - (matrix @ self._left) @ self._right
 
@@ -95,7 +101,7 @@ class Kronecker(Preconditioner):
         if self._fields is None:
             step = singles / self._diagonal
         else:
-            step = self._fields.solve(singles, np.ones(len(singles), bool))
+            step = self._fields.solve(singles, self._every)
         return np.clip(step, -self._most_field, self._most_field)
 
     def _solve_without_couplings(self, gradient: Array) -> Array:

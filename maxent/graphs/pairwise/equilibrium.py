@@ -17,8 +17,8 @@ _GROUPS = 16
 _MANY_PARAMETERS = 200_000
 # Chains are read this many times in the sweeps that they take to forget every start.
 _READINGS_PER_MIXING = 4
-# So many readings are held, and then summed together.
-_HELD_READINGS = 16
+# Readings are held until they come to so many draws, and then summed together.
+_HELD_DRAWS = 32_768
 _LEAST_READINGS = 4
 
 
@@ -43,6 +43,8 @@ class Equilibrium:
         self._energy = space.unpack(beta)
         self._estimator = Estimator(observed, self._energy, rng)
         self._spacing, mixed = mix(observed, self._energy, rng)
+        self.stride = max(self._spacing // _READINGS_PER_MIXING, 1)
+        """The sweeps from one reading to the next."""
         # A second run takes away what the test of mixing was too coarse to see.
         copies = mixed[:, np.arange(chains) % mixed.shape[1]]
         self.states = advanced(space, self._energy, copies, self._spacing, rng)
@@ -57,11 +59,11 @@ class Equilibrium:
         """Run on, and add to the estimates of the moments."""
         space = self._observed.space
         groups = len(self._sums)
-        sweeps = max(self._spacing // _READINGS_PER_MIXING, 1)
-        for done in range(0, readings, _HELD_READINGS):
+        batch = max(_HELD_DRAWS // self.states.shape[1], 1)
+        for done in range(0, readings, batch):
             held = []
-            for _ in range(min(_HELD_READINGS, readings - done)):
-                self.states = advanced(space, self._energy, self.states, sweeps, self._rng)
+            for _ in range(min(batch, readings - done)):
+                self.states = advanced(space, self._energy, self.states, self.stride, self._rng)
                 held.append(self.states)
             for group in range(groups):
                 # The copies of one chain fall in the same group.

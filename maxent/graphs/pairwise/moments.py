@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from maxent.graphs.pairwise.chains import in_batches
+from maxent.graphs.pairwise.chains import advanced, in_batches
 from maxent.graphs.pairwise.observed import Observed, batch_size
 from maxent.graphs.pairwise.space import Binary, Energy
 from maxent.linalg import Array
 from maxent.linalg.factor import STEP_PIVOT, cholesky
 
-# The regression on the surprises needs so many rows for each spin, and draws at least the next.
+# The regression on the surprises needs so many rows for each spin, which it draws in batches.
 _ROWS_PER_SPIN = 24
-_LEAST_ROWS = 8192
+_BATCH = 8192
 # This share of each surprise's variance is added to it, against the regression's own noise.
 _LOADING = 0.01
 
@@ -30,9 +30,12 @@ class Estimator:
         rows = _ROWS_PER_SPIN * space.width
         if not isinstance(space, Binary) or rows * (observed.shares @ observed.shares) > 1:
             return
-        states = observed.draw(max(rows, _LEAST_ROWS), rng)
-        surprises = states - space.expected(space.local_fields(energy, states))
-        products = (surprises @ surprises.T).astype(float)
+        products = np.zeros((space.width, space.width))
+        for _ in range(0, rows, _BATCH):
+            # The samples themselves may lack surprises that the model has.
+            states = advanced(space, energy, observed.draw(_BATCH, rng), 1, rng)
+            surprises = states - space.expected(space.local_fields(energy, states))
+            products += surprises @ surprises.T
         # A surprise is uncorrelated with every spin but its own, so this is all that they share.
         self._shared = (1 + _LOADING) * products.diagonal() + observed.gap**2
         np.fill_diagonal(products, self._shared)

@@ -54,8 +54,10 @@ _POTTS_LIMIT = 0.3
 _AIM = 0.5
 # The miss must be this many of its own standard errors inside the limit.
 _MARGIN = 3
-# A miss that is too uncertain to judge is measured for twice as long, at most so many times.
-_MOST_DOUBLINGS = 5
+# A miss that is too uncertain to judge is measured again, for so many times the sweeps of
+# the stage, or the next number if no stage can follow.
+_PATIENCE = 1.5
+_LAST_PATIENCE = 4
 
 
 class Miss(NamedTuple):
@@ -67,8 +69,8 @@ class Miss(NamedTuple):
     """As the chains show it, with their own noise."""
     estimate: float
     """Without that noise."""
-    bound: float
-    """What it is very unlikely to exceed."""
+    error: float
+    """The standard error of that, or more."""
 
     @classmethod
     def of(cls, name: str, limit: float, residuals: Array) -> "Miss":
@@ -83,16 +85,20 @@ class Miss(NamedTuple):
         # No one direction holds more of the mean's noise than the root sum of squares of them all.
         variance = math.sqrt(np.mean(interactions[apart] ** 2)) / groups
         estimate = math.sqrt(max(square, 0))
-        bound = estimate + _MARGIN * math.sqrt(variance)
-        return cls(name, limit, math.sqrt(max(products.mean(), 0)), estimate, bound)
+        return cls(name, limit, math.sqrt(max(products.mean(), 0)), estimate, math.sqrt(variance))
 
     @property
     def is_met(self) -> bool:
         return self.measured <= self.limit and self.bound <= self.limit
 
     @property
-    def is_on_aim(self) -> bool:
-        return self.estimate <= min(_AIM, 0.9 * self.limit)
+    def aim(self) -> float:
+        return min(_AIM, self.limit)
+
+    @property
+    def bound(self) -> float:
+        """What the miss is very unlikely to exceed."""
+        return self.estimate + _MARGIN * self.error
 
 
 class Sampled(Pairwise, Estimated):
@@ -166,22 +172,23 @@ class Sampled(Pairwise, Estimated):
             needed = self.equilibrium.chains.spacing // _MIXING_PER_SWEEP
             self._sweeps = max(self._sweeps, min(needed, _MOST_SWEEPS))
         self.equilibrium = None
+        self._estimator = None
         steps = min(2 * self.stage.steps, remaining)
         self.stage = self.stage._replace(steps=steps, rate=_SLOWING * self.stage.rate)
         return solution.problem
 
     def _passes(self, equilibrium: Equilibrium, shrinkage: Array, is_last: bool) -> bool:
-        for doublings in range(_MOST_DOUBLINGS + 1):
-            if doublings:
-                equilibrium.read(equilibrium.readings)
+        """Read the chains for as long as their noise leaves the answer open."""
+        most = (_LAST_PATIENCE if is_last else _PATIENCE) * self.stage.steps * self._sweeps
+        while True:
             self.outcome = list(self._judge(equilibrium.misses + shrinkage.astype(np.float32)))
-            if any(miss.estimate > miss.limit for miss in self.outcome):
-                return False
-            if not (is_last or all(miss.is_on_aim for miss in self.outcome)):
-                return False
-            if all(miss.is_met for miss in self.outcome):
+            aims = [(miss, miss.limit if is_last else miss.aim) for miss in self.outcome]
+            if all(miss.is_met and miss.estimate <= aim for miss, aim in aims):
                 return True
-        return False
+            is_off = any(miss.estimate - miss.error > aim for miss, aim in aims)
+            if is_off or equilibrium.readings * equilibrium.stride >= most:
+                return False
+            equilibrium.read(equilibrium.readings)
 
     def _judge(self, residuals: Array) -> Iterator[Miss]:
         space = self.space

@@ -14,7 +14,7 @@ from scipy import sparse
 from maxent.linalg import Array
 
 MOST_FEATURES = 6400
-"""A fit holds some 150 bytes for each pair of features, so this many take about 6 GB."""
+"""A fit holds some 200 bytes for each pair of features, so this many take about 8 GB."""
 # With so many states, a sparse product with the indicators beats a dense one.
 _SPARSE_SPAN = 14
 

@@ -10,6 +10,7 @@ import maxent as me
 from maxent.distributions.factored.variables import Variables
 from maxent.graphs.pairwise import mixing
 from maxent.graphs.pairwise.annealing import log_partition
+from maxent.graphs.pairwise.chains import advanced
 from maxent.graphs.pairwise.observed import Observed
 from maxent.graphs.pairwise.sampled import Miss
 from maxent.graphs.pairwise.space import Binary
@@ -111,6 +112,27 @@ def test_an_unseen_pair_warns_once_and_stays_finite(method, low):
         model = me.ising(samples, method=method, rng=0)
     assert len(caught) == 1
     assert 3 < model.couplings[2, 5] * (1 - low) ** 2 < 10
+
+
+@pytest.mark.filterwarnings("ignore::maxent.SeparationWarning")
+def test_a_variable_that_copies_another_is_fitted():
+    states, samples = spins(0, sites=8)
+    samples[:, 7] = samples[:, 0]
+    model = me.ising(samples, method="sampled", rng=0)
+    features = spin_features(states)
+    moments = np.exp(log_probabilities(features, flat(model))) @ features
+    assert miss(moments, spin_features(samples)) < 1
+
+
+def test_the_number_of_threads_does_not_change_the_chains():
+    observed, beta = uniform_model(256, -1.0, 0.001)
+    energy = observed.space.unpack(beta)
+    ends = []
+    for threads in 1, 3:
+        rng = np.random.default_rng(0)
+        with parallel(threads):
+            ends.append(advanced(observed.space, energy, observed.draw(3072, rng), 2, rng))
+    assert_array_equal(*ends)
 
 
 def uniform_model(sites, field, coupling):
