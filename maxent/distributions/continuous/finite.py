@@ -65,7 +65,14 @@ def problem_on(nodes: Nodes, at: Weighed, layout: Constraints, tol: float) -> Pr
     anchor = np.clip(mean, *layout.bounds)
     rows = nodes.table[:size] - anchor[:, None]
     unit = np.maximum(at.unit[:size], _OF_THE_MISS * np.abs(anchor - mean))
-    unit = np.maximum(unit, _OF_THE_FURTHEST * np.abs(rows).max(axis=1))
+    least = _OF_THE_FURTHEST * np.abs(rows).max(axis=1)
+    if ((least > unit) & (unit > 0)).any():
+        # A node that counts for nothing only bars a sign of β, which it does as well nearer in.
+        counted = _OF_THE_FURTHEST * np.abs(rows[:, nodes.counts(at) > _IDLE]).max(axis=1)
+        least = np.where(unit > 0, counted, least)
+        furthest = np.maximum(unit, least)[:, None] / _OF_THE_FURTHEST
+        rows = np.clip(rows, -furthest, furthest)
+    unit = np.maximum(unit, least)
     unit = np.where(unit > 0, np.maximum(unit, EPS * np.abs(anchor)), np.abs(anchor) + 1)
     factor = 1 / unit
     rows *= factor[:, None]

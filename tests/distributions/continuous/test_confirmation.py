@@ -184,3 +184,11 @@ def test_a_narrow_step_in_a_feature_that_also_varies_elsewhere_is_found(seed):
 )
 def test_only_a_function_that_can_hide_nothing_is_spared_the_probes(function, expected):
     assert is_elementary(function) == expected
+
+
+@pytest.mark.parametrize(("width", "bend"), [(0.2, 1), (0.05, 0.5)])
+def test_a_thin_ridge_of_a_prior_that_underflows_is_followed_to_its_end(width, bend):
+    def banana(x):
+        return np.exp(-(x[:, 0] ** 2 + ((x[:, 1] - bend * x[:, 0] ** 2) / width) ** 2) / 2)
+
+    assert_allclose(me.solve(PLANE, prior=banana).mean(), [0, bend], atol=1e-7)

@@ -108,3 +108,9 @@ class TestPastWhatCanBeSummed:
 def test_a_fitted_prior_with_a_faint_far_atom_is_its_own_answer():
     first = me.solve(COUNTS, [Moment(identity, 40), Moment(lambda x: x == 3_000_001, 1e-5)])
     assert_allclose(me.solve(COUNTS, prior=first).pmf(3_000_001), 1e-5, rtol=1e-7)
+
+
+def test_a_feature_may_be_vast_at_listed_integers_that_have_no_mass():
+    fitted = me.solve(COUNTS, Moment(np.exp, 30), prior=stats.poisson(2))
+    x = np.arange(100.0)
+    assert_allclose(fitted.pmf(x) @ np.exp(x), 30, rtol=1e-7)

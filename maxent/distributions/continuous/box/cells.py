@@ -58,6 +58,8 @@ _STEEP = 40
 # A peak must lift a node by this share of that variation, and by this many nats more.
 _LIFT_SHARE = 1 / 20
 _LEAST_LIFT = 0.1
+# A node where the prior underflows is taken to lie this many nats below the mass.
+_UNDERFLOWED = 750
 # Such a need to halve a cell outranks any that comes from its error.
 _URGENT = 1e6
 # Peaks are sought this many nats below what counts: near the mass, and by the scout.
@@ -65,6 +67,8 @@ _BELOW_GOAL = 4
 _BELOW_SCOUTED = 10
 # The scout reports nodes that count for this share of `tol`.
 _SCOUT_SHARE = 0.01
+# Mass enters a cell if a node next to it counts for this share of the goal.
+_LEAKING = 1e-3
 # Events that still hide after this many rounds of cuts are too many, or slanted and thin.
 _MOST_TURNS = 8
 
@@ -222,7 +226,11 @@ class Cells(Cubature):
     def _heights(self, at: Weighed, laid: Laid) -> tuple[Array, Array]:
         """The log density up to a constant, and the log mass of each node."""
         heights = self.features.scores(at.beta, laid.table) + laid.table[-1]
-        return heights, heights + laid.log_volumes - at.log_total
+        logs = heights + laid.log_volumes - at.log_total
+        if self.features.has_opaque_prior:
+            # Read as merely very low, a prior that underflows still shows a ridge between nodes.
+            heights = np.where(laid.table[-1] == -np.inf, at.log_total - _UNDERFLOWED, heights)
+        return heights, logs
 
     def prepare(self, beta: Array, tol: float) -> None:
         """A β from other nodes may have its mass between these, where steps would lose it."""
@@ -308,6 +316,8 @@ class Cells(Cubature):
     def confirm(self, at: Weighed, tol: float) -> float | None:
         if not self.level and tol < _ROUGH_TOL and self.sharpen(at, tol, 1.0):
             return None
+        if self.features.has_opaque_prior and self._follow_ridges(at):
+            return None
         return super().confirm(at, tol)
 
     def uncover(self, at: Weighed, tol: float) -> bool:
@@ -316,6 +326,29 @@ class Cells(Cubature):
             self.refine(at.beta, tol)
             return True
         return self.probes_between and self._probe(at, slice(0, -1), tol)
+
+    def _follow_ridges(self, at: Weighed) -> bool:
+        """Halve each cell that mass is seen to enter through a side, until its own nodes see it.
+
+        A thin ridge of a prior that underflows can cross a cell and leave all its nodes at zero.
+        """
+        counts = self._by_cell(self.nodes.counts(at))
+        nodes = partition.heaviest_on_sides(self._cubes(counts.ravel()))
+        cell, side = np.nonzero(np.take_along_axis(counts, nodes, axis=1) > _LEAKING * self.goal)
+        u = unstretch(self._by_cell(self.laid.g)[:, cell, nodes[cell, side]])
+        outwards = np.kron(np.eye(self._d), [-1, 1])[:, side]
+        u += _MOST_INSET * outwards * partition.widths(self.ends[cell]).T
+        table = self._table_at(u)
+        levels = self.features.scores(at.beta, table) + table[-1] - _STEEP / 2
+
+        def judge(laid: Laid) -> Array:
+            highest = self._by_cell(self._heights(at, laid)[0]).max(axis=1)
+            own = self._by_cell(laid.g)
+            ends = unstretch(np.stack([own[..., 0].T, own[..., -1].T], axis=-1))
+            is_blind = partition.holds_higher(ends, highest, u, levels)
+            return is_blind[:, None] * (1 + partition.widths(ends))
+
+        return self._halve(judge)
 
     def _reach_of_far_mode(self, at: Weighed, tol: float) -> float | None:
         """The reach that would take in a mode that lies beyond this rule, if one is found."""

@@ -55,6 +55,23 @@ def graded(ends: Array, span: Array) -> Array:
         ends = np.concatenate([ends[~is_wanted], halves(ends[is_wanted], excess[is_wanted])])
 
 
+def heaviest_on_sides(cubes: Array) -> Array:
+    """(cells, 2d): the node with the most mass on each side of each cell, the low side first."""
+    numbers = np.arange(cubes[0].size).reshape(cubes.shape[1:])
+    masses = cubes.reshape(len(cubes), -1)
+    sides = [numbers.take(end, axis).ravel() for axis in range(numbers.ndim) for end in (0, -1)]
+    return np.column_stack([side[masses[:, side].argmax(axis=1)] for side in sides])
+
+
+def holds_higher(ends: Array, heights: Array, u: Array, levels: Array) -> Array:
+    """Which cells hold one of the (d, n) points `u` whose level is above the cell's own height."""
+    found = np.zeros(len(ends), bool)
+    for cell in np.flatnonzero(heights < np.fmax.reduce(levels, initial=-np.inf)):
+        higher = u[:, levels > heights[cell]]
+        found[cell] = ((higher >= ends[cell, :, :1]) & (higher <= ends[cell, :, 1:])).all(0).any()
+    return found
+
+
 def draw(ends: Array, shares: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """Values of u, (d, n), that are uniform in each cell, and their log density."""
     cells = rng.choice(len(ends), count, p=shares)

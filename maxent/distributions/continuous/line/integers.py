@@ -162,6 +162,9 @@ class IntegerRule(LineRule):
         order = np.argsort(-ceilings)[: np.count_nonzero(ceilings > level)]
         keys = np.concatenate([self._around_best(ray), self._census.keys[order]])
         keys = keys[~np.isin(keys, self._keys)]
+        if (self._ray_scores(ray) > level).any():
+            # The window will widen to those probes, and integers far outside it are vast.
+            keys = keys[_panel_of(self.panels, keys) >= 0]
         targets = self.features.pulled_to(ray)
         for batch, table in blocks.tables(self.line, keys, self._stops):
             flat = table.reshape(len(table), -1)

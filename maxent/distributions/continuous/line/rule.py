@@ -157,19 +157,19 @@ class LineRule(PanelRule):
             return no_maximum(searched)
         return beyond_floats(grid, ends[int(rates.argmax())])
 
-    def _ray_scores(self, at: Weighed) -> Array:
-        scores = self.features.scores(at.beta * (self.features.sigma == 0), self.grid.table)
+    def _ray_scores(self, beta: Array) -> Array:
+        scores = self.features.scores(beta * (self.features.sigma == 0), self.grid.table)
         return np.where(self.grid.table[-1] > -np.inf, scores, -np.inf)
 
     def _require_falling(self, at: Weighed, ends: list[End]) -> None:
         """A ray that still rises at the last probe leaves hope for the targets beyond it."""
-        scores = self._ray_scores(at)
+        scores = self._ray_scores(at.beta)
         for end in ends:
             if scores[end.probe] - scores[end.before] > _SAME_POWER * abs(scores[end.probe]):
                 raise beyond_floats(self.grid, end)
 
     def rules_out(self, at: Weighed) -> bool:
-        if (self._ray_scores(at) >= 0).any():
+        if (self._ray_scores(at.beta) >= 0).any():
             return False
         self._require_falling(at, open_ends(self.grid))
         return True
