@@ -91,7 +91,9 @@ class Programme:
 
     def __init__(self, constraints: Constraints, base: Rows[Array], bounds: Bounds) -> None:
         points = on_points(constraints, base.map(np.log))
-        self._constraints, self._bounds, self._whole = constraints, bounds, base
+        self._constraints = constraints
+        self._bounds = bounds
+        self._whole = base
         self._rows = points.rows
         self._base = taken(points.rows, base)
         self._dual = points.dual
@@ -125,8 +127,10 @@ class Programme:
             b_eq=np.append(self._dual.target[coordinates] / spread, 1),
             bounds=np.column_stack(limits),
         )
-        prices, direction = result.eqlin.marginals, np.zeros(self._dual.size)
-        direction[coordinates], blame = prices[:-1] / spread, np.zeros(self._dual.size)
+        prices = result.eqlin.marginals
+        direction = np.zeros(self._dual.size)
+        direction[coordinates] = prices[:-1] / spread
+        blame = np.zeros(self._dual.size)
         misses = result.x[count + size :].reshape(2, size).sum(axis=0)
         blame[coordinates] = misses + _NEGLIGIBLE * np.abs(prices[:-1])
         shares = self._base.map(_scaled, groups, result.x[:count] / masses)
@@ -168,7 +172,8 @@ class Programme:
 
     def error(self, shortfall: Shortfall, closest: Array, reach: Bounds) -> InfeasibleError:
         """`reach` is the range of the multiples that meet the targets without bounds."""
-        targets, (low, high) = self._constraints.targets, self._bounds
+        targets = self._constraints.targets
+        (low, high) = self._bounds
         wanted = [spell_target(targets, moment) for moment in shortfall.members]
         remark = (
             f" The cause is the bounds of {low:g} to {high:g} times the base weights; without "

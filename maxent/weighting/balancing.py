@@ -78,8 +78,10 @@ def balance(
     ConvergenceError
         If the answer fails the final check.
     """
-    options, points = Options("newton", tol, max_iter), inputs.read_frame(frame)
-    limits, names = inputs.read_bounds(bounds), _read_names(covariates, treatment)
+    options = Options("newton", tol, max_iter)
+    points = inputs.read_frame(frame)
+    limits = inputs.read_bounds(bounds)
+    names = _read_names(covariates, treatment)
     allowed = per_covariate(tolerance, names, 0.0, "tolerance")
     if wrong := [v for v in allowed.values() if not (isinstance(v, Real) and float(v) >= 0)]:
         raise ValueError(f"tolerance must be a number that is 0 or more, not {wrong[0]!r}.")
@@ -178,7 +180,8 @@ class Balanced(diagnostics.Weighted):
         with parallel():
             before = {arm: self._terms.means(group) for arm, group in self._study.arms.items()}
             after = before | {arm: fit.report.achieved for arm, fit in self._fits.items()}
-            deviations, columns = self._study.deviations(self._terms), dict[str, Array]()
+            deviations = self._study.deviations(self._terms)
+            columns = dict[str, Array]()
             for stage, means in ("before", before), ("after", after):
                 gap = means["treated"] - means["control"]
                 columns |= {f"{arm}_{stage}": values for arm, values in means.items()}
@@ -251,15 +254,20 @@ class Balanced(diagnostics.Weighted):
             numbers = in_memory(inputs.read_numbers(points, outcome, what))
             values = np.where(self.weights > 0, numbers, 0.0).astype(float)
             inputs.require_finite_rows(points, InMemory(values), what)
-            effect, terms, slopes = 0.0, np.zeros(len(points)), 0 * self._target
-            design, dfs = Design(points, clusters, strata), list[int]()
+            effect = 0.0
+            terms = np.zeros(len(points))
+            slopes = 0 * self._target
+            design = Design(points, clusters, strata)
+            dfs = list[int]()
             for sign, (arm, group) in zip((1, -1), self._study.arms.items(), strict=True):
                 mean = self.weights[group.rows] @ values[group.rows]
                 own = self._influence(arm, group, values[group.rows] - mean)
                 terms[group.rows] = sign * in_memory(own.rows)
-                effect, slopes = effect + sign * mean, slopes + sign * own.slopes
+                effect = effect + sign * mean
+                slopes = slopes + sign * own.slopes
                 dfs += own.df, design.df(InMemory(group.rows))
-            shares, rows = population.shares, population.rows
+            shares = population.shares
+            rows = population.rows
             moved = self._terms.scores(rows, slopes, self._target)
             terms[rows] += shares * moved / np.sqrt(1 - shares)
             return Estimate.of(effect, design.variance(InMemory(terms)), min(dfs))

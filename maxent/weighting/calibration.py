@@ -192,12 +192,15 @@ def _without_implied_levels(constraints: Constraints) -> tuple[Constraints, list
     Otherwise the existence test would have to find that redundancy by its slowest route.
     """
     parts: list[Evaluated] = []
-    implied, position = [], 0
+    implied = []
+    position = 0
     for part in constraints.parts:
         targets = part.targets
         if (last := _implied_level(part)) is not None:
-            lower, upper = targets.lower.copy(), targets.upper.copy()
-            lower[last], upper[last] = -np.inf, np.inf
+            lower = targets.lower.copy()
+            upper = targets.upper.copy()
+            lower[last] = -np.inf
+            upper[last] = np.inf
             part = replace(part, targets=replace(targets, lower=lower, upper=upper))
             implied.append(position + last)
         parts.append(part)
@@ -206,7 +209,8 @@ def _without_implied_levels(constraints: Constraints) -> tuple[Constraints, list
 
 
 def _with_implied_levels(report: Report, constraints: Constraints, implied: list[int]) -> Report:
-    targets, residuals = constraints.targets, report.residuals.copy()
+    targets = constraints.targets
+    residuals = report.residuals.copy()
     residuals[implied] = (report.achieved - targets.target)[implied]
     redundant = {*report.redundant, *(targets.names[moment] for moment in implied)}
     columns = {key: value for key, value in report.columns.items() if key == "sigma"}
@@ -225,7 +229,8 @@ def _bounded(
     options: Options,
 ) -> Calibration:
     """Fit again with the clipped loss, on the units that the targets leave any weight."""
-    constraints, base = free.constraints, free.base
+    constraints = free.constraints
+    base = free.base
 
     def require_attainable() -> None:
         programme = Programme(constraints, base, bounds)

@@ -46,7 +46,8 @@ class Group(NamedTuple):
         return (values * self.weights).sum() / self.weights.sum()
 
     def level_shares(self, column: Categories) -> Array:
-        codes, count = column.codes[self.rows], len(column.levels)
+        codes = column.codes[self.rows]
+        count = len(column.levels)
         if self.weights is None:
             return np.bincount(codes, minlength=count) / len(codes)
         # Multiples of 2⁻⁵² add up exactly, which leaves only tiny remainders to round.
@@ -119,7 +120,8 @@ class Covariates:
 
     def variances(self, group: Group) -> Array:
         """With no correction for degrees of freedom, so p(1 − p) for a level."""
-        means, count = self.means(group), len(self.powers)
+        means = self.means(group)
+        count = len(self.powers)
 
         def variance(j: int) -> float:
             return group.average((self.powers[j].at(group.rows) - means[j]) ** 2)
@@ -147,10 +149,12 @@ class Covariates:
         """Ask that these rows have means within `slack` of the target."""
         blocks: list[Any] = [self._numeric(rows)] if self.powers else []
         blocks += [Codes(c.codes[rows], len(c.levels)) for c in self.categorical.values()]
-        parts, start = [], 0
+        parts = []
+        start = 0
         for block in blocks:
             cut = slice(start, start := start + block.shape[1])
-            aim, room = target[cut], slack[cut]
+            aim = target[cut]
+            room = slack[cut]
             parts.append(
                 Evaluated(block, Targets(self.names[cut], aim, aim - room, aim + room, 0 * aim))
             )
@@ -158,7 +162,8 @@ class Covariates:
 
     def scores(self, rows: Array, slopes: Array, centre: Array) -> Array:
         """slopes·(x − centre) for each of these rows."""
-        scores, start = np.zeros(len(rows)), len(self.powers)
+        scores = np.zeros(len(rows))
+        start = len(self.powers)
         for term, slope, middle in zip(self.powers, slopes, centre, strict=False):
             scores += slope * (term.at(rows) - middle)
         for column in self.categorical.values():

@@ -80,7 +80,8 @@ class Margins:
         """The dummies and the targets of each margin, given the cells' base weights."""
         parts = []
         for marginal in self._marginals:
-            column, width = self._crossed(marginal), len(marginal.levels)
+            column = self._crossed(marginal)
+            width = len(marginal.levels)
             rows = marginal.positions(column.levels)
             marginal.require_support(rows, column.levels)
             dummies = column.codes.map(_dummies, rows.astype(np.min_scalar_type(-width)), width)

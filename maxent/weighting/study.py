@@ -55,7 +55,8 @@ def read_study(
 ) -> Study:
     if not (isinstance(estimand, str) and estimand.upper() in _FOCAL):
         raise ValueError(f"estimand must be 'ATT', 'ATC' or 'ATE', not {estimand!r}.")
-    is_treated, estimand = _is_treated(points, treatment, treated), estimand.upper()
+    is_treated = _is_treated(points, treatment, treated)
+    estimand = estimand.upper()
 
     def group(members: Array, name: str) -> Group:
         rows = np.flatnonzero(members if base is None else members & (base > 0))
@@ -72,7 +73,8 @@ def _is_treated(points: Points, treatment: Any, treated: Any) -> Array:
     name = treatment if is_name(treatment) else "treatment"
     codes, found = read_labels(points, treatment, name)
     column = Categories(in_memory(codes), found)
-    levels, shown = column.levels, listing(map(repr, column.levels))
+    levels = column.levels
+    shown = listing(map(repr, column.levels))
     if len(levels) != 2:
         raise ValueError(
             f"The treatment {name!r} must have two values, but has {len(levels):,}: {shown}. "

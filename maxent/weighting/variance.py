@@ -148,7 +148,8 @@ class Regression:
         require_narrow(calibration.constraints, "Standard errors")
         shares = calibration.shares
         points = on_points(calibration.constraints, shares.map(np.log))
-        self._calibration, self._factor = calibration, points.dual.units.factor
+        self._calibration = calibration
+        self._factor = points.dual.units.factor
         self._matrices = points.dual.rows.map(attrgetter("features.matrix"))
         self._live = points.rows
         penalty = points.problem.penalty
@@ -247,7 +248,8 @@ class Design:
         """The variance of the sum of the rows' influences."""
         if self._stratum is None:
             return float(terms.reduce(np.dot, terms))
-        stratum, counts = self._stratum, self._counts
+        stratum = self._stratum
+        counts = self._counts
         draws = terms
         if self._cluster is not None:
             draws = InMemory(self._cluster.reduce(np.bincount, terms, len(stratum)))
