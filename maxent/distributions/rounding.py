@@ -13,7 +13,7 @@ from maxent.errors import listing
 from maxent.linalg import Array
 
 # Published tables are rounded, so their totals differ a little.
-_ROUNDING = 0.02
+ROUNDING = 0.02
 # Shares this close, relatively, differ only as floating-point sums do.
 AGREEMENT = 1e-12
 # Tables are fitted more closely than that, since their errors add up in a later one.
@@ -82,9 +82,9 @@ def _note_on_totals(tables: Sequence[Marginal]) -> tuple[str, ...]:
     if not len(totals) or np.allclose(totals, totals[0], rtol=1e-9, atol=0):
         return ()
     shown = listing(f"{table.total:.10g} for {_title(table)}" for table in tables)
-    if totals.max() > (1 + _ROUNDING) * totals.min() * (1 + 1e-12):
+    if totals.max() > (1 + ROUNDING) * totals.min() * (1 + 1e-12):
         raise ValueError(
-            f"The margins' totals disagree by more than {_ROUNDING:.0%}: {shown}. Give them all "
+            f"The margins' totals disagree by more than {ROUNDING:.0%}: {shown}. Give them all "
             "as counts of one population, or all as shares."
         )
     return (f"The margins were rescaled to one total. Their totals were {shown}.",)
@@ -162,8 +162,8 @@ def _differ_by_rounding(table: Marginal, common: _Shared) -> bool:
     gap = abs(own - common.wanted)
     room = _half_digit(table) * np.bincount(common.groups, minlength=count)
     room += _half_digit(common.earlier) * np.bincount(common.earlier_groups, minlength=count)
-    allowed = _ROUNDING * np.minimum(own, common.wanted) * (1 + 1e-12)
-    return bool((gap <= np.maximum(allowed, np.minimum(room, _ROUNDING))).all())
+    allowed = ROUNDING * np.minimum(own, common.wanted) * (1 + 1e-12)
+    return bool((gap <= np.maximum(allowed, np.minimum(room, ROUNDING))).all())
 
 
 def _half_digit(table: Marginal) -> float:
