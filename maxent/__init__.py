@@ -77,8 +77,8 @@ if TYPE_CHECKING:
     from maxent.storage import save as save
     from maxent.weighting.balancing import Balanced as Balanced
     from maxent.weighting.balancing import balance as balance
-    from maxent.weighting.raking import Reweighted as Reweighted
     from maxent.weighting.raking import reweight as reweight
+    from maxent.weighting.reweighted import Reweighted as Reweighted
     from maxent.weighting.variance import Estimate as Estimate
 
 # Each name is imported on first use, since scikit-learn alone takes a second to load.
@@ -138,7 +138,7 @@ _HOMES = {
     "save": "storage",
     "Balanced": "weighting.balancing",
     "balance": "weighting.balancing",
-    "Reweighted": "weighting.raking",
+    "Reweighted": "weighting.reweighted",
     "reweight": "weighting.raking",
     "Estimate": "weighting.variance",
 }

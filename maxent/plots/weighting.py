@@ -11,7 +11,7 @@ from maxent.plots.canvas import GUIDE, MAIN, OTHER
 from maxent.weighting.balancing import Balanced
 from maxent.weighting.calibration import Calibration
 from maxent.weighting.diagnostics import effective_size, extent
-from maxent.weighting.raking import Reweighted
+from maxent.weighting.reweighted import Reweighted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -41,13 +41,13 @@ def balance(fitted: Any, *, ax: "Axes | None" = None) -> "Axes":
         raise ValueError("There are no targets, so there is no balance to draw.")
     if isinstance(fitted, Balanced):
         gaps = table[["smd_before", "smd_after"]].to_numpy().T
-        measure = "treated less control, in standard deviations"
+        gap = "treated less control" if len(fitted._by_arm) == 2 else "largest gap between arms"
+        measure = f"{gap}, in standard deviations"
     else:
         means = table[["before", "after"]].to_numpy().T
-        targets = fitted._calibration.constraints.targets
-        deviations = _deviations(fitted._calibration, means[0])
-        misses = means - np.clip(means, targets.lower, targets.upper)
-        gaps = np.divide(misses, deviations, out=np.zeros_like(misses), where=deviations > 0)
+        calibrations = [fit.calibration for fit in fitted._fits]
+        ends = np.cumsum([len(own.report.names) for own in calibrations])
+        gaps = np.hstack(list(map(_gaps, calibrations, np.split(means, ends[:-1], axis=1))))
         measure = "distance from the target, in standard deviations"
     shown = canvas.greatest(np.abs(gaps).max(axis=0))
     ax = canvas.axes(ax, len(shown))
@@ -65,6 +65,14 @@ def balance(fitted: Any, *, ax: "Axes | None" = None) -> "Axes":
     if len(shown) < len(table):
         ax.set_title(f"The {len(shown)} furthest off of {len(table):,} terms")
     return ax
+
+
+def _gaps(calibration: Calibration, means: Array) -> Array:
+    """How far the means before and after are from the targets, in standard deviations."""
+    targets = calibration.constraints.targets
+    deviations = _deviations(calibration, means[0])
+    misses = means - np.clip(means, targets.lower, targets.upper)
+    return np.divide(misses, deviations, out=np.zeros_like(misses), where=deviations > 0)
 
 
 def _weighted(live: Array, base: Array, constraints: Constraints) -> Weighted:
@@ -120,7 +128,8 @@ def weights(fitted: Any, *, ax: "Axes | None" = None) -> "Axes":
     ax = canvas.axes(ax)
     extents = {name: extent(own) for name, own in groups.items()}
     edges = np.linspace(0, max(2, *(own.greatest / own.mean for own in extents.values())), 42)
-    for colour, (name, own) in zip((MAIN, OTHER), groups.items(), strict=False):
+    colours = [MAIN, OTHER] if len(groups) <= 2 else [f"C{j}" for j in range(len(groups))]
+    for colour, (name, own) in zip(colours, groups.items(), strict=False):
         counts = own.reduce(_counts, extents[name].mean, edges)
         name += f"{extents[name].rows:,} rows, effective size {effective_size(own):,.0f}"
         ax.stairs(counts, edges, fill=True, color=colour, alpha=1 / len(groups), label=name)

@@ -28,6 +28,10 @@ from maxent.weighting.inputs import Bounds
 _NEGLIGIBLE = 1e-9
 # Up to this many rows, each is a variable from the start.
 _FEW_ROWS = 1000
+# Splitting stops once it could gain only this share of the miss: enough to show that there is one,
+# and enough to report the closest targets.
+_DECISIVE_GAP = 0.5
+_CLOSEST_GAP = 1e-6
 
 
 class Nearest(NamedTuple):
@@ -145,6 +149,7 @@ class Programme:
         is_few = self._base.local is not None and len(self._base) <= _FEW_ROWS
         count = len(self._base) if is_few else 1
         groups = InMemory(np.arange(count)) if is_few else self._base.map(np.zeros_like, np.intp)
+        allowed = _DECISIVE_GAP if decide_only else _CLOSEST_GAP
         while True:
             found, gains = self._solve(groups, count, coordinates)
             if found.miss <= _NEGLIGIBLE:
@@ -152,7 +157,7 @@ class Programme:
             room = self._base.reduce(_room, found.shares, gains, self._bounds)
             halves = groups.map(_halves, gains)
             occurs = halves.reduce(np.bincount, None, 2 * count) > 0
-            is_settled = room <= (0.5 if decide_only else 1e-6) * (found.miss - _NEGLIGIBLE)
+            is_settled = room <= allowed * (found.miss - _NEGLIGIBLE)
             if is_settled or occurs.sum() == count:
                 return found
             groups = halves.map(_renumbered, np.cumsum(occurs) - 1)
@@ -173,7 +178,7 @@ class Programme:
     def error(self, shortfall: Shortfall, closest: Array, reach: Bounds) -> InfeasibleError:
         """`reach` is the range of the multiples that meet the targets without bounds."""
         targets = self._constraints.targets
-        (low, high) = self._bounds
+        low, high = self._bounds
         wanted = [spell_target(targets, moment) for moment in shortfall.members]
         remark = (
             f" The cause is the bounds of {low:g} to {high:g} times the base weights; without "

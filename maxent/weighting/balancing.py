@@ -15,16 +15,28 @@ from maxent.data.levels import as_labels
 from maxent.distributions.distribution import read_only
 from maxent.distributions.points import Points
 from maxent.errors import InfeasibleError, listing
-from maxent.linalg import Array, InMemory, NonFiniteError, Rows, in_memory, parallel, require_finite
+from maxent.linalg import (
+    TINY,
+    Array,
+    InMemory,
+    NonFiniteError,
+    Rows,
+    in_memory,
+    parallel,
+    require_finite,
+)
 from maxent.weighting import diagnostics, inputs
 from maxent.weighting.calibration import Calibration, calibrate
 from maxent.weighting.cells import Cells
 from maxent.weighting.covariates import Covariates, Group, per_covariate
 from maxent.weighting.study import Study, read_study
-from maxent.weighting.variance import Design, Estimate, Influence, Regression
+from maxent.weighting.variance import Draws, Estimate, Influence, Regression
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# Rounding to well below any tolerance keeps 1e-17 and -0 out of printed tables.
+_SMD_DECIMALS = 12
 
 
 def balance(
@@ -41,18 +53,19 @@ def balance(
     tol: float = TOL,
     max_iter: int = MAX_ITER,
 ) -> "Balanced":
-    """Find the weights of greatest entropy that give both arms the same covariate means.
+    """Find the weights of greatest entropy that give every arm the same covariate means.
 
     Parameters
     ----------
     frame : pandas or polars DataFrame, or pyarrow Table
     treatment : column name or array
-        0 and 1, booleans, or any two labels of which `treated` names one.
+        0 and 1, booleans, any two labels of which `treated` names one, or up to 100 labels.
     covariates : list of column names
         Numeric columns are matched in mean, and text or categorical ones in each level's share.
     estimand : {"ATT", "ATC", "ATE"}
         Whom the effect is for. The controls are weighted to match the treated, the treated to
-        match the controls, or each arm to match the whole sample.
+        match the controls, or each arm to match the whole sample. With three or more arms, the ATT
+        matches every other arm to `treated`, and there is no ATC.
     moments : int, or a dict by covariate
         2 also matches the variances of numeric covariates, 3 their skewness, and so on.
     tolerance : float, or a dict by covariate
@@ -77,29 +90,30 @@ def balance(
         If the arms overlap too little for any weights to balance them.
     ConvergenceError
         If the answer fails the final check.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import maxent as me
+    >>> study = pd.DataFrame({"treated": [1, 0, 0], "age": [30, 20, 60]})
+    >>> me.balance(study, "treated", ["age"]).weights.round(6)
+    array([1.  , 0.75, 0.25])
     """
     options = Options("newton", tol, max_iter)
     points = inputs.read_frame(frame)
     limits = inputs.read_bounds(bounds)
     names = _read_names(covariates, treatment)
-    allowed = per_covariate(tolerance, names, 0.0, "tolerance")
-    if wrong := [v for v in allowed.values() if not (isinstance(v, Real) and float(v) >= 0)]:
-        raise ValueError(f"tolerance must be a number that is 0 or more, not {wrong[0]!r}.")
+    allowed = _read_tolerance(tolerance, names)
     with parallel(), inputs.naming_gaps(points, [treatment, *names]):
         given = inputs.read_base_weights(points, base_weights)
         base = None if given is None else in_memory(given)
         study = read_study(points, treatment, treated, base, estimand)
         terms = Covariates(points, names, moments, study.population)
-        slack = np.array([allowed[name] for name in terms.owners], float)
         try:
             target = require_finite(terms.means(study.population))
-            if slack.any():
-                # Two arms that each stray half the tolerance differ by no more than all of it.
-                deviations = require_finite(study.deviations(terms))
-                slack *= np.maximum(deviations, 1e-300) / len(study.weighted)
+            aims = target, _slack(study, terms, allowed)
             fits = {
-                arm: _fit_arm(study, arm, terms, (target, slack), limits, options)
-                for arm in study.weighted
+                arm: _fit_arm(study, arm, terms, aims, limits, options) for arm in study.weighted
             }
         except NonFiniteError:
             terms.name_non_finite(points)
@@ -107,6 +121,24 @@ def balance(
         for arm, group in study.arms.items():
             weights[group.rows] = in_memory(fits[arm].shares) if arm in fits else group.shares
     return Balanced(read_only(weights), points, study, terms, target, fits)
+
+
+def _read_tolerance(tolerance: Any, names: list[Any]) -> dict[Any, Any]:
+    allowed = per_covariate(tolerance, names, 0.0, "tolerance")
+    if wrong := [v for v in allowed.values() if not (isinstance(v, Real) and float(v) >= 0)]:
+        raise ValueError(f"tolerance must be a number that is 0 or more, not {wrong[0]!r}.")
+    return allowed
+
+
+def _slack(study: Study, terms: Covariates, allowed: dict[Any, Any]) -> Array:
+    """How far each weighted arm's mean of each term may be from the target."""
+    slack = np.array([allowed[name] for name in terms.owners], float)
+    if not slack.any():
+        return slack
+    # A constant term has no deviation, and an infinite tolerance times 0 would be NaN.
+    slack *= np.maximum(require_finite(study.deviations(terms)), TINY)
+    # Two arms that each stray half the tolerance differ by no more than all of it.
+    return slack / 2 if study.focal is None else slack
 
 
 def _read_names(covariates: Any, treatment: Any) -> list[Any]:
@@ -124,14 +156,14 @@ def _read_names(covariates: Any, treatment: Any) -> list[Any]:
 
 def _fit_arm(
     study: Study,
-    arm: str,
+    arm: Any,
     terms: Covariates,
     aims: Sequence[Array],
     bounds: inputs.Bounds | None,
     options: Options,
 ) -> Calibration:
     group = study.arms[arm]
-    lead = f"The {arm} rows cannot be weighted to match {study.population_name}."
+    lead = f"The {study.title(arm)} cannot be weighted to match the {study.title(study.focal)}."
     remedy = "Allow some imbalance with tolerance=, or drop the rows or terms that do not overlap."
     constraints = terms.constraints(group.rows, *aims)
     levels = constraints.parts[bool(terms.powers) :]
@@ -163,7 +195,7 @@ class Balanced(diagnostics.Weighted):
     _study: Study
     _terms: Covariates
     _target: Array
-    _fits: dict[str, Calibration]
+    _fits: dict[Any, Calibration]
 
     @property
     def estimand(self) -> str:
@@ -171,8 +203,8 @@ class Balanced(diagnostics.Weighted):
         return self._study.estimand
 
     @property
-    def reports(self) -> dict[str, Report]:
-        """The solver's report for each arm that was reweighted: "treated", "control" or both."""
+    def reports(self) -> dict[Any, Report]:
+        """The solver's report for each arm that was reweighted. Two are "treated" and "control"."""
         return {arm: fit.report for arm, fit in self._fits.items()}
 
     @cached_property
@@ -183,10 +215,9 @@ class Balanced(diagnostics.Weighted):
             deviations = self._study.deviations(self._terms)
             columns = dict[str, Array]()
             for stage, means in ("before", before), ("after", after):
-                gap = means["treated"] - means["control"]
+                gap = self._study.gaps(means)
                 columns |= {f"{arm}_{stage}": values for arm, values in means.items()}
-                # Rounding to well below any tolerance keeps 1e-17 and -0 out of printed tables.
-                smd = np.where(deviations > 0, gap / deviations, 0).round(12) + 0.0
+                smd = np.where(deviations > 0, gap / deviations, 0).round(_SMD_DECIMALS) + 0.0
                 columns |= {f"smd_{stage}": smd, "target": self._target}
         return columns
 
@@ -198,7 +229,7 @@ class Balanced(diagnostics.Weighted):
         return pd.DataFrame(self._columns, pd.Index(self._terms.names, name="term"))
 
     @property
-    def _by_arm(self) -> dict[str, Rows[Array]]:
+    def _by_arm(self) -> dict[Any, Rows[Array]]:
         return {arm: InMemory(self.weights[group.rows]) for arm, group in self._study.arms.items()}
 
     @property
@@ -221,25 +252,49 @@ class Balanced(diagnostics.Weighted):
         return pd.DataFrame({arm: diagnostics.spread(w) for arm, w in self._by_arm.items()})
 
     @cached_property
-    def _regressions(self) -> dict[str, Regression]:
+    def _regressions(self) -> dict[Any, Regression]:
         return {arm: Regression(fit) for arm, fit in self._fits.items()}
 
-    def _influence(self, arm: str, group: Group, centred: Array) -> Influence:
+    def _influence(self, arm: Any, group: Group, centred: Array) -> Influence:
         if arm in self._fits:
             base = InMemory(group.shares)
             cells = Cells([], inputs.ones(base))
-            return self._regressions[arm].influence(InMemory(centred), base, cells)
+            return self._regressions[arm].influence(
+                InMemory(centred), InMemory(centred != 0), base, cells
+            )
         terms = group.shares * centred / np.sqrt(1 - group.shares)
         return Influence(InMemory(terms), np.zeros(len(self._target)), len(centred) - 1)
 
-    def effect(self, outcome: Any, *, clusters: Any = None, strata: Any = None) -> Estimate:
-        """The weighted mean of the treated less that of the controls.
+    def _read_outcome(self, points: Points, outcome: Any, arms: list[Any]) -> Array:
+        """With 0 in the rows that do not count."""
+        what = inputs.outcome_name(outcome)
+        numbers = in_memory(inputs.read_numbers(points, outcome, what))
+        values = np.zeros(len(points))
+        for arm in arms:
+            rows = self._study.arms[arm].rows
+            values[rows] = np.where(self.weights[rows] > 0, numbers[rows], 0.0)
+        inputs.require_finite_rows(points, InMemory(values), what)
+        return values
+
+    def effect(
+        self,
+        outcome: Any,
+        *,
+        contrast: tuple[Any, Any] | None = None,
+        clusters: Any = None,
+        strata: Any = None,
+    ) -> Estimate:
+        """The weighted mean of one arm less that of another.
 
         The standard error accounts for the fitted weights, and for the targets being estimates.
 
         Parameters
         ----------
         outcome : column name, array, or function of the frame
+            It may be missing in the other arms.
+        contrast : (a, b), optional
+            Two values of the treatment, for arm a less arm b. With two arms, the default is the
+            treated less the controls.
         clusters, strata : column name or array, optional
             The sampling design. By default rows were drawn independently.
 
@@ -249,28 +304,27 @@ class Balanced(diagnostics.Weighted):
         """
         points = inputs.unchanged(self._points)
         population = self._study.population
-        what = inputs.outcome_name(outcome)
+        arms = self._study.contrasted(contrast)
         with parallel():
-            numbers = in_memory(inputs.read_numbers(points, outcome, what))
-            values = np.where(self.weights > 0, numbers, 0.0).astype(float)
-            inputs.require_finite_rows(points, InMemory(values), what)
+            values = self._read_outcome(points, outcome, arms)
             effect = 0.0
             terms = np.zeros(len(points))
-            slopes = 0 * self._target
-            design = Design(points, clusters, strata)
+            slopes = np.zeros(len(self._target))
+            draws = Draws(points, clusters, strata)
             dfs = list[int]()
-            for sign, (arm, group) in zip((1, -1), self._study.arms.items(), strict=True):
+            for sign, arm in zip((1, -1), arms, strict=True):
+                group = self._study.arms[arm]
                 mean = self.weights[group.rows] @ values[group.rows]
                 own = self._influence(arm, group, values[group.rows] - mean)
                 terms[group.rows] = sign * in_memory(own.rows)
-                effect = effect + sign * mean
-                slopes = slopes + sign * own.slopes
-                dfs += own.df, design.df(InMemory(group.rows))
+                effect += sign * mean
+                slopes += sign * own.slopes
+                dfs += own.df, draws.df(InMemory(group.rows))
             shares = population.shares
             rows = population.rows
             moved = self._terms.scores(rows, slopes, self._target)
             terms[rows] += shares * moved / np.sqrt(1 - shares)
-            return Estimate.of(effect, design.variance(InMemory(terms)), min(dfs))
+            return Estimate.of(effect, draws.variance(InMemory(terms)), min(dfs))
 
     def _remarks(self) -> list[str]:
         return [f"{arm}: {diagnostics.account(w)}" for arm, w in self._by_arm.items()]

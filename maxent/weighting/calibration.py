@@ -19,6 +19,13 @@ from maxent.weighting.cells import keeping_constant
 from maxent.weighting.clipped import fit_clipped, require_narrow
 from maxent.weighting.inputs import Bounds, ones
 
+# A tolerance is never tightened past this, which is about the rounding of a sum of shares.
+LEAST_TOL = 1e-14
+# Bounds may leave an event this many times less weight than it has without them. Its residual is
+# a small sum, so it can be held more tightly.
+_EVENT_MARGIN = 10
+_LEAST_EVENT_TOL = 1e-15
+
 
 @dataclass(frozen=True)
 class Calibration:
@@ -94,7 +101,7 @@ def calibrate(
     if implied:
         units = ones(base) if counts is None else counts
         tighter = options.tol * min(_tightening(part, units) for part in constraints.parts)
-        strict = replace(options, tol=max(tighter, min(options.tol, 1e-14)))
+        strict = replace(options, tol=max(tighter, min(options.tol, LEAST_TOL)))
         # A failure is left to the problem as it was asked: the level that was left out may be the
         # one to blame, and rounding may allow `tol` but nothing tighter.
         with suppress(ConvergenceError):
@@ -170,6 +177,18 @@ def _implied_level(part: Evaluated) -> int | None:
     is_coded = part.is_margin or isinstance(part.values, Codes)
     is_margin = is_coded and (targets.lower == targets.upper).all()
     return int(np.flatnonzero(targets.target)[-1]) if is_margin else None
+
+
+def fixed_levels(constraints: Constraints) -> Array:
+    """A mask of the coordinates of each exact margin's implied level and its empty ones."""
+    masks = [np.zeros(0, bool)]
+    for part in constraints.parts:
+        mask = np.zeros(len(part.targets.names), bool)
+        if (last := _implied_level(part)) is not None:
+            mask = part.targets.target == 0
+            mask[last] = True
+        masks.append(mask)
+    return np.concatenate(masks)[constraints.owner]
 
 
 def _tightening(part: Evaluated, counts: Rows[Array]) -> float:
@@ -249,7 +268,7 @@ def _bounded(
     if lean.events:
         # The solver's residual is the conditional one times the probability of the event.
         rarest = min(free.shares.reduce(_event_mass, event) for event, _ in lean.events.values())
-        options = replace(options, tol=max(options.tol * rarest / 10, 1e-15))
+        options = replace(options, tol=max(options.tol * rarest / _EVENT_MARGIN, _LEAST_EVENT_TOL))
     fit = fit_clipped(lean, base.map(np.multiply, survives), bounds, options, require_attainable)
 
     targets = constraints.targets

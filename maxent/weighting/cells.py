@@ -9,9 +9,12 @@ import numpy as np
 from maxent.linalg import Array, InMemory, Rows, collect, in_memory, total
 from maxent.weighting.inputs import Labels
 
+# The positions of this many rows stay in the cache.
 _BLOCK_ROWS = 1 << 16
 # The tally of rows that are not in memory comes from every part to the client.
 _MOST_FETCHED_CELLS = 1 << 18
+# The most that `np.unravel_index` takes.
+_MOST_AXES = 32
 
 
 def keeping_constant(values: Array, function: Callable[[Array], Array]) -> Array:
@@ -110,5 +113,5 @@ def merge(columns: Sequence[Labels], ones: Rows[Array]) -> Cells:
     is_varied = [len(column.levels) > 1 for column in columns]
     most = _MOST_FETCHED_CELLS if ones.local is None else max(len(ones), _BLOCK_ROWS)
     size = math.prod(len(column.levels) for column in columns)
-    fits = any(is_varied) and len(columns) <= 32 and size <= most
+    fits = any(is_varied) and len(columns) <= _MOST_AXES and size <= most
     return (Merged if fits else Cells)(columns, ones)

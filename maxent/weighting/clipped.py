@@ -34,6 +34,7 @@ _PATIENCE = 3.5
 # misses by, up to one; and never less than the next.
 _LEAK = 1e-2
 _LEAST_LEAK = 1e-12
+# Keeps the diagonal positive for a level that has no rows left.
 _LEAST_CURVATURE = 1e-30
 
 

@@ -15,6 +15,7 @@ from maxent.distributions.points import Points
 from maxent.linalg import Array, Codes, Dense, InMemory, collect, is_small
 from maxent.weighting.inputs import each_column, require_finite_rows
 
+# Higher powers are too nearly collinear to be matched in double precision.
 _HIGHEST_MOMENT = 8
 # Not a power of two, which would make the columns of a block compete for the same cache lines.
 _BLOCK_ROWS = 8_400
@@ -51,7 +52,8 @@ class Group(NamedTuple):
         if self.weights is None:
             return np.bincount(codes, minlength=count) / len(codes)
         # Multiples of 2⁻⁵² add up exactly, which leaves only tiny remainders to round.
-        coarse = ((shares := self.shares) + 1) - 1
+        shares = self.shares
+        coarse = (shares + 1) - 1
         sums = np.bincount(codes, coarse, count) + np.bincount(codes, shares - coarse, count)
         return sums / sums.sum()
 
@@ -90,21 +92,19 @@ class Covariates:
         self.categorical: dict[Hashable, Categories] = {}
         orders = per_covariate(moments, names, 1, "moments")
         for name in names:
-            if not (isinstance(orders[name], Integral) and 1 <= orders[name] <= _HIGHEST_MOMENT):
-                raise ValueError(
-                    f"moments must be a whole number from 1 to {_HIGHEST_MOMENT}, not "
-                    f"{orders[name]!r}."
-                )
+            order = _checked_order(orders[name])
             column = read_column(frames.column(points.data, name), name)
             if isinstance(column, Categories):
-                if is_labelled(moments) and orders[name] > 1:
+                if is_labelled(moments) and order > 1:
                     raise ValueError(f"{name!r} is categorical, so it has no higher moments.")
                 self.categorical[name] = column
             else:
-                self.powers += _powers(Power(name, column), orders[name], population)
-        levels = [(name, v) for name, column in self.categorical.items() for v in column.levels]
-        self.names = [term.name for term in self.powers] + [f"{n}={v}" for n, v in levels]
-        self.owners = [term.covariate for term in self.powers] + [name for name, _ in levels]
+                self.powers += _powers(Power(name, column), order, population)
+        self.names = [term.name for term in self.powers]
+        self.owners = [term.covariate for term in self.powers]
+        for name, own in self.categorical.items():
+            self.names += [f"{name}={level}" for level in own.levels]
+            self.owners += [name] * len(own.levels)
 
     def name_non_finite(self, points: Points) -> NoReturn:
         """Say why a sum over the terms was not finite."""
@@ -152,7 +152,8 @@ class Covariates:
         parts = []
         start = 0
         for block in blocks:
-            cut = slice(start, start := start + block.shape[1])
+            cut = slice(start, start + block.shape[1])
+            start = cut.stop
             aim = target[cut]
             room = slack[cut]
             parts.append(
@@ -167,9 +168,18 @@ class Covariates:
         for term, slope, middle in zip(self.powers, slopes, centre, strict=False):
             scores += slope * (term.at(rows) - middle)
         for column in self.categorical.values():
-            cut = slice(start, start := start + len(column.levels))
+            cut = slice(start, start + len(column.levels))
+            start = cut.stop
             scores += slopes[cut][column.codes[rows]] - slopes[cut] @ centre[cut]
         return scores
+
+
+def _checked_order(order: Any) -> int:
+    if not (isinstance(order, Integral) and 1 <= int(order) <= _HIGHEST_MOMENT):
+        raise ValueError(
+            f"moments must be a whole number from 1 to {_HIGHEST_MOMENT}, not {order!r}."
+        )
+    return int(order)
 
 
 def _powers(term: Power, order: int, population: Group) -> list[Power]:

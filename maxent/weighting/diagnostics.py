@@ -9,6 +9,7 @@ from maxent.core.display import Displayed
 from maxent.linalg import Array, Dense, Rows
 
 _QUANTILES = {"min": 0, "1%": 0.01, "25%": 0.25, "50%": 0.5, "75%": 0.75, "99%": 0.99, "max": 1}
+# Enough to place the 1% quantile within about a fiftieth of a percentile.
 _SAMPLED_WEIGHTS = 200_000
 
 

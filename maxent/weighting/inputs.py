@@ -17,6 +17,7 @@ from maxent.data.columns import (
     read_column,
 )
 from maxent.data.frames import is_name
+from maxent.data.levels import plain
 from maxent.data.numbers import as_non_negative, as_numbers, require_some_weight, spell
 from maxent.data.parts import find_levels, read_part
 from maxent.distributions.points import Points
@@ -27,6 +28,8 @@ from maxent.linalg import Array, InMemory, Rows, by_key, collect
 # With fewer rows, starting a thread costs more than it saves. With more, each thread's temporary
 # copies of its column would set the peak of memory.
 _THREADED_ROWS = range(20_000, 4_000_000)
+# Dividing by a total beyond this, or below its reciprocal, would overflow or lose digits.
+_GREATEST_TOTAL = 1e290
 
 
 class Bounds(NamedTuple):
@@ -191,10 +194,16 @@ def read_base_weights(points: Points, base_weights: Any) -> Rows[Array] | None:
         weights = values.map(as_non_negative, "base_weights")
         total = weights.reduce(np.sum)
         require_some_weight(total, "base_weights")
-    if not 1e-290 < total < 1e290:
+    if not 1 / _GREATEST_TOTAL < total < _GREATEST_TOTAL:
         raise ValueError(f"base_weights sum to {total:g}. Rescale them.")
     # The standard errors read them later, when the caller may have reused the array.
     return weights if is_name(base_weights) else weights.map(np.copy)
+
+
+def read_total(total: Any) -> float:
+    if not (isinstance(total, Real) and 0 < float(total) < np.inf):
+        raise ValueError(f"total must be a positive number, not {plain(total)!r}.")
+    return float(total)
 
 
 def read_bounds(bounds: Any) -> Bounds | None:

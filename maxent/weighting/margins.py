@@ -15,10 +15,11 @@ from maxent.distributions.rounding import reconcile
 from maxent.errors import InfeasibleError, listing
 from maxent.linalg import Array, Codes, Rows, column_sums, in_memory, unwrapped
 from maxent.weighting.cells import Cells, merge
-from maxent.weighting.inputs import Labels, has_column, ones, read_all_labels
+from maxent.weighting.inputs import Labels, has_column, read_all_labels
 
 
-def declared_margins(margins: Any, points: Points) -> list[Marginal]:
+def margin_tables(margins: Any, points: Points) -> list[tuple[Any, Any]]:
+    """The variables and the table of each margin."""
     if margins is None:
         return []
     if not hasattr(margins, "items"):
@@ -26,29 +27,53 @@ def declared_margins(margins: Any, points: Points) -> list[Marginal]:
             "margins must be a dict such as {'sex': {'f': 51, 'm': 49}}, not "
             f"{type(margins).__name__}. Marginal objects go in constraints=."
         )
-    return [
-        Marginal([key] if has_column(points, key) else key, table) for key, table in margins.items()
-    ]
+    return [([key] if has_column(points, key) else key, table) for key, table in margins.items()]
+
+
+def _named(marginals: Sequence[Marginal]) -> dict[Any, tuple[Any, str]]:
+    return {
+        variable_key(variable): (variable, name)
+        for marginal in marginals
+        for variable, name in zip(marginal.variables, marginal.names, strict=True)
+    }
+
+
+def read_variables(marginals: Sequence[Marginal], points: Points) -> dict[Any, Labels]:
+    """The margins' columns by key, each read once."""
+    named = _named(marginals)
+    return dict(zip(named, read_all_labels(points, [*named.values()]), strict=True))
+
+
+def crossed(marginal: Marginal, columns: dict[Any, Labels]) -> Labels:
+    """The combination of the margin's variables in each row."""
+    first, *others = (columns[variable_key(variable)] for variable in marginal.variables)
+    if not others:
+        return first
+    codes = first.codes
+    cells: list[tuple[Any, ...]] = [(level,) for level in first.levels]
+    for column in others:
+        width = len(column.levels)
+        codes, pairs = encode_rows(codes.map(pair_codes, column.codes, width), "")
+        cells = [(*cells[pair // width], column.levels[pair % width]) for pair in pairs]
+    return Labels(codes, tuple(cells))
 
 
 class Margins:
-    """The margins' columns, each read once, and the cells that their rows fall in."""
+    """The margins, made to agree, and the cells that the rows fall in."""
 
-    def __init__(self, marginals: Sequence[Marginal], points: Points, may_merge: bool) -> None:
-        named = {
-            variable_key(variable): (variable, name)
-            for marginal in marginals
-            for variable, name in zip(marginal.variables, marginal.names, strict=True)
-        }
-        read = read_all_labels(points, [*named.values()])
-        self.cells = (merge if may_merge else Cells)(
-            read, ones(read[0].codes if read else points.source.blank)
-        )
+    def __init__(
+        self,
+        marginals: Sequence[Marginal],
+        columns: dict[Any, Labels],
+        ones: Rows[Array],
+        may_merge: bool,
+    ) -> None:
+        self.cells = (merge if may_merge else Cells)([*columns.values()], ones)
         self._columns = {
             key: Labels(codes, column.levels)
-            for key, column, codes in zip(named, read, self.cells.codes, strict=True)
+            for (key, column), codes in zip(columns.items(), self.cells.codes, strict=True)
         }
-        nested = self._nesting([name for _, name in named.values()])
+        nested = self._nesting([name for _, name in _named(marginals).values()])
         self._marginals, self.notes = reconcile(marginals, nested)
 
     def _nesting(self, names: list[str]) -> Nesting:
@@ -64,23 +89,11 @@ class Margins:
             for (fine, coarse), holder in by_code.items()
         }
 
-    def _crossed(self, marginal: Marginal) -> Labels:
-        first, *others = (self._columns[variable_key(variable)] for variable in marginal.variables)
-        if not others:
-            return first
-        codes = first.codes
-        cells: list[tuple[Any, ...]] = [(level,) for level in first.levels]
-        for column in others:
-            width = len(column.levels)
-            codes, pairs = encode_rows(codes.map(pair_codes, column.codes, width), "")
-            cells = [(*cells[pair // width], column.levels[pair % width]) for pair in pairs]
-        return Labels(codes, tuple(cells))
-
     def evaluate(self, masses: Rows[Array], has_gaps: bool) -> list[Evaluated]:
         """The dummies and the targets of each margin, given the cells' base weights."""
         parts = []
         for marginal in self._marginals:
-            column = self._crossed(marginal)
+            column = crossed(marginal, self._columns)
             width = len(marginal.levels)
             rows = marginal.positions(column.levels)
             marginal.require_support(rows, column.levels)

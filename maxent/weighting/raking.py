@@ -1,18 +1,11 @@
-"""Reweight the rows of a frame to known margins and means."""
+"""Reweight the rows of a frame to known margins, means and totals."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
-from numbers import Real
-from operator import getitem, imul
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from maxent.core.options import MAX_ITER, TOL, Options
-from maxent.core.report import Report
-from maxent.data.frames import is_name
-from maxent.data.labels import as_dict, by_label
 from maxent.data.numbers import reject_non_finite
 from maxent.distributions.constraints import Constraints, Evaluated
 from maxent.distributions.distribution import read_only
@@ -20,13 +13,14 @@ from maxent.distributions.marginal import Marginal
 from maxent.distributions.moment import Moment
 from maxent.distributions.points import Points
 from maxent.distributions.unchanged import Borrowed
-from maxent.errors import listing
-from maxent.linalg import Array, NonFiniteError, Rows, View, parallel, unwrapped, wrap
-from maxent.weighting import diagnostics, inputs
-from maxent.weighting.calibration import Calibration, calibrate, moments_under
-from maxent.weighting.cells import Cells, keeping_constant
-from maxent.weighting.margins import Margins, declared_margins
-from maxent.weighting.variance import Design, Estimate, Regression
+from maxent.linalg import Array, NonFiniteError, Rows, View, parallel, wrap
+from maxent.weighting import inputs
+from maxent.weighting.area_targets import AreaAims, read_area_aims, read_partition
+from maxent.weighting.areas import Areas
+from maxent.weighting.households import read_households
+from maxent.weighting.margins import margin_tables, read_variables
+from maxent.weighting.raked import Aims, Asked, Raked, Sample, rake
+from maxent.weighting.reweighted import Reweighted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,14 +30,17 @@ def reweight(
     frame: Any,
     *,
     margins: Mapping[Any, Any] | None = None,
-    means: Mapping[Any, float] | None = None,
+    means: "Mapping[Any, Any] | pd.DataFrame | None" = None,
+    totals: "Mapping[Any, Any] | pd.DataFrame | None" = None,
     constraints: Moment | Marginal | Iterable[Moment | Marginal] = (),
     base_weights: Any = None,
     bounds: tuple[float | None, float | None] | None = None,
-    total: float | None = None,
+    total: "float | Mapping[Any, float] | pd.Series | None" = None,
+    by: Any = None,
+    together: Any = None,
     tol: float = TOL,
     max_iter: int = MAX_ITER,
-) -> "Reweighted":
+) -> Reweighted:
     """Find the weights nearest the base weights, in KL divergence, that meet the targets.
 
     With margins alone, this is raking.
@@ -56,6 +53,8 @@ def reweight(
         A tuple of columns gives a crossed margin.
     means : dict, optional
         The weighted mean of each of these numeric columns.
+    totals : dict, optional
+        The weighted sum of each of these numeric columns. They do not set the weights' own total.
     constraints : Moment, Marginal, or a list of them
         Any other targets: bounded, noisy or conditional ones, or those on functions of the frame.
     base_weights : column name or array, optional
@@ -65,6 +64,11 @@ def reweight(
         the total. None leaves an end open.
     total : float, optional
         What the weights sum to. By default the first margin's total, or else the base weights' sum.
+    by : column name or array, optional
+        Solve a separate problem for each value, such as an area. Each margin is then a frame with
+        a row for each value, and `total` and each mean and total are a dict or a Series by value.
+    together : column name or array, optional
+        Rows with the same value, such as a household, get one weight. They need one base weight.
     tol : float
         The largest residual allowed, in standard deviations of its feature.
     max_iter : int
@@ -79,48 +83,46 @@ def reweight(
         If no weights within the bounds meet the targets.
     ConvergenceError
         If the answer fails the final check.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import maxent as me
+    >>> poll = pd.DataFrame({"sex": ["f", "f", "m"]})
+    >>> me.reweight(poll, margins={"sex": {"f": 50, "m": 50}}).weights.round(6)
+    array([25., 25., 50.])
     """
     options = Options("newton", tol, max_iter)
     points = inputs.read_frame(frame, may_be_elsewhere=True)
+    _require_in_memory(points, by=by, together=together)
     limits = inputs.read_bounds(bounds)
-    if total is not None and not (isinstance(total, Real) and 0 < total < np.inf):
-        raise ValueError(f"total must be a positive number, not {total!r}.")
     marginals, moments = _sort_constraints(constraints)
-    marginals = declared_margins(margins, points) + marginals
-    targets = {} if means is None else as_dict(means, "means")
+    asked = Asked(margin_tables(margins, points), marginals, means, totals, total)
+    fitted: Raked | Areas
     with parallel():
-        base = inputs.read_base_weights(points, base_weights)
-        named = [*(variable for m in marginals for variable in m.variables), *targets]
-        with inputs.naming_gaps(points, named):
-            labelled = Margins(marginals, points, may_merge=not (targets or moments))
-            numeric = [_mean(points, column, target) for column, target in targets.items()]
-        declared = Constraints.evaluate(moments, points).parts
-        numeric += declared
-        cells = labelled.cells
-        masses = cells.counts if base is None else cells.sum(base)
-        mass, gaps = (len(points), 0) if base is None else masses.reduce(_total_and_gaps)
-        evaluated = Constraints(labelled.evaluate(masses, has_gaps=gaps > 0) + numeric)
-        shares = masses.map(keeping_constant, lambda values: values / mass)
+        areas = None if by is None else read_partition(points, by)
+        aims = asked.for_all_rows() if areas is None else read_area_aims(asked, areas)
+        sample = _read_sample(points, aims, moments, base_weights, together)
         try:
-            with evaluated.held(masses, cells.counts):
-                calibration = calibrate(evaluated, shares, limits, options, cells.counts)
+            if isinstance(aims, Aims):
+                fitted = rake(sample, aims, limits, options)
+            else:
+                fitted = Areas(sample, aims, limits, options)
         except NonFiniteError:
-            for part in numeric:
-                _name_non_finite(part, points, masses)
+            _name_non_finite(sample, points)
             raise
-        wanted = float(total or (marginals[0].total if marginals else mass))
-        weights = cells.spread(calibration.ratios.map(np.multiply, wanted / mass))
-        if base is not None:
-            weights = weights.map(imul, base)
-    report = replace(calibration.report, notes=labelled.notes)
-    borrowed = Borrowed([part.values for part in declared if not isinstance(part.values, Rows)])
-    if weights.local is not None:
-        weights = weights.map(read_only)
-    return Reweighted(weights, report, points, base, cells, calibration, borrowed)
+    weights = fitted.weights if fitted.weights.local is None else fitted.weights.map(read_only)
+    arrays = [part.values for part in sample.moments if not isinstance(part.values, Rows)]
+    return Reweighted(weights, points, sample.base, sample.households, fitted, Borrowed(arrays))
 
 
-def _total_and_gaps(masses: Array) -> tuple[float, int]:
-    return float(masses.sum()), len(masses) - int(np.count_nonzero(masses))
+def _require_in_memory(points: Points, **arguments: Any) -> None:
+    for name, value in arguments.items():
+        if value is not None and not points.source.is_in_memory:
+            raise TypeError(
+                f"{name}= needs a frame in memory, not a Dask one. Select the columns that the "
+                "targets use, and call .compute()."
+            )
 
 
 def _sort_constraints(constraints: Any) -> tuple[list[Marginal], list[Moment]]:
@@ -131,17 +133,28 @@ def _sort_constraints(constraints: Any) -> tuple[list[Marginal], list[Moment]]:
     return marginals, [c for c in declared if isinstance(c, Moment)]
 
 
-def _mean(points: Points, column: Any, target: Any) -> Evaluated:
-    what = f"The column {column!r} in means"
-    if target is None:
-        raise ValueError(f"{what} has no target.")
-    if is_name(column):
-        target = by_label(target, [column], f"The mean of {column!r}", "its columns")
+def _read_column(points: Points, column: Any, argument: str) -> Rows[Array]:
+    what = f"The column {column!r} in {argument}"
     values = inputs.read_numbers(points, column, what)
     inputs.require_finite_rows(points, values, what)
-    name = str(column)
-    targets = Moment(name, target, name=name).targets(name, 1)
-    return Evaluated(unwrapped(values.map(getitem, np.s_[:, None])), targets)
+    return values
+
+
+def _read_sample(
+    points: Points, aims: Aims | AreaAims, moments: list[Moment], base_weights: Any, together: Any
+) -> Sample:
+    base = inputs.read_base_weights(points, base_weights)
+    arguments = dict.fromkeys(aims.totals, "totals") | dict.fromkeys(aims.means, "means")
+    variables = [variable for marginal in aims.marginals for variable in marginal.variables]
+    with inputs.naming_gaps(points, [*variables, *arguments, together]):
+        labels = read_variables(aims.marginals, points)
+        numbers = {name: _read_column(points, name, own) for name, own in arguments.items()}
+        households = read_households(points, together)
+    if households is not None and base is not None:
+        base = households.one_base_weight(base)
+    declared = list(Constraints.evaluate(moments, points).parts)
+    like = next(iter(labels.values())).codes if labels else points.source.blank
+    return Sample(len(points), inputs.ones(like), base, labels, numbers, declared, households)
 
 
 def _counting(masses: Array, event: Array | None) -> Array:
@@ -152,7 +165,12 @@ def _rows_at(rows: Array, values: Any) -> View:
     return View(wrap(values), rows)
 
 
-def _name_non_finite(part: Evaluated, points: Points, masses: Rows[Array]) -> None:
+def _name_non_finite(sample: Sample, points: Points) -> None:
+    for part in sample.moments:
+        _require_finite(part, points, sample.ones if sample.base is None else sample.base)
+
+
+def _require_finite(part: Evaluated, points: Points, masses: Rows[Array]) -> None:
     used = masses.map(_counting, part.event, is_filter=True)
 
     def place(row: int, column: int) -> str:
@@ -160,125 +178,3 @@ def _name_non_finite(part: Evaluated, points: Points, masses: Rows[Array]) -> No
         return f"The feature {part.targets.names[column]!r}{where}"
 
     reject_non_finite(used.map(_rows_at, part.values), place)
-
-
-def _positive_where(weights: Array, base: Array) -> Array:
-    return weights[base > 0]
-
-
-def _counted(values: Array, shares: Array) -> Array:
-    """Values may be missing where they have no weight."""
-    return np.where(shares > 0, values, 0.0).astype(float)
-
-
-def _centred(values: Array, shares: Array, mean: float, mass: float) -> Array:
-    return (values - mean) * (shares > 0) / mass
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Reweighted(diagnostics.Weighted):
-    """The result of `reweight`.
-
-    Attributes
-    ----------
-    weights : ndarray
-        One per row, in order. For a Dask frame, a lazy Series or array that `assign` takes.
-    report : Report
-        The coefficients, the redundant targets, and any adjustment to the input.
-    """
-
-    _weights: Rows[Array]
-    report: Report
-    _points: Points
-    _base: Rows[Array] | None
-    _cells: Cells
-    _calibration: Calibration
-    _features: Borrowed
-
-    @cached_property
-    def weights(self) -> Any:
-        return self._points.source.as_column(self._weights, "weight")
-
-    @property
-    def table(self) -> "pd.DataFrame":
-        """Each target, between its values `before` and `after`. A level's value is its share."""
-        self._features.require_unchanged()
-        inputs.unchanged(self._points)
-        table = self.report.table.drop(columns="beta").rename(columns={"achieved": "after"})
-        with parallel():
-            before = moments_under(self._calibration.constraints, self._calibration.base)
-        table.insert(0, "before", before)
-        return table
-
-    @property
-    def _eligible(self) -> Rows[Array]:
-        if self._base is None:
-            return self._weights
-        return self._weights.map(_positive_where, self._base, is_filter=True)
-
-    @property
-    def effective_size(self) -> float:
-        """Kish's effective sample size, (Σw)² / Σw²."""
-        return diagnostics.effective_size(self._weights)
-
-    @property
-    def design_effect(self) -> float:
-        """Kish's: the number of rows with a positive base weight, over the effective size."""
-        return len(self._eligible) / self.effective_size
-
-    @property
-    def spread(self) -> "pd.Series":
-        """Quantiles of the weights, as multiples of their mean."""
-        import pandas as pd
-
-        return pd.Series(diagnostics.spread(self._eligible), name="weight")
-
-    @cached_property
-    def _regression(self) -> Regression:
-        return Regression(self._calibration)
-
-    def mean(
-        self, column: Any, *, given: Any = None, clusters: Any = None, strata: Any = None
-    ) -> Estimate:
-        """The weighted mean, with a standard error that accounts for the fitted weights.
-
-        Parameters
-        ----------
-        column : column name, array, or function of the frame
-        given : column name, array, or function of the frame, optional
-            The rows to average over. Values may be missing in the others.
-        clusters, strata : column name or array, optional
-            The sampling design. By default rows were drawn independently.
-
-        Returns
-        -------
-        Estimate
-        """
-        self._features.require_unchanged()
-        points = inputs.unchanged(self._points)
-        what = inputs.outcome_name(column)
-        shares = self._weights.map(np.divide, self._weights.reduce(np.sum))
-        if given is not None:
-            shares = shares.map(np.multiply, points.event(given, "given"))
-        if not (mass := shares.reduce(np.sum)):
-            raise ValueError("No row in given= has any weight, so the mean is undefined.")
-        with parallel():
-            values = inputs.read_numbers(points, column, what).map(_counted, shares)
-            inputs.require_finite_rows(points, values, what)
-            value = shares.reduce(np.dot, values) / mass
-            base = inputs.ones(shares) if self._base is None else self._base
-            base = base.map(np.divide, len(base) if self._base is None else base.reduce(np.sum))
-            centred = values.map(_centred, shares, value, mass)
-            terms, slopes, df = self._regression.influence(centred, base, self._cells)
-            noise = slopes @ self._calibration.constraints.noise.times(slopes)
-            design = Design(points, clusters, strata)
-            df = min(df, design.df(shares.map(np.flatnonzero, is_filter=True)))
-            return Estimate.of(value, design.variance(terms) + noise, df)
-
-    def _remarks(self) -> list[str]:
-        lines = [diagnostics.account(self._eligible)]
-        if clipped := int(self._cells.counts.reduce(np.dot, self._calibration.is_clipped)):
-            lines.append(f"Rows at a bound: {clipped:,}")
-        if self.report.boundary:
-            lines.append(f"Some rows have no weight, because of: {listing(self.report.boundary)}")
-        return [*lines, *self.report.notes]

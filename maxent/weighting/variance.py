@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from maxent.data.parts import encode_rows, pair_codes
+from maxent.core.covariance import covariance
+from maxent.data.parts import encode_rows
 from maxent.distributions.points import Points
 from maxent.distributions.problem import on_points
+from maxent.inference.design import SamplingDesign
 from maxent.linalg import (
     TINY,
     Array,
@@ -23,19 +25,19 @@ from maxent.linalg import (
     Rows,
     collect,
     column_sums,
-    moments,
+    in_memory,
     placed,
     products,
     row_blocks,
     taken,
+    wrap,
 )
-from maxent.weighting.calibration import Calibration
+from maxent.weighting.calibration import Calibration, fixed_levels
 from maxent.weighting.cells import Cells
 from maxent.weighting.clipped import require_narrow
+from maxent.weighting.households import Households
 from maxent.weighting.inputs import read_labels
 
-# A direction with less than this share of the features' variance is a redundancy.
-_REDUNDANT = 1e-12
 # Clipped rows do not respond to the targets, and count only where no free row can decide.
 _CLIPPED_SAY = 1e-7
 # A row whose leverage is this near 1 is fitted exactly.
@@ -82,6 +84,8 @@ class Influence(NamedTuple):
     slopes: Array
     """How the mean moves with the target of each coordinate."""
     df: int
+    is_exact: bool = False
+    """Whether every row that counts is fitted exactly, which leaves no residual to go by."""
 
 
 def _leverages(matrix: Matrix, say: Array, whitener: Array, centre: Array) -> Array:
@@ -129,16 +133,15 @@ def _enlarged(terms: Array, base: Array, total: float, room: Array) -> Array:
     return (terms - base * total) / np.sqrt(np.maximum(room, _NO_ROOM))
 
 
-def _census(terms: Array, shares: Array, room: Array, outcome: Array) -> tuple[Any, ...]:
+def _census(terms: Array, shares: Array, room: Array, is_counted: Array) -> tuple[Any, ...]:
     """How many rows have weight, and how many are alone; and the others' sums of squares."""
-    is_counted = outcome != 0
     others = (room >= _NO_ROOM) & is_counted
     alone = np.count_nonzero(is_counted) - np.count_nonzero(others)
     return np.count_nonzero(shares), alone, terms @ (terms * others), shares @ (shares * others)
 
 
-def _lent(terms: Array, shares: Array, room: Array, outcome: Array, typical: float) -> Array:
-    return np.where((room < _NO_ROOM) & (outcome != 0), shares * typical, terms)
+def _lent(terms: Array, shares: Array, room: Array, is_counted: Array, typical: float) -> Array:
+    return np.where((room < _NO_ROOM) & is_counted, shares * typical, terms)
 
 
 class Regression:
@@ -146,24 +149,25 @@ class Regression:
 
     def __init__(self, calibration: Calibration) -> None:
         require_narrow(calibration.constraints, "Standard errors")
-        shares = calibration.shares
-        points = on_points(calibration.constraints, shares.map(np.log))
-        self._calibration = calibration
-        self._factor = points.dual.units.factor
-        self._matrices = points.dual.rows.map(attrgetter("features.matrix"))
-        self._live = points.rows
-        penalty = points.problem.penalty
-        say = taken(self._live, shares.map(_say, calibration.is_clipped))
+        constraints = calibration.constraints
+        say = calibration.shares.map(_say, calibration.is_clipped)
         mass = say.reduce(np.sum)
-        self._say = say.map(np.divide, mass)
-        self._centre, second = self._matrices.reduce(moments, self._say)
-        noise = penalty.added_to(np.zeros_like(second))
-        covariance = second - np.outer(self._centre, self._centre) + noise / mass
+        say = say.map(np.divide, mass)
+        # With the say as its prior, the dual's Hessian at 0 is the features' covariance.
+        problem, dual, self._live = on_points(constraints, say.map(np.log))
+        self._calibration = calibration
+        self._factor = dual.units.factor
+        self._matrices = dual.rows.map(attrgetter("features.matrix"))
+        self._say = taken(self._live, say)
+        self._centre = self._matrices.reduce(column_sums, self._say)
+        penalty = problem.penalty
         binds = penalty.movable & (~penalty.kinked | (calibration.beta != 0))
-        scale = binds / np.hypot(points.dual.scales.spread, np.sqrt(penalty.ridge))
-        sizes, axes = np.linalg.eigh(covariance * np.outer(scale, scale))
-        kept = sizes > _REDUNDANT * sizes.max(initial=1)
-        self._whitener = (axes[:, kept] / np.sqrt(sizes[kept])).T * scale
+        binds &= ~fixed_levels(constraints)
+        self._whitener = np.zeros((0, dual.size))
+        if binds.any():
+            noise = penalty.added_to(np.zeros((dual.size, dual.size))) / mass
+            ridge = noise if penalty.has_ridge else None
+            self._whitener = covariance(dual, np.zeros(dual.size), binds, ridge).axes.T
         leverages = self._matrices.map(_leverages, self._say, self._whitener, self._centre)
         self._leverages = self._by_unit(leverages)
 
@@ -181,8 +185,10 @@ class Regression:
         fitted = self._matrices.map(_fitted, slopes, self._centre, mean)
         return self._by_unit(fitted), slopes * self._factor
 
-    def influence(self, outcome: Rows[Array], base: Rows[Array], cells: Cells) -> Influence:
-        """`base` is each row's base share, and `outcome` should be centred near 0."""
+    def influence(
+        self, outcome: Rows[Array], counted: Rows[Array], base: Rows[Array], cells: Cells
+    ) -> Influence:
+        """`base` is each row's base share. `counted` masks the rows whose outcome was seen."""
         calibration = self._calibration
         sums = cells.sum(base.map(np.multiply, outcome))
         fitted, slopes = self._explain(sums.map(_per_base, calibration.base))
@@ -190,70 +196,69 @@ class Regression:
         terms = shares.map(_residuals, outcome, cells.spread(fitted))
         room = base.map(_room, cells.spread(self._leverages.map(_per_base, calibration.base)))
         terms = terms.map(_enlarged, base, terms.reduce(np.sum), room)
-        weighted, alone, squares, weights = terms.reduce(_census, shares, room, outcome)
+        weighted, alone, squares, weights = terms.reduce(_census, shares, room, counted)
         if alone:
             # The only row of a level has a residual of 0 however wrong it is, so lend it the
             # typical residual of the others.
-            terms = terms.map(_lent, shares, room, outcome, np.sqrt(squares / (weights + TINY)))
-        return Influence(terms, slopes, int(weighted) - len(self._whitener) - 1)
+            terms = terms.map(_lent, shares, room, counted, np.sqrt(squares / (weights + TINY)))
+        df = int(weighted) - len(self._whitener) - 1
+        return Influence(terms, slopes, df, is_exact=bool(alone and not weights))
 
 
-def _squared_deviations(stratum: Array, draws: Array, means: Array) -> Array:
-    return np.bincount(stratum, (draws - means[stratum]) ** 2, len(means))
+def _as_column(values: Array) -> Matrix:
+    return wrap(values[:, None])
 
 
-class Design:
-    """How the rows were drawn: independently, or as clusters within strata."""
+def _read_design(points: Points, column: Any, name: str, households: Households | None) -> Any:
+    """The label of each household, or else of each row."""
+    if column is None:
+        return None
+    codes, levels = read_labels(points, column, name)
+    if households is not None:
+        remedy = "A household is drawn whole, so give its rows the same one."
+        codes = InMemory(households.shared(in_memory(codes), f"label in {name}", remedy))
+    return codes, levels
 
-    def __init__(self, points: Points, clusters: Any, strata: Any) -> None:
+
+class Draws:
+    """The rows or households of a sample, under the design that `clusters` and `strata` state."""
+
+    def __init__(
+        self, points: Points, clusters: Any, strata: Any, households: Households | None = None
+    ) -> None:
+        self._count = len(points if households is None else households.counts)
+        self._design: SamplingDesign | None = None
         self._cluster: Rows[Array] | None = None
-        self._stratum: Rows[Array] | None = None
-        """Of each draw, which is a cluster or else a row."""
-        if clusters is None and strata is None:
-            return
-        layers = None if strata is None else read_labels(points, strata, "strata")
-        if clusters is None:
-            assert layers is not None
-            stratum = layers.codes
-        elif layers is None:
-            self._cluster, labels = read_labels(points, clusters, "clusters")
-            stratum = InMemory(np.zeros(len(labels), np.intp))
-        else:
-            # Surveys often number their clusters afresh in each stratum.
-            codes, labels = read_labels(points, clusters, "clusters")
-            joint = layers.codes.map(pair_codes, codes, len(labels))
-            self._cluster, pairs = encode_rows(joint, "clusters")
-            stratum = InMemory(pairs // len(labels))
-        self._stratum = stratum
-        self._counts = stratum.reduce(np.bincount, None, len(layers.levels) if layers else 1)
-        if self._counts.min() < 2:
-            lone = self._counts.argmin()
-            where = "The sample" if layers is None else f"Stratum {layers.levels[lone]!r}"
-            raise ValueError(
-                f"{where} has only one {'row' if clusters is None else 'cluster'}, so its "
-                "variance cannot be estimated. Each stratum needs two or more; merge small ones."
+        if clusters is not None or strata is not None:
+            self._design, self._cluster = SamplingDesign.coded(
+                _read_design(points, clusters, "clusters", households),
+                _read_design(points, strata, "strata", households),
             )
 
-    def df(self, rows: Rows[Array]) -> int:
-        """The most degrees of freedom that a mean over the rows at these positions can have."""
+    def df(self, positions: Rows[Array]) -> int:
+        """The most degrees of freedom that a mean over the draws at these positions can have."""
         if self._cluster is None:
-            draws = len(rows)
+            seen = len(positions)
         else:
-            draws = len(encode_rows(taken(rows, self._cluster), "")[1])
-        if self._stratum is None:
-            return draws - 1
-        return min(draws - 1, len(self._stratum) - len(self._counts))
+            seen = len(encode_rows(taken(positions, self._cluster), "")[1])
+        return seen - 1 if self._design is None else min(seen - 1, self._design.df)
 
-    def variance(self, terms: Rows[Array]) -> float:
-        """The variance of the sum of the rows' influences."""
-        if self._stratum is None:
+    def as_influence(self, parts: Rows[Array]) -> Rows[Array]:
+        """What the parts of a sum add to its error, centred and enlarged as residuals are."""
+        count = len(parts) if self._design is None else self._count
+        if self._design is None:
+            parts = parts.map(np.subtract, parts.reduce(np.sum) / count)
+        return parts.map(np.multiply, np.sqrt(count / max(count - 1, 1)))
+
+    def variance(self, terms: Rows[Array], positions: Array | None = None) -> float:
+        """That of the sum of the influences of all the draws, or of those at these positions."""
+        if self._design is None:
             return float(terms.reduce(np.dot, terms))
-        stratum = self._stratum
-        counts = self._counts
-        draws = terms
         if self._cluster is not None:
-            draws = InMemory(self._cluster.reduce(np.bincount, terms, len(stratum)))
-        means = stratum.reduce(np.bincount, draws, len(counts)) / counts
-        variance = stratum.reduce(_squared_deviations, draws, means) @ (counts / (counts - 1))
+            clusters = taken(None if positions is None else InMemory(positions), self._cluster)
+            terms = InMemory(clusters.reduce(np.bincount, terms, self._design.clusters))
+        elif positions is not None:
+            terms = InMemory(np.bincount(positions, in_memory(terms), self._count))
+        variance = self._design.spread(terms.map(_as_column)).item()
         # The residuals have been enlarged for the overall mean already.
-        return float(variance * (len(terms) - 1) / len(terms))
+        return float(variance * (self._count - 1) / self._count)

@@ -43,8 +43,9 @@ UNLABELLED = {
     "show_progress": "shown",
     "solve": "support start normalize",
     "solve_path": "support constraints scales cv options",
-    "reweight": "bounds total",
+    "reweight": "bounds",
     "balance": "estimand treated bounds",
+    "Balanced.effect": "contrast",
     "fit_table": "log",
     "solve_many": "support errors",
     "ising": "sigma method",
@@ -457,32 +458,65 @@ def means():
         yield raked(ROWS, means=given).weights
 
 
+@covers("reweight", "totals")
+def totals():
+    for given in records_like({"x": 1, "k": 40}):
+        yield raked(ROWS, totals=given).weights
+
+
+@covers("reweight", "together")
+def households():
+    for frame, labels in by_row("k"):
+        yield me.reweight(frame, margins={"h": {"p": 5, "q": 5}}, together=labels).weights
+
+
+@covers("reweight", "by total")
+def areas():
+    sizes = {"u": 2, "v": 5, "w": 3}
+    for frame, labels in by_row("g"):
+        yield me.reweight(frame, by=labels, total=sizes).weights
+    for given in records_like(sizes):
+        yield me.reweight(ROWS, by="g", total=given).weights
+
+
+@covers("reweight", "margins")
+def margins_by_area():
+    for table in tables_like(CELLS, ["g", "h"]):
+        yield me.reweight(ROWS, margins={"h": table}, by="g").weights
+
+
+@covers("Reweighted.mean Reweighted.total", "by")
+def groups():
+    for frame, labels in by_row("g"):
+        yield [raked(frame).mean("x", by=labels), raked(frame).total("x", by=labels)]
+
+
 def estimates(argument, name):
     for frame, values in by_row(name):
         options = {argument: values} if argument else {}
         outcome = "x" if argument else values
-        found = [raked(frame).mean(outcome, **options)]
+        found = [raked(frame).mean(outcome, **options), raked(frame).total(outcome, **options)]
         if argument != "given":
             found.append(me.balance(frame, "t", ["w"]).effect(outcome, **options))
         yield [(estimate.estimate, estimate.se) for estimate in found]
 
 
-@covers("Reweighted.mean Balanced.effect", "column outcome")
+@covers("Reweighted.mean Reweighted.total Balanced.effect", "column outcome")
 def outcomes():
     return estimates(None, "x")
 
 
-@covers("Reweighted.mean", "given")
+@covers("Reweighted.mean Reweighted.total", "given")
 def subgroups():
     return estimates("given", "t")
 
 
-@covers("Reweighted.mean Balanced.effect", "clusters")
+@covers("Reweighted.mean Reweighted.total Balanced.effect", "clusters")
 def clusters():
     return estimates("clusters", "k")
 
 
-@covers("Reweighted.mean Balanced.effect", "strata")
+@covers("Reweighted.mean Reweighted.total Balanced.effect", "strata")
 def strata():
     return estimates("strata", "g")
 
