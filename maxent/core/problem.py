@@ -55,7 +55,11 @@ class Problem:
 
     @cached_property
     def tolerance(self) -> Array:
-        return self.objective.scales.tolerance(self.tol) * self.strictness
+        tolerance = self.objective.scales.tolerance(self.tol) * self.strictness
+        if self.penalty.centre is None:
+            return tolerance
+        # Near its centre β moves in whole roundings, which a stiff ridge magnifies.
+        return tolerance + _TERM_ROUNDING * self.penalty.ridge * np.abs(self.penalty.centre)
 
     @cached_property
     def far_penalty(self) -> Penalty:
