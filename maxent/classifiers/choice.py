@@ -78,9 +78,11 @@ class ConditionalLogit(Summarised, LikelihoodClassifier):
         raise TypeError("Fit a choice model with conditional_logit(formula, data, group=...).")
 
     def _fit_sample(self, sample: Sample, group_column: str | None) -> Self:
-        matrix, terms = sample.matrix, Terms.of(sample.width, sample.encoder)
+        matrix, terms = (
+            sample.matrix,
+            Terms.of(sample.width, sample.encoder, formula=sample.formula),
+        )
         require_unseen_policy(self.unseen)
-        self._formula_terms = sample.formula.labels
         if not terms.columns:
             raise ValueError("A choice model has no intercept, so it needs at least one term.")
         codes, labels = _read_groups(sample.given("group"), matrix.shape[0], sample.index)

@@ -44,14 +44,24 @@ class Terms(Sequence[str]):
     classes: Sequence[Any] = (None,)
     layout: Layout | None = field(default=None, compare=False, repr=False)
     """Which variables each column comes from, after a fit on a frame."""
+    declared: Sequence[tuple[str, ...]] | None = field(default=None, compare=False, repr=False)
+    """The factors of each term of the formula, if there was one."""
 
     @classmethod
-    def of(cls, columns: int, encoder: Any, has_intercept: bool = False) -> "Terms":
+    def of(
+        cls, columns: int, encoder: Any, has_intercept: bool = False, formula: Any = None
+    ) -> "Terms":
         """Those of a `Layout` or an `Evaluator`, or of an array if there is neither."""
         if encoder is None:
             return cls(columns, has_intercept=has_intercept)
         layout = getattr(encoder, "layout", encoder)
-        return cls(columns, encoder.names, has_intercept=has_intercept, layout=layout)
+        return cls(
+            columns,
+            encoder.names,
+            has_intercept=has_intercept,
+            layout=layout,
+            declared=formula and formula.labels,
+        )
 
     def __len__(self) -> int:
         return (self.columns + self.has_intercept) * len(self.classes)

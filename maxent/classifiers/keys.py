@@ -1,23 +1,24 @@
 """Find the columns that a key names: one column, a term of a formula, or a variable."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
-from itertools import permutations
-from numbers import Integral
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
 
 from maxent.classifiers.design import INTERCEPT, Terms
+from maxent.classifiers.inference.terms import Vocabulary, spelling
 from maxent.data import frames
-from maxent.data.labels import as_dict, by_label, require_distinct
-from maxent.data.layout import Factor, Layout
+from maxent.data.labels import as_dict, by_label
 from maxent.data.levels import lookalike
 from maxent.errors import listing
 
 # From the widest kind of key to the narrowest, which prevails.
 _VARIABLE, _TERM, _COLUMN = range(3)
-# An interaction of up to this many factors may be spelled in any order.
-_MOST_REORDERED = 4
 _SHOWN = 12
+
+
+class _Cover(NamedTuple):
+    kind: int
+    columns: Sequence[int]
 
 
 def by_key(values: Any, terms: Terms, what: str, default: Any) -> list[Any]:
@@ -27,17 +28,15 @@ def by_key(values: Any, terms: Terms, what: str, default: Any) -> list[Any]:
     is_numbered = index is not None and frames.is_default_index(index)
     if is_numbered and len(index) == len(names) and "0" not in names:
         return list(by_label(values, names, what, "the terms"))
-    labelled = as_dict(values, what)
-    covers = _covers(names, terms.layout)
-    if strays := [key for key in labelled if _spelled(key) not in covers]:
-        raise _unknown(strays, list(covers), what)
-    require_distinct([_spelled(key) for key in labelled], what)
-    given = {_spelled(key): value for key, value in labelled.items()}
+    given = as_dict(values, what)
+    keys = _Keys(terms)
+    covers = {key: cover for key in given if (cover := keys.find(str(key))) is not None}
+    if strays := [key for key in given if key not in covers]:
+        raise _unknown(strays, list(dict.fromkeys([*names, *keys.variables])), what)
     owners: dict[int, Hashable] = {}
-    for key in sorted(given, key=lambda key: covers[key][0]):
-        kind, columns = covers[key]
-        for column in columns:
-            if column in owners and covers[owners[column]][0] == kind:
+    for key in sorted(given, key=lambda key: covers[key].kind):
+        for column in covers[key].columns:
+            if column in owners and covers[owners[column]].kind == covers[key].kind:
                 raise ValueError(f"{what} has both {owners[column]!r} and {key!r}, for one term.")
             owners[column] = key
     return [given[owners[j]] if j in owners else default for j in range(len(names))]
@@ -52,33 +51,28 @@ def _unknown(strays: list[Any], known: list[Any], what: str) -> ValueError:
     )
 
 
-def _spelled(key: Hashable) -> Hashable:
-    """An integer names the term that it spells."""
-    return str(key) if isinstance(key, Integral) else key
+class _Keys:
+    """The columns under every key, counted without the intercept."""
 
+    def __init__(self, terms: Terms) -> None:
+        first = int(terms.has_intercept)
+        self.columns: dict[str, list[int]] = defaultdict(list)
+        self.terms: dict[Hashable, list[int]] = defaultdict(list)
+        self.variables: dict[str, list[int]] = defaultdict(list)
+        for column, name in enumerate(terms[first:]):
+            self.columns[name].append(column)
+        if terms.layout is None:
+            return
+        for term in Vocabulary(terms, terms.layout, terms.declared).terms:
+            columns = (term.columns - first).tolist()
+            if terms.declared is not None:
+                self.terms[spelling(term.name)] += columns
+            if len(term.variables) == 1:
+                self.variables[min(term.variables)] += columns
 
-def _covers(names: Sequence[str], layout: Layout | None) -> dict[Hashable, tuple[int, list[int]]]:
-    """Every key, with its kind and its columns."""
-    kinds: list[dict[Hashable, list[int]]] = [defaultdict(list) for _ in range(_COLUMN + 1)]
-    for column, name in enumerate(names):
-        kinds[_COLUMN][name].append(column)
-    for term, columns in () if layout is None else zip(layout.terms, layout.spans, strict=True):
-        for spelling in _spellings(term):
-            kinds[_TERM][spelling].extend(columns)
-        if len(variables := _variables(term)) == 1:
-            kinds[_VARIABLE][_spelled(variables.pop())].extend(columns)
-    covers: dict[Hashable, tuple[int, list[int]]] = {}
-    for kind in _COLUMN, _TERM, _VARIABLE:
-        for key, own in kinds[kind].items():
-            covers.setdefault(key, (kind, own))
-    return covers
-
-
-def _spellings(term: Sequence[Factor]) -> Iterator[str]:
-    labels = [factor.label for factor in term]
-    return map(":".join, permutations(labels) if len(labels) <= _MOST_REORDERED else [labels])
-
-
-def _variables(term: Sequence[Factor]) -> set[Hashable]:
-    """The frame's columns that a term reads. A factor that is code lists its own."""
-    return {name for f in term for name in getattr(f.variable, "columns", [f.variable])}
+    def find(self, key: str) -> _Cover | None:
+        if key in self.columns:
+            return _Cover(_COLUMN, self.columns[key])
+        if spelling(key) in self.terms:
+            return _Cover(_TERM, self.terms[spelling(key)])
+        return _Cover(_VARIABLE, self.variables[key]) if key in self.variables else None

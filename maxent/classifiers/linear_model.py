@@ -167,7 +167,7 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         has_intercept = (
             self.fit_intercept if sample.formula is None else sample.formula.has_intercept
         )
-        return Terms.of(sample.width, sample.encoder, bool(has_intercept))
+        return Terms.of(sample.width, sample.encoder, bool(has_intercept), sample.formula)
 
     def _fit_rows(self, sample: Sample, rows: Cases, declared: Declared | None = None) -> Self:
         encoder = sample.encoder
@@ -214,7 +214,6 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
             fitted.coefficients, terms, encoder, rows.classes[reference], offset is not None
         )
         self._offset_column = sample.offset_column
-        self._formula_terms = sample.formula and sample.formula.labels
         self._training: Training | None = None
         if declared is None:
             self._training = LinearTraining(self, fitted, rows, sample)

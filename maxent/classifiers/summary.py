@@ -27,8 +27,6 @@ _MOST_DEFAULT_PROFILE_WORK = 1e9
 class Summarised:
     """Gives a fitted model `summary`."""
 
-    _formula_terms: list[tuple[str, ...]] | None = None
-
     def _require_training(self: Any) -> Training:
         self._require_fitted()
         if (training := getattr(self, "_training", None)) is None:
@@ -90,7 +88,7 @@ class Summarised:
         if interval not in (None, "wald", "profile"):
             raise ValueError(f"interval must be 'wald' or 'profile', not {interval!r}.")
         encoder = getattr(self, "_encoder", None)
-        vocabulary = Vocabulary(training.terms, encoder, self._formula_terms)
+        vocabulary = Vocabulary(training.terms, encoder, training.terms.declared)
         columns = None if terms is None else vocabulary.select(terms)
         with parallel(self.n_jobs):
             training.require_unchanged()

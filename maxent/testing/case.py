@@ -1,7 +1,7 @@
 """A model's probabilities, beside the data and the penalty that they claim to fit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -132,7 +132,9 @@ def _columns(model: Any, X: Any, has_intercept: bool) -> tuple[Array, Terms]:
         table = {name: read_column(frames.column(X, name), name) for name in frames.column_names(X)}
         encoder = Layout.of_columns(levels_of(table), has_intercept)
     matrix = encoder.matrix(encoder.read(X, getattr(model, "unseen", "raise")), len(X))
-    return _dense(matrix.load().stored(), "X"), Terms.of(len(encoder.names), encoder)
+    declared = getattr(getattr(model, "_terms", None), "declared", None)
+    terms = replace(Terms.of(len(encoder.names), encoder), declared=declared)
+    return _dense(matrix.load().stored(), "X"), terms
 
 
 def _own_columns(

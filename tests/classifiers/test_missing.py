@@ -77,6 +77,11 @@ def test_a_formula_transforms_the_filled_values():
         assert_allclose(model.predict_proba(pd.DataFrame([record])), wanted[[row]])
 
 
+def test_a_column_that_is_also_used_as_a_number_stays_one():
+    model = me.logit("y ~ kids + age:C(kids)", X.assign(y=Y), missing="indicator")
+    assert {"kids", "kids[missing]"} < set(model.terms_)
+
+
 def test_the_summary_and_the_assertions_see_the_markers():
     model = me.logit("y ~ income + town", X.assign(y=Y), missing="indicator")
     expected = me.logit("y ~ income + town + no_income", prepared().assign(y=Y)).summary()

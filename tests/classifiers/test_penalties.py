@@ -152,6 +152,7 @@ def test_declared_targets_take_bounds():
         ({"age": 3}, {"age": 3}),
         ({"dose": 1}, {"np.log(dose)": 1, "np.sqrt(dose)": 1}),
         ({"C(town):age": 4}, {"age:C(town)[T.north]": 4, "age:C(town)[T.west]": 4}),
+        ({"I(age**2)": 6}, {"I(age ** 2)": 6}),
         ({}, {}),
     ],
 )
@@ -163,6 +164,22 @@ def test_a_key_names_a_column_a_term_or_a_variable(keys, expected):
         assert {
             term: value for term, value in zip(model.terms_, used, strict=True) if value
         } == expected
+
+
+def test_an_interaction_without_its_margins_is_still_one_term():
+    frame, y = people()
+    model = me.logit(
+        "y ~ town:old", frame.assign(y=y, old=frame.age.gt(50).map(str)), l2={"town:old": 1}
+    )
+    assert_array_equal(model.l2_, np.ones(5))
+
+
+@pytest.mark.parametrize("l2", [1e10, 1e13, 1e18, 1e30])
+def test_a_stiff_ridge_holds_a_coefficient_at_its_centre(l2):
+    frame, y = people()
+    model = me.LogisticRegression({"dose": l2}, prior_mean=-1.7).fit(frame, y)
+    fixed = me.LogisticRegression(bounds={"dose": (-1.7, -1.7)}).fit(frame, y)
+    assert_allclose(model.coef_, fixed.coef_, atol=1e-7)
 
 
 def test_chunks_take_every_penalty():
@@ -260,6 +277,15 @@ def test_a_summary_has_errors_unless_a_bound_is_met():
     met = me.LogisticRegression(bounds={"dose": (0, None)}).fit(frame, y).summary()
     assert met.table["se"].isna().all()
     assert "would not be valid" in " ".join(met.notes)
+
+
+@pytest.mark.parametrize("bounds", [(-9, 9), {"dose": (None, 0), "sum": (-9, 9)}])
+def test_collinear_terms_within_bounds_have_no_errors(bounds):
+    frame, y = people()
+    frame["sum"] = frame.age + frame.dose
+    summary = me.LogisticRegression(bounds=bounds).fit(frame, y).summary()
+    assert summary.table["se"].isna().all()
+    assert "collinear" in " ".join(summary.notes)
 
 
 @pytest.mark.parametrize(

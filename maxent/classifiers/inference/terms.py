@@ -28,12 +28,12 @@ class Term(NamedTuple):
         return set(self.factors) > set(other.factors)
 
     def is_called(self, name: str) -> bool:
-        """The order of an interaction's factors does not matter, and nor do spaces."""
-        return sorted(_parts(name)) == sorted(_parts(self.name))
+        return spelling(name) == spelling(self.name)
 
 
-def _parts(name: str) -> list[str]:
-    return name.replace(" ", "").split(":")
+def spelling(name: str) -> tuple[str, ...]:
+    """The order of an interaction's factors does not matter, and nor do spaces."""
+    return tuple(sorted(name.replace(" ", "").split(":")))
 
 
 def _variables(factors: Sequence[Factor]) -> frozenset[str]:
@@ -58,10 +58,8 @@ class Vocabulary:
             return [Term((name,), frozenset(), np.array([column])) for column, name in named]
         layout: Layout = getattr(self.encoder, "layout", self.encoder)
         found: dict[Hashable, Term] = {}
-        for position, factors in enumerate(layout.terms):
-            width = len(Layout(layout.levels, [factors]).names)
-            columns = np.arange(first, first + width)
-            first += width
+        for position, (factors, span) in enumerate(zip(layout.terms, layout.spans, strict=True)):
+            columns = first + np.arange(span.start, span.stop)
             labels = self._owner(tuple(factor.label for factor in factors))
             key = position if self.declared is None else labels
             if key in found:

@@ -1,6 +1,7 @@
 """What a fit keeps of its training data, to compute standard errors when they are asked for."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,9 +13,9 @@ from maxent.classifiers.inputs import Cases, Labelled
 from maxent.classifiers.samples import Sample
 from maxent.core.covariance import Covariance, covariance
 from maxent.core.features import reference_contrast
-from maxent.core.fit import fit
+from maxent.core.fit import find_face, fit
 from maxent.core.inference import cluster_totals, score_products
-from maxent.core.options import Options
+from maxent.core.options import MAX_ITER, Options
 from maxent.core.penalty import Penalty
 from maxent.core.problem import Problem
 from maxent.core.solvers.preconditioners import DENSE_LIMIT
@@ -112,7 +113,21 @@ class Training:
             return "A penalty is in force"
         is_fixed = penalty.held & ~self.units.tiled(self.aliased)
         is_bound = penalty.at_kink(fitted.beta) | is_fixed
-        return "A coefficient is at its bound" if is_bound.any() else ""
+        if is_bound.any():
+            return "A coefficient is at its bound"
+        if not penalty.is_smooth and self._has_collinear_terms():
+            return "Bounded terms are collinear with others, and their coefficients are not unique"
+        return ""
+
+    def _has_collinear_terms(self) -> bool:
+        """A fit holds no bounded term at 0, even if it repeats others."""
+        fitted = self.data[0]
+        penalty = fitted.problem.penalty
+        flat = np.zeros(len(fitted.beta))
+        unbounded = replace(penalty, rise=flat, fall=flat, box=None)
+        face = find_face(replace(fitted.problem, penalty=unbounded), fitted.beta, MAX_ITER).face
+        assert face is not None
+        return face.aliased is not None and bool((face.aliased & penalty.movable).any())
 
     @cached_property
     def counts(self) -> Counts:

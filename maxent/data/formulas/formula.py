@@ -76,9 +76,9 @@ class Formula:
     def fillable(self) -> dict[Hashable, Any]:
         """How to read each column of the right side whose gaps no code deals with."""
         outcomes = set(columns_of(self.outcomes))
-        coded = set(columns_of(f for f in self.factors if f.codes_a_column))
+        bare = set(columns_of(f for f in self.factors if not f.codes_a_column))
         return {
-            name: read_categories if name in coded else read_column
+            name: read_column if name in bare else read_categories
             for name in self.required
             if name not in outcomes
         }
