@@ -33,8 +33,11 @@ class Block:
         return cost.entries * cost.together + 3
 
     def _beside(self, features: Features, groups: Index) -> "Block":
-        outcome = None if self.outcome is None else self.outcome[groups]
-        offset = None if self.offset is None else self.offset[..., groups]
+        if self.outcome is None and self.offset is None:
+            return Block(features, self.weights[groups])
+        places = self.features.scores_of(groups)
+        outcome = None if self.outcome is None else self.outcome[places]
+        offset = None if self.offset is None else self.offset[..., places]
         return Block(features, self.weights[groups], outcome, offset)
 
     def take(self, groups: Index) -> "Block":

@@ -87,11 +87,19 @@ class Scalar(Cumulant):
         signs = self.escape(block)
         if signs.all():
             return SignedRecession(matrix, signs[None], np.abs(slopes)[None], scales, last=target)
-        # A score that cannot run off has a row of each sign, whose masses differ by its slope.
-        is_bound = signs == 0
-        signs = np.where(is_bound, [[1.0], [-1.0]], signs)
-        masses = np.where(is_bound, np.maximum(-signs * slopes, 0) + block.weights, abs(slopes) / 2)
-        return SignedRecession(matrix, signs, masses, scales, last=target)
+        return SignedRecession(
+            matrix, *_both_ways(signs, slopes, block.weights), scales, last=target
+        )
+
+
+def _both_ways(escapes: Array, slopes: Array, spare: Array) -> tuple[Array, Array]:
+    """The signs and the masses of two rows of the recession cone for each score.
+
+    A score that cannot run off has a row of each sign, whose masses differ by its slope.
+    """
+    is_bound = escapes == 0
+    signs = np.where(is_bound, [[1.0], [-1.0]], escapes)
+    return signs, np.where(is_bound, np.maximum(-signs * slopes, 0) + spare, abs(slopes) / 2)
 
 
 def _separating_floor(block: Block) -> float:
@@ -402,25 +410,43 @@ def ragged_softmax(scores: Array, starts: Array, unlisted: float = -np.inf) -> t
 
 @dataclass(frozen=True)
 class Choice(Cumulant):
-    """A(s) = log(1 + Σ exp s) over groups of unequal size, with the chosen outcome scoring 0."""
+    """A(s) = log(1 + Σ exp s) over groups of unequal size, with a chosen outcome scoring 0.
 
-    def value_and_slopes(self, scores: Array, block: Block) -> tuple[float, Array]:
+    If others were chosen too, the block's outcome is each row's share of its group's choices.
+    """
+
+    def _expected(self, scores: Array, block: Block) -> tuple[float, Array]:
         features = block.features
         assert isinstance(features, Ragged)
         masses, losses = ragged_softmax(scores, features.starts, unlisted=0)
         masses *= block.weights.repeat(features.sizes)
         return float(losses @ block.weights), masses
 
+    def value_and_slopes(self, scores: Array, block: Block) -> tuple[float, Array]:
+        value, masses = self._expected(scores, block)
+        if block.outcome is None:
+            return value, masses
+        observed = self.observed(block)
+        return value - observed @ scores, masses - observed
+
     def curvature(self, scores: Array, block: Block) -> Array:
-        return self.value_and_slopes(scores, block)[1]
+        return self._expected(scores, block)[1]
 
     def observed(self, block: Block) -> Array:
-        return np.zeros(block.features.matrix.shape[0])
+        assert isinstance(block.features, Ragged)
+        if block.outcome is None:
+            return np.zeros(block.features.matrix.shape[0])
+        return block.outcome * block.weights.repeat(block.features.sizes)
 
     def recession(
         self, slopes: Array, block: Block, scales: Scales, target: Array | None
     ) -> Recession:
-        return SignedRecession(block.features.matrix, np.full((1, 1), -1.0), slopes[None], scales)
+        matrix = block.features.matrix
+        if block.outcome is None:
+            return SignedRecession(matrix, np.full((1, 1), -1.0), slopes[None], scales)
+        escapes = np.where(block.outcome == 0, -1.0, 0.0)
+        spare = block.features.row_weights(block.weights)
+        return SignedRecession(matrix, *_both_ways(escapes, slopes, spare), scales)
 
     def conic(self, block: Block) -> Primal:
         import cvxpy as cp
@@ -436,4 +462,5 @@ class Choice(Cumulant):
         return len(block) + block.features.matrix.shape[0]
 
     def floor(self, block: Block) -> float:
-        return _separating_floor(block)
+        is_plain = block.outcome is None and block.offset is None
+        return _separating_floor(block) if is_plain else -np.inf

@@ -69,6 +69,10 @@ class Features(ABC):
         """The rows of the matrix that make up some groups."""
         return groups
 
+    def scores_of(self, groups: Index) -> Index:
+        """Where some groups lie along the last axis of the scores."""
+        return groups
+
     def row_weights(self, weights: Array) -> Array:
         """The groups' weights, shared out among their rows."""
         return weights
@@ -352,6 +356,9 @@ class Ragged(Features):
         starts = self._starts_of(groups)
         moves = self.starts[groups] - starts[:-1]
         return np.arange(starts[-1]) + np.repeat(moves, self.sizes[groups])
+
+    def scores_of(self, groups: Index) -> Index:
+        return self.rows_of(groups)
 
     def row_weights(self, weights: Array) -> Array:
         return np.repeat(weights / self.sizes, self.sizes)

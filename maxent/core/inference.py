@@ -9,7 +9,18 @@ from maxent.core.block import Block
 from maxent.core.cumulants import Cumulant
 from maxent.core.dual import Dual, curvature_at, slopes_at
 from maxent.core.features import Features, PerOutcome, PerRow
-from maxent.linalg import Array, Codes, Dense, Matrix, Rows, Stack, row_blocks, total, wrap
+from maxent.linalg import (
+    Array,
+    Codes,
+    Dense,
+    Matrix,
+    Rows,
+    Stack,
+    products,
+    row_blocks,
+    total,
+    wrap,
+)
 
 # A row whose leverage is this near 1 has a parameter to itself, and adds to no other's error.
 NO_ROOM = 1e-8
@@ -49,6 +60,24 @@ def score_products(dual: Dual, beta: Array, power: int, along: Array | None = No
     With `along`, s is the gradient's product with those columns.
     """
     return dual.total(_score_products, dual.cumulant, beta, power, along, for_gram=True)
+
+
+def _observed_scatter(block: Block, features: Features, cumulant: Cumulant) -> Array:
+    return features.gram(cumulant.observed(block), block.weights)
+
+
+def outcome_scatter(dual: Dual, along: Array | None = None) -> Array:
+    """Σ w·(the covariance of the features over a group's observed outcomes), for shares of them.
+
+    With `score_products`, it makes the spread of single outcomes.
+    """
+    if along is not None:
+        dual = dual.on(dual.rows.map(_projected, along))
+    return dual.total(_observed_scatter, dual.cumulant, for_gram=True)
+
+
+def _projected(block: Block, along: Array) -> Block:
+    return block.on(block.features.on(Dense(products(block.features.matrix, along.T).T)))
 
 
 @dataclass(frozen=True)

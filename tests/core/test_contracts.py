@@ -99,6 +99,12 @@ def ragged(rng, X):
     return Block(Ragged(X, starts), rng.dirichlet(np.full(30, 5)))
 
 
+def counted(rng, X):
+    block = ragged(rng, X)
+    shares = rng.random(ROWS) / 4 * (rng.random(ROWS) < 0.6)
+    return Block(block.features, block.weights, shares, rng.standard_normal(ROWS) / 2)
+
+
 def per_class(rng, X):
     return labelled(rng, PerClass(X, symmetric_contrast(3)), 3, (3, ROWS))
 
@@ -114,6 +120,7 @@ MODELS = {
     "own features": (Softmax(), lambda rng, X: labelled(rng, PerOutcome(X, 3), 3, (3, 20))),
     "declared": (Softmax(), lambda rng, X: labelled(rng, PerOutcome(X, 3), None, (3, 20))),
     "choice": (Choice(), ragged),
+    "counted choices": (Choice(), counted),
 }
 models = pytest.mark.parametrize("model", MODELS)
 storages = pytest.mark.parametrize("storage", STORAGES)
