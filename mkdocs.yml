@@ -16,6 +16,7 @@ nav:
       - classifiers.md
       - penalties.md
       - tables.md
+      - candidates.md
       - inference.md
       - presence.md
       - storage.md

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from maxent.classifiers.design import Design, Terms, written_out
+from maxent.classifiers.design import Terms
 from maxent.classifiers.estimator import LikelihoodClassifier
 from maxent.classifiers.inference.training import ChoiceTraining, Training
 from maxent.classifiers.inputs import (
@@ -25,17 +25,16 @@ from maxent.classifiers.samples import (
     require_unseen_policy,
 )
 from maxent.classifiers.scoring import accuracy
+from maxent.classifiers.sets import Sets
 from maxent.classifiers.summary import Summarised
-from maxent.core.cumulants import Choice, ragged_softmax
-from maxent.core.dual import Dual
-from maxent.core.features import Ragged
+from maxent.core.cumulants import ragged_softmax
 from maxent.core.options import MAX_ITER, TOL
 from maxent.data import frames
 from maxent.data.columns import Categories
 from maxent.data.levels import as_labels, encode, plain
-from maxent.data.numbers import reject_non_finite
+from maxent.data.numbers import as_finite, as_weights, reject_non_finite
 from maxent.data.sources import by_name
-from maxent.linalg import Array, InMemory, Matrix, Rows, View, Weighted, column_sums, gather, wrap
+from maxent.linalg import Array, InMemory, Matrix
 
 
 class ConditionalLogit(Summarised, LikelihoodClassifier):
@@ -77,62 +76,42 @@ class ConditionalLogit(Summarised, LikelihoodClassifier):
         """Not available, since the groups and terms come from `conditional_logit`."""
         raise TypeError("Fit a choice model with conditional_logit(formula, data, group=...).")
 
-    def _fit_sample(self, sample: Sample, group_column: str | None) -> Self:
-        matrix, terms = (
-            sample.matrix,
-            Terms.of(sample.width, sample.encoder, formula=sample.formula),
-        )
+    def _fit_sample(
+        self, sample: Sample, group_column: Any, offset_column: Any, has_counts: bool
+    ) -> Self:
+        matrix = sample.matrix
+        terms = Terms.of(sample.width, sample.encoder, formula=sample.formula)
         require_unseen_policy(self.unseen)
         if not terms.columns:
             raise ValueError("A choice model has no intercept, so it needs at least one term.")
         codes, labels = _read_groups(sample.given("group"), matrix.shape[0], sample.index)
-        chosen = _chosen_rows(sample.given("y"), codes, labels)
-        weights = np.ones(len(labels))
-        if (given := sample.given("weights")) is not None:
-            by_row = read_weights(given, len(codes), "weights", sample.index)
-            weights = by_row[chosen]
-            if (uneven := by_row != weights[codes]).any():
-                raise ValueError(
-                    "weights must be the same within a group, but differ in "
-                    f"{plain(labels[codes[uneven][0]])!r}."
-                )
-        # A set of one alternative says nothing.
-        sizes = (np.bincount(codes) - 1) * (weights > 0)
-        if not sizes.any():
-            raise ValueError("No group has more than one row, so there is no choice to model.")
-        is_other = sizes[codes] > 0
-        is_other[chosen] = False
-        others = np.flatnonzero(is_other)
-        others, used = others[np.argsort(codes[others], kind="stable")], sizes > 0
-        offered = None if used.all() else np.flatnonzero(used[codes])
-        outcomes = is_other if offered is None else is_other[offered]
-        crossing = sample.crossing(InMemory(Labelled(outcomes, outcomes, offered)), 2)
-        rows = Cases.of(np.array([False, True]), None, weights[used], chosen[used])
-        rows = replace(rows, crossing=crossing)
-        sizes = sizes[used]
-
-        def make_design() -> Design:
-            first, second = (
-                gather(View(matrix, r)).stored() for r in (others, chosen[codes[others]])
+        wins = _read_wins(sample.given("y"), codes, labels, has_counts)
+        sets = Sets.of(codes, wins, _group_weights(sample, codes, labels))
+        if not len(sets.codes):
+            raise ValueError(
+                "No group has more than one row and a winner, so there is no choice to model."
             )
-            features = Ragged(wrap(first - second), np.concatenate([[0], np.cumsum(sizes)]))
-            # The differences no longer show α, the mean of the chosen rows.
-            mean = column_sums(View(matrix, rows.index), rows.weights / rows.weight)
-            design = written_out(features, Choice(), terms, rows.weights, origin=mean)
-            dual = design.dual
-            units = replace(dual.units, anchor=mean)
-            dual = Dual(dual.rows, dual.cumulant, dual.scales, units)
-            return replace(design, dual=dual, columns=_offered(matrix, offered, weights[codes]))
-
+        offset = _read_offset(sample.given("offset"), len(codes), sample.index)
+        has_won = np.concatenate([np.ones(len(sets.leaders), bool), sets.has_won])
+        crossing = sample.crossing(InMemory(Labelled(has_won, has_won, sets.members)), 2)
+        rows = Cases.of(np.array([False, True]), None, sets.weights, sets.leaders)
+        rows = replace(rows, crossing=crossing, is_grouped=has_counts)
         name = partial(reject_non_finite, matrix, lambda row, j: f"{terms[j]!r} at row {row}")
-        fitted = self._solve(make_design, rows, name)
+        fitted = self._solve(partial(sets.design, matrix, terms, offset), rows, name)
         self.coef_ = self.beta_ = fitted.coefficients[0]
-        self.terms_, self._encoder, self._group_column = list(terms), sample.encoder, group_column
-        self._training: Training | None = ChoiceTraining(self, fitted, rows, sample)
+        self.terms_ = list(terms)
+        self._encoder = sample.encoder
+        self._group_column = group_column
+        self._offset_column = offset_column
+        self._needs_offset = offset is not None
+        self._has_counts = has_counts
+        self._training: Training | None = ChoiceTraining(self, fitted, rows, sample, sets.tally)
+        if len(sets.codes) < len(labels):
+            self._training.left_out = _without_winner(codes, wins, labels)
         return self
 
-    def _read_sets(self, data: Any, group: Any) -> tuple[Matrix, Array]:
-        """The columns of new rows, and the code of each row's group."""
+    def _read_sets(self, data: Any, group: Any, offset: Any) -> tuple[Matrix, Array, Array | None]:
+        """The columns of new rows, the code of each row's group, and their offsets."""
         group = self._group_column if group is None else group
         if group is None:
             raise ValueError(
@@ -140,48 +119,60 @@ class ConditionalLogit(Summarised, LikelihoodClassifier):
             )
         matrix = matrix_for_prediction(data, self._encoder, self.unseen)
         values = frames.column(data, group) if names_a_column(group) else group
-        return matrix, _read_groups(values, matrix.shape[0], frames.index_of(data))[0]
+        count = matrix.shape[0]
+        offset = self._offset_for(data, offset)
+        index = shared_index(data, group=values, offset=offset)
+        return matrix, _read_groups(values, count, index)[0], _read_offset(offset, count, index)
 
-    def _by_group(self, data: Any, group: Any) -> tuple[Array, Array]:
+    def _by_group(self, data: Any, group: Any, offset: Any) -> tuple[Array, Array]:
         """The log probability of each row within its group, and the groups' codes."""
-        matrix, codes = self._read_sets(data, group)
+        matrix, codes, shifts = self._read_sets(data, group, offset)
         scores = self._products(matrix, self.coef_, "The data", self.terms_)
+        if shifts is not None:
+            scores = scores + shifts
         starts = np.concatenate([[0], np.cumsum(np.bincount(codes))])
-        return scores - ragged_softmax(scores[np.argsort(codes, kind="stable")], starts)[1][
-            codes
-        ], codes
+        log_totals = ragged_softmax(scores[np.argsort(codes, kind="stable")], starts)[1]
+        return scores - log_totals[codes], codes
 
-    def predict_log_proba(self, X: Any, group: Any = None) -> Array:
+    def predict_log_proba(self, X: Any, group: Any = None, offset: Any = None) -> Array:
         """The log of `predict_proba`."""
-        return self._by_group(X, group)[0]
+        return self._by_group(X, group, offset)[0]
 
-    def predict_proba(self, X: Any, group: Any = None) -> Array:
+    def predict_proba(self, X: Any, group: Any = None, offset: Any = None) -> Array:
         """The probability that each row is the one chosen from its group, of shape (n,)."""
-        return np.exp(self.predict_log_proba(X, group))
+        return np.exp(self.predict_log_proba(X, group, offset))
 
-    def predict(self, X: Any, group: Any = None) -> Array:
+    def predict(self, X: Any, group: Any = None, offset: Any = None) -> Array:
         """True for the most probable row of each group: the first, if several tie."""
-        logs, codes = self._by_group(X, group)
-        order, best = np.lexsort((-logs, codes)), np.zeros(len(codes), bool)
-        best[order[np.flatnonzero(np.diff(codes[order], prepend=-1))]] = True
-        return best
+        return _likeliest(*self._by_group(X, group, offset))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, group: Any = None) -> float:
-        """The weighted share of rows that are rightly predicted to be chosen or not."""
-        predicted = self.predict(X, group)
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, group: Any = None, offset: Any = None
+    ) -> float:
+        """The weighted share of rows that are rightly predicted to be chosen or not.
+
+        After a fit to counts, `y` is counts too, and each win stands for a copy of its group.
+        """
+        logs, groups = self._by_group(X, group, offset)
+        predicted = _likeliest(logs, groups)
         y = by_name(X, y, "y")
-        shared_index(X, y=y, sample_weight=sample_weight, group=group)
+        index = shared_index(X, y=y, sample_weight=sample_weight, group=group, offset=offset)
         codes, labels = encode(one_per_row(y, len(predicted)), "y")
-        chosen = _as_chosen([Categories(codes, tuple(labels))])
-        return accuracy(predicted, self.classes_, X, chosen, sample_weight)
+        outcomes = [Categories(codes, tuple(labels))]
+        if not self._has_counts:
+            return accuracy(predicted, self.classes_, X, _as_chosen(outcomes), sample_weight)
+        wins = as_weights(_as_counts(outcomes), len(codes), "y")
+        totals = np.bincount(groups, wins)[groups]
+        given = 1 if sample_weight is None else by_name(X, sample_weight, "sample_weight")
+        weights = read_weights(given, len(codes), "sample_weight", index)
+        return float(weights @ np.where(predicted, wins, totals - wins) / (weights @ totals))
 
 
-def _offered(matrix: Matrix, offered: Array | None, weights: Array) -> Rows[Weighted]:
-    """The rows of the groups that were fitted, each with its group's weight."""
-    if offered is not None:
-        matrix = View(matrix, offered)
-        weights = weights[offered]
-    return InMemory(Weighted(matrix, weights / weights.sum()))
+def _likeliest(logs: Array, codes: Array) -> Array:
+    order = np.lexsort((-logs, codes))
+    best = np.zeros(len(codes), bool)
+    best[order[np.flatnonzero(np.diff(codes[order], prepend=-1))]] = True
+    return best
 
 
 def _read_groups(group: Any, count: int, index: Any) -> tuple[Array, Array]:
@@ -189,27 +180,82 @@ def _read_groups(group: Any, count: int, index: Any) -> tuple[Array, Array]:
     return encode(frames.one_label_each(group, count, "group", index), "group")
 
 
+def _group_weights(sample: Sample, codes: Array, labels: Array) -> Array:
+    weights = np.ones(len(labels))
+    if (given := sample.given("weights")) is None:
+        return weights
+    by_row = read_weights(given, len(codes), "weights", sample.index)
+    weights[codes] = by_row
+    if (uneven := by_row != weights[codes]).any():
+        raise ValueError(
+            "weights must be the same within a group, but differ in "
+            f"{plain(labels[codes[uneven][0]])!r}."
+        )
+    return weights
+
+
+def _read_offset(offset: Any, count: int, index: Any) -> Array | None:
+    if offset is None:
+        return None
+    require_in_order(offset, "offset")
+    values = as_finite(frames.aligned(offset, index, "offset"), "offset")
+    if values.shape != (count,):
+        raise ValueError(f"offset must have shape ({count},), one per row, not {values.shape}.")
+    return values
+
+
+def _as_numbers(outcome: Any) -> Array:
+    if not isinstance(outcome, Categories):
+        return outcome
+    words = {"no": 0, "yes": 1, "false": 0, "true": 1}
+    levels = [words.get(str(level).casefold(), level) for level in outcome.levels]
+    return as_labels(levels)[outcome.codes]
+
+
 def _as_chosen(outcomes: list[Any]) -> Array:
     """A mask of the rows that were chosen."""
-    outcome = outcomes[0]
-    if isinstance(outcome, Categories):
-        words = {"no": 0, "yes": 1, "false": 0, "true": 1}
-        outcome = as_labels([words.get(str(v).casefold(), v) for v in outcome.levels])[
-            outcome.codes
-        ]
+    outcome = _as_numbers(outcomes[0])
     if len(outcomes) > 1 or not np.isin(outcome, (0, 1)).all():
         raise ValueError(
-            "The outcome of a choice model must be one column of 0 and 1, booleans, or yes and no."
+            "The outcome of a choice model must be one column of 0 and 1, booleans, or yes and no. "
+            "If it is how often each row won, pass counts=True."
         )
     return np.asarray(outcome, bool)
 
 
-def _chosen_rows(outcomes: list[Any], codes: Array, labels: Array) -> Array:
-    """The chosen row of each group."""
-    rows = np.flatnonzero(_as_chosen(outcomes))
-    if (wrong := (counts := np.bincount(codes[rows], minlength=len(labels))) != 1).any():
+def _as_counts(outcomes: list[Any]) -> Array:
+    if len(outcomes) > 1:
+        raise ValueError("With counts=True, the outcome must be one column: each row's wins.")
+    return as_finite(_as_numbers(outcomes[0]), "With counts=True, the outcome")
+
+
+def _read_wins(outcomes: list[Any], codes: Array, labels: Array, has_counts: bool) -> Array:
+    """How often each row won."""
+    if has_counts:
+        wins = _as_counts(outcomes)
+        if wins[row := wins.argmin()] < 0:
+            raise ValueError(
+                f"counts must not be negative, but group {plain(labels[codes[row]])!r} has "
+                f"{wins[row]:g}."
+            )
+        return wins
+    chosen = _as_chosen(outcomes)
+    counts = np.bincount(codes[chosen], minlength=len(labels))
+    if (wrong := counts > 1).any():
         raise ValueError(
-            f"Each group needs exactly one chosen row, but {wrong.sum():,} do not: group "
-            f"{plain(labels[wrong][0])!r} has {counts[wrong][0]}."
+            f"A group may have only one chosen row, but {wrong.sum():,} have more: group "
+            f"{plain(labels[wrong][0])!r} has {counts[wrong][0]}. If each is a separate choice "
+            "from the whole group, pass counts=True."
         )
-    return rows[np.argsort(codes[rows])]
+    return chosen
+
+
+def _without_winner(codes: Array, wins: Array, labels: Array) -> tuple[str, ...]:
+    """What a summary says of such groups."""
+    empty = labels[np.bincount(codes, wins) == 0]
+    if not len(empty):
+        return ()
+    return (
+        f"Groups with no winner carry no information: {len(empty):,} left out, such as "
+        f"{plain(empty[0])!r}.",
+    )

@@ -1,45 +1,40 @@
 """Conditional maximum entropy with users' own features."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from maxent.classifiers.design import Design, Terms, interleave, written_out
+from maxent.classifiers.candidates import CandidateClassifier, read_shifts
+from maxent.classifiers.design import Terms, interleave
 from maxent.classifiers.estimator import LikelihoodClassifier
-from maxent.classifiers.features import count_rows, read_features
-from maxent.classifiers.fitting import Fitted
+from maxent.classifiers.features import Schema, count_rows, read_allowed, read_features
 from maxent.classifiers.inference.training import FeatureTraining, Training
 from maxent.classifiers.inputs import (
     Cases,
     by_term,
+    places_among,
     read_candidates,
     read_classes,
+    read_count_table,
     shared_index,
 )
+from maxent.classifiers.pairs import Pairs
 from maxent.classifiers.penalties import Bounds, ByTerm
-from maxent.classifiers.samples import sample_of, split_named
+from maxent.classifiers.samples import sample_of, split_named, without_columns
 from maxent.classifiers.summary import Summarised
-from maxent.core.cumulants import Softmax
-from maxent.core.features import PerOutcome
 from maxent.core.options import MAX_ITER, TOL
 from maxent.core.standardise import Declared
 from maxent.data import frames
-from maxent.data.levels import plain
-from maxent.data.numbers import as_finite, reject_non_finite
-from maxent.data.sources import Source
-from maxent.linalg import (
-    Array,
-    Dense,
-    InMemory,
-    Matrix,
-    View,
-    wrap,
-)
+from maxent.data.labels import with_labels
+from maxent.data.levels import as_labels
+from maxent.data.numbers import as_finite
+from maxent.data.sources import Source, by_name
+from maxent.linalg import Array, Dense, InMemory
 
 
-class ConditionalMaxEnt(Summarised, LikelihoodClassifier):
+class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
     """The P(y | x) of greatest entropy under constraints on the means of features r(x, y).
 
     The answer has the form P(y | x) ∝ exp(β·r(x, y)). With targets taken from labels, it is also
@@ -63,9 +58,15 @@ class ConditionalMaxEnt(Summarised, LikelihoodClassifier):
     max_iter : int
     n_jobs : int, optional
         Threads to use. By default, as many as BLAS is allowed.
+    classes : sequence, optional
+        The candidates, whether or not they ever win. By default the labels that the fit is given.
+    allowed : callable, optional
+        `allowed(X, label)` is called like `features`, and returns True for the rows in which the
+        label is a candidate. Elsewhere its probability is exactly 0, and its features and offset
+        may be NaN.
     prior_mean, bounds, standardize
         As in `LogisticRegression`, for any number of classes. A feature's standard deviation is
-        over all pairs of a row and a label.
+        over all pairs of a row and a candidate.
 
     Attributes
     ----------
@@ -95,6 +96,8 @@ class ConditionalMaxEnt(Summarised, LikelihoodClassifier):
         max_iter: int = MAX_ITER,
         n_jobs: int | None = None,
         *,
+        classes: Sequence[Any] | None = None,
+        allowed: Callable[[Any, Any], Any] | None = None,
         prior_mean: ByTerm = None,
         bounds: Bounds = None,
         standardize: bool = False,
@@ -107,28 +110,72 @@ class ConditionalMaxEnt(Summarised, LikelihoodClassifier):
         self.tol = tol
         self.max_iter = max_iter
         self.n_jobs = n_jobs
+        self.classes = classes
+        self.allowed = allowed
         self.prior_mean = prior_mean
         self.bounds = bounds
         self.standardize = standardize
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Take each target from the labels: the mean of r(x_i, y_i).
 
-        Every category of a categorical `y` is a class, even one that no row has.
+        Parameters
+        ----------
+        X : anything that `features` takes
+        y : labels of shape (n,), or column name
+            Without `classes`, every category of a categorical `y` is one, even if no row has it.
+        sample_weight : array of shape (n,), or column name, optional
+        offset : array or frame of shape (n, k), optional
+            Added to the scores β·r(x, y), as the log of a prior. A frame is read by class. For two
+            classes it may be (n,) log-odds, or a column name. Prediction then needs it too.
         """
         X, y, sample_weight = split_named(X, y, sample_weight)
-        index = shared_index(X, y=y, sample_weight=sample_weight)
-        count = count_rows(X)
-        rows = read_candidates(y, count, index, sample_weight)
+        index = shared_index(X, y=y, sample_weight=sample_weight, offset=offset)
+        listed = None if self.classes is None else read_classes(self.classes)[1]
+        rows = read_candidates(y, count_rows(X), index, sample_weight, listed)
         weights = None if sample_weight is None else InMemory(sample_weight)
         beside = {"y": InMemory(y), "sample_weight": weights}
-        source = Source(frames.snapshot(X)) if frames.is_frame(X) else None
-        sample = sample_of(Dense(np.empty((count, 0))), beside, source)
-        fitted = self._fit_own(X, rows)
-        self._training: Training | None = FeatureTraining(self, fitted, rows, sample)
-        return self
+        return self._fit_winners(X, rows, beside, offset, index, self.classes)
 
-    def fit_moments(self, X: Any, targets: Any, classes: Any) -> Self:
+    def fit_counts(self, X: Any, counts: Any, classes: Any = None, offset: Any = None) -> Self:
+        """Fit to how often each label won in each row, or to soft labels.
+
+        Parameters
+        ----------
+        X : anything that `features` takes
+        counts : array or frame of shape (n, k)
+            A class that never wins needs no column, if the model's `classes` lists it.
+        classes : sequence, optional
+            The label of each column. By default a frame's column names, or else the model's
+            `classes` in the order listed, or else 0 to k − 1.
+        offset : array or frame of shape (n, k), optional
+            As in `fit`.
+        """
+        counts = with_labels(counts)
+        index = shared_index(X, counts=counts, offset=offset)
+        if classes is None and not self._names_its_columns(counts):
+            classes = self.classes
+        table, codes, labels = read_count_table(counts, classes, count_rows(X), index)
+        if not table.any():
+            raise ValueError("counts is zero everywhere; at least one must be positive.")
+        if self.classes is not None:
+            seen = labels
+            labels = read_classes(self.classes)[1]
+            codes = places_among(labels, seen, "counts")[codes]
+        index_of_cell, columns = np.nonzero(table)
+        rows = Cases.of(labels, codes[columns], table[index_of_cell, columns], index_of_cell)
+        rows = replace(rows, is_grouped=True)
+        listed = self.classes if classes is None else classes
+        return self._fit_winners(X, rows, {"counts": InMemory(counts)}, offset, index, listed)
+
+    def _names_its_columns(self, counts: Any) -> bool:
+        if not frames.is_frame(counts):
+            return False
+        if self.classes is None or not frames.is_default_index(counts.columns):
+            return True
+        return set(counts.columns) <= set(as_labels(self.classes).tolist())
+
+    def fit_moments(self, X: Any, targets: Any, classes: Any = None) -> Self:
         """Fit to declared targets, with no labels.
 
         Parameters
@@ -137,68 +184,77 @@ class ConditionalMaxEnt(Summarised, LikelihoodClassifier):
         targets : array of shape (m,)
             The mean over the rows that each feature should have. A dict or a Series is read by
             the features' names.
-        classes : sequence
-            The labels.
+        classes : sequence, optional
+            The labels, unless the model's `classes` lists them.
         """
-        rows = Cases.of(read_classes(classes)[1], None, np.ones(count_rows(X)))
-        self._fit_own(X, rows, targets)
-        self._training = None
+        if classes is None and self.classes is None:
+            raise ValueError("fit_moments has no labels to find the classes in. Pass classes=.")
+        listed = classes if self.classes is None else self.classes
+        labels = read_classes(listed)[1]
+        if classes is not None and read_classes(classes)[1].tolist() != labels.tolist():
+            raise ValueError("classes differs from the model's own classes. Give only one of them.")
+        rows = Cases.of(labels, None, np.ones(count_rows(X)))
+        allowed = read_allowed(self.allowed, X, labels)
+        pairs, schema = self._read_pairs(X, labels, allowed)
+        targets = np.atleast_1d(as_finite(by_term(targets, pairs.terms, "targets"), "targets"))
+        if targets.shape != (width := len(pairs.terms),):
+            raise ValueError(
+                f"targets must have shape ({width},), one per feature, not {targets.shape}."
+            )
+        declared = self._declared(targets, pairs.terms)
+        fitted = self._solve(lambda: pairs.declared(declared), rows, lambda: pairs.name_bad(rows))
+        self._keep(fitted.coefficients[0], schema, None, _is_sorted(listed))
+        self._training: Training | None = None
         return self
 
-    def _fit_own(self, X: Any, rows: Cases, targets: Any = None) -> Fitted:
-        k = len(rows.classes)
-        parts, schema = read_features(self.features, X, rows.classes.tolist(), self.feature_names)
+    def _fit_winners(
+        self, X: Any, rows: Cases, beside: dict[str, Any], offset: Any, index: Any, listed: Any
+    ) -> Self:
+        count = count_rows(X)
+        is_sorted = _is_sorted(listed)
+        shifts = by_name(X, offset, "offset")
+        X = without_columns(X, [offset]) if isinstance(offset, str) else X
+        allowed = read_allowed(self.allowed, X, rows.classes)
+        if shifts is not None:
+            shifts = read_shifts(shifts, count, rows.classes, index, allowed, is_sorted)
+        source = Source(frames.snapshot(X)) if frames.is_frame(X) else None
+        sample = sample_of(Dense(np.empty((count, 0))), beside, source)
+        pairs, schema = self._read_pairs(X, rows.classes, allowed)
+        contest = pairs.contest(rows, shifts)
+        fitted = self._solve(contest.make_design, contest.rows, lambda: pairs.name_bad(rows))
+        self.report_ = contest.over_all_rows(fitted.report)
+        self._keep(fitted.coefficients[0], schema, offset, is_sorted)
+        self._training = FeatureTraining(self, fitted, contest.rows, sample, contest.tally)
+        self._training.left_out = contest.left_out
+        return self
+
+    def _read_pairs(self, X: Any, classes: Array, allowed: Array | None) -> tuple[Pairs, Schema]:
+        parts, schema = read_features(self.features, X, classes.tolist(), self.feature_names)
         matrix = interleave(parts)
-        del parts  # the fit should hold one copy of the features
         width = matrix.shape[1]
         if self.feature_names is not None and len(self.feature_names) != width:
             raise ValueError(
                 f"There are {len(self.feature_names)} feature_names for {width} features."
             )
         names = schema.columns if self.feature_names is None else list(self.feature_names)
-        terms = Terms(width, names, "r")
-        if rows.chosen is None:
-            targets = np.atleast_1d(as_finite(by_term(targets, terms, "targets"), "targets"))
-            if targets.shape != (width,):
-                raise ValueError(
-                    f"targets must have shape ({width},), one per feature, not {targets.shape}."
-                )
-        groups = np.arange(len(rows.weights)) if rows.index is None else rows.index
-        if rows.index is not None:
-            matrix = View(matrix, (groups[:, None] * k + np.arange(k)).ravel())
+        return Pairs(matrix, Terms(width, names, "r"), classes, allowed), schema
 
-        def place(row: int, column: int) -> str:
-            label = plain(rows.classes[row % k])
-            return f"The feature {terms[column]!r} of row {groups[row // k]} and label {label!r}"
-
-        def make_design() -> Design:
-            declared = None if rows.chosen is not None else self._declared(targets, terms)
-            features = PerOutcome(matrix, k)
-            return written_out(features, Softmax(), terms, rows.weights, rows.chosen, declared)
-
-        fitted = self._solve(make_design, rows, partial(reject_non_finite, matrix, place))
-        self.beta_ = fitted.coefficients[0]
+    def _keep(self, beta: Array, schema: Schema, offset: Any, is_sorted: bool) -> None:
+        """Set all that prediction needs, but for `classes_`."""
+        self.beta_ = beta
         self._schema = schema
-        return fitted
+        self._needs_offset = offset is not None
+        self._offset_column = offset if isinstance(offset, str) else None
+        self._is_sorted = is_sorted
 
     def _declared(self, targets: Array, terms: Terms) -> Declared:
         is_noisy = np.zeros(len(terms), bool)
         is_noisy[terms.has_intercept :] = self._penalties(terms).restrained
         return Declared(targets, targets, is_noisy)
 
-    def _features_by_class(self, X: Any) -> Iterator[tuple[Matrix, str]]:
-        """The features of each class, and what an error should call them."""
-        X = self._schema.conform(X)
-        for label in self.classes_:
-            matrix = wrap(self._schema.read(self.features, X, label))
-            what = f"features(X, {plain(label)!r})"
-            if matrix.shape[1] != len(self.beta_):
-                raise ValueError(
-                    f"{what} has {matrix.shape[1]} columns, but had {len(self.beta_)} in fit."
-                )
-            yield matrix, what
 
-    def _scores(self, X: Any) -> Array:
-        self._require_fitted()
-        by_class = self._features_by_class(X)
-        return np.array([self._products(matrix, self.beta_, what) for matrix, what in by_class])
+def _is_sorted(classes: Any) -> bool:
+    """Whether the classes were listed in sorted order, or in none."""
+    if classes is None or isinstance(classes, Mapping | set | frozenset):
+        return True
+    return bool((np.diff(read_classes(classes)[0].astype(int)) > 0).all())

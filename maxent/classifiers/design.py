@@ -11,8 +11,8 @@ from maxent.core.block import Block
 from maxent.core.cumulants import Bernoulli, Cumulant, Softmax
 from maxent.core.dual import Dual
 from maxent.core.features import (
-    Features,
     PerClass,
+    PerOutcome,
     PerRow,
     reference_contrast,
     symmetric_contrast,
@@ -205,17 +205,18 @@ def interleave(by_class: Sequence[Any]) -> Matrix:
 
 
 def written_out(
-    features: Features,
-    cumulant: Cumulant,
+    matrix: Matrix,
+    classes: int,
     terms: Terms,
     weights: Array,
-    chosen: Array | None = None,
+    chosen: Array | None,
+    offset: Array | None = None,
     declared: Declared | None = None,
-    origin: Array | None = None,
 ) -> Design:
-    """Features with a row for each outcome: users' own, or those of a choice."""
+    """Users' own features, with a row of the matrix for each pair of a group and a class."""
+    features = PerOutcome(matrix, classes)
     shares = weights / weights.sum()
-    rows = InMemory(Block(features, shares, chosen))
-    dual = standardise(rows, cumulant, declared=declared, origin=origin)
-    source = Observed(features.matrix, features.row_weights(shares), chosen)
-    return Design(dual, terms, InMemory(source))
+    rows = InMemory(Block(features, shares, chosen, offset))
+    dual = standardise(rows, Softmax(), declared=declared)
+    source = Observed(matrix, features.row_weights(shares), chosen)
+    return Design(dual, terms, InMemory(source), offset is not None)

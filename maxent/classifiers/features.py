@@ -11,7 +11,7 @@ from maxent.classifiers.inputs import is_indexed_by, is_renaming
 from maxent.data import frames
 from maxent.data.labels import columns_by_label, rows_by_label, with_labels
 from maxent.data.levels import as_labels, plain
-from maxent.data.numbers import as_stored
+from maxent.data.numbers import as_numbers, as_stored
 from maxent.errors import listing
 from maxent.linalg import Array
 
@@ -27,9 +27,18 @@ class Schema:
     columns: list[Any] | None
     """The names of the features, if the function gave a frame that had any."""
 
-    def read(self, function: Function, X: Any, label: Any) -> Any:
-        """The (n, m) features of one label, for rows that `conform` has passed."""
-        return _as_matrix(*_call(function, X, label), count_rows(X), self.columns)
+    def read(self, function: Function, X: Any, label: Any, allowed: Array | None) -> Any:
+        """The (n, m) features of one label, for rows that `conform` has passed.
+
+        They are 0 in the rows where the label is not allowed, whatever the function gave.
+        """
+        values = _as_matrix(*_call(function, X, label), count_rows(X), self.columns)
+        if allowed is None or allowed.all():
+            return values
+        if not sparse.issparse(values):
+            return np.where(allowed[:, None], values, 0)
+        entries = np.where(allowed.repeat(np.diff(values.indptr)), values.data, 0)
+        return sparse.csr_array((entries, values.indices, values.indptr), values.shape)
 
     def conform(self, X: Any) -> Any:
         """New rows with their columns as the function knows them."""
@@ -51,6 +60,37 @@ def read_features(
     empty = frames.take(X, np.arange(0)) if _has_distinct_columns(X) else None
     parts = [_as_matrix(result, what, count_rows(X), columns) for result, what in results]
     return parts, Schema(empty, columns)
+
+
+def read_allowed(function: Function | None, X: Any, classes: Array) -> Array | None:
+    """A (k, n) mask of each row's candidates, or None if every label always is one."""
+    if function is None:
+        return None
+    if not callable(function):
+        raise TypeError(
+            "allowed must be a function allowed(X, label), so that it can be asked about new rows "
+            f"too, not {type(function).__name__}."
+        )
+    count = count_rows(X)
+    mask = np.array([_as_mask(*_call(function, X, label, "allowed"), count) for label in classes])
+    if len(empty := np.flatnonzero(~mask.any(axis=0))):
+        others = f", nor for {len(empty) - 1:,} more" if len(empty) > 1 else ""
+        raise ValueError(f"allowed leaves no candidate for row {empty[0]}{others}.")
+    return None if mask.all() else mask
+
+
+def _as_mask(result: Any, what: str, count: int) -> Array:
+    values = as_numbers(result, what)
+    if values.shape not in ((), (count,), (count, 1)):
+        raise ValueError(
+            f"{what} has shape {values.shape}, but must have shape ({count},): it gets all the "
+            "rows at once, and returns True or False for each."
+        )
+    values = values.ravel()
+    if (is_other := (values != 0) & (values != 1)).any():
+        row = is_other.argmax()
+        raise ValueError(f"{what} must be True or False, but is {values[row]:g} in row {row}.")
+    return np.broadcast_to(values != 0, count)
 
 
 def _has_names(result: Any) -> bool:
@@ -80,9 +120,9 @@ def _has_distinct_columns(X: Any) -> bool:
     return frames.is_frame(X) and 0 < len(set(_column_labels(X))) == X.shape[1]
 
 
-def _call(function: Function, X: Any, label: Any) -> tuple[Any, str]:
+def _call(function: Function, X: Any, label: Any, name: str = "features") -> tuple[Any, str]:
     """The function's result, in the order of X's rows, and what an error should call it."""
-    what = f"features(X, {plain(label)!r})"
+    what = f"{name}(X, {plain(label)!r})"
     given = _protected(X)
     result = function(given, plain(label))
     if frames.index_of(result) is not None:

@@ -67,9 +67,16 @@ def probit(
 
 
 def conditional_logit(
-    formula: str, data: Any, *, group: Any, weights: Any = None, **params: Any
+    formula: str,
+    data: Any,
+    *,
+    group: Any,
+    counts: bool = False,
+    weights: Any = None,
+    offset: Any = None,
+    **params: Any,
 ) -> ConditionalLogit:
-    """Fit McFadden's choice model, in which one row of each group is chosen.
+    """Fit McFadden's choice model, in which each choice is of one row from a group.
 
     Parameters
     ----------
@@ -78,17 +85,35 @@ def conditional_logit(
     data : pandas, polars or pyarrow frame
         A row for each alternative. Groups may differ in size, and their rows may be in any order.
     group : column name or array
+        A group with no winner carries no information. It is left out, and the summary says so.
+    counts : bool
+        Whether the outcome is how often each row won, or its share of the wins.
     weights : column name or array, optional
         The same on all the rows of a group.
+    offset : column name or array, optional
+        Added to each row's score. One that is named is read from new frames too.
     **params
         `l2`, `l1`, `prior_mean`, `bounds`, `standardize`, `solver`, `tol`, `max_iter`, `n_jobs`
         and `unseen`, as in `LogisticRegression`.
         `missing="drop"` leaves out every group in which a value is missing.
+
+    Returns
+    -------
+    ConditionalLogit
+
+    Examples
+    --------
+    >>> conditional_logit("wins ~ coda + dep", forms, group="word", counts=True)  # doctest: +SKIP
     """
+    if not isinstance(counts, bool | np.bool_):
+        raise TypeError(
+            f"counts must be True or False, not {type(counts).__name__}. The counts themselves "
+            "are the formula's outcome."
+        )
     model = ConditionalLogit(**params)
     require_in_memory(data)
     source = Source(data)
-    parsed = read_formula(formula, source, group, weights)
+    parsed = read_formula(formula, source, group, weights, offset)
     sample = from_formula(
         parsed,
         source,
@@ -96,8 +121,11 @@ def conditional_logit(
         model.missing,
         group=frames.column(data, group) if is_column_name(group, data) else group,
         weights=weights,
+        offset=offset,
     )
-    return model._fit_sample(sample, group if is_column_name(group, data) else None)
+    group_column = group if is_column_name(group, data) else None
+    offset_column = offset if is_column_name(offset, data) else None
+    return model._fit_sample(sample, group_column, offset_column, bool(counts))
 
 
 def _caller(depth: int) -> Mapping[str, Any]:

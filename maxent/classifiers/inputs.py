@@ -15,8 +15,8 @@ from maxent.classifiers.references import Crossing
 from maxent.data import frames
 from maxent.data.columns import Categories
 from maxent.data.counts import without_total_column
-from maxent.data.labels import by_label, columns_by_label, is_labelled, positions, with_labels
-from maxent.data.levels import as_labels, encode, folded, plain
+from maxent.data.labels import by_label, columns_by_label, is_labelled, keys, with_labels
+from maxent.data.levels import as_labels, encode, folded, lookalike, plain
 from maxent.data.numbers import (
     as_finite,
     as_non_negative,
@@ -124,19 +124,31 @@ def _labelled(codes: Array, weights: Any, index: Any) -> Labelled:
     return Labelled(codes, part_weights(weights, len(codes), index))
 
 
-def read_candidates(y: Any, count: int, index: Any, sample_weight: Any) -> Cases:
-    """Like `read_rows`, but every category that y declares is a class, even with no rows."""
-    declared = declared_classes(y)
+def read_candidates(y: Any, count: int, index: Any, sample_weight: Any, listed: Any) -> Cases:
+    """Like `read_rows`, but a class may have no rows, if it is listed or is a category of y."""
+    declared = declared_classes(y) if listed is None else listed
     if declared is None:
         weights = None if sample_weight is None else InMemory(sample_weight)
         return read_rows(InMemory(y), count, index, weights)
     codes, seen = read_labels(frames.aligned(y, index, "y"), count)
     classes = read_labels(declared, len(declared))[1]
     _require_two(classes)
-    places = positions(classes.tolist(), seen.tolist(), "y", "its labels", spare=True)
     given = 1 if sample_weight is None else sample_weight
-    part = Labelled(np.array(places)[codes], read_weights(given, count, "sample_weight", index))
+    chosen = places_among(classes, seen, "y")[codes]
+    part = Labelled(chosen, read_weights(given, count, "sample_weight", index))
     return Cases(classes, InMemory(_with_weight(part)), part.weights.sum())
+
+
+def places_among(classes: Array, labels: Array, what: str) -> Array:
+    """Where each label is among the classes."""
+    places = {key: place for place, key in enumerate(keys(classes))}
+    for label in keys(labels):
+        if label not in places:
+            raise ValueError(
+                f"{what} has the label {label!r}, but classes lists only "
+                f"{listing(map(repr, places))}.{lookalike(label, classes)}"
+            )
+    return np.array([places[label] for label in keys(labels)])
 
 
 def declared_classes(y: Any) -> list[Any] | None:
@@ -309,10 +321,10 @@ def read_classes(classes: Any) -> tuple[Array, Array]:
     return codes, labels
 
 
-def read_counts(
-    counts: Any, classes: Any, count: int, index: Any, weights: Any, class_weight: Any
-) -> Cases:
-    """A row for each cell with a positive count. Those of one row of X lie side by side."""
+def read_count_table(
+    counts: Any, classes: Any, count: int, index: Any
+) -> tuple[Array, Array, Array]:
+    """The (n, k) counts, the place of each column among the sorted classes, and those classes."""
     counts = with_labels(frames.aligned(counts, index, "counts"))
     if frames.is_frame(counts):
         counts, classes = _named_counts(counts, classes)
@@ -330,6 +342,14 @@ def read_counts(
     codes, labels = read_labels(classes, table.shape[1])
     if len(labels) < len(codes):
         raise ValueError("classes must name each column of counts with a different label.")
+    return table, codes, labels
+
+
+def read_counts(
+    counts: Any, classes: Any, count: int, index: Any, weights: Any, class_weight: Any
+) -> Cases:
+    """A row for each cell with a positive count. Those of one row of X lie side by side."""
+    table, codes, labels = read_count_table(counts, classes, count, index)
     if weights is not None:
         table = table * read_weights(weights, count, "sample_weight", index)[:, None]
     rows, columns = np.nonzero(table)
@@ -370,14 +390,27 @@ def read_matrix(X: Any) -> Matrix:
     return wrap(as_stored(X, "X") if sparse.issparse(X) else np.asarray(X))
 
 
-def read_offset(offset: Any, count: int, classes: list[Any], reference: int, index: Any) -> Array:
-    """Offsets as (k, n) scores. A frame has a column for each class."""
+def read_offset(
+    offset: Any,
+    count: int,
+    classes: list[Any],
+    reference: int,
+    index: Any,
+    allowed: Array | None = None,
+) -> Array:
+    """Offsets as (k, n) scores. A frame has a column for each class.
+
+    Those outside the (k, n) mask `allowed` are not read.
+    """
     require_in_order(offset, "offset")
     frames.aligned(offset, index, "offset")
     k = len(classes)
     # A fold may lack a class, so spare columns are no mistake.
     offset = columns_by_label(with_labels(offset), classes, "offset", "the classes", spare=True)
-    values = as_finite(offset, "offset")
+    values = as_numbers(offset, "offset")
+    if allowed is not None and values.shape == (count, k):
+        values = np.where(allowed.T, values, 0)
+    values = as_finite(values, "offset")
     if k == 2 and values.shape == (count,):
         return np.outer(np.arange(2) != reference, values)
     if values.shape != (count, k):

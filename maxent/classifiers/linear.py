@@ -48,15 +48,8 @@ class LinearClassifier(ScoringClassifier):
 
     def _shifts(self, X: Any, offset: Any, count: int) -> Array | None:
         """The offsets of each class, or of the second alone if there are two."""
-        if offset is None and self._offset_column is not None and frames.is_frame(X):
-            offset = frames.column(X, self._offset_column)
-        if offset is None:
-            if self._needs_offset:
-                raise ValueError(
-                    "This model was fitted with an offset, so prediction needs offset= too."
-                )
+        if (offset := self._offset_for(X, offset)) is None:
             return None
-        offset = by_name(X, offset, "offset")
         labels = self.classes_.tolist()
         reference = labels.index(self.reference_)
         shifts = read_offset(offset, count, labels, reference, frames.index_of(X))

@@ -102,8 +102,8 @@ class LogisticRegression(LinearModel, ConditionalMaxEnt):
         indicator = np.eye(len(labels))[None, labels.index(label), -len(self.coef_) :]
         return sparse.kron(indicator, x, "csr") if sparse.issparse(x) else np.kron(indicator, x)
 
-    def _scores(self, X: Any) -> Array:
-        return self.predict_log_proba(X).T
+    def _scores(self, X: Any, offset: Any = None) -> Array:
+        return self.predict_log_proba(X, offset).T
 
     @available_if(lambda self: hasattr(self, "l2"))
     def fit_moments(self, X: Any, targets: Any, classes: Any) -> Self:

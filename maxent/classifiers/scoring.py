@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from maxent.classifiers.inputs import one_per_row, read_weights, shared_index
 from maxent.core.cumulants import softmax
+from maxent.data import frames
 from maxent.data.levels import encode, lookalike, plain
 from maxent.data.numbers import reject_non_finite
 from maxent.data.sources import by_name
@@ -47,6 +48,16 @@ class ScoringClassifier(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of rows that are predicted rightly."""
         return accuracy(self.predict(X), self.classes_, X, y, sample_weight)
+
+    def _offset_for(self, X: Any, offset: Any) -> Any:
+        """The offset of new rows: the one given, or else the column that the fit named."""
+        if offset is None and self._offset_column is not None and frames.is_frame(X):
+            return frames.column(X, self._offset_column)
+        if offset is None and self._needs_offset:
+            raise ValueError(
+                "This model was fitted with an offset, so prediction needs offset= too."
+            )
+        return by_name(X, offset, "offset")
 
     def _products(
         self, matrix: Matrix, coefficients: Array, what: str, names: Sequence[str] | None = None

@@ -4,6 +4,7 @@ import numpy as np
 
 from maxent.classifiers.design import Design, Observed
 from maxent.classifiers.inputs import Cases
+from maxent.core.cumulants import Choice
 from maxent.core.existence.separation import Separated, loose_columns
 from maxent.core.problem import Problem
 from maxent.linalg import Array, Matrix, View, column_sums, products, require_finite
@@ -21,7 +22,10 @@ def by_single_columns(design: Design, rows: Cases, problem: Problem) -> Separate
     if loose.sum() * design.dual.units.width <= WIDE:
         return None
     classes = len(rows.classes)
-    positive, negative = design.source.reduce(_signs_by_side, classes, design.is_per_class)
+    if isinstance(design.dual.cumulant, Choice):
+        positive, negative = design.source.reduce(_signs_of_differences)
+    else:
+        positive, negative = design.source.reduce(_signs_by_side, classes, design.is_per_class)
     other_positive = positive.sum(axis=0) - positive
     other_negative = negative.sum(axis=0) - negative
     rises = negative + other_positive == 0
@@ -66,9 +70,17 @@ def _signs_by_side(part: Observed, outcomes: int, per_class: bool) -> Array:
     """Count the positive and the negative entries: by class, or on chosen and other outcomes."""
     picked = np.arange(outcomes)[:, None] == part.chosen
     sides = picked if per_class else np.array([picked.T.ravel(), ~picked.T.ravel()])
-    return np.array(
-        [column_sums(part.matrix, sides * 1.0, f) for f in (_is_positive, _is_negative)]
-    )
+    return _signs(part.matrix, sides)
+
+
+def _signs_of_differences(part: Observed) -> Array:
+    """The same for `Ragged` rows. None may rise above its leader, and no winner fall below it."""
+    assert part.chosen is not None
+    return _signs(part.matrix, np.array([part.chosen, np.ones_like(part.chosen)]))
+
+
+def _signs(matrix: Matrix, sides: Array) -> Array:
+    return np.array([column_sums(matrix, sides * 1.0, f) for f in (_is_positive, _is_negative)])
 
 
 def _is_positive(values: Array) -> Array:

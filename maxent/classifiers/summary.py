@@ -126,6 +126,7 @@ def _summarise(
     if training.dropped:
         why = "of whole choice sets with" if isinstance(training, ChoiceTraining) else "with"
         notes.append(f"{training.dropped:,} rows {why} missing values were dropped.")
+    notes += training.left_out
     table = _table(training, columns, analysis.columns, errors.marks)
     figures = _figures(model, training, errors, request)
     return Summary(training.title, table, notes, level, analysis, **figures)

@@ -52,6 +52,8 @@ UNLABELLED_IN = {
     "importance": {"repeats", "rng"},
     "response": {"variable"},
     "test": {"what"},
+    # It is true or false.
+    "conditional_logit": {"counts"},
     "compare": {"small", "large", "weights"},
 }
 # Only a fit makes these.
@@ -109,6 +111,22 @@ def features(X, label):
     columns = [np.full(len(X), label == "car"), read(X, "age") / 50 * (label == "bus")]
     columns.append((read(X, "town") == "east") & (label == "rail"))
     return pd.DataFrame(dict(zip(FEATURES, columns, strict=True)), getattr(X, "index", None))
+
+
+def allowed(X, label):
+    is_open = (read(X, "price") > 0.5) | (label != "walk")
+    return pd.Series(is_open, getattr(X, "index", None))
+
+
+def in_other_form(change):
+    return lambda function: lambda X, label: change(function(X, label))
+
+
+RULE = Kind(
+    {name: in_other_form(BY_ROW.same[name]) for name in BY_ROW.same}
+    | {"rows reversed": in_other_form(lambda mask: mask.iloc[::-1])},
+    {"other rows": (in_other_form(lambda mask: mask.rename(index=str.upper)), "has the rows")},
+)
 
 
 class ByValue:
@@ -221,13 +239,28 @@ def own_cases():
         "prior_mean": (NUMBERS_BY_LABEL, {"old": 1.0, "east": -1.0}),
         "bounds": (BY_LABEL, {"drives": (1, None), "east": (-2, 0)}),
         "feature_names": (LABELS, FEATURES),
+        "classes": (LABELS, [*MODES, "walk"]),
+        "allowed": (RULE, allowed),
     }
     moments = {
         "X": framed(X),
         "targets": (NUMBERS_BY_LABEL, dict(zip(FEATURES, [0.4, 0.3, 0.05], strict=True))),
         "classes": (LABELS, MODES),
     }
-    cases = plain_cases(partial(me.ConditionalMaxEnt, features), X, PREDICTIONS)
+    make = partial(me.ConditionalMaxEnt, features)
+    linear = linear_cases(me.LogisticRegression, MODE, OFFSETS)
+    model = cache(lambda: make().fit(X, MODE, offset=OFFSETS))
+    new = {"X": framed(X), "offset": by_row(OFFSETS)}
+
+    def fit_counts(counts, classes, **arguments):
+        # Only a frame says which column is which.
+        classes = classes if hasattr(counts, "columns") else MODES
+        return make().fit_counts(counts=counts, classes=classes, **arguments).beta_
+
+    cases = predictions(PREDICTIONS, model, new)
+    cases["fit"] = Case(lambda **own: make().fit(**own).beta_, linear["fit"].given)
+    cases["fit_counts"] = Case(fit_counts, linear["fit_counts"].given)
+    cases["score"] = scored(model, new, MODE)
     cases["summary"] = summarised(cache(lambda: me.ConditionalMaxEnt(features).fit(X, MODE)))
     return cases | {"": Case(construct, settings), "fit_moments": Case(fit_moments, moments)}
 
@@ -267,7 +300,7 @@ def choose(data, **arguments):
 
 def choice_cases():
     model = cache(lambda: choose(X.assign(y=CHOSEN), group=TRIP))
-    new = {"X": framed(X), "group": by_row(TRIP)}
+    new = {"X": framed(X), "group": by_row(TRIP), "offset": by_row(OFFSET)}
     cases = {"score": scored(model, new, CHOSEN), "summary": summarised(model)}
     return cases | predictions(PREDICTIONS, model, new)
 
@@ -427,6 +460,7 @@ CASES = {
             "data": framed(X.assign(y=CHOSEN)),
             "group": by_row(TRIP),
             "weights": by_row(PERSON + 1),
+            "offset": by_row(OFFSET),
             **PENALTIES,
             **RESTRAINTS,
         },

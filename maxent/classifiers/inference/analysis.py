@@ -1,6 +1,6 @@
 """What a classifier supplies to its summary."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from functools import cached_property
@@ -161,11 +161,13 @@ class ClassifierAnalysis(Analysis):
         if not as_source(new).is_in_memory:
             raise TypeError("predict needs rows in memory. Pass the result of .compute().")
         training = self.training
-        predict, takes = self._of_candidates, set()
+        predict: Callable[..., Array] = self._of_candidates
+        takes = {"offset"}
         if isinstance(training, LinearTraining):
-            predict, takes = self._of_classes, {"offset"}
+            predict = self._of_classes
         elif isinstance(training, ChoiceTraining):
-            predict, takes = self._of_choices, {"group"}
+            predict = self._of_choices
+            takes.add("group")
         if stray := sorted(given.keys() - takes):
             raise TypeError(f"This model's predictions take no {stray[0]}=.")
         with parallel(training.n_jobs):
@@ -208,11 +210,12 @@ class ClassifierAnalysis(Analysis):
         is_probit = not training.has_odds
         return predictions.of_two_classes(matrix, self.beta, shifts, self._carried, is_probit, z)
 
-    def _of_candidates(self, new: Any, z: float) -> Array:
-        by_class = [matrix for matrix, _ in self.model._features_by_class(new)]
-        columns = predictions.of_candidates(by_class, self.beta, self._carried, z)
+    def _of_candidates(self, new: Any, z: float, offset: Any = None) -> Array:
+        features, shifts = self.model._candidates(new, offset)
+        by_class = [matrix for matrix, _ in features]
+        columns = predictions.of_candidates(by_class, shifts, self.beta, self._carried, z)
         return columns[:, 1::2] if len(by_class) == 2 else columns
 
-    def _of_choices(self, new: Any, z: float, group: Any = None) -> Array:
-        matrix, codes = self.model._read_sets(new, group)
-        return predictions.of_choices(matrix, codes, self.beta, self._carried, z)
+    def _of_choices(self, new: Any, z: float, group: Any = None, offset: Any = None) -> Array:
+        matrix, codes, shifts = self.model._read_sets(new, group, offset)
+        return predictions.of_choices(matrix, codes, shifts, self.beta, self._carried, z)

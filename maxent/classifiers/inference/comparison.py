@@ -100,8 +100,9 @@ def _require_same_rows(first: Training, second: Training) -> None:
             "before both fits."
         )
     rows = first.data[1], second.data[1]
-    outcomes = [b.features.starts if isinstance(b.features, Ragged) else b.outcome for b in blocks]
-    is_same = first.labels == second.labels and np.array_equal(outcomes[0], outcomes[1])
+    starts = [b.features.starts if isinstance(b.features, Ragged) else 0 for b in blocks]
+    is_same = first.labels == second.labels and np.array_equal(starts[0], starts[1])
+    is_same = is_same and np.array_equal(blocks[0].outcome, blocks[1].outcome)
     if not (is_same and np.array_equal(rows[0].weights, rows[1].weights)):
         raise ValueError(
             "The models were fitted to different rows, or in another order: their outcomes or "

@@ -106,6 +106,7 @@ def _within_groups(scores: Array, slopes: Array, covariance: Covariance, z: floa
     rest[best, groups] = others
     p = masses / (1 + others)
     slopes -= np.einsum("dkg,kg->dg", slopes, p)[:, None]
+    slopes[:, scores == -np.inf] = 0
     relative = _errors(covariance, slopes.reshape(len(slopes), p.size)).reshape(p.shape)
     log_odds = scores - scores[best, groups] - np.log(rest)
     reach = z * relative * np.where(rest > 0, (1 + others) / rest, 0)
@@ -134,12 +135,16 @@ def of_many_classes(
     return end_to_end(predict, row_blocks(matrix, len(flat))).reshape(-1, len(COLUMNS)).T
 
 
-def of_candidates(by_class: list[Matrix], beta: Array, covariance: Covariance, z: float) -> Array:
-    """From a matrix of features for each class."""
+def of_candidates(
+    by_class: list[Matrix], shifts: Array | None, beta: Array, covariance: Covariance, z: float
+) -> Array:
+    """From a matrix of features for each class, and shifts of −inf where it is not allowed."""
     stack = np.vstack([beta, covariance.directions.T])
 
     def predict(cut: slice) -> Array:
         scores = np.stack([own.take(cut).load().matvec(stack) for own in by_class], axis=1)
+        if shifts is not None:
+            scores[0] += shifts[:, cut]
         return _within_groups(scores[0], scores[1:], covariance, z)
 
     cuts = row_blocks(by_class[0], len(stack) * len(by_class))
@@ -147,7 +152,12 @@ def of_candidates(by_class: list[Matrix], beta: Array, covariance: Covariance, z
 
 
 def of_choices(
-    matrix: Matrix, codes: Array, beta: Array, covariance: Covariance, z: float
+    matrix: Matrix,
+    codes: Array,
+    shifts: Array | None,
+    beta: Array,
+    covariance: Covariance,
+    z: float,
 ) -> Array:
     """From a row for each alternative, and the code of its set."""
     order = np.argsort(codes, kind="stable")
@@ -160,6 +170,8 @@ def of_choices(
         for cut in row_blocks(view, len(stack), together=size):
             own = rows[cut.start * size : cut.stop * size]
             scores = matrix.take(own).load().matvec(stack).reshape(len(stack), -1, size).mT
+            if shifts is not None:
+                scores[0] += shifts[own].reshape(-1, size).T
             columns[own] = _within_groups(scores[0], scores[1:], covariance, z).reshape(
                 len(own), -1
             )

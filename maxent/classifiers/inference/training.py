@@ -11,10 +11,12 @@ from maxent.classifiers.fitting import Fitted
 from maxent.classifiers.inference.likelihood import Likelihood
 from maxent.classifiers.inputs import Cases, Labelled
 from maxent.classifiers.samples import Sample
+from maxent.classifiers.sets import Tally
 from maxent.core.covariance import Covariance, covariance
+from maxent.core.cumulants import Choice
 from maxent.core.features import reference_contrast
 from maxent.core.fit import find_face, fit
-from maxent.core.inference import cluster_totals, score_products
+from maxent.core.inference import cluster_totals, outcome_scatter, score_products
 from maxent.core.options import MAX_ITER, Options
 from maxent.core.penalty import Penalty
 from maxent.core.problem import Problem
@@ -39,6 +41,8 @@ class Training:
     """It refers to the training rows without copying them, and leaves them out of a pickle."""
 
     unit = "rows"
+    left_out: tuple[str, ...] = ()
+    """Notes on the rows that carry no information."""
 
     def __init__(self, model: Any, fitted: Fitted, rows: Cases, sample: Sample) -> None:
         dual = fitted.design.dual
@@ -290,15 +294,38 @@ class LinearTraining(Training):
         model.intercept_ = model.intercept_ + own[:, :first].sum(axis=1)
 
 
-class FeatureTraining(Training):
+class _SetTraining(Training):
+    """With a `tally`, a group of the dual is a whole set of candidates, with all its winners."""
+
+    def __init__(
+        self, model: Any, fitted: Fitted, rows: Cases, sample: Sample, tally: Tally | None
+    ) -> None:
+        super().__init__(model, fitted, rows, sample)
+        if tally is not None:
+            is_soft = rows.is_grouped and not (self.is_weighted or tally.is_whole)
+            self.counts = Counts(len(rows.weights), float(rows.weight), is_soft)
+            self.saturated_loglik = tally.saturated_loglik
+
+    def spread(self, likelihood: Likelihood, is_sampled: bool, along: Array | None) -> Array:
+        spread = super().spread(likelihood, is_sampled, along)
+        dual = likelihood.dual
+        has_shares = isinstance(dual.cumulant, Choice) and dual.block.outcome is not None
+        if is_sampled or self.counts.is_soft or not has_shares:
+            return spread
+        return spread + outcome_scatter(dual, along) / likelihood.weight
+
+
+class FeatureTraining(_SetTraining):
     """Of users' own features, whose coefficients are no odds ratios of a term."""
 
-    def __init__(self, model: Any, fitted: Fitted, rows: Cases, sample: Sample) -> None:
-        super().__init__(model, fitted, rows, sample)
+    def __init__(
+        self, model: Any, fitted: Fitted, rows: Cases, sample: Sample, tally: Tally | None
+    ) -> None:
+        super().__init__(model, fitted, rows, sample, tally)
         self.has_odds = False
 
 
-class ChoiceTraining(Training):
+class ChoiceTraining(_SetTraining):
     unit = "choice sets"
 
     def _labels_of_sample(self, values: Any, what: str) -> Rows[Array]:

@@ -1,0 +1,85 @@
+"""Which labels are candidates for each row, and predictions among them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from maxent.classifiers.features import count_rows, read_allowed
+from maxent.classifiers.inputs import read_offset
+from maxent.classifiers.scoring import ScoringClassifier, accuracy, log_probabilities, probabilities
+from maxent.data import frames
+from maxent.data.labels import with_labels
+from maxent.data.levels import plain
+from maxent.data.sources import by_name
+from maxent.linalg import Array, Matrix, wrap
+
+
+def read_shifts(
+    offset: Any, count: int, classes: Array, index: Any, allowed: Array | None, is_sorted: bool
+) -> Array:
+    """The (k, n) offsets. `is_sorted` says whether the user listed the classes in sorted order."""
+    offset = with_labels(offset)
+    is_named = frames.is_frame(offset) and (
+        not frames.is_default_index(offset.columns) or set(offset.columns) == set(classes.tolist())
+    )
+    if not (is_sorted or is_named):
+        raise ValueError(
+            "offset has no labels, and could follow either classes= or the sorted classes_. "
+            "Give it as a frame with a column for each class, or list classes= in sorted order."
+        )
+    return read_offset(offset, count, classes.tolist(), 0, index, allowed)
+
+
+class CandidateClassifier(ScoringClassifier):
+    """A model that scores each allowed label by `beta_`·features(X, label), and any offset."""
+
+    def _candidates(self, X: Any, offset: Any) -> tuple[Iterator[tuple[Matrix, str]], Array | None]:
+        """The features of each class, and (k, n) shifts that are −inf where it is not allowed."""
+        self._require_fitted()
+        offset = self._offset_for(X, offset)
+        index = frames.index_of(X)
+        X = self._schema.conform(X)
+        allowed = read_allowed(self.allowed, X, self.classes_)
+        shifts = None
+        if offset is not None:
+            count = count_rows(X)
+            shifts = read_shifts(offset, count, self.classes_, index, allowed, self._is_sorted)
+        if allowed is not None:
+            shifts = np.where(allowed, 0.0 if shifts is None else shifts, -np.inf)
+        return self._features_by_class(X, allowed), shifts
+
+    def _features_by_class(self, X: Any, allowed: Array | None) -> Iterator[tuple[Matrix, str]]:
+        """The features of each class, and what an error should call them."""
+        for code, label in enumerate(self.classes_):
+            rows = None if allowed is None else allowed[code]
+            matrix = wrap(self._schema.read(self.features, X, label, rows))
+            what = f"features(X, {plain(label)!r})"
+            if matrix.shape[1] != len(self.beta_):
+                raise ValueError(
+                    f"{what} has {matrix.shape[1]} columns, but had {len(self.beta_)} in fit."
+                )
+            yield matrix, what
+
+    def _scores(self, X: Any, offset: Any = None) -> Array:
+        by_class, shifts = self._candidates(X, offset)
+        scores = np.array([self._products(matrix, self.beta_, what) for matrix, what in by_class])
+        return scores if shifts is None else scores + shifts
+
+    def predict_proba(self, X: Any, offset: Any = None) -> Array:
+        """P(y | x), with a column for each of `classes_`. It is 0 where a label is not allowed."""
+        return probabilities(self._scores(X, offset))
+
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
+        """log P(y | x), exact also where the probability underflows."""
+        return log_probabilities(self._scores(X, offset))
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """The most probable label of each row."""
+        scores = self._scores(X, offset)
+        return self.classes_[scores.argmax(axis=0)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The weighted share of rows that are predicted rightly."""
+        offset = by_name(X, offset, "offset")
+        return accuracy(self.predict(X, offset), self.classes_, X, y, sample_weight, offset=offset)
