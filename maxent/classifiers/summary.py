@@ -1,6 +1,7 @@
 """A classifier's summary: standard errors, tests and intervals, only where they are valid."""
 
 from collections.abc import Hashable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -165,6 +166,14 @@ def _intervals(
     return ", by profile likelihood, with p by likelihood ratio", remarks
 
 
+@cache
+def _headings(*names: str) -> "pd.Index":
+    """Making an index of text takes a tenth of the time of a small fit."""
+    import pandas as pd
+
+    return pd.Index(names)
+
+
 def _table(
     training: Training, columns: dict[str, Array], shown: Array, marks: Array
 ) -> "pd.DataFrame":
@@ -177,7 +186,7 @@ def _table(
     index: Any = pd.Index(training.terms.at(shown), name="term")
     if len(compared) > 1:
         index = pd.MultiIndex.from_product([compared, index], names=["class", "term"])
-    table = pd.DataFrame(np.array(list(columns.values())).T, index, list(columns))
+    table = pd.DataFrame(np.array(list(columns.values())).T, index, _headings(*columns).view())
     if marks[shown].any():
         table["note"] = np.tile(marks[shown], len(compared))
     return table

@@ -265,10 +265,10 @@ class Exp(Scalar):
 
 def normalise(log_masses: Array) -> tuple[Array, float]:
     """Probabilities, and the log of the total that they were divided by."""
-    top = log_masses.max()
+    top = log_masses.flat[log_masses.argmax()]
     masses = log_masses - top
     np.exp(masses, out=masses)
-    mass = masses.sum()
+    mass = np.add.reduce(masses, None)
     masses /= mass
     return masses, top + np.log(mass)
 

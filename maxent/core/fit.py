@@ -73,7 +73,9 @@ def fit(
     if options.solver == "cvxpy":
         require_conic(problem.objective)
     with recording() as history:
-        problem = replace(problem, objective=problem.objective.merged(), tol=options.tol)
+        objective = problem.objective.merged()
+        if objective is not problem.objective or options.tol != problem.tol:
+            problem = replace(problem, objective=objective, tol=options.tol)
         finding = find_face(problem, start, options.max_iter, oracle)
         assert finding.face is not None
         if finding.face.status != "interior":
@@ -160,7 +162,9 @@ def _checked(problem: Problem, face: Face, start: Array, max_iter: int, steps: i
         state = minimise(reduced, start, max_iter - steps)
         steps += state.iterations
         start = state.point.beta
-        if face.pinned is None:
+        if reduced is problem:
+            point = state.point
+        elif face.pinned is None:
             residual = problem.penalty.residual(start, state.point.gradient)
             point = state.point._replace(residual=residual)
         else:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -113,10 +113,14 @@ class Objective(ABC):
         """Ways to model the Hessian, from the roughest to the best."""
         return [Candidate(0.0, partial(self.exact, penalty, safeguard), is_exact=True)]
 
+    @cached_property
+    def _least_curvature(self) -> Array:
+        return _LEAST_CURVATURE * self.scales.spread**2
+
     def exact(self, penalty: Penalty, safeguard: Safeguard, beta: Array) -> Preconditioner:
-        least = _LEAST_CURVATURE * self.scales.spread**2
+        least = self._least_curvature
         hessian = self.hessian(beta)
-        hand_on(self.shape, hessian)
+        hand_on(self, hessian)
         hessian = penalty.added_to(hessian, least)
 
         def root() -> Array:

@@ -85,11 +85,15 @@ class Penalty:
     def movable(self) -> Array:
         return ~self.held
 
+    @cached_property
+    def _has_held(self) -> bool:
+        return bool(np.count_nonzero(self.held))
+
     # The quadratic part
 
     @cached_property
     def has_ridge(self) -> bool:
-        return bool(self.ridge.any())
+        return bool(np.count_nonzero(self.ridge))
 
     def shrinkage(self, beta: Array) -> Array:
         """Σ(β − c), which is the gradient of the quadratic part."""
@@ -133,7 +137,7 @@ class Penalty:
 
     @cached_property
     def is_smooth(self) -> bool:
-        return not self.kinked.any()
+        return not np.count_nonzero(self.kinked)
 
     def at_kink(self, beta: Array) -> Array:
         at_zero = self._bends_at_zero & (beta == 0)
@@ -167,7 +171,7 @@ class Penalty:
     def residual(self, beta: Array, gradient: Array) -> Array:
         """The least subgradient, given the gradient of the smooth part: zero at the optimum."""
         if self.is_smooth:
-            return gradient * self.movable
+            return gradient * self.movable if self._has_held else gradient
         right = np.where(beta < 0, -self.fall, self.rise)
         left = np.where(beta > 0, self.rise, -self.fall)
         if self.box is not None:

@@ -86,7 +86,7 @@ class Problem:
     def at(self, beta: Array) -> Point:
         penalty = self.penalty
         loss, gradient = self.objective.evaluate(beta)
-        value = loss + penalty.kink_value(beta)
+        value = loss if penalty.is_smooth else loss + penalty.kink_value(beta)
         if penalty.has_ridge:
             price, shrinkage = penalty.quadratic(beta)
             value += price
@@ -118,5 +118,7 @@ class Problem:
 
     def is_met(self, point: Point) -> bool:
         """Whether the residuals are within `tol`, or as near as rounding lets them be."""
+        if largest(point.residual / self.tolerance) <= 1:
+            return True
         slack = min(self.rounding(point.beta), _MOST_EXCUSED) * self.objective.scales.spread
         return bool((np.abs(point.residual) <= self.tolerance + slack).all())

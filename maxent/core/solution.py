@@ -36,7 +36,7 @@ class Solution:
         """β in the user's units: one row, or a row for each of several classes."""
         return self.problem.objective.units.coefficients(self.point.beta)
 
-    @property
+    @cached_property
     def aliased(self) -> Array:
         """A mask of the columns that repeat earlier ones, and so are held at 0."""
         units = self.problem.objective.units
@@ -64,6 +64,6 @@ class Solution:
             **self.steps._asdict(),
             status=self.face.status,
             direction=direction,
-            redundant=[problem.names[column] for column in np.flatnonzero(self.aliased).tolist()],
+            redundant=[problem.names[column] for column in self.aliased.nonzero()[0].tolist()],
             history=tuple(self.history),
         )

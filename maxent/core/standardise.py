@@ -40,6 +40,9 @@ class Declared(NamedTuple):
     is_noisy: Array | bool = False
     """Whether the mean may miss these bounds, at a price."""
 
+    def nearest(self, means: Array) -> Array:
+        return np.minimum(np.maximum(means, self.lower), self.upper)
+
 
 def standardise(
     rows: Rows[Block],
@@ -95,9 +98,10 @@ def _measured(
     block: Block, shift: Array, factor: Array, is_near: bool, has_intercept: bool, is_copied: bool
 ) -> Block:
     matrix = block.features.matrix
-    if (factor != 1).any() or (shift.any() and not is_near):
+    is_shifted = np.count_nonzero(shift)
+    if np.count_nonzero(factor != 1) or (is_shifted and not is_near):
         matrix = View(matrix, shift=shift, factor=factor)
-    elif shift.any():
+    elif is_shifted:
         matrix = Centred(matrix, shift)
     elif not has_intercept:
         return block
@@ -110,7 +114,7 @@ def _shift_to_target(columns: Columns, spread: Array, declared: Declared, is_cop
 
     A large matrix is shifted only where it must be, since that copies each block in each pass.
     """
-    anchor = np.clip(columns.mean, declared.lower, declared.upper)
+    anchor = declared.nearest(columns.mean)
     is_near = (np.abs(anchor - columns.mean) < _NEAR * spread) & (columns.deviation > 0)
     return np.where(is_near, anchor, columns.mean) * (columns.far | is_copied)
 
@@ -120,7 +124,7 @@ def _with_intercept(units: Units, scales: Scales) -> tuple[Units, Scales]:
     factor = np.concatenate([[1], units.factor])
     constant = np.concatenate([[False], units.constant])
     scales = scales.with_intercept()
-    if shift.any():
+    if np.count_nonzero(shift):
         # The intercept's residual enters that of a shifted column, times the shift. A column
         # that is not near is judged as if centred.
         nearness = scales.unit / np.maximum(np.abs(shift) * factor, scales.unit)
@@ -146,7 +150,7 @@ def _aimed(
 ) -> tuple[Units, Array]:
     """The units with their anchor, and α as the objective holds it."""
     mean = np.append(1.0, columns.mean) if units.has_intercept else columns.mean
-    anchor = np.clip(mean, declared.lower, declared.upper)
+    anchor = declared.nearest(mean)
     target = units.scaled(anchor)
     if not columns.deviation.all():
         # A constant meets a target that is off by rounding, as an average of it would be.
@@ -156,7 +160,8 @@ def _aimed(
     reach: Array | float = np.inf
     room = np.array([anchor - declared.lower, declared.upper - anchor]) * units.factor
     is_far = np.abs(anchor - mean) * units.factor >= _NEAR * scales.spread
-    if is_far.any() or (room[room > _FAR_BEYOND * scales.spread] < np.inf).any():
+    is_wide = (room > _FAR_BEYOND * scales.spread) & (room < np.inf)
+    if np.count_nonzero(is_far | is_wide):
         # A target far beyond every point would swamp their digits, and is as infeasible nearer in.
         limit = _FAR_BEYOND * scales.spread + 2 * rows.reduce(_absolute_sums)
         reach = limit + np.abs(np.atleast_2d(target)).max(axis=0)

@@ -88,11 +88,13 @@ class Units:
     def penalty(self, sigma: Array, rise: Array, fall: Array) -> Penalty:
         """The penalty ½σ²b² + rise·max(b, 0) + fall·max(−b, 0) on each column's coefficients."""
         ridge = np.minimum((sigma * self.factor) ** 2, _STIFFEST_RIDGE)
-        slopes = np.array([rise, fall]) * self.factor
-        slopes[slopes > self.reach] = np.inf
-        held = np.isinf(slopes).all(axis=0) | self.constant
-        rise, fall = map(self.tiled, slopes)
-        return Penalty(self.tiled(ridge), rise, fall, self.tiled(held))
+        rise = rise * self.factor
+        fall = fall * self.factor
+        if self.reach is not np.inf:
+            rise[rise > self.reach] = np.inf
+            fall[fall > self.reach] = np.inf
+        held = np.isinf(np.minimum(rise, fall)) | self.constant
+        return Penalty(self.tiled(ridge), self.tiled(rise), self.tiled(fall), self.tiled(held))
 
     def regularisation(
         self,

@@ -60,13 +60,13 @@ class Targets:
     def columns(self, beta: Array, direction: Array | None) -> dict[str, Array]:
         """What bounds and noise add to a report."""
         columns = {}
-        if (bounded := self.lower < self.upper).any():
+        if np.count_nonzero(bounded := self.lower < self.upper):
             pull = (
                 beta if direction is None else np.where(direction == 0, beta, direction)
             ) * bounded
             active = np.where(pull > 0, "lower", np.where(pull < 0, "upper", ""))
             columns = {"lower": self.lower, "upper": self.upper, "active": active}
-        return columns | {"sigma": self.sigma} if self.sigma.any() else columns
+        return columns | {"sigma": self.sigma} if np.count_nonzero(self.sigma) else columns
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,16 @@ def _on_part(_: Any, stated: list[Evaluated], *arrays: Any) -> "Constraints":
     return Constraints([replace(part, values=values, event=event) for part, values, event in given])
 
 
+def _numbered(names: list[str]) -> list[str]:
+    """Tell repeats of a name apart."""
+    seen: Counter[str] = Counter()
+    numbered = []
+    for name in names:
+        seen[name] += 1
+        numbered.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return numbered
+
+
 class Constraint(Protocol):
     def evaluate(self, points: Points, default_name: str) -> Evaluated: ...
 
@@ -119,11 +129,11 @@ class Constraints:
 
     @cached_property
     def targets(self) -> Targets:
-        seen: Counter[str] = Counter()
-        names = []
-        for name in (name for part in self.parts for name in part.targets.names):
-            seen[name] += 1
-            names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+        names = [name for part in self.parts for name in part.targets.names]
+        if len(set(names)) < len(names):
+            names = _numbered(names)
+        elif len(self.parts) == 1:
+            return self.parts[0].targets
         target, lower, upper, sigma = (
             np.concatenate([[], *(getattr(part.targets, column) for part in self.parts)])
             for column in ("target", "lower", "upper", "sigma")
@@ -207,6 +217,8 @@ class Constraints:
     def by_moment(self, coordinates: Array) -> Array:
         """Add up each moment's coordinates, leaving out any that `with_events` appended."""
         own = coordinates[: len(self.owner)]
+        if not self.events:
+            return own + 0.0
         return np.bincount(self.owner, own, len(self.targets.names)).astype(float)
 
     def coordinate(self, moment: Any) -> Any:

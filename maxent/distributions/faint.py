@@ -62,7 +62,7 @@ class _Table:
 
 
 def _has_faint(shares: Array) -> bool:
-    return bool(((shares > 0) & (shares < _FAINT)).any())
+    return bool(np.count_nonzero((shares > 0) & (shares < _FAINT)))
 
 
 def _indicators(part: Evaluated) -> Any:

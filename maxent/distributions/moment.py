@@ -1,6 +1,7 @@
 """A constraint on the mean of a feature."""
 
 import copy
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
@@ -230,6 +231,9 @@ class Moment:
     def targets(self, label: str, width: int, columns: list[Any] | None = None) -> Targets:
         """The targets of a feature that has turned out to have `width` columns."""
         names = self._names(label, width, columns)
+        is_exact = self.within is None and self.sigma is None and self.cov is None
+        if is_exact and isinstance(self.target, float | int) and math.isfinite(self.target):
+            return Targets.exact(names, np.full(width, float(self.target)))
 
         def read(option: str, default: float) -> Array:
             value = getattr(self, option)
@@ -325,7 +329,7 @@ def _per_column(value: Any, what: str, width: int) -> Array:
         )
     if np.isnan(numbers).any():
         raise ValueError(f"{what} is NaN.")
-    return np.broadcast_to(numbers.ravel(), width)
+    return numbers.ravel() if numbers.ndim else np.full(width, numbers)
 
 
 def expectation(points: Points, weights: Array, f: Any, given: Any, vectorized: bool) -> Any:

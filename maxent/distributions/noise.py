@@ -39,7 +39,7 @@ class Noise:
 
     def chi2(self, beta: Array) -> float:
         """The misses' size, missᵀΣ⁻¹miss. As βᵀΣβ it keeps its digits however small Σ is."""
-        return float(beta @ self.times(beta)) if self.sigma.any() else 0.0
+        return float(beta @ self.times(beta)) if np.count_nonzero(self.sigma) else 0.0
 
     def take(self, index: Array) -> "Noise":
         correlation = None if self.correlation is None else self.correlation[index][:, index]

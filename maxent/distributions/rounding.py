@@ -1,5 +1,6 @@
 """Make margins that were rounded separately describe one population."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -78,11 +79,11 @@ def _title(table: Marginal) -> str:
 
 
 def _note_on_totals(tables: Sequence[Marginal]) -> tuple[str, ...]:
-    totals = np.array([table.total for table in tables])
-    if not len(totals) or np.allclose(totals, totals[0], rtol=1e-9, atol=0):
+    totals = [table.total for table in tables]
+    if all(math.isclose(total, totals[0]) for total in totals):
         return ()
     shown = listing(f"{table.total:.10g} for {_title(table)}" for table in tables)
-    if totals.max() > (1 + ROUNDING) * totals.min() * (1 + 1e-12):
+    if max(totals) > (1 + ROUNDING) * min(totals) * (1 + 1e-12):
         raise ValueError(
             f"The margins' totals disagree by more than {ROUNDING:.0%}: {shown}. Give them all "
             "as counts of one population, or all as shares."

@@ -186,4 +186,4 @@ def _with_infinities(classes: Classes, beta: Array) -> Array:
     sent, received = classes.degrees
     most = np.concatenate([classes.partners(received > 0), classes.partners(sent > 0)])
     degrees = classes.degrees.ravel()[: len(beta)]
-    return np.select([degrees == 0, degrees == most[: len(beta)]], [-np.inf, np.inf], beta)
+    return np.where(degrees == 0, -np.inf, np.where(degrees == most[: len(beta)], np.inf, beta))

@@ -1,9 +1,8 @@
 """How a summary prints, as text and as HTML."""
 
+import math
 from html import escape
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,7 +14,7 @@ _FORMATS = {"z": ".2f", "p": ".3g"}
 def _cell(value: Any, column: str) -> str:
     if isinstance(value, str):
         return value
-    return "" if np.isnan(value) else format(value, _FORMATS.get(column, ".4g"))
+    return "" if math.isnan(value) else format(value, _FORMATS.get(column, ".4g"))
 
 
 def _label(label: Any) -> str:
@@ -23,10 +22,12 @@ def _label(label: Any) -> str:
 
 
 def _cells(table: "pd.DataFrame") -> list[list[str]]:
-    head = table.iloc[:_PRINTED_ROWS]
-    columns = [[_cell(value, name) for value in head[name].tolist()] for name in table.columns]
-    cells = [["", *table.columns]]
-    cells += map(list, zip(map(_label, head.index), *columns, strict=True))
+    head = table if len(table) <= _PRINTED_ROWS else table.iloc[:_PRINTED_ROWS]
+    names = table.columns.tolist()
+    by_name = zip(names, head.to_numpy().T.tolist(), strict=True)
+    columns = [[_cell(value, name) for value in values] for name, values in by_name]
+    cells = [["", *names]]
+    cells += map(list, zip(map(_label, head.index.tolist()), *columns, strict=True))
     if len(table) > len(head):
         cells.append([f"({len(table) - len(head):,} more in .table)", *[""] * len(columns)])
     return cells

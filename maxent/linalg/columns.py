@@ -1,11 +1,12 @@
 """The location and size of each column, which make tolerances free of units."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from maxent.linalg.matrix import EPS, TINY, Array, Matrix, as_dense, row_blocks
+from maxent.linalg.matrix import EPS, TINY, Array, Matrix, as_dense, largest, row_blocks
 from maxent.linalg.rows import Rows, Weighted
 from maxent.linalg.threads import total
 from maxent.linalg.views import View, column_sums
@@ -39,7 +40,7 @@ class NonFiniteError(ValueError):
 
 
 def require_finite(values: Array) -> Array:
-    if not np.isfinite(values).all():
+    if np.count_nonzero(np.isfinite(values)) < np.size(values):
         raise NonFiniteError
     return values
 
@@ -63,12 +64,7 @@ class Columns:
 
     def factor(self) -> Array:
         """Powers of two, so exact, that bring columns of extreme size near 1."""
-        if (
-            1 / _EXTREME
-            <= self.deviation.min(initial=1)
-            <= self.deviation.max(initial=1)
-            <= _EXTREME
-        ):
+        if largest(np.log(self.deviation + TINY)) <= math.log(_EXTREME):
             return np.ones(len(self.mean))
         size = np.where(self.deviation > 0, self.deviation, np.abs(self.mean))
         extreme = (size > _EXTREME) | (size < 1 / _EXTREME)
@@ -146,7 +142,7 @@ def describe(rows: Rows[Weighted], exact: bool = False) -> Columns:
     # Constant in the sample, far from zero, or beyond the range of squares: measure those again.
     is_sound = variance > _LEAST_VARIANCE_SHARE * square
     is_sound &= (size > 1 / _SQUARABLE) & (size < _SQUARABLE)
-    doubtful = np.flatnonzero(~is_sound & (size > 0) if sample is None else ~is_sound)
+    doubtful = (~is_sound & (size > 0) if sample is None else ~is_sound).nonzero()[0]
     if len(doubtful):
         first = rows.reduce(_first_row, combine=_earlier)[doubtful]
         factor = _reciprocal_power(size[doubtful])

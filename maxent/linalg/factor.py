@@ -32,7 +32,8 @@ class Cholesky(NamedTuple):
     @property
     def least_pivot(self) -> float:
         """The least variance of a scaled coordinate, given those before it."""
-        return float(self.unit.diagonal().min(initial=np.inf)) ** 2
+        pivots = self.unit.diagonal()
+        return pivots.item(pivots.argmin()) ** 2 if len(pivots) else np.inf
 
 
 def cholesky(

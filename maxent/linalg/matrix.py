@@ -98,10 +98,13 @@ def stack_triangles(upper: Array, lower: Array) -> Array:
 
 def add_diagonal(matrix: Array, diagonal: Array) -> Array:
     """Add to the diagonal in place."""
-    matrix.flat[:: len(matrix) + 1] += diagonal
+    entries = matrix.ravel("K") if matrix.flags.forc else matrix.flat
+    entries[:: len(matrix) + 1] += diagonal
     return matrix
 
 
 def largest(values: Array) -> float:
     """The greatest magnitude, or NaN if there is one."""
-    return float(np.maximum.reduce(np.abs(values), initial=0))
+    # On a few entries, finding the place takes a third of the time of a reduction.
+    sizes = np.abs(values)
+    return float(sizes.item(sizes.argmax())) if sizes.size else 0.0

@@ -34,7 +34,7 @@ class Recession(ABC):
         self._shape = table.shape
         self._count = table.size
         self._last = np.zeros((0, len(scales.spread))) if last is None else last[None]
-        self.masses = table.ravel() if last is None else np.append(table, 1.0)
+        self.masses = table.ravel() if last is None else np.concatenate([table.ravel(), [1.0]])
         self.holds_target = np.zeros(len(self.masses), bool)
         """The rows that hold α. If they can all be positive, the targets cannot be met."""
         self.holds_target[self._count :] = True
@@ -55,7 +55,7 @@ class Recession(ABC):
     def margins(self, direction: Array) -> Array:
         """a·d for every row."""
         margins = self._margins(direction).ravel()
-        return np.append(margins, self._last @ direction) if len(self._last) else margins
+        return np.concatenate([margins, self._last @ direction]) if len(self._last) else margins
 
     def rmatvec(self, masses: Array) -> Array:
         """Σ mass·a."""
@@ -65,7 +65,7 @@ class Recession(ABC):
     def gram(self, masses: Array) -> Array:
         """Σ mass·a·aᵀ, at a cost that follows the number of nonzero masses."""
         table = self.by_group(masses)
-        is_used = np.any(table, axis=0)
+        is_used = table[0] if len(table) == 1 else table.any(axis=0)
         is_few = 0 < np.count_nonzero(is_used) < len(is_used) / 2
         gram = self._gram(table, np.flatnonzero(is_used) if is_few else None)
         if len(self._last):

@@ -53,7 +53,7 @@ def candidates(dual: "Dual", penalty: Penalty, safeguard: Safeguard) -> list[Can
     exact = Candidate(dual.hessian_cost, partial(dual.exact, penalty, safeguard), is_exact=True)
     if (exact.cost < 2 and dual.cost.pass_time < NEWTON_PASS_TIME) or safeguard == "exact":
         return [exact]
-    if (earlier := handed(dual.shape)) is not None:
+    if (earlier := handed(dual)) is not None:
         return [Candidate(0.0, partial(_handed_on, earlier, penalty), is_lasting=True), exact]
     rough = [option for option in _structured(dual, penalty) if option.cost < exact.cost]
     return [*rough, *_sampled(dual, penalty), exact]

@@ -6,8 +6,12 @@ It serves only as a preconditioner, so one that is out of date costs steps and n
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TYPE_CHECKING
 
 from maxent.linalg import Array
+
+if TYPE_CHECKING:
+    from maxent.core.objective import Objective
 
 
 class Relay:
@@ -31,11 +35,11 @@ class Relay:
 _RELAY: ContextVar[Relay | None] = ContextVar("relay", default=None)
 
 
-def hand_on(shape: Hashable, hessian: Array) -> None:
-    if shape is not None and (relay := _RELAY.get()) is not None:
-        relay.latest[shape] = hessian.copy()
+def hand_on(objective: "Objective", hessian: Array) -> None:
+    if (relay := _RELAY.get()) is not None and objective.shape is not None:
+        relay.latest[objective.shape] = hessian.copy()
 
 
-def handed(shape: Hashable) -> Array | None:
+def handed(objective: "Objective") -> Array | None:
     relay = _RELAY.get()
-    return None if relay is None else relay.earlier.get(shape)
+    return None if relay is None else relay.earlier.get(objective.shape)
