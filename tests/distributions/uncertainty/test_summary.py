@@ -324,7 +324,7 @@ def test_an_error_that_would_not_be_valid_is_not_given(support, constraints, rea
     assert reason in " ".join(summary.notes)
     found = summary.estimate(lambda d: d.mean())
     assert found["se"].isna().all()
-    assert reason in found["note"][0]
+    assert reason in found["note"].iloc[0]
 
 
 def test_a_feature_of_infinite_variance_has_no_error():
@@ -381,7 +381,7 @@ def test_tables_of_counts_on_request():
             fitted.summary(counts=True)
         assert "repeats other" in fitted.summary(counts=True, independent=True).notes[0]
     apart = me.solve(CUBE, [me.Marginal("a", {0: 30, 1: 70}), me.Marginal("c", {0: 50, 1: 50})])
-    found = apart.summary(counts=True, independent=True).estimate(lambda d: d.mean()[[0, 2]])
+    found = apart.summary(counts=True, independent=True).estimate(lambda d: d.mean()[["a", "c"]])
     assert_allclose(found["se"] ** 2, [0.21 / 100, 0.25 / 100], rtol=1e-6)
     with pytest.raises(ValueError, match="whole counts"):
         me.solve(CUBE, me.Marginal("a", {0: 0.3, 1: 0.7})).summary(counts=True)
