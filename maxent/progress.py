@@ -16,6 +16,11 @@ def show_progress(shown: bool = True) -> None:
     ----------
     shown : bool
         It is on by default. The environment variable `TQDM_DISABLE=1` also turns it off.
+
+    Examples
+    --------
+    >>> me.show_progress(False)
+    >>> me.show_progress(True)
     """
     Watch.is_wanted = bool(shown)
 

@@ -42,10 +42,20 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     The file is replaced in one step, so a failure leaves any earlier one whole. It holds no
     training data, so a loaded model has no `summary`.
 
+    Parameters
+    ----------
+    model : a fitted linear classifier, choice model or PresenceMaxEnt
+    path : str or Path
+
     Raises
     ------
     TypeError, ValueError
         If the model is of another kind, or holds something that is not plain data.
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], [0, 0, 1, 0, 1, 1]
+    >>> me.save(me.LogisticRegression().fit(X, y), "model.json")
     """
     form = next((form for form in _FORMATS if isinstance(model, form.kind)), None)
     if form is None:
@@ -78,10 +88,26 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a model that `save` wrote. No code from the file is run.
 
+    Parameters
+    ----------
+    path : str or Path
+
+    Returns
+    -------
+    model
+        Of the class that was saved, ready to predict.
+
     Raises
     ------
     ValueError
         If the file is damaged, is not a model, or is from a newer version.
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], [0, 0, 1, 0, 1, 1]
+    >>> me.save(me.LogisticRegression().fit(X, y), "model.json")
+    >>> me.load("model.json").predict([[5]])
+    array([1])
     """
     name = repr(str(path))
     if (size := Path(path).stat().st_size) > MOST_BYTES:

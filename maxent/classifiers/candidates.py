@@ -67,19 +67,67 @@ class CandidateClassifier(ScoringClassifier):
         return scores if shifts is None else scores + shifts
 
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
-        """P(y | x), with a column for each of `classes_`. It is 0 where a label is not allowed."""
+        """P(y | x), with a column for each of `classes_`. It is 0 where a label is not allowed.
+
+        Parameters
+        ----------
+        X : anything that `features` takes
+        offset : array or column name, optional
+            As in `fit`. A model that was fitted with one needs it.
+
+        Returns
+        -------
+        ndarray of shape (n, k)
+            A column for each of `classes_`.
+        """
         return probabilities(self._scores(X, offset))
 
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
-        """log P(y | x), exact also where the probability underflows."""
+        """log P(y | x), exact also where the probability underflows.
+
+        Parameters
+        ----------
+        X : anything that `features` takes
+        offset : array or column name, optional
+            As in `fit`. A model that was fitted with one needs it.
+
+        Returns
+        -------
+        ndarray of shape (n, k)
+            A column for each of `classes_`.
+        """
         return log_probabilities(self._scores(X, offset))
 
     def predict(self, X: Any, offset: Any = None) -> Array:
-        """The most probable label of each row."""
+        """The most probable label of each row.
+
+        Parameters
+        ----------
+        X : anything that `features` takes
+        offset : array or column name, optional
+            As in `fit`. A model that was fitted with one needs it.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
         scores = self._scores(X, offset)
         return self.classes_[scores.argmax(axis=0)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """The weighted share of rows that are predicted rightly."""
+        """The weighted share of rows that are predicted rightly.
+
+        Parameters
+        ----------
+        X : anything that `features` takes
+        y : labels of shape (n,)
+        sample_weight : array of shape (n,), optional
+        offset : array or column name, optional
+            As in `fit`. A model that was fitted with one needs it.
+
+        Returns
+        -------
+        float
+        """
         offset = by_name(X, offset, "offset")
         return accuracy(self.predict(X, offset), self.classes_, X, y, sample_weight, offset=offset)

@@ -135,15 +135,57 @@ class ConditionalLogit(Summarised, LikelihoodClassifier):
         return scores - log_totals[codes], codes
 
     def predict_log_proba(self, X: Any, group: Any = None, offset: Any = None) -> Array:
-        """The log of `predict_proba`."""
+        """The log of `predict_proba`.
+
+        Parameters
+        ----------
+        X : frame
+            A row for each alternative.
+        group : array or column name, optional
+            The choice that each row belongs to. By default, the column that the fit used.
+        offset : array or column name, optional
+            As in `fit`. A model that was fitted with one needs it.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
         return self._by_group(X, group, offset)[0]
 
     def predict_proba(self, X: Any, group: Any = None, offset: Any = None) -> Array:
-        """The probability that each row is the one chosen from its group, of shape (n,)."""
+        """The probability that each row is the one chosen from its group, of shape (n,).
+
+        Parameters
+        ----------
+        X : frame
+            A row for each alternative.
+        group : array or column name, optional
+            The choice that each row belongs to. By default, the column that the fit used.
+        offset : array or column name, optional
+            As in `fit`. A model that was fitted with one needs it.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
         return np.exp(self.predict_log_proba(X, group, offset))
 
     def predict(self, X: Any, group: Any = None, offset: Any = None) -> Array:
-        """True for the most probable row of each group: the first, if several tie."""
+        """True for the most probable row of each group: the first, if several tie.
+
+        Parameters
+        ----------
+        X : frame
+            A row for each alternative.
+        group : array or column name, optional
+            The choice that each row belongs to. By default, the column that the fit used.
+        offset : array or column name, optional
+            As in `fit`. A model that was fitted with one needs it.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
         return _likeliest(*self._by_group(X, group, offset))
 
     def score(
@@ -152,6 +194,22 @@ class ConditionalLogit(Summarised, LikelihoodClassifier):
         """The weighted share of rows that are rightly predicted to be chosen or not.
 
         After a fit to counts, `y` is counts too, and each win stands for a copy of its group.
+
+        Parameters
+        ----------
+        X : frame
+            A row for each alternative.
+        y : array or column name, optional
+            Which rows were chosen.
+        sample_weight : array of shape (n,), optional
+        group : array or column name, optional
+            The choice that each row belongs to. By default, the column that the fit used.
+        offset : array or column name, optional
+            As in `fit`. A model that was fitted with one needs it.
+
+        Returns
+        -------
+        float
         """
         logs, groups = self._by_group(X, group, offset)
         predicted = _likeliest(logs, groups)

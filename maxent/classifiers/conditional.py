@@ -81,6 +81,14 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
     report_ : Report
         Both sides of each constraint, as means per unit weight.
     n_iter_ : ndarray of shape (1,)
+
+    Examples
+    --------
+    >>> def features(words, label):
+    ...     return [[label == "noun" and word.endswith("s")] for word in words]
+    >>> words, tags = ["cats", "dogs", "keys", "runs"], ["noun", "noun", "noun", "verb"]
+    >>> me.ConditionalMaxEnt(features).fit(words, tags).predict_proba(["cups"]).round(2)
+    array([[0.75, 0.25]])
     """
 
     _title = "Conditional maximum entropy"
@@ -128,6 +136,10 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
         offset : array or frame of shape (n, k), optional
             Added to the scores β·r(x, y), as the log of a prior. A frame is read by class. For two
             classes it may be (n,) log-odds, or a column name. Prediction then needs it too.
+
+        Returns
+        -------
+        self
         """
         X, y, sample_weight = split_named(X, y, sample_weight)
         index = shared_index(X, y=y, sample_weight=sample_weight, offset=offset)
@@ -150,6 +162,10 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
             `classes` in the order listed, or else 0 to k − 1.
         offset : array or frame of shape (n, k), optional
             As in `fit`.
+
+        Returns
+        -------
+        self
         """
         counts = with_labels(counts)
         index = shared_index(X, counts=counts, offset=offset)
@@ -186,6 +202,10 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
             the features' names.
         classes : sequence, optional
             The labels, unless the model's `classes` lists them.
+
+        Returns
+        -------
+        self
         """
         if classes is None and self.classes is None:
             raise ValueError("fit_moments has no labels to find the classes in. Pass classes=.")

@@ -49,6 +49,17 @@ def logit(
         An offset that is named is read from new frames too.
     **params
         Passed to `LogisticRegression`.
+
+    Returns
+    -------
+    LogisticRegression
+        Already fitted.
+
+    Examples
+    --------
+    >>> rows = pd.DataFrame({"dose": [0, 1, 2, 3, 4, 5], "ill": [0, 0, 1, 0, 1, 1]})
+    >>> me.logit("ill ~ dose", rows).coef_.round(3)
+    array([[1.214]])
     """
     model = LogisticRegression(**params)
     with Watch():
@@ -59,7 +70,24 @@ def logit(
 def probit(
     formula: str, data: Any, *, weights: Any = None, offset: Any = None, **params: Any
 ) -> ProbitRegression:
-    """Fit a probit regression through a formula. The arguments are those of `logit`."""
+    """Fit a probit regression through a formula.
+
+    Parameters
+    ----------
+    formula, data, weights, offset, **params
+        As in `logit`.
+
+    Returns
+    -------
+    ProbitRegression
+        Already fitted.
+
+    Examples
+    --------
+    >>> rows = pd.DataFrame({"dose": [0, 1, 2, 3, 4, 5], "ill": [0, 0, 1, 0, 1, 1]})
+    >>> me.probit("ill ~ dose", rows).coef_.round(3)
+    array([[0.76]])
+    """
     model = ProbitRegression(**params)
     with Watch():
         model._fit_sample(*_sample(model, formula, data, weights, offset, params))

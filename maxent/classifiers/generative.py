@@ -55,6 +55,12 @@ class GenerativeMaxEnt(ScoringClassifier):
         The most steps that one solve took, counting a formula as one.
     n_features_in_, feature_names_in_
         As in scikit-learn.
+
+    Examples
+    --------
+    >>> waits = me.GenerativeMaxEnt(me.Interval(0, np.inf)).fit([[1], [3], [4], [12]], [0, 0, 1, 1])
+    >>> waits.beta_.round(3).tolist()
+    [[-0.5], [-0.125]]
     """
 
     def __init__(
@@ -75,7 +81,18 @@ class GenerativeMaxEnt(ScoringClassifier):
         self.max_iter = max_iter
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Solve Equation (1) for each class."""
+        """Solve Equation (1) for each class.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+        y : labels of shape (n,)
+        sample_weight : array of shape (n,), optional
+
+        Returns
+        -------
+        self
+        """
         options = Options(self.solver, self.tol, self.max_iter)
         sample = from_arrays(X, True, "raise", y=y, sample_weight=sample_weight)
         encoder = sample.encoder
@@ -122,7 +139,16 @@ class GenerativeMaxEnt(ScoringClassifier):
         return {plain(c): fit.result for c, fit in zip(self.classes_, self._fits, strict=True)}
 
     def predict_joint_log_proba(self, X: Any) -> Array:
-        """log P(y) + log f(x | y), with a column for each class: −inf off the class's support."""
+        """log P(y) + log f(x | y), with a column for each class: −inf off the class's support.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+
+        Returns
+        -------
+        ndarray of shape (n, k)
+        """
         check_is_fitted(self)
         matrix = matrix_for_prediction(X, self._encoder, "raise")
         if matrix.shape[1] != self.n_features_in_:
@@ -151,6 +177,10 @@ class GenerativeMaxEnt(ScoringClassifier):
 
         It has `coef_`, `intercept_` and `reference_form()`, and predicts. It has no likelihood fit
         behind it, and so no `summary()`.
+
+        Returns
+        -------
+        LogisticRegression
         """
         check_is_fitted(self)
         if not all(fit.is_linear for fit in self._fits):

@@ -118,23 +118,87 @@ class LinearClassifier(ScoringClassifier):
         return self._by_block(matrix, coefficients, finish, "X", self._terms.names)
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
-        """The log-odds of the second class or, with more classes, a score for each."""
+        """The log-odds of the second class or, with more classes, a score for each.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            Rows like those of the fit. A frame is read by its column names.
+        offset : array or column name, optional
+            As in `fit`. A model that was fitted with one needs it.
+
+        Returns
+        -------
+        ndarray of shape (n,) or, with more than two classes, (n, k)
+        """
         return self._predict("_decisions", X, offset)
 
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
-        """P(y | x), with a column for each of `classes_`."""
+        """P(y | x), with a column for each of `classes_`.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            Rows like those of the fit. A frame is read by its column names.
+        offset : array or column name, optional
+            As in `fit`. A model that was fitted with one needs it.
+
+        Returns
+        -------
+        ndarray of shape (n, k)
+            A column for each of `classes_`.
+        """
         return self._predict("_probabilities", X, offset)
 
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
-        """log P(y | x), exact also where the probability underflows."""
+        """log P(y | x), exact also where the probability underflows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            Rows like those of the fit. A frame is read by its column names.
+        offset : array or column name, optional
+            As in `fit`. A model that was fitted with one needs it.
+
+        Returns
+        -------
+        ndarray of shape (n, k)
+            A column for each of `classes_`.
+        """
         return self._predict("_log_probabilities", X, offset)
 
     def predict(self, X: Any, offset: Any = None) -> Array:
-        """The most probable label of each row."""
+        """The most probable label of each row.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            Rows like those of the fit. A frame is read by its column names.
+        offset : array or column name, optional
+            As in `fit`. A model that was fitted with one needs it.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
         return self._predict("_labels", X, offset)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """The weighted share of rows that are predicted rightly."""
+        """The weighted share of rows that are predicted rightly.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            Rows like those of the fit. A frame is read by its column names.
+        y : labels of shape (n,)
+        sample_weight : array of shape (n,), optional
+        offset : array or column name, optional
+            As in `fit`. A model that was fitted with one needs it.
+
+        Returns
+        -------
+        float
+        """
         source = as_source(X)
         if not source.is_in_memory:
             self._require_fitted()

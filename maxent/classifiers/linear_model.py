@@ -114,6 +114,10 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         offset : array of shape (n,) or, with more classes, (n, k), or column name, optional
             Added to the log-odds against `reference`. Prediction then needs it too, and reads one
             that was named from the new frame. A frame of offsets is read by class.
+
+        Returns
+        -------
+        self
         """
         beside = {"y": y, "sample_weight": sample_weight, "offset": offset}
         with Watch():
@@ -136,6 +140,10 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
             the frame's column names, or 0 to k − 1.
         offset : array, optional
             As in `fit`.
+
+        Returns
+        -------
+        self
         """
         require_in_memory(X)
         sample = self._read_sample(X, counts=counts, offset=offset)
@@ -279,7 +287,12 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         return labels.index(self.reference)
 
     def reference_form(self) -> "pd.DataFrame":
-        """The parameters of Equation (3), by class (all but the reference) and term."""
+        """The parameters of Equation (3), by class (all but the reference) and term.
+
+        Returns
+        -------
+        DataFrame
+        """
         import pandas as pd
 
         self._require_fitted()

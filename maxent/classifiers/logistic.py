@@ -73,6 +73,12 @@ class LogisticRegression(LinearModel, ConditionalMaxEnt):
         first.
     beta_, loglik_, l2_, l1_, separation_, report_
         As in `ConditionalMaxEnt`.
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], [0, 0, 1, 0, 1, 1]
+    >>> me.LogisticRegression().fit(X, y).coef_.round(3)
+    array([[1.214]])
     """
 
     _link = LOGIT

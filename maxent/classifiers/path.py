@@ -86,7 +86,7 @@ def logistic_path(
 
     Examples
     --------
-    >>> path = logistic_path([[0], [1], [2], [3]], [0, 1, 0, 1], strengths=[2, 0.5])
+    >>> path = me.logistic_path([[0], [1], [2], [3]], [0, 1, 0, 1], strengths=[2, 0.5])
     >>> path.coefs.ravel().round(2)
     array([0.  , 0.41])
     """

@@ -17,6 +17,12 @@ class ProbitRegression(LinearModel):
 
     It is not a maximum-entropy model, so it does not satisfy Equation (4), `report_` shows its
     score equations, and it takes neither `solver="cvxpy"` nor `firth=True`.
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], [0, 0, 1, 0, 1, 1]
+    >>> me.ProbitRegression().fit(X, y).coef_.round(3)
+    array([[0.76]])
     """
 
     _link = Probit()

@@ -33,20 +33,60 @@ class ScoringClassifier(ClassifierMixin, BaseEstimator):
         raise NotImplementedError
 
     def predict_proba(self, X: Any) -> Array:
-        """P(y | x), with a column for each of `classes_`."""
+        """P(y | x), with a column for each of `classes_`.
+
+        Parameters
+        ----------
+        X : rows like those of the fit
+
+        Returns
+        -------
+        ndarray of shape (n, k)
+            A column for each of `classes_`.
+        """
         return probabilities(self._scores(X))
 
     def predict_log_proba(self, X: Any) -> Array:
-        """log P(y | x), exact also where the probability underflows."""
+        """log P(y | x), exact also where the probability underflows.
+
+        Parameters
+        ----------
+        X : rows like those of the fit
+
+        Returns
+        -------
+        ndarray of shape (n, k)
+            A column for each of `classes_`.
+        """
         return log_probabilities(self._scores(X))
 
     def predict(self, X: Any) -> Array:
-        """The most probable label of each row."""
+        """The most probable label of each row.
+
+        Parameters
+        ----------
+        X : rows like those of the fit
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
         scores = self._scores(X)
         return self.classes_[scores.argmax(axis=0)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The weighted share of rows that are predicted rightly."""
+        """The weighted share of rows that are predicted rightly.
+
+        Parameters
+        ----------
+        X : rows like those of the fit
+        y : labels of shape (n,)
+        sample_weight : array of shape (n,), optional
+
+        Returns
+        -------
+        float
+        """
         return accuracy(self.predict(X), self.classes_, X, y, sample_weight)
 
     def _offset_for(self, X: Any, offset: Any) -> Any:

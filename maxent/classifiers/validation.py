@@ -73,6 +73,12 @@ class LogisticRegressionCV(AlongPath, LogisticRegression):
         The one that was chosen, at which the model is fitted to all the rows.
     l1_, l2_ : float or ndarray
         The penalty at that strength.
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], [0, 0, 1, 0, 1, 1]
+    >>> me.LogisticRegressionCV(cv=3).fit(X, y).predict([[0], [5]])
+    array([0, 1])
     """
 
     def __init__(
@@ -119,7 +125,22 @@ class LogisticRegressionCV(AlongPath, LogisticRegression):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
     ) -> Self:
-        """As `LogisticRegression.fit`. `groups` goes to the splitter."""
+        """As `LogisticRegression.fit`. `groups` goes to the splitter.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, d)
+        y : labels of shape (n,)
+        sample_weight : array of shape (n,), optional
+        offset : array or column name, optional
+            As in `LogisticRegression.fit`.
+        groups : array or column name, optional
+            For a splitter that keeps groups of rows together.
+
+        Returns
+        -------
+        self
+        """
         beside = {"y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}
         require_in_memory(X)
         return self._fit_sample(self._read_sample(X, **beside))

@@ -23,13 +23,32 @@ class DiscreteDistribution(Distribution, ABC):
     def logpmf(self, x: Any) -> Any: ...
 
     def pmf(self, x: Any) -> Any:
-        """The probability of a point, or of each of several, as in `logpmf`: 0 off the support."""
+        """The probability of a point, or of each of several, as in `logpmf`: 0 off the support.
+
+        Parameters
+        ----------
+        x : a point, or several
+
+        Returns
+        -------
+        float or ndarray
+            One value for each point.
+        """
         return np.exp(self.logpmf(x))
 
     def log_ratio(self, x: Any) -> Any:
         """β0 + β·r(x), the log of the ratio to the prior, also at new points.
 
         It is −inf off the face of a boundary fit, and at points that `condition` ruled out.
+
+        Parameters
+        ----------
+        x : a point, or several
+
+        Returns
+        -------
+        float or ndarray
+            One value for each point.
         """
         points, shape = self._queries(x)
         logs = self._log_ratio(points)

@@ -74,8 +74,11 @@ class Distribution(Numeric):
 
         Examples
         --------
-        >>> moments = [Moment.from_samples(r, x) for r in (np.abs, np.log)]
-        >>> solve(Interval(0, np.inf), moments).summary().estimate(lambda d: d.ppf(0.99))
+        >>> waits = me.Moment.from_samples(lambda x: x, [1, 2, 4, 9])
+        >>> summary = me.solve(me.Interval(0, np.inf), waits).summary()
+        >>> summary.estimate(lambda d: d.median()).round(2)
+           estimate    se   low  high
+        0      2.77  1.07  0.68  4.87
 
         References
         ----------

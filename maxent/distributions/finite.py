@@ -35,6 +35,11 @@ class Finite:
         Points may repeat, as scenarios and samples do. An array of over a million entries is not
         copied; if it changes, a result that needs it raises. A range may have up to 100 million
         points, and an iterator 5 million.
+
+    Examples
+    --------
+    >>> me.solve(me.Finite(["a", "b", "c"]), prior=[2, 1, 1]).probabilities
+    array([0.5 , 0.25, 0.25])
     """
 
     def __init__(self, points: Any) -> None:

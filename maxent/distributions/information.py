@@ -63,18 +63,69 @@ def _cells(table: Any, what: str, two_way: bool = False) -> dict[Any, float]:
 
 
 def entropy(table: Any, base: float | None = None) -> float:
-    """The entropy of a table of any shape, normalised first. In nats unless `base` is given."""
+    """The entropy of a table of any shape, normalised first. In nats unless `base` is given.
+
+    Parameters
+    ----------
+    table : array, dict, Series or frame
+        Probabilities or counts.
+    base : float, optional
+        Of the logarithm: 2 gives bits. By default the answer is in nats.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> me.entropy([2, 1, 1], base=2)
+    1.5
+    """
     return in_base(entr(_table(table)).sum(), base)
 
 
 def conditional_entropy(table: Any, base: float | None = None) -> float:
-    """H(rows | columns) of a two-way table."""
+    """H(rows | columns) of a two-way table.
+
+    Parameters
+    ----------
+    table : array, dict, Series or frame
+        Probabilities or counts.
+    base : float, optional
+        Of the logarithm: 2 gives bits. By default the answer is in nats.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> me.conditional_entropy([[1, 1], [1, 1]], base=2)
+    1.0
+    """
     joint = _table(table, two_way=True)
     return in_base(-rel_entr(joint, joint.sum(axis=0)).sum(), base)
 
 
 def mutual_information(table: Any, base: float | None = None) -> float:
-    """I(rows; columns) = H(rows) − H(rows | columns) of a two-way table."""
+    """I(rows; columns) = H(rows) − H(rows | columns) of a two-way table.
+
+    Parameters
+    ----------
+    table : array, dict, Series or frame
+        Probabilities or counts.
+    base : float, optional
+        Of the logarithm: 2 gives bits. By default the answer is in nats.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> me.mutual_information([[1, 0], [0, 1]], base=2)
+    1.0
+    """
     joint = _table(table, two_way=True)
     independent = np.outer(joint.sum(axis=1), joint.sum(axis=0))
     return in_base(max(rel_entr(joint, independent).sum(), 0), base)
@@ -84,6 +135,22 @@ def kl_divergence(p: Any, q: Any, base: float | None = None) -> float:
     """D(p ‖ q), infinite if p has mass where q has none.
 
     p and q are two results of `solve`, or two tables. Labelled tables are matched by label.
+
+    Parameters
+    ----------
+    p : distribution, array, dict, Series or frame
+    q : likewise
+    base : float, optional
+        Of the logarithm: 2 gives bits. By default the answer is in nats.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> me.kl_divergence({"a": 1}, {"b": 3, "a": 1}, base=2)
+    2.0
     """
     if any(hasattr(type(given), "log_ratio") for given in (p, q)):
         # It reaches every kind of distribution, each of which imports this module.

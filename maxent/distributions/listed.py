@@ -95,22 +95,67 @@ class FiniteDistribution(DiscreteDistribution):
         return distinct, log_masses
 
     def logpmf(self, x: Any) -> Any:
-        """The log probability of a point, or of each of several. Repeats of a point are summed."""
+        """The log probability of a point, or of each of several. Repeats of a point are summed.
+
+        Parameters
+        ----------
+        x : a point, or several
+
+        Returns
+        -------
+        float or ndarray
+            One value for each point.
+        """
         points, shape = self._queries(x)
         distinct, log_masses = self._log_masses
         return log_masses[distinct.get_indexer(_keys(points, self._points))].reshape(shape)[()]
 
     def entropy(self, base: float | None = None) -> float:
-        """The entropy over the rows, so a repeated point counts each time. In nats by default."""
+        """The entropy over the rows, so a repeated point counts each time. In nats by default.
+
+        Parameters
+        ----------
+        base : float, optional
+            Of the logarithm: 2 gives bits. By default the answer is in nats.
+
+        Returns
+        -------
+        float
+        """
         return in_base(-mean_of_logs(self._probabilities, self._log_probabilities), base)
 
     def kl_divergence(self, base: float | None = None) -> float:
-        """The divergence from the prior, or from the uniform distribution without one."""
+        """The divergence from the prior, or from the uniform distribution without one.
+
+        Parameters
+        ----------
+        base : float, optional
+            Of the logarithm: 2 gives bits. By default the answer is in nats.
+
+        Returns
+        -------
+        float
+        """
         log_prior = np.maximum(self._log_prior, -1e300) - normalise(self._log_prior)[1]
         return in_base(mean_of_logs(self._probabilities, self._log_probabilities - log_prior), base)
 
     def expect(self, f: Any, given: Any = None, *, vectorized: bool = True) -> Any:
-        """E[f], or E[f | given]. Both are spelled like the `r` of a `Moment`."""
+        """E[f], or E[f | given]. Both are spelled like the `r` of a `Moment`.
+
+        Parameters
+        ----------
+        f : callable, array or column name(s)
+            Spelled like the `r` of a `Moment`.
+        given : callable, array or column name, optional
+            An event to condition on.
+        vectorized : bool
+            False if the functions take one point at a time.
+
+        Returns
+        -------
+        float, ndarray or Series
+            One value for each column of `f`.
+        """
         return expectation(checked(self._points), self._probabilities, f, given, vectorized)
 
     def _columns(self, f: Any) -> WeightedColumns:
@@ -127,18 +172,50 @@ class FiniteDistribution(DiscreteDistribution):
         return columns
 
     def cdf(self, x: Any) -> Any:
-        """P(X ≤ x)."""
+        """P(X ≤ x).
+
+        Parameters
+        ----------
+        x : a point, or several
+
+        Returns
+        -------
+        float or ndarray
+            One value for each point.
+        """
         values, cumulative = self._number().steps(0)
         x = as_numbers(x, "x")
         below = np.concatenate([[0], cumulative])[np.searchsorted(values, x, "right")]
         return np.where(np.isnan(x), np.nan, below)[()]
 
     def ppf(self, q: Any) -> Any:
-        """The inverse of `cdf`."""
+        """The inverse of `cdf`.
+
+        Parameters
+        ----------
+        q : float or array
+            Probabilities.
+
+        Returns
+        -------
+        float or ndarray
+            One point for each probability.
+        """
         return self._number().quantile(0, as_probabilities(q))
 
     def sample(self, n: int, rng: Any = None) -> Any:
-        """Draw n points, as an array or as rows of the frame. `rng` is a seed or a Generator."""
+        """Draw n points, as an array or as rows of the frame. `rng` is a seed or a Generator.
+
+        Parameters
+        ----------
+        n : int
+        rng : int or numpy.random.Generator, optional
+            A seed, or the generator to draw from.
+
+        Returns
+        -------
+        ndarray or frame
+        """
         rng, count = np.random.default_rng(rng), len(checked(self._points))
         if 4 * n < count:
             return self._points.take(rng.choice(count, n, p=self._probabilities))
@@ -150,7 +227,16 @@ class FiniteDistribution(DiscreteDistribution):
         return self._points.take(rows)
 
     def marginal(self, variables: Any) -> "pd.Series":
-        """The distribution of some variables, named as in `Marginal`, as a Series by label."""
+        """The distribution of some variables, named as in `Marginal`, as a Series by label.
+
+        Parameters
+        ----------
+        variables : name or list of names
+
+        Returns
+        -------
+        Series
+        """
         import pandas as pd
 
         variables = named_in(variables, checked(self._points).variables)
@@ -160,7 +246,17 @@ class FiniteDistribution(DiscreteDistribution):
         return pd.Series(np.bincount(codes, self._probabilities), index, name="probability")
 
     def condition(self, values: Mapping[Any, Any]) -> "FiniteDistribution":
-        """The distribution given that each variable has its value. `report` stays the joint's."""
+        """The distribution given that each variable has its value. `report` stays the joint's.
+
+        Parameters
+        ----------
+        values : dict
+            The value of each variable to condition on.
+
+        Returns
+        -------
+        FiniteDistribution
+        """
         log_masses = self._log_probabilities
         points = checked(self._points)
         values = as_dict(values, "values")

@@ -30,6 +30,12 @@ class Marginal:
     table : dict, Series or frame
         Counts, shares or percentages, matched by label. With several variables the labels are
         tuples. A frame has a column for each variable and one of amounts, or is a two-way table.
+
+    Examples
+    --------
+    >>> people = pd.DataFrame({"sex": ["f", "f", "m"]})
+    >>> me.solve(me.Finite(people), me.Marginal("sex", {"f": 50, "m": 50})).probabilities.round(3)
+    array([0.25, 0.25, 0.5 ])
     """
 
     is_rounded = True

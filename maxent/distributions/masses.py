@@ -57,6 +57,16 @@ class Masses(FiniteDistribution):
         return super()._log_ratios + self._log_total
 
     def kl_divergence(self, base: float | None = None) -> float:
-        """Σ f·log(f/m) − f + m, the divergence from the prior that the fit minimised."""
+        """Σ f·log(f/m) − f + m, the divergence from the prior that the fit minimised.
+
+        Parameters
+        ----------
+        base : float, optional
+            Of the logarithm: 2 gives bits. By default the answer is in nats.
+
+        Returns
+        -------
+        float
+        """
         gain = mean_of_logs(self.masses, self._log_ratios)
         return in_base(max(gain - self.total + np.exp(self._log_prior).sum(), 0), base)

@@ -52,6 +52,12 @@ class Moment:
         On a `Product`, the variables that `r` and `given` receive, one argument each.
     vectorized : bool
         False if `r` and `given` take one point at a time.
+
+    Examples
+    --------
+    >>> large = me.Moment(lambda x: x >= 5, lower=0.5)
+    >>> me.solve(me.Finite(range(1, 7)), large).probabilities.round(3)
+    array([0.125, 0.125, 0.125, 0.125, 0.25 , 0.25 ])
     """
 
     r: Any
@@ -103,7 +109,7 @@ class Moment:
 
         Examples
         --------
-        >>> Moment.from_samples(np.square, [1, 2, 4]).target
+        >>> me.Moment.from_samples(np.square, [1, 2, 4]).target
         array([7.])
         """
         whole = points = Points(samples)

@@ -85,21 +85,59 @@ class Numeric:
 
         Here and in `var`, `std`, `cov` and `quantile`, `f` picks other numbers. It is spelled like
         the `r` of a `Moment`. On a `Product`, it names one variable or several.
+
+        Parameters
+        ----------
+        f : callable, array or column name(s), optional
+
+        Returns
+        -------
+        float, ndarray or Series
         """
         columns = self._columns(f)
         return columns.labelled(columns.mean())
 
     def var(self, f: Any = None) -> Any:
-        """The variance of each coordinate, or of `f`."""
+        """The variance of each coordinate, or of `f`.
+
+        Parameters
+        ----------
+        f : callable, array or column name(s), optional
+            Other numbers than the coordinates, as in `mean`.
+
+        Returns
+        -------
+        float, ndarray or Series
+        """
         columns = self._columns(f)
         return columns.labelled(columns.var())
 
     def std(self, f: Any = None) -> Any:
-        """The standard deviation of each coordinate, or of `f`."""
+        """The standard deviation of each coordinate, or of `f`.
+
+        Parameters
+        ----------
+        f : callable, array or column name(s), optional
+            Other numbers than the coordinates, as in `mean`.
+
+        Returns
+        -------
+        float, ndarray or Series
+        """
         return np.sqrt(self.var(f))
 
     def cov(self, f: Any = None) -> Any:
-        """The covariance matrix: a frame if columns have names, and of one number its variance."""
+        """The covariance matrix: a frame if columns have names, and of one number its variance.
+
+        Parameters
+        ----------
+        f : callable, array or column name(s), optional
+            Other numbers than the coordinates, as in `mean`.
+
+        Returns
+        -------
+        float, ndarray or DataFrame
+        """
         columns = self._columns(f)
         matrix = columns.cov()
         return matrix[0, 0] if columns.is_scalar else _table(matrix, columns.names, columns.names)
@@ -109,6 +147,17 @@ class Numeric:
 
         `quantile(q)` is of each coordinate, and `quantile(f, q)` of each column of `f`. With
         several of both, there is a row for each q.
+
+        Parameters
+        ----------
+        f : callable, array or column name(s), optional
+            Other numbers than the coordinates, as in `mean`.
+        q : float or array
+            Probabilities.
+
+        Returns
+        -------
+        float, ndarray, Series or DataFrame
         """
         if q is None:
             if f is None or callable(f) or isinstance(f, str):

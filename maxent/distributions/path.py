@@ -96,8 +96,9 @@ def solve_path(
 
     Examples
     --------
-    >>> roll = Moment(lambda x: x, 4.5, sigma=0.5)
-    >>> solve_path(Finite(range(1, 7)), roll, [100, 1, 0.01]).table.chi2.round(2).tolist()
+    >>> roll = me.Moment(lambda x: x, 4.5, sigma=0.5)
+    >>> path = me.solve_path(me.Finite(range(1, 7)), roll, [100, 1, 0.01])
+    >>> path.table.chi2.round(2).tolist()
     [3.21, 0.03, 0.0]
 
     References

@@ -59,6 +59,12 @@ def solve(
     start : distribution, optional
         An earlier solution with the same features, to start from.
 
+    Returns
+    -------
+    distribution
+        By support: a `FiniteDistribution`, `IntegerDistribution`, `IntervalDistribution`,
+        `BoxDistribution` or `FactoredDistribution`. With `normalize=False`, `Masses`.
+
     Raises
     ------
     InfeasibleError
@@ -67,6 +73,12 @@ def solve(
         If some do, but none of them has greatest entropy.
     ConvergenceError
         If the answer fails the final check.
+
+    Examples
+    --------
+    >>> die = me.solve(me.Finite(range(1, 7)), me.Moment(lambda x: x, 4.5))
+    >>> die.probabilities.round(3)
+    array([0.054, 0.079, 0.114, 0.165, 0.24 , 0.347])
     """
     options = Options(solver, tol, max_iter)
     if not hasattr(support, "fit"):

@@ -55,7 +55,17 @@ class GraphEnsemble:
         return np.where(sending == receiving, free, self._forcing.linked[sending, receiving])
 
     def edge_probability(self, u: Any, v: Any) -> float:
-        """The probability of the edge from u to v. It is exactly 0 or 1 where it is forced."""
+        """The probability of the edge from u to v. It is exactly 0 or 1 where it is forced.
+
+        Parameters
+        ----------
+        u : label
+        v : label
+
+        Returns
+        -------
+        float
+        """
         for node in u, v:
             if node not in self._class_of:
                 raise ValueError(f"The graph has no node {node!r}.{lookalike(node, self._nodes)}")
@@ -84,7 +94,17 @@ class GraphEnsemble:
         return self._by_node(self._achieved[-1])
 
     def entropy(self, base: float | None = None) -> float:
-        """The entropy of the whole random graph, in nats by default."""
+        """The entropy of the whole random graph, in nats by default.
+
+        Parameters
+        ----------
+        base : float, optional
+            Of the logarithm: 2 gives bits. By default the answer is in nats.
+
+        Returns
+        -------
+        float
+        """
         return in_base(self._entropy, base)
 
     def _buckets(self, side: int) -> tuple[Array, Array, Array, Array]:
@@ -123,7 +143,17 @@ class GraphEnsemble:
         return u[kept], v[kept]
 
     def sample(self, rng: Any = None) -> Any:
-        """Draw a networkx graph on the same nodes, in time proportional to its size."""
+        """Draw a networkx graph on the same nodes, in time proportional to its size.
+
+        Parameters
+        ----------
+        rng : int or numpy.random.Generator, optional
+            A seed, or the generator to draw from.
+
+        Returns
+        -------
+        networkx graph
+        """
         graph = nx.DiGraph() if self._classes.is_directed else nx.Graph()
         nodes = self._nodes
         graph.add_nodes_from(nodes)
@@ -152,6 +182,16 @@ def graph_ensemble(
     tol : float
         The largest error allowed in a node's expected degree.
     max_iter : int
+
+    Returns
+    -------
+    GraphEnsemble
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> round(me.graph_ensemble(nx.cycle_graph(5)).edge_probability(0, 2), 3)
+    0.5
     """
     options = Options(solver, tol, max_iter)
     require_simple(graph)

@@ -164,7 +164,7 @@ def ising(
     Examples
     --------
     >>> spikes = np.random.default_rng(0).random((5000, 40)) < 0.2
-    >>> ising(spikes, rng=0).report.status
+    >>> me.ising(spikes, rng=0).report.status
     'estimated'
 
     References

@@ -104,6 +104,16 @@ def loglinear(
     counts : column name or array, optional
     solver, tol, max_iter
         As in `solve`.
+
+    Returns
+    -------
+    LogLinear
+
+    Examples
+    --------
+    >>> cells = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "n": [30, 10, 20, 40]})
+    >>> round(me.loglinear(cells, [["a"], ["b"]], counts="n").g2, 2)
+    17.26
     """
     if not frames.is_frame(frame):
         raise TypeError(

@@ -67,7 +67,17 @@ class _Sites:
         return read_only(self._energy.couplings.reshape(shape + shape).transpose(0, 2, 1, 3))
 
     def coupling(self, u: Any, v: Any) -> "pd.DataFrame":
-        """The couplings of two sites by name, with a row for each state of `u`."""
+        """The couplings of two sites by name, with a row for each state of `u`.
+
+        Parameters
+        ----------
+        u : label
+        v : label
+
+        Returns
+        -------
+        DataFrame
+        """
         import pandas as pd
 
         (first,) = self._labels.find([u])
@@ -137,7 +147,17 @@ class SampledPotts(_Sites, PairwiseModel):
         return Energy(*map(space.gauged, space.unpack(self.beta, float)))
 
     def logpmf(self, x: Any) -> Any:
-        """The log probability of strings, a dict by name, a frame's rows, or states in order."""
+        """The log probability of strings, a dict by name, a frame's rows, or states in order.
+
+        Parameters
+        ----------
+        x : a point, or several
+
+        Returns
+        -------
+        float or ndarray
+            One value for each point.
+        """
         return super().logpmf(as_queries(x, self._labels))
 
 
@@ -181,7 +201,7 @@ def potts(
 
     Examples
     --------
-    >>> model = potts(["AAB", "ABA", "BAA", "BBB", "AAA", "BBA"], sigma=0.1)
+    >>> model = me.potts(["AAB", "ABA", "BAA", "BBB", "AAA", "BBA"], sigma=0.1)
     >>> model.states, model.couplings.shape
     (['A', 'B'], (3, 3, 2, 2))
 

@@ -35,6 +35,11 @@ def coefficients(fitted: Any, terms: Any = None, *, ax: "Axes | None" = None) ->
     Returns
     -------
     matplotlib Axes
+
+    Examples
+    --------
+    >>> rows = pd.DataFrame({"dose": [0, 1, 2, 3, 4, 5], "ill": [0, 0, 1, 0, 1, 1]})
+    >>> axes = me.plots.coefficients(me.logit("ill ~ dose", rows))
     """
     from maxent.classifiers.summary import Summarised
     from maxent.inference.summary import Summary
@@ -121,6 +126,11 @@ def penalty_path(model: Any, X: Any, y: Any, *, ax: "Axes | None" = None, **opti
     Returns
     -------
     matplotlib Axes
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], [0, 0, 1, 0, 1, 1]
+    >>> axes = me.plots.penalty_path(me.LogisticRegressionCV(cv=3).fit(X, y), X, y)
     """
     from maxent.classifiers.logistic import LogisticRegression
     from maxent.classifiers.path import logistic_path
@@ -172,6 +182,11 @@ def penalty_scores(model: Any, *, ax: "Axes | None" = None) -> "Axes":
     Returns
     -------
     matplotlib Axes
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], [0, 0, 1, 0, 1, 1]
+    >>> axes = me.plots.penalty_scores(me.LogisticRegressionCV(cv=3).fit(X, y))
     """
     _require_path("penalty_scores", model)
     ax = canvas.axes(ax)

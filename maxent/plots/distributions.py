@@ -45,6 +45,11 @@ def distribution(fitted: Any, variable: Any = None, *, ax: "Axes | None" = None)
     Returns
     -------
     matplotlib Axes
+
+    Examples
+    --------
+    >>> die = me.solve(me.Finite(range(1, 7)), me.Moment(lambda x: x, 4.5))
+    >>> axes = me.plots.distribution(die)
     """
     summary = None
     if isinstance(fitted, Summary) and isinstance(fitted._analysis, DistributionAnalysis):

@@ -37,6 +37,11 @@ def graph(
     Returns
     -------
     matplotlib Axes
+
+    Examples
+    --------
+    >>> spins = np.random.default_rng(0).integers(0, 2, (200, 4))
+    >>> axes = me.plots.graph(me.ising(spins))
     """
     if not isinstance(fitted, Ising | SampledIsing | LogLinear):
         raise canvas.wrong_kind("graph", "a result of ising or loglinear", fitted)

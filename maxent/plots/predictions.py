@@ -240,6 +240,11 @@ def calibration(
     -------
     matplotlib Axes
 
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], [0, 0, 1, 0, 1, 1]
+    >>> axes = me.plots.calibration(me.LogisticRegression().fit(X, y), X, y, bins=2)
+
     References
     ----------
     Wilson (1927), Journal of the American Statistical Association 22, 209-212.

@@ -38,6 +38,12 @@ def response(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> cells = pd.DataFrame({"heat": np.linspace(0, 30, 301)})
+    >>> model = me.PresenceMaxEnt("lq").fit(cells, cells.heat.between(18, 22))
+    >>> axes = me.plots.response(model, "heat")
     """
     from maxent.presence.estimator import PresenceMaxEnt
 

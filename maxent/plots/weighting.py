@@ -34,6 +34,11 @@ def balance(fitted: Any, *, ax: "Axes | None" = None) -> "Axes":
     Returns
     -------
     matplotlib Axes
+
+    Examples
+    --------
+    >>> study = pd.DataFrame({"treated": [1, 1, 0, 0, 0], "age": [30, 40, 20, 35, 60]})
+    >>> axes = me.plots.balance(me.balance(study, "treated", ["age"]))
     """
     if not isinstance(fitted, Balanced | Reweighted):
         raise canvas.wrong_kind("balance", _WANTED, fitted)
@@ -118,6 +123,11 @@ def weights(fitted: Any, *, ax: "Axes | None" = None) -> "Axes":
     Returns
     -------
     matplotlib Axes
+
+    Examples
+    --------
+    >>> study = pd.DataFrame({"treated": [1, 1, 0, 0, 0], "age": [30, 40, 20, 35, 60]})
+    >>> axes = me.plots.weights(me.reweight(study, means={"age": 40}))
     """
     if isinstance(fitted, Balanced):
         groups = {f"{arm}: ": fitted._by_arm[arm] for arm in fitted.reports}

@@ -65,7 +65,7 @@ class PresenceMaxEnt(ClassifierMixin, BaseEstimator):
     --------
     >>> heat = np.linspace(0, 30, 301)[:, None]
     >>> seen = np.abs(heat[:, 0] - 20) < 2
-    >>> model = PresenceMaxEnt("lq").fit(heat, seen)
+    >>> model = me.PresenceMaxEnt("lq").fit(heat, seen)
     >>> model.predict([[5], [20]]).round(1)
     array([0. , 0.8])
 
@@ -100,6 +100,10 @@ class PresenceMaxEnt(ClassifierMixin, BaseEstimator):
         X : array or frame of shape (n, d)
         y : array of shape (n,), or column name
             1 for a presence and 0 for background. A column that is named here is no variable.
+
+        Returns
+        -------
+        self
         """
         self._require_options()
         options = Options(tol=self.tol, max_iter=self.max_iter)
@@ -186,7 +190,17 @@ class PresenceMaxEnt(ClassifierMixin, BaseEstimator):
         return self._output(self._read(X), output)
 
     def decision_function(self, X: Any) -> Array:
-        """The output "link", by which scorers such as "roc_auc" rank the cells."""
+        """The output "link", by which scorers such as "roc_auc" rank the cells.
+
+        Parameters
+        ----------
+        X : array or frame
+            The variables of each cell.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
         return self.predict(X, "link")
 
     def score(self, X: Any, y: ArrayLike | str) -> float:
@@ -194,6 +208,13 @@ class PresenceMaxEnt(ClassifierMixin, BaseEstimator):
 
         The model is normalised over these rows' own background, so a held-out region is judged by
         where its presences lie within it.
+
+        Parameters
+        ----------
+        X : array or frame
+            The variables of each cell.
+        y : array of shape (n,)
+            1 for a presence and 0 for background.
 
         Returns
         -------

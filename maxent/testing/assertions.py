@@ -48,6 +48,11 @@ def equation_4(model: Any, X: Any, y: Any, *, tol: float = TOL, **options: Any) 
         `left` is Σ w·x·P(j | x) plus `penalty`, and `right` is Σ w·x over the rows labelled j.
         `residual` is their difference per unit weight, for the standardised term. `outside` is
         given under bounds: how far past them the standardised coefficient is.
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], [0, 0, 1, 0, 1, 1]
+    >>> sides = me.testing.equation_4(me.LogisticRegression().fit(X, y), X, y)
     """
     case = _read(model, X, y, tol, options)
     return _table(case, _balance(case, fit_log_odds(case), tol))
@@ -56,8 +61,19 @@ def equation_4(model: Any, X: Any, y: Any, *, tol: float = TOL, **options: Any) 
 def assert_equation_4(model: Any, X: Any, y: Any, *, tol: float = TOL, **options: Any) -> None:
     """Assert that a model has the form of Equation (3) and satisfies Equation (4).
 
-    Both are needed, since a model that memorises the labels satisfies (4). The arguments are
-    those of `equation_4`. `tol` bounds the residuals, and the probabilities' distance from (3).
+    Both are needed, since a model that memorises the labels satisfies (4).
+
+    Parameters
+    ----------
+    model, X, y, **options
+        As in `equation_4`.
+    tol : float
+        Bounds the residuals, and the probabilities' distance from (3).
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], [0, 0, 1, 0, 1, 1]
+    >>> me.testing.assert_equation_4(me.LogisticRegression().fit(X, y), X, y)
     """
     case = _read(model, X, y, tol, options)
     coefficients = fit_log_odds(case)
@@ -96,12 +112,22 @@ def assert_maximum_likelihood(
 ) -> float:
     """Assert that a model's probabilities are those of an independent maximum-likelihood fit.
 
-    The arguments are those of `equation_4`. `tol` bounds the gap in any probability.
+    Parameters
+    ----------
+    model, X, y, **options
+        As in `equation_4`.
+    tol : float
+        Bounds the gap in any probability.
 
     Returns
     -------
     float
         The largest gap.
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], [0, 0, 1, 0, 1, 1]
+    >>> gap = me.testing.assert_maximum_likelihood(me.LogisticRegression().fit(X, y), X, y)
     """
     case = _read(model, X, y, tol, options)
     best = maximise(case)

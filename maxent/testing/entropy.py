@@ -52,8 +52,8 @@ def assert_maximum_entropy(
 
     Examples
     --------
-    >>> die, mean = Finite(range(1, 7)), Moment(lambda x: x, 3.5)
-    >>> assert_maximum_entropy([1 / 6] * 6, die, mean)
+    >>> die, mean = me.Finite(range(1, 7)), me.Moment(lambda x: x, 3.5)
+    >>> me.testing.assert_maximum_entropy([1 / 6] * 6, die, mean)
 
     References
     ----------

@@ -43,6 +43,18 @@ def classification_problems(
     min_classes, max_classes, max_columns, max_rows : int
     max_scale : float
         Each column is scaled by a factor between 1/max_scale and max_scale, and shifted.
+
+    Returns
+    -------
+    hypothesis strategy
+
+    Examples
+    --------
+    >>> from hypothesis import given
+    >>> @given(me.testing.classification_problems())
+    ... def test_fit(problem):
+    ...     X, y = problem
+    ...     me.testing.assert_equation_4(me.LogisticRegression().fit(X, y), X, y)
     """
     strategies = _hypothesis("classification_problems")
     if not 2 <= min_classes <= max_classes or max_columns < 1 or max_scale < 1:
@@ -100,10 +112,12 @@ def moment_problems(
 
     Examples
     --------
-    >>> @given(moment_problems())
+    >>> from hypothesis import given
+    >>> @given(me.testing.moment_problems())
     ... def test_solve(problem):
     ...     support, constraints, prior = problem
-    ...     assert_maximum_entropy(solve(support, constraints, prior=prior), *problem)
+    ...     fitted = me.solve(support, constraints, prior=prior)
+    ...     me.testing.assert_maximum_entropy(fitted, *problem)
     """
     strategies = _hypothesis("moment_problems")
     kinds = [kinds] if isinstance(kinds, str) else list(kinds)

@@ -67,7 +67,17 @@ class Estimate:
         return cls(float(value), float(np.sqrt(variance)) if df > 0 else np.nan, max(int(df), 0))
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
-        """A confidence interval, from Student's t."""
+        """A confidence interval, from Student's t.
+
+        Parameters
+        ----------
+        level : float
+            The coverage.
+
+        Returns
+        -------
+        low, high : float
+        """
         if not (isinstance(level, Real) and 0 < level < 1):
             raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
         reach = float(special.stdtrit(self.df, (1 + level) / 2)) * self.se

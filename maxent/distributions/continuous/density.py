@@ -104,6 +104,15 @@ class Integrated(Distribution, ABC):
         """β0 + β·r(x), the log of the ratio to the prior, also off the support.
 
         It is −inf where targets on a boundary leave no mass.
+
+        Parameters
+        ----------
+        x : a point, or several
+
+        Returns
+        -------
+        float or ndarray
+            One value for each point.
         """
         self._require_unchanged()
         points, _, shape = self._queries(x)
@@ -113,11 +122,31 @@ class Integrated(Distribution, ABC):
         return np.where(table[-1] == -np.inf, -np.inf, logs).reshape(shape)[()]
 
     def entropy(self, base: float | None = None) -> float:
-        """The entropy, which for a density is the differential one. In nats by default."""
+        """The entropy, which for a density is the differential one. In nats by default.
+
+        Parameters
+        ----------
+        base : float, optional
+            Of the logarithm: 2 gives bits. By default the answer is in nats.
+
+        Returns
+        -------
+        float
+        """
         return in_base(self._entropy, base)
 
     def kl_divergence(self, base: float | None = None) -> float:
-        """The divergence from the prior as it was given, or from the uniform distribution."""
+        """The divergence from the prior as it was given, or from the uniform distribution.
+
+        Parameters
+        ----------
+        base : float, optional
+            Of the logarithm: 2 gives bits. By default the answer is in nats.
+
+        Returns
+        -------
+        float
+        """
         if self._features.prior is not None:
             return in_base(self._divergence, base)
         if (log_volume := self._log_volume()) == np.inf:
@@ -137,6 +166,21 @@ class Integrated(Distribution, ABC):
 
         The rule is refined for `f` until the error is within `tol` standard deviations of it: by
         default, the `tol` of the fit.
+
+        Parameters
+        ----------
+        f : callable
+            Maps n points to (n,) or (n, m).
+        given : callable, optional
+            An event to condition on.
+        vectorized : bool
+            False if the functions take one point at a time.
+        tol : float, optional
+
+        Returns
+        -------
+        float, ndarray or Series
+            One value for each column of `f`.
         """
         self._require_unchanged()
         if not (callable(f) and (given is None or callable(given))):
@@ -165,11 +209,31 @@ def coordinates(x: Array) -> Array:
 
 class HasDensity(Integrated, ABC):
     def logpdf(self, x: Any) -> Any:
-        """The log density at a point, or at each of several: −inf off the support."""
+        """The log density at a point, or at each of several: −inf off the support.
+
+        Parameters
+        ----------
+        x : a point, or several
+
+        Returns
+        -------
+        float or ndarray
+            One value for each point.
+        """
         return self._log_density(x)
 
     def pdf(self, x: Any) -> Any:
-        """The density at a point, or at each of several: 0 off the support."""
+        """The density at a point, or at each of several: 0 off the support.
+
+        Parameters
+        ----------
+        x : a point, or several
+
+        Returns
+        -------
+        float or ndarray
+            One value for each point.
+        """
         with np.errstate(all="ignore"):
             return np.exp(self._log_density(x))
 

@@ -84,7 +84,18 @@ class BoxDistribution(HasDensity):
         return RejectionSampler(self._frame, self._log_density_inside, self._proposals)
 
     def sample(self, n: int, rng: Any = None) -> Array:
-        """Draw (n, d) points, by rejection. `rng` is a seed or a Generator."""
+        """Draw (n, d) points, by rejection. `rng` is a seed or a Generator.
+
+        Parameters
+        ----------
+        n : int
+        rng : int or numpy.random.Generator, optional
+            A seed, or the generator to draw from.
+
+        Returns
+        -------
+        ndarray
+        """
         count = check_count(n)
         self._require_unchanged()
         with np.errstate(all="ignore"):

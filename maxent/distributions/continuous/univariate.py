@@ -88,15 +88,46 @@ class Univariate(Integrated):
         return values.reshape(shape)[()]
 
     def cdf(self, x: Any) -> Any:
-        """P(X ≤ x)."""
+        """P(X ≤ x).
+
+        Parameters
+        ----------
+        x : float or array
+
+        Returns
+        -------
+        float or ndarray
+            One value for each point.
+        """
         return self._probability(x, upper=False)
 
     def sf(self, x: Any) -> Any:
-        """P(X > x)."""
+        """P(X > x).
+
+        Parameters
+        ----------
+        x : float or array
+
+        Returns
+        -------
+        float or ndarray
+            One value for each point.
+        """
         return self._probability(x, upper=True)
 
     def ppf(self, q: Any) -> Any:
-        """The inverse of `cdf`. At 0 and 1 it gives the ends of the support."""
+        """The inverse of `cdf`. At 0 and 1 it gives the ends of the support.
+
+        Parameters
+        ----------
+        q : float or array
+            Probabilities.
+
+        Returns
+        -------
+        float or ndarray
+            One point for each probability.
+        """
         levels = as_probabilities(q)
         points = np.where(levels == 0, *self._line.arms.ends)
         is_inside = (levels > 0) & (levels < 1)
@@ -108,11 +139,27 @@ class Univariate(Integrated):
         return LineColumns(self, coordinates, self.ppf) if f is None else super()._columns(f)
 
     def median(self) -> Any:
-        """`ppf(0.5)`."""
+        """`ppf(0.5)`.
+
+        Returns
+        -------
+        float
+        """
         return self.ppf(0.5)
 
     def sample(self, n: int, rng: Any = None) -> Array:
-        """Draw n points. `rng` is a seed or a Generator."""
+        """Draw n points. `rng` is a seed or a Generator.
+
+        Parameters
+        ----------
+        n : int
+        rng : int or numpy.random.Generator, optional
+            A seed, or the generator to draw from.
+
+        Returns
+        -------
+        ndarray
+        """
         with np.errstate(all="ignore"):
             points = self._cumulative.draw(check_count(n), np.random.default_rng(rng))
         if self._line.arms.is_discrete and np.abs(points).max(initial=0) < np.iinfo(np.int64).max:
@@ -131,11 +178,31 @@ class IntegerDistribution(Univariate):
         return super()._columns(f) if f is None else IntegerColumns(self, f)
 
     def logpmf(self, x: Any) -> Any:
-        """The log probability of a point, or of each of several: −inf off the support."""
+        """The log probability of a point, or of each of several: −inf off the support.
+
+        Parameters
+        ----------
+        x : int or array
+
+        Returns
+        -------
+        float or ndarray
+            One value for each point.
+        """
         return self._log_density(x)
 
     def pmf(self, x: Any) -> Any:
-        """The probability of a point, or of each of several: 0 off the support."""
+        """The probability of a point, or of each of several: 0 off the support.
+
+        Parameters
+        ----------
+        x : int or array
+
+        Returns
+        -------
+        float or ndarray
+            One value for each point.
+        """
         with np.errstate(all="ignore"):
             return np.exp(self._log_density(x))
 

@@ -81,7 +81,17 @@ class FactoredDistribution(DiscreteDistribution):
             return self._exponent(features.matrix(len(points)))
 
     def logpmf(self, x: Any) -> Any:
-        """The log probability of a dict by name, each row of a frame, or values in order."""
+        """The log probability of a dict by name, each row of a frame, or values in order.
+
+        Parameters
+        ----------
+        x : a point, or several
+
+        Returns
+        -------
+        float or ndarray
+            One value for each point.
+        """
         points, shape = self._queries(x)
         codes = self._codes(points)
         logs = self.logpmf_of_codes([np.maximum(code, 0) for code in codes])
@@ -103,11 +113,31 @@ class FactoredDistribution(DiscreteDistribution):
         return mean_of_logs(self._calibrated[1].marginals, tables)
 
     def entropy(self, base: float | None = None) -> float:
-        """The entropy of all the variables together, in nats by default."""
+        """The entropy of all the variables together, in nats by default.
+
+        Parameters
+        ----------
+        base : float, optional
+            Of the logarithm: 2 gives bits. By default the answer is in nats.
+
+        Returns
+        -------
+        float
+        """
         return in_base(-self._mean_of(self._calibrated[0]), base)
 
     def kl_divergence(self, base: float | None = None) -> float:
-        """The divergence from the prior, or from the uniform distribution without one."""
+        """The divergence from the prior, or from the uniform distribution without one.
+
+        Parameters
+        ----------
+        base : float, optional
+            Of the logarithm: 2 gives bits. By default the answer is in nats.
+
+        Returns
+        -------
+        float
+        """
         if self._log_prior is None:
             return in_base(sum(map(math.log, self._variables.sizes)) - self.entropy(), base)
         return in_base(-self.entropy() - self._mean_of(self._log_prior), base)
@@ -150,7 +180,16 @@ class FactoredDistribution(DiscreteDistribution):
             )
 
     def marginal(self, variables: Any) -> "pd.Series":
-        """The distribution of one variable or a list of them, as a Series by label."""
+        """The distribution of one variable or a list of them, as a Series by label.
+
+        Parameters
+        ----------
+        variables : name or list of names
+
+        Returns
+        -------
+        Series
+        """
         import pandas as pd
 
         scope = self._variables.find(named_in(variables, self._variables.numbers))
@@ -159,7 +198,24 @@ class FactoredDistribution(DiscreteDistribution):
     def expect(
         self, f: Any, given: Any = None, *, over: Any = None, vectorized: bool = True
     ) -> Any:
-        """E[f], or E[f | given]. Both, and `over`, are spelled as in a `Moment`."""
+        """E[f], or E[f | given]. Both, and `over`, are spelled as in a `Moment`.
+
+        Parameters
+        ----------
+        f : callable, array or column name(s)
+            Spelled like the `r` of a `Moment`.
+        given : callable, array or column name, optional
+            An event to condition on.
+        over : name or list of names, optional
+            The variables that a function receives.
+        vectorized : bool
+            False if the functions take one point at a time.
+
+        Returns
+        -------
+        float, ndarray or Series
+            One value for each column of `f`.
+        """
         scope = self._variables.find(variables_of([f, given], over, self._variables.numbers))
         weights = self._joint(scope)
         cells = self._variables.cells(scope)
@@ -170,7 +226,17 @@ class FactoredDistribution(DiscreteDistribution):
         return VariableColumns(self, f)
 
     def condition(self, values: Mapping[Any, Any]) -> "FactoredDistribution":
-        """The distribution given that each variable has its value. `report` stays the joint's."""
+        """The distribution given that each variable has its value. `report` stays the joint's.
+
+        Parameters
+        ----------
+        values : dict
+            The value of each variable to condition on.
+
+        Returns
+        -------
+        FactoredDistribution
+        """
         variables = self._variables
         barriers = []
         values = as_dict(values, "values")
@@ -200,7 +266,18 @@ class FactoredDistribution(DiscreteDistribution):
         )
 
     def sample(self, n: int, rng: Any = None) -> "pd.DataFrame":
-        """Draw n independent points, exactly, as a frame. `rng` is a seed or a Generator."""
+        """Draw n independent points, exactly, as a frame. `rng` is a seed or a Generator.
+
+        Parameters
+        ----------
+        n : int
+        rng : int or numpy.random.Generator, optional
+            A seed, or the generator to draw from.
+
+        Returns
+        -------
+        DataFrame
+        """
         import pandas as pd
 
         rng = np.random.default_rng(rng)

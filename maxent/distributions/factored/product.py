@@ -45,6 +45,13 @@ class Product:
     A `prior` is a product of factors, given as a dict. Each key names one variable or is a tuple
     of them, and each value is a function of those, a table by label, or a SciPy distribution. A
     `log_prior` is a sum of such terms.
+
+    Examples
+    --------
+    >>> coins = me.Product({"a": [0, 1], "b": [0, 1]})
+    >>> both = me.Moment(lambda a, b: a * b, 0.4, over=["a", "b"])
+    >>> print(me.solve(coins, both).mean("a").round(3))
+    0.6
     """
 
     def __init__(self, variables: Mapping[Any, Any]) -> None:

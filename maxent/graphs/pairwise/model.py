@@ -63,11 +63,31 @@ class PairwiseModel(ABC):
         return self._fitted.normalised.entropy.error
 
     def entropy(self, base: float | None = None) -> float:
-        """An estimate of the entropy of all the variables together, in nats by default."""
+        """An estimate of the entropy of all the variables together, in nats by default.
+
+        Parameters
+        ----------
+        base : float, optional
+            Of the logarithm: 2 gives bits. By default the answer is in nats.
+
+        Returns
+        -------
+        float
+        """
         return in_base(self._fitted.normalised.entropy.value, base)
 
     def logpmf(self, x: Any) -> Any:
-        """The log probability of a dict by name, each row of a frame, or values in order."""
+        """The log probability of a dict by name, each row of a frame, or values in order.
+
+        Parameters
+        ----------
+        x : a point, or several
+
+        Returns
+        -------
+        float or ndarray
+            One value for each point.
+        """
         space = self._fitted.observed.space
         variables = self._fitted.observed.variables
         points, shape = variables.queries(x)
@@ -82,11 +102,32 @@ class PairwiseModel(ABC):
         return np.where(codes.min(axis=0) < 0, -np.inf, logs).reshape(shape)[()]
 
     def pmf(self, x: Any) -> Any:
-        """The probability of a point, or of each of several, as in `logpmf`."""
+        """The probability of a point, or of each of several, as in `logpmf`.
+
+        Parameters
+        ----------
+        x : a point, or several
+
+        Returns
+        -------
+        float or ndarray
+            One value for each point.
+        """
         return np.exp(self.logpmf(x))
 
     def sample(self, n: int, rng: Any = None) -> "pd.DataFrame":
-        """Draw n nearly independent points, as a frame. `rng` is a seed or a Generator."""
+        """Draw n nearly independent points, as a frame. `rng` is a seed or a Generator.
+
+        Parameters
+        ----------
+        n : int
+        rng : int or numpy.random.Generator, optional
+            A seed, or the generator to draw from.
+
+        Returns
+        -------
+        DataFrame
+        """
         import pandas as pd
 
         if not isinstance(n, Integral) or n < 0:
