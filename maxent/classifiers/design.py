@@ -77,6 +77,8 @@ class Terms(Sequence[str]):
 
     def __getitem__(self, position: int | slice) -> str | list[str]:
         if isinstance(position, slice):
+            if list(self.classes) == [None]:
+                return self.at(np.arange(*position.indices(len(self))))
             return [self[i] for i in range(len(self))[position]]
         label, column = divmod(position, self.columns + self.has_intercept)
         (term,) = self.at(np.array([column]))

@@ -164,14 +164,12 @@ def _infeasible(design: Design, rows: Cases, problem: Problem, face: Face) -> In
     return Conflict(members, None).error(design.names(rows.classes), wanted, closest, limits, "l2=")
 
 
-def coefficients_of(design: Design, solution: Solution, penalties: Penalties) -> Array:
-    """In the user's units. What no penalty settles is made to sum to 0 over the classes."""
-    coefficients = solution.coefficients[-design.shown_classes :].copy()
+def fix_gauge(tables: Array, design: Design, problem: Problem, penalties: Penalties) -> None:
+    """Make what no penalty settles sum to 0 over the classes, in one table of them or a stack."""
     if design.has_gauge:
         penalty = design.dual.units.regularisation(penalties.l2, 0.0, 1.0)
-        is_free = (penalty.ridge + solution.problem.penalty.rise == 0)[: len(design.terms)]
-        coefficients[:, is_free] -= coefficients[:, is_free].mean(axis=0)
-    return coefficients
+        is_free = (penalty.ridge + problem.penalty.rise == 0)[: len(design.terms)]
+        tables[..., is_free] -= tables[..., is_free].mean(axis=-2, keepdims=True)
 
 
 def as_fitted(
@@ -182,7 +180,8 @@ def as_fitted(
     separation: Separation | None,
 ) -> Fitted:
     report = solution.report
-    coefficients = coefficients_of(design, solution, penalties)
+    coefficients = solution.coefficients[-design.shown_classes :].copy()
+    fix_gauge(coefficients, design, solution.problem, penalties)
     shown = slice(-coefficients.size, None)
     report = replace(
         report,

@@ -9,13 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from maxent.classifiers.design import Design, Terms
-from maxent.classifiers.fitting import Fitted, as_fitted, coefficients_of, penalised
+from maxent.classifiers.fitting import Fitted, as_fitted, fix_gauge, penalised
 from maxent.classifiers.inputs import Cases
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.penalties import Bounds, ByTerm, Penalties, read_penalties
+from maxent.core.existence.face import Face
 from maxent.core.fit import fit
 from maxent.core.options import Options
-from maxent.core.solution import Solution
+from maxent.core.solution import Solution, Steps
+from maxent.core.solvers.lasso_path import follow_path
 from maxent.data.numbers import as_finite
 from maxent.linalg import Array, require_finite
 
@@ -27,8 +29,6 @@ _WEAKEST_LASSO = 1e-3
 _WEAKEST_RIDGE = 1e-5
 # With less weight than this, a still weaker ridge would leave separated terms all but free.
 _LEAST_WEIGHT = 1e3
-# Coefficients are near enough linear in the log of the strength over steps up to this long.
-_LONGEST_EXTRAPOLATED = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,33 +136,25 @@ class _Tracer(AlongPath, LogisticRegression):
     def _minimise(self, design: Design, rows: Cases, options: Options) -> Fitted:
         unit = self._penalties(design.terms)
         self.strengths_ = read_strengths(self.strengths, design, rows, unit)
-        tables = []
-        for penalties, solution in follow(design, rows, unit, self.strengths_, options):
-            tables.append(coefficients_of(design, solution, penalties))
-        self.tables = np.array(tables)
+        unit = unit.on(design)
+        penalties = unit.times(self.strengths_[-1])
+        problem = penalised(design, rows, penalties)
+        shape = len(self.strengths_), design.shown_classes, len(design.terms)
+        self.tables = np.empty(shape)
+        for position, beta in enumerate(follow(design, rows, unit, self.strengths_, options)):
+            self.tables[position] = design.dual.units.coefficients(beta)[-design.shown_classes :]
+        fix_gauge(self.tables, design, problem, penalties)
+        # Only the tables are shown, but a fit ends with one solution.
+        solution = Solution(problem, Face(), problem.at(beta), Steps(options.solver, 0), ())
         return as_fitted(design, rows, solution, penalties, None)
 
 
 def follow(
     design: Design, rows: Cases, unit: Penalties, strengths: Array, options: Options
-) -> Iterator[tuple[Penalties, Solution]]:
-    """The fit at each multiple of a penalty. Call this inside `parallel`."""
+) -> Iterator[Array]:
+    """The dual's β at each multiple of a penalty. Call this inside `parallel`."""
     unit = unit.on(design)
-    lengths = -np.diff(np.log(strengths), prepend=np.inf)
-    beta = design.dual.start()
-    slope = None
-    for strength, length in zip(strengths, lengths, strict=True):
-        penalties = unit.times(strength)
-        problem = penalised(design, rows, penalties)
-        start = problem.penalty.clip(beta)
-        is_short = 0 < length <= _LONGEST_EXTRAPOLATED
-        if slope is not None and is_short:
-            step = slope * length * ~problem.penalty.at_kink(start)
-            start = problem.penalty.stopped(start, step)
-        solution = fit(problem, options, start)
-        slope = (solution.point.beta - beta) / length if is_short else None
-        beta = solution.point.beta
-        yield penalties, solution
+    return follow_path(lambda s: penalised(design, rows, unit.times(s)), strengths, options)
 
 
 def read_strengths(strengths: Strengths, design: Design, rows: Cases, unit: Penalties) -> Array:

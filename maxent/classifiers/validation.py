@@ -210,10 +210,11 @@ class LogisticRegressionCV(AlongPath, LogisticRegression):
         shares = part.weights / part.weight
         fold = Observed(_rows_of(source.matrix, train), shares, part.chosen, offsets[0])
         design = per_class(InMemory(fold), whole.terms, k, is_lasso=self._is_lasso())
+        coefficients = design.dual.units.coefficients
         held_out = _rows_of(source.matrix, test)
         return [
-            self._score(design, solution.coefficients, held_out, rows, test, offsets[1])
-            for _, solution in follow(design, part, unit, strengths, options)
+            self._score(design, coefficients(beta), held_out, rows, test, offsets[1])
+            for beta in follow(design, part, unit, strengths, options)
         ]
 
     def _score(

@@ -24,6 +24,11 @@ class Cholesky(NamedTuple):
     def solve(self, vector: Array) -> Array:
         return lapack.dpotrs(self.unit, vector * self.scale)[0] * self.scale
 
+    def inverse(self) -> Array:
+        half = lapack.dtrtri(self.unit)[0]
+        half *= self.scale[:, None]
+        return half @ half.T
+
     @property
     def root(self) -> Array:
         """The upper-triangular factor of A itself."""

@@ -1,0 +1,162 @@
+"""Minimise a quadratic model plus a lasso, for several strengths that share the model's Hessian.
+
+Every stack has a row for each strength. A model only proposes steps, so it may be rough.
+"""
+
+from typing import Protocol
+
+import numpy as np
+
+from maxent.linalg import TINY, Array, add_diagonal
+from maxent.linalg.factor import STEP_PIVOT, cholesky, damped_cholesky
+
+# The splitting's own curvature, as a share of each coordinate's, and its over-relaxation.
+_SPLIT_CURVATURE = 0.7
+_RELAXATION = 1.5
+# A column that the others all but repeat is split as if this share of its curvature were its own.
+_LEAST_OWN_SHARE = 1e-4
+# It checks its progress after each so many sweeps, up to so many times.
+_SWEEPS = 4
+_MOST_CHECKS = 40
+# It ends once a sweep changes the step by less than this share of the step's squared length.
+_SETTLED = 1e-2
+
+
+def dots(first: Array, second: Array) -> Array:
+    """The product of each pair of rows, as a column."""
+    return np.vecdot(first, second)[:, None]
+
+
+class Model(Protocol):
+    def minimisers(self, betas: Array, gradients: Array, slopes: Array) -> Array:
+        """Each b that minimises gradient·(b − β) + ½(b − β)ᵀH(b − β) + Σ slope·|b|."""
+
+    def stiffness(self, steps: Array, changes: Array) -> Array:
+        """What H should be multiplied by, given steps and the changes of gradient along them."""
+
+
+class DiagonalModel:
+    """The Hessian's diagonal, once each column is centred on the intercept of its class."""
+
+    def __init__(self, power_sums: Array, ridge: Array, classes: Array, intercepts: Array) -> None:
+        firsts, seconds = power_sums
+        self._intercepts = intercepts
+        self._means = np.zeros((len(intercepts), len(ridge)))
+        for row, intercept in zip(self._means, intercepts, strict=True):
+            row[:] = firsts / seconds[intercept] * (classes == classes[intercept])
+            row[intercept] = 0
+        variances = seconds - firsts * self._means.sum(axis=0)
+        self._diagonal = np.maximum(variances, _LEAST_OWN_SHARE * seconds) + ridge + TINY
+
+    def _centred(self, gradients: Array) -> Array:
+        return gradients - gradients[:, self._intercepts] @ self._means
+
+    def minimisers(self, betas: Array, gradients: Array, slopes: Array) -> Array:
+        moved = betas - self._centred(gradients) / self._diagonal
+        reach = slopes / self._diagonal
+        moved -= np.minimum(np.maximum(moved, -reach), reach)
+        moved[:, self._intercepts] -= (moved - betas) @ self._means.T
+        return moved
+
+    def stiffness(self, steps: Array, changes: Array) -> Array:
+        centred = self._centred(changes) * (steps != 0)
+        return dots(centred, centred / self._diagonal) / dots(steps, changes)
+
+
+def _inverse(matrix: Array) -> Array:
+    if not len(matrix):
+        return matrix
+    return (cholesky(matrix, STEP_PIVOT) or damped_cholesky(matrix, STEP_PIVOT)).inverse()
+
+
+class DenseModel:
+    """A whole Hessian.
+
+    Where a coordinate's sign is known its lasso is linear, so it is eliminated. That leaves a small
+    lasso, with the columns' common factors taken out, for Douglas-Rachford splitting.
+    """
+
+    def __init__(self, hessian: Array, is_known: Array, signs: Array) -> None:
+        self._hessian = hessian
+        self._known = np.flatnonzero(is_known)
+        self._open = np.flatnonzero(~is_known)
+        self._signs = signs[self._known]
+        self._inverse = _inverse(hessian[np.ix_(self._known, self._known)])
+        self._prepare()
+
+    def _prepare(self) -> None:
+        rows = self._hessian[self._open]
+        cross = rows[:, self._known]
+        own = rows[:, self._open]
+        self._regression = cross @ self._inverse
+        schur = own - self._regression @ cross.T
+        curvature = np.maximum(schur.diagonal(), _LEAST_OWN_SHARE * own.diagonal() + TINY)
+        self._scale = np.sqrt(_SPLIT_CURVATURE * curvature)
+        schur /= self._scale
+        schur /= self._scale[:, None]
+        self._resolvent = _RELAXATION * _inverse(add_diagonal(schur, np.ones(len(schur))))
+        identity = np.eye(len(schur))
+        self._from_state = self._resolvent + (1 - _RELAXATION) * identity
+        self._from_pull = _RELAXATION * identity - 2 * self._resolvent
+
+    def extend(self, rows: Array) -> None:
+        """Add coordinates of unknown sign at the end, given their rows of the Hessian."""
+        size = len(self._hessian)
+        self._hessian = np.block([[self._hessian, rows[:, :size].T], [rows]])
+        self._open = np.concatenate([self._open, np.arange(size, len(self._hessian))])
+        self._prepare()
+
+    def _release(self, is_wrong: Array) -> None:
+        """Stop assuming some of the known signs."""
+        kept = ~is_wrong
+        rows = self._inverse[is_wrong]
+        cross = rows[:, kept]
+        self._inverse = self._inverse[kept][:, kept]
+        self._inverse -= cross.T @ (_inverse(rows[:, is_wrong]) @ cross)
+        self._open = np.concatenate([self._open, self._known[is_wrong]])
+        self._known = self._known[kept]
+        self._signs = self._signs[kept]
+        self._prepare()
+
+    def minimisers(self, betas: Array, gradients: Array, slopes: Array) -> Array:
+        while True:
+            known = self._known
+            unknown = self._open
+            residuals = gradients[:, known] + slopes[:, known] * self._signs
+            rest = betas[:, known] - residuals @ self._inverse
+            moved = np.empty_like(betas)
+            if len(unknown):
+                start = betas[:, unknown]
+                reduced = gradients[:, unknown] - residuals @ self._regression.T
+                moved[:, unknown] = found = self._split(start, reduced, slopes[:, unknown])
+                rest -= (found - start) @ self._regression
+            is_wrong = rest * self._signs < 0
+            if not is_wrong.any():
+                moved[:, known] = rest
+                return moved
+            self._release(is_wrong.any(axis=0))
+
+    def _split(self, betas: Array, gradients: Array, slopes: Array) -> Array:
+        """The state is a step plus its pull: the subgradient of the lasso at the step's end."""
+        start = betas * self._scale
+        high = slopes / self._scale
+        low = -high
+        downhill = gradients / -self._scale
+        drive = downhill @ self._resolvent
+        state = np.minimum(np.maximum(downhill, low), high)
+        pull = np.minimum(np.maximum(state + start, low), high)
+        for _ in range(_MOST_CHECKS):
+            for _ in range(_SWEEPS):
+                before = state
+                state = np.dot(state, self._from_state)
+                state += np.dot(pull, self._from_pull)
+                state += drive
+                pull = np.minimum(np.maximum(state + start, low), high)
+            change = state - before
+            step = state - pull
+            if np.vdot(change, change) <= _SETTLED * np.vdot(step, step):
+                break
+        return (state + start - pull) / self._scale
+
+    def stiffness(self, steps: Array, changes: Array) -> Array:
+        return dots(steps, changes) / dots(steps @ self._hessian, steps)

@@ -1,0 +1,138 @@
+"""Strengths that are solved together have the answers of separate cold fits."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse, special
+
+import maxent as me
+from maxent.core.solvers import lasso_path
+from tests.memory import peak_memory
+from tests.problems import draw_labels, word_counts
+
+
+def dense(n, d, classes=2, seed=0):
+    """Columns with common factors, in many units, and some far from zero."""
+    rng = np.random.default_rng(seed)
+    X = 0.5 * rng.normal(size=(n, d)) + rng.normal(size=(n, 3)) @ rng.normal(0, 0.5, (3, d))
+    y = draw_labels(rng, X[:, :6] @ rng.normal(0, 0.7, (6, classes)))
+    return (X + 20 * (rng.random(d) < 0.2)) * rng.uniform(0.5, 2, d), y
+
+
+def strengths_for(X, y, count=40, weakest=0.02):
+    return me.logistic_path(X, y, 1).strengths[0] * np.geomspace(0.98, weakest, count)
+
+
+@pytest.fixture
+def single_fits(monkeypatch):
+    """The problems that were left to `fit`."""
+    problems = []
+    fit = lasso_path.fit
+    monkeypatch.setattr(lasso_path, "fit", lambda *given: problems.append(given[0]) or fit(*given))
+    return problems
+
+
+def assert_is_the_cold_fits(path, X, y, ratio=1, weights=None, offset=None, **options):
+    for j in 1, len(path.strengths) // 2, -1:
+        l1 = path.strengths[j] * ratio
+        model = me.LogisticRegression(path.strengths[j] - l1, l1, tol=1e-10, **options)
+        model.fit(X, y, weights, offset)
+        assert_allclose(path.coefs[j], model.coef_, atol=2e-6)
+        assert_array_equal(path.coefs[j] == 0, model.coef_ == 0)
+        assert_allclose(path.intercepts[j], model.intercept_, atol=2e-5)
+
+
+SHAPES = {
+    "small": lambda: dense(200, 12),
+    "tall": lambda: dense(30_000, 20),
+    "wide": lambda: dense(80, 6000),
+    "three classes": lambda: dense(300, 15, 3),
+    "five classes, wide": lambda: dense(100, 200, 5),
+    "text": lambda: word_counts(600, 1500),
+    "text, three classes": lambda: word_counts(400, 800, 3),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_path_is_the_cold_fits_and_needs_none_of_them(shape, single_fits):
+    X, y = SHAPES[shape]()
+    path = me.logistic_path(X, y, strengths_for(X, y, weakest=0.05))
+    # One found the strongest strength, and one began the path.
+    assert len(single_fits) == 2
+    assert_is_the_cold_fits(path, X, y)
+
+
+@pytest.mark.parametrize("is_diagonal", [False, True])
+@pytest.mark.parametrize("has_intercept", [False, True])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_an_elastic_net_with_weights_and_an_offset(
+    classes, has_intercept, is_diagonal, single_fits, monkeypatch
+):
+    if is_diagonal:
+        monkeypatch.setattr(lasso_path, "_HESSIAN_PASSES", 0)
+    rng = np.random.default_rng(1)
+    X, y = word_counts(300, 400, classes)
+    weights = rng.integers(4, size=len(y))
+    offset = rng.normal(size=(len(y), classes))
+    options = {"fit_intercept": has_intercept, "offset": offset}
+    path = me.logistic_path(X, y, np.geomspace(40, 1, 30), 0.7, weights, **options)
+    assert len(single_fits) == 1
+    assert_is_the_cold_fits(path, X, y, 0.7, weights, **options)
+
+
+def awkward(seed):
+    rng = np.random.default_rng(seed)
+    n, d = rng.choice([12, 60, 300]), rng.choice([7, 40, 90])
+    X, y = dense(n, d, rng.choice([2, 2, 3, 4]), seed)
+    X[:, 1] = X[:, 0]
+    X[:, 2] = 3
+    X[:, 3] = X[:, 4] + 10 ** rng.uniform(-8, -1) * rng.normal(size=n)
+    X[:, 5] = (y == y[0]) * (rng.random(n) < rng.choice([0.1, 1]))
+    X[0, 6] *= 10 ** rng.uniform(0, 4)
+    return X * 10 ** rng.uniform(-1, 1, d), np.unique(y, return_inverse=True)[1]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_every_strength_is_optimal_with_repeated_constant_and_separating_columns(seed):
+    X, y = awkward(seed)
+    path = me.logistic_path(sparse.csr_array(X) if seed % 3 == 0 else X, y, 50)
+    rows = path.coefs.shape[1]
+    for strength, coef, intercept in zip(path.strengths, path.coefs, path.intercepts, strict=True):
+        scores = X @ coef.T + intercept
+        fitted = special.expit(scores) if rows == 1 else special.softmax(scores, axis=1)
+        misses = fitted - np.eye(y.max() + 1)[y][:, -rows:]
+        gradient = misses.T @ (X - X.mean(axis=0))
+        residual = np.where(
+            coef, abs(gradient + strength * np.sign(coef)), abs(gradient) - strength
+        )
+        assert (residual <= 1e-7 * len(y) * X.std(axis=0)).all()
+        assert np.abs(misses.mean(axis=0)).max() < 1e-7
+
+
+def test_a_column_that_the_screening_missed_is_found(monkeypatch, single_fits):
+    X, y = dense(80, 600)
+    monkeypatch.setattr(lasso_path._Runs, "_likely", lambda *_: np.array([0]))
+    monkeypatch.setattr(lasso_path, "_MOST_ATTEMPTS", 2)
+    path = me.logistic_path(X, y, strengths_for(X, y))
+    assert len(single_fits) > 2
+    assert_is_the_cold_fits(path, X, y)
+
+
+def test_strengths_may_repeat_and_jump():
+    X, y = dense(150, 200)
+    path = me.logistic_path(X, y, [1e6, 1e6, 9e5, 20, 20, 20, 19.99999, 19, 8, 1, 1, 0.9])
+    assert_is_the_cold_fits(path, X, y)
+
+
+def test_too_few_steps_are_an_error():
+    X, y = dense(200, 12)
+    with pytest.raises(me.ConvergenceError, match="Raise max_iter"):
+        me.logistic_path(X, y, max_iter=1)
+
+
+@pytest.mark.parametrize("shape", [(200, 5000), (40_000, 25)])
+def test_a_path_takes_at_most_twice_the_memory_of_its_input(shape):
+    X, y = dense(*shape)
+    strengths = strengths_for(X, y, 100)
+    result = 8 * len(strengths) * X.shape[1]
+    assert peak_memory(lambda: me.logistic_path(X, y, strengths)) - result < 2 * X.nbytes
