@@ -183,7 +183,7 @@ def test_labels_that_are_positions_or_fields():
     rows = TREES[["a", "b"]]
     pair = namedtuple("pair", "b a")
     for r, target in (rows, pair(0.6, 2)), (rows.to_numpy(), pd.Series({1: 0.6, 0: 2})):
-        assert fit(rows, me.Moment(r, target)).mean() == pytest.approx([2, 0.6])
+        assert list(fit(rows, me.Moment(r, target)).mean()) == pytest.approx([2, 0.6])
     factored = me.solve(me.Product({"a": [0, 1], "b": [0, 1]}), me.Moment("a", 0.2))
     assert factored.pmf(pair(b=0, a=1)) == pytest.approx(0.1)
     assert fit([3, 1], prior=pd.Series([9, 1, 9, 4])).probabilities == pytest.approx([0.8, 0.2])
