@@ -56,7 +56,7 @@ def _changed_parts(
 
 
 def _changed_entries(
-    loaded: Loaded, columns: Array | None, shift: Array | None, factor: Array | None
+    loaded: Any, columns: Array | None, shift: Array | None, factor: Array | None
 ) -> Any:
     data = loaded.stored()
     if columns is not None:

@@ -1,6 +1,7 @@
 """The rows of a dual's recession cone, as the existence test sees them."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
@@ -65,7 +66,7 @@ class Recession(ABC):
     def gram(self, masses: Array) -> Array:
         """Σ mass·a·aᵀ, at a cost that follows the number of nonzero masses."""
         table = self.by_group(masses)
-        is_used = table[0] if len(table) == 1 else table.any(axis=0)
+        is_used: Any = table[0] if len(table) == 1 else table.any(axis=0)
         is_few = 0 < np.count_nonzero(is_used) < len(is_used) / 2
         gram = self._gram(table, np.flatnonzero(is_used) if is_few else None)
         if len(self._last):
