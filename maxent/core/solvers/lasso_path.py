@@ -65,7 +65,7 @@ def follow_path(
     """β at each of some falling strengths. Call this inside `parallel`.
 
     The problems must differ only in that the ridge and the lasso of each penalised coordinate are
-    proportional to the strength.
+    proportional to the strength. Any other ridge must be a gauge, on the first of several classes.
     """
     first = fit(problem_at(strengths[0]), options, _cold_start(problem_at(strengths[0])))
     yield first.point.beta
@@ -146,7 +146,9 @@ class _Runs:
         self._max_iter = options.max_iter
         self._slope = penalty.rise / strength
         self._ridge = penalty.ridge * penalty.kinked / strength
-        self._fixed_ridge = penalty.ridge * ~penalty.kinked
+        # It picks one of many equal answers, and would only slow the steps: see `_spread_out`.
+        self._gauge_ridge = penalty.ridge * ~penalty.kinked
+        self._gauged = np.flatnonzero(self._gauge_ridge * penalty.movable)
         self._movable = penalty.movable
         self._whole: WorkingSet | None = None
         if self._dual.size <= min(WORKING_SET, len(self._dual.block)):
@@ -201,7 +203,7 @@ class _Runs:
         return np.concatenate([index, urgent])
 
     def _iterates(self, index: Array, column: Array, betas: Array, gradients: Array) -> Iterates:
-        ridges = self._fixed_ridge[index] + column * self._ridge[index]
+        ridges = column * self._ridge[index]
         betas = betas + np.zeros_like(ridges)
         return Iterates(betas, gradients + ridges * betas, column * self._slope[index], ridges)
 
@@ -220,7 +222,7 @@ class _Runs:
         if not self._can_be_dense(part):
             intercepts = np.flatnonzero((part.places == 0) & self._dual.units.has_intercept)
             return DiagonalModel(part.power_sums(centre), ridge, part.classes, intercepts)
-        hessian = add_diagonal(part.hessian_rows(centre), ridge)
+        hessian = add_diagonal(part.hessian_rows(centre), ridge + self._gauge_ridge[part.index])
         is_smooth = self._slope[part.index] == 0
         is_known = is_smooth | (ends[0] * ends[-1] > _SAFE_SHARE * ends[0] ** 2)
         return DenseModel(hessian, is_known, np.sign(ends[0]) * ~is_smooth)
@@ -245,8 +247,7 @@ class _Runs:
             is_met, urge = self._outside(part, gradients, column)
             is_done = is_converged & is_met
             for row in np.flatnonzero(is_done).tolist():
-                beta = np.zeros(self._dual.size)
-                beta[part.index] = iterates.betas[row]
+                beta = self._spread_out(part.index, iterates.betas[row])
                 knots[rows[row]] = Knot(column[row, 0], beta, gradients[row])
             failures += not is_converged.all()
             if is_done.all() or failures > _MOST_FAILURES or not np.isfinite(gradients).all():
@@ -274,6 +275,15 @@ class _Runs:
                 model.extend(new_rows)
         return knots
 
+    def _spread_out(self, index: Array, values: Array) -> Array:
+        """The whole β, with an unpenalised column's classes moved so that the first is at 0."""
+        beta = np.zeros(self._dual.size)
+        beta[index] = values
+        if len(self._gauged):
+            table = beta.reshape(self._dual.units.width, -1)
+            table[:, self._gauged] -= table[0, self._gauged]
+        return beta
+
     def _whole_gradients(self, part: WorkingSet, iterates: Iterates) -> Array:
         if part is not self._whole:
             return part.whole_gradients(iterates.betas)
@@ -285,11 +295,10 @@ class _Runs:
         """Which strengths pass the final check off the working set, and each coordinate's urge."""
         if part is self._whole:
             return np.ones(len(column), bool), np.zeros(self._dual.size)
-        is_outside = self._movable.copy()
-        is_outside[part.index] = False
         shares = np.abs(gradients)
-        shares *= np.where(is_outside, 1 / self._slope, 0.0)
-        urge = (shares / column).max(axis=0)
+        shares *= 1 / column
+        urge = np.where(self._movable, shares.max(axis=0) / self._slope, 0.0)
+        urge[part.index] = 0
         near = np.flatnonzero(~(urge <= 1))
         residuals = np.abs(gradients[:, near]) - column * self._slope[near]
         return (residuals <= self._problem.tolerance[near] / SAFETY).all(axis=1), urge
