@@ -67,6 +67,10 @@ class ChunkedPoints(Points):
                 f"{what} receives the Dask frame, and must return a Dask Series or frame, not "
                 f"{type(values).__name__}."
             )
+        has_float32 = any(kind.kind == "f" and kind.itemsize == 4 for kind in self.data.dtypes)
+        if has_float32 and values.ndim == 1 and values.dtype.kind != "f":
+            # Events and labels have no digits to lose, and widened, 0.2 would fail x <= 0.2.
+            return feature(self._frame.with_float_columns(widens_floats=False))
         return values
 
     def _paired(self, values: Any, what: str) -> Rows[Any]:

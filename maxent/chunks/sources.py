@@ -310,11 +310,12 @@ class ChunkedFrame(Chunked):
             return series
         return as_dask_array(node_of(values), None, np.zeros(0))
 
-    def with_float_columns(self) -> Any:
+    def with_float_columns(self, widens_floats: bool = True) -> Any:
         """The frame with its integers as floats, where that is exact, so powers cannot overflow."""
         import dask
 
-        kinds = {name: kind for name, kind in self.data.dtypes.items() if kind.kind in "iuf"}
+        widened = "iuf" if widens_floats else "iu"
+        kinds = {name: kind for name, kind in self.data.dtypes.items() if kind.kind in widened}
         wide = [name for name, kind in kinds.items() if kind.kind != "f" and kind.itemsize == 8]
         sizes = dask.compute(*(self.data[name].abs().max() for name in wide))
         inexact = {name for name, size in zip(wide, sizes, strict=True) if size > 2**53}

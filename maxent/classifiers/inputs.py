@@ -264,6 +264,12 @@ def read_labels(y: Any, count: int) -> tuple[Array, Array]:
                 f"y mixes types of label: {listing(map(repr, classes))}. Use one type."
             )
         classes = as_labels(classes.tolist()) if kinds == {Number} else classes
+    # Arrow's CSV reader, for one, gives empty text for a missing value.
+    if classes.dtype.kind in "OU" and "" in classes.tolist():
+        raise ValueError(
+            "y is empty text in some rows. If those are missing, make them None or drop the rows; "
+            "if they are a class, give it a name."
+        )
     if (
         classes.dtype.kind in "fc"
         and not (np.isfinite(classes) & (classes == classes.round())).all()

@@ -118,6 +118,8 @@ def _refuse_words(value: Any, name: str) -> None:
 
 def _by_column(value: ByTerm, terms: Terms, name: str) -> Array:
     _refuse_words(value, name)
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
     if is_labelled(value):
         value = by_key(value, terms, name, 0.0)
         if any(map(np.ndim, value)):

@@ -31,7 +31,7 @@ from maxent.data.columns import (
     read_column,
 )
 from maxent.data.gaps import Gaps
-from maxent.data.labels import with_labels
+from maxent.data.labels import as_table
 from maxent.data.layout import Layout, Levels, Table, levels_of
 from maxent.data.levels import as_labels
 from maxent.data.numbers import as_stored, require_some_weight
@@ -346,7 +346,7 @@ def from_arrays(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sam
 
 def read_sample(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sample:
     """`beside` may name columns of X, which are then not terms."""
-    source = as_source(with_labels(X))
+    source = as_source(as_table(X))
     if source.is_frame:
         return _from_frame(source, has_intercept, missing, beside)
     rows = paired(source, beside)
@@ -425,7 +425,7 @@ def refuse_shuffled_positions(names: list[Any]) -> None:
 
 def matrix_for_prediction(X: Any, encoder: Any, unseen: str) -> Matrix:
     """A frame is read by column name, if the fit had names."""
-    X = with_labels(X)
+    X = as_table(X)
     is_numeric = encoder is None or (isinstance(encoder, Layout) and encoder.is_numeric)
     if is_numeric and not frames.is_frame(X):
         return read_matrix(X)

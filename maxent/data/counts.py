@@ -1,39 +1,145 @@
 """Recognise the parts of a table of counts that are not counts: its totals and its labels."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from maxent.data import frames
+from maxent.data import frames, series
 from maxent.data.levels import as_labels, folded
 from maxent.data.numbers import as_numbers
+from maxent.linalg import Array
 
-_TOTALS = {"all", "total", "sum"}
+# How far, as a share, each name's amounts may be from the others' sum. Published totals are rounded
+# apart from their cells. "All" may be an answer, beside "some" and "none", so it must be exact.
+_TOTALS = {"all": 1e-5, "total": 0.02, "totals": 0.02, "grand total": 0.02, "sum": 0.02}
 # What pandas, polars, Arrow and R call the last column when they count rows.
 _AMOUNTS = {"count", "counts", "count_all", "proportion", "len", "size", "freq"}
+
+
+def _total_name(label: Any) -> str | None:
+    if isinstance(label, tuple) and all(isinstance(part, str) and not part for part in label[1:]):
+        label = label[0] if label else None  # pandas pads the total of nested labels with blanks
+    return folded(label) if isinstance(label, str) and folded(label) in _TOTALS else None
+
+
+def _named_as_totals(labels: Any) -> list[int]:
+    """Beside one other label, a total could not be told from a tie."""
+    kind = getattr(getattr(labels, "dtype", None), "kind", "O")
+    if len(labels) < 3 or isinstance(labels, range) or kind not in "OU":
+        return []
+    return [position for position, label in enumerate(labels) if _total_name(label)]
+
+
+def _adds_up(label: Any, stated: Array, summed: Array) -> bool:
+    name = _total_name(label)
+    assert name is not None
+    agrees = bool(stated.any()) and np.allclose(summed, stated, _TOTALS[name], atol=0)
+    if agrees and name == "all" and stated.size == 1:
+        raise ValueError(
+            f"{label!r} has as much as the other labels together, so it could be their total. If "
+            "it is, leave it out; if not, rename it."
+        )
+    return agrees
+
+
+def total_along(labels: Any, amounts: Any, axis: int) -> int | None:
+    """Which of an axis's labels holds the total of the others, if one does."""
+    for position in _named_as_totals(labels):
+        numbers = as_numbers(amounts, "The table").astype(float)
+        stated = numbers.take(position, axis)
+        if _adds_up(labels[position], stated, numbers.sum(axis) - stated):
+            return position
+    return None
+
+
+def are_totals(variables: Sequence[Array], amounts: Any) -> Array:
+    """Which cells hold totals, in a table that has a label of each variable for each cell."""
+    import pandas as pd
+
+    found = np.zeros(len(amounts), bool)
+    for own, labels in enumerate(variables):
+        if labels.dtype.kind not in "OU":
+            continue
+        codes, levels = pd.factorize(labels)
+        for level in _named_as_totals(levels):
+            others = (other for j, other in enumerate(variables) if j != own)
+            groups = _group_codes(others, len(codes))
+            numbers = as_numbers(amounts, "The table")
+            stated = np.bincount(groups, numbers * (codes == level))
+            summed = np.bincount(groups, numbers * (codes != level))
+            if _adds_up(levels[level], stated, summed):
+                found |= codes == level
+    return found
+
+
+def _group_codes(variables: Iterable[Array], count: int) -> Array:
+    import pandas as pd
+
+    groups = np.zeros(count, np.intp)
+    for labels in variables:
+        codes, levels = pd.factorize(labels, use_na_sentinel=False)
+        groups = pd.factorize(groups * len(levels) + codes)[0]
+    return groups
 
 
 def without_total_column(table: Any) -> Any:
     """A frame without the column of totals that `pd.crosstab(..., margins=True)` adds."""
     names = frames.column_names(table)
-    if len(names) < 3 or len(table) < 2 or folded(names[-1]) not in _TOTALS:
+    if (position := total_along(names, table, axis=1)) is None:
         return table
-    amounts = as_numbers(table, "The table")
-    is_total = np.allclose(amounts[:, :-1].sum(axis=1), amounts[:, -1], atol=0)
-    return frames.select(table, names[:-1]) if is_total else table
+    return frames.select(table, names[:position] + names[position + 1 :])
 
 
 def amounts_only(table: Any, what: str) -> Any:
-    """A two-way frame without its totals, or a frame of labels and amounts as a Series."""
-    if not frames.is_frame(table):
+    """A labelled table without its totals. A frame of labels and amounts becomes a Series."""
+    if isinstance(table, Mapping):
+        is_total = are_totals(_variables(list(table)), list(table.values()))
+        return {key: table[key] for key, drop in zip(table, is_total, strict=True) if not drop}
+    if frames.is_frame(table):
+        table = _by_labels(table) if _is_long(table, what) else without_total_column(table)
+    if (index := frames.index_of(table)) is None:
         return table
-    if _is_long(table, what):
-        return _by_labels(table)
-    table = without_total_column(table)
-    index = frames.index_of(table)
-    if index is None or not len(index) or folded(index[-1]) not in _TOTALS:
-        return table
-    return without_total_column(table.T).T
+    if table.ndim == 1:
+        levels = [as_labels(index.get_level_values(level)) for level in range(index.nlevels)]
+        return table[~are_totals(levels, table)]
+    position = total_along(index, table, axis=0)
+    return table if position is None else table[np.arange(len(table)) != position]
+
+
+def _variables(labels: list[Any]) -> list[Array]:
+    """The labels of each variable, where those of the cells are tuples of one length."""
+    are_tuples = all(isinstance(label, tuple) for label in labels)
+    if are_tuples and len(set(map(len, labels))) == 1:
+        return [as_labels(part) for part in zip(*labels, strict=True)]
+    return [as_labels(labels)]
+
+
+def total_rows(frame: Any, names: Iterable[Any], counts: Array) -> Array:
+    """Which rows hold totals over the named variables, or over any other column of labels."""
+    named = set(names)
+    columns = frames.columns(frame, frames.column_names(frame))
+    variables = [
+        as_labels(column)
+        for name, column in columns.items()
+        if name in named or series.kind(column) in ("other", "category")
+    ]
+    return are_totals(variables, counts)
+
+
+def counts_column(frame: Any) -> Any:
+    """The name of the last column, if it seems to count each combination of the others."""
+    *names, last = frames.column_names(frame)
+    is_named_so = folded(last) in _AMOUNTS or last == "n" or (last == 0 and 1 not in names)
+    if not (names and is_named_so and series.kind(frames.column(frame, last)) == "number"):
+        return None
+    variables = [as_labels(frames.column(frame, name)) for name in names]
+
+    def tell_rows_apart(labels: list[Array]) -> bool:
+        return bool(_group_codes(labels, len(frame)).max() + 1 == len(frame))
+
+    has_identifier = len(names) > 1 and any(tell_rows_apart([labels]) for labels in variables)
+    return last if tell_rows_apart(variables) and not has_identifier else None
 
 
 def _is_long(table: Any, what: str) -> bool:

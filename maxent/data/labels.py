@@ -10,6 +10,7 @@ from datetime import date
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from maxent.data import frames
 from maxent.data.levels import as_labels, lookalike, plain
@@ -35,8 +36,11 @@ def is_labelled(values: Any) -> bool:
     return has_index or isinstance(values, Mapping) or frames.is_frame(values)
 
 
-def with_labels(rows: Any) -> Any:
-    """A list of labelled rows, such as Series or named tuples, as a frame."""
+def with_labels(rows: Any, keeps_names: bool = False) -> Any:
+    """A list of labelled rows, such as Series or named tuples, as a frame.
+
+    With `keeps_names`, the names of the Series label the rows.
+    """
     if not isinstance(rows, list | tuple):
         return rows
     kinds = set(map(type, rows))
@@ -45,7 +49,8 @@ def with_labels(rows: Any) -> Any:
     import pandas as pd
 
     if len(kinds) == 1:
-        return pd.DataFrame(list(rows)).reset_index(drop=True)
+        frame = pd.DataFrame(list(rows))
+        return frame if keeps_names else frame.reset_index(drop=True)
     for position, row in enumerate(rows):
         if not _has_labels(row):
             raise ValueError(
@@ -53,6 +58,19 @@ def with_labels(rows: Any) -> Any:
                 "labels, or make them all arrays."
             )
     return pd.DataFrame([row._asdict() if hasattr(row, "_fields") else dict(row) for row in rows])
+
+
+def as_table(X: Any) -> Any:
+    """Labelled rows or a record array as a frame, for a model that reads columns."""
+    if isinstance(X, np.ndarray) and X.dtype.names and X.ndim == 1:
+        import pandas as pd
+
+        return pd.DataFrame(X)
+    is_records = isinstance(X, list | tuple) and len(X) and isinstance(X[0], Mapping)
+    if is_records or (isinstance(X, Mapping) and not sparse.issparse(X)):
+        kind = "a list of dicts" if is_records else "a dict"
+        raise TypeError(f"X is {kind}. Make it a frame first, as with pandas.DataFrame(X).")
+    return with_labels(X)
 
 
 def _has_labels(row: Any) -> bool:

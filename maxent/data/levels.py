@@ -67,6 +67,15 @@ def plain(label: Any) -> Any:
     return label.item() if is_scalar else label
 
 
+def as_printed(label: Any) -> Any:
+    """A float32 that was widened, such as 0.10000000149, as the decimal that it printed as."""
+    if isinstance(label, tuple):
+        return tuple(map(as_printed, label))
+    if not isinstance(label, float) or label.is_integer() or float(np.float32(label)) != label:
+        return label
+    return float(str(np.float32(label)))
+
+
 def encode(labels: Array, what: str) -> tuple[Array, Array]:
     """Codes, and the distinct labels that they index: sorted, where labels can be compared."""
     if (whole := _small_integers(labels)) is not None:

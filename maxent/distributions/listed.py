@@ -10,7 +10,7 @@ import numpy as np
 from maxent.core.cumulants import normalise
 from maxent.data import frames
 from maxent.data.labels import as_dict, as_index, by_position, is_labelled, keys, with_labels
-from maxent.data.levels import as_labels, encode_jointly
+from maxent.data.levels import as_labels, as_printed, encode_jointly
 from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import named_in
 from maxent.distributions.discrete import DiscreteDistribution, mean_of_logs, never
@@ -264,6 +264,9 @@ class FiniteDistribution(DiscreteDistribution):
             codes, levels = encode_jointly([points.labels(variable)], [variable])
             (value,) = keys([value])
             levels = keys(levels)
+            if value not in levels:
+                value = as_printed(value)
+                levels = [as_printed(level) for level in levels]
             if value not in levels:
                 raise never(variable, value, levels)
             log_masses = np.where(codes == levels.index(value), log_masses, -np.inf)

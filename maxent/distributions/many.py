@@ -11,7 +11,7 @@ from maxent.core.cumulants import normalise
 from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.core.solvers.batched import Batch, solve_batch
 from maxent.data import frames
-from maxent.data.labels import as_index
+from maxent.data.labels import as_index, with_labels
 from maxent.data.numbers import as_numbers, reject_non_finite, spell
 from maxent.distributions.constraints import Constraints, Evaluated
 from maxent.distributions.finite import Finite
@@ -147,6 +147,7 @@ def _logs(support: Finite, prior: Any, log_prior: Any) -> Array:
 
 def _read(points: Points, r: Any, targets: Any, sigma: Any) -> tuple[Evaluated, Array, Any]:
     """The features, the targets in their order, and the index of labelled targets."""
+    targets = with_labels(targets)
     index = None
     order: Any = 0
     if isinstance(targets, Mapping) or frames.is_frame(targets):

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from maxent.data import frames
 from maxent.data.labels import keys
-from maxent.data.levels import encode_jointly, lookalike
+from maxent.data.levels import as_printed, encode_jointly, lookalike
 from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import named_in
 from maxent.distributions.constraints import Evaluated, Targets
@@ -71,9 +71,9 @@ class Marginal:
     def positions(self, levels: Sequence[Any]) -> Array:
         """The row of the table for each level that the data hold."""
         position = {level: row for row, level in enumerate(self.levels)}
-        if not all(level in position for level in levels):  # dates have several types
-            position = {level: row for row, level in enumerate(keys(self.levels))}
-            levels = keys(levels)
+        if not all(level in position for level in levels):  # dates and floats have several types
+            position = {as_printed(level): row for row, level in enumerate(keys(self.levels))}
+            levels = [as_printed(level) for level in keys(levels)]
         if missing := [level for level in levels if level not in position]:
             raise ValueError(
                 f"The table for {listing(self.names)} has no target for "

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from maxent.data import frames
-from maxent.data.labels import as_dict, by_label, is_labelled, positions
+from maxent.data.labels import as_dict, by_label, is_labelled, positions, with_labels
 from maxent.data.numbers import as_numbers, reject_non_finite
 from maxent.distributions.assignments import Assignments, named_in
 from maxent.distributions.constraints import Evaluated, Targets
@@ -19,6 +19,9 @@ from maxent.distributions.numeric import with_names
 from maxent.distributions.points import Names, Points, names_columns
 from maxent.distributions.uncertainty.samples import Draws, Tallied, condensed
 from maxent.linalg import Array, Rows, View, column_sums, wrap
+
+_TARGETS = ("target", "lower", "upper")
+_BY_COLUMN = (*_TARGETS, "within", "sigma", "cov")
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +115,11 @@ class Moment:
         >>> me.Moment.from_samples(np.square, [1, 2, 4]).target
         array([7.])
         """
+        if isinstance(samples, Mapping):
+            raise TypeError(
+                "The samples are a dict. For counts by value, pass list(counts) with "
+                "weights=list(counts.values()); for columns, pass a frame."
+            )
         whole = points = Points(samples)
         shares = points.weights(weights, "weights")
         moment = cls(r, 0, **options)
@@ -234,6 +242,29 @@ class Moment:
             columns = names if self.name is None or isinstance(self.name, str) else list(self.name)
         return by_label(value, columns, what, "the feature's columns")
 
+    def _refuse_two_orders(self, label: str, names: list[str], columns: list[Any] | None) -> None:
+        """Beside labelled targets in another order than the columns, a list could follow either."""
+        given = {option: getattr(self, option) for option in _BY_COLUMN}
+        listed = [o for o, value in given.items() if _is_list(value)]
+        labelled = [option for option in _TARGETS if is_labelled(given[option])]
+        if len(names) < 2 or not (listed and labelled):
+            return
+        what = f"The {labelled[0]} of {label!r}"
+        self._in_column_order(given[labelled[0]], what, names, columns)  # refuses other labels
+        own = as_dict(given[labelled[0]], what)
+        if list(own) == list(range(len(names))) and set(own) != set(columns or ()):
+            return
+        places = dict(zip(own, range(len(own)), strict=True))
+        order = np.array(self._in_column_order(places, what, names, columns), int)
+        for option in listed:
+            values = as_numbers(given[option], f"The {option} of {label!r}").squeeze()
+            fits = values.shape == (len(order),) * values.ndim
+            if fits and not np.array_equal(values[np.ix_(*[order] * values.ndim)], values, True):
+                raise ValueError(
+                    f"{what} is labelled in another order than the feature's columns, and its "
+                    f"{option} has no labels, so it could follow either. Label it too."
+                )
+
     def targets(self, label: str, width: int, columns: list[Any] | None = None) -> Targets:
         """The targets of a feature that has turned out to have `width` columns."""
         names = self._names(label, width, columns)
@@ -248,6 +279,7 @@ class Moment:
             what = f"The {option} of {label!r}"
             return _per_column(self._in_column_order(value, what, names, columns), what, width)
 
+        self._refuse_two_orders(label, names, columns)
         target, within, sigma = read("target", np.nan), read("within", 0), read("sigma", 0)
         if self.target is None:
             lower, upper = read("lower", -np.inf), read("upper", np.inf)
@@ -324,6 +356,17 @@ def _has_only(value: Any, names: list[str], columns: list[Any], what: str) -> bo
     """Whether the labels are the names, and not the columns."""
     labels = set(as_dict(value, what))
     return labels == set(names) and labels != set(columns)
+
+
+def _is_list(value: Any) -> bool:
+    """Whether these are several values, known by their positions alone."""
+    if hasattr(value, "_fields") or is_labelled(with_labels(value)):
+        return False
+    return (
+        isinstance(value, list | tuple)
+        or frames.is_series(value)
+        or (isinstance(value, np.ndarray) and value.size > 1)
+    )
 
 
 def _per_column(value: Any, what: str, width: int) -> Array:

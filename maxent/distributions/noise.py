@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from maxent.data import frames
-from maxent.data.labels import is_labelled
+from maxent.data.labels import is_labelled, with_labels
 from maxent.data.numbers import as_numbers, spell
 from maxent.errors import listing
 from maxent.linalg import Array, as_dense
@@ -107,6 +107,7 @@ def _as_matrix(given: Any, what: str, width: int, in_order: Callable[[Any], Any]
 
     if isinstance(given, Mapping) and all(map(is_labelled, given.values())):
         given = pd.DataFrame(given)
+    given = with_labels(given, keeps_names=True)
     is_flat = isinstance(given, Mapping) or np.ndim(given) < 2
     if is_flat and width > 1 and not frames.is_frame(given):
         raise ValueError(

@@ -1,13 +1,14 @@
 """A list of points, and the values that features take on them."""
 
 from collections.abc import Mapping, Sized
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, islice
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from maxent.data import frames
+from maxent.data import frames, singles
 from maxent.data.levels import as_labels, plain
 from maxent.data.numbers import as_stored, as_weights
 from maxent.data.series import is_a
@@ -63,6 +64,11 @@ def _as_array(points: Any) -> Array:
         raise TypeError(
             "The points are a dict of sequences. Make it a frame for its rows, or give it to "
             "Product for every combination."
+        )
+    if isinstance(points, list | tuple) and len(points) and frames.is_series(points[0]):
+        raise TypeError(
+            "The points are a list of Series, which could be rows or columns. Make it a frame, "
+            "with pandas.DataFrame(rows) or pandas.concat(columns, axis=1)."
         )
     if np.ma.isMaskedArray(points) and points.mask.any():
         raise ValueError(
@@ -258,8 +264,14 @@ class Points:
 
     def _computed(self, function: Any, what: str, vectorized: bool) -> Any:
         values = self._call(function, what, vectorized)
-        if vectorized and _is_boolean(values) and self.has_float32:
-            values = self._as_stored(function)
+        values = self._by_point(values, what)
+        if not self.has_float32 or sparse.issparse(values):
+            return values
+        stored = partial(self._as_stored, function, what)
+        printed = partial(self._as_printed, function, what, vectorized)
+        return singles.mended(values, stored if vectorized else printed, printed)
+
+    def _by_point(self, values: Any, what: str) -> Any:
         if isinstance(values, np.ndarray):
             return values
         if isinstance(values, Mapping):
@@ -272,14 +284,19 @@ class Points:
             return bool(self.data.dtype == np.float32)
         return frames.is_frame(self.data) and frames.has_float32(self.data)
 
-    def _as_stored(self, function: Any) -> Any:
-        """An event, on float32 as the caller has it. Widened, 0.2 would fail x <= 0.2."""
+    def _as_stored(self, function: Any, what: str) -> Any:
+        """A function's values on float32 as the caller has it."""
+        if self.is_frame:
+            argument = frames.detached(frames.with_float_columns(self.data, widens_floats=False))
+        else:
+            argument = self.data.copy()
         with np.errstate(all="ignore"):
-            if self.is_frame:
-                return function(
-                    frames.detached(frames.with_float_columns(self.data, widens_floats=False))
-                )
-            return function(self.data.copy())
+            return self._by_point(function(argument), what)
+
+    def _as_printed(self, function: Any, what: str, vectorized: bool) -> Any:
+        """A function's values on the decimals that the float32 print as."""
+        decimals = Points(singles.as_decimals(self.data))
+        return self._by_point(decimals._call(function, what, vectorized), what)
 
     def _call(self, function: Any, what: str, vectorized: bool) -> Any:
         # A feature may be undefined where the prior is zero; values that count are checked later.
@@ -302,12 +319,6 @@ class Points:
             if self._argument.dtype.kind in "fUb" and self.data.ndim == 1
             else self._argument
         )
-
-
-def _is_boolean(values: Any) -> bool:
-    if isinstance(values, np.ndarray):
-        return values.dtype.kind == "b"
-    return str(getattr(values, "dtype", getattr(values, "type", ""))).lower().startswith("bool")
 
 
 def _could_be_names(feature: Any) -> bool:

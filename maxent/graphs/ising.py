@@ -11,6 +11,7 @@ import numpy as np
 
 from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.data import frames
+from maxent.data.labels import with_labels
 from maxent.data.levels import plain
 from maxent.data.numbers import as_numbers
 from maxent.distributions.distribution import read_only
@@ -173,6 +174,7 @@ def ising(
     Neal (2001), Annealed importance sampling. Statistics and Computing 11.
     """
     inputs.require_undirected(graph)
+    samples = with_labels(samples)
     names, spins = _read_spins(samples, graph, weights)
     shares = Points(samples if frames.is_frame(samples) else spins).weights(weights, "weights")
     coding = _coding(spins, names)

@@ -13,6 +13,7 @@ from scipy.special import chdtrc
 from maxent.core.options import MAX_ITER, TOL
 from maxent.data import frames
 from maxent.data.columns import Categories, missing_error, missing_rows, read_categories
+from maxent.data.counts import counts_column, total_rows
 from maxent.data.levels import encode
 from maxent.distributions.assignments import named_in
 from maxent.distributions.factored.distribution import FactoredDistribution
@@ -130,7 +131,7 @@ def loglinear(
         raise ValueError(f"{counts!r} holds the counts, so it cannot be in a margin.")
     if missing := missing_rows(frame, list(named)):
         raise missing_error(missing)
-    weights = Points(frame).weights(counts, "counts")
+    frame, weights = _counted_rows(frame, list(named), counts)
     columns = {name: read_categories(frame[name], name) for name in known if name in named}
 
     support = Product({name: column.levels for name, column in columns.items()})
@@ -159,6 +160,20 @@ def loglinear(
     narrow = np.min_scalar_type(max(variables.sizes))
     seen = _Cells(np.array(list(codes.values()), narrow), weights, squares, int(used))
     return LogLinear(*parts, g2, df, total, nx.freeze(graph), seen)  # type: ignore[call-arg]
+
+
+def _counted_rows(frame: Any, variables: list[Any], counts: Any) -> tuple[Any, Array]:
+    """The rows that are not totals of others, and the count of each."""
+    weights = Points(frame).weights(counts, "counts")
+    if counts is None:
+        if (name := counts_column(frame)) is not None and name not in variables:
+            raise ValueError(
+                f"The frame has a row for each cell, and {name!r} seems to hold its count. Pass "
+                f"counts={name!r} or, if each row is one observation, leave that column out."
+            )
+        return frame, weights
+    kept = np.flatnonzero(~total_rows(frame, variables, weights))
+    return frame if len(kept) == len(frame) else frames.take_rows(frame, kept), weights[kept]
 
 
 def _distinct_rows(columns: Sequence[Categories], weights: Array) -> tuple[Array, Array, Array]:

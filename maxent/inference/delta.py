@@ -62,6 +62,18 @@ def read_values(result: Any) -> tuple[Array, Any]:
     return values.astype(float).ravel(), index
 
 
+def refuse_unread_model(function: Callable[[Any], Any]) -> None:
+    """A function that reads the fitted model, and not its argument, would seem to have no error."""
+    try:
+        function(None)
+    except Exception:  # whatever it raises, it wanted a model
+        return
+    raise ValueError(
+        "The function does not use its argument, so it does not vary with the coefficients. Write "
+        "it in terms of the model that it is given, as in lambda m: m.predict_proba(new)."
+    )
+
+
 def linearise(
     function: Callable[[Array], Array],
     beta: Array,

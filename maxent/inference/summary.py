@@ -10,7 +10,7 @@ import numpy as np
 from maxent.core.covariance import Covariance
 from maxent.errors import listing
 from maxent.inference.analysis import Analysis
-from maxent.inference.delta import Linearised, linearise, read_values
+from maxent.inference.delta import Linearised, linearise, read_values, refuse_unread_model
 from maxent.inference.display import as_html, as_text
 from maxent.inference.wald import ChiSquared, quantile, wald_columns, wald_test
 from maxent.linalg import Array
@@ -220,7 +220,10 @@ class Summary:
             return read_values(function(stand_ins(axis, step)))[0]
 
         shortcut = None if stand_ins is None else along
-        return linearise(at, analysis.beta, values, analysis.covariance, shortcut)
+        linear = linearise(at, analysis.beta, values, analysis.covariance, shortcut)
+        if not linear.errors().any():
+            refuse_unread_model(function)
+        return linear
 
     def _hypothesis(self, item: Any, covariance: Covariance) -> tuple[Array, Covariance]:
         """The values that are said to be 0, and their covariance."""

@@ -12,7 +12,7 @@ from maxent.classifiers.inputs import read_labels, read_matrix, shared_index
 from maxent.classifiers.samples import refuse_shuffled_positions
 from maxent.data import frames
 from maxent.data.columns import Categories, missing_error, missing_in, read_categories, read_column
-from maxent.data.labels import with_labels
+from maxent.data.labels import as_table
 from maxent.data.layout import Levels, read_as, require_frame
 from maxent.data.levels import lookalike, plain
 from maxent.data.numbers import reject_non_finite
@@ -114,7 +114,7 @@ def _in_memory(X: Any) -> Any:
             "PresenceMaxEnt takes no Dask collection. Pass the result of .compute() or, to "
             "predict, one chunk at a time."
         )
-    return with_labels(X)
+    return as_table(X)
 
 
 def _as_array(X: Any) -> Array:

@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 from maxent.data.formulas.expression import GAP_TESTS, PLACEHOLDER, syntax_tree
-from maxent.data.levels import lookalike, plain
+from maxent.data.levels import folded, lookalike, plain
 
 Learned = dict[tuple[str, int], Any]
 
@@ -121,13 +121,16 @@ class _Run:
             return partial(_call_ufunc, function)
         is_method = isinstance(getattr(function, "__self__", None), pd.Series)
         if is_method and function.__name__ in _COMPARING_METHODS:
-            return partial(_call_comparison, function.__self__, function.__name__)
+            return partial(self._call_comparison, function.__self__, function.__name__)
+        if function is np.where:
+            return _choose
         return function
 
     def _bin(self, site: int, function: Any, *arguments: Any, **options: Any) -> Any:
         given = inspect.signature(function).bind(*arguments, **options).arguments
         if function is pd.cut and np.ndim(given["bins"]):
-            binned = function(**given)
+            edges = np.asarray(given["bins"]).tolist()
+            binned = function(**given | {"x": _as_typed(given["x"], edges)})
         else:
             binned = self._learned_bins(site, function, given)
         if not self.expects_gaps and (gaps := np.asarray(pd.isna(binned))).any():
@@ -156,8 +159,18 @@ class _Run:
                         "It compares a value that is missing or undefined in some rows"
                     )
                 if self.training_rows is not None and np.isscalar(other):
-                    _refuse_misspelling(side, other)
+                    _refuse_misspelling(side, [other])
         return getattr(operator, name)(_as_typed(left, [right]), _as_typed(right, [left]))
+
+    def _call_comparison(
+        self, column: pd.Series, method: str, *arguments: Any, **options: Any
+    ) -> Any:
+        constants: list[Any] = []
+        for given in *arguments, *options.values():
+            constants.extend(given if isinstance(given, list | tuple | set) else [given])
+        if self.training_rows is not None and method in ("isin", "eq", "ne"):
+            _refuse_misspelling(column, list(filter(np.isscalar, constants)))
+        return getattr(_as_typed(column, constants), method)(*arguments, **options)
 
     def arithmetic(self, name: str, *sides: Any) -> Any:
         """Count booleans as 0 and 1. To pandas, their sum is `or`."""
@@ -183,11 +196,14 @@ def _call_ufunc(function: np.ufunc, *values: Any, **options: Any) -> Any:
     return function(*map(_counted, values), **options)
 
 
-def _call_comparison(column: pd.Series, method: str, *arguments: Any, **options: Any) -> Any:
-    constants: list[Any] = []
-    for given in *arguments, *options.values():
-        constants.extend(given if isinstance(given, list | tuple | set) else [given])
-    return getattr(_as_typed(column, constants), method)(*arguments, **options)
+def _choose(*arguments: Any) -> Any:
+    """np.where, which would turn the numbers into text, or fail, if one side is text."""
+    kinds = {getattr(side, "dtype", np.asarray(side).dtype).kind for side in arguments[1:]}
+    if "U" in kinds and kinds & set("biuf"):
+        raise ValueError(
+            "It gives numbers in some rows and text in others. Make both numbers, or both text"
+        )
+    return np.where(*arguments)
 
 
 def _as_typed(values: Any, constants: list[Any]) -> Any:
@@ -224,11 +240,16 @@ def _is_summary(value: Any, rows: int) -> bool:
     return isinstance(value, Number | str | np.generic | date | timedelta)
 
 
-def _refuse_misspelling(values: Any, constant: Any) -> None:
+def _refuse_misspelling(values: Any, constants: list[Any]) -> None:
+    """A list may hold several spellings of a label, if one of them is the rows' own."""
     if values.dtype.kind in "biuf":
-        if isinstance(constant, str):
-            raise ValueError(f"It compares numbers with the text {constant!r}. Drop the quotes")
-    elif values.dtype.kind == "O":
+        numbers = {folded(constant) for constant in constants if not isinstance(constant, str)}
+        for constant in constants:
+            if isinstance(constant, str) and folded(constant) not in numbers:
+                raise ValueError(f"It compares numbers with the text {constant!r}. Drop the quotes")
+    elif values.dtype.kind in "OU":
         labels = set(pd.unique(values.ravel() if isinstance(values, np.ndarray) else values))
-        if constant not in labels and (twin := lookalike(constant, labels)):
-            raise ValueError(f"No row has {constant!r}.{twin} Use that")
+        unlisted = labels - set(constants)
+        for constant in constants:
+            if constant not in labels and (twin := lookalike(constant, unlisted)):
+                raise ValueError(f"No row has {constant!r}.{twin} Use that")

@@ -11,7 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from maxent.data import frames
-from maxent.data.labels import by_label, is_labelled, keys, positions, require_distinct
+from maxent.data.counts import total_along
+from maxent.data.labels import by_label, is_labelled, keys, positions, require_distinct, with_labels
 from maxent.data.numbers import as_numbers
 from maxent.distributions.scaling.kernel import Seed
 from maxent.distributions.scaling.margins import Axis, Margin, Margins, blocks
@@ -38,6 +39,7 @@ def lay_out(seed: Any, is_log: bool) -> Layout:
         raise TypeError("The seed must be dense, as the result is. Use seed.toarray().")
     if isinstance(seed, Mapping):
         raise TypeError("The seed must be an array, a frame or a Series, not a dict.")
+    seed = with_labels(seed, keeps_names=True)
     _require_size(getattr(seed, "shape", ()))
     values = as_numbers(seed, "The seed")
     if not values.ndim or not values.size:
@@ -152,7 +154,10 @@ def _read_margin(kept: list[int], given: Any, axes: Sequence[Axis]) -> Margin:
     what = f"The margin for {' × '.join(axis.name for axis in own)}"
     shape = tuple(len(axis.labels) for axis in own)
     spread = tuple(len(axis.labels) if a in kept else 1 for a, axis in enumerate(axes))
-    sums = as_numbers(_in_order(given, own, what), what).astype(float)
+    _refuse_other_axes(given, own, axes, what)
+    sums = as_numbers(_in_order(with_labels(given, keeps_names=True), own, what), what).astype(
+        float
+    )
     if sums.shape == spread != shape and kept == sorted(kept):
         sums = sums.reshape(shape)
     if sums.shape != shape:
@@ -167,7 +172,29 @@ def _read_margin(kept: list[int], given: Any, axes: Sequence[Axis]) -> Margin:
         )
     if not 0 < sums.sum() < np.inf:
         raise ValueError(f"{what} adds up to {sums.sum():g}; that must be positive and finite.")
+    _refuse_totals(sums, own, what)
     return Margin(tuple(sorted(kept)), sums.transpose(np.argsort(kept)).reshape(spread))
+
+
+def _refuse_other_axes(given: Any, own: Sequence[Axis], axes: Sequence[Axis], what: str) -> None:
+    """In a square table, the labels alone would not show that two margins were exchanged."""
+    if frames.index_of(given) is None:
+        return
+    others = {axis.name for axis in axes} - {axis.name for axis in own}
+    if named := [name for labels in given.axes for name in labels.names if name in others]:
+        raise ValueError(
+            f"{what} has labels named {named[0]!r}, as another axis of the seed is. Give it under "
+            "that axis, or rename its index."
+        )
+
+
+def _refuse_totals(sums: Array, axes: Sequence[Axis], what: str) -> None:
+    for number, axis in enumerate(axes):
+        if (position := total_along(axis.labels, sums, number)) is not None:
+            raise ValueError(
+                f"{what} has {axis.labels[position]!r}, which is the total of the others. Leave "
+                "totals out of the seed and the margins."
+            )
 
 
 def _in_order(given: Any, axes: Sequence[Axis], what: str) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 
 from maxent.data import frames
 from maxent.data.columns import read_categories
+from maxent.data.labels import with_labels
 from maxent.data.levels import as_labels
 from maxent.distributions.factored.variables import Variables
 from maxent.distributions.points import Points
@@ -53,7 +54,7 @@ def as_queries(x: Any, variables: Variables) -> Any:
         return x
     if isinstance(x, str):
         return list(x)
-    if frames.is_frame(x) or not (isinstance(x, list | tuple) or np.ndim(x) == 1):
+    if frames.is_frame(x := with_labels(x)) or not (isinstance(x, list | tuple) or np.ndim(x) == 1):
         return x
     is_spelt = len(x) > 0 and all(isinstance(row, str) and len(row) > 1 for row in x)
     return as_table(x) if is_spelt else x
@@ -66,7 +67,7 @@ def read_alignment(samples: Any, graph: Any, weights: Any) -> Alignment:
             "samples must be an array, a frame or a list of sequences, not "
             f"{type(samples).__name__}."
         )
-    if frames.is_frame(samples):
+    if frames.is_frame(samples := with_labels(samples)):
         names = inputs.frame_variables(samples, weights)
         shares = Points(samples).weights(weights, "weights")
         columns = [samples[name] for name in names]

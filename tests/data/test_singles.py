@@ -1,0 +1,68 @@
+"""On float32, a step falls where the decimals say."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import maxent as me
+
+X = np.array([0.1, 0.2, 0.3, 0.4], "float32")
+FRAME = pd.DataFrame({"x": X, "k": [1, 2, 3, 4]})
+SHARES = {0.1: 1, 0.2: 2, 0.3: 3, 0.4: 4}
+
+
+@pytest.mark.parametrize(
+    ("points", "function"),
+    [
+        (X, lambda x: np.where(x <= 0.2, 1.0, 0.0)),
+        (X, lambda x: np.where(x <= 0.2, 1, 0)),
+        (FRAME, lambda f: (f.x <= 0.2) * 1.0),
+        (FRAME, lambda f: (f[["x"]] <= 0.2) * 1.0),
+        (FRAME, lambda f: f[["x"]] <= 0.2),
+        (FRAME.set_axis([0, 1], axis=1), lambda f: (f[0] <= 0.2) * 1.0),
+        (pl.from_pandas(FRAME), lambda f: (f["x"] <= 0.2).cast(pl.Float64)),
+        (pa.table(FRAME), lambda f: np.where(f["x"].to_numpy() <= 0.2, 1.0, 0.0)),
+    ],
+)
+def test_a_step_in_any_type(points, function):
+    fitted = me.solve(me.Finite(points), me.Moment(function, 0.8))
+    assert fitted.probabilities == pytest.approx([0.4, 0.4, 0.1, 0.1])
+
+
+@pytest.mark.parametrize(
+    ("points", "function"),
+    [(X, lambda x: x <= 0.2), (X, lambda x: float(x <= 0.2)), (FRAME, lambda r: r["x"] <= 0.2)],
+)
+def test_a_step_of_one_point(points, function):
+    fitted = me.solve(me.Finite(points), me.Moment(function, 0.8, vectorized=False))
+    assert fitted.probabilities == pytest.approx([0.4, 0.4, 0.1, 0.1])
+
+
+def test_smooth_features_keep_double_precision():
+    points = X + np.float32(1000)
+    uniform = me.solve(me.Finite(points))
+    for function in (lambda x: x**2 - 1000_500), (lambda x: x**20):
+        expected = function(points.astype(float)).mean()
+        assert uniform.expect(function) == pytest.approx(expected, rel=1e-12)
+
+
+def test_an_event_on_dask():
+    moment = me.Moment(lambda f: f.x <= 0.2, 0.8)
+    result = me.reweight(dd.from_pandas(FRAME, 2), constraints=[moment], total=1)
+    assert np.asarray(result.weights.compute()) == pytest.approx([0.4, 0.4, 0.1, 0.1])
+
+
+def test_levels_are_their_decimals():
+    fitted = me.solve(me.Finite(FRAME), me.Marginal("x", SHARES))
+    assert fitted.probabilities == pytest.approx([0.1, 0.2, 0.3, 0.4])
+    assert fitted.condition({"x": 0.2}).probabilities == pytest.approx([0, 1, 0, 0])
+    assert me.reweight(FRAME, margins={"x": SHARES}).weights == pytest.approx([1, 2, 3, 4])
+
+
+def test_the_edges_of_bins_in_a_formula():
+    rows = FRAME.assign(yes=[1, 3, 7, 9], no=[9, 7, 3, 1])
+    model = me.logit("yes + no ~ pd.cut(x, [0, 0.2, 0.4])", rows)
+    assert model.predict_proba(rows)[:, 1] == pytest.approx([0.2, 0.2, 0.8, 0.8])
