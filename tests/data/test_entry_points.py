@@ -571,8 +571,9 @@ def batches():
     targets = pd.DataFrame({"x": [0.1, -0.2], "k": [4.0, 5.0]})
     plain = {"prior": ROWS.w.to_numpy(), "sigma": [0.1, 0.5]}
     yield me.solve_many(support, ROWS[["x", "k"]].to_numpy(), targets.to_numpy(), **plain).beta
+    labelled = plain | {"sigma": {"x": 0.1, "k": 0.5}}
     for frame in *frames_like(targets), targets[["k", "x"]].to_dict("list"):
-        yield me.solve_many(support, ["x", "k"], frame, **plain).beta
+        yield me.solve_many(support, ["x", "k"], frame, **labelled).beta
     shuffled = NAMED.iloc[SHUFFLE]
     for sigma in records_like({"x": 0.1, "k": 0.5}):
         for prior in {"prior": shuffled.w}, {"log_prior": np.log(shuffled.w)}:

@@ -68,7 +68,7 @@ def test_loglinear_asks_for_counts_that_were_left_unnamed():
 def test_fit_table_refuses_totals():
     table = crosstab()
     for seed in table, table.stack():
-        with pytest.raises(ValueError, match="'All', which is the total"):
+        with pytest.raises(ValueError, match="could be their total"):
             me.fit_table(seed, {0: table["All"], 1: table.loc["All"]})
 
 
