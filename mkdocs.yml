@@ -26,6 +26,10 @@ nav:
       - scaling.md
       - plots.md
       - moving.md
+  - Recipes:
+      - recipes-finance.md
+      - recipes-science.md
+      - recipes-people.md
   - Reference:
       - failures.md
       - theory.md

@@ -74,9 +74,9 @@ def check_named_laws(names, printed):
 
 
 def check_pictures(names, printed):
-    for name, shape in ("overview.png", (256, 800)), ("gallery.png", (480, 800)):
-        picture = pyplot.imread(name)
-        assert picture.shape[:2] == shape
+    for shown in (EXAMPLES.parent / "docs/pictures").glob("*.png"):
+        picture = pyplot.imread(shown.name)
+        assert picture.shape == pyplot.imread(shown).shape
         is_coloured = np.ptp(picture[..., :3], axis=2) > 0.2
         assert all(half.any() for half in np.hsplit(is_coloured, 2))
 
