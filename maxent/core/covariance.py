@@ -19,6 +19,8 @@ from maxent.linalg.factor import RESULT_PIVOT, cholesky
 
 # A slope below this share of a quantity's other slopes is rounding.
 _NO_SLOPE = 1e-6
+# A sandwich that cannot see over this share of a quantity's variance gives it no error.
+_MOST_UNSEEN = 0.5
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Covariance:
     """For each aliased coordinate, the change in it alone."""
     unknown: Array
     """Whatever moves along one of these has no valid error, as along a separated term."""
+    unseen: Array | None = None
+    """A root of the projection, among the axes, on what the spread is blind to."""
 
     def per(self, weight: float) -> "Covariance":
         """Divided by the total weight, since an objective is per unit weight."""
@@ -61,7 +65,7 @@ class Covariance:
         """That of some quantities, given a row of slopes along `directions` for each."""
         widths = [part.shape[1] for part in (self.axes, self.null, self.aliased)]
         axes, null, aliased, unknown = np.split(slopes, np.cumsum(widths), axis=1)
-        return Covariance(axes, self.spread, null, aliased, unknown)
+        return Covariance(axes, self.spread, null, aliased, unknown, self.unseen)
 
     def mapped(self, linear: Callable[[Array], Array]) -> "Covariance":
         """That of a linear function of β, such as `Units.coefficients`."""
@@ -71,17 +75,25 @@ class Covariance:
 
     def take(self, rows: Array | slice) -> "Covariance":
         parts = self.null[rows], self.aliased[rows], self.unknown[rows]
-        return Covariance(self.axes[rows], self.spread, *parts)
+        return Covariance(self.axes[rows], self.spread, *parts, self.unseen)
 
     def _moves(self, slopes: Array) -> Array:
         return np.abs(slopes) > _NO_SLOPE * np.linalg.norm(self.axes, axis=1)[:, None]
 
-    def is_blank(self) -> Array:
-        """Which quantities depend on an unknown direction, or on an aliased term's being 0."""
-        if not (self.null.size or self.unknown.size):
+    def is_unseen(self) -> Array:
+        """Which quantities have most of their variance where the spread is blind."""
+        if self.unseen is None:
             return np.zeros(len(self.axes), bool)
+        missed = np.square(self.axes @ self.unseen).sum(axis=1)
+        return missed > _MOST_UNSEEN * np.square(self.axes).sum(axis=1)
+
+    def is_blank(self) -> Array:
+        """Which quantities are unseen, or depend on an unknown direction or an aliased term's 0."""
+        is_unseen = self.is_unseen()
+        if not (self.null.size or self.unknown.size):
+            return is_unseen
         is_arbitrary = self._moves(self.null) & self._moves(self.aliased)
-        return np.any(np.column_stack([is_arbitrary, self._moves(self.unknown)]), axis=1)
+        return np.any(np.column_stack([is_unseen, is_arbitrary, self._moves(self.unknown)]), axis=1)
 
     def is_estimable(self) -> Array:
         """Which quantities would be the same whichever of the redundant terms were dropped."""

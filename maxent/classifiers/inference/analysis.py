@@ -67,6 +67,8 @@ class ClassifierAnalysis(Analysis):
             self.why_blank = errors.kind
         elif errors.part is not None:
             self.why_blank = "It depends on a term that is aliased, separated or not among terms=."
+        elif errors.covariance.unseen is not None:
+            self.why_blank = "It rests on one cluster or row, or on an aliased or separated term."
 
     def at(self, beta: Array) -> Any:
         model = copy(self.model)

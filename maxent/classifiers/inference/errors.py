@@ -27,7 +27,7 @@ _ROWS_PER_PARAMETER = 30
 class Errors:
     coef: Array
     marks: Array
-    """For each column: "aliased", "separated" or nothing."""
+    """For each column: why it has no error, such as "aliased" or "separated", or nothing."""
     covariance: Covariance | None = None
     kind: str = ""
     """How the covariance was made or, if there is none, why."""
@@ -97,7 +97,21 @@ def _of_whole(model: Any, training: Training, request: Request, errors: Errors) 
         return _refused(errors, "A penalty is in force")
     covariance, kind = whole_covariance(training, request)
     covariance = _in_reference_form(training, covariance, errors.marks == "separated")
+    _mark_unseen(training, request, covariance, errors)
     return replace(errors, covariance=covariance, kind=kind)
+
+
+def _mark_unseen(
+    training: Training, request: Request, covariance: Covariance, errors: Errors
+) -> None:
+    is_unseen = covariance.is_unseen().reshape(-1, len(errors.marks)).any(axis=0)
+    is_unseen &= errors.marks == ""
+    if not is_unseen.any():
+        return
+    draw = "row" if request.groups is None else "cluster"
+    errors.marks[is_unseen] = f"within one {draw}"
+    names = listing(training.terms.at(np.flatnonzero(is_unseen)))
+    errors.notes.append(f"The sandwich cannot see the error of what rests on one {draw}: {names}.")
 
 
 def _in_the_limit(

@@ -34,7 +34,8 @@ def _products(rows: Any, coefficients: Array) -> Array:
 
 def _score_errors(covariance: Covariance, has_intercept: bool) -> Callable[[Any], Array]:
     """A function that gives the error of each row's score."""
-    if covariance.null.size or covariance.unknown.size or not covariance.axes.size:
+    has_blanks = covariance.null.size or covariance.unknown.size or covariance.unseen is not None
+    if has_blanks or not covariance.axes.size:
         directions = covariance.directions.T
         return lambda rows: _errors(covariance, _products(rows, directions))
     # In a triangular root, the intercept enters the first row alone.

@@ -7,6 +7,7 @@ import numpy as np
 
 from maxent.classifiers.inference.likelihood import Likelihood
 from maxent.classifiers.inference.training import ChoiceTraining, Training
+from maxent.core.clusters import with_unseen
 from maxent.core.covariance import Covariance
 from maxent.core.cumulants import Bernoulli
 from maxent.core.dual import Dual
@@ -73,15 +74,19 @@ def whole_covariance(training: Training, request: Request) -> tuple[Covariance, 
     if request.cov == "fisher":
         return inverse.per(training.counts.weight), "Fisher information"
     if request.cov == "cluster":
-        spread, kind = _design_spread(training, training.likelihood(), request, None)
-        return inverse.around(spread), kind
+        likelihood = training.likelihood()
+        design, codes = _design(training, likelihood, request)
+        spread, kind = _design_spread(training, likelihood, request, design, codes, None)
+        clusters = likelihood.information, likelihood.beta, codes, design.clusters
+        return with_unseen(inverse.around(spread), *clusters), kind
     if request.cov in _LEVERAGE_EXPONENTS:
         spread = _corrected_spread(training, request, inverse.axes)
     else:
         spread = training.spreads[request.is_sampled]
     if request.cov == "HC1":
         spread = spread * _small_sample_factor(training, request, inverse.axes.shape[1])
-    return inverse.around(spread), f"{request.cov} sandwich"
+    unseen = training.unseen_by_rows if _is_by_row(training, request) else None
+    return replace(inverse.around(spread), unseen=unseen), f"{request.cov} sandwich"
 
 
 def part_covariance(
@@ -91,7 +96,8 @@ def part_covariance(
     if request.cov == "fisher":
         return inverse.per(likelihood.weight), "Fisher information"
     if request.cov == "cluster":
-        spread, kind = _design_spread(training, likelihood, request, inverse.axes)
+        design, codes = _design(training, likelihood, request)
+        spread, kind = _design_spread(training, likelihood, request, design, codes, inverse.axes)
         return replace(inverse, spread=spread), kind
     if request.cov != "HC0":
         raise ValueError(
@@ -175,9 +181,13 @@ def _design(
 
 
 def _design_spread(
-    training: Training, likelihood: Likelihood, request: Request, along: Array | None
+    training: Training,
+    likelihood: Likelihood,
+    request: Request,
+    design: SamplingDesign,
+    codes: Rows[Array],
+    along: Array | None,
 ) -> tuple[Array, str]:
-    design, codes = _design(training, likelihood, request)
     count = design.clusters
     if not training.is_in_memory and count * training.size > _MOST_LAZY_TOTALS:
         raise ValueError(

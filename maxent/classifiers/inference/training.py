@@ -12,6 +12,7 @@ from maxent.classifiers.inference.likelihood import Likelihood
 from maxent.classifiers.inputs import Cases, Labelled
 from maxent.classifiers.samples import Sample
 from maxent.classifiers.sets import Tally
+from maxent.core.clusters import with_unseen
 from maxent.core.covariance import Covariance, covariance
 from maxent.core.cumulants import Choice
 from maxent.core.features import reference_contrast
@@ -27,7 +28,7 @@ from maxent.linalg import Array, InMemory, Rows, in_memory, moments, parallel
 # Up to this many parameters, a pickle carries the sums that a summary needs.
 _PICKLED_PARAMETERS = 300
 _FIGURES = "counts", "saturated_loglik"
-_SUMS = "null_loglik", "inverse_information", "spreads"
+_SUMS = "null_loglik", "inverse_information", "spreads", "unseen_by_rows"
 
 
 class Counts(NamedTuple):
@@ -208,6 +209,16 @@ class Training:
         first = self.spread(likelihood, False, None)
         is_same = not (self.is_weighted or self.is_grouped)
         return first, first if is_same else self.spread(likelihood, True, None)
+
+    @cached_property
+    def unseen_by_rows(self) -> Array | None:
+        """What the sandwich is blind to, if a row of counts or shares is one draw."""
+        if (cells := self._cells) is None:
+            return None
+        likelihood = self.likelihood()
+        sandwich = self.inverse_information.around(self.spreads[True])
+        rows = InMemory(cells), int(cells.max()) + 1
+        return with_unseen(sandwich, likelihood.information, likelihood.beta, *rows).unseen
 
     def row_labels(self, values: Any, what: str) -> Rows[Array]:
         """A label for each of the dual's groups, from values by row or from a column's name."""
