@@ -24,11 +24,14 @@ from maxent.distributions.points import Points
 from maxent.distributions.solve import solve
 from maxent.distributions.uncertainty.observations import observed
 from maxent.distributions.uncertainty.sources import Request, Source
+from maxent.errors import listing
+from maxent.inference.analysis import Nested
+from maxent.inference.wald import ChiSquared, chi_squared
 from maxent.linalg import Array
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class LogLinear(FactoredDistribution):
+class LogLinear(FactoredDistribution, Nested):
     """The result of `loglinear`: a distribution, and how well it fits the table.
 
     Attributes
@@ -48,6 +51,7 @@ class LogLinear(FactoredDistribution):
     total: float
     graph: Any
     _cells: "_Cells"
+    _margins: list[frozenset[Any]]
 
     def _sources(self, request: Request) -> list[Source]:
         return [observed(self, *self._cells, cov="fisher")]
@@ -55,6 +59,34 @@ class LogLinear(FactoredDistribution):
     def _moved(self, **changes: Any) -> "LogLinear":
         # The deviance depends on the table itself, and not through β alone.
         return replace(self, g2=math.nan, **changes)
+
+    def _against(self, large: Any, weights: str | None) -> ChiSquared:
+        if not isinstance(large, LogLinear):
+            raise TypeError(f"A log-linear model is nested in no {type(large).__name__}.")
+        _require_same_table(self, large)
+        is_whole = not (self._cells.counts % 1).any()
+        if not (weights == "frequency" or (weights is None and is_whole)):
+            raise ValueError(
+                "The likelihood-ratio test needs counts. If these are, though not whole, pass "
+                "weights='frequency'. For sampling weights, see the larger model's summary().test."
+            )
+        if not self._is_within(large):
+            if large._is_within(self):
+                raise ValueError("The first model contains the second. Pass the smaller first.")
+            raise ValueError(
+                "The models are not nested: each margin of the first must lie within one of the "
+                "second."
+            )
+        if self.df == large.df:
+            raise ValueError("The two models are the same, so there is no test.")
+        if large.report.status == "boundary":
+            raise ValueError(
+                "The larger model fits some cells as exactly 0, where the χ² law does not hold."
+            )
+        return chi_squared(self.g2 - large.g2, self.df - large.df)
+
+    def _is_within(self, large: "LogLinear") -> bool:
+        return all(any(own <= other for other in large._margins) for own in self._margins)
 
     @property
     def p_value(self) -> float:
@@ -75,6 +107,30 @@ class _Cells(NamedTuple):
     squares: Array
     """The sum of the squared counts of each cell's rows."""
     rows: int
+
+
+def _require_same_table(small: LogLinear, large: LogLinear) -> None:
+    names = small._variables.names
+    if lone := set(names) ^ set(large._variables.names):
+        summed = listing(sorted(map(repr, lone)))
+        raise ValueError(
+            f"The models are of different tables, since one sums over {summed}. "
+            "Give it a margin of its own in that model."
+        )
+    first = _counts_by_cell(small, names)
+    second = _counts_by_cell(large, names)
+    has_same_cells = first.keys() == second.keys() and all(
+        size == large._variables.sizes[large._variables.numbers[name]]
+        for name, size in zip(names, small._variables.sizes, strict=True)
+    )
+    if not (has_same_cells and all(math.isclose(first[cell], second[cell]) for cell in first)):
+        raise ValueError("The models were fitted to different tables.")
+
+
+def _counts_by_cell(fitted: LogLinear, names: list[Any]) -> dict[tuple[Any, ...], float]:
+    variables = fitted._variables
+    columns = [variables.levels[j][fitted._cells.codes[j]].tolist() for j in variables.find(names)]
+    return dict(zip(zip(*columns, strict=True), fitted._cells.counts.tolist(), strict=True))
 
 
 class _Counted(Marginal):
@@ -159,7 +215,8 @@ def loglinear(
     df = math.prod(variables.sizes) - rank
     narrow = np.min_scalar_type(max(variables.sizes))
     seen = _Cells(np.array(list(codes.values()), narrow), weights, squares, int(used))
-    return LogLinear(*parts, g2, df, total, nx.freeze(graph), seen)  # type: ignore[call-arg]
+    own = g2, df, total, nx.freeze(graph), seen, list(map(frozenset, terms))
+    return LogLinear(*parts, *own)  # type: ignore[call-arg]
 
 
 def _counted_rows(frame: Any, variables: list[Any], counts: Any) -> tuple[Any, Array]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from maxent.core.covariance import Covariance
+from maxent.inference.wald import ChiSquared
 from maxent.linalg import Array
 
 if TYPE_CHECKING:
@@ -48,6 +49,14 @@ class Analysis(ABC):
 
     def marginal_effects(self, summary: "Summary") -> "pd.DataFrame":
         _refuse("marginal_effects", "Use estimate.")
+
+
+class Nested(ABC):
+    """A fit that is no classifier, and that `compare` takes all the same."""
+
+    @abstractmethod
+    def _against(self, large: Any, weights: str | None) -> ChiSquared:
+        """The likelihood-ratio test against a model that contains this one."""
 
 
 def _refuse(member: str, remedy: str) -> NoReturn:

@@ -1,4 +1,4 @@
-"""The likelihood-ratio test of nested classifiers."""
+"""The likelihood-ratio test of nested models."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from maxent.classifiers.summary import Summarised
 from maxent.core.block import Block
 from maxent.core.features import Ragged
 from maxent.core.partial import Curvature
+from maxent.inference.analysis import Nested
 from maxent.inference.wald import ChiSquared, chi_squared
 from maxent.linalg import Array, parallel
 
@@ -19,15 +20,18 @@ _REPRODUCED = 1e-6
 _ROUNDS = 2
 
 
-def compare(small: Summarised, large: Summarised, *, weights: str | None = None) -> ChiSquared:
+def compare(
+    small: Summarised | Nested, large: Summarised | Nested, *, weights: str | None = None
+) -> ChiSquared:
     """Test a model against a larger one that contains it, by their likelihood ratio.
 
     Parameters
     ----------
-    small, large : fitted classifiers
+    small, large : fitted classifiers, or results of `loglinear`
         Logits, probits, choice models or `ConditionalMaxEnt`, fitted with no penalty to the same
         rows in the same order. Nesting is judged from their columns and not from their names, so
-        a straight line is nested in a spline, and an offset in a term.
+        a straight line is nested in a spline, and an offset in a term. Log-linear models must be
+        of the same table.
     weights : {"frequency"}
         Required after a weighted fit. With sampling weights the test is not valid.
 
@@ -45,6 +49,8 @@ def compare(small: Summarised, large: Summarised, *, weights: str | None = None)
     --------
     >>> compare(logit("y ~ age", data), logit("y ~ age + town", data))  # doctest: +SKIP
     """
+    if isinstance(small, Nested):
+        return small._against(large, weights)
     first = _testable(small, weights)
     second = _testable(large, weights)
     _require_same_rows(first, second)
@@ -66,7 +72,10 @@ def compare(small: Summarised, large: Summarised, *, weights: str | None = None)
 
 def _testable(model: Any, weights: str | None) -> Training:
     if not isinstance(model, Summarised):
-        raise TypeError(f"compare takes two fitted classifiers, not {type(model).__name__}.")
+        raise TypeError(
+            f"compare takes two fitted classifiers, or two results of loglinear, not "
+            f"{type(model).__name__}. For other distributions, see the larger one's summary().test."
+        )
     training = model._require_training()
     training.require_in_memory("compare")
     require_meaning(training, weights, "compare(small, large, ")
