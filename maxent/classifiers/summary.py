@@ -33,7 +33,8 @@ class Summarised:
         if (training := getattr(self, "_training", None)) is None:
             raise ValueError(
                 "A model that was loaded, converted or fitted to declared targets holds no "
-                "training data, so it has no summary."
+                "training data, so it has no summary. Nor have the copies that estimate and test "
+                "hand to a function: read coef_, reference_form() or predictions from those."
             )
         return training
 

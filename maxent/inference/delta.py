@@ -46,6 +46,8 @@ def read_values(result: Any) -> tuple[Array, Any]:
     """A function's result as a flat array, and its labels if it has any."""
     import pandas as pd
 
+    if isinstance(result, list | tuple | dict) and _is_mixed(result):
+        return _read_parts(result if isinstance(result, dict) else dict(enumerate(result)))
     if isinstance(result, dict):
         result = pd.Series(result)
     if isinstance(result, pd.DataFrame):
@@ -72,6 +74,27 @@ def refuse_unread_model(function: Callable[[Any], Any]) -> None:
         "The function does not use its argument, so it does not vary with the coefficients. Write "
         "it in terms of the model that it is given, as in lambda m: m.predict_proba(new)."
     )
+
+
+def _is_mixed(parts: Any) -> bool:
+    """Whether they make no one array, as a number beside an array does not."""
+    if isinstance(parts, dict):
+        return any(map(np.iterable, parts.values()))
+    return len({np.shape(part) for part in parts}) > 1
+
+
+def _read_parts(parts: dict[Any, Any]) -> tuple[Array, Any]:
+    """End to end, labelled by the part and then by the place in it."""
+    import pandas as pd
+
+    read = {name: read_values(part) for name, part in parts.items()}
+    labels = [
+        (name, place)
+        for name, (values, index) in read.items()
+        for place in (range(len(values)) if index is None else index)
+    ]
+    values = np.concatenate([values for values, _ in read.values()])
+    return values, pd.MultiIndex.from_tuples(labels)
 
 
 def linearise(

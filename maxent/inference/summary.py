@@ -89,9 +89,9 @@ class Summary:
         Parameters
         ----------
         function : callable
-            Given a model, it returns a number, an array or a Series, from any public member:
-            predictions, `coef_`, `beta`, `pdf`, `expect`. It is called up to twice for each
-            parameter, on copies of the model.
+            Given a model, it returns a number, an array or a Series, or a dict or a tuple of
+            those, from any public member: predictions, `coef_`, `beta`, `pdf`, `expect`. It is
+            called up to twice for each parameter, on copies of the model.
 
         Returns
         -------
@@ -245,7 +245,9 @@ class Summary:
         if rows is None:
             rows = np.flatnonzero([label == name for label in labels])
         if not len(rows):
-            raise ValueError(f"{name!r} is not in this summary, which has {listing(labels)}.")
+            raise ValueError(
+                f"{name!r} is not in this summary, which has {listing(map(repr, labels))}."
+            )
         return rows
 
     def _remarks(self) -> list[str]:

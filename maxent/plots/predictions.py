@@ -142,7 +142,14 @@ def _known(name: Hashable, columns: Mapping[Hashable, Any]) -> Hashable:
 def _given(at: Any, names: list[Hashable]) -> list[Any]:
     if at is not None and not is_labelled(at):
         raise TypeError(f"at must be a dict of values by variable, not {type(at).__name__}.")
-    return by_label({} if at is None else at, names, "at", "the other variables", default=None)
+    values = by_label({} if at is None else at, names, "at", "the other variables", default=None)
+    for name, value in zip(names, values, strict=True):
+        if np.ndim(value):
+            raise ValueError(
+                f"at must hold {name!r} at one value, not {value!r:.80}. For several, draw once "
+                "for each."
+            )
+    return values
 
 
 def _is_measured(column: "pd.Series", levels: Any) -> bool:

@@ -38,6 +38,8 @@ def test_an_effect_of_levels_and_of_an_arrays_column():
     assert "no valid interval" in ax.get_ylabel()
     with pytest.raises(ValueError, match="not a variable"):
         me.plots.effect(model, "age")
+    with pytest.raises(ValueError, match="'x0' at one value"):
+        me.plots.effect(model, 1, {"x0": [0, 1]})
 
 
 def test_calibration_has_wilsons_interval_in_each_bin():
