@@ -19,6 +19,9 @@ from maxent.data.numbers import reject_non_finite
 from maxent.errors import listing
 from maxent.linalg import Array, Dense, Index, Stack
 
+# In fewer rows than this, real categories may all differ by chance.
+_LEAST_IDENTIFIERS = 20
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -80,15 +83,18 @@ class Variables:
         columns = _complete(X, frames.column_names(X))
         return cls({name: _levels(columns[name], name) for name in columns}, has_names=True)
 
-    def read(self, X: Any, unseen: str = "raise") -> Cells:
-        """A frame by column name, if the fit had names, and otherwise by position."""
+    def read(self, X: Any, unseen: str = "raise", is_held_out: bool = False) -> Cells:
+        """A frame by column name, if the fit had names, and otherwise by position.
+
+        Held-out rows may have new levels, since a level can lie wholly within one spatial fold.
+        """
         X = _in_memory(X)
         if not (self.has_names and frames.is_frame(X)):
             return self._by_position(X)
         columns = _complete(X, list(self.levels))
         numbers: list[Any] = [read_as(columns[name], name, None, unseen) for name in self.numeric]
         codes = [
-            _codes(read_categories(columns[name], name), levels, name, unseen)
+            _codes(read_categories(columns[name], name), levels, name, unseen, is_held_out)
             for name, levels in self.categorical.items()
         ]
         return Cells([*self.numeric, *self.categorical], numbers, codes)
@@ -140,16 +146,28 @@ def _levels(series: Any, name: Hashable) -> tuple[Any, ...] | None:
     if not isinstance(column, Categories):
         return None
     declared = frames.categories(series)
-    return column.levels if declared is None else tuple(map(plain, declared))
+    if declared is not None:
+        return tuple(map(plain, declared))
+    if len(column.levels) == len(series) >= _LEAST_IDENTIFIERS:
+        raise ValueError(
+            f"Column {name!r} has different text in every row, so it would only memorise the "
+            "presences. Drop it if it names the rows."
+        )
+    return column.levels
 
 
-def _codes(column: Categories, levels: tuple[Any, ...], name: Hashable, unseen: str) -> Array:
+def _codes(
+    column: Categories, levels: tuple[Any, ...], name: Hashable, unseen: str, is_held_out: bool
+) -> Array:
     known = set(levels)
     new = [level for level in column.levels if level not in known]
+    if is_held_out:
+        new = [level for level in new if lookalike(level, levels)]
     if new and unseen == "raise":
         raise ValueError(
             f"Column {name!r} has the level {listing(map(repr, new))}, which the fit never saw."
-            f"{lookalike(new[0], levels)} Correct it, or set unseen='zero' to give it no effect."
+            f"{lookalike(new[0], levels)} Correct it, or give it no effect: set unseen='zero' or, "
+            "before a cross-validation, give the column a categorical type."
         )
     return column.recode((None, *levels), name, "reference").codes
 

@@ -114,7 +114,9 @@ class PresenceMaxEnt(ClassifierMixin, BaseEstimator):
         presences = int(is_presence.sum())
         if presences < 2:
             raise ValueError("y has only 1 presence. The penalties need the spread of at least 2.")
-        letters = automatic_classes(presences) if self.features == "auto" else self.features
+        letters = self.features.lower()
+        if letters == "auto":
+            letters = automatic_classes(presences)
         with parallel(None):
             surface, self.report_ = fit_surface(
                 variables, cells, is_presence, letters, float(self.regularization), options
@@ -125,7 +127,7 @@ class PresenceMaxEnt(ClassifierMixin, BaseEstimator):
     def _require_options(self) -> None:
         features = self.features
         is_text = isinstance(features, str) and features
-        if not (is_text and (features == "auto" or set(features) <= set(LETTERS))):
+        if not (is_text and (features.lower() == "auto" or set(features.lower()) <= set(LETTERS))):
             raise ValueError(
                 f"features must be 'auto' or letters from {LETTERS!r}, such as 'lqh', not "
                 f"{features!r}."
@@ -157,12 +159,12 @@ class PresenceMaxEnt(ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "classes_")
         self._require_options()
 
-    def _read(self, X: Any) -> Cells:
+    def _read(self, X: Any, is_held_out: bool = False) -> Cells:
         self._require_ready()
-        return self._variables.read(X, self.unseen)
+        return self._variables.read(X, self.unseen, is_held_out)
 
     def _read_marked(self, X: Any, y: Any) -> tuple[Cells, Array]:
-        cells = self._read(X)
+        cells = self._read(X, is_held_out=True)
         return cells, read_presences(X, by_name(X, y, "y"), len(cells))
 
     def _output(self, cells: Cells, output: str) -> Array:
@@ -207,7 +209,7 @@ class PresenceMaxEnt(ClassifierMixin, BaseEstimator):
         """The gain: the mean log-likelihood of these presences, less that of a uniform guess.
 
         The model is normalised over these rows' own background, so a held-out region is judged by
-        where its presences lie within it.
+        where its presences lie within it. A level that only they have has no effect.
 
         Parameters
         ----------

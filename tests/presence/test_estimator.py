@@ -142,3 +142,29 @@ def test_a_bad_question_names_its_cause(model, call, message):
 def test_it_must_be_fitted():
     with pytest.raises(NotFittedError):
         me.PresenceMaxEnt().predict(X)
+
+
+def test_a_level_of_one_fold_scores_alike_as_text_and_as_a_category():
+    region = np.arange(len(X)) % 3
+    soil = X.soil.mask((region == 0) & (X.rain > 700), "peat")
+    scores = []
+    for column in soil, soil.astype("category"):
+        cells = X.assign(soil=column)
+        fitted = me.PresenceMaxEnt("lq").fit(cells[region > 0], Y[region > 0])
+        scores.append(fitted.score(cells[region == 0], Y[region == 0]))
+    assert_allclose(*scores, rtol=1e-6)
+
+
+def test_a_misspelt_level_is_not_scored(model):
+    with pytest.raises(ValueError, match="another spelling"):
+        model.score(X.assign(soil=X.soil.str.upper()), Y)
+
+
+def test_a_column_of_identifiers_is_refused():
+    with pytest.raises(ValueError, match="'site' has different text in every row"):
+        me.PresenceMaxEnt().fit(X.assign(site=[f"cell {row}" for row in range(len(X))]), Y)
+
+
+def test_feature_classes_may_be_capitals():
+    expected = me.PresenceMaxEnt("lq").fit(X, Y).predict(X)
+    assert_array_equal(me.PresenceMaxEnt("LQ").fit(X, Y).predict(X), expected)
