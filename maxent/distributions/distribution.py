@@ -1,6 +1,6 @@
 """What every fitted distribution has."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -35,6 +35,11 @@ class Distribution(Numeric):
     def beta0(self) -> float:
         """−log Z."""
         return self._exponent.beta0
+
+    @property
+    def _gauge(self) -> Callable[[Array], Array] | None:
+        """The linear map to the β that a summary shows, if that is not the solver's."""
+        return None
 
     def summary(
         self,

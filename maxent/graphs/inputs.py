@@ -96,18 +96,20 @@ def link_matrix(sites: int, pairs: list[tuple[int, int]] | None) -> Array:
     return links | links.T
 
 
-def is_exact(method: str, variables: Variables, pairs: list[tuple[int, int]] | None) -> bool:
-    """Whether the method comes to a junction tree. "exact" refuses one that is too large."""
+def exact_cells(
+    method: str, variables: Variables, pairs: list[tuple[int, int]] | None
+) -> int | None:
+    """The size of the junction tree, if the method comes to one. "exact" refuses a large one."""
     if method not in ("auto", "exact", "sampled", "pseudolikelihood"):
         raise ValueError(
             f"method must be 'auto', 'exact', 'sampled' or 'pseudolikelihood', not {method!r}."
         )
     if method not in ("auto", "exact"):
-        return False
+        return None
+    scopes = [tuple(range(len(variables.names)))] if pairs is None else pairs
     try:
-        eliminate(variables, [tuple(range(len(variables.names)))] if pairs is None else pairs)
+        return eliminate(variables, scopes).cells
     except ValueError as error:
         if method == "exact":
             raise ValueError(f"{error} Or use method='sampled'.") from None
-        return False
-    return True
+        return None

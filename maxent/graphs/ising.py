@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import networkx as nx
 import numpy as np
+from scipy import sparse
 
 from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.data import frames
@@ -133,7 +134,7 @@ def ising(
 
     Parameters
     ----------
-    samples : (n, d) array or frame
+    samples : (n, d) array, sparse array or frame
         All 0 and 1 (or booleans), or all −1 and 1. The parameters are in that coding.
     graph : networkx.Graph, optional
         The pairs to match; by default, all. Its nodes are a frame's column names, or an array's
@@ -175,12 +176,15 @@ def ising(
     """
     inputs.require_undirected(graph)
     samples = with_labels(samples)
+    if sparse.issparse(samples):
+        require_room(samples.shape[-1], 1)
+        samples = samples.toarray()
     names, spins = _read_spins(samples, graph, weights)
     shares = Points(samples if frames.is_frame(samples) else spins).weights(weights, "weights")
     coding = _coding(spins, names)
     support = Product(dict.fromkeys(names, coding))
     pairs = inputs.linked_pairs(support.variables, graph)
-    if inputs.is_exact(method, support.variables, pairs):
+    if inputs.exact_cells(method, support.variables, pairs) is not None:
         options = Options(solver, TOL if tol is None else tol, max_iter)
         pairs = list(combinations(range(len(names)), 2)) if pairs is None else pairs
         return _exact(support, spins, shares, pairs, sigma, options)

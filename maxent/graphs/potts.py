@@ -1,5 +1,7 @@
 """Pairwise models of categorical variables."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -17,18 +19,22 @@ from maxent.distributions.moment import Moment
 from maxent.distributions.solve import solve
 from maxent.distributions.uncertainty import observations
 from maxent.distributions.uncertainty.sources import Request, Source
+from maxent.errors import ConvergenceError
 from maxent.graphs import inputs
 from maxent.graphs.pairwise.alignment import as_queries, read_alignment
-from maxent.graphs.pairwise.fitting import Method, fit_pairwise
+from maxent.graphs.pairwise.fitting import MOST_SAMPLES, Method, by_sampling, fit_pairwise
 from maxent.graphs.pairwise.model import PairwiseModel
 from maxent.graphs.pairwise.observed import Observed
 from maxent.graphs.pairwise.ridge import Ridge, add_weak_ridge, choose_ridge
-from maxent.graphs.pairwise.space import Categorical, Energy
+from maxent.graphs.pairwise.space import Categorical, Energy, Space
 from maxent.linalg import Array
 from maxent.linalg.threads import parallel
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# Past this many cells of the junction tree × parameters, an exact fit takes many seconds.
+_QUICK_WORK = 5e9
 
 
 class _Sites:
@@ -104,7 +110,8 @@ class _Sites:
 class Potts(_Sites, FactoredDistribution):
     """An exact result of `potts`: P(s) ∝ exp(Σ h_i(s_i) + Σ_{i<j} J_ij(s_i, s_j)).
 
-    `beta` and `beta0` give the same formula in the gauge of the solver.
+    `beta` and `beta0` give the same formula in the gauge of the solver. `summary` is in the
+    zero-sum gauge, like `fields` and `couplings`.
     """
 
     _observed: Observed
@@ -117,20 +124,39 @@ class Potts(_Sites, FactoredDistribution):
     def _labels(self) -> Variables:
         return self._variables
 
+    @property
+    def _gauge(self) -> Callable[[Array], Array]:
+        return partial(_zero_sum, self._observed.space)
+
     @cached_property
     def _energy(self) -> Energy:
         space = self._observed.space
         span = space.span
+        beta = self._gauge(self.beta)
         half = np.zeros((space.sites, span, space.sites, span))
         first, second = np.nonzero(np.triu(space.links))
-        half[first, :, second] = self.beta[space.width :].reshape(-1, span, span)
+        half[first, :, second] = beta[space.width :].reshape(-1, span, span)
         couplings = (half + half.transpose(2, 3, 0, 1)).reshape(space.width, -1)
-        # What the gauge takes from a pair's rows goes to the fields.
-        moved = self.beta[: space.width] + couplings.sum(axis=1) / span
-        return Energy(space.gauged(moved), space.gauged(couplings))
+        return Energy(beta[: space.width], couplings)
 
     def _queries(self, x: Any) -> tuple[Assignments, tuple[int, ...]]:
         return super()._queries(as_queries(x, self._labels))
+
+
+def _zero_sum(space: Space, beta: Array) -> Array:
+    """An exact fit's β in the zero-sum gauge. It holds the fields, and then each pair's table."""
+    singles = beta[: space.width].reshape(space.sites, space.span).copy()
+    tables = beta[space.width :].reshape(-1, space.span, space.span)
+    tables = tables - tables.mean(axis=(1, 2), keepdims=True)
+    by_row = tables.mean(axis=2)
+    by_column = tables.mean(axis=1)
+    # What the gauge takes from a pair's table goes to the fields.
+    first, second = np.nonzero(np.triu(space.links))
+    np.add.at(singles, first, by_row)
+    np.add.at(singles, second, by_column)
+    singles -= singles.mean(axis=1, keepdims=True)
+    tables -= by_row[:, :, None] + by_column[:, None]
+    return np.concatenate([singles.ravel(), tables.ravel()])
 
 
 class SampledPotts(_Sites, PairwiseModel):
@@ -187,7 +213,7 @@ def potts(
         Treat each frequency as a measurement with this standard error. Without it, a pair of
         states that no row has brings a `SeparationWarning` and a weak ridge.
     method, rng, solver, tol, max_iter
-        As in `ising`.
+        As in `ising`, except that "auto" tries sampling first if an exact fit would be slow.
 
     Returns
     -------
@@ -216,18 +242,37 @@ def potts(
         raise ValueError(f"Every variable is constant: the only state is {states[0]!r}.")
     support = Product(dict.fromkeys(names, states))
     pairs = inputs.linked_pairs(support.variables, graph)
-    is_exact = inputs.is_exact(method, support.variables, pairs)
+    cells = inputs.exact_cells(method, support.variables, pairs)
     space = Categorical(inputs.link_matrix(len(names), pairs), len(states))
     with parallel():
         observed = Observed(space, support.variables, codes, shares)
-        if not is_exact:
+        if cells is None:
             return SampledPotts(fit_pairwise(observed, method, sigma, rng, solver, tol, max_iter))
-    options = asdict(Options(solver, TOL if tol is None else tol, max_iter))
+    options = Options(solver, TOL if tol is None else tol, max_iter)
     ridge, notes = choose_ridge(observed, sigma)
-    fitted = solve(support, _frequencies(observed, ridge), **options)
+    may_sample = method == "auto" and solver == "newton" and tol is None
+    if may_sample and _is_sampling_quicker(observed, cells):
+        # The junction tree can still fit a model whose chains do not mix.
+        with parallel(), suppress(ConvergenceError):
+            generator = np.random.default_rng(rng)
+            return SampledPotts(by_sampling(observed, ridge, notes, options, generator))
+    return _exact(support, observed, ridge, notes, options)
+
+
+def _is_sampling_quicker(observed: Observed, cells: int) -> bool:
+    space = observed.space
+    is_slow = cells * space.size > _QUICK_WORK
+    # A sweep costs width² even under a sparse graph, whose tree may be far smaller.
+    return is_slow and cells > space.width**2 and observed.count <= MOST_SAMPLES
+
+
+def _exact(
+    support: Product, observed: Observed, ridge: Ridge, notes: tuple[str, ...], options: Options
+) -> Potts:
+    fitted = solve(support, _frequencies(observed, ridge), **asdict(options))
     if fitted.report.status == "boundary":
         ridge, notes = add_weak_ridge(observed, "The frequencies rule some sequences out")
-        fitted = solve(support, _frequencies(observed, ridge), **options)
+        fitted = solve(support, _frequencies(observed, ridge), **asdict(options))
     fitted = replace(fitted, report=replace(fitted.report, notes=notes))
     return Potts(*(getattr(fitted, field.name) for field in fields(fitted)), observed)  # type: ignore[call-arg]
 

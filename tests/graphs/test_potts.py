@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import maxent as me
 from tests.graphs.pairwise.enumeration import (
@@ -130,6 +131,7 @@ def test_every_container_gives_one_fit():
         ([[0, 1], [1, np.nan]], "missing"),
         (pd.DataFrame({"sequence": ["AC", "CA"]}), "pass that column alone"),
         (np.random.default_rng(0).random((500, 20)), "too large for memory"),
+        (np.random.default_rng(0).random((50, 3)), "150 states in only 50 rows"),
         ([], "a column for each variable"),
     ],
 )
@@ -153,3 +155,55 @@ def test_states_that_are_words_are_not_spelt_out():
     samples = np.random.default_rng(0).choice(["no", "ok"], (200, 2))
     share = (samples == ["no", "ok"]).all(axis=1).mean()
     assert me.potts(samples).pmf(["no", "ok"]) == pytest.approx(share)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_line_endings_are_no_site(ending):
+    clean = ["".join(row) for row in SAMPLES]
+    lines = ending.join(clean).splitlines(keepends=True)
+    model = me.potts(lines, sigma=0.1)
+    assert_allclose(model.beta, me.potts(clean, sigma=0.1).beta)
+    assert_allclose(model.logpmf(lines[:3]), model.logpmf(clean[:3]))
+    assert model.logpmf(lines[0]) == model.logpmf(clean[0])
+
+
+def test_sparse_spikes_give_the_fit_of_dense_ones():
+    spikes = CODES[ROWS] == 0
+    assert_allclose(me.ising(sparse.csr_array(spikes)).beta, me.ising(spikes).beta)
+
+
+def test_the_summary_of_two_sites_is_that_of_the_centred_log_counts():
+    codes = CODES[ROWS, :2]
+    counts = np.bincount(3 * codes[:, 0] + codes[:, 1])
+    centre = np.eye(3) - 1 / 3
+    mean = np.full((1, 3), 1 / 3)
+    contrasts = np.vstack([np.kron(centre, mean), np.kron(mean, centre), np.kron(centre, centre)])
+    table = me.potts(codes).summary("fisher").table
+    assert_allclose(table.coef, contrasts @ np.log(counts), atol=1e-6)
+    assert_allclose(table.se, np.sqrt(contrasts**2 @ (1 / counts)), rtol=1e-5)
+
+
+@pytest.mark.parametrize("sigma", [None, 0.1])
+def test_a_summary_means_the_same_under_each_method(sigma):
+    exact = me.potts(SAMPLES, sigma=sigma).summary()
+    sampled = me.potts(SAMPLES, sigma=sigma, method="sampled", rng=0).summary().table
+    sampled = sampled.loc[exact.table.index]
+    assert (np.abs(sampled.coef - exact.table.coef) < exact.table.se).all()
+    assert_allclose(sampled.se, exact.table.se, rtol=0.15)
+    fields = exact.estimate(lambda model: model.fields.to_numpy().ravel())
+    assert_allclose(fields.se, exact.table.se[:12], rtol=1e-4)
+
+
+def test_auto_samples_where_the_junction_tree_would_be_slow():
+    samples = np.random.default_rng(0).integers(21, size=(1000, 5))
+    assert me.potts(samples, sigma=0.1, rng=0).report.status == "estimated"
+    assert me.potts(samples[:, :3], sigma=0.1).report.status == "interior"
+
+
+@pytest.mark.parametrize("options", [{"max_iter": 20}, {"tol": 1e-9}])
+def test_auto_stays_exact_where_sampling_cannot_serve(monkeypatch, options):
+    monkeypatch.setattr("maxent.graphs.potts._QUICK_WORK", 0)
+    copies = np.eye(2, dtype=int)[:, [0] * 10]
+    model = me.potts(copies, weights=[3000, 7000], sigma=0.01, rng=0, **options)
+    assert model.report.status == "interior"
+    assert_allclose(model.pmf(copies), [0.3, 0.7], atol=1e-3)

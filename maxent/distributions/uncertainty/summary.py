@@ -1,7 +1,7 @@
 """A distribution's summary: Cov(β) = (H + Σ)⁻¹ S (H + Σ)⁻¹, for the covariance S of its targets."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -75,12 +75,16 @@ def summarise(fitted: Distribution, request: Request, level: float) -> Summary:
         except NoValidErrors as reason:
             analysis = DistributionAnalysis(fitted, None, fitted.beta, None, str(reason))
             notes = [f"No errors are given. {reason}"]
-    index = pd.Index(targets.names, name="constraint")
-    table = pd.DataFrame(coefficient_columns(analysis, level), index)
     df = None
     if analysis.covariance is not None:
         remarks = _remarks(targets, analysis.covariance.take(analysis.shown))
         df = int(np.isin(remarks, ["", _CONSTANT]).sum())
+    if fitted._gauge is not None:
+        analysis = _gauged(analysis, fitted._gauge)
+    index = pd.Index(targets.names, name="constraint")
+    table = pd.DataFrame(coefficient_columns(analysis, level), index)
+    if analysis.covariance is not None:
+        remarks = _remarks(targets, analysis.covariance.take(analysis.shown))
         if (is_blank := remarks != "").any():
             table.loc[is_blank, "se":] = np.nan
             table["note"] = remarks
@@ -88,6 +92,17 @@ def summarise(fitted: Distribution, request: Request, level: float) -> Summary:
             notes.append("The β of a feature that does not vary in the samples has no valid error.")
     nobs = round(sum(sample.size for sample in samples)) if samples else None
     return Summary(type(fitted).__name__, table, notes, level, analysis, nobs=nobs, df=df)
+
+
+def _gauged(
+    analysis: DistributionAnalysis, gauge: Callable[[Array], Array]
+) -> DistributionAnalysis:
+    """The same fit in a gauge, where no coefficient depends on which ones were held at 0."""
+    errors = analysis.covariance
+    if errors is not None:
+        none = errors.null[:, :0]
+        errors = replace(errors, axes=errors.mapped(gauge).axes, null=none, aliased=none)
+    return replace(analysis, beta=gauge(analysis.beta), covariance=errors)
 
 
 def _remarks(targets: Targets, errors: Covariance) -> Array:
@@ -193,6 +208,6 @@ def _notes(fitted: Distribution, targets: Targets, samples: Sequence[Sample]) ->
         notes.append("Noise shrinks β towards 0. The errors leave that bias out.")
     if (is_exact := ~_has_error(targets, samples) & (targets.lower == targets.upper)).any():
         notes.append(f"Taken as exact: {listing(np.array(targets.names)[is_exact])}.")
-    if fitted.report.redundant:
+    if fitted.report.redundant and fitted._gauge is None:
         notes.append("A redundant constraint has β = 0, and the others are measured from it.")
     return notes

@@ -16,6 +16,9 @@ from maxent.graphs import inputs
 from maxent.graphs.pairwise.space import require_room
 from maxent.linalg import Array
 
+# So many states are a plausible alphabet however few the rows are, as codons are.
+_LARGEST_ALPHABET = 64
+
 
 class Alignment(NamedTuple):
     names: list[Any]
@@ -33,6 +36,8 @@ def as_table(rows: Any) -> Array:
     if table.ndim != 1 or not len(table) or table.dtype.kind not in "UOT":
         return table
     sequences = [row.decode() if isinstance(row, bytes) else row for row in table.tolist()]
+    # Lines that are read from a file keep their endings, which are no site.
+    sequences = [row.rstrip("\r\n") if isinstance(row, str) else row for row in sequences]
     for number, row in enumerate(sequences):
         if not isinstance(row, Sized):
             raise ValueError(
@@ -53,7 +58,7 @@ def as_queries(x: Any, variables: Variables) -> Any:
     if not all(isinstance(state, str) and len(state) == 1 for state in variables.levels[0]):
         return x
     if isinstance(x, str):
-        return list(x)
+        return list(x.rstrip("\r\n"))
     if frames.is_frame(x := with_labels(x)) or not (isinstance(x, list | tuple) or np.ndim(x) == 1):
         return x
     is_spelt = len(x) > 0 and all(isinstance(row, str) and len(row) > 1 for row in x)
@@ -86,6 +91,12 @@ def read_alignment(samples: Any, graph: Any, weights: Any) -> Alignment:
     read = [read_categories(column, name) for column, name in zip(columns, names, strict=True)]
     seen = {own.levels[code]: None for own in read for code in np.unique(own.codes[is_kept])}
     require_room(len(names), len(seen))
+    if len(seen) > max(int(is_kept.sum()), _LARGEST_ALPHABET):
+        widest = names[int(np.argmax([len(own.levels) for own in read]))]
+        raise ValueError(
+            f"The samples have {len(seen):,} states in only {is_kept.sum():,} rows, and column "
+            f"{widest!r} has the most. Bin measurements into a few states, and drop identifiers."
+        )
     states = read_categories(as_labels(list(seen)), "samples").levels
     position = {state: code for code, state in enumerate(states)}
     codes = np.empty((len(names), is_kept.sum()), np.uint16)

@@ -105,7 +105,9 @@ def fit_pairwise(
             "A sampled fit takes no tol: it meets the moments to within the samples' own standard "
             "errors. Leave tol out, or fit a model small enough for method='exact'."
         )
-    return _by_sampling(observed, sigma, options, rng)
+    _require_few(observed)
+    ridge, notes = choose_ridge(observed, sigma)
+    return by_sampling(observed, ridge, notes, options, rng)
 
 
 def _problem(objective: Sampled | PseudoLikelihood, ridge: Ridge) -> Problem:
@@ -122,11 +124,14 @@ def _require_few(observed: Observed) -> None:
         )
 
 
-def _by_sampling(
-    observed: Observed, sigma: float | None, options: Options, rng: np.random.Generator
+def by_sampling(
+    observed: Observed,
+    ridge: Ridge,
+    notes: tuple[str, ...],
+    options: Options,
+    rng: np.random.Generator,
 ) -> Fitted:
-    _require_few(observed)
-    ridge, notes = choose_ridge(observed, sigma)
+    """For at most `MOST_SAMPLES` samples. Call it in `parallel`."""
     # The pseudo-likelihood counts each coupling twice, so it needs twice the ridge for one effect.
     added = max(ridge.couplings, Ridge.weak(observed).couplings)
     objective = Sampled(observed, observed.space.filled(0.0, added), options.max_iter, rng)
