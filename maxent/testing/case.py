@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
 
+from maxent.classifiers.candidates import CandidateClassifier
 from maxent.classifiers.design import Terms
 from maxent.classifiers.features import count_rows, read_features
 from maxent.classifiers.inputs import (
@@ -238,6 +239,11 @@ def read_case(
     penalize_intercept: bool = False,
     features: Callable[[Any, Any], Any] | None = None,
 ) -> Case:
+    if isinstance(model, CandidateClassifier) and getattr(model, "allowed", None) is not None:
+        raise ValueError(
+            "These checks take every label for a candidate in every row, so they cannot judge a "
+            "model with allowed=. Its report_ has both sides of Equation (4)."
+        )
     count = count_rows(X)
     named = names_in({"y": y, "sample_weight": sample_weight, "offset": offset})
     y = by_name(X, y, "y")
