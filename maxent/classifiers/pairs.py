@@ -9,6 +9,7 @@ import numpy as np
 from maxent.classifiers.design import Design, Terms, written_out
 from maxent.classifiers.inputs import Cases
 from maxent.classifiers.sets import Sets, Tally
+from maxent.core.features import PerOutcome
 from maxent.core.report import Report
 from maxent.core.standardise import Declared
 from maxent.data.levels import plain
@@ -142,8 +143,16 @@ class Pairs:
         sets = Sets.of(pairs // self._size, wins, np.ones(self._count)).at(pairs)
         by_row = Cases.of(self.classes, sets.leaders % self._size, sets.weights, sets.codes)
         shifts = None if offset is None else offset.T.ravel()
-        make_design = partial(sets.design, self.matrix, self.terms, shifts)
+        make_design = partial(self._by_set, sets, shifts)
         return Contest(replace(by_row, is_grouped=rows.is_grouped), make_design, sets.tally)
+
+    def _by_set(self, sets: Sets, offset: Array | None) -> Design:
+        contexts = None
+        if self.matrix.is_sparse:
+            # Features of one context take a tenth of the steps if the solver knows them.
+            weights = np.bincount(sets.codes, sets.weights / sets.weights.sum(), self._count)
+            contexts = PerOutcome(self.matrix, self._size).contexts(weights, _sizes)
+        return sets.design(self.matrix, self.terms, offset, contexts)
 
     def _by_winner(self, rows: Cases, offset: Array | None) -> Design:
         matrix = self.matrix
@@ -151,6 +160,11 @@ class Pairs:
             matrix = View(matrix, self._candidates(rows.index))
             offset = None if offset is None else offset[:, rows.index]
         return written_out(matrix, self._size, self.terms, rows.weights, rows.chosen, offset)
+
+
+def _sizes(entries: Array) -> Array:
+    """A feature that is undefined for a label which is not allowed counts as an indicator."""
+    return np.where(np.isfinite(entries), np.abs(entries), 1.0)
 
 
 def _note(count: int, reason: str) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from maxent.classifiers.design import Design, Observed, Terms
 from maxent.core.block import Block
 from maxent.core.cumulants import Choice
 from maxent.core.dual import Dual
-from maxent.core.features import Ragged
+from maxent.core.features import Contexts, Ragged
 from maxent.core.standardise import standardise
 from maxent.linalg import Array, InMemory, Matrix, View, Weighted, column_sums, gather, wrap
 
@@ -86,17 +86,25 @@ class Sets:
         """A mask of the others."""
         return np.zeros(len(self.others), bool) if self.shares is None else self.shares > 0
 
-    def design(self, matrix: Matrix, terms: Terms, offset: Array | None) -> Design:
-        """`offset` has a value for each row of the matrix."""
+    def design(
+        self,
+        matrix: Matrix,
+        terms: Terms,
+        offset: Array | None,
+        contexts: tuple[Array, Array] | None = None,
+    ) -> Design:
+        """`offset` has a value for each row of the matrix. `contexts` are `PerOutcome`'s."""
         leaders = self.leaders.repeat(self.sizes)
         first, second = (gather(View(matrix, rows)).stored() for rows in (self.others, leaders))
         features = Ragged(wrap(first - second), np.concatenate([[0], np.cumsum(self.sizes)]))
         del first, second
         weights = self.weights / self.weights.sum()
         offset = None if offset is None else offset[self.others] - offset[leaders]
-        block = Block(features, weights, self.shares, offset)
         # The differences no longer show α, the mean of the winners' features.
         mean = column_sums(View(matrix, self.leaders), weights)
+        if contexts is not None:
+            features = replace(features, contexts=Contexts(*contexts, mean))
+        block = Block(features, weights, self.shares, offset)
         if self.shares is not None:
             mean = mean + column_sums(features.matrix, Choice().observed(block))
         dual = standardise(InMemory(block), Choice(), origin=mean)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import linalg, sparse
@@ -16,6 +16,7 @@ from maxent.linalg import (
     View,
     WithIntercept,
     as_dense,
+    column_sums,
     row_blocks,
     select,
     settle,
@@ -328,6 +329,26 @@ class PerOutcome(Grouped):
         starts = np.arange(len(first)) * self.size
         return as_dense(rows[starts + first] - rows[starts + second])
 
+    def contexts(self, weights: Array, size: Callable[[Array], Array]) -> tuple[Array, Array]:
+        """A code shared by the features that are active in the same groups, and their weight.
+
+        `size` says how much an entry counts.
+        """
+        marks = np.random.default_rng(0).random(self.groups)
+        masses = np.repeat([marks, weights], self.size, axis=1)
+        hashes, totals = column_sums(self.matrix, masses, size)
+        return np.unique(hashes, return_inverse=True)[1], totals
+
+
+class Contexts(NamedTuple):
+    """What a preconditioner needs to know of sparse features, and their differences no longer show."""
+
+    codes: Array
+    weights: Array
+    """These two are those of `PerOutcome.contexts`."""
+    chosen: Array
+    """The mean of each feature over the outcomes that have no row."""
+
 
 @dataclass(frozen=True)
 class Ragged(Features):
@@ -338,6 +359,7 @@ class Ragged(Features):
 
     starts: Array
     """Where each group's rows start, and then their end. No group is empty."""
+    contexts: Contexts | None = None
 
     @property
     def groups(self) -> int:
@@ -372,7 +394,13 @@ class Ragged(Features):
         return list(map(slice, edges[:-1], edges[1:]))
 
     def _taken(self, groups: Index, matrix: Any) -> Self:
-        return type(self)(matrix, self._starts_of(groups))
+        return type(self)(matrix, self._starts_of(groups), self.contexts)
+
+    def select(self, columns: Array) -> Self:
+        selected = super().select(columns)
+        if self.contexts is None:
+            return selected
+        return replace(selected, contexts=Contexts(*(own[columns] for own in self.contexts)))
 
     def join(self, other: Self) -> Self:
         starts = np.concatenate([self.starts, other.starts[1:] + self.starts[-1]])
@@ -400,4 +428,8 @@ class Ragged(Features):
         return np.vstack([others, -means]) * np.sqrt(masses)[:, None]
 
     def diagonal_sums(self, curvature: Array, weights: Array) -> Array:
-        return _power_sums(self.matrix, curvature[None])
+        sums = _power_sums(self.matrix, curvature[None])
+        if self.contexts is not None:
+            squares = wrap(self.group_sums(curvature)).entrywise(np.square)
+            sums[1] -= squares.rmatvec(1 / weights[None])
+        return sums

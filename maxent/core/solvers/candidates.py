@@ -7,7 +7,7 @@ import numpy as np
 
 from maxent.core.block import Block
 from maxent.core.cumulants import Cumulant, LogSumExp
-from maxent.core.features import Features, PerClass, PerOutcome, PerRow
+from maxent.core.features import Features, PerClass, PerOutcome, PerRow, Ragged
 from maxent.core.objective import Safeguard
 from maxent.core.penalty import Penalty
 from maxent.core.sampling import sample
@@ -23,7 +23,7 @@ from maxent.core.solvers.preconditioners import (
 )
 from maxent.core.solvers.relay import handed
 from maxent.history import record
-from maxent.linalg import TINY, Array, add_diagonal, column_sums
+from maxent.linalg import TINY, Array, add_diagonal
 
 if TYPE_CHECKING:
     from maxent.core.dual import Dual
@@ -120,7 +120,12 @@ def _diagonal(dual: "Dual", penalty: Penalty, count: int, beta: Array) -> Precon
     ridge = penalty.ridge + missed
     features = dual.resident.features
     if isinstance(features, PerOutcome):
-        return ByContext(first, second, *_contexts(small.block), ridge)
+        block = small.block
+        assert isinstance(block.features, PerOutcome)
+        return ByContext(first, second, *block.features.contexts(block.weights, np.square), ridge)
+    if isinstance(features, Ragged) and features.contexts is not None:
+        codes, weights, chosen = features.contexts
+        return ByContext(np.maximum(second[0], 0), first[0] + chosen, codes, weights, ridge)
     means = None
     if isinstance(dual.cumulant, LogSumExp):
         second = np.maximum(second - first**2, _LEAST_VARIANCE_SHARE * second)
@@ -138,15 +143,6 @@ def _diagonal(dual: "Dual", penalty: Penalty, count: int, beta: Array) -> Precon
         for j in range(features.outcomes)
     ]
     return Rotated(features.contrast, by_class)
-
-
-def _contexts(block: Block) -> tuple[Array, Array]:
-    """A code shared by the features that are active in the same groups, and their weight."""
-    assert isinstance(block.features, PerOutcome)
-    marks = np.random.default_rng(0).random(len(block))
-    masses = np.repeat([marks, block.weights], block.features.outcomes, axis=1)
-    hashes, weights = column_sums(block.features.matrix, masses, np.square)
-    return np.unique(hashes, return_inverse=True)[1], weights
 
 
 def _kronecker_sums(block: Block, features: Features, cumulant: Cumulant, beta: Array) -> Any:
