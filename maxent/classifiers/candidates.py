@@ -17,16 +17,19 @@ from maxent.linalg import Array, Matrix, wrap
 
 def read_shifts(
     offset: Any, count: int, classes: Array, index: Any, allowed: Array | None, is_sorted: bool
-) -> Array:
+) -> Array | None:
     """The (k, n) offsets. `is_sorted` says whether the user listed the classes in sorted order."""
+    if offset is None:
+        return None
     offset = with_labels(offset)
     is_named = frames.is_frame(offset) and (
         not frames.is_default_index(offset.columns) or set(offset.columns) == set(classes.tolist())
     )
     if not (is_sorted or is_named):
         raise ValueError(
-            "offset has no labels, and could follow either classes= or the sorted classes_. "
-            "Give it as a frame with a column for each class, or list classes= in sorted order."
+            "offset has no labels, and could follow either the order in which the classes were "
+            "listed or the sorted classes_. Give it as a frame with a column for each class, or "
+            "list the classes in sorted order."
         )
     return read_offset(offset, count, classes.tolist(), 0, index, allowed)
 
@@ -41,10 +44,7 @@ class CandidateClassifier(ScoringClassifier):
         index = frames.index_of(X)
         X = self._schema.conform(X)
         allowed = read_allowed(self.allowed, X, self.classes_)
-        shifts = None
-        if offset is not None:
-            count = count_rows(X)
-            shifts = read_shifts(offset, count, self.classes_, index, allowed, self._is_sorted)
+        shifts = read_shifts(offset, count_rows(X), self.classes_, index, allowed, self._is_sorted)
         if allowed is not None:
             shifts = np.where(allowed, 0.0 if shifts is None else shifts, -np.inf)
         return self._features_by_class(X, allowed), shifts

@@ -13,7 +13,9 @@ from maxent.classifiers.features import Schema, count_rows, read_allowed, read_f
 from maxent.classifiers.inference.training import FeatureTraining, Training
 from maxent.classifiers.inputs import (
     Cases,
+    as_counts,
     by_term,
+    declared_classes,
     places_among,
     read_candidates,
     read_classes,
@@ -22,7 +24,7 @@ from maxent.classifiers.inputs import (
 )
 from maxent.classifiers.pairs import Pairs
 from maxent.classifiers.penalties import Bounds, ByTerm
-from maxent.classifiers.samples import sample_of, split_named, without_columns
+from maxent.classifiers.samples import Beside, sample_of, split_named, without_columns
 from maxent.classifiers.summary import Summarised
 from maxent.core.options import MAX_ITER, TOL
 from maxent.core.standardise import Declared
@@ -62,8 +64,8 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
         The candidates, whether or not they ever win. By default the labels that the fit is given.
     allowed : callable, optional
         `allowed(X, label)` is called like `features`, and returns True for the rows in which the
-        label is a candidate. Elsewhere its probability is exactly 0, and its features and offset
-        may be NaN.
+        label is a candidate. Elsewhere its probability is exactly 0, and its features, count and
+        offset may be NaN.
     prior_mean, bounds, standardize
         As in `LogisticRegression`, for any number of classes. A feature's standard deviation is
         over all pairs of a row and a candidate.
@@ -143,11 +145,18 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
         """
         X, y, sample_weight = split_named(X, y, sample_weight)
         index = shared_index(X, y=y, sample_weight=sample_weight, offset=offset)
-        listed = None if self.classes is None else read_classes(self.classes)[1]
-        rows = read_candidates(y, count_rows(X), index, sample_weight, listed)
+        count = count_rows(X)
+        classes = None if self.classes is None else read_classes(self.classes)[1]
+        rows = read_candidates(y, count, index, sample_weight, classes)
+        listed = declared_classes(y) if self.classes is None else self.classes
         weights = None if sample_weight is None else InMemory(sample_weight)
         beside = {"y": InMemory(y), "sample_weight": weights}
-        return self._fit_winners(X, rows, beside, offset, index, self.classes)
+        X, offset, offset_column = _split_offset(X, offset)
+        allowed = read_allowed(self.allowed, X, rows.classes)
+        shifts = read_shifts(offset, count, rows.classes, index, allowed, _is_sorted(listed))
+        self._fit_winners(X, rows, allowed, shifts, beside)
+        self._expect(shifts, offset_column, listed)
+        return self
 
     def fit_counts(self, X: Any, counts: Any, classes: Any = None, offset: Any = None) -> Self:
         """Fit to how often each label won in each row, or to soft labels.
@@ -171,18 +180,20 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
         index = shared_index(X, counts=counts, offset=offset)
         if classes is None and not self._names_its_columns(counts):
             classes = self.classes
-        table, codes, labels = read_count_table(counts, classes, count_rows(X), index)
-        if not table.any():
-            raise ValueError("counts is zero everywhere; at least one must be positive.")
+        fewest = 2 if self.classes is None else 1
+        table, codes, labels = read_count_table(counts, classes, count_rows(X), index, fewest)
         if self.classes is not None:
             seen = labels
             labels = read_classes(self.classes)[1]
             codes = places_among(labels, seen, "counts")[codes]
-        index_of_cell, columns = np.nonzero(table)
-        rows = Cases.of(labels, codes[columns], table[index_of_cell, columns], index_of_cell)
-        rows = replace(rows, is_grouped=True)
+        X, offset, offset_column = _split_offset(X, offset)
+        allowed = read_allowed(self.allowed, X, labels)
+        rows = _cells(table, codes, labels, allowed)
         listed = self.classes if classes is None else classes
-        return self._fit_winners(X, rows, {"counts": InMemory(counts)}, offset, index, listed)
+        shifts = read_shifts(offset, len(table), labels, index, allowed, _is_sorted(listed))
+        self._fit_winners(X, rows, allowed, shifts, {"counts": InMemory(counts)})
+        self._expect(shifts, offset_column, listed)
+        return self
 
     def _names_its_columns(self, counts: Any) -> bool:
         if not frames.is_frame(counts):
@@ -223,30 +234,26 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
             )
         declared = self._declared(targets, pairs.terms)
         fitted = self._solve(lambda: pairs.declared(declared), rows, lambda: pairs.name_bad(rows))
-        self._keep(fitted.coefficients[0], schema, None, _is_sorted(listed))
+        self.beta_ = fitted.coefficients[0]
+        self._schema = schema
+        self._expect(None, None, listed)
         self._training: Training | None = None
         return self
 
     def _fit_winners(
-        self, X: Any, rows: Cases, beside: dict[str, Any], offset: Any, index: Any, listed: Any
-    ) -> Self:
+        self, X: Any, rows: Cases, allowed: Array | None, shifts: Array | None, beside: Beside
+    ) -> None:
         count = count_rows(X)
-        is_sorted = _is_sorted(listed)
-        shifts = by_name(X, offset, "offset")
-        X = without_columns(X, [offset]) if isinstance(offset, str) else X
-        allowed = read_allowed(self.allowed, X, rows.classes)
-        if shifts is not None:
-            shifts = read_shifts(shifts, count, rows.classes, index, allowed, is_sorted)
         source = Source(frames.snapshot(X)) if frames.is_frame(X) else None
         sample = sample_of(Dense(np.empty((count, 0))), beside, source)
         pairs, schema = self._read_pairs(X, rows.classes, allowed)
         contest = pairs.contest(rows, shifts)
         fitted = self._solve(contest.make_design, contest.rows, lambda: pairs.name_bad(rows))
         self.report_ = contest.over_all_rows(fitted.report)
-        self._keep(fitted.coefficients[0], schema, offset, is_sorted)
+        self.beta_ = fitted.coefficients[0]
+        self._schema = schema
         self._training = FeatureTraining(self, fitted, contest.rows, sample, contest.tally)
         self._training.left_out = contest.left_out
-        return self
 
     def _read_pairs(self, X: Any, classes: Array, allowed: Array | None) -> tuple[Pairs, Schema]:
         parts, schema = read_features(self.features, X, classes.tolist(), self.feature_names)
@@ -259,18 +266,36 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
         names = schema.columns if self.feature_names is None else list(self.feature_names)
         return Pairs(matrix, Terms(width, names, "r"), classes, allowed), schema
 
-    def _keep(self, beta: Array, schema: Schema, offset: Any, is_sorted: bool) -> None:
-        """Set all that prediction needs, but for `classes_`."""
-        self.beta_ = beta
-        self._schema = schema
-        self._needs_offset = offset is not None
-        self._offset_column = offset if isinstance(offset, str) else None
-        self._is_sorted = is_sorted
+    def _expect(self, shifts: Array | None, offset_column: str | None, listed: Any) -> None:
+        """Set how prediction reads an offset."""
+        self._needs_offset = shifts is not None
+        self._offset_column = offset_column
+        self._is_sorted = _is_sorted(listed)
 
     def _declared(self, targets: Array, terms: Terms) -> Declared:
         is_noisy = np.zeros(len(terms), bool)
         is_noisy[terms.has_intercept :] = self._penalties(terms).restrained
         return Declared(targets, targets, is_noisy)
+
+
+def _split_offset(X: Any, offset: Any) -> tuple[Any, Any, str | None]:
+    """X without any column that is named as the offset, the offset, and that name."""
+    values = by_name(X, offset, "offset")
+    if isinstance(offset, str):
+        return without_columns(X, [offset]), values, offset
+    return X, values, None
+
+
+def _cells(table: Array, codes: Array, classes: Array, allowed: Array | None) -> Cases:
+    """A case for each positive count. `codes` has the class of each column."""
+    if allowed is not None:
+        # A pivot leaves a gap where a label was no candidate.
+        table = np.where(np.isnan(table) & ~allowed[codes].T, 0, table)
+    table = as_counts(table)
+    if not table.any():
+        raise ValueError("counts is zero everywhere; at least one must be positive.")
+    index, columns = np.nonzero(table)
+    return replace(Cases.of(classes, codes[columns], table[index, columns], index), is_grouped=True)
 
 
 def _is_sorted(classes: Any) -> bool:

@@ -328,19 +328,20 @@ def read_classes(classes: Any) -> tuple[Array, Array]:
 
 
 def read_count_table(
-    counts: Any, classes: Any, count: int, index: Any
+    counts: Any, classes: Any, count: int, index: Any, fewest: int = 2
 ) -> tuple[Array, Array, Array]:
-    """The (n, k) counts, the place of each column among the sorted classes, and those classes."""
+    """The (n, k) counts, the place of each column among the sorted classes, and those classes.
+
+    The values are still to be checked, by `as_counts`.
+    """
     counts = with_labels(frames.aligned(counts, index, "counts"))
     if frames.is_frame(counts):
         counts, classes = _named_counts(counts, classes)
-    table = as_finite(counts, "counts")
-    if table.ndim != 2 or len(table) != count or table.shape[1] < 2:
+    table = as_numbers(counts, "counts")
+    if table.ndim != 2 or len(table) != count or table.shape[1] < fewest:
         raise ValueError(
             f"counts must have shape ({count}, k), a column for each class, not {table.shape}."
         )
-    if table.min() < 0:
-        raise ValueError(f"counts is negative in row {table.min(axis=1).argmin()}.")
     if classes is None:
         classes = range(table.shape[1])
     if isinstance(classes, Mapping | set | frozenset) or len(classes) != table.shape[1]:
@@ -351,11 +352,19 @@ def read_count_table(
     return table, codes, labels
 
 
+def as_counts(table: Array) -> Array:
+    table = as_finite(table, "counts")
+    if table.min() < 0:
+        raise ValueError(f"counts is negative in row {table.min(axis=1).argmin()}.")
+    return table
+
+
 def read_counts(
     counts: Any, classes: Any, count: int, index: Any, weights: Any, class_weight: Any
 ) -> Cases:
     """A row for each cell with a positive count. Those of one row of X lie side by side."""
     table, codes, labels = read_count_table(counts, classes, count, index)
+    table = as_counts(table)
     if weights is not None:
         table = table * read_weights(weights, count, "sample_weight", index)[:, None]
     rows, columns = np.nonzero(table)

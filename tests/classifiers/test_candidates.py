@@ -274,6 +274,44 @@ def test_an_array_of_counts_follows_the_classes_as_listed():
         model.predict(data.X, data.offset)
 
 
+def test_categories_out_of_order_leave_a_bare_offset_ambiguous():
+    y = pd.Categorical(np.arange(40) % 2, [1, 0])
+    with pytest.raises(ValueError, match="offset has no labels"):
+        Contests.draw(labels=2, barred=0).model(classes=None).fit(
+            np.arange(40), y, offset=np.ones(40)
+        )
+
+
+def test_counts_may_be_a_pivot_with_gaps_and_without_the_labels_that_never_win():
+    data = Contests.draw()
+    pivot = data.frame.assign(label=data.allowed.nonzero()[1])
+    pivot = pivot.pivot(index="set", columns="label", values="wins")
+    for kept in [3, 1, 0, 2], [2]:
+        expected = data.model().fit_counts(data.X, data.counts * np.isin(range(4), kept))
+        assert_allclose(data.model().fit_counts(data.X, pivot[kept]).beta_, expected.beta_)
+
+
+@pytest.mark.parametrize("l1", [0, 0.3])
+def test_a_wide_tagger_takes_few_more_steps_with_allowed_labels(l1):
+    rng = np.random.default_rng(0)
+    words = rng.zipf(1.3, (4000, 3)) % 700
+    contexts = sum(sparse.eye_array(700, format="csr")[own] for own in words.T)
+    allowed = (rng.random((4000, 8)) < 0.6) | (np.arange(8) < 2)
+    barred = np.where(allowed, 0, -100.0)
+    y = (contexts @ rng.normal(size=(700, 8)) + rng.gumbel(size=(4000, 8)) + barred).argmax(axis=1)
+    model = me.ConditionalMaxEnt(lambda X, j: sparse.kron(np.eye(8)[[j]], X), l2=0.5, l1=l1)
+    expected = clone(model).fit(contexts, y, offset=barred)
+    model.set_params(allowed=lambda X, j: allowed[:, j]).fit(contexts, y)
+    assert_allclose(model.beta_, expected.beta_, atol=1e-4)
+    assert model.n_iter_ < 2 * expected.n_iter_
+
+
+def test_the_judges_refuse_a_model_with_allowed_labels():
+    data = Contests.draw()
+    with pytest.raises(ValueError, match="cannot judge a model with allowed="):
+        me.testing.assert_equation_4(data.own(), data.X, data.counts.argmax(axis=1))
+
+
 def test_a_fold_that_lacks_a_label_keeps_its_column():
     data = Contests.draw(barred=0)
     y = np.append(3, data.X[1:] % 3)
