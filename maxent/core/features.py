@@ -341,7 +341,7 @@ class PerOutcome(Grouped):
 
 
 class Contexts(NamedTuple):
-    """What a preconditioner needs to know of sparse features, and their differences no longer show."""
+    """What a preconditioner needs of sparse features, which their differences do not show."""
 
     codes: Array
     weights: Array

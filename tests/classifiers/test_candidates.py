@@ -105,7 +105,9 @@ def primal(data, l2, l1, centre, high):
     moments = r.T @ masses + misses == data.counts[data.allowed] @ r
     entropy = cp.sum(cp.entr(masses)) + data.offset[data.allowed] @ masses
     by_set = np.eye(len(totals))[sets].T @ masses == totals
-    cp.Problem(cp.Maximize(entropy - price), [moments, by_set]).solve(cp.CLARABEL)
+    problem = cp.Problem(cp.Maximize(entropy - price), [moments, by_set])
+    # Full steps stall at the edge of an exponential cone.
+    problem.solve(cp.CLARABEL, max_step_fraction=0.8)
     return masses.value
 
 
