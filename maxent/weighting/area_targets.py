@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from maxent.distributions.marginal import Marginal
 from maxent.distributions.points import Points
 from maxent.errors import InfeasibleError, listing
 from maxent.linalg import Array, in_memory
-from maxent.weighting.inputs import naming_gaps, read_labels, read_total
+from maxent.weighting.inputs import naming_gaps, read_grouping, read_total
 from maxent.weighting.raked import Aims, Asked
 
 
@@ -43,7 +44,7 @@ def by_name(by: Any) -> Any:
 def read_partition(points: Points, by: Any) -> Partition:
     name = by_name(by)
     with naming_gaps(points, [by]):
-        codes, labels = read_labels(points, by, name)
+        codes, labels = read_grouping(points, by, name, "by")
     return Partition(name, labels, in_memory(codes), split(in_memory(codes)))
 
 
@@ -192,7 +193,10 @@ def read_area_aims(asked: Asked, areas: Partition) -> AreaAims:
 
 
 def _each_by_area(table: Any, areas: Partition, argument: str) -> dict[Any, Array]:
-    return {
-        column: _by_area(values, areas, f"{argument}[{column!r}]")
-        for column, values in _columns(table, areas, argument).items()
-    }
+    found = {}
+    for column, values in _columns(table, areas, argument).items():
+        # One mean holds in every area. One total might be each area's or their sum, so is refused.
+        if argument == "means" and isinstance(values, Real):
+            values = dict.fromkeys(areas.labels, values)
+        found[column] = _by_area(values, areas, f"{argument}[{column!r}]")
+    return found

@@ -191,6 +191,10 @@ def fixed_levels(constraints: Constraints) -> Array:
     return np.concatenate(masks)[constraints.owner]
 
 
+def _tally(dummies: Any, counts: Array) -> Array:
+    return dummies.load().rmatvec(counts[None])[0]
+
+
 def _tightening(part: Evaluated, counts: Rows[Array]) -> float:
     """What `tol` must be multiplied by, for it to hold over the rows at every level of a margin.
 
@@ -199,7 +203,7 @@ def _tightening(part: Evaluated, counts: Rows[Array]) -> float:
     """
     if _implied_level(part) is None:
         return 1.0
-    tally = as_rows(part.values).reduce(column_sums, counts)
+    tally = as_rows(part.values).reduce(_tally, counts)
     rarest = tally[tally > 0].min() / tally.sum()
     # The deviations of a margin's dummies add up to at most the root of their number.
     return float(np.sqrt(rarest / 2) / (1 + np.sqrt(len(tally))))

@@ -70,11 +70,13 @@ def estimate(pieces: Sequence[Piece], draws: Draws, is_mean: bool) -> Estimate |
     if not any(masses):
         return None if is_mean else Estimate(0.0, np.nan, 0)
     pieces = [piece for piece, mass in zip(pieces, masses, strict=True) if mass]
-    mass = sum(masses) if is_mean else 1.0
+    # A total is found as a share of the mass too, so that its variance cannot overflow.
+    mass = float(sum(masses))
     value = sum(p.weights.map(np.divide, mass).reduce(np.dot, p.values) for p in pieces)
     errors = [_error(piece, value if is_mean else 0.0, mass) for piece in pieces]
     variance = _variance(pieces, errors, mass, draws) + sum(error.noise for error in errors)
     df = sum(max(error.influence.df, 0) for error in errors)
     if all(error.influence.is_exact for error in errors):
         df = 0
-    return Estimate.of(value, variance, min(df, draws.df(_counted_draws(pieces))))
+    found = Estimate.of(value, variance, min(df, draws.df(_counted_draws(pieces))))
+    return found if is_mean else Estimate(found.estimate * mass, found.se * mass, found.df)

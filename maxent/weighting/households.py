@@ -11,7 +11,7 @@ from maxent.distributions.constraints import Evaluated
 from maxent.distributions.points import Points
 from maxent.linalg import Array, InMemory, Rows, as_dense, in_memory, is_small, wrap
 from maxent.weighting.cells import Cells
-from maxent.weighting.inputs import read_labels
+from maxent.weighting.inputs import read_grouping
 
 # Base weights this close, relatively, differ only by the rounding of the sums that made them.
 _SAME_WEIGHT = 1e-12
@@ -84,5 +84,5 @@ def read_households(points: Points, together: Any) -> Households | None:
     if together is None:
         return None
     name = str(together) if is_name(together) else "together"
-    codes, levels = read_labels(points, together, name)
+    codes, levels = read_grouping(points, together, name, "together")
     return Households(in_memory(codes).astype(np.intp), np.fromiter(levels, object), name)

@@ -130,6 +130,17 @@ def read_labels(points: Points, column: Any, name: Hashable) -> Labels:
     return read_all_labels(points, [(column, name)])[0]
 
 
+def read_grouping(points: Points, column: Any, name: Hashable, argument: str) -> Labels:
+    """`read_labels`, for an argument that pandas would let name several columns."""
+    is_list = isinstance(column, list) and 0 < len(column) < len(points)
+    if is_list and all(has_column(points, each) for each in column):
+        raise ValueError(
+            f"{argument}= takes one column, not the list {column!r}. To group by several, make a "
+            "column of their combinations."
+        )
+    return read_labels(points, column, name)
+
+
 def _part_numbers(values: Any, column: Hashable, what: str) -> Array:
     if values.dtype == "category":
         raise TypeError(f"{what} must be numeric, but column {column!r} holds categories.")

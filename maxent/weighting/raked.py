@@ -116,7 +116,7 @@ class Raked:
             base = self.calibration.base
             cells = Cells([], ones(base))
         elif self.base is None:
-            base = ones(outcome).map(keeping_constant, _over(len(outcome)))
+            base = ones(outcome).map(_divided, len(outcome))
         else:
             base = self.base.map(np.divide, self.base.reduce(np.sum))
         influence = self._regression.influence(outcome, counted, base, cells)
@@ -131,8 +131,8 @@ class Raked:
         return Error(influence, base.map(np.multiply, mean - pull), noise)
 
 
-def _over(divisor: float) -> Any:
-    return lambda values: values / divisor
+def _divided(values: Array, divisor: float) -> Array:
+    return keeping_constant(values, lambda own: own / divisor)
 
 
 def _total_and_gaps(masses: Array) -> tuple[float, int]:
@@ -189,7 +189,7 @@ def rake(sample: Sample, aims: Aims, bounds: Bounds | None, options: Options) ->
         parts = cells.averaged(parts)
 
     constraints = Constraints(parts)
-    shares = masses.map(keeping_constant, _over(mass))
+    shares = masses.map(_divided, mass)
     try:
         with constraints.held(masses, cells.counts):
             calibration = calibrate(constraints, shares, bounds, options, cells.counts)

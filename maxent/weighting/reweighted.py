@@ -189,7 +189,7 @@ class Reweighted(diagnostics.Weighted):
             inputs.require_finite_rows(points, values, what)
             draws = Draws(points, *design, self._households)
             if by is not None:
-                codes, labels = inputs.read_labels(points, by, by_name(by))
+                codes, labels = inputs.read_grouping(points, by, by_name(by), "by")
                 groups = self._groups(weights, values, codes, len(labels))
                 found = [estimate(pieces, draws, is_mean) for pieces in groups]
                 return _as_frame(found, labels, by_name(by))

@@ -1,6 +1,7 @@
 """Race `reweight` and `balance` against their peers, from frame to weights.
 
-python -m tests.benchmarks weighting [raking] [balancing] [memory] [bounds] [intervals]
+python -m tests.benchmarks weighting [raking] [balancing] [memory] [bounds] [areas] [intervals]
+[designs]
 """
 
 import contextlib
@@ -17,6 +18,8 @@ from threadpoolctl import threadpool_limits
 import maxent as me
 from tests.benchmarks.data import normal
 from tests.benchmarks.race import RESIDUAL, best_time, record
+from tests.weighting.test_arms import trial
+from tests.weighting.test_surveys import census, sums, tables
 from tests.weighting.test_weighted_errors import SIMULATIONS, coverage
 
 LEVELS = {"sex": 2, "age": 6, "education": 5, "region": 9, "income": 4}
@@ -185,8 +188,50 @@ def intervals(repeats=2000):
         print(f"{rows:,} rows, {repeats:,} samples:", ", ".join(rates))
 
 
+def areas(count=1000):
+    frame = census(homes=30 * count, areas=count)
+    options = {"margins": tables(frame), "base_weights": "base", "by": "area"}
+    cases = {
+        "weights": lambda: me.reweight(frame, **options),
+        "weights and a mean by area": lambda: me.reweight(frame, **options).mean("y", by="area"),
+        "weights by household": lambda: me.reweight(frame, **options, together="home"),
+    }
+    for name, fit in cases.items():
+        print(f"{len(frame):,} rows in {count:,} areas, {name}: {best_time(fit, 0.4):.3f} s")
+
+
+def designs(repeats=1000, homes=300):
+    """Coverage when households are drawn with unequal chances, and with three arms."""
+    people = census(homes=30_000).assign(truth=1.0)
+    members = list(people.groupby("home").indices.values())
+    chances = 1 / people.groupby("home").base.first().to_numpy()
+    chances /= chances.sum()
+
+    def draw(rng, count):
+        drawn = [members[home] for home in rng.choice(len(members), count, p=chances)]
+        rows = people.iloc[np.concatenate(drawn)]
+        home = np.repeat(np.arange(count), [len(own) for own in drawn])
+        return rows.assign(base=1 / (count * chances[rows.home]), home=home)
+
+    def total(**targets):
+        options = {"base_weights": "base", "together": "home", **targets}
+        return draw, lambda rows: me.reweight(rows, **options).total("y"), people.y.sum()
+
+    def contrast(rows):
+        return me.balance(rows, "arm", ["x"], estimand="ATE").effect("y", contrast=("high", "none"))
+
+    cases = {
+        "margins and a total": total(margins=sums(people), totals={"x": people.x.sum()}),
+        "a total alone": total(totals={"x": people.x.sum()}),
+        "margins by area": total(margins=tables(people), by="area"),
+        "three arms": (trial, contrast, 2.0),
+    }
+    for name, case in cases.items():
+        print(f"{name}, {repeats:,} samples of {homes}: {coverage(*case, repeats, homes):.1%}")
+
+
 def main(parts=()):
     warnings.simplefilter("ignore")
-    for part in raking, balancing, memory, bounds, intervals:
+    for part in raking, balancing, memory, bounds, areas, intervals, designs:
         if not parts or part.__name__ in parts:
             part()

@@ -16,7 +16,7 @@ from tests.weighting.test_weighted_errors import refitted_error
 
 
 def census(seed=0, homes=60, areas=3):
-    """People in homes in areas. The weights `truth` are within a quarter of the base weights."""
+    """People in homes in areas. The weights `truth` are within a tenth of the base weights."""
     rng = np.random.default_rng(seed)
     home = np.repeat(np.arange(homes), rng.integers(1, 4, homes))
     rng.shuffle(home)
@@ -64,6 +64,9 @@ def primal(rows, bounds, has_totals, is_together):
 )
 def test_the_weights_match_the_primal(seed, is_bounded, has_totals, is_together, has_areas):
     frame = census(seed, homes=45)
+    # Weights that are nearly a step in x make the bounds bind.
+    steps = np.tanh(4 * (frame.groupby("home").x.transform("mean") - 2))
+    frame["truth"] = frame.base * (1 + steps / 3)
     problems = frame.groupby(frame.area if has_areas else np.zeros(len(frame)))
     scale = problems.truth.transform("sum") / problems.base.transform("sum")
     ratios = frame.truth / frame.base / scale
@@ -211,6 +214,16 @@ def test_targets_by_area_may_come_in_any_layout():
         assert_allclose(me.reweight(frame, **targets, by="area").weights, expected.weights)
 
 
+def test_one_mean_holds_in_every_area():
+    result = me.reweight(census(), means={"x": 2}, by="area")
+    assert_allclose(result.mean("x", by="area").estimate, 2)
+
+
+def test_a_total_and_its_error_scale_with_the_weights():
+    small, large = (me.reweight(census(), total=total).total("y") for total in (1, 1e200))
+    assert (large.estimate, large.se) == pytest.approx((1e200 * small.estimate, 1e200 * small.se))
+
+
 def test_a_group_with_no_weight_has_no_mean():
     result = me.reweight(census(), margins={"work": {"full": 1, "none": 0, "part": 1}})
     assert np.isnan(result.mean("y", by="work").estimate["none"])
@@ -249,8 +262,10 @@ SEX, WORK = tables(FRAME).values()
         ({"total": SEX.f * [1, 0, 1, 1, 1, 1]}, ValueError, "'a1': total must be a positive"),
         ({"constraints": me.Marginal("sex", {"f": 1})}, ValueError, "must cross 'area'"),
         ({"base_weights": FRAME.area != "a5"}, ValueError, "area='a5'.*base weight of 0"),
+        ({"by": ["area", "sex"]}, ValueError, "by= takes one column"),
+        ({"together": ["area", "home"]}, ValueError, "together= takes one column"),
         ({"together": "sex"}, ValueError, "sex='f' .* more than one value of 'area'"),
-        ({"together": "home", "base_weights": "truth", "by": "town"}, ValueError, "no column"),
+        ({"by": "town"}, ValueError, "no column 'town'"),
         ({"together": "home", "base_weights": FRAME.x.abs()}, ValueError, r"home=\d.*base weight"),
         ({"together": FRAME.home.mask(FRAME.index < 2)}, ValueError, "2 missing"),
         ({"by": None, "totals": {"sex": 3}}, TypeError, "'sex' in totals must be numeric"),
