@@ -179,8 +179,15 @@ def _implied_level(part: Evaluated) -> int | None:
     return int(np.flatnonzero(targets.target)[-1]) if is_margin else None
 
 
-def fixed_levels(constraints: Constraints) -> Array:
-    """A mask of the coordinates of each exact margin's implied level and its empty ones."""
+def known_redundant(calibration: Calibration) -> Array:
+    """A mask of coordinates that the other binding ones imply. There may be more."""
+    constraints = calibration.constraints
+    report = calibration.report
+    lower, upper = constraints.bounds
+    if report.status == "interior" and (lower == upper).all():
+        redundant = set(report.redundant)
+        return np.array([name in redundant for name in constraints.coordinate_names], bool)
+    # The report's may repeat a bound that does not bind. An exact margin always has its own.
     masks = [np.zeros(0, bool)]
     for part in constraints.parts:
         mask = np.zeros(len(part.targets.names), bool)

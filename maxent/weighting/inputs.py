@@ -102,6 +102,12 @@ def _narrow(column: Any) -> Array:
 
 
 def _read_whole(values: Any, name: Hashable) -> Labels:
+    kind = getattr(values, "dtype", None)
+    if isinstance(kind, np.dtype) and kind.kind == "b":
+        # A treatment is usually boolean, and so is its own code.
+        codes = np.asarray(values).astype(np.int8)
+        if 0 < np.count_nonzero(codes) < len(codes):
+            return Labels(InMemory(codes), (False, True))
     found = read_categories(values, name)
     return Labels(InMemory(_narrow(found)), found.levels)
 

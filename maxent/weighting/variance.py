@@ -32,7 +32,7 @@ from maxent.linalg import (
     taken,
     wrap,
 )
-from maxent.weighting.calibration import Calibration, fixed_levels
+from maxent.weighting.calibration import Calibration, known_redundant
 from maxent.weighting.cells import Cells
 from maxent.weighting.clipped import require_narrow
 from maxent.weighting.households import Households
@@ -172,7 +172,8 @@ class Regression:
         self._centre = self._matrices.reduce(column_sums, self._say)
         penalty = problem.penalty
         binds = penalty.movable & (~penalty.kinked | (calibration.beta != 0))
-        binds &= ~fixed_levels(constraints)
+        # Otherwise a QR factorisation of all the rows would have to find these.
+        binds &= ~known_redundant(calibration)
         self._whitener = np.zeros((0, dual.size))
         if binds.any():
             noise = penalty.added_to(np.zeros((dual.size, dual.size))) / mass
