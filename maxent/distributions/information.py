@@ -48,7 +48,8 @@ def _cells(table: Any, what: str, two_way: bool = False) -> dict[Any, float]:
     """The amount under each label. In a two-way frame, that is a row's and a column's."""
     index = frames.index_of(table)
     if isinstance(table, Mapping):
-        labels, table = list(table), list(table.values())
+        labels = list(table)
+        table = list(table.values())
     elif not frames.is_frame(table) or (index is not None and table.shape[1] == 1 and not two_way):
         labels = list(index)
     elif len(table) == 1 and not two_way:
@@ -161,7 +162,8 @@ def kl_divergence(p: Any, q: Any, base: float | None = None) -> float:
     q = amounts_only(q, "q")
     if is_labelled(p) and is_labelled(q) and not _have_same_axes(p, q):
         p, q = _by_label(p, q)
-    p, q = _table(p, "p"), _table(q, "q")
+    p = _table(p, "p")
+    q = _table(q, "q")
     if p.shape != q.shape:
         raise ValueError(f"p has shape {p.shape}, but q has shape {q.shape}.")
     return in_base(max(rel_entr(p, q).sum(), 0), base)

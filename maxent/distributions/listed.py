@@ -216,7 +216,8 @@ class FiniteDistribution(DiscreteDistribution):
         -------
         ndarray or frame
         """
-        rng, count = np.random.default_rng(rng), len(checked(self._points))
+        rng = np.random.default_rng(rng)
+        count = len(checked(self._points))
         if 4 * n < count:
             return self._points.take(rng.choice(count, n, p=self._probabilities))
         # Counts and a shuffle spare a search for each draw, most of which would miss the cache.

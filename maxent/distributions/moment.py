@@ -280,11 +280,15 @@ class Moment:
             return _per_column(self._in_column_order(value, what, names, columns), what, width)
 
         self._refuse_two_orders(label, names, columns)
-        target, within, sigma = read("target", np.nan), read("within", 0), read("sigma", 0)
+        target = read("target", np.nan)
+        within = read("within", 0)
+        sigma = read("sigma", 0)
         if self.target is None:
-            lower, upper = read("lower", -np.inf), read("upper", np.inf)
+            lower = read("lower", -np.inf)
+            upper = read("upper", np.inf)
         else:
-            lower, upper = target - within, target + within
+            lower = target - within
+            upper = target + within
         faults = {
             "an infinite target": np.isinf(target) | (lower == np.inf) | (upper == -np.inf),
             "a negative within=": within < 0,
@@ -395,7 +399,8 @@ def _weighted_mean(values: Any, weights: Array, points: Points, name: str) -> Ar
     """The mean of each column. Values may be undefined where the weight is zero."""
     if not weights.any():
         raise ValueError(f"The event has no mass, so the mean of {name} given it is undefined.")
-    matrix, rows = wrap(values), np.flatnonzero(weights)
+    matrix = wrap(values)
+    rows = np.flatnonzero(weights)
     used = matrix if len(rows) == len(weights) else View(matrix, rows)
     shares = weights[rows] / weights[rows].sum()
     # A second pass about the first estimate makes the mean of a constant exact.

@@ -16,9 +16,11 @@ def read_table(table: Any, variables: list[Any], what: str) -> tuple[list[Any], 
     if frames.is_frame(table):
         levels, amounts = _read_frame(table, variables, what)
     elif frames.index_of(table) is not None:
-        levels, amounts = _oriented(table.index, variables), table
+        levels = _oriented(table.index, variables)
+        amounts = table
     elif isinstance(table, Mapping):
-        levels, amounts = list(table), list(table.values())
+        levels = list(table)
+        amounts = list(table.values())
     else:
         raise TypeError(f"{what} is matched by label, so it must be a dict, a Series or a frame.")
     return _checked(levels, variables, what), amounts

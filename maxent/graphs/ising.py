@@ -211,7 +211,8 @@ def _exact(
         mean = (shares * values).sum() / total
         return Moment(r, mean, over=over, sigma=sigma, name=" × ".join(map(str, over)))
 
-    total, spins = shares.sum(), np.ascontiguousarray(spins.T, np.int8)
+    total = shares.sum()
+    spins = np.ascontiguousarray(spins.T, np.int8)
     moments = [moment(operator.pos, column, i) for i, column in enumerate(spins)]
     moments += [moment(operator.mul, spins[i] * spins[j], i, j) for i, j in pairs]
     fitted = solve(support, moments, **asdict(options))

@@ -235,11 +235,13 @@ def _counted_rows(frame: Any, variables: list[Any], counts: Any) -> tuple[Any, A
 
 def _distinct_rows(columns: Sequence[Categories], weights: Array) -> tuple[Array, Array, Array]:
     """One row for each cell that has a count, that count, and the sum of its rows' squares."""
-    cells, bound = np.zeros(len(weights), np.int64), 1
+    cells = np.zeros(len(weights), np.int64)
+    bound = 1
     for column in columns:
         if bound * len(column.levels) >= 2**62:
             cells, bound = encode(cells, "")[0].astype(np.int64), len(cells)
-        cells, bound = cells * len(column.levels) + column.codes, bound * len(column.levels)
+        cells = cells * len(column.levels) + column.codes
+        bound = bound * len(column.levels)
     cells = encode(cells, "")[0]
     totals = np.bincount(cells, weights)
     rows = np.empty(len(totals), np.intp)

@@ -30,9 +30,9 @@ from maxent.core.scales import Scales
 from maxent.core.units import Units
 from maxent.distributions.constraints import Constraints, Evaluated, Targets
 from maxent.distributions.factored import tree
+from maxent.distributions.factored.dual import Factored
 from maxent.distributions.factored.elimination import eliminate
 from maxent.distributions.factored.features import Features
-from maxent.distributions.factored.loss import Factored
 from maxent.distributions.factored.variables import Variables
 from maxent.graphs.degrees import Classes, find_forcing
 from maxent.graphs.pairs import Pairs

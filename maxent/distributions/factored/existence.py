@@ -19,7 +19,7 @@ from maxent.core.pooled import Pooled
 from maxent.core.problem import Point, Problem
 from maxent.core.solvers.newton import State
 from maxent.distributions.factored import programme
-from maxent.distributions.factored.loss import Factored
+from maxent.distributions.factored.dual import Factored
 from maxent.distributions.factored.margins import Implied, chained
 from maxent.distributions.factored.programme import Programme, clique_links, overlap_links
 from maxent.distributions.factored.redundancy import LEAST_VARIANCE
@@ -60,10 +60,10 @@ class NoSolution(Exception):
 
 @dataclass(frozen=True)
 class Narrowed:
-    """The loss on the cells that may still have mass, and the ray that emptied the others."""
+    """The dual on the cells that may still have mass, and the ray that emptied the others."""
 
     whole: Factored
-    loss: Factored
+    dual: Factored
     direction: Array | None = None
 
     def outweighed(self, direction: Array) -> Array:
@@ -71,7 +71,7 @@ class Narrowed:
         if self.direction is None:
             return direction
         earlier = self.whole.best_scores(self.direction)
-        possible = self.loss.possible
+        possible = self.dual.possible
         fall = earlier[possible].min() - earlier[~possible].max()
         direction = direction / np.abs(direction).max()
         scores = self.whole.best_scores(direction)
@@ -79,13 +79,13 @@ class Narrowed:
         return direction + self.direction * (2 * rise + 1) / fall
 
     def along(self, direction: Array, emptied: Array) -> "Narrowed":
-        if not (emptied & self.loss.possible).any():
+        if not (emptied & self.dual.possible).any():
             return self
         direction = self.outweighed(direction)
-        loss = self.loss.without(emptied)
-        if not loss.possible.any():
+        dual = self.dual.without(emptied)
+        if not dual.possible.any():
             raise NoSolution(direction)
-        return Narrowed(self.whole, loss, direction)
+        return Narrowed(self.whole, dual, direction)
 
 
 class TreeOracle(Oracle):
@@ -111,15 +111,15 @@ class TreeOracle(Oracle):
         return self._trial(_PATIENCE)
 
     def certify(self, state: State) -> Finding:
-        loss = self._narrowed.loss
+        dual = self._narrowed.dual
         point = state.point
         state = state._replace(converged=False)
-        is_below = point.value < loss.floor
+        is_below = point.value < dual.floor
         if is_below:
-            direction = point.beta * loss.features.loose
-            if proves_infeasible(loss, direction, loss.best_scores(direction)):
+            direction = point.beta * dual.features.loose
+            if proves_infeasible(dual, direction, dual.best_scores(direction)):
                 return self._infeasible(self._narrowed.outweighed(direction))
-        elif point.excess < _NEARLY_MET and _proves(loss, self._tried, point):
+        elif point.excess < _NEARLY_MET and _proves(dual, self._tried, point):
             return self._decided(point.beta, self._idle, state)
         try:
             return self._after_tests(point.beta * (not is_below))
@@ -139,7 +139,7 @@ class TreeOracle(Oracle):
             if is_exact and found is tried:
                 return self._decided(beta, self._idle)
             if is_exact:
-                return self._decided(0 * beta, found.loss.held())
+                return self._decided(0 * beta, found.dual.held())
             if found is not tried:
                 return self._trial(_PATIENCE)
         raise ConvergenceError(
@@ -149,10 +149,10 @@ class TreeOracle(Oracle):
         )
 
     def _trial(self, patience: float) -> Finding:
-        loss = self._narrowed.loss
-        self._idle = loss.held()
-        penalty = loss.features.penalty.holding(self._idle)
-        self._tried = Problem(loss, penalty, TOL, "damped", residuals_suffice=True)
+        dual = self._narrowed.dual
+        self._idle = dual.held()
+        penalty = dual.features.penalty.holding(self._idle)
+        self._tried = Problem(dual, penalty, TOL, "damped", residuals_suffice=True)
         return Finding(self._tried, _sound_start(self._tried, self._start), patience=patience)
 
     def _decided(self, start: Array, idle: Array | None, state: State | None = None) -> Finding:
@@ -160,7 +160,7 @@ class TreeOracle(Oracle):
         ray = narrowed.direction
         status: Any = "interior" if ray is None else "boundary"
         face = Face(status, direction=ray, aliased=narrowed.whole.idle(), idle=idle)
-        return Finding(replace(self.problem, objective=narrowed.loss), start, face, state)
+        return Finding(replace(self.problem, objective=narrowed.dual), start, face, state)
 
     def _infeasible(self, direction: Array) -> Finding:
         return Finding(self.problem, self._start, Face("infeasible", direction=direction))
@@ -168,8 +168,8 @@ class TreeOracle(Oracle):
 
 def _at_extremes(narrowed: Narrowed) -> Narrowed:
     """A target at its feature's least or greatest value, such as a zero in a table."""
-    features = narrowed.loss.features
-    penalty = narrowed.loss.features.penalty
+    features = narrowed.dual.features
+    penalty = narrowed.dual.features.penalty
     lower = features.anchor - penalty.rise / features.factor
     upper = features.anchor + penalty.fall / features.factor
     slack = _TARGET_ROUNDING * features.scales.offset / features.factor
@@ -212,26 +212,26 @@ def _sound_start(problem: Problem, start: Array) -> Array:
     return np.zeros_like(start) if better is None else better
 
 
-def _proves(loss: Factored, problem: Problem, point: Point) -> bool:
+def _proves(dual: Factored, problem: Problem, point: Point) -> bool:
     """Whether p·(1 + (r − μ)·δ), for the Newton step δ, meets the targets and stays positive."""
-    features = loss.features
+    features = dual.features
     beta = point.beta
-    spread = loss.scales.spread
+    spread = dual.scales.spread
     free = features.loose & problem.penalty.movable & (~problem.penalty.kinked | (beta != 0))
-    is_exact = loss.has_cheap_hessian
-    model = loss.exact_model(beta) if is_exact else loss.local_model(0 * beta, beta)
+    is_exact = dual.has_cheap_hessian
+    model = dual.exact_model(beta) if is_exact else dual.local_model(0 * beta, beta)
     step = -model.solve(point.residual, free)
-    beliefs = loss.beliefs(beta)
+    beliefs = dual.beliefs(beta)
     if model.least_variance < LEAST_VARIANCE:
         return False  # cells too faint for the step to see
 
     def change(step: Array) -> Array:
-        return loss.covariance_with(beliefs, step[:, None])[:, 0]
+        return dual.covariance_with(beliefs, step[:, None])[:, 0]
 
     def operator(function: Callable[[Array], Array]) -> LinearOperator:
-        return LinearOperator((loss.size, loss.size), function, dtype=float)
+        return LinearOperator((dual.size, dual.size), function, dtype=float)
 
-    rounding = _PROOF_TOL * spread + _MEAN_ROUNDING * (1 + loss.scales.offset)
+    rounding = _PROOF_TOL * spread + _MEAN_ROUNDING * (1 + dual.scales.offset)
     rounding += _PROOF_SHARE * problem.rounding(beta)
     if not is_exact:
         step = cg(
@@ -248,89 +248,89 @@ def _proves(loss: Factored, problem: Problem, point: Point) -> bool:
         return False
     mean = step @ features.sums(beliefs.marginals)
     return bool(
-        loss.tree.maximise(features.scores(-step) + loss.barrier)[0] + mean < PROVING_CHANGE
+        dual.tree.maximise(features.scores(-step) + dual.barrier)[0] + mean < PROVING_CHANGE
     )
 
 
 def _by_overlaps(narrowed: Narrowed) -> Narrowed:
-    loss = narrowed.loss
-    if loss.tree.elimination.cells < max(
-        _CELLS_PER_TABLE_CELL * loss.features.tables.shape[0], _FEW_CELLS
+    dual = narrowed.dual
+    if dual.tree.elimination.cells < max(
+        _CELLS_PER_TABLE_CELL * dual.features.tables.shape[0], _FEW_CELLS
     ):
         return narrowed
-    return _by_programme(narrowed, overlap_links(loss)) or narrowed
+    return _by_programme(narrowed, overlap_links(dual)) or narrowed
 
 
 def _by_cliques(narrowed: Narrowed) -> Narrowed | None:
     """The exact test, or None if the tables are too large for it."""
-    loss = narrowed.loss
-    is_list = len(loss.tree.cliques) == 1 and loss.size <= _MOST_LISTED_FEATURES
-    if is_list and loss.possible.sum() * loss.size <= _MOST_LISTED:
+    dual = narrowed.dual
+    is_list = len(dual.tree.cliques) == 1 and dual.size <= _MOST_LISTED_FEATURES
+    if is_list and dual.possible.sum() * dual.size <= _MOST_LISTED:
         return _by_listing(narrowed)
-    return _by_programme(narrowed, clique_links(loss))
+    return _by_programme(narrowed, clique_links(dual))
 
 
 def _by_runaway(narrowed: Narrowed, beta: Array) -> Narrowed:
     """Try as a ray the part of a diverging β that is level on the cells that kept their mass."""
-    loss = narrowed.loss
-    features = narrowed.loss.features
-    index = np.flatnonzero(features.loose & ~loss.aliased & (features.equalities | (beta != 0)))
-    if loss.size > _MOST_PROJECTED or not len(index):
+    dual = narrowed.dual
+    features = narrowed.dual.features
+    index = np.flatnonzero(features.loose & ~dual.aliased & (features.equalities | (beta != 0)))
+    if dual.size > _MOST_PROJECTED or not len(index):
         return narrowed
-    spread = loss.scales.spread[index]
-    direction = np.zeros(loss.size)
+    spread = dual.scales.spread[index]
+    direction = np.zeros(dual.size)
     for faint in _FAINT_MASSES:
-        kept = loss.without(loss.beliefs(beta).marginals < faint)
+        kept = dual.without(dual.beliefs(beta).marginals < faint)
         covariance = kept.even_covariance()[np.ix_(index, index)] / spread / spread[:, None]
         variances, axes = np.linalg.eigh(covariance)
         level = axes[:, variances < LEAST_VARIANCE]
         direction[index] = level @ (beta[index] * spread @ level) / spread
         direction /= max(np.abs(direction).max(), TINY)
-        scores = loss.best_scores(direction)
-        if abs(_excess(loss, direction, scores)) <= _rounding(loss, direction):
+        scores = dual.best_scores(direction)
+        if abs(_excess(dual, direction, scores)) <= _rounding(dual, direction):
             return narrowed.along(direction, scores < scores.max() - _LEAST_FALL)
     return narrowed
 
 
-def _excess(loss: Factored, direction: Array, scores: Array) -> float:
+def _excess(dual: Factored, direction: Array, scores: Array) -> float:
     """How far the best point scores above what the targets allow."""
-    return scores.max() + loss.features.penalty.kink_value(direction)
+    return scores.max() + dual.features.penalty.kink_value(direction)
 
 
-def _rounding(loss: Factored, direction: Array) -> float:
-    return _SCORE_ROUNDING * np.abs(direction) @ (1 + loss.scales.offset)
+def _rounding(dual: Factored, direction: Array) -> float:
+    return _SCORE_ROUNDING * np.abs(direction) @ (1 + dual.scales.offset)
 
 
-def proves_infeasible(loss: Factored, direction: Array, scores: Array) -> bool:
+def proves_infeasible(dual: Factored, direction: Array, scores: Array) -> bool:
     """Whether every point scores less along the direction than the targets allow."""
-    return bool(_excess(loss, direction, scores) < -_rounding(loss, direction))
+    return bool(_excess(dual, direction, scores) < -_rounding(dual, direction))
 
 
 def _by_programme(narrowed: Narrowed, links: programme.Links) -> Narrowed | None:
-    loss = narrowed.loss
-    test = Programme(narrowed.loss, links)
+    dual = narrowed.dual
+    test = Programme(narrowed.dual, links)
     if test.entries > programme.MOST_ENTRIES:
         return None
     direction = test.direction()
-    scores = loss.best_scores(direction)
-    if proves_infeasible(loss, direction, scores):
+    scores = dual.best_scores(direction)
+    if proves_infeasible(dual, direction, scores):
         return narrowed.along(direction, np.ones(len(scores), bool))
     return narrowed.along(direction, scores < scores.max() - _LEAST_FALL)
 
 
 def _by_listing(narrowed: Narrowed) -> Narrowed:
-    loss = narrowed.loss
-    features = narrowed.loss.features
-    cells = np.flatnonzero(loss.possible)
-    (clique,) = loss.tree.cliques
-    rows = np.empty((loss.size, len(cells)))
+    dual = narrowed.dual
+    features = narrowed.dual.features
+    cells = np.flatnonzero(dual.possible)
+    (clique,) = dual.tree.cliques
+    rows = np.empty((dual.size, len(cells)))
     tables = features.tables.tocsr()
     for scope, columns in features.columns.items():
-        index = loss.tree.projection(clique.variables, scope).cells()[cells]
+        index = dual.tree.projection(clique.variables, scope).cells()[cells]
         rows[columns] = tables[features.rows[scope]][:, columns].toarray().T[:, index]
     rows -= (features.anchor * features.factor)[:, None]
     block = Block(PerRow(wrap(rows.T)), np.ones(len(cells)), offset=np.zeros(len(cells)))
-    listed = Pooled(InMemory(block), LogSumExp(), loss.scales, loss.units, np.zeros(loss.size))
+    listed = Pooled(InMemory(block), LogSumExp(), dual.scales, dual.units, np.zeros(dual.size))
     penalty = replace(features.penalty, held=~features.loose)
     face = find_face(Problem(listed, penalty), None, MAX_ITER).face
     if face is None or face.vanishing is None or face.direction is None:

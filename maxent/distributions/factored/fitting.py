@@ -22,7 +22,7 @@ from maxent.distributions.answer import (
 )
 from maxent.distributions.constraints import Constraints
 from maxent.distributions.factored.conflict import infeasible
-from maxent.distributions.factored.loss import Factored
+from maxent.distributions.factored.dual import Factored
 from maxent.distributions.faint import fit_with_faint_cells
 from maxent.distributions.overreach import Overreach
 from maxent.errors import ConvergenceError
@@ -55,8 +55,8 @@ class _Cells:
         return self.whole.tree.gather([(self.whole.features.part_scopes[part], values)])
 
     def fit(self, constraints: Constraints, logs: Array) -> Fit:
-        loss = Factored(self.whole.features.aiming_at(constraints), logs)
-        return _fit_within_reach(loss, self.options, None)
+        dual = Factored(self.whole.features.aiming_at(constraints), logs)
+        return _fit_within_reach(dual, self.options, None)
 
     def repeats(self, cells: Array) -> Array:
         return self.whole.idle()[cells]
@@ -95,10 +95,10 @@ def _fit(whole: Factored, options: Options, start: Array | None) -> Fit:
         warm = np.append(start[constraints.owner], np.zeros(len(constraints.events)))
         start = features.penalty.clip(whole.without_aliased(warm / features.factor))
 
-    def require_events(loss: Any, ray: Array | None) -> None:
+    def require_events(dual: Any, ray: Array | None) -> None:
         if not scopes:
             return
-        possible = loss.possible
+        possible = dual.possible
         for moment, (event, _) in constraints.events.items():
             if not tree.project(possible, scopes[moment], np.logical_or)[event].any():
                 raise infeasible(whole, ray, vanished=moment)
@@ -111,23 +111,23 @@ def _fit(whole: Factored, options: Options, start: Array | None) -> Fit:
         return finding
 
     def read(solution: Solution) -> Fit:
-        loss = solution.problem.objective
-        assert isinstance(loss, Factored)
+        dual = solution.problem.objective
+        assert isinstance(dual, Factored)
         beta = solution.point.beta
         if solution.face.status == "interior":
-            require_events(loss, None)
+            require_events(dual, None)
         if problem.rounding(beta) > max(options.tol, MOST_ROUNDING):
             raise spoilt()
         given = {}
         for moment, (event, values) in constraints.events.items():
-            masses = tree.project(loss.beliefs(beta).marginals, scopes[moment]) * event
+            masses = tree.project(dual.beliefs(beta).marginals, scopes[moment]) * event
             mean = masses[masses > 0] @ values[masses > 0] / masses.sum()
             given[moment] = Given(mean, max(masses.sum(), TINY))
         report = report_by_moment(constraints, solution.report, given)
         in_user_units = solution.coefficients[0, :count], features.anchor[:count]
-        plane = _plane(whole, loss, solution.face.direction)
+        plane = _plane(whole, dual, solution.face.direction)
         exponent = Exponent(*in_user_units, -solution.point.loss, plane)
-        return Fit(features.scores(beta) + loss.log_prior, exponent, report, given)
+        return Fit(features.scores(beta) + dual.log_prior, exponent, report, given)
 
     return fit_constraints(constraints, problem, options, start, reduce, read)
 

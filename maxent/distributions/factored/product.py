@@ -11,11 +11,11 @@ from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import named_in
 from maxent.distributions.constraints import Constraint, Constraints
 from maxent.distributions.factored.distribution import FactoredDistribution
+from maxent.distributions.factored.dual import Factored
 from maxent.distributions.factored.elimination import eliminate
 from maxent.distributions.factored.features import Features
 from maxent.distributions.factored.fitting import fit_tree
 from maxent.distributions.factored.lookup import FeatureTable
-from maxent.distributions.factored.loss import Factored
 from maxent.distributions.factored.margins import chained
 from maxent.distributions.factored.tree import JunctionTree
 from maxent.distributions.factored.variables import Scope, Variables
@@ -84,9 +84,9 @@ class Product:
                 for number, (constraint, scope) in enumerate(zip(constraints, scopes, strict=True))
             ]
         )
-        loss = Factored(Features(variables, tree, scopes, evaluated, possible), log_prior)
+        dual = Factored(Features(variables, tree, scopes, evaluated, possible), log_prior)
         beta = evaluated.start_from(start)
-        if beta is None and not factors and not loss.has_cheap_hessian:
+        if beta is None and not factors and not dual.has_cheap_hessian:
             beta = _chained_margins(tree, constraints, scopes, evaluated)
 
         def without_prior() -> object:
@@ -94,7 +94,7 @@ class Product:
             return fit_tree(Factored(features, np.zeros_like(log_prior)), Options(), None)
 
         with blaming_prior(log_prior, without_prior):
-            fit = fit_tree(loss, options, beta)
+            fit = fit_tree(dual, options, beta)
         report = replace(fit.report, notes=notes + fit.report.notes)
         declared = evaluated.paired_with(constraints)
         logs = fit.log_probabilities, log_prior if factors else None

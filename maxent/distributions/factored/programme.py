@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from maxent.distributions.factored.loss import Factored
+from maxent.distributions.factored.dual import Factored
 from maxent.distributions.factored.variables import Scope
 from maxent.linalg import Array
 from maxent.linalg.programme import linear_programme
@@ -27,38 +27,38 @@ Links = list[tuple[Scope, Scope]]
 """Pairs of a table and a table over some of its variables."""
 
 
-def clique_links(loss: Factored) -> Links:
+def clique_links(dual: Factored) -> Links:
     """The links that make the programme exact."""
-    cliques = loss.tree.elimination.cliques
+    cliques = dual.tree.elimination.cliques
     home = {variable: clique.variables for clique in cliques for variable in clique.own}
-    links = [(home[scope[0]], scope) for scope in loss.features.rows]
+    links = [(home[scope[0]], scope) for scope in dual.features.rows]
     for clique in cliques:
         if clique.separator:
             links += [(c.variables, clique.separator) for c in (clique, cliques[clique.parent])]
     return [(whole, part) for whole, part in dict.fromkeys(links) if whole != part]
 
 
-def overlap_links(loss: Factored) -> Links:
+def overlap_links(dual: Factored) -> Links:
     """Links among the constraints' own tables alone. They are few, but prove only some zeros."""
     links = [
         (scope, part)
-        for scope in loss.features.rows
+        for scope in dual.features.rows
         for count in range(1, min(len(scope), 4))
         for part in combinations(scope, count)
     ]
-    uses = Counter([*loss.features.rows, *(part for _, part in links)])
+    uses = Counter([*dual.features.rows, *(part for _, part in links)])
     return [(whole, part) for whole, part in links if uses[part] > 1]
 
 
 class Programme:
     """Its variables are the two signs of d, the messages, and each table's ceiling."""
 
-    def __init__(self, loss: Factored, links: Links) -> None:
-        self._loss = loss
+    def __init__(self, dual: Factored, links: Links) -> None:
+        self._dual = dual
         self._links = links
-        tree = loss.tree
-        self._regions = list(dict.fromkeys([*loss.features.rows, *(s for k in links for s in k)]))
-        possible = loss.possible
+        tree = dual.tree
+        self._regions = list(dict.fromkeys([*dual.features.rows, *(s for k in links for s in k)]))
+        possible = dual.possible
         self._live = {
             region: np.flatnonzero(tree.project(possible, region, np.logical_or))
             for region in self._regions
@@ -67,7 +67,7 @@ class Programme:
 
     def _rows(self) -> tuple[Any, Array, Array]:
         """A row for each possible cell, then one for the ceilings' total; and the signs of d."""
-        features = self._loss.features
+        features = self._dual.features
         live = self._live
         counts = [len(live[region]) for region in self._regions]
         starts = dict(zip(self._regions, np.cumsum([0, *counts]), strict=False))
@@ -118,7 +118,7 @@ class Programme:
 
         def in_beta(solution: Array) -> Array:
             sides = solution[: len(index)]
-            return np.bincount(index, sign * sides * (sides > _ROUNDING), self._loss.size)
+            return np.bincount(index, sign * sides * (sides > _ROUNDING), self._dual.size)
 
         total = matrix[[cells]].toarray()[0]
         limited = sparse.vstack([matrix[:cells], length[None]])

@@ -12,9 +12,9 @@ from maxent.core.objective import Objective
 from maxent.core.standardise import Declared, standardise
 from maxent.distributions.constraints import Constraints
 from maxent.distributions.factored.distribution import FactoredDistribution
+from maxent.distributions.factored.dual import Factored
 from maxent.distributions.factored.features import Features
 from maxent.distributions.factored.lookup import FeatureTable
-from maxent.distributions.factored.loss import Factored
 from maxent.distributions.listed import FiniteDistribution
 from maxent.distributions.masses import Masses
 from maxent.distributions.problem import on_points

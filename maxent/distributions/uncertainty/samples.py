@@ -58,7 +58,8 @@ class Identity:
         return self._matches_in_order(other)
 
     def _matches_in_order(self, other: "Identity") -> bool:
-        mine, theirs = self.some, other.some
+        mine = self.some
+        theirs = other.some
         if len(mine.variables) != len(theirs.variables):
             return False
         pairs = zip(mine.variables, theirs.variables, strict=True)

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import maxent as me
-from maxent.distributions.factored import blocks, existence, loss, programme, tree
+from maxent.distributions.factored import blocks, dual, existence, programme, tree
 from tests.factored import all_points, random_twin
 from tests.problems import assert_solved_by
 
@@ -31,7 +31,7 @@ def taking(route):
         if route != "one clique":
             patch.setattr(tree, "JOINED_CELLS", 0)
         if route in ("local", "wide"):
-            patch.setattr(loss, "_CHEAP_HESSIAN", 0)
+            patch.setattr(dual, "_CHEAP_HESSIAN", 0)
         if route == "wide":
             patch.setattr(blocks, "_MOST_FEATURES", 0)
         yield

@@ -80,11 +80,11 @@ class Factored(Objective):
         return (beta @ self._expansions) * ~self.aliased if beta[self.aliased].any() else beta
 
     def without(self, cells: Array) -> Self:
-        """The loss with these cells made impossible."""
-        loss = copy(self)
-        loss.log_prior = np.where(cells, -np.inf, self.log_prior)
-        loss._latest = None
-        return loss
+        """The dual with these cells made impossible."""
+        dual = copy(self)
+        dual.log_prior = np.where(cells, -np.inf, self.log_prior)
+        dual._latest = None
+        return dual
 
     @property
     def barrier(self) -> Array:
