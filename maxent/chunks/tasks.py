@@ -1,5 +1,6 @@
 """Run a computation on every chunk of some Dask collections, as one task a chunk."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -24,6 +25,16 @@ _HELD_LOCALLY = 1 << 30
 # Dask's settings are global, so fits in two threads could restore each other's.
 _SETTINGS_LOCK = RLock()
 _POOL: ContextVar[ProcessPoolExecutor | None] = ContextVar("pool", default=None)
+
+
+def _reset_in_child() -> None:
+    """A forked child has none of its parent's other threads, so it must not wait for them."""
+    global _SETTINGS_LOCK
+    _SETTINGS_LOCK = RLock()
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=_reset_in_child)
 
 
 def is_dask(value: Any) -> bool:

@@ -9,6 +9,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import maxent as me
+from maxent.chunks.tasks import repeatable
 from maxent.distributions.constraints import Constraints
 from maxent.linalg import blas, collect, parallel
 from tests.problems import DIE, identity
@@ -71,6 +72,33 @@ def test_a_fork_while_another_thread_computes_a_cached_property():
         finally:
             forked.set()
             thread.join()
+
+
+@forking
+def test_a_fork_while_another_thread_holds_the_settings_of_dask():
+    pytest.importorskip("dask")
+    inside = threading.Event()
+    forked = threading.Event()
+
+    def hold():
+        with repeatable():
+            inside.set()
+            forked.wait(30)
+
+    def child():
+        with repeatable():
+            pass
+
+    thread = threading.Thread(target=hold)
+    thread.start()
+    inside.wait(20)
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    forked.set()
+    thread.join()
+    process.join(20)
+    process.kill()
+    assert process.exitcode == 0
 
 
 @pytest.mark.parametrize(
