@@ -29,7 +29,7 @@ _NEAR = 1e3
 # No feature of ordinary rows lies this many deviations from its mean.
 _FAR_BEYOND = 1e4
 # An average of a constant can differ from it by this share.
-_AVERAGE_ROUNDING = 1e-12
+AVERAGE_ROUNDING = 1e-12
 
 
 class Declared(NamedTuple):
@@ -155,7 +155,7 @@ def _aimed(
     if not columns.deviation.all():
         # A constant meets a target that is off by rounding, as an average of it would be.
         is_flat = np.append(np.zeros(int(units.has_intercept), bool), columns.deviation == 0)
-        is_close = np.abs(target) <= _AVERAGE_ROUNDING * np.abs(anchor) * units.factor
+        is_close = np.abs(target) <= AVERAGE_ROUNDING * np.abs(anchor) * units.factor
         target = np.where(is_flat & is_close, 0.0, target)
     reach: Array | float = np.inf
     room = np.array([anchor - declared.lower, declared.upper - anchor]) * units.factor

@@ -13,7 +13,7 @@ import numpy as np
 from maxent.core.objective import Objective
 from maxent.core.penalty import Penalty
 from maxent.core.problem import Problem
-from maxent.core.standardise import Declared
+from maxent.core.standardise import AVERAGE_ROUNDING, Declared
 from maxent.core.units import Units
 from maxent.distributions.noise import Noise, joined
 from maxent.distributions.points import Points
@@ -104,6 +104,24 @@ def _numbered(names: list[str]) -> list[str]:
         seen[name] += 1
         numbered.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
     return numbered
+
+
+def _ends_within(values: Any, event: Array) -> Array:
+    """The greatest of each column in the event, and then the greatest of its negative."""
+    inside = as_dense(values)[event].astype(float)
+    return np.array([inside.max(axis=0, initial=-np.inf), -inside.min(axis=0, initial=np.inf)])
+
+
+def _snapped(part: Evaluated) -> Evaluated:
+    if part.event is None:
+        return part
+    value, negative = as_rows(part.values).reduce(_ends_within, part.event, combine=np.maximum)
+    is_flat = (value == -negative) & np.isfinite(value)
+    lower, upper = (
+        np.where(is_flat & np.isclose(side, value, rtol=AVERAGE_ROUNDING, atol=0), value, side)
+        for side in (part.targets.lower, part.targets.upper)
+    )
+    return replace(part, targets=replace(part.targets, lower=lower, upper=upper))
 
 
 class Constraint(Protocol):
@@ -272,6 +290,13 @@ class Constraints:
         entries = sum(1 if part.is_margin else len(part.targets.names) for part in self.parts)
         rest = [*others[1:], *(array for array in arrays if isinstance(array, Rows))]
         return others[0].held(entries + len(others), *rest)
+
+    def snapped(self) -> "Constraints":
+        """Put a conditional target on its feature's one value in the event, if it is that close.
+
+        The column 1[event]·(r − c) would otherwise be all rounding, and yet look like a feature.
+        """
+        return Constraints([_snapped(part) for part in self.parts]) if self.events else self
 
     def with_events(self) -> "Constraints":
         """Append each conditional moment's event as a feature, with no bounds."""

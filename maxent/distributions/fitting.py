@@ -70,6 +70,7 @@ def fit_points(
     If `log_prior` is `Rows`, so are the log probabilities of the fit.
     `start` is a β with one entry per moment. Call this inside `parallel`.
     """
+    constraints = constraints.snapped()
     ordinary = partial(_fit_within_reach, constraints, log_prior, options, start)
     points = _Listed(constraints, log_prior, options)
     with recording():

@@ -44,7 +44,7 @@ def fit_masses(
 
     The fit's `log_probabilities` are the log masses. Call this inside `parallel`.
     """
-    points = _Weighted.of(constraints, log_prior)
+    points = _Weighted.of(constraints.snapped(), log_prior)
     needed, wanted = points.log_totals()
     log_scale = max(normalise(log_prior)[1], wanted)
     with recording():

@@ -16,6 +16,8 @@ _NEWTON_STEPS = 60
 # that many times as much again.
 _REST = 4
 _RISING = 4
+# So a motion of up to this many roundings may be neither, with room for rows of uneven length.
+AMBIGUITY = 4 * _REST * _RISING
 # A margin below this share of the greatest is left for a later direction to settle.
 _FAINT_MARGIN = 1e-7
 # If no margin changes by a half, the masses stay positive and so prove that a minimiser exists.
@@ -59,6 +61,14 @@ class Resolution:
     condition: float
     blur: Array
     """Columns that span the error which rounding can leave in either null space."""
+    is_proved: bool
+    """Whether the other rows were balanced, rather than left when a direction failed its check."""
+
+    @property
+    def is_ambiguous(self) -> bool:
+        """Whether some direction moves the rows too much to be at rest, but too little to rise."""
+        is_blurred = (np.linalg.norm(self.blur, axis=0) * AMBIGUITY > 1).any()
+        return bool(is_blurred) or not self.is_proved
 
 
 def whiten(rows: Array, rounding: float) -> tuple[Array, Array]:
@@ -87,7 +97,11 @@ def resolve(rows: Array, rounding: float, hint: Array) -> Resolution:
     first_basis, null = whiten(rows, rounding)
     basis = first_basis
     face_null = null
-    while basis.size and (found := _search(rows[~strict], basis, rounding, hint)) is not None:
+    is_proved = True
+    while basis.size:
+        found, is_proved = _search(rows[~strict], basis, rounding, hint)
+        if found is None:
+            break
         found = found / np.linalg.norm(found)
         margins = rows @ found
         least = max(rise_limit(found, rounding), _FAINT_MARGIN * margins[~strict].max())
@@ -102,11 +116,11 @@ def resolve(rows: Array, rounding: float, hint: Array) -> Resolution:
     lengths = np.linalg.norm(first_basis, axis=0)
     condition = lengths.max(initial=1) / lengths.min(initial=np.inf)
     blur = rounding * np.hstack([first_basis, basis])
-    return Resolution(strict, direction, face_null, null, condition, blur)
+    return Resolution(strict, direction, face_null, null, condition, blur, is_proved)
 
 
-def _search(rows: Array, basis: Array, rounding: float, hint: Array) -> Array | None:
-    """A direction with no negative margin and some positive, or None if there is none.
+def _search(rows: Array, basis: Array, rounding: float, hint: Array) -> tuple[Array | None, bool]:
+    """A direction with no negative margin and some positive, or None; and whether that is proved.
 
     Newton's method on Σ exp(−a·d) either proves that a minimiser exists or runs off along one.
     """
@@ -117,22 +131,23 @@ def _search(rows: Array, basis: Array, rounding: float, hint: Array) -> Array | 
     margins = white @ point
     for turn in range(_NEWTON_STEPS):
         if margins.min() > rise_limit(basis @ point, rounding):
-            return basis @ point
+            return basis @ point, True
         masses = np.exp(margins.min() - margins)
         masses /= masses.sum()
         step, is_resolved = _newton_step(white, basis, masses, rounding)
         change = white @ step
         if (ray := _as_ray(rows, basis @ step, change, rounding, turn)) is not None:
-            return ray
+            return ray, True
         if is_resolved and change.max() < PROVING_CHANGE:
-            return None
+            return None, True
         if np.abs(change).max() < _CONVERGED_CHANGE:
             break
         if not (length := _length(margins, change)):
             break
         point = point + length * step
         margins = margins + length * change
-    return _programme(rows, white, basis, masses, rounding)
+    ray = _programme(rows, white, basis, masses, rounding)
+    return ray, ray is not None
 
 
 def _newton_step(white: Array, basis: Array, masses: Array, rounding: float) -> tuple[Array, bool]:

@@ -102,7 +102,7 @@ def _search(cone: Cone, beta: Array, candidates: Array, within: Array | None, no
     rows = cone.rows(working)
     scale = _column_scale(cone, rows)
     basis = np.eye(size) if within is None else np.linalg.qr(within * scale[:, None])[0]
-    rounding = max(_ENTRY_ROUNDING * cone.dimension**0.5, noise)
+    finest = max(_ENTRY_ROUNDING * cone.dimension**0.5, noise)
     hint = cone.from_beta(beta) * scale @ basis
     rng = np.random.default_rng(0)
 
@@ -120,7 +120,8 @@ def _search(cone: Cone, beta: Array, candidates: Array, within: Array | None, no
             raise _undecided(cone)
         scaled = rows / scale
         scaled /= np.maximum(np.linalg.norm(scaled, axis=1, keepdims=True), 1)
-        found = exact.resolve(scaled if within is None else scaled @ basis, rounding, hint)
+        scaled = scaled if within is None else scaled @ basis
+        found, rounding = _resolved(scaled, finest, hint, cone.has_targets)
         strict = np.zeros(len(candidates), bool)
         unseen = candidates.copy()
         unseen[working] = False
@@ -139,6 +140,22 @@ def _search(cone: Cone, beta: Array, candidates: Array, within: Array | None, no
         rows = np.vstack([rows, cone.rows(wrong)])
     strict[working] = found.strict
     return _describe(cone, strict, found, basis, scale, rounding)
+
+
+def _resolved(
+    rows: Array, rounding: float, hint: Array, has_targets: bool
+) -> tuple[exact.Resolution, float]:
+    """The answer for some rows, and the rounding at which it holds.
+
+    A target that is a long sum can miss a face by too much to lie on it and too little to be
+    refuted. Steps would chase that gap for ever, so it counts as rounding.
+    """
+    found = exact.resolve(rows, rounding, hint)
+    if has_targets and found.is_ambiguous:
+        coarser = rounding * exact.AMBIGUITY
+        if not (forgiving := exact.resolve(rows, coarser, hint)).is_ambiguous:
+            return forgiving, coarser
+    return found, rounding
 
 
 def _first_rows(cone: Cone, candidates: Array, size: int) -> Array:
