@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from maxent.distributions.continuous.cross_entropy import cross_entropy
 from maxent.distributions.continuous.density import HasDensity, Integrated
 from maxent.distributions.discrete import mean_of_logs
 from maxent.distributions.distribution import Distribution
@@ -32,7 +33,7 @@ def between_fits(p: Any, q: Any) -> float:
     if isinstance(p, FactoredDistribution) and isinstance(q, FactoredDistribution):
         return _cross_entropy_by_cliques(p, q) - p.entropy()
     if isinstance(p, Integrated) and isinstance(q, Integrated):
-        return _cross_entropy_by_rule(p, q) - p.entropy()
+        return cross_entropy(p, q) - p.entropy()
     raise TypeError("One of p and q is on a Product and the other on Integers.")
 
 
@@ -50,6 +51,12 @@ def _to_listed(p: Any, q: FiniteDistribution) -> float:
     shares = logs - np.log(repeats(points))
     if np.exp(shares).sum() < 1 - _TOTAL_ROUNDING:
         return np.inf
+    if isinstance(p, Integrated):
+        # Mass that is too faint for the sum to miss it lies next to a point that has more.
+        integers = np.asarray(points.data, float).ravel()[logs > -np.inf]
+        unlisted = np.setdiff1d([integers - 1, integers + 1], integers)
+        if (p._log_density(unlisted) > -np.inf).any():
+            return np.inf
     return _mean_log_ratio(shares, logs, q.logpmf(points.data))
 
 
@@ -79,11 +86,3 @@ def _cross_entropy_by_cliques(p: FactoredDistribution, q: FactoredDistribution) 
         logs = q._calibrated[0][clique.cut][q._variables.cell(clique.variables, codes)]
         total -= probabilities[has_mass] @ np.nan_to_num(logs, nan=-np.inf, neginf=-np.inf)
     return total
-
-
-def _cross_entropy_by_rule(p: Integrated, q: Integrated) -> float:
-    if p._features.example.shape[1:] != q._features.example.shape[1:]:
-        raise ValueError("p and q must be on supports with the same number of coordinates.")
-    if p.expect(lambda x: q._log_density(x) == -np.inf) > 0:
-        return np.inf
-    return -p.expect(lambda x: np.nan_to_num(q._log_density(x), neginf=0, posinf=np.inf))

@@ -156,12 +156,21 @@ class FiniteDistribution(DiscreteDistribution):
         float, ndarray or Series
             One value for each column of `f`.
         """
-        return expectation(checked(self._points), self._probabilities, f, given, vectorized)
+        points = checked(self._points)
+        weights = self._probabilities
+        if given is not None:
+            # The event may be so unlikely that only the logs hold its points' shares.
+            is_inside = points.event(given, "The event", vectorized)
+            logs = np.where(is_inside, self._log_probabilities, -np.inf)
+            weights = normalise(logs)[0] if logs.max() > -np.inf else np.zeros(len(points))
+        return expectation(points, weights, f, None, vectorized)
 
     def _columns(self, f: Any) -> WeightedColumns:
         points = checked(self._points)
-        own = Names(points.variables) if points.is_frame else points.data
-        values, names = points.evaluate(*((own, "The support") if f is None else (f, "f")))
+        if f is None:
+            values, names = points.evaluate(_numeric_coordinates(points), "The support")
+        else:
+            values, names = points.evaluate(f, "f")
         self.expect(values)  # names any value that is not finite
         has_mass = self._probabilities > 0
         return WeightedColumns(as_dense(values)[has_mass], self._probabilities[has_mass], names)
@@ -274,6 +283,18 @@ class FiniteDistribution(DiscreteDistribution):
         log_mass = normalise(log_masses)[1] if log_masses.max() > -np.inf else -np.inf
         exponent = self._conditioned(values, log_mass)
         return replace(self, _log_probabilities=log_masses - log_mass, _exponent=exponent)
+
+
+def _numeric_coordinates(points: Points) -> Any:
+    """The points as a feature, without any columns of labels."""
+    numeric = Names(name for name in points.variables if not _has_text(points.labels(name)))
+    if not numeric:
+        raise TypeError("The points are labels, not numbers. Give f, a number for each point.")
+    return numeric if points.is_frame else points.data
+
+
+def _has_text(labels: Array) -> bool:
+    return labels.dtype.kind in "OUST" and any(isinstance(label, str | bytes) for label in labels)
 
 
 def _keys(points: Points, support: Points) -> "pd.Index":

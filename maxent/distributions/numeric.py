@@ -70,7 +70,9 @@ class WeightedColumns(Columns):
 
     def quantile(self, column: int, levels: Array) -> Array:
         values, cumulative = self.steps(column)
-        return values[np.searchsorted(cumulative, levels * (1 - _SUM_ROUNDING))]
+        places = np.searchsorted(cumulative, levels * (1 - _SUM_ROUNDING))
+        # The last values may have too little mass to change the sum.
+        return values[np.where(levels == 1, -1, places)]
 
 
 class Numeric:

@@ -97,3 +97,53 @@ def test_the_divergence_of_densities():
         me.kl_divergence(die, flat)
     with pytest.raises(TypeError, match="two results of solve, or two tables"):
         me.kl_divergence(die, np.ones(6))
+
+
+def unit_normal(mean):
+    return me.solve(LINE, [], prior=stats.norm(mean))
+
+
+def test_a_prior_that_underflows_does_not_make_a_divergence_infinite():
+    narrow = me.solve(LINE, [], prior=lambda x: np.exp(-2 * x**2))
+    assert_allclose(me.kl_divergence(unit_normal(0), narrow), 1.5 - np.log(2), rtol=1e-7)
+    with pytest.raises(me.ConvergenceError, match="log_prior="):
+        me.kl_divergence(unit_normal(20), narrow)
+
+
+@pytest.mark.parametrize("prior", [stats.lognorm(1), lambda x: np.exp(-(x**2)) * (x > 0)])
+def test_a_prior_that_ends_makes_a_divergence_infinite(prior):
+    assert me.kl_divergence(unit_normal(1), me.solve(LINE, [], prior=prior)) == np.inf
+
+
+def test_faint_mass_off_the_other_support_makes_a_divergence_infinite():
+    exponential = me.solve(me.Interval(0, np.inf), [], prior=stats.expon())
+    assert me.kl_divergence(unit_normal(50), exponential) == np.inf
+    geometric = me.solve(me.Integers(0, 500), me.Moment(lambda x: x, 1))
+    assert me.kl_divergence(geometric, me.solve(me.Finite(range(200)), [])) == np.inf
+    whole = me.solve(me.Finite(range(501)), [])
+    assert_allclose(me.kl_divergence(geometric, whole), np.log(501 / 4))
+
+
+def test_a_box_of_one_side_is_compared_with_an_interval():
+    inner = me.solve(me.Box([(0, 1)]), [])
+    outer = me.solve(me.Interval(0, 2), [])
+    assert_allclose(me.kl_divergence(inner, outer), np.log(2))
+    assert me.kl_divergence(outer, inner) == np.inf
+
+
+@pytest.mark.parametrize("support", [me.Finite(range(101)), me.Integers(0, 100)])
+def test_the_extreme_quantiles_reach_the_faintest_points(support):
+    binomial = me.solve(support, [], prior=stats.binom(100, 0.5))
+    assert binomial.quantile(np.square, [0, 1]).tolist() == [0, 10_000]
+
+
+def test_a_mean_given_an_event_whose_probability_underflows():
+    fitted = me.solve(me.Finite([0, 1, 2]), [], log_prior=[0, -2000, -2001])
+    assert_allclose(fitted.expect(lambda x: x, given=lambda x: x > 0), 1 + special.expit(-1))
+
+
+def test_columns_of_text_are_left_out_of_the_summaries():
+    frame = pd.DataFrame({"name": list("xyz"), "size": [0, 1, 5]})
+    assert_series_equal(me.solve(me.Finite(frame), []).mean(), pd.Series({"size": 2.0}))
+    with pytest.raises(TypeError, match="labels, not numbers"):
+        me.solve(me.Finite(list("xyz")), []).mean()

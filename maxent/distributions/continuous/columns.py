@@ -106,7 +106,9 @@ class IntegerColumns(IntegratedColumns):
     _fitted: "IntegerDistribution"
 
     def quantile(self, column: int, levels: Array) -> Array:
-        low, high = self._fitted.ppf([_NO_MASS, 1 - _NO_MASS])
+        is_end = (levels == 0) | (levels == 1)
+        tail = 0 if is_end.any() else _NO_MASS
+        low, high = self._fitted.ppf([tail, 1 - tail])
         if high - low > _MOST_LISTED:
             return super().quantile(column, levels)
         integers = np.arange(low, high + 1)

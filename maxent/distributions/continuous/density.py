@@ -159,6 +159,11 @@ class Integrated(Distribution, ABC):
     @abstractmethod
     def _log_volume(self) -> float: ...
 
+    @property
+    @abstractmethod
+    def _bounds(self) -> Array:
+        """The support's low and high end, in a row for each coordinate."""
+
     def expect(
         self, f: Any, given: Any = None, *, vectorized: bool = True, tol: float | None = None
     ) -> Any:

@@ -19,7 +19,7 @@ _SPACING = 0.2
 # Between these logs a prior's value may be subnormal, and so short of digits.
 _SUBNORMAL = -746, -700
 # A prior that ends below this log, or past this t, has underflowed. Nobody meant a cut-off there.
-_FAINT = -600
+FAINT = -600
 _REMOTE = 70
 # An integrand that falls more slowly than this power of the distance is level, as 1/x is.
 _LEVEL = -1e-7
@@ -53,7 +53,7 @@ class Asymptotes:
         self._log_masses = scores + table[-1] + log_volumes - at.log_total
         self._logs = self._log_masses + np.log(np.abs(table[:-1]))
         self._signs = np.sign(table[:-1, :, -1])
-        self._underflows = is_stopped & ((table[-1, :, -1] < _FAINT) | (edge > _REMOTE))
+        self._underflows = is_stopped & ((table[-1, :, -1] < FAINT) | (edge > _REMOTE))
         self._is_open = self._underflows | ~is_stopped
 
     def limits(self, at: Weighed) -> Array:

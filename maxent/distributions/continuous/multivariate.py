@@ -52,6 +52,10 @@ class BoxDistribution(HasDensity):
         rows = points.reshape(-1, len(low))
         return rows, ((rows >= low) & (rows <= high) & np.isfinite(rows)).all(1), points.shape[:-1]
 
+    @property
+    def _bounds(self) -> Array:
+        return self._frame.bounds
+
     def _log_volume(self) -> float:
         return float(np.log(np.ptp(self._frame.bounds, axis=1)).sum())
 

@@ -50,6 +50,10 @@ class Univariate(Integrated):
             return flat[:, None], is_inside, shape[:-1] if shape[-1:] == (1,) else shape
         return flat, is_inside, shape
 
+    @property
+    def _bounds(self) -> Array:
+        return np.array([self._line.arms.ends])
+
     def _log_volume(self) -> float:
         low, high = self._line.arms.ends
         return float(np.log(high - low + self._line.arms.is_discrete))
