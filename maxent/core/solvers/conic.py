@@ -12,7 +12,7 @@ from maxent.core.objective import Objective
 from maxent.core.problem import Problem
 from maxent.core.solvers.coordinates import Coordinates, coordinates
 from maxent.errors import ConvergenceError
-from maxent.linalg import Array
+from maxent.linalg import Array, InMemory
 
 MOST_OUTCOMES = 200_000
 MOST_ENTRIES = 20_000_000
@@ -61,7 +61,7 @@ def by_cvxpy(problem: Problem, max_iter: int, enough: float) -> tuple[Array, int
     size = dual.cumulant.outcome_count(dual.block)
     block = replace(dual.block, weights=dual.block.weights * size)
     is_whitened = size * dual.size <= _MOST_WHITENED_ENTRIES
-    frame = coordinates(problem, np.zeros(dual.size), is_whitened)
+    frame = coordinates(_without_offset(problem, dual), np.zeros(dual.size), is_whitened)
 
     means, entropy, constraints = dual.cumulant.conic(block)
     if block.offset is not None:
@@ -83,6 +83,14 @@ def by_cvxpy(problem: Problem, max_iter: int, enough: float) -> tuple[Array, int
     if moments.dual_value is None or programme.status not in cp.settings.SOLUTION_PRESENT:
         raise failed("cvxpy", f"Clarabel ended with the status {programme.status!r}")
     return frame.transform @ -np.ravel(moments.dual_value), programme.solver_stats.num_iters
+
+
+def _without_offset(problem: Problem, dual: Dual) -> Problem:
+    """A steep prior has its curvature on a few points, and whitening by that spoils the matrix."""
+    if (offset := dual.block.offset) is None:
+        return problem
+    level = replace(dual.block, offset=np.zeros_like(offset))
+    return replace(problem, objective=dual.on(InMemory(level)))
 
 
 def _slack(problem: Problem, frame: Coordinates, size: int) -> tuple[Any, Any]:
