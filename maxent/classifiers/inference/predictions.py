@@ -11,10 +11,12 @@ import numpy as np
 from scipy.special import expit, ndtr
 
 from maxent.core.covariance import Covariance
-from maxent.linalg import Array, Matrix, View, row_blocks, triangle
+from maxent.linalg import Array, Dense, Matrix, View, row_blocks, triangle
 from maxent.linalg.threads import end_to_end
 
 COLUMNS = ["probability", "se", "low", "high"]
+# From this width it pays to skip the quarter of a triangular root that is a block of zeros.
+_HALVED_WIDTH = 24
 
 
 def _errors(covariance: Covariance, slopes: Array) -> Array:
@@ -32,22 +34,41 @@ def _products(rows: Any, coefficients: Array) -> Array:
     return scores
 
 
-def _score_errors(covariance: Covariance, has_intercept: bool) -> Callable[[Any], Array]:
-    """A function that gives the error of each row's score."""
+def _scorer(
+    coef: Array, covariance: Covariance, has_intercept: bool
+) -> Callable[[Any], tuple[Array, Array]]:
+    """A function that gives each row's score and its error."""
     has_blanks = covariance.null.size or covariance.unknown.size or covariance.unseen is not None
     if has_blanks or not covariance.axes.size:
-        directions = covariance.directions.T
-        return lambda rows: _errors(covariance, _products(rows, directions))
+        stack = np.vstack([coef, covariance.directions.T])
+
+        def with_blanks(rows: Any) -> tuple[Array, Array]:
+            scores = _products(rows, stack)
+            return scores[0], _errors(covariance, scores[1:])
+
+        return with_blanks
     # In a triangular root, the intercept enters the first row alone.
-    root = triangle(covariance.root().T)
-    slopes = np.ascontiguousarray(root[:, has_intercept:])
+    stack = np.vstack([coef, triangle(covariance.root().T)])
+    slopes = np.ascontiguousarray(stack[:, has_intercept:])
+    intercepts = stack[:2, :1] * has_intercept
+    half = len(stack) // 2
+    zeros = half - 1 - has_intercept
+    corner = np.ascontiguousarray(slopes[half:, zeros:])
 
-    def errors(rows: Any) -> Array:
-        whitened = rows.matvec(slopes)
-        whitened[0] += root[0, 0] * has_intercept
-        return np.sqrt(np.einsum("ij,ij->j", whitened, whitened))
+    def whitened(rows: Any) -> tuple[Array, Array]:
+        is_halved = isinstance(rows, Dense) and len(stack) >= _HALVED_WIDTH
+        scores = rows.matvec(slopes[:half] if is_halved else slopes)
+        scores[:2] += intercepts
+        variances = _squares(scores[1:])
+        if is_halved:
+            variances += _squares(Dense(rows.data[:, zeros:]).matvec(corner))
+        return scores[0], np.sqrt(variances)
 
-    return errors
+    return whitened
+
+
+def _squares(parts: Array) -> Array:
+    return np.einsum("ij,ij->j", parts, parts)
 
 
 def _logistic(scores: Array, errors: Array, z: float) -> Array:
@@ -77,15 +98,14 @@ def of_two_classes(
     is_probit: bool,
     z: float,
 ) -> Array:
-    errors = _score_errors(covariance, has_intercept=len(coef) > matrix.shape[1])
+    score = _scorer(coef, covariance, has_intercept=len(coef) > matrix.shape[1])
     link = _normal if is_probit else _logistic
 
     def predict(cut: slice) -> Array:
-        rows = matrix.take(cut).load()
-        scores = _products(rows, coef[None])[0]
+        scores, errors = score(matrix.take(cut).load())
         if not np.isfinite(scores.sum()):
             scores[~np.isfinite(scores)] = np.nan
-        return link(scores if shifts is None else scores + shifts[cut], errors(rows), z).T
+        return link(scores if shifts is None else scores + shifts[cut], errors, z).T
 
     return end_to_end(predict, row_blocks(matrix, len(coef) // 3 + 1)).T
 
