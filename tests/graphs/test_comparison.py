@@ -60,3 +60,10 @@ def test_other_tables_and_boundaries_are_refused():
         me.compare(fit(SMALL), fit(LARGE, TABLE.assign(n=TABLE.n.to_numpy()[::-1])))
     with pytest.raises(ValueError, match="exactly 0"):
         me.compare(fit(SMALL, TABLE[1:]), fit([list("abc")], TABLE[1:]))
+
+
+def test_a_classifier_is_refused_on_either_side():
+    models = fit(SMALL), me.logit("b ~ a", TABLE)
+    for pair in models, models[::-1]:
+        with pytest.raises(TypeError, match="A log-linear model"):
+            me.compare(*pair)

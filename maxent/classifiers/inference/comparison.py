@@ -51,6 +51,8 @@ def compare(
     """
     if isinstance(small, Nested):
         return small._against(large, weights)
+    if isinstance(large, Nested):
+        raise TypeError(f"A log-linear model contains no {type(small).__name__}.")
     first = _testable(small, weights)
     second = _testable(large, weights)
     _require_same_rows(first, second)
