@@ -418,6 +418,12 @@ class Choice(Cumulant):
     def _expected(self, scores: Array, block: Block) -> tuple[float, Array]:
         features = block.features
         assert isinstance(features, Ragged)
+        if scores.max(initial=0) < _MOST_EXPONENT / 2:
+            # The chosen outcome's mass of 1 keeps each sum from underflow, so no shift is needed.
+            masses = np.exp(scores)
+            sums = np.add.reduceat(masses, features.starts[:-1]) + 1
+            masses *= (block.weights / sums).repeat(features.sizes)
+            return float(np.log(sums) @ block.weights), masses
         masses, losses = ragged_softmax(scores, features.starts, unlisted=0)
         masses *= block.weights.repeat(features.sizes)
         return float(losses @ block.weights), masses

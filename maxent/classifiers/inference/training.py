@@ -1,5 +1,6 @@
 """What a fit keeps of its training data, to compute standard errors when they are asked for."""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -93,7 +94,7 @@ class Training:
         if self._data is not None:
             fitted, rows, _ = self._data
             loglik = -fitted.design.dual.evaluate(fitted.beta)[0] * rows.weight
-            if not np.isclose(loglik, fitted.loglik, rtol=1e-11, atol=0):
+            if not math.isclose(loglik, fitted.loglik, rel_tol=1e-11):
                 raise ValueError(
                     "The training data were changed in place after the fit. Fit the model again."
                 )
