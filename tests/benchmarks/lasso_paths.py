@@ -24,7 +24,7 @@ from tests.memory import peak_memory
 from tests.problems import draw_labels, word_counts
 
 GAP = 1e-6
-OUR_TOLERANCES = [1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 1e-6]
+OUR_TOLERANCES = [3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 1e-6]
 PEER_TOLERANCES = [10.0**-power for power in range(6, 15)]
 
 # It writes its least time, and then each strength's (classes, 1 + columns) table.
@@ -188,7 +188,7 @@ def by_adelie(X, y, strengths, tol):
     return seconds, joined(state.intercepts, state.betas.toarray(), X.shape[1])
 
 
-PEERS = {"glmnet": by_glmnet, "glmstar": by_glmstar, "adelie": by_adelie}
+PEERS = {"glmstar": by_glmstar, "adelie": by_adelie, "glmnet": by_glmnet}
 
 
 def seconds_to_meet(entrant, tolerances, problem, optima, patience=np.inf):

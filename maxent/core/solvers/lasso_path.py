@@ -7,6 +7,7 @@ coordinates have a penalty, and not on how much.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,16 +22,26 @@ from maxent.core.solvers.lockstep import SAFETY, Iterates, converge
 from maxent.core.solvers.newton import WORKING_SET
 from maxent.core.solvers.proximal import DenseModel, DiagonalModel
 from maxent.core.solvers.working import WorkingSet
-from maxent.linalg import Array, add_diagonal
+from maxent.linalg import Array, add_diagonal, column_sums
 
 # Coefficients are near enough linear in the log of the strength over steps up to this long.
 _LONGEST_EXTRAPOLATED = 0.5
+# Sparse columns that could ever be nonzero are copied, if they are under this share of them all.
+_SCREENED_SHARE = 0.5
 # A run has at most so many strengths, over so long a stretch of their logarithm.
-_MOST_STACKED = 16
-_LONGEST_RUN = 1.15
-# It is half as long if there are fewer rows than this for each nonzero coefficient, or more
-# coordinates than rows. The Hessian and the signs then change fast.
+_MOST_STACKED = 34
+_LONGEST_RUN = 2.35
+# On a working set it is shorter, since the set must be foreseen.
+_LONGEST_SCREENED_RUN = 1.15
+# The Hessian and the signs change fast if there are fewer rows than this for each nonzero
+# coefficient, or more coordinates than rows. A run is then at most this long.
 _ROWS_PER_COEFFICIENT = 8
+_LONGEST_WIDE_RUN = 0.6
+# A lone strength that is further off than this is left to `fit`.
+_LONGEST_STEP = 1.2
+# A run's gradients may have this share of the data's entries, or else be for so many strengths.
+_STACK_SHARE = 0.3
+_FEW_STACKED = 8
 # A coordinate is in the working set if its gradient is heading for this share of its slope.
 _NEARLY_FREE = 0.95
 # A sign is taken as known if the coefficient is heading for more than this share of itself.
@@ -67,10 +78,54 @@ def follow_path(
     The problems must differ only in that the ridge and the lasso of each penalised coordinate are
     proportional to the strength. Any other ridge must be a gauge, on the first of several classes.
     """
-    first = fit(problem_at(strengths[0]), options, _cold_start(problem_at(strengths[0])))
+    problem = problem_at(strengths[0])
+    first = fit(problem, options, problem.penalty.clip(problem.objective.start()))
     yield first.point.beta
-    knots = [_knot(strengths[0], first)]
-    runs = _Runs(first.problem, strengths[0], options) if _can_stack(first, options) else None
+    knot = _knot(strengths[0], first)
+    if not _can_stack(first, options):
+        yield from _follow(problem_at, strengths, options, knot, None)
+        return
+    screened = _screened(first.problem, strengths[-1] / strengths[0])
+    if screened is None:
+        runs = _Runs(first.problem, strengths[0], options)
+        yield from _follow(problem_at, strengths, options, knot, runs)
+        return
+    part, index = screened
+
+    def part_at(strength: float) -> Problem:
+        return replace(part, penalty=problem_at(strength).penalty.take(index))
+
+    knot = Knot(knot.strength, knot.beta[index], knot.gradient[index])
+    for values in _follow(part_at, strengths, options, knot, _Runs(part, strengths[0], options)):
+        beta = np.zeros(problem.objective.size)
+        beta[index] = values
+        yield beta
+
+
+def _screened(problem: Problem, weakest: float) -> tuple[Problem, Array] | None:
+    """Without the rare columns that stay at 0 even with this share of the lasso, if most do.
+
+    No row misses its outcome by more than 1, so no gradient exceeds its column's Σ weight·|x|.
+    """
+    dual = problem.objective
+    assert isinstance(dual, Dual)
+    matrix = dual.block.features.matrix
+    if not matrix.is_sparse:
+        return None
+    ceilings = dual.units.tiled(column_sums(matrix, dual.block.weights, np.abs))
+    wanted = ceilings > weakest * problem.penalty.rise
+    return problem.restricted(wanted) if 0 < wanted.mean() < _SCREENED_SHARE else None
+
+
+def _follow(
+    problem_at: Callable[[float], Problem],
+    strengths: Array,
+    options: Options,
+    first: Knot,
+    runs: "_Runs | None",
+) -> Iterator[Array]:
+    """β at every strength after the first."""
+    knots = [first]
     done = 1
     pause = 0
     resumption = 0
@@ -89,10 +144,6 @@ def follow_path(
             # Far outliers can defeat every run, so ever fewer are tried.
             pause = 2 * pause + count
             resumption = done + pause - count
-
-
-def _cold_start(problem: Problem) -> Array:
-    return problem.penalty.clip(problem.objective.start())
 
 
 def _knot(strength: float, solution: Solution) -> Knot:
@@ -150,6 +201,7 @@ class _Runs:
         self._gauge_ridge = penalty.ridge * ~penalty.kinked
         self._gauged = np.flatnonzero(self._gauge_ridge * penalty.movable)
         self._movable = penalty.movable
+        self._entries = self._dual.cost.rows * self._dual.cost.entries
         self._whole: WorkingSet | None = None
         if self._dual.size <= min(WORKING_SET, len(self._dual.block)):
             self._whole = WorkingSet(self._dual, np.flatnonzero(self._movable), _MOST_STACKED)
@@ -158,9 +210,13 @@ class _Runs:
         """How many of the next strengths make a run. None do, if the first is far off."""
         rows = len(self._dual.block)
         lengths = np.log(last.strength / strengths[:_MOST_STACKED])
+        if lengths[0] > _LONGEST_STEP:
+            return 0
         is_wide = max(_ROWS_PER_COEFFICIENT * np.count_nonzero(last.beta), self._dual.size) > rows
-        count = np.count_nonzero(lengths <= _LONGEST_RUN / (1 + is_wide))
-        return max(int(count), int(lengths[0] <= _LONGEST_RUN))
+        longest = _LONGEST_RUN if self._whole else _LONGEST_SCREENED_RUN
+        longest = _LONGEST_WIDE_RUN if is_wide else longest
+        room = max(_STACK_SHARE * self._entries / self._dual.size, _FEW_STACKED)
+        return int(np.clip(np.count_nonzero(lengths <= longest), 1, room))
 
     def solve(self, knots: list[Knot], strengths: Array) -> list[Knot | None]:
         """The solution at each strength, or None where it did not pass the final check."""
@@ -208,9 +264,8 @@ class _Runs:
         return Iterates(betas, gradients + ridges * betas, column * self._slope[index], ridges)
 
     def _can_be_dense(self, part: WorkingSet) -> bool:
-        cost = self._dual.cost
         entries = len(part.index) ** 2
-        room = max(_HESSIAN_SHARE * cost.rows * cost.entries, _SMALL_HESSIAN)
+        room = max(_HESSIAN_SHARE * self._entries, _SMALL_HESSIAN)
         pass_cost = part.block.features.matrix.row_entries * part.width
         return entries <= min(room, _HESSIAN_PASSES * pass_cost)
 

@@ -28,7 +28,7 @@ from maxent.linalg import (
 # A copy of more than this share of the columns saves too little of a pass.
 _COPIED_SHARE = 0.6
 # A pass takes so many scores at a time, which stay in the cache.
-_PIECE_SCORES = 1 << 15
+_PIECE_SCORES = 1 << 17
 # A Hessian of more multiplications than this is summed in single precision.
 _DEAR_HESSIAN = 2e6
 # What is added to its diagonal, as a share, to outweigh its rounding and any repeated columns.
@@ -45,6 +45,16 @@ def _copy_columns(matrix: Matrix, columns: Array) -> Matrix:
     if isinstance(matrix, Centred):
         return Centred(_copy_columns(matrix.source, columns), matrix.shift[columns])
     return gather(View(matrix, columns=columns))
+
+
+def _scaled(loaded: Any, scale: Array, dtype: type) -> Array:
+    """A dense copy of some rows, with each column scaled."""
+    copy: Array = np.empty(loaded.shape, dtype)
+    first = int(isinstance(loaded, WithIntercept))
+    copy[:, :first] = scale[:first]
+    stored = as_dense((loaded.source if first else loaded).stored())
+    np.multiply(stored, scale[first:], out=copy[:, first:], casting="same_kind")
+    return copy
 
 
 def _slopes(block: Block, tables: Array) -> Array:
@@ -85,8 +95,7 @@ class WorkingSet:
         count = matrix.shape[1]
         self.classes, self.places = np.divmod(index, count)
         columns = np.unique(self.places)
-        self.is_whole = len(columns) > _COPIED_SHARE * count
-        if not self.is_whole:
+        if len(columns) <= _COPIED_SHARE * count:
             matrix = _copy_columns(matrix, columns)
             self.places = np.searchsorted(columns, self.places)
             block = block.on(block.features.on(settle(matrix) if is_small(matrix) else matrix))
@@ -144,14 +153,16 @@ class WorkingSet:
         is_single = rows * size**2 > _DEAR_HESSIAN
         flat = self._tables(beta[None]).ravel()
         spread = self.dual.scales.spread[self.index]
+        scale = np.zeros(self.columns)
+        scale[self.places] = 1 / spread
+        is_in_order = np.array_equal(self.places, np.arange(self.columns))
 
         def products(start: int) -> Array:
             piece = self.block.take(slice(start, min(start + step, rows)))
             features = piece.features.load()
             curvature = curvature_at(piece, features, self.dual.cumulant, flat)
-            columns = as_dense(features.matrix.stored()).T[self.places]
-            columns /= spread[:, None]
-            columns = columns.astype(np.float32 if is_single else float, copy=False)
+            columns = _scaled(features.matrix, scale, np.float32 if is_single else np.float64)
+            columns = (columns if is_in_order else columns.take(self.places, axis=1)).T
             return self._covariances(columns, curvature, piece.weights, first)
 
         step = max(_HESSIAN_ENTRIES // max(size, self.columns), size // 2, 1)
@@ -168,8 +179,11 @@ class WorkingSet:
             return columns[first:] @ columns.T
         roots = np.sqrt(weights)
         shares = curvature / weights
-        between = columns * (shares * roots).astype(columns.dtype)[self.classes]
-        covariances = -(between[first:] @ between.T)
+        columns = np.ascontiguousarray(columns)
+        between = (shares * roots).astype(columns.dtype)[self.classes]
+        between *= columns
+        covariances = between[first:] @ between.T
+        covariances *= -1
         deviations = (np.sqrt(shares * (1 - shares)) * roots).astype(columns.dtype)
         for label, deviation in enumerate(deviations):
             members = np.flatnonzero(self.classes == label)
