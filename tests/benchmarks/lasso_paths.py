@@ -204,9 +204,9 @@ def seconds_to_meet(entrant, tolerances, problem, optima, patience=np.inf):
 
 
 def race(name, peers=PEERS):
+    me.logistic_path(*dense(100, 20, "independent"))  # Imports, before any clock starts.
     X, y = WORKLOADS[name]()
     problem = X, y, strengths_for(X, y)
-    me.logistic_path(X[:50], y[:50], 2)  # Imports, before any clock starts.
     default, tables = by_maxent(*problem, 1e-8)
     optima = objectives(*problem, tables)
     ours, tol = seconds_to_meet(by_maxent, OUR_TOLERANCES, problem, optima)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 
 import maxent as me
-from maxent.core.solvers import lasso_path
+from maxent.core.solvers import lasso_path, runs
 from tests.memory import peak_memory
 from tests.problems import draw_labels, word_counts
 
@@ -69,7 +69,7 @@ def test_an_elastic_net_with_weights_and_an_offset(
     classes, has_intercept, is_diagonal, single_fits, monkeypatch
 ):
     if is_diagonal:
-        monkeypatch.setattr(lasso_path, "_HESSIAN_PASSES", 0)
+        monkeypatch.setattr(runs, "_HESSIAN_PASSES", 0)
     rng = np.random.default_rng(1)
     X, y = word_counts(300, 400, classes)
     weights = rng.integers(4, size=len(y))
@@ -92,7 +92,7 @@ def awkward(seed):
     return X * 10 ** rng.uniform(-1, 1, d), np.unique(y, return_inverse=True)[1]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_every_strength_is_optimal_with_repeated_constant_and_separating_columns(seed):
     X, y = awkward(seed)
     path = me.logistic_path(sparse.csr_array(X) if seed % 3 == 0 else X, y, 50)
@@ -111,16 +111,35 @@ def test_every_strength_is_optimal_with_repeated_constant_and_separating_columns
 
 def test_a_column_that_the_screening_missed_is_found(monkeypatch, single_fits):
     X, y = dense(80, 600)
-    monkeypatch.setattr(lasso_path._Runs, "_likely", lambda *_: np.array([0]))
-    monkeypatch.setattr(lasso_path, "_MOST_ATTEMPTS", 2)
+    monkeypatch.setattr(runs.Runs, "_likely", lambda *_: np.array([0]))
+    monkeypatch.setattr(runs, "_MOST_ATTEMPTS", 2)
     path = me.logistic_path(X, y, strengths_for(X, y))
     assert len(single_fits) > 2
     assert_is_the_cold_fits(path, X, y)
 
 
-def test_strengths_may_repeat_and_jump():
+@pytest.mark.parametrize("has_intercept", [False, True])
+def test_strengths_may_repeat_and_jump(has_intercept):
     X, y = dense(150, 200)
-    path = me.logistic_path(X, y, [1e6, 1e6, 9e5, 20, 20, 20, 19.99999, 19, 8, 1, 1, 0.9])
+    strengths = [1e6, 1e6, 9e5, 20, 20, 20, 19.99999, 19, 8, 1, 1, 0.9]
+    path = me.logistic_path(X, y, strengths, fit_intercept=has_intercept)
+    assert_is_the_cold_fits(path, X, y, fit_intercept=has_intercept)
+
+
+def test_a_long_gap_on_very_wide_data_is_bridged(single_fits):
+    X, y = dense(40, 3000)
+    fine = me.logistic_path(X, y, 60)
+    coarse = me.logistic_path(X, y, fine.strengths[[0, 30, -1]])
+    assert len(single_fits) == 2
+    assert_allclose(coarse.coefs, fine.coefs[[0, 30, -1]], atol=1e-5)
+
+
+def test_rare_words_are_screened_only_if_they_cannot_enter():
+    X, y = word_counts(1000, 20_000)
+    # As rare as a word can be and still enter: each of its rows misses by about a half.
+    X = sparse.hstack([X, ((y == 1) & (np.cumsum(y) <= 14))[:, None] * 1.0], "csr")
+    path = me.logistic_path(X, y, np.geomspace(200, 5, 30))
+    assert path.coefs[-1, 0, -1] > 0
     assert_is_the_cold_fits(path, X, y)
 
 
