@@ -81,15 +81,16 @@ class DenseModel:
         self._known = np.flatnonzero(is_known)
         self._open = np.flatnonzero(~is_known)
         self._signs = signs[self._known]
-        self._inverse = _inverse(hessian[np.ix_(self._known, self._known)])
+        self._inverse = _inverse(self._block(self._known, self._known))
+        self._regression = self._block(self._open, self._known) @ self._inverse
         self._prepare()
 
+    def _block(self, rows: Array, columns: Array) -> Array:
+        return self._hessian.take(rows, axis=0).take(columns, axis=1)
+
     def _prepare(self) -> None:
-        rows = self._hessian[self._open]
-        cross = rows[:, self._known]
-        own = rows[:, self._open]
-        self._regression = cross @ self._inverse
-        schur = own - self._regression @ cross.T
+        own = self._block(self._open, self._open)
+        schur = own - self._regression @ self._block(self._open, self._known).T
         curvature = np.maximum(schur.diagonal(), _LEAST_OWN_SHARE * own.diagonal() + TINY)
         self._scale = np.sqrt(_SPLIT_CURVATURE * curvature)
         schur /= self._scale
@@ -104,15 +105,19 @@ class DenseModel:
         size = len(self._hessian)
         self._hessian = np.block([[self._hessian, rows[:, :size].T], [rows]])
         self._open = np.concatenate([self._open, np.arange(size, len(self._hessian))])
+        self._regression = np.vstack([self._regression, rows[:, self._known] @ self._inverse])
         self._prepare()
 
     def _release(self, is_wrong: Array) -> None:
         """Stop assuming some of the known signs."""
-        kept = ~is_wrong
+        kept = np.flatnonzero(~is_wrong)
         rows = self._inverse[is_wrong]
         cross = rows[:, kept]
-        self._inverse = self._inverse[kept][:, kept]
-        self._inverse -= cross.T @ (_inverse(rows[:, is_wrong]) @ cross)
+        released = -_inverse(rows[:, is_wrong]) @ cross
+        self._inverse = self._inverse.take(kept, axis=0).take(kept, axis=1)
+        self._inverse += cross.T @ released
+        others = self._regression.take(kept, axis=1) + self._regression[:, is_wrong] @ released
+        self._regression = np.vstack([others, released])
         self._open = np.concatenate([self._open, self._known[is_wrong]])
         self._known = self._known[kept]
         self._signs = self._signs[kept]

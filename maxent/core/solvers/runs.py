@@ -22,14 +22,14 @@ _LONGEST_SCREENED_RUN = 1.15
 # The Hessian and the signs change fast if there are fewer rows than this for each nonzero
 # coefficient, or more coordinates than rows. A run is then at most this long.
 _ROWS_PER_COEFFICIENT = 8
-_LONGEST_WIDE_RUN = 0.6
+_LONGEST_WIDE_RUN = 0.5
 # A lone strength that is further off than this is left to `fit`.
 LONGEST_STEP = 1.2
 # A run's gradients may have this share of the data's entries, or else be for so many strengths.
 _STACK_SHARE = 0.3
 _FEW_STACKED = 8
 # A coordinate is in the working set if its gradient is heading for this share of its slope.
-_NEARLY_FREE = 0.95
+_NEARLY_FREE = 0.99
 # A sign is taken as known if the coefficient is heading for more than this share of itself.
 _SAFE_SHARE = 0.3
 # Strengths nearer than this in their logarithm show no trend.
