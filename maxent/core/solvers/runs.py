@@ -102,7 +102,8 @@ class Runs:
         lengths = np.log(last.strength / strengths[:_MOST_STACKED])
         if lengths[0] > LONGEST_STEP:
             return 0
-        is_wide = max(_ROWS_PER_COEFFICIENT * np.count_nonzero(last.beta), self._dual.size) > rows
+        nonzero = int(np.count_nonzero(last.beta))
+        is_wide = max(_ROWS_PER_COEFFICIENT * nonzero, self._dual.size) > rows
         longest = _LONGEST_RUN if self._whole else _LONGEST_SCREENED_RUN
         longest = _LONGEST_WIDE_RUN if is_wide else longest
         room = max(_STACK_SHARE * self._entries / self._dual.size, _FEW_STACKED)
@@ -243,4 +244,5 @@ class Runs:
         urge[part.index] = 0
         near = np.flatnonzero(~(urge <= 1))
         residuals = np.abs(gradients[:, near]) - column * self._slope[near]
-        return (residuals <= self._problem.tolerance[near] / SAFETY).all(axis=1), urge
+        is_met = (residuals <= self._problem.tolerance[near] / SAFETY).all(axis=1)
+        return np.asarray(is_met), urge
