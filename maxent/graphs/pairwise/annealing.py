@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from maxent.errors import ConvergenceError
-from maxent.graphs.pairwise.chains import advanced, independent_states
+from maxent.graphs.pairwise.chains import Move, advanced, independent_states
 from maxent.graphs.pairwise.observed import Observed
 from maxent.graphs.pairwise.space import Energy, Space
 from maxent.linalg import Array
@@ -38,13 +38,14 @@ def _log_weights(
     states: Array,
     path: Array,
     rng: np.random.Generator,
+    jump: Move | None,
 ) -> Array:
     """Carry chains through the models base + t·change, for each t of the path."""
     logs = np.zeros(states.shape[1])
     for before, after in zip(path[:-1].tolist(), path[1:].tolist(), strict=True):
         logs += (after - before) * space.scores(change, states)
         energy = Energy(base + after * change.fields, after * change.couplings)
-        states = advanced(space, energy, states, 1, rng)
+        states = advanced(space, energy, states, 1, rng, jump)
     return logs
 
 
@@ -54,7 +55,11 @@ def _log_mean(logs: Array) -> Estimate:
 
 
 def log_partition(
-    observed: Observed, beta: Array, mixed: Array, rng: np.random.Generator
+    observed: Observed,
+    beta: Array,
+    mixed: Array,
+    rng: np.random.Generator,
+    jump: Move | None = None,
 ) -> Estimate:
     """log Z and its standard error, given independent chains that have the model's distribution."""
     space = observed.space
@@ -70,8 +75,8 @@ def log_partition(
         steps = min(steps, _MOST_STEPS)
         path = np.linspace(0, 1, steps + 1)
         start = independent_states(space, base, count, rng)
-        there = _log_weights(space, base, change, start, path, rng)
-        back = _log_weights(space, base, change, mixed, path[::-1], rng)
+        there = _log_weights(space, base, change, start, path, rng, jump)
+        back = _log_weights(space, base, change, mixed, path[::-1], rng, jump)
         upward = _log_mean(there)
         downward = _log_mean(back)
         error = math.hypot(upward.error, downward.error, _ROUNDING * (1 + abs(upward.value)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,9 @@ _MOST_PARTS = 4
 # Restless sweeps mix about twice as fast, but alone they would flip a free spin for ever in step.
 # So one sweep in this many is a plain one, and so is the last.
 _GIBBS_PERIOD = 4
+
+Move: TypeAlias = Callable[[Energy, Array, np.random.Generator], object]
+"""Changes chains in place, and keeps their distribution."""
 
 
 def _parts(space: Space, count: int, team: int) -> list[slice]:
@@ -61,9 +64,14 @@ def _sweep(
 
 
 def advanced(
-    space: Space, energy: Energy, states: Array, sweeps: int, rng: np.random.Generator
+    space: Space,
+    energy: Energy,
+    states: Array,
+    sweeps: int,
+    rng: np.random.Generator,
+    jump: Move | None = None,
 ) -> Array:
-    """The chains after some sweeps."""
+    """The chains after some sweeps, with a jump before each plain one."""
     parts = _parts(space, states.shape[1], space.team)
     seeds = rng.integers(2**63, size=len(parts))
 
@@ -71,7 +79,10 @@ def advanced(
         own = states[:, parts[number]].copy()
         generator = np.random.default_rng(seeds[number])
         for left in reversed(range(sweeps)):
-            _sweep(space, energy, own, left % _GIBBS_PERIOD > 0, generator)
+            is_restless = left % _GIBBS_PERIOD > 0
+            if jump is not None and not is_restless:
+                jump(energy, own, generator)
+            _sweep(space, energy, own, is_restless, generator)
             if not number:
                 tick()
         return own

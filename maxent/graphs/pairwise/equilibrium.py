@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maxent.graphs.pairwise.chains import advanced
+from maxent.graphs.pairwise.chains import Move, advanced
 from maxent.graphs.pairwise.mixing import mix
 from maxent.graphs.pairwise.moments import Estimator
 from maxent.graphs.pairwise.observed import Observed
@@ -28,13 +28,19 @@ class Chains(NamedTuple):
     codes: Array
     spacing: int
     """The sweeps after which a chain has forgotten where it was."""
+    jump: Move | None
 
 
 class Equilibrium:
     """Chains that start afresh at one β. It raises `NotMixing` unless all starts agree."""
 
     def __init__(
-        self, observed: Observed, beta: Array, chains: int, rng: np.random.Generator
+        self,
+        observed: Observed,
+        beta: Array,
+        chains: int,
+        rng: np.random.Generator,
+        jump: Move | None = None,
     ) -> None:
         space = observed.space
         self._observed = observed
@@ -42,12 +48,12 @@ class Equilibrium:
         self.beta = beta
         self._energy = space.unpack(beta)
         self._estimator = Estimator(observed, self._energy, rng)
-        self._spacing, mixed = mix(observed, self._energy, rng)
+        self._spacing, mixed, self.jump = mix(observed, self._energy, rng, jump)
         self.stride = max(self._spacing // _READINGS_PER_MIXING, 1)
         """The sweeps from one reading to the next."""
         # A second run takes away what the test of mixing was too coarse to see.
         copies = mixed[:, np.arange(chains) % mixed.shape[1]]
-        self.states = advanced(space, self._energy, copies, self._spacing, rng)
+        self.states = advanced(space, self._energy, copies, self._spacing, rng, self.jump)
         groups = _GROUPS if space.size < _MANY_PARAMETERS else _GROUPS // 2
         self._sums = np.zeros((groups, space.size), np.float32)
         self.readings = 0
@@ -63,7 +69,9 @@ class Equilibrium:
         for done in range(0, readings, batch):
             held = []
             for _ in range(min(batch, readings - done)):
-                self.states = advanced(space, self._energy, self.states, self.stride, self._rng)
+                self.states = advanced(
+                    space, self._energy, self.states, self.stride, self._rng, self.jump
+                )
                 held.append(self.states)
             for group in range(groups):
                 # The copies of one chain fall in the same group.
@@ -78,4 +86,4 @@ class Equilibrium:
 
     @property
     def chains(self) -> Chains:
-        return Chains(self._observed.space.codes(self.states), self._spacing)
+        return Chains(self._observed.space.codes(self.states), self._spacing, self.jump)

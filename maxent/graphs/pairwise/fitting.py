@@ -70,14 +70,14 @@ class Fitted:
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """A (sites, count) array. Draws from one chain are as far apart as it takes to mix."""
         space = self.observed.space
-        codes, spacing = self.normalised.chains
+        codes, spacing, jump = self.normalised.chains
         energy = space.unpack(self.report.beta)
         picked = rng.permutation(codes.shape[1])[: max(count, 1)]
         # Every call starts from the same chains, so it first leaves them well behind.
-        states = advanced(space, energy, space.states(codes[:, picked]), spacing, rng)
+        states = advanced(space, energy, space.states(codes[:, picked]), spacing, rng, jump)
         draws = []
         for _ in range(max(math.ceil(count / len(picked)), 1)):
-            states = advanced(space, energy, states, spacing, rng)
+            states = advanced(space, energy, states, spacing, rng, jump)
             draws.append(space.codes(states))
         return np.hstack(draws)[:, :count]
 
@@ -157,7 +157,7 @@ def _normalise(
     observed: Observed, equilibrium: Equilibrium, rng: np.random.Generator
 ) -> Normalised:
     beta = equilibrium.beta
-    log_z = log_partition(observed, beta, equilibrium.states, rng)
+    log_z = log_partition(observed, beta, equilibrium.states, rng, equilibrium.jump)
     misses = equilibrium.misses
     scores = beta @ observed.targets + misses @ beta
     error = math.hypot(log_z.error, scores.std(ddof=1) / math.sqrt(len(scores)))

@@ -3,14 +3,18 @@
 import numpy as np
 
 from maxent.errors import ConvergenceError, listing
-from maxent.graphs.pairwise.chains import advanced, independent_states
+from maxent.graphs.pairwise.chains import Move, advanced, independent_states
 from maxent.graphs.pairwise.curvature import leading
+from maxent.graphs.pairwise.jumps import Jumps
 from maxent.graphs.pairwise.observed import Observed
 from maxent.graphs.pairwise.space import Energy
 from maxent.linalg import Array
 
 MOST_SWEEPS = 1024
 _FIRST_SWEEPS = 4
+# Chains that disagree after so many sweeps start again with jumps, if this share would be taken.
+_PLAIN_SWEEPS = 32
+_LEAST_TAKEN = 0.02
 # So many chains start from the samples. The other starts share the next, but get the last each.
 _REFERENCE_CHAINS = 768
 _OTHER_CHAINS = 512
@@ -128,16 +132,23 @@ def _covariances(before: Array, after: Array) -> Array:
     return ((before - before.mean(axis=1, keepdims=True)) * after).mean(axis=1)
 
 
-def mix(observed: Observed, energy: Energy, rng: np.random.Generator) -> tuple[int, Array]:
-    """The sweeps after which all the starts agree, and the chains that began at the samples."""
+def mix(
+    observed: Observed, energy: Energy, rng: np.random.Generator, jump: Move | None = None
+) -> tuple[int, Array, Move | None]:
+    """The sweeps until all starts agree, the chains that began at the samples, and their jump."""
     trial = _Trial(observed, energy, rng)
     sweeps = 0
     while sweeps < MOST_SWEEPS:
         more = max(sweeps, _FIRST_SWEEPS)
-        trial.states = advanced(observed.space, energy, trial.states, more, rng)
+        trial.states = advanced(observed.space, energy, trial.states, more, rng, jump)
         sweeps += more
+        reference = trial.states[:, :_REFERENCE_CHAINS]
         if (fault := trial.fault()) is None:
-            return sweeps, trial.states[:, :_REFERENCE_CHAINS]
+            return sweeps, reference, jump
+        if sweeps == _PLAIN_SWEEPS and jump is None:
+            move = Jumps(observed, rng).move
+            if move(energy, reference.copy(), rng) >= _LEAST_TAKEN:
+                return mix(observed, energy, rng, move)
     raise NotMixing(
         f"The chains did not mix: after {sweeps:,} sweeps, {fault}. The model has modes that "
         "Gibbs sampling cannot move between, so its moments cannot be checked. Try sigma= (or a "

@@ -84,11 +84,15 @@ class Observed:
 
     @cached_property
     def independent_fields(self) -> Array:
-        """Those of the model with no couplings, as if each value had half a sample more."""
+        """Those of the model with no couplings."""
+        return self.smoothed_fields(self.count * self.means, self.count)
+
+    def smoothed_fields(self, sums: Array, count: float) -> Array:
+        """The fields for some rows' sums of features, as if each value had half a sample more."""
         space = self.space
         uniform = 1 - self.gap / 2 if isinstance(space, Binary) else 1 / space.span
         added = self.variables.sizes[0] / 2
-        return space.independent((self.count * self.means + added * uniform) / (self.count + added))
+        return space.independent((sums + added * uniform) / (count + added))
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         return self.space.states(self.codes[:, rng.choice(len(self.shares), count, p=self.shares)])

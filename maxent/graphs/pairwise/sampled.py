@@ -13,7 +13,7 @@ from maxent.core.solution import Solution
 from maxent.core.solvers.averaging import Estimated, Stage
 from maxent.core.solvers.preconditioners import Candidate
 from maxent.errors import ConvergenceError
-from maxent.graphs.pairwise.chains import advanced
+from maxent.graphs.pairwise.chains import Move, advanced
 from maxent.graphs.pairwise.curvature import Kronecker
 from maxent.graphs.pairwise.equilibrium import Equilibrium
 from maxent.graphs.pairwise.mixing import NotMixing
@@ -34,6 +34,8 @@ _FIRST_STEPS = 12
 _FIRST_RATE = 0.6
 # Each stage is twice as long as the last, and its steps are shorter by this.
 _SLOWING = 0.7
+# If jumps mix the chains in so few sweeps, what is left is a slow drift, which short steps stall.
+_JOINED_SWEEPS = 16
 # With more linked pairs than this for each chain, the couplings' jitter shifts the means.
 _JITTERY = 8
 # A rare state that some chain happens on asks for a huge step. This caps it, in log-odds.
@@ -115,6 +117,7 @@ class Sampled(Pairwise, Estimated):
         self._states = observed.draw(self.chains + _PROBES, rng)
         self._sweeps = 2 if isinstance(self.space, Binary) else 1
         self._unmixed = 0
+        self._jump: Move | None = None
         self._estimator: Estimator | None = None
         self.equilibrium: Equilibrium | None = None
         self.outcome: list[Miss] = []
@@ -139,7 +142,9 @@ class Sampled(Pairwise, Estimated):
         if self.equilibrium is not None:
             return math.nan, self.equilibrium.misses.mean(axis=0, dtype=float)
         energy = self.space.unpack(beta)
-        self._states = advanced(self.space, energy, self._states, self._sweeps, self._rng)
+        self._states = advanced(
+            self.space, energy, self._states, self._sweeps, self._rng, self._jump
+        )
         if self._estimator is None:
             self._estimator = Estimator(self.observed, energy, self._rng)
         return math.nan, self._estimator.misses(energy, self._states[:, _PROBES:])
@@ -151,7 +156,8 @@ class Sampled(Pairwise, Estimated):
     def settle(self, beta: Array) -> None:
         self.steps += self.stage.steps
         try:
-            self.equilibrium = Equilibrium(self.observed, beta, self.chains, self._rng)
+            self.equilibrium = Equilibrium(self.observed, beta, self.chains, self._rng, self._jump)
+            self._jump = self.equilibrium.jump
         except NotMixing as error:
             self._unmixed += 1
             if self._unmixed >= _MOST_UNMIXED or self.steps >= self._max_iter:
@@ -163,6 +169,7 @@ class Sampled(Pairwise, Estimated):
     def refine(self, solution: Solution) -> Problem | None:
         """None if fresh chains meet the moments. Otherwise the problem, set for a longer stage."""
         remaining = self._max_iter - self.steps
+        slowing = _SLOWING
         if self.equilibrium is not None:
             shrinkage = solution.problem.penalty.shrinkage(solution.point.beta)
             if self._passes(self.equilibrium, shrinkage, is_last=not remaining):
@@ -171,10 +178,12 @@ class Sampled(Pairwise, Estimated):
                 raise self._missed()
             needed = self.equilibrium.chains.spacing // _MIXING_PER_SWEEP
             self._sweeps = max(self._sweeps, min(needed, _MOST_SWEEPS))
+            if self._jump is not None and self.equilibrium.chains.spacing <= _JOINED_SWEEPS:
+                slowing = 1.0
         self.equilibrium = None
         self._estimator = None
         steps = min(2 * self.stage.steps, remaining)
-        self.stage = self.stage._replace(steps=steps, rate=_SLOWING * self.stage.rate)
+        self.stage = self.stage._replace(steps=steps, rate=slowing * self.stage.rate)
         return solution.problem
 
     def _passes(self, equilibrium: Equilibrium, shrinkage: Array, is_last: bool) -> bool:

@@ -11,9 +11,10 @@ from maxent.distributions.factored.variables import Variables
 from maxent.graphs.pairwise import mixing
 from maxent.graphs.pairwise.annealing import log_partition
 from maxent.graphs.pairwise.chains import advanced
+from maxent.graphs.pairwise.jumps import Jumps
 from maxent.graphs.pairwise.observed import Observed
 from maxent.graphs.pairwise.sampled import Miss
-from maxent.graphs.pairwise.space import Binary
+from maxent.graphs.pairwise.space import Binary, Categorical
 from maxent.linalg.threads import parallel
 from tests.graphs.pairwise.enumeration import (
     all_rows,
@@ -162,10 +163,43 @@ def test_annealing_finds_a_mode_that_the_chains_missed(monkeypatch):
         log_partition(observed, beta, observed.draw(1024, rng), rng)
 
 
-def test_two_deep_modes_are_refused_with_advice(monkeypatch):
+@pytest.mark.parametrize("low", [0, -1])
+def test_two_deep_modes_get_their_weights(low):
+    rng = np.random.default_rng(0)
+    is_on = (rng.random((3000, 1)) < 0.3) ^ (rng.random((3000, 12)) < 0.02)
+    samples = np.where(is_on, 1, low)
+    model = me.ising(samples, method="sampled", rng=0)
+    features = spin_features(all_rows([low, 1], 12))
+    logs = log_probabilities(features, flat(model))
+    assert miss(np.exp(logs) @ features, spin_features(samples)) < 1
+    assert abs(model.logpmf([1] * 12) - logs[-1]) < 4 * model.log_z_error
+    assert abs((model.sample(4000, rng=0) == 1).to_numpy().mean() - is_on.mean()) < 0.04
+
+
+@pytest.mark.parametrize("states", [2, 3])
+def test_jumps_from_a_mixture_of_other_samples_keep_the_distribution(states):
+    rng = np.random.default_rng(0)
+    links = ~np.eye(3, dtype=bool)
+    space = Binary(links, -1) if states == 2 else Categorical(links, states)
+    variables = Variables(dict.fromkeys(range(3), range(states)))
+    codes = rng.binomial(states - 1, 0.35, (3, 500))
+    observed = Observed(space, variables, codes, np.ones(500))
+    energy = space.unpack(rng.normal(0, 0.3, space.size))
+    with parallel():
+        jumps = Jumps(observed, rng)
+    every = space.states(all_rows(range(states), 3).T)
+    expected = softmax(space.scores(energy, every))
+    chains = every[:, rng.choice(len(expected), 20_000, p=expected)]
+    for _ in range(20):
+        assert jumps.move(energy, chains, rng) > 0.2
+    cells = np.ravel_multi_index(space.codes(chains), [states] * 3)
+    assert_allclose(np.bincount(cells) / 20_000, expected, atol=0.01)
+
+
+def test_more_deep_modes_than_jumps_can_serve_are_refused_with_advice(monkeypatch):
     monkeypatch.setattr(mixing, "MOST_SWEEPS", 64)
     rng = np.random.default_rng(0)
-    samples = (rng.random((3000, 1)) < 0.5) ^ (rng.random((3000, 30)) < 0.05)
+    samples = (rng.random((3000, 12)) < 0.5).repeat(8, axis=1) ^ (rng.random((3000, 96)) < 0.02)
     with pytest.raises(me.ConvergenceError, match=r"did not mix.*sigma="):
         me.ising(samples, rng=0)
 
