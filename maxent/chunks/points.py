@@ -7,7 +7,7 @@ import numpy as np
 
 from maxent.chunks.sources import ChunkedFrame
 from maxent.chunks.tasks import is_dask
-from maxent.data import frames
+from maxent.data import frames, singles
 from maxent.data.numbers import as_numbers
 from maxent.distributions.points import Points, names_columns
 from maxent.linalg import Array, Rows
@@ -16,6 +16,15 @@ from maxent.linalg import Array, Rows
 def _as_columns(values: Any, what: str) -> Array:
     numbers = as_numbers(values, what)
     return numbers[:, None] if numbers.ndim == 1 else numbers
+
+
+def _is_exact(values: Any) -> bool:
+    """Events and labels have no digits to lose."""
+    return bool(values.ndim == 1 and values.dtype.kind != "f")
+
+
+def _mended_part(widened: Array, stored: Array, printed: Array) -> Array:
+    return singles.mended(widened, lambda: stored, lambda: printed)
 
 
 def _as_event(values: Any, what: str) -> Array:
@@ -54,6 +63,14 @@ class ChunkedPoints(Points):
     def _argument(self) -> Any:
         return self._frame.with_float_columns()
 
+    @cached_property
+    def _stored(self) -> Any:
+        return self._frame.with_float_columns(widens_floats=False)
+
+    @cached_property
+    def has_float32(self) -> bool:
+        return any(kind.kind == "f" and kind.itemsize == 4 for kind in self.data.dtypes)
+
     def _values(self, feature: Any, what: str, vectorized: bool = True) -> Any:
         if not callable(feature):
             if names_columns(feature):
@@ -67,10 +84,9 @@ class ChunkedPoints(Points):
                 f"{what} receives the Dask frame, and must return a Dask Series or frame, not "
                 f"{type(values).__name__}."
             )
-        has_float32 = any(kind.kind == "f" and kind.itemsize == 4 for kind in self.data.dtypes)
-        if has_float32 and values.ndim == 1 and values.dtype.kind != "f":
-            # Events and labels have no digits to lose, and widened, 0.2 would fail x <= 0.2.
-            return feature(self._frame.with_float_columns(widens_floats=False))
+        if self.has_float32 and _is_exact(values):
+            # Widened, 0.2 would fail x <= 0.2.
+            return feature(self._stored.copy())
         return values
 
     def _paired(self, values: Any, what: str) -> Rows[Any]:
@@ -85,7 +101,26 @@ class ChunkedPoints(Points):
         values = self._values(feature, what, vectorized)
         names = frames.column_names(values) if hasattr(values, "columns") else None
         declared = self._paired(values, what).map(_as_declared, names, what)
-        return declared.map(_as_columns, what), names
+        columns = declared.map(_as_columns, what)
+        if callable(feature) and self.has_float32 and not _is_exact(values):
+            columns = self._mended(columns, feature, what)
+        return columns, names
+
+    def _mended(self, widened: Rows[Array], function: Any, what: str) -> Rows[Array]:
+        """Decimals are slow to make, so one pass first asks whether widening crossed any step."""
+
+        def on(frame: Any) -> Rows[Array]:
+            return self._paired(function(frame.copy()), what).map(_as_columns, what)
+
+        try:
+            stored = on(self._stored)
+            moved = widened.reduce(singles.count_moved, stored)
+        except (TypeError, ValueError):  # compiled code may take float64 alone
+            return widened
+        if not moved:
+            return widened
+        printed = on(self._stored.map_partitions(singles.as_decimals))
+        return widened.map(_mended_part, stored, printed)
 
     def event(self, given: Any, what: str, vectorized: bool = True) -> Any:
         return self._paired(self._values(given, what, vectorized), what).map(_as_event, what)

@@ -51,10 +51,9 @@ def mended(widened: Any, stored: Callable[[], Any], printed: Callable[[], Any]) 
     with np.errstate(all="ignore"):
         if single.shape != wide.shape or not wide.ndim:
             return widened
-        size = np.abs(wide).max(axis=0, where=np.isfinite(wide), initial=0)
-        jumps = np.abs(single - wide)
-        if not (is_moved := jumps > _SMALLEST_JUMP * size).any():
+        if not (is_moved := _moved(wide, single)).any():
             return widened
+        jumps = np.abs(single - wide)
         decimal = _as_array(printed()).astype(float)
         is_moved &= np.isfinite(single) & (np.abs(decimal - single) <= _SAME_SIDE * jumps)
     values = np.where(is_moved, decimal, wide)
@@ -63,6 +62,17 @@ def mended(widened: Any, stored: Callable[[], Any], printed: Callable[[], Any]) 
     import pandas as pd
 
     return pd.DataFrame(values, columns=frames.column_names(widened))
+
+
+def count_moved(wide: Array, single: Array) -> int:
+    """How many values differ by more than single precision explains."""
+    with np.errstate(all="ignore"):
+        return int(_moved(wide.astype(float), single.astype(float)).sum())
+
+
+def _moved(wide: Array, single: Array) -> Array:
+    size = np.abs(wide).max(axis=0, where=np.isfinite(wide), initial=0)
+    return np.abs(single - wide) > _SMALLEST_JUMP * size
 
 
 def _as_array(values: Any) -> Array:

@@ -1,9 +1,13 @@
 """Points that are held as named variables, which a feature receives one argument each."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+from scipy import sparse
+
+from maxent.data import singles
 from maxent.data.levels import plain
 from maxent.distributions.points import Points
 from maxent.errors import listing
@@ -43,7 +47,29 @@ class Assignments(Points):
 
     def _computed(self, function: Any, what: str, vectorized: bool) -> Any:
         # These points have no one label each, so an index on the values can say nothing.
-        return self._call(function, what, vectorized)
+        values = self._call(function, what, vectorized)
+        if not self.has_float32 or sparse.issparse(values):
+            return values
+        printed = partial(self._as_printed, function, what, vectorized)
+        stored = partial(self._as_stored, function, what)
+        return singles.mended(values, stored if vectorized else printed, printed)
+
+    @cached_property
+    def has_float32(self) -> bool:
+        return any(self.labels(name).dtype == np.float32 for name in self._arguments)
+
+    def _as_stored(self, function: Any, what: str) -> Any:
+        columns = zip(map(self.labels, self._arguments), self._argument, strict=True)
+        arguments = [own.copy() if own.dtype == np.float32 else wide for own, wide in columns]
+        with np.errstate(all="ignore"):
+            return function(*arguments)
+
+    def _as_printed(self, function: Any, what: str, vectorized: bool) -> Any:
+        decimals = {
+            name: singles.as_decimals(column) if column.dtype == np.float32 else column
+            for name, column in self.columns.items()
+        }
+        return Assignments(decimals, self._arguments)._call(function, what, vectorized)
 
     def describe(self, row: int) -> str:
         return listing(f"{name}={plain(column[row])!r}" for name, column in self.columns.items())

@@ -66,3 +66,24 @@ def test_the_edges_of_bins_in_a_formula():
     rows = FRAME.assign(yes=[1, 3, 7, 9], no=[9, 7, 3, 1])
     model = me.logit("yes + no ~ pd.cut(x, [0, 0.2, 0.4])", rows)
     assert model.predict_proba(rows)[:, 1] == pytest.approx([0.2, 0.2, 0.8, 0.8])
+
+
+@pytest.mark.parametrize("vectorized", [True, False])
+@pytest.mark.parametrize("step", [lambda x: x <= 0.2, lambda x: 1.0 * (x <= 0.2)])
+def test_a_step_on_a_product_falls_where_it_was_meant(step, vectorized):
+    support = me.Product({"x": np.array([0.1, 0.2, 0.3], np.float32), "k": [0, 1]})
+    fitted = me.solve(support, me.Moment(step, 0.5, over=["x"], vectorized=vectorized))
+    np.testing.assert_allclose(fitted.marginal("x"), [0.25, 0.25, 0.5])
+
+
+@pytest.mark.parametrize(
+    "step",
+    [lambda f: (f.x <= 0.2).astype(float), lambda f: f[["x"]] <= 0.2],
+    ids=["floats", "frame"],
+)
+def test_a_step_of_any_type_on_dask_falls_where_it_was_meant(step):
+    dd = pytest.importorskip("dask.dataframe")
+    table = pd.DataFrame({"x": np.array([0.1, 0.2, 0.3] * 2, np.float32)})
+    frame = dd.from_pandas(table, npartitions=2)
+    weights = me.reweight(frame, constraints=[me.Moment(step, 0.5)]).weights.compute()
+    np.testing.assert_allclose(weights, [0.75, 0.75, 1.5] * 2, rtol=1e-6)
