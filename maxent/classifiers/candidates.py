@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from maxent.classifiers.features import count_rows, read_allowed
-from maxent.classifiers.inputs import read_offset
+from maxent.classifiers.inputs import read_offset, require_named_offset
 from maxent.classifiers.scoring import ScoringClassifier, accuracy, log_probabilities, probabilities
 from maxent.data import frames
 from maxent.data.labels import with_labels
@@ -22,15 +22,8 @@ def read_shifts(
     if offset is None:
         return None
     offset = with_labels(offset)
-    is_named = frames.is_frame(offset) and (
-        not frames.is_default_index(offset.columns) or set(offset.columns) == set(classes.tolist())
-    )
-    if not (is_sorted or is_named):
-        raise ValueError(
-            "offset has no labels, and could follow either the order in which the classes were "
-            "listed or the sorted classes_. Give it as a frame with a column for each class, or "
-            "list the classes in sorted order."
-        )
+    if not is_sorted:
+        require_named_offset(offset, classes)
     return read_offset(offset, count, classes.tolist(), 0, index, allowed)
 
 

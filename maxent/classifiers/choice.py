@@ -31,7 +31,7 @@ from maxent.core.cumulants import ragged_softmax
 from maxent.core.options import MAX_ITER, TOL
 from maxent.data import frames
 from maxent.data.columns import Categories
-from maxent.data.levels import as_labels, encode, plain
+from maxent.data.levels import as_labels, encode, plain, require_identifiers
 from maxent.data.numbers import as_finite, as_weights, reject_non_finite
 from maxent.data.sources import by_name
 from maxent.linalg import Array, InMemory, Matrix
@@ -235,7 +235,9 @@ def _likeliest(logs: Array, codes: Array) -> Array:
 
 def _read_groups(group: Any, count: int, index: Any) -> tuple[Array, Array]:
     require_in_order(group, "group")
-    return encode(frames.one_label_each(group, count, "group", index), "group")
+    codes, labels = encode(frames.one_label_each(group, count, "group", index), "group")
+    require_identifiers(labels, "group")
+    return codes, labels
 
 
 def _group_weights(sample: Sample, codes: Array, labels: Array) -> Array:

@@ -1,6 +1,6 @@
 """Conditional maximum entropy with users' own features."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -15,7 +15,9 @@ from maxent.classifiers.inputs import (
     Cases,
     as_counts,
     by_term,
+    counted_classes,
     declared_classes,
+    is_sorted,
     places_among,
     read_candidates,
     read_classes,
@@ -153,7 +155,7 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
         beside = {"y": InMemory(y), "sample_weight": weights}
         X, offset, offset_column = _split_offset(X, offset)
         allowed = read_allowed(self.allowed, X, rows.classes)
-        shifts = read_shifts(offset, count, rows.classes, index, allowed, _is_sorted(listed))
+        shifts = read_shifts(offset, count, rows.classes, index, allowed, is_sorted(listed))
         self._fit_winners(X, rows, allowed, shifts, beside)
         self._expect(shifts, offset_column, listed)
         return self
@@ -189,8 +191,10 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
         X, offset, offset_column = _split_offset(X, offset)
         allowed = read_allowed(self.allowed, X, labels)
         rows = _cells(table, codes, labels, allowed)
-        listed = self.classes if classes is None else classes
-        shifts = read_shifts(offset, len(table), labels, index, allowed, _is_sorted(listed))
+        counted = counted_classes(counts, classes)
+        listed = counted if self.classes is None or classes is not None else self.classes
+        is_in_order = is_sorted(listed) and is_sorted(counted)
+        shifts = read_shifts(offset, len(table), labels, index, allowed, is_in_order)
         self._fit_winners(X, rows, allowed, shifts, {"counts": InMemory(counts)})
         self._expect(shifts, offset_column, listed)
         return self
@@ -270,7 +274,7 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
         """Set how prediction reads an offset."""
         self._needs_offset = shifts is not None
         self._offset_column = offset_column
-        self._is_sorted = _is_sorted(listed)
+        self._is_sorted = is_sorted(listed)
 
     def _declared(self, targets: Array, terms: Terms) -> Declared:
         is_noisy = np.zeros(len(terms), bool)
@@ -296,10 +300,3 @@ def _cells(table: Array, codes: Array, classes: Array, allowed: Array | None) ->
         raise ValueError("counts is zero everywhere; at least one must be positive.")
     index, columns = np.nonzero(table)
     return replace(Cases.of(classes, codes[columns], table[index, columns], index), is_grouped=True)
-
-
-def _is_sorted(classes: Any) -> bool:
-    """Whether the classes were listed in sorted order, or in none."""
-    if classes is None or isinstance(classes, Mapping | set | frozenset):
-        return True
-    return bool((np.diff(read_classes(classes)[0].astype(int)) > 0).all())

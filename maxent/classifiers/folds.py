@@ -11,7 +11,7 @@ from sklearn.model_selection import PredefinedSplit, check_cv
 from maxent.classifiers.inputs import Cases, read_labels
 from maxent.classifiers.samples import Sample
 from maxent.data import frames
-from maxent.data.levels import encode
+from maxent.data.levels import encode, require_identifiers
 from maxent.linalg import Array
 
 # A class that a training fold lacks joins it only if that changes the fold little.
@@ -75,7 +75,8 @@ def _groups(cv: Any, sample: Sample) -> Array | None:
     if _is_count(cv):
         raise ValueError("groups= needs a splitter that uses it, such as cv=GroupKFold().")
     labels = sample.label_rows(groups, "groups")
-    encode(labels, "groups")  # refuses missing labels, which a splitter would take for a group
+    # A splitter would take a missing or a misspelt label for a group.
+    require_identifiers(encode(labels, "groups")[1], "groups")
     return labels
 
 

@@ -16,7 +16,7 @@ from maxent.data import frames
 from maxent.data.columns import Categories
 from maxent.data.counts import without_total_column
 from maxent.data.labels import by_label, columns_by_label, is_labelled, keys, with_labels
-from maxent.data.levels import as_labels, encode, folded, lookalike, plain
+from maxent.data.levels import as_labels, encode, folded, lookalike, plain, require_one_spelling
 from maxent.data.numbers import (
     as_finite,
     as_non_negative,
@@ -102,9 +102,12 @@ def read_rows(
         codes: Rows[Array] = InMemory(found)
     else:
         assert y is not None
-        classes = read_labels(distinct, len(distinct))[1]
+        labels = distinct
+        classes = read_labels(labels, len(labels))[1]
         codes = y.map(codes_among, classes)
     _require_two(classes)
+    if classes.dtype.kind in "OU" and declared_classes(labels) is None:
+        require_one_spelling(classes.tolist(), "y", "give y a categorical type")
     parts = codes.map(_labelled, sample_weight, index)
     if sample_weight is None and class_weight is None:
         return Cases(classes, parts, np.float64(count))
@@ -385,6 +388,34 @@ def _named_counts(counts: Any, classes: Any) -> tuple[Any, Any]:
         counts = columns_by_label(counts, listed, "counts", "the classes")
         return counts, listed if set(listed) == set(names) else classes
     return counts, classes
+
+
+def counted_classes(counts: Any, classes: Any) -> Any:
+    """The classes in the order of the columns of counts, or None if nothing names them."""
+    counts = with_labels(counts)
+    return _named_counts(counts, classes)[1] if frames.is_frame(counts) else classes
+
+
+def is_sorted(classes: Any) -> bool:
+    """Whether the classes were listed in sorted order, or in none."""
+    if classes is None or isinstance(classes, Mapping | set | frozenset):
+        return True
+    codes = encode(as_labels(classes), "classes")[0]
+    return bool((np.diff(codes.astype(int)) > 0).all())
+
+
+def require_named_offset(offset: Any, classes: Array) -> None:
+    """For classes that were not listed in sorted order."""
+    offset = with_labels(offset)
+    is_named = frames.is_frame(offset) and (
+        not frames.is_default_index(offset.columns) or set(offset.columns) == set(classes.tolist())
+    )
+    if not is_named:
+        raise ValueError(
+            "offset has no labels, and could follow either the order in which the classes were "
+            "listed or the sorted classes_. Give it as a frame with a column for each class, or "
+            "list the classes, and any columns of counts, in sorted order."
+        )
 
 
 def is_indexed_by(values: Any, names: list[Any]) -> bool:

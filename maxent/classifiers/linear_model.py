@@ -15,9 +15,12 @@ from maxent.classifiers.inference.training import LinearTraining, Training
 from maxent.classifiers.inputs import (
     Cases,
     Labelled,
+    counted_classes,
+    is_sorted,
     read_counts,
     read_offset,
     read_rows,
+    require_named_offset,
 )
 from maxent.classifiers.linear import LinearClassifier
 from maxent.classifiers.measurements import refuse_measurement
@@ -29,6 +32,7 @@ from maxent.classifiers.samples import (
     require_in_memory,
     require_unseen_policy,
 )
+from maxent.classifiers.selection import Coefficients, follows_columns
 from maxent.classifiers.summary import Summarised
 from maxent.core.cumulants import Bernoulli
 from maxent.core.options import MAX_ITER, TOL, Options
@@ -63,6 +67,8 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
     _formula: str | None = None
     _offset_column: Any = None
     _weights_column: Any = None
+    _follows_columns = True
+    coef_ = Coefficients()
 
     def __init__(
         self,
@@ -155,6 +161,10 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         if "counts" in beside:
             weighting = sample.index, sample.given("sample_weight"), self.class_weight
             rows = read_counts(sample.given("counts"), classes, count, *weighting)
+            offset = sample.given("offset")
+            has_columns = np.ndim(offset) == 2 and np.shape(offset)[1] > 1
+            if has_columns and not is_sorted(counted_classes(sample.given("counts"), classes)):
+                require_named_offset(offset, rows.classes)
         else:
             weighting = sample.index, beside.get("sample_weight"), self.class_weight
             rows = read_rows(beside["y"], count, *weighting, sample.distinct_labels)
@@ -222,10 +232,20 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
             fitted.coefficients, terms, encoder, rows.classes[reference], offset is not None
         )
         self._offset_column = sample.offset_column
+        self._follows_columns = terms.layout is None or follows_columns(terms, self._given(sample))
         self._training: Training | None = None
         if declared is None:
             self._training = LinearTraining(self, fitted, rows, sample)
         return self
+
+    def _given(self, sample: Sample) -> list[Any]:
+        """The columns that a selector would choose among. A frame may also hold the outcome."""
+        assert sample.source is not None
+        columns = list(frames.column_names(sample.source.data))
+        if self.formula is not None:
+            return columns
+        own = set(self._frame_columns())
+        return [name for name in columns if name in own]
 
     def _adopt(
         self, coefficients: Array, terms: Terms, encoder: Any, reference: Any, needs_offset: bool

@@ -11,7 +11,7 @@ import numpy as np
 
 from maxent.data import frames
 from maxent.data import series as native
-from maxent.data.levels import as_labels, encode, folded, lookalike, plain
+from maxent.data.levels import as_labels, encode, lookalike, plain, require_one_spelling
 from maxent.data.numbers import as_numbers
 from maxent.errors import listing
 from maxent.linalg import Array
@@ -115,13 +115,7 @@ def read_categories(series: Any, name: Hashable) -> Categories:
             range(len(labels)), key=lambda code: (isinstance(labels[code], str), labels[code])
         )
     levels = tuple(labels[code] for code in order)
-    if len({folded(level) for level in levels}) < len(levels):
-        seen: dict[Any, Any] = {}
-        twin = next(level for level in levels if seen.setdefault(folded(level), level) != level)
-        raise ValueError(
-            f"Column {name!r} has the levels {seen[folded(twin)]!r} and {twin!r}, which differ "
-            "only by case, spaces or type. Use one spelling, or rename one if they are distinct."
-        )
+    require_one_spelling(levels, f"Column {name!r}")
     if order != list(range(len(order))):
         codes = np.argsort(order).astype(np.min_scalar_type(-len(order)))[codes]
     return Categories(codes, levels)

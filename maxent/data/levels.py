@@ -11,6 +11,7 @@ from maxent.linalg import Array
 
 # Past this, a float cannot tell one integer from the next.
 _EXACT_FLOATS = 2**53
+_RENAME = "rename one"
 
 
 def as_labels(values: Any) -> Array:
@@ -133,3 +134,32 @@ def lookalike(label: Any, levels: Iterable[Any]) -> str:
     """A remark on a level that is the label in another spelling, if there is one."""
     twins = [plain(level) for level in levels if folded(level) == folded(label)]
     return f" Is {plain(label)!r} another spelling of {twins[0]!r}?" if twins else ""
+
+
+def require_one_spelling(levels: Sequence[Any], what: str, remedy: str = _RENAME) -> None:
+    """Refuse distinct labels of which two are one label, spelt in two ways."""
+    if len(set(map(folded, levels))) == len(levels):
+        return
+    seen: dict[Any, Any] = {}
+    twin = next(level for level in levels if seen.setdefault(folded(level), level) != level)
+    raise ValueError(
+        f"{what} has the levels {plain(seen[folded(twin)])!r} and {plain(twin)!r}, which differ "
+        f"only by case, spaces or type. Use one spelling, or {remedy} if they are distinct."
+    )
+
+
+def require_no_blank(levels: Iterable[Any], what: str) -> None:
+    """Some CSV readers give empty text for a missing label, which would make its rows one group."""
+    if any(isinstance(level, str) and not level.strip() for level in levels):
+        raise ValueError(
+            f"{what} is empty text in some rows. If those labels are missing, fill them in or "
+            "drop the rows; if the rows belong together, give them a name."
+        )
+
+
+def require_identifiers(levels: Array, what: str) -> None:
+    """Refuse distinct labels that would split a group of rows, or join strangers."""
+    if levels.dtype.kind in "OUT":
+        labels = levels.tolist()
+        require_no_blank(labels, what)
+        require_one_spelling(labels, what, "number them with pandas.factorize")

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from maxent.data.frames import is_name
+from maxent.data.levels import require_no_blank
 from maxent.distributions.constraints import Evaluated
 from maxent.distributions.points import Points
 from maxent.linalg import Array, InMemory, Rows, as_dense, in_memory, is_small, wrap
@@ -85,4 +86,5 @@ def read_households(points: Points, together: Any) -> Households | None:
         return None
     name = str(together) if is_name(together) else "together"
     codes, levels = read_grouping(points, together, name, "together")
+    require_no_blank(levels, f"Column {name!r}")
     return Households(in_memory(codes).astype(np.intp), np.fromiter(levels, object), name)

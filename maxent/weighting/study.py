@@ -7,7 +7,7 @@ import numpy as np
 
 from maxent.data.frames import is_name
 from maxent.data.labels import keys
-from maxent.data.levels import lookalike, plain
+from maxent.data.levels import lookalike, plain, require_no_blank
 from maxent.distributions.points import Points
 from maxent.errors import listing
 from maxent.linalg import Array, in_memory
@@ -141,6 +141,8 @@ def read_study(
             f"The treatment {name!r} must have {wanted} values, but has {len(levels):,}: "
             f"{listing(map(repr, levels))}."
         )
+    if len(levels) > 2:  # of two, the blank one is just the rows that were not marked
+        require_no_blank(levels, f"The treatment {name!r}")
     read_arms = _two_arms if len(levels) == 2 else _many_arms
     coded, focal = read_arms(levels, treated, estimand, repr(name))
     arms = {

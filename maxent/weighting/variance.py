@@ -13,6 +13,7 @@ import numpy as np
 from scipy import special
 
 from maxent.core.covariance import covariance
+from maxent.data.levels import require_no_blank
 from maxent.data.parts import encode_rows
 from maxent.distributions.points import Points
 from maxent.distributions.problem import on_points
@@ -225,6 +226,7 @@ def _read_design(points: Points, column: Any, name: str, households: Households 
     if column is None:
         return None
     codes, levels = read_grouping(points, column, name, name)
+    require_no_blank(levels, name)
     if households is not None:
         remedy = "A household is drawn whole, so give its rows the same one."
         codes = InMemory(households.shared(in_memory(codes), f"label in {name}", remedy))

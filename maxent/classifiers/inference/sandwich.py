@@ -12,6 +12,7 @@ from maxent.core.covariance import Covariance
 from maxent.core.cumulants import Bernoulli
 from maxent.core.dual import Dual
 from maxent.core.inference import as_two_classes, cluster_totals, corrected_products
+from maxent.data.levels import as_labels, require_identifiers
 from maxent.data.parts import encode_rows
 from maxent.inference.design import SamplingDesign
 from maxent.linalg import Array, InMemory, Rows, in_memory
@@ -158,7 +159,9 @@ def _design(
         labels = training.row_labels(values, what)
         if likelihood.kept is not None:
             labels = labels.map(likelihood.of_groups)
-        return encode_rows(labels, what)
+        codes, levels = encode_rows(labels, what)
+        require_identifiers(as_labels(levels), what)
+        return codes, levels
 
     if request.groups is None:
         training.require_in_memory("strata= without groups=")

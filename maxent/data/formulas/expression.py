@@ -118,7 +118,20 @@ def _parse(text: str) -> tuple[ast.expr, dict[str, str]]:
                 f"In {text}, Python takes & and | before a comparison. Put each comparison in "
                 "parentheses, as in I((a > 0) & (b > 0))."
             )
+        if isinstance(node, ast.Compare) and any(map(_joins_constants, ast.iter_child_nodes(node))):
+            raise ValueError(
+                f"In {text}, | or & between two numbers makes one number of their bits. For a "
+                "choice of values, write I(k.isin([1, 3]))."
+            )
     return tree, quoted
+
+
+def _joins_constants(node: ast.AST) -> bool:
+    """Whether it is like `1 | 3` or `1 | 3 | 5`."""
+    if not (isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitAnd | ast.BitOr)):
+        return False
+    sides = node.left, node.right
+    return all(isinstance(side, ast.Constant) or _joins_constants(side) for side in sides)
 
 
 def _has_bare_logic(node: ast.Compare) -> bool:

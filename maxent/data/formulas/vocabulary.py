@@ -47,6 +47,12 @@ def categorical(
     if np.isscalar(contrasts):
         raise ValueError(f"To choose a reference, write C(x, contr.treatment({contrasts!r})).")
     if contrasts is not None and not isinstance(contrasts, Contrasts):
+        if np.ndim(contrasts) == 1:
+            raise ValueError(
+                "The second argument of C() is a coding, such as contr.sum or a matrix with a row "
+                "for each level. To cross two variables, write C(a):C(b); to order the levels, "
+                "C(a, levels=[...])."
+            )
         contrasts = CustomContrasts(contrasts)
     order = None if levels is None else tuple(pd.Series(list(levels), dtype=object))
     return _marked(data, contrasts=contrasts, levels=order, spans_intercept=spans_intercept)

@@ -1,0 +1,48 @@
+"""Keep scikit-learn's selectors from taking the coefficients of terms for those of columns."""
+
+import sys
+from typing import Any
+
+from maxent.classifiers.design import Terms
+from maxent.errors import listing
+from maxent.linalg import Array
+
+
+def follows_columns(terms: Terms, columns: list[Any]) -> bool:
+    """Whether each column of a frame has one coefficient, which is in its place."""
+    layout = terms.layout
+    assert layout is not None
+    if not terms.columns == len(layout.terms) == len(columns):
+        return False
+    return all(
+        {name for factor in term for name in _columns_read(factor.variable)} == {column}
+        for term, column in zip(layout.terms, columns, strict=True)
+    )
+
+
+def _columns_read(variable: Any) -> Any:
+    return getattr(variable, "columns", (variable,))
+
+
+class Coefficients:
+    """The attribute `coef_`, which is refused to a selector unless it follows the columns.
+
+    A selector pairs it with the columns by position, checks nothing, and calls no method of the
+    model. So only the reader's module tells it from a user, who has `terms_`.
+    """
+
+    def __set__(self, model: Any, values: Array) -> None:
+        vars(model)["coef_"] = values
+
+    def __get__(self, model: Any, owner: Any = None) -> Array:
+        if model is None or "coef_" not in vars(model):
+            raise AttributeError("There is no coef_ before a fit.")
+        if not model._follows_columns:
+            reader = sys._getframe(1).f_globals.get("__name__", "")
+            if reader.startswith("sklearn.feature_selection"):
+                raise ValueError(
+                    "A selector needs one coefficient for each column of X, in order, but the "
+                    f"terms are {listing(map(repr, model.terms_))}. Give it a frame with a "
+                    "numeric column for each term, and no formula."
+                )
+        return vars(model)["coef_"]
