@@ -159,7 +159,11 @@ def require_no_blank(levels: Iterable[Any], what: str) -> None:
 
 def require_identifiers(levels: Array, what: str) -> None:
     """Refuse distinct labels that would split a group of rows, or join strangers."""
-    if levels.dtype.kind in "OUT":
-        labels = levels.tolist()
+    if levels.dtype.kind not in "OUT":
+        return
+    labels = levels.tolist()
+    # There may be a label for every few rows, so one pass clears them of both faults.
+    spellings = set(map(folded, labels))
+    if len(spellings) < len(labels) or "" in spellings:
         require_no_blank(labels, what)
         require_one_spelling(labels, what, "number them with pandas.factorize")
