@@ -25,7 +25,7 @@ from tests.problems import draw_labels, word_counts
 
 GAP = 1e-6
 OUR_TOLERANCES = [3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 1e-6]
-PEER_TOLERANCES = [10.0**-power for power in range(6, 15)]
+PEER_TOLERANCES = [10.0**-power for power in range(4, 15)]
 
 # It writes its least time, and then each strength's (classes, 1 + columns) table.
 GLMNET = """
