@@ -147,16 +147,17 @@ class Constraints:
 
     @cached_property
     def targets(self) -> Targets:
-        names = [name for part in self.parts for name in part.targets.names]
+        by_part = [part.targets for part in self.parts]
+        names = [name for own in by_part for name in own.names]
         if len(set(names)) < len(names):
             names = _numbered(names)
-        elif len(self.parts) == 1:
-            return self.parts[0].targets
+        elif len(by_part) == 1:
+            return by_part[0]
         target, lower, upper, sigma = (
-            np.concatenate([[], *(getattr(part.targets, column) for part in self.parts)])
+            np.concatenate([[], *(getattr(own, column) for own in by_part)])
             for column in ("target", "lower", "upper", "sigma")
         )
-        correlation = joined([part.targets.noise for part in self.parts])
+        correlation = joined([own.noise for own in by_part])
         return Targets(names, target, lower, upper, sigma, correlation)
 
     @cached_property
