@@ -327,3 +327,12 @@ def test_what_has_no_single_meaning_is_refused():
         me.LogisticRegression(bounds=([0, 0], [1, 1])).fit(frame[["age", "dose"]], y)
     with pytest.raises(ValueError, match="both 'age:town' and 'town:age'"):
         me.logit("y ~ age * town", frame.assign(y=y), l2={"age:town": 1, "town:age": 2})
+
+
+@pytest.mark.parametrize("term", ["I(x>.5)", "I((x) > 5e-1)", 'I(g == "b")', "x:I(x>.5)"])
+def test_a_key_may_be_typed_as_it_was_in_the_formula(term):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.random(60), "g": rng.choice(["a", "b"], 60)})
+    frame["y"] = rng.random(60) < 0.5
+    assert me.logit(f"y ~ {term}", frame, bounds={term: (2, 2)}).coef_.tolist() == [[2]]
+    assert me.logit(f"y ~ {term}", frame).summary().test(term).df == 1

@@ -1,5 +1,6 @@
 """A model's terms as a formula or a frame has them, each with all its columns."""
 
+import ast
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,8 +33,18 @@ class Term(NamedTuple):
 
 
 def spelling(name: str) -> tuple[str, ...]:
-    """The order of an interaction's factors does not matter, and nor do spaces."""
-    return tuple(sorted(name.replace(" ", "").split(":")))
+    """The order of an interaction's factors does not matter, and nor does how code is typed."""
+    return tuple(sorted(_as_printed(factor).replace(" ", "") for factor in name.split(":")))
+
+
+def _as_printed(factor: str) -> str:
+    """A call as a term's name has it, with 0.5 for .5 and single quotes for double."""
+    if "(" not in factor:
+        return factor
+    try:
+        return ast.unparse(ast.parse(factor.strip(), mode="eval"))
+    except (SyntaxError, ValueError):  # a column's name, which need not be code
+        return factor
 
 
 def _variables(factors: Sequence[Factor]) -> frozenset[str]:
