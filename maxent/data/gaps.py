@@ -13,6 +13,10 @@ from maxent.data.columns import read_categories, read_numbers
 from maxent.linalg import Array
 
 GAP_LEVEL = "(missing)"
+NEW_GAP_REMEDY = (
+    "Fill them in, or drop those rows. With missing='indicator', a model takes gaps in the columns "
+    "that had some in its fit, and in no others."
+)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from maxent.data.columns import (
     read_categories,
     read_numbers,
 )
-from maxent.data.gaps import Gaps, take_filled
+from maxent.data.gaps import NEW_GAP_REMEDY, Gaps, take_filled
 from maxent.linalg import Array, Codes, Dense, Matrix, Stack, wrap
 from maxent.linalg.views import SMALL_ENTRIES
 
@@ -46,7 +46,7 @@ def read_again(frame: Any, levels: Levels, unseen: str, gaps: Gaps | None = None
     require_frame(frame)
     columns = take_filled(frame, levels, gaps)
     if masks := missing_in(columns):
-        raise missing_error(masks)
+        raise missing_error(masks, NEW_GAP_REMEDY)
     return {name: read_as(columns[name], name, known, unseen) for name, known in levels.items()}
 
 

@@ -115,3 +115,12 @@ def test_a_gap_that_training_never_had_is_named(name):
 def test_what_cannot_be_filled_is_named(formula, changes, message):
     with pytest.raises(ValueError, match=message):
         me.logit(formula, X.assign(y=Y, **changes), missing="indicator")
+
+
+@pytest.mark.parametrize("formula", [None, "np.exp(x)"])
+def test_a_gap_that_the_fit_never_saw_is_explained(formula):
+    frame = pd.DataFrame({"x": [0.0, 1, 2, 3], "g": list("aabb")})
+    model = me.LogisticRegression(formula=formula, missing="indicator", l2=1)
+    model.fit(frame, [0, 1, 0, 1])
+    with pytest.raises(ValueError, match=r"1 in 'x'.*columns that had some in its fit"):
+        model.predict(pd.DataFrame({"x": [1, np.nan], "g": "a"}))

@@ -23,7 +23,7 @@ from maxent.data.formulas.inputs import Input, as_series
 from maxent.data.formulas.program import Program
 from maxent.data.formulas.transform import Transform, Values
 from maxent.data.formulas.vocabulary import Coding
-from maxent.data.gaps import Gaps, take_filled
+from maxent.data.gaps import NEW_GAP_REMEDY, Gaps, take_filled
 from maxent.data.layout import (
     Basis,
     Factor,
@@ -261,7 +261,7 @@ class Evaluator:
         require_frame(frame)
         columns = take_filled(frame, self.levels, self.gaps)
         if masks := missing_in({n: own for n, own in columns.items() if n in self._required}):
-            raise missing_error(masks)
+            raise missing_error(masks, NEW_GAP_REMEDY)
         categories: dict[Hashable, Categories] = {
             name: read_categories(columns[name], name).recode(levels, name, unseen)
             for name, levels in self.levels.items()
