@@ -10,6 +10,7 @@ from maxent.distributions.continuous.multivariate import BoxDistribution
 from maxent.distributions.continuous.univariate import IntegerDistribution, Univariate
 from maxent.distributions.factored.distribution import FactoredDistribution
 from maxent.distributions.listed import FiniteDistribution
+from maxent.distributions.masses import Masses
 from maxent.distributions.priors import log_density
 from maxent.distributions.uncertainty.summary import DistributionAnalysis
 from maxent.errors import listing
@@ -24,6 +25,10 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_BARS = 60
+# Fewer points are better shown as bars, however they are spaced.
+_LEAST_GRID = 20
+# The gaps of a grid may differ by this ratio, as rounding leaves them.
+_EVEN_GAPS = 1.001
 _BINS = 50
 _POINTS = 800
 _DRAWS = 50_000
@@ -89,20 +94,28 @@ def _listed(
     if variable is None and len(names) > 1:
         raise ValueError(f"Choose one of {listing(map(repr, names))} with variable=.")
     variable = names[0] if variable is None else variable
-    masses = fitted.marginal(variable)
+
+    def amounts(fit: Any) -> "pd.Series":
+        return fit.marginal(variable) * (fit.total if isinstance(fit, Masses) else 1)
+
+    unit = "mass" if isinstance(fitted, Masses) else "probability"
+    masses = amounts(fitted)
     before = prior.marginal(variable)
+    if isinstance(fitted, Masses):
+        before *= np.exp(fitted._log_prior).sum()
     prior_name = "uniform prior" if logs is None or logs.min() == logs.max() else "prior"
     if masses.index.dtype.kind in "iuf" and np.isfinite(masses.index).all():
         ax = canvas.axes(ax)
         masses = masses.sort_index()
         before = before.sort_index()
-        band = Band.of(summary, lambda d: d.marginal(variable).sort_index().to_numpy())
+        band = Band.of(summary, lambda d: amounts(d).sort_index().to_numpy())
         x = masses.index.to_numpy(float)
-        _masses(ax, x, masses.to_numpy(), band, before.to_numpy(), prior_name)
+        _masses(ax, x, masses.to_numpy(), band, before.to_numpy(), prior_name, unit)
         ax.set_xlabel(canvas.label(masses.index.name))
     else:
-        band = Band.of(summary, lambda d: d.marginal(variable).to_numpy())
+        band = Band.of(summary, lambda d: amounts(d).to_numpy())
         ax = _labelled_masses(ax, masses, band, before, prior_name)
+        ax.set_xlabel(unit)
     ax.legend()
     return ax
 
@@ -116,7 +129,7 @@ def _labelled_masses(
     ax.barh(rows, masses.iloc[shown], color=MAIN, label="fitted")
     ax.plot(prior.to_numpy()[shown], rows, "o", color=OTHER, label=prior_name)
     canvas.name_rows(ax, [canvas.label(level) for level in masses.index[shown]])
-    ax.set(xlabel="probability", ylabel=canvas.label(tuple(masses.index.names)))
+    ax.set_ylabel(canvas.label(tuple(masses.index.names)))
     if len(shown) < len(masses):
         ax.set_title(f"The {len(shown)} most probable of {len(masses):,} values")
     if band is not None:
@@ -125,12 +138,21 @@ def _labelled_masses(
 
 
 def _masses(
-    ax: "Axes", x: Array, masses: Array, band: Band | None, prior: Array | None, prior_name: str
+    ax: "Axes",
+    x: Array,
+    masses: Array,
+    band: Band | None,
+    prior: Array | None,
+    prior_name: str,
+    unit: str = "probability",
 ) -> None:
     """Draw masses at sorted numbers: as bars, as a curve on a grid, or else in bins."""
     gaps = np.diff(x) if len(x) > 1 else np.ones(1)
-    ax.set_ylabel("probability")
-    if len(x) <= _MOST_BARS:
+    ax.set_ylabel(unit)
+    if _is_geometric(x):
+        ax.set_xscale("log")
+        _curves(ax, x, masses, band, prior, prior_name)
+    elif len(x) <= _MOST_BARS:
         # The edge keeps a bar in sight when one gap is far smaller than the rest.
         ax.bar(x, masses, 0.8 * gaps.min(), color=MAIN, edgecolor=MAIN, label="fitted")
         if prior is not None:
@@ -139,17 +161,27 @@ def _masses(
             band.draw_bars(ax.vlines, ax, x)
         if (x == x.round()).all():
             ax.locator_params("x", integer=True, min_n_ticks=1)
-    elif gaps.max() < 1.001 * gaps.min():
+    elif _is_even(gaps):
         _curves(ax, x, masses, band, prior, prior_name)
     else:
         heights, edges = np.histogram(x, _BINS, weights=masses)
         ax.stairs(heights, edges, fill=True, color=MAIN, label="fitted")
         heights = np.histogram(x, edges, weights=prior)[0]
         ax.stairs(heights, edges, color=OTHER, linewidth=2, label=prior_name)
-        ax.set_ylabel("probability of each bin")
+        ax.set_ylabel(f"{unit} of each bin")
         if band is not None:
             binned = Band(band.summary, lambda d: _binned(x, band.heights(d), edges))
             binned.draw_bars(ax.vlines, ax, (edges[1:] + edges[:-1]) / 2)
+
+
+def _is_even(gaps: Array) -> bool:
+    return bool(gaps.max() < _EVEN_GAPS * gaps.min())
+
+
+def _is_geometric(x: Array) -> bool:
+    """Whether it is a grid that is even in the logarithm only, as a spectrum's often is."""
+    is_grid = len(x) >= _LEAST_GRID and x[0] > 0
+    return is_grid and _is_even(np.diff(np.log(x))) and not _is_even(np.diff(x))
 
 
 def _binned(x: Array, masses: Array, edges: Array) -> Array:

@@ -279,3 +279,15 @@ def test_a_missing_matplotlib_says_how_to_install_it():
     """
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert run.stderr.endswith("needs matplotlib: pip install matplotlib\n")
+
+
+@pytest.mark.parametrize("grid", [np.linspace, np.geomspace])
+def test_a_free_total_is_drawn_in_the_units_of_its_prior(grid):
+    x = grid(1, 1000, 100)
+    fitted = me.solve(me.Finite(x), me.Moment(np.log, 900, sigma=1), prior=2.0, normalize=False)
+    for shown in fitted, fitted.summary():
+        ax = drawn(plots.distribution(shown))
+        assert_allclose(line(ax, "fitted"), [x, fitted.masses])
+        assert_allclose(line(ax, "uniform prior")[1], 2)
+        assert ax.get_ylabel() == "mass"
+        assert ax.get_xscale() == ("log" if grid is np.geomspace else "linear")
