@@ -297,7 +297,11 @@ def as_row_numbers(index: Any) -> Any:
 def one_label_each(values: Any, count: int, what: str, index: Any) -> Array:
     labels = as_labels(aligned(values, index, what))
     if labels.shape != (count,):
-        raise ValueError(f"{what} must have {count} labels, one per row, not shape {labels.shape}.")
+        is_names = isinstance(values, list) and all(isinstance(own, str) for own in values)
+        remedy = " If those name columns, combine them into one." if is_names else ""
+        raise ValueError(
+            f"{what} must have {count} labels, one per row, not shape {labels.shape}.{remedy}"
+        )
     return labels
 
 

@@ -16,7 +16,7 @@ from maxent.distributions.marginal import Marginal
 from maxent.distributions.points import Points
 from maxent.errors import InfeasibleError, listing
 from maxent.linalg import Array, in_memory
-from maxent.weighting.inputs import naming_gaps, read_grouping, read_total
+from maxent.weighting.inputs import lists_columns, naming_gaps, read_labels, read_total
 from maxent.weighting.raked import Aims, Asked
 
 
@@ -42,9 +42,14 @@ def by_name(by: Any) -> Any:
 
 
 def read_partition(points: Points, by: Any) -> Partition:
+    if lists_columns(points, by):
+        raise ValueError(
+            f"by= takes one column, not the list {by!r}. To group by several, make a column of "
+            "their combinations."
+        )
     name = by_name(by)
     with naming_gaps(points, [by]):
-        codes, labels = read_grouping(points, by, name, "by")
+        codes, labels = read_labels(points, by, name)
     return Partition(name, labels, in_memory(codes), split(in_memory(codes)))
 
 

@@ -295,7 +295,7 @@ class Balanced(diagnostics.Weighted):
         contrast : (a, b), optional
             Two values of the treatment, for arm a less arm b. With two arms, the default is the
             treated less the controls.
-        clusters, strata : column name or array, optional
+        clusters, strata : column name(s) or array, optional
             The sampling design. By default rows were drawn independently.
 
         Returns

@@ -12,7 +12,7 @@ from maxent.distributions.constraints import Evaluated
 from maxent.distributions.points import Points
 from maxent.linalg import Array, InMemory, Rows, as_dense, in_memory, is_small, wrap
 from maxent.weighting.cells import Cells
-from maxent.weighting.inputs import read_grouping
+from maxent.weighting.inputs import read_groups
 
 # Base weights this close, relatively, differ only by the rounding of the sums that made them.
 _SAME_WEIGHT = 1e-12
@@ -85,6 +85,6 @@ def read_households(points: Points, together: Any) -> Households | None:
     if together is None:
         return None
     name = str(together) if is_name(together) else "together"
-    codes, levels = read_grouping(points, together, name, "together")
+    codes, levels = read_groups(points, together, name)
     require_no_blank(levels, f"Column {name!r}")
     return Households(in_memory(codes).astype(np.intp), np.fromiter(levels, object), name)

@@ -17,13 +17,13 @@ from maxent.data.columns import (
     read_column,
 )
 from maxent.data.frames import is_name
-from maxent.data.levels import plain
+from maxent.data.levels import encode_jointly, plain
 from maxent.data.numbers import as_non_negative, as_numbers, require_some_weight, spell
 from maxent.data.parts import find_levels, read_part
-from maxent.distributions.points import Points
+from maxent.distributions.points import Points, names_columns
 from maxent.distributions.unchanged import checked, sealed
 from maxent.errors import InfeasibleError
-from maxent.linalg import Array, InMemory, Rows, by_key, collect
+from maxent.linalg import Array, InMemory, Rows, by_key, collect, in_memory
 
 # With fewer rows, starting a thread costs more than it saves. With more, each thread's temporary
 # copies of its column would set the peak of memory.
@@ -136,15 +136,27 @@ def read_labels(points: Points, column: Any, name: Hashable) -> Labels:
     return read_all_labels(points, [(column, name)])[0]
 
 
-def read_grouping(points: Points, column: Any, name: Hashable, argument: str) -> Labels:
-    """`read_labels`, for an argument that pandas would let name several columns."""
-    is_list = isinstance(column, list) and 0 < len(column) < len(points)
-    if is_list and all(has_column(points, each) for each in column):
-        raise ValueError(
-            f"{argument}= takes one column, not the list {column!r}. To group by several, make a "
-            "column of their combinations."
-        )
-    return read_labels(points, column, name)
+def lists_columns(points: Points, given: Any) -> bool:
+    """Whether it is a list of names, and not a label for each row."""
+    if not (isinstance(given, list) and 0 < len(given) < len(points)):
+        return False
+    return names_columns(given) or all(has_column(points, each) for each in given)
+
+
+def read_groups(points: Points, given: Any, name: Hashable) -> Labels:
+    """As `read_labels`, or the combinations that occur of a list of columns."""
+    if not lists_columns(points, given):
+        return read_labels(points, given, name)
+    if len(given) == 1:
+        return read_labels(points, given[0], given[0])
+    if not points.source.is_in_memory:
+        raise TypeError(f"On a Dask frame, {name} takes one column. Combine {given} into one.")
+    columns = read_all_labels(points, [(column, column) for column in given])
+    codes, cells = encode_jointly([in_memory(own.codes).astype(np.intp) for own in columns], given)
+    levels = tuple(
+        tuple(own.levels[code] for own, code in zip(columns, cell, strict=True)) for cell in cells
+    )
+    return Labels(InMemory(codes), levels)
 
 
 def _part_numbers(values: Any, column: Hashable, what: str) -> Array:

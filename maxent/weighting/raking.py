@@ -67,7 +67,7 @@ def reweight(
     by : column name or array, optional
         Solve a separate problem for each value, such as an area. Each margin is then a frame with
         a row for each value, and `total` and each mean and total are a dict or a Series by value.
-    together : column name or array, optional
+    together : column name(s) or array, optional
         Rows with the same value, such as a household, get one weight. They need one base weight.
     tol : float
         The largest residual allowed, in standard deviations of its feature.

@@ -40,12 +40,12 @@ def _where(values: Array, codes: Array, code: int) -> Array:
     return np.where(codes == code, values, 0.0)
 
 
-def _as_frame(estimates: list[Estimate | None], labels: Any, name: Any) -> "pd.DataFrame":
+def _as_frame(estimates: list[Estimate | None], labels: Any, names: list[Any]) -> "pd.DataFrame":
     import pandas as pd
 
     known = [own or Estimate(np.nan, np.nan, 0) for own in estimates]
     rows = [(own.estimate, own.se, own.df, *own.interval()) for own in known]
-    index = pd.Index(list(labels), name=name, tupleize_cols=False)
+    index = pd.Index(list(labels), tupleize_cols=len(names) > 1).set_names(names)
     return pd.DataFrame(rows, index, ["estimate", "se", "df", "low", "high"])
 
 
@@ -131,9 +131,9 @@ class Reweighted(diagnostics.Weighted):
         column : column name, array, or function of the frame
         given : column name, array, or function of the frame, optional
             The rows that count. Values may be missing in the others.
-        by : column name or array, optional
+        by : column name(s) or array, optional
             Give an estimate for each value of this.
-        clusters, strata : column name or array, optional
+        clusters, strata : column name(s) or array, optional
             The sampling design. By default rows, or those weighted `together`, were drawn
             independently.
 
@@ -161,9 +161,9 @@ class Reweighted(diagnostics.Weighted):
         column : column name, array, or function of the frame
         given : column name, array, or function of the frame, optional
             The rows that count. Values may be missing in the others.
-        by : column name or array, optional
+        by : column name(s) or array, optional
             Give an estimate for each value of this.
-        clusters, strata : column name or array, optional
+        clusters, strata : column name(s) or array, optional
             The sampling design. By default rows, or those weighted `together`, were drawn
             independently.
 
@@ -189,10 +189,11 @@ class Reweighted(diagnostics.Weighted):
             inputs.require_finite_rows(points, values, what)
             draws = Draws(points, *design, self._households)
             if by is not None:
-                codes, labels = inputs.read_grouping(points, by, by_name(by), "by")
+                codes, labels = inputs.read_groups(points, by, by_name(by))
                 groups = self._groups(weights, values, codes, len(labels))
                 found = [estimate(pieces, draws, is_mean) for pieces in groups]
-                return _as_frame(found, labels, by_name(by))
+                names = by if inputs.lists_columns(points, by) else [by_name(by)]
+                return _as_frame(found, labels, names)
             everyone = inputs.ones(weights)
             (pieces,) = self._groups(weights, values, everyone.map(np.zeros_like, np.int8), 1)
             if (whole := estimate(pieces, draws, is_mean)) is None:

@@ -37,7 +37,7 @@ from maxent.weighting.calibration import Calibration, known_redundant
 from maxent.weighting.cells import Cells
 from maxent.weighting.clipped import require_narrow
 from maxent.weighting.households import Households
-from maxent.weighting.inputs import read_grouping
+from maxent.weighting.inputs import read_groups
 
 # Clipped rows do not respond to the targets, and count only where no free row can decide.
 _CLIPPED_SAY = 1e-7
@@ -225,7 +225,7 @@ def _read_design(points: Points, column: Any, name: str, households: Households 
     """The label of each household, or else of each row."""
     if column is None:
         return None
-    codes, levels = read_grouping(points, column, name, name)
+    codes, levels = read_groups(points, column, name)
     require_no_blank(levels, name)
     if households is not None:
         remedy = "A household is drawn whole, so give its rows the same one."

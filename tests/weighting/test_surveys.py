@@ -292,3 +292,33 @@ def test_dask_frames_take_totals_and_groups_but_not_areas_or_households():
     for argument in "by", "together":
         with pytest.raises(TypeError, match=f"{argument}= needs a frame in memory"):
             me.reweight(lazy, **{argument: "area"})
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas])
+def test_a_list_of_columns_groups_rows_as_their_combination_does(library):
+    frame = census()
+    frame["number"] = frame.home // 3  # afresh in each area
+    frame["cell"] = frame.area + frame.sex
+    targets = {"margins": sums(frame), "base_weights": "base"}
+    joined = me.reweight(frame, **targets, together="home")
+    listed = me.reweight(library(frame), **targets, together=["area", "number"])
+    assert_allclose(listed.weights, joined.weights)
+    table = listed.mean("y", by=["area", "sex"], clusters=["number", "area"], strata=["area"])
+    assert_allclose(table, joined.mean("y", by="cell", clusters="home", strata="area"))
+    assert table.index.equals(frame.groupby(["area", "sex"]).size().index)
+    assert table.index.names == ["area", "sex"]
+    assert listed.total("y", by=["sex"]).equals(listed.total("y", by="sex"))
+
+
+def test_a_list_of_columns_that_cannot_be_read_is_named():
+    frame = census()
+    fitted = me.reweight(frame, margins=sums(frame))
+    with pytest.raises(ValueError, match="'sexx'"):
+        fitted.mean("y", by=["area", "sexx"])
+    with pytest.raises(ValueError, match="more than one base weight"):
+        me.reweight(frame, margins=sums(frame), base_weights="base", together=["area", "sex"])
+    lazy = me.reweight(dd.from_pandas(frame, 2), margins=sums(frame))
+    with pytest.raises(TypeError, match="On a Dask frame, by takes one column"):
+        lazy.mean("y", by=["area", "sex"])
+    with pytest.raises(ValueError, match="If those name columns"):
+        me.conditional_logit("base ~ x", frame, group=["area", "home"], counts=True)
