@@ -20,7 +20,7 @@ from maxent.distributions.marginal import Marginal
 from maxent.distributions.masses import Masses
 from maxent.distributions.nesting import nesting_among
 from maxent.distributions.points import Points
-from maxent.distributions.priors import log_prior_at
+from maxent.distributions.priors import log_prior_at, on_every_point
 from maxent.distributions.rounding import reconcile
 from maxent.distributions.unchanged import sealed
 from maxent.linalg import Array, NonFiniteError, View
@@ -69,7 +69,7 @@ class Finite:
     ) -> Masses:
         constraints, evaluated, notes = self._evaluate(constraints)
         evaluated = _with_amounts(constraints, evaluated)
-        log_prior = self._log_prior(prior)
+        log_prior = self._log_prior(on_every_point(prior, self.points))
         if isinstance(prior, Masses):
             log_prior = log_prior + np.log(prior.total)
         fit = self._solve(fit_masses, evaluated, log_prior, options, start)

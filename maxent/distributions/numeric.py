@@ -37,6 +37,9 @@ class Columns(ABC):
     def labelled(self, by_column: Array) -> Any:
         return by_column[0] if self.is_scalar else with_names(by_column, self.names)
 
+    def labelled_pairs(self, matrix: Array) -> Any:
+        return matrix[0, 0] if self.is_scalar else _table(matrix, self.names, self.names)
+
 
 class WeightedColumns(Columns):
     """Listed values, each with a positive probability."""
@@ -85,8 +88,8 @@ class Numeric:
     def mean(self, f: Any = None) -> Any:
         """The mean of each coordinate of the points: a Series, if they have names.
 
-        Here and in `var`, `std`, `cov` and `quantile`, `f` picks other numbers. It is spelled like
-        the `r` of a `Moment`. On a `Product`, it names one variable or several.
+        Here and in `var`, `std`, `cov`, `corr` and `quantile`, `f` picks other numbers. It is
+        spelled like the `r` of a `Moment`. On a `Product`, it names one variable or several.
 
         Parameters
         ----------
@@ -141,8 +144,26 @@ class Numeric:
         float, ndarray or DataFrame
         """
         columns = self._columns(f)
-        matrix = columns.cov()
-        return matrix[0, 0] if columns.is_scalar else _table(matrix, columns.names, columns.names)
+        return columns.labelled_pairs(columns.cov())
+
+    def corr(self, f: Any = None) -> Any:
+        """The correlation matrix, laid out as `cov` is. A constant's correlations are NaN.
+
+        Parameters
+        ----------
+        f : callable, array or column name(s), optional
+            Other numbers than the coordinates, as in `mean`.
+
+        Returns
+        -------
+        float, ndarray or DataFrame
+        """
+        columns = self._columns(f)
+        covariance = columns.cov()
+        deviations = np.sqrt(covariance.diagonal())
+        with np.errstate(divide="ignore", invalid="ignore"):
+            matrix = np.clip(covariance / deviations / deviations[:, None], -1, 1)
+        return columns.labelled_pairs(matrix)
 
     def quantile(self, f: Any = None, q: Any = None) -> Any:
         """The least value with at least probability q at or below it.

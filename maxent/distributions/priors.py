@@ -1,6 +1,7 @@
 """Read a prior as users give it."""
 
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,20 @@ def either_prior(prior: Any, log_prior: Any) -> Any:
     if prior is not None:
         raise ValueError("Give either prior or log_prior, not both.")
     return InLogs(log_prior)
+
+
+def on_every_point(prior: Any, points: Points) -> Any:
+    """A prior of one number as that mass at each point. Any other is returned as it is."""
+    if isinstance(prior, InLogs):
+        return InLogs(on_every_point(prior.logs, points))
+    if not isinstance(prior, Real):
+        return prior
+    if points.is_frame:
+        is_column = prior in points.variables
+    else:
+        has_positions = points.data.ndim > 1 or points.data.dtype == object
+        is_column = has_positions and isinstance(prior, Integral)
+    return prior if is_column else np.full(len(points), float(prior))
 
 
 def log_density(prior: Any) -> Any:

@@ -78,7 +78,7 @@ UNLABELLED = {
     **{
         f"{kind}.{method}": "f q" if method == "quantile" else "f"
         for kind in f"Distribution {DISCRETE} {INTEGRATED}".split()
-        for method in ("mean", "var", "std", "cov", "quantile")
+        for method in ("mean", "var", "std", "cov", "corr", "quantile")
     },
     # These take functions of arrays.
     **{f"{kind}.expect": "f given" for kind in INTEGRATED.split()},

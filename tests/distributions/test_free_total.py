@@ -130,3 +130,20 @@ def test_bad_input():
         masses([], log_prior=X + 5000)
     with pytest.raises(ValueError, match=r"'logs' at point 0\.0 is"):
         masses(me.Moment(np.log, 1, name="logs"))
+
+
+@pytest.mark.parametrize("points", [X, pd.DataFrame({"x": X})], ids=["numbers", "frame"])
+@pytest.mark.parametrize("flat", [{"prior": 3}, {"prior": 3.0}, {"log_prior": np.log(3)}])
+def test_one_number_is_a_flat_prior(points, flat):
+    data = me.Moment(KERNEL, SPECTRUM @ KERNEL, sigma=2)
+    expected = masses(data, prior=np.full(len(X), 3))
+    assert_allclose(masses(data, points, **flat).masses, expected.masses)
+
+
+def test_an_integer_prior_still_names_a_column_and_a_flat_one_must_be_positive():
+    points = np.c_[X, SPECTRUM]
+    for named in points, pd.DataFrame(points):
+        assert_allclose(masses([], named, prior=1).masses, SPECTRUM)
+    assert_allclose(masses([], points, prior=1.0).masses, 1)
+    with pytest.raises(ValueError, match="must be finite and not negative"):
+        masses([], prior=-1)

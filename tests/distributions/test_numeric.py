@@ -147,3 +147,17 @@ def test_columns_of_text_are_left_out_of_the_summaries():
     assert_series_equal(me.solve(me.Finite(frame), []).mean(), pd.Series({"size": 2.0}))
     with pytest.raises(TypeError, match="labels, not numbers"):
         me.solve(me.Finite(list("xyz")), []).mean()
+
+
+@pytest.mark.parametrize("kind", [0, 1], ids=["product", "frame"])
+def test_correlations_are_named_and_a_constant_has_none(kind):
+    fits = both(1.9, 3.5)
+    cov = np.cov(CELLS[list("abc")].T, aweights=fits[1].probabilities)
+    expected = pd.DataFrame(cov / np.sqrt(np.outer(*[cov.diagonal()] * 2)), *[list("abc")] * 2)
+    expected = expected.reindex(index=CELLS.columns, columns=CELLS.columns)
+    assert_frame_equal(fits[kind].corr(), expected, atol=1e-7)
+
+
+def test_the_correlation_of_functions_under_a_density():
+    uniform = me.solve(me.Interval(0, 1))
+    assert uniform.corr(lambda x: np.c_[x, x**2])[0, 1] == pytest.approx(15**0.5 / 4)

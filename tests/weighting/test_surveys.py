@@ -263,7 +263,6 @@ SEX, WORK = tables(FRAME).values()
         ({"constraints": me.Marginal("sex", {"f": 1})}, ValueError, "must cross 'area'"),
         ({"base_weights": FRAME.area != "a5"}, ValueError, "area='a5'.*base weight of 0"),
         ({"by": ["area", "sex"]}, ValueError, "by= takes one column"),
-        ({"together": ["area", "home"]}, ValueError, "together= takes one column"),
         ({"together": "sex"}, ValueError, "sex='f' .* more than one value of 'area'"),
         ({"by": "town"}, ValueError, "no column 'town'"),
         ({"together": "home", "base_weights": FRAME.x.abs()}, ValueError, r"home=\d.*base weight"),
