@@ -148,9 +148,15 @@ def require_one_spelling(levels: Sequence[Any], what: str, remedy: str = _RENAME
     )
 
 
+def _is_blank(label: Any) -> bool:
+    if isinstance(label, tuple):
+        return any(map(_is_blank, label))
+    return isinstance(label, str) and not label.strip()
+
+
 def require_no_blank(levels: Iterable[Any], what: str) -> None:
     """Some CSV readers give empty text for a missing label, which would make its rows one group."""
-    if any(isinstance(level, str) and not level.strip() for level in levels):
+    if any(map(_is_blank, levels)):
         raise ValueError(
             f"{what} is empty text in some rows. If those labels are missing, fill them in or "
             "drop the rows; if the rows belong together, give them a name."

@@ -316,6 +316,8 @@ def test_a_list_of_columns_that_cannot_be_read_is_named():
         fitted.mean("y", by=["area", "sexx"])
     with pytest.raises(ValueError, match="more than one base weight"):
         me.reweight(frame, margins=sums(frame), base_weights="base", together=["area", "sex"])
+    with pytest.raises(ValueError, match="empty text"):
+        me.reweight(frame.replace("a0", ""), margins=sums(frame), together=["area", "home"])
     lazy = me.reweight(dd.from_pandas(frame, 2), margins=sums(frame))
     with pytest.raises(TypeError, match="On a Dask frame, by takes one column"):
         lazy.mean("y", by=["area", "sex"])
