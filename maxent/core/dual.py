@@ -298,6 +298,10 @@ class Dual(Objective):
         return beta.ravel()
 
     @property
+    def most_rank(self) -> int:
+        return self.cost.rows * self.cost.together * self.cost.scores
+
+    @property
     def shape(self) -> Hashable:
         # Working sets of one size hold different columns, and have no anchor.
         return None if self.units.anchor is None else (self.cost.rows, self.size)

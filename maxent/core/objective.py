@@ -105,6 +105,11 @@ class Objective(ABC):
     # The rest affects only speed.
 
     @property
+    def most_rank(self) -> int:
+        """A bound on the Hessian's rank, and so on the coordinates that a lasso needs."""
+        return self.size
+
+    @property
     def shape(self) -> Hashable:
         """What tells this objective from the others that one fit may make."""
         return self.size

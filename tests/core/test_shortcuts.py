@@ -117,3 +117,16 @@ def test_a_wide_diagonal_is_unchanged_by_use():
     model, vector = Diagonal(np.full((1, 100_000), 4.0)), np.full(100_000, 2.0)
     for _ in range(2):
         assert (model.solve(vector, vector > 0) == 0.5).all()
+
+
+def test_a_weak_lasso_on_far_more_columns_than_rows():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(50, 10_000))
+    y = rng.logistic(size=50) < X[:, :5].sum(axis=1)
+    l1 = 1e-3 * np.abs((y - y.mean()) @ X).max()
+    model = me.LogisticRegression(l2=0, l1=l1).fit(X, y)
+    pull = (y - model.predict_proba(X)[:, 1]) @ X / l1
+    is_used = model.coef_[0] != 0
+    assert "start from stronger lassos" in model.report_.history
+    assert_allclose(pull[is_used], np.sign(model.coef_[0, is_used]), atol=1e-4)
+    assert np.abs(pull[~is_used]).max() <= 1

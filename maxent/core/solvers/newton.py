@@ -32,6 +32,11 @@ _WORKING_SHARE = 6
 _ROUGH_MISS = 2e-3
 _ROUGH_SHARE = 0.02
 _WORKING_STEPS = 200
+# A lasso that takes more steps than this starts again from stronger ones, each so many times the
+# next, and each solved to this share of its slope.
+_DIRECT_STEPS = 150
+_STRENGTH_RATIO = 2
+_STAGE_SHARE = 0.05
 
 
 class State(NamedTuple):
@@ -49,7 +54,7 @@ def minimise(
     if _meets_residuals(problem, point):
         return State(point, 0, converged=True)
     is_wide = np.count_nonzero(problem.penalty.kinked) > WORKING_SET
-    for state in (_on_working_sets if is_wide else _quasi_newton)(problem, point):
+    for state in (_wide_lasso if is_wide else _quasi_newton)(problem, point):
         if (until is not None and until(state)) or state.iterations >= max_iter:
             break
     return state
@@ -184,6 +189,46 @@ def _peaks(problem: Problem, point: Point, urge: Array) -> Array:
     is_peak = ~problem.follows | (misses > np.roll(misses, 1))
     is_peak &= ~np.roll(problem.follows, -1) | (misses >= np.roll(misses, -1))
     return misses * is_peak
+
+
+def _wide_lasso(problem: Problem, first: Point) -> Iterator[State]:
+    """With a weak lasso and more columns than rows, a direct fit lets in far too many at first."""
+    for state in _on_working_sets(problem, first):
+        yield state
+        is_slow = state.iterations > _DIRECT_STEPS and not state.converged
+        if is_slow and np.count_nonzero(state.point.beta) > problem.objective.most_rank:
+            break
+    else:
+        return
+    spent = state.iterations
+    point = _by_continuation(problem)
+    if point is None or not point.value < state.point.value:
+        point = state.point
+    for state in _on_working_sets(problem, point):
+        yield state._replace(iterations=spent + state.iterations)
+
+
+def _by_continuation(problem: Problem) -> Point | None:
+    """The end of a path of ever weaker lassos, or None if the kinks are not those of a lasso."""
+    penalty = problem.penalty
+    slopes = np.minimum(penalty.rise, penalty.fall)
+    is_lasso = penalty.kinked & (slopes > 0)
+    if problem.objective.has_declared_targets or not is_lasso.any():
+        return None
+    record("start from stronger lassos")
+    point = problem.at(penalty.clip(problem.objective.start()))
+    strength = largest(point.gradient[is_lasso] / slopes[is_lasso])
+    least = (slopes / problem.objective.scales.unit)[is_lasso].min()
+    while strength > 1:
+        strength = max(strength / _STRENGTH_RATIO, 1)
+        stronger = replace(penalty, rise=strength * penalty.rise, fall=strength * penalty.fall)
+        tol = max(_STAGE_SHARE * strength * least, problem.tol)
+        stage = replace(problem, penalty=stronger, tol=tol, residuals_suffice=True)
+        for state in _on_working_sets(stage, stage.at(point.beta)):
+            if state.iterations > _DIRECT_STEPS:
+                break
+        point = state.point
+    return problem.at(point.beta)
 
 
 def _on_working_sets(problem: Problem, point: Point) -> Iterator[State]:
