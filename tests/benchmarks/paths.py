@@ -1,20 +1,26 @@
 """Ensemble refinement over a path of scales, against SciPy on the same dual with warm starts.
 
 Run `python -m tests.benchmarks paths`. Each entrant must bring every residual of every scale within
-RESIDUAL deviations, and is timed at the loosest tolerance that does so.
+GOAL deviations, and is timed at its loosest tolerance and its best number of threads.
 """
 
+import time
 from functools import partial
 
 import numpy as np
 from scipy import optimize, special
 from scipy.linalg import blas
+from threadpoolctl import threadpool_limits
 
 import maxent as me
 from tests.benchmarks.graphs import seconds_to_meet
-from tests.benchmarks.race import record
+from tests.benchmarks.race import RESIDUAL, record
 
 SCALES = np.geomspace(1e4, 0.01, 20)
+# SciPy's methods stall near 1e-8, where the value no longer changes.
+GOAL = 1e-6
+# A peer is stopped after this many seconds, which is well behind the best of them.
+PATIENCE = 6
 
 
 def ensemble(kind, frames=20_000, observables=200):
@@ -68,7 +74,11 @@ def by_scipy(problem, method, tol):
         "L-BFGS-B": {"options": {"gtol": tol, "ftol": 0, "maxcor": 30, "maxiter": 1000}},
     }[method]
     betas = [np.zeros(len(dual.deviation))]
+    end = time.perf_counter() + PATIENCE
     for scale in SCALES:
+        if time.perf_counter() > end:
+            betas.append(betas[-1])
+            continue
         found = optimize.minimize(
             dual.value_and_gradient, betas[-1], scale, method, True, **options
         )
@@ -88,17 +98,26 @@ def worst_residual(dual, betas):
     return max(abs(dual.value_and_gradient(b * dual.deviation, s)[1]).max() for b, s in pairs)
 
 
+def seconds(fit, tolerances, dual):
+    def miss(betas):
+        return worst_residual(dual, betas) * RESIDUAL / GOAL
+
+    times = []
+    for threads in 1, 2:
+        with threadpool_limits(threads):
+            times.append(seconds_to_meet(fit, miss, tolerances))
+    return min(times)
+
+
 def main():
+    peers = {"trust-exact": [3e-6, 1e-6], "L-BFGS-B": [1e-6]}
     for kind in "scattering", "couplings":
         problem = ensemble(kind)
-        # SciPy's methods stall near 1e-8, where the value no longer changes, so the goal is looser.
-        miss = partial(worst_residual, Dual(*problem))
-        time = partial(seconds_to_meet, miss=lambda b, miss=miss: miss(b) / 100)
-        ours = time(partial(by_maxent, problem), tolerances=[1e-6, 1e-7])
-        peers = {
-            method: time(partial(by_scipy, problem, method), tolerances=[3e-6, 1e-6, 3e-7])
-            for method in ("trust-exact", "L-BFGS-B")
+        dual = Dual(*problem)
+        ours = seconds(partial(by_maxent, problem), [1e-6, 1e-7], dual)
+        theirs = {
+            m: seconds(partial(by_scipy, problem, m), tols, dual) for m, tols in peers.items()
         }
-        ratio = record(f"path, {kind}", min(peers.values()) / ours)
-        shown = ", ".join(f"{method} {seconds:.2f}" for method, seconds in peers.items())
+        ratio = record(f"path, {kind}", min(theirs.values()) / ours)
+        shown = ", ".join(f"{method} {spent:.2f}" for method, spent in theirs.items())
         print(f"path, {kind}: maxent {ours:.2f} s; {shown}; {ratio:.1f}×", flush=True)
