@@ -47,10 +47,16 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+def _has_columns(offset: Any) -> bool:
+    return np.ndim(offset) == 2 and np.shape(offset)[1] > 1
+
+
 def _offset_scores(
-    matrix: Matrix, offset: Any, classes: list[Any], reference: int, index: Any
+    matrix: Matrix, offset: Any, classes: Array, reference: int, index: Any, is_in_order: bool
 ) -> Array:
-    return read_offset(offset, matrix.shape[0], classes, reference, index)
+    if not is_in_order and _has_columns(offset):
+        require_named_offset(offset, classes)
+    return read_offset(offset, matrix.shape[0], classes.tolist(), reference, index)
 
 
 def _observed(part: Labelled, matrix: Matrix, offset: Array | None, weight: float) -> Observed:
@@ -162,8 +168,9 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
             weighting = sample.index, sample.given("sample_weight"), self.class_weight
             rows = read_counts(sample.given("counts"), classes, count, *weighting)
             offset = sample.given("offset")
-            has_columns = np.ndim(offset) == 2 and np.shape(offset)[1] > 1
-            if has_columns and not is_sorted(counted_classes(sample.given("counts"), classes)):
+            if _has_columns(offset) and not is_sorted(
+                counted_classes(sample.given("counts"), classes)
+            ):
                 require_named_offset(offset, rows.classes)
         else:
             weighting = sample.index, beside.get("sample_weight"), self.class_weight
@@ -195,8 +202,10 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
             raise ValueError("The model has no terms, not even an intercept.")
         reference = self._reference_position(rows.classes, sample)
         if offset is not None:
-            labels = rows.classes.tolist()
-            offset = sample.matrices.map(_offset_scores, offset, labels, reference, sample.index)
+            is_in_order = is_sorted(sample.declared_classes)
+            offset = sample.matrices.map(
+                _offset_scores, offset, rows.classes, reference, sample.index, is_in_order
+            )
         source = rows.parts.map(_observed, sample.matrices, offset, rows.weight)
 
         def place(row: int, column: int) -> str:

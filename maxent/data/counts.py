@@ -1,5 +1,6 @@
 """Recognise the parts of a table of counts that are not counts: its totals and its labels."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,12 @@ from maxent.linalg import Array
 _TOTALS = {"all": 1e-5, "total": 0.02, "totals": 0.02, "grand total": 0.02, "sum": 0.02}
 # What pandas, polars, Arrow and R call the last column when they count rows.
 _AMOUNTS = {"count", "counts", "count_all", "proportion", "len", "size", "freq"}
+# What `melt` and people call it. These may also be a column of a two-way table.
+_VAGUE_AMOUNTS = {"value", "total", "sum", "frequency"}
+# What readers call the row labels that pandas or R wrote to a CSV file with no heading.
+_UNHEADED = ("Unnamed: 0", "")
+# Fewer consecutive numbers than this are too often counts to be taken for labels.
+_SHORTEST_RUN = 3
 
 
 def _total_name(label: Any) -> str | None:
@@ -97,7 +104,10 @@ def amounts_only(table: Any, what: str) -> Any:
         is_total = are_totals(_variables(list(table)), list(table.values()))
         return {key: table[key] for key, drop in zip(table, is_total, strict=True) if not drop}
     if frames.is_frame(table):
-        table = _by_labels(table) if _is_long(table, what) else without_total_column(table)
+        if _is_long(table, what):
+            table = _by_labels(table)
+        else:
+            table = without_total_column(with_row_labels(table, what))
     if (index := frames.index_of(table)) is None:
         return table
     if table.ndim == 1:
@@ -128,25 +138,86 @@ def total_rows(frame: Any, names: Iterable[Any], counts: Array) -> Array:
 
 
 def counts_column(frame: Any) -> Any:
-    """The name of the last column, if it seems to count each combination of the others."""
-    *names, last = frames.column_names(frame)
-    is_named_so = folded(last) in _AMOUNTS or last == "n" or (last == 0 and 1 not in names)
-    if not (names and is_named_so and series.kind(frames.column(frame, last)) == "number"):
-        return None
-    variables = [as_labels(frames.column(frame, name)) for name in names]
+    """The name of a column that seems to count each combination of the others, or None."""
+    names = frames.column_names(frame)
+    for position, name in reversed(list(enumerate(names))):
+        is_unnamed = name == 0 and 1 not in names
+        is_named_so = folded(name) in _AMOUNTS | _VAGUE_AMOUNTS or name == "n" or is_unnamed
+        if not is_named_so or series.kind(frames.column(frame, name)) != "number":
+            continue
+        before = [as_labels(frames.column(frame, other)) for other in names[:position]]
+        after = [as_labels(frames.column(frame, other)) for other in names[position + 1 :]]
+        # Shares and percentages may follow the counts.
+        after = [labels for labels in after if labels.dtype.kind != "f"]
+        if _are_cells(before) or (after and _are_cells(before + after)):
+            return name
+    return None
 
-    def tell_rows_apart(labels: list[Array]) -> bool:
-        return bool(_group_codes(labels, len(frame)).max() + 1 == len(frame))
 
-    has_identifier = len(names) > 1 and any(tell_rows_apart([labels]) for labels in variables)
-    return last if tell_rows_apart(variables) and not has_identifier else None
+def _tell_rows_apart(variables: list[Array]) -> bool:
+    count = len(variables[0])
+    return bool(_group_codes(variables, count).max(initial=-1) + 1 == count)
+
+
+def _are_cells(variables: list[Array]) -> bool:
+    """Whether each row has its own combination of labels, and not through an identifier."""
+    if not variables or not _tell_rows_apart(variables):
+        return False
+    return len(variables) == 1 or not any(_tell_rows_apart([labels]) for labels in variables)
+
+
+def _is_grid(table: Any, names: list[Any]) -> bool:
+    """Whether these columns list every combination of their values once."""
+    if len(names) < 2 or 2 ** len(names) > len(table):
+        return False
+    variables = [as_labels(frames.column(table, name)) for name in names]
+    sizes = [int(_group_codes([labels], len(table)).max()) + 1 for labels in variables]
+    return math.prod(sizes) == len(table) and _are_cells(variables)
+
+
+def _has_row_labels(table: Any) -> bool:
+    index = frames.index_of(table)
+    return index is not None and (index.dtype.kind != "i" or index.name is not None)
+
+
+def with_row_labels(table: Any, what: str) -> Any:
+    """A two-way frame whose row labels, if they are in its first column, are its index again."""
+    import pandas as pd
+
+    names = frames.column_names(table)
+    if len(names) < 2 or _has_row_labels(table) or not isinstance(names[0], str):
+        return table
+    first, *rest = names
+    column = frames.column(table, first)
+    labels = as_labels(column)
+    is_heading = len(rest) > 1 and not any(isinstance(name, str) for name in rest)
+    if first in _UNHEADED or (is_heading and _tell_rows_apart([labels])):
+        cells = {name: as_labels(frames.column(table, name)) for name in rest}
+        return pd.DataFrame(cells, pd.Index(labels, name=None if first in _UNHEADED else first))
+    if _could_label_rows(table, column):
+        raise ValueError(
+            f"{what} could hold amounts in its column {first!r}, or the labels of its rows. For "
+            f"amounts, use .to_numpy(); for labels, use pandas' .set_index({first!r})."
+        )
+    return table
+
+
+def _could_label_rows(table: Any, column: Any) -> bool:
+    if series.kind(column) == "category":
+        return True
+    if series.kind(column) != "number" or len(table) < 2:
+        return False
+    steps = np.diff(as_numbers(column, "The table").astype(float))
+    # A crosstab sorts its rows, and its columns keep their variable's name through reset_index.
+    was_crosstab = frames.index_of(table) is not None and table.columns.name is not None
+    if was_crosstab and len(table.columns) > 2 and (steps > 0).all():
+        return True
+    return len(table) >= _SHORTEST_RUN and bool((steps == 1).all())
 
 
 def _is_long(table: Any, what: str) -> bool:
     names = frames.column_names(table)
-    index = frames.index_of(table)
-    has_row_labels = index is not None and (index.dtype.kind != "i" or index.name is not None)
-    if len(names) < 2 or len(table) < 2 or has_row_labels:
+    if len(names) < 2 or len(table) < 2 or _has_row_labels(table):
         return False
     *variables, last = names
     if not all(isinstance(name, str) for name in variables):
@@ -156,7 +227,11 @@ def _is_long(table: Any, what: str) -> bool:
             f"{what} could be a two-way table, or labels beside their counts in 'n'. For the "
             "first, use .to_numpy(); for the second, name that column 'count'."
         )
-    return last == 0 or folded(last) in _AMOUNTS
+    if last == 0:
+        return True
+    if folded(last) in _VAGUE_AMOUNTS:
+        return _is_grid(table, variables)
+    return folded(last) in _AMOUNTS
 
 
 def _by_labels(table: Any) -> Any:

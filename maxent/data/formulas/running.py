@@ -37,6 +37,7 @@ _COMPARISONS = {
 _COMPARING_METHODS = {*_COMPARISONS.values(), "between", "isin"}
 _LOGICAL_UFUNCS = ("logical", "bitwise", "invert")
 _LOGIC = {ast.BitXor: "xor", ast.Invert: "invert"}
+_CONNECTIVES = {ast.BitAnd: "and_", ast.BitOr: "or_"}
 
 
 def run(source: str, names: dict[str, Any], learned: Learned, training_rows: int | None) -> Any:
@@ -84,7 +85,8 @@ class _Instrumented(ast.NodeTransformer):
     def _operation(self, node: ast.BinOp | ast.UnaryOp) -> ast.expr:
         self.generic_visit(node)
         sides = [node.left, node.right] if isinstance(node, ast.BinOp) else [node.operand]
-        for method, names in ("arithmetic", _ARITHMETIC), ("logic", _LOGIC):
+        methods = {"arithmetic": _ARITHMETIC, "logic": _LOGIC, "connect": _CONNECTIVES}
+        for method, names in methods.items():
             if type(node.op) in names:
                 return self._send(method, ast.Constant(names[type(node.op)]), *sides)
         return node
@@ -175,6 +177,17 @@ class _Run:
     def arithmetic(self, name: str, *sides: Any) -> Any:
         """Count booleans as 0 and 1. To pandas, their sum is `or`."""
         return getattr(operator, name)(*map(_counted, sides))
+
+    def connect(self, name: str, *sides: Any) -> Any:
+        """Between columns, & and | work bit by bit, so that 2 & True is false."""
+        if all(isinstance(side, pd.Series | np.ndarray) for side in sides):
+            for side in sides:
+                if side.dtype.kind in "iuf" and np.any((side < 0) | (side > 1)):
+                    raise ValueError(
+                        "& and | join booleans, or 0 and 1. For other numbers, write a "
+                        "comparison, as in I((x != 0) & b), or np.bitwise_and(x, b) for bits"
+                    )
+        return getattr(operator, name)(*sides)
 
     def logic(self, name: str, *sides: Any) -> Any:
         if all(map(_is_boolean, sides)):

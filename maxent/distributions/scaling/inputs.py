@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from maxent.data import frames
-from maxent.data.counts import total_along
+from maxent.data.counts import total_along, with_row_labels
 from maxent.data.labels import by_label, is_labelled, keys, positions, require_distinct, with_labels
 from maxent.data.numbers import as_numbers
 from maxent.distributions.scaling.kernel import Seed
@@ -40,6 +40,8 @@ def lay_out(seed: Any, is_log: bool) -> Layout:
     if isinstance(seed, Mapping):
         raise TypeError("The seed must be an array, a frame or a Series, not a dict.")
     seed = with_labels(seed, keeps_names=True)
+    if frames.is_frame(seed):
+        seed = with_row_labels(seed, "The seed")
     _require_size(getattr(seed, "shape", ()))
     values = as_numbers(seed, "The seed")
     if not values.ndim or not values.size:

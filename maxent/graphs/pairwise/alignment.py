@@ -8,6 +8,7 @@ import numpy as np
 
 from maxent.data import frames
 from maxent.data.columns import read_categories
+from maxent.data.counts import counts_column
 from maxent.data.labels import with_labels
 from maxent.data.levels import as_labels
 from maxent.distributions.factored.variables import Variables
@@ -74,6 +75,11 @@ def read_alignment(samples: Any, graph: Any, weights: Any) -> Alignment:
         )
     if frames.is_frame(samples := with_labels(samples)):
         names = inputs.frame_variables(samples, weights)
+        if weights is None and (counted := counts_column(samples)) is not None:
+            raise ValueError(
+                f"The rows are distinct, and {counted!r} seems to hold the count of each. Pass "
+                f"weights={counted!r} or, if it is a site, rename it."
+            )
         shares = Points(samples).weights(weights, "weights")
         columns = [samples[name] for name in names]
     else:
