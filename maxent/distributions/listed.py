@@ -10,7 +10,7 @@ import numpy as np
 from maxent.core.cumulants import normalise
 from maxent.data import frames
 from maxent.data.labels import as_dict, as_index, by_position, is_labelled, keys, with_labels
-from maxent.data.levels import as_labels, as_printed, encode_jointly
+from maxent.data.levels import as_labels, as_printed, encode_jointly, folded, lookalike
 from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import named_in
 from maxent.distributions.discrete import DiscreteDistribution, mean_of_logs, never
@@ -108,7 +108,10 @@ class FiniteDistribution(DiscreteDistribution):
         """
         points, shape = self._queries(x)
         distinct, log_masses = self._log_masses
-        return log_masses[distinct.get_indexer(_keys(points, self._points))].reshape(shape)[()]
+        found = distinct.get_indexer(_keys(points, self._points))
+        if (found < 0).any():
+            _require_same_type(points, self._points)
+        return log_masses[found].reshape(shape)[()]
 
     def entropy(self, base: float | None = None) -> float:
         """The entropy over the rows, so a repeated point counts each time. In nats by default.
@@ -295,6 +298,19 @@ def _numeric_coordinates(points: Points) -> Any:
 
 def _has_text(labels: Array) -> bool:
     return labels.dtype.kind in "OUST" and any(isinstance(label, str | bytes) for label in labels)
+
+
+def _require_same_type(points: Points, support: Points) -> None:
+    """The text "1" is not off a support that holds 1: it was read as the wrong type."""
+    if points.variables != [None] or support.variables != [None]:
+        return
+    if points.is_numeric == support.is_numeric:
+        return
+    known = set(support.data.tolist())
+    spellings = set(map(folded, known))
+    for point in points.data.tolist():
+        if point not in known and folded(point) in spellings:
+            raise ValueError(f"{point!r} is not on the support.{lookalike(point, known)}")
 
 
 def _keys(points: Points, support: Points) -> "pd.Index":

@@ -88,3 +88,11 @@ def test_offsets_beside_unsorted_categories_need_names():
     named = me.LogisticRegression().fit(X, y, offset=offset)
     plain = me.LogisticRegression().fit(X, labels, offset=offset[sorted(order)].to_numpy())
     assert named.loglik_ == pytest.approx(plain.loglik_)
+
+
+@pytest.mark.parametrize(("support", "asked"), [([1, 2], "1"), (["1", "2"], 1)])
+def test_a_point_of_the_wrong_type_is_not_impossible(support, asked):
+    fitted = me.solve(me.Finite(support))
+    with pytest.raises(ValueError, match="another spelling"):
+        fitted.pmf([asked])
+    assert fitted.pmf([support[0], 7]) == pytest.approx([0.5, 0])

@@ -85,6 +85,7 @@ class _Instrumented(ast.NodeTransformer):
     def _operation(self, node: ast.BinOp | ast.UnaryOp) -> ast.expr:
         self.generic_visit(node)
         sides = [node.left, node.right] if isinstance(node, ast.BinOp) else [node.operand]
+        methods: dict[str, dict[Any, str]]
         methods = {"arithmetic": _ARITHMETIC, "logic": _LOGIC, "connect": _CONNECTIVES}
         for method, names in methods.items():
             if type(node.op) in names:
