@@ -79,7 +79,7 @@ class Contests:
     def poisson(self, names=NAMES):
         """A constant for each set makes Poisson's likelihood that of the choices."""
         frame = self.frame[self.frame.groupby("set").wins.transform("sum") > 0]
-        X = frame[names].join(pd.get_dummies(frame["set"], dtype=float))
+        X = frame[names].join(pd.get_dummies(frame["set"], "set", dtype=float))
         return GLM(frame.wins, X, families.Poisson(), offset=frame["shift"]).fit(tol=1e-12)
 
     def one_by_one(self):
@@ -93,22 +93,26 @@ class Contests:
 
 def primal(data, l2, l1, centre, high):
     """The expected counts of greatest entropy, less the price of missing the moments."""
-    sets = np.nonzero(data.allowed)[0]
-    r = data.r[data.allowed]
     totals = data.counts.sum(axis=1)
+    # A set with no win would hold its masses at the tip of their cones, where the solver is rough.
+    live = data.allowed & (totals > 0)[:, None]
+    sets = np.nonzero(live)[0]
+    r = data.r[live]
     masses = cp.Variable(len(r))
     noise = cp.Variable(3)
-    slack = cp.Variable(3, bounds=[-l1, l1])
+    slack = cp.multiply(l1, cp.Variable(3, bounds=[-1, 1]))
     force = cp.Variable(3, nonneg=True)
     price = cp.sum_squares(noise) / 4 + (np.sqrt(l2) * centre) @ noise + high @ force
     misses = cp.multiply(np.sqrt(l2), noise) + slack + force
-    moments = r.T @ masses + misses == data.counts[data.allowed] @ r
-    entropy = cp.sum(cp.entr(masses)) + data.offset[data.allowed] @ masses
-    by_set = np.eye(len(totals))[sets].T @ masses == totals
+    moments = r.T @ masses + misses == data.counts[live] @ r
+    entropy = cp.sum(cp.entr(masses)) + data.offset[live] @ masses
+    by_set = np.eye(len(totals))[sets].T[totals > 0] @ masses == totals[totals > 0]
     problem = cp.Problem(cp.Maximize(entropy - price), [moments, by_set])
     # Full steps stall at the edge of an exponential cone.
     problem.solve(cp.CLARABEL, max_step_fraction=0.8)
-    return masses.value
+    expected = np.zeros(live.shape)
+    expected[live] = masses.value
+    return expected[data.allowed]
 
 
 @given(
