@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from maxent.chunks import as_source
+from maxent.chunks import as_source, is_in_memory
 from maxent.classifiers.inputs import read_offset
 from maxent.classifiers.samples import matrix_for_prediction, paired
 from maxent.classifiers.scoring import ScoringClassifier, accuracy, log_probabilities, probabilities
@@ -88,9 +88,9 @@ class LinearClassifier(ScoringClassifier):
     def _predict(self, link: str, X: Any, offset: Any) -> Array:
         """Apply the method of this name to the scores. The back end holds the result."""
         self._require_fitted()
-        source = as_source(X)
-        if source.is_in_memory:
+        if is_in_memory(X):
             return self._predict_part(link, X, offset)
+        source = as_source(X)
         if source.is_frame:
             for name in self._frame_columns():
                 frames.require_column(X, name)

@@ -40,7 +40,8 @@ class NonFiniteError(ValueError):
 
 
 def require_finite(values: Array) -> Array:
-    if np.count_nonzero(np.isfinite(values)) < np.size(values):
+    is_finite = np.isfinite(values)
+    if np.count_nonzero(is_finite) < is_finite.size:
         raise NonFiniteError
     return values
 
