@@ -2,6 +2,7 @@
 
 from itertools import product
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
@@ -146,3 +147,24 @@ def test_options_that_clash_with_it():
         me.Moment(R, TARGET, cov=COV, sigma=1)
     with pytest.raises(ValueError, match="cov= cannot go with given="):
         me.Moment(R, TARGET, cov=COV, given=R[:, 0] > 0)
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_with_bounds_and_a_prior_it_solves_the_primal(seed):
+    rng = np.random.default_rng(seed)
+    measured, bounded = rng.normal(size=(2, 20, 3))
+    prior, truth = rng.dirichlet(np.full(20, 3), 2)
+    root = rng.normal(0, 0.1, (3, 6))
+    cov = root @ root.T
+    target = truth @ measured + root @ rng.normal(size=6)
+    lower = truth @ bounded - rng.uniform(0, 0.1, 3)
+    upper = lower + np.array([0.1, 0.2, 10])
+    p = cp.Variable(20)
+    chi2 = cp.sum_squares(np.linalg.inv(np.linalg.cholesky(cov)) @ (measured.T @ p - target))
+    limits = [cp.sum(p) == 1, bounded.T @ p >= lower, bounded.T @ p <= upper]
+    cp.Problem(cp.Minimize(cp.sum(cp.rel_entr(p, prior)) + chi2 / 2), limits).solve("CLARABEL")
+    moments = [me.Moment(measured, target, cov=cov), me.Moment(bounded, lower=lower, upper=upper)]
+    solver = ["newton", "scipy", "cvxpy"][seed % 3]
+    fitted = me.solve(me.Finite(range(20)), moments, prior=prior, solver=solver)
+    np.testing.assert_allclose(fitted.probabilities, p.value, atol=1e-4)
+    assert fitted.report.chi2 == pytest.approx(chi2.value, abs=1e-3)
