@@ -30,7 +30,7 @@ def equation_4(model: Any, X: Any, y: Any, *, tol: float = TOL, **options: Any) 
         The training data.
     tol : float
         Unit-free. A standardised coefficient within it of a lasso's 0, or of a bound, is there.
-    l2, l1, prior_mean, bounds, standardize
+    l2, l1, prior_mean, bounds, standardize : optional
         The penalty that the fit claims, as in `LogisticRegression`, and by default none. It is
         never read from the model, so pass `l2=model.l2_`. That and `l1_` hold any standardising.
     sample_weight, offset : array or column name, optional

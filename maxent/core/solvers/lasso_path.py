@@ -43,12 +43,18 @@ def follow_path(
     first = fit(problem, options, problem.penalty.clip(problem.objective.start()))
     yield first.point.beta
     knot = _knot(strengths[0], first)
-    if not _can_stack(first, options):
+    if not _can_stack(first, options) or _is_coarse(strengths, first.problem):
         yield from _follow(problem_at, strengths, options, knot, None)
         return
     route, is_wanted = _with_waypoints(strengths)
     betas = _in_runs(problem_at, route, options, first.problem, knot)
     yield from compress(betas, is_wanted[1:])
+
+
+def _is_coarse(strengths: Array, problem: Problem) -> bool:
+    """Whether every gap would need waypoints, which pay only with more columns than rows."""
+    is_far = np.log(strengths[:-1] / strengths[1:]) > LONGEST_STEP
+    return bool(is_far.all()) and problem.objective.size <= problem.objective.most_rank
 
 
 def _with_waypoints(strengths: Array) -> tuple[Array, Array]:
