@@ -93,3 +93,12 @@ def test_it_holds_for_choices():
     data["chosen"] = utility == utility.groupby(data.trip).transform("max")
     model = me.conditional_logit("chosen ~ x + own", data, group="trip")
     assert model.summary(groups="site").table["se"].isna().tolist() == [False, True]
+
+
+def test_chosen_terms_that_rest_on_one_cluster_are_refused():
+    separated = DATA.assign(y=DATA.y * (DATA.site != 29))
+    with pytest.warns(me.SeparationWarning):
+        model = me.logit("y ~ x + C(site)", separated)
+    with pytest.raises(ValueError, match="seems to rest on one cluster"):
+        model.summary(groups="site", terms=["C(site)[T.1]"])
+    assert model.summary(groups="site", terms=["x"]).table.se["x"] > 0.03

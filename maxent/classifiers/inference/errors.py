@@ -21,6 +21,8 @@ _MOST_ENTRIES = 50_000_000
 _MOST_CHOSEN = DENSE_LIMIT
 # With fewer rows than this for each parameter, the maximum-likelihood slopes are visibly biased.
 _ROWS_PER_PARAMETER = 30
+# Clustering seldom shrinks an error to this share of Fisher's, unless the sandwich is blind to it.
+_LEAST_ERROR_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -143,6 +145,18 @@ def _in_the_limit(
     return found
 
 
+def _require_seen(training: Training, sandwich: Covariance, fisher: Covariance) -> None:
+    """Without the whole Hessian, what rests on one cluster shows only by its tiny error."""
+    is_tiny = sandwich.errors() < _LEAST_ERROR_SHARE * fisher.errors()
+    is_tiny = is_tiny.reshape(-1, len(training.terms)).any(axis=0)
+    if is_tiny.any():
+        names = listing(training.terms.at(np.flatnonzero(is_tiny)))
+        raise ValueError(
+            f"The sandwich cannot see the error of what seems to rest on one cluster: {names}. "
+            "Leave that out of terms=, or leave out groups=."
+        )
+
+
 def _of_part(
     training: Training, likelihood: Likelihood, request: Request, columns: Array, errors: Errors
 ) -> Errors:
@@ -156,6 +170,10 @@ def _of_part(
     inverse = partial_covariance(likelihood.information, likelihood.beta, free, chosen)
     covariance, kind = part_covariance(training, likelihood, inverse, request)
     covariance = _in_reference_form(training, covariance, ~is_shown | (errors.marks != ""))
+    if request.cov == "cluster":
+        draws = len(likelihood.dual.rows) if request.is_sampled else likelihood.weight
+        fisher = _in_reference_form(training, inverse.per(draws), ~is_shown | (errors.marks != ""))
+        _require_seen(training, covariance, fisher)
     is_blank = covariance.is_blank().reshape(-1, len(is_shown)).any(axis=0)
     errors.marks[is_shown & is_blank & (errors.marks == "")] = "aliased"
     rows = len(likelihood.dual.rows) if not training.is_grouped else likelihood.weight
