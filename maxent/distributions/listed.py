@@ -15,9 +15,9 @@ from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import named_in
 from maxent.distributions.discrete import DiscreteDistribution, mean_of_logs, never
 from maxent.distributions.distribution import read_only
+from maxent.distributions.expectation import expectation
 from maxent.distributions.information import effective_size, in_base
 from maxent.distributions.marginal import variable_name
-from maxent.distributions.moment import expectation
 from maxent.distributions.numeric import WeightedColumns, as_probabilities
 from maxent.distributions.points import Names, Points
 from maxent.distributions.unchanged import Probe, are_same, checked

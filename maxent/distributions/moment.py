@@ -11,14 +11,14 @@ import numpy as np
 
 from maxent.data import frames
 from maxent.data.labels import as_dict, by_label, is_labelled, positions, with_labels
-from maxent.data.numbers import as_numbers, reject_non_finite
+from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import Assignments, named_in
 from maxent.distributions.constraints import Evaluated, Targets
+from maxent.distributions.expectation import weighted_mean
 from maxent.distributions.noise import Noise, read_covariance
-from maxent.distributions.numeric import with_names
 from maxent.distributions.points import Names, Points, names_columns
 from maxent.distributions.uncertainty.samples import Draws, Tallied, condensed
-from maxent.linalg import Array, Rows, View, column_sums, wrap
+from maxent.linalg import Array, Rows
 
 _TARGETS = ("target", "lower", "upper")
 _BY_COLUMN = (*_TARGETS, "within", "sigma", "cov")
@@ -132,7 +132,7 @@ class Moment:
                 "from_samples needs functions or column names, to apply to the samples."
             )
         values, columns, event = moment._read(points, "r")
-        target = _weighted_mean(values, shares if event is None else shares * event, points, "r")
+        target = weighted_mean(values, shares if event is None else shares * event, points, "r")
         moment = cls(
             r, target if columns is None else dict(zip(columns, target, strict=True)), **options
         )
@@ -383,29 +383,3 @@ def _per_column(value: Any, what: str, width: int) -> Array:
     if np.isnan(numbers).any():
         raise ValueError(f"{what} is NaN.")
     return numbers.ravel() if numbers.ndim else np.full(width, numbers)
-
-
-def expectation(points: Points, weights: Array, f: Any, given: Any, vectorized: bool) -> Any:
-    """E[f], or E[f | given], under these weights."""
-    values, names = points.evaluate(f, "f", vectorized)
-    if given is not None:
-        weights = weights * points.event(given, "The event", vectorized)
-    columns = values.reshape(len(weights), -1)
-    means = _weighted_mean(columns, weights, points, "f")
-    return with_names(means.reshape(values.shape[1:])[()], names)
-
-
-def _weighted_mean(values: Any, weights: Array, points: Points, name: str) -> Array:
-    """The mean of each column. Values may be undefined where the weight is zero."""
-    if not weights.any():
-        raise ValueError(f"The event has no mass, so the mean of {name} given it is undefined.")
-    matrix = wrap(values)
-    rows = np.flatnonzero(weights)
-    used = matrix if len(rows) == len(weights) else View(matrix, rows)
-    shares = weights[rows] / weights[rows].sum()
-    # A second pass about the first estimate makes the mean of a constant exact.
-    with np.errstate(all="ignore"):
-        mean = column_sums(used, shares)
-        if not np.isfinite(mean).all():
-            reject_non_finite(used, lambda row, _: f"{name} at {points.describe(rows[row])}")
-        return mean if used.is_sparse else mean + column_sums(View(used, shift=mean), shares)

@@ -69,10 +69,10 @@ class Columns:
             return np.ones(len(self.mean))
         size = np.where(self.deviation > 0, self.deviation, np.abs(self.mean))
         extreme = (size > _EXTREME) | (size < 1 / _EXTREME)
-        return _reciprocal_power(size * extreme)
+        return reciprocal_power(size * extreme)
 
 
-def _reciprocal_power(size: Array) -> Array:
+def reciprocal_power(size: Array) -> Array:
     return np.ldexp(1.0, -np.maximum(np.frexp(size)[1], _LEAST_EXPONENT))
 
 
@@ -146,7 +146,7 @@ def describe(rows: Rows[Weighted], exact: bool = False) -> Columns:
     doubtful = (~is_sound & (size > 0) if sample is None else ~is_sound).nonzero()[0]
     if len(doubtful):
         first = rows.reduce(_first_row, combine=_earlier)[doubtful]
-        factor = _reciprocal_power(size[doubtful])
+        factor = reciprocal_power(size[doubtful])
         near, size, square = rows.reduce(_moments_about, doubtful, first, factor)
         mean[doubtful] = first + near / factor
         spread = np.sqrt(np.maximum(square - near * near, EPS / 2 * square)) / factor

@@ -15,12 +15,13 @@ from maxent.distributions.answer import Exponent
 from maxent.distributions.assignments import Assignments, named_in
 from maxent.distributions.constraints import Constraints
 from maxent.distributions.discrete import DiscreteDistribution, mean_of_logs, never
+from maxent.distributions.expectation import expectation
 from maxent.distributions.factored.columns import VariableColumns
 from maxent.distributions.factored.lookup import FeatureTable
 from maxent.distributions.factored.tree import Beliefs, JunctionTree
 from maxent.distributions.factored.variables import MOST_CELLS, Scope, Variables, digits
 from maxent.distributions.information import in_base
-from maxent.distributions.moment import expectation, variables_of
+from maxent.distributions.moment import variables_of
 from maxent.distributions.points import Points
 from maxent.errors import listing
 from maxent.linalg import Array

@@ -18,11 +18,10 @@ from maxent.distributions.factored.tree import JunctionTree
 from maxent.distributions.factored.variables import Scope, Variables
 from maxent.errors import listing
 from maxent.linalg import Array, as_dense
+from maxent.linalg.columns import reciprocal_power
 
 # A table of k1 × k2 × ... indicators has (2·k1 − 1)(2·k2 − 1)... coefficients.
 _MOST_COEFFICIENTS = 20_000_000
-# The reciprocal of a smaller power of two would overflow.
-_LEAST_EXPONENT = -1000
 # Ranges are scaled to about 1, so no feature lies this far from its mean.
 _REACH = 1e4
 # With a mean of this many spreads, a variance from raw moments has lost its digits.
@@ -181,7 +180,7 @@ class Features:
         np.maximum.at(self.highest, column, raw.data)
         width = np.where(self.highest > self.lowest, self.highest - self.lowest, abs(self.highest))
         # Powers of two are exact. They bring the range near 1, so that no square overflows.
-        self.factor = np.ldexp(1.0, 1 - np.maximum(np.frexp(width)[1], _LEAST_EXPONENT))
+        self.factor = 2 * reciprocal_power(width)
         entries = raw.data * self.factor[column]
         mean = np.bincount(column, entries, self.size) / cells
         squares = np.bincount(column, (entries - mean[column]) ** 2, self.size) + zeros * mean**2
