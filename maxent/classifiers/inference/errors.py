@@ -147,8 +147,8 @@ def _in_the_limit(
 
 def _require_seen(training: Training, sandwich: Covariance, fisher: Covariance) -> None:
     """Without the whole Hessian, what rests on one cluster shows only by its tiny error."""
-    is_tiny = sandwich.errors() < _LEAST_ERROR_SHARE * fisher.errors()
-    is_tiny = is_tiny.reshape(-1, len(training.terms)).any(axis=0)
+    by_class = sandwich.errors() < _LEAST_ERROR_SHARE * fisher.errors()
+    is_tiny = by_class.reshape(-1, len(training.terms)).any(axis=0)
     if is_tiny.any():
         names = listing(training.terms.at(np.flatnonzero(is_tiny)))
         raise ValueError(
