@@ -10,21 +10,16 @@ nav:
   - index.md
   - Guides:
       - distributions.md
-      - continuous.md
-      - factored.md
-      - batches.md
-      - classifiers.md
-      - penalties.md
-      - tables.md
-      - candidates.md
-      - inference.md
-      - presence.md
-      - storage.md
+      - densities.md
+      - graphs.md
       - weighting.md
-      - graphical-models.md
-      - ensembles.md
-      - scaling.md
-      - plots.md
+      - classifiers.md
+      - formulas.md
+      - choices.md
+      - inference.md
+      - species.md
+      - large-data.md
+      - plots-and-saving.md
       - moving.md
   - Recipes:
       - recipes-finance.md
