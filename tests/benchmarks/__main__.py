@@ -51,6 +51,8 @@ SUITES = {
         "2,000,000 × 8": lambda: ridge(*normal(2_000_000, 8, correlation=0.3)),
         "5,000 × 40, 3 classes": lambda: ridge(*normal(5000, 40, 3, 0.7)),
         "20,000 × 2,000, independent": lambda: ridge(*normal(20_000, 2000)),
+        "14,000 × 1,500, independent": lambda: ridge(*normal(14_000, 1500)),
+        "14,000 × 1,500, low rank": lambda: ridge(*normal(14_000, 1500, rank=10)),
         "100,000 × 50, 10 classes, independent": lambda: ridge(*normal(100_000, 50, 10)),
     },
     "lasso": {

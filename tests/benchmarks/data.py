@@ -8,13 +8,18 @@ import pandas as pd
 from tests.problems import draw_labels
 
 
-def normal(n, d, classes=2, correlation=0.0, seed=0):
-    """Each column is correlated with the one before it. Each class's score has variance 1."""
+def normal(n, d, classes=2, correlation=0.0, seed=0, rank=0):
+    """Each column is correlated with the one before it. Each class's score has variance 1.
+
+    With a `rank`, so many common factors make up about half of each column's variance.
+    """
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((n, d))
     if correlation:
         lags = np.abs(np.subtract.outer(np.arange(d), np.arange(d)))
         X = X @ np.linalg.cholesky(correlation**lags).T
+    if rank:
+        X += rng.standard_normal((n, rank)) @ rng.normal(0, rank**-0.5, (rank, d))
     scores = X @ rng.standard_normal((d, classes))
     return X, draw_labels(rng, scores / scores.std(axis=0))
 
