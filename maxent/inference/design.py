@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from maxent.data.levels import plain
+from maxent.data.levels import encode, plain
 from maxent.data.parts import encode_rows, pair_codes
 from maxent.linalg import (
     Array,
@@ -105,6 +105,17 @@ class SamplingDesign:
             return self._sparse_spread(parts.local, factors[in_memory(as_rows(self.stratum))])
         means = parts.reduce(_sums, self.stratum, self.strata) / counts[:, None]
         return parts.reduce(_centred_products, self.stratum, means, factors)
+
+    def spreads(self, quantities: Array, clusters: Array, totals: Array, count: int) -> Array:
+        """The diagonal of `spread`, given each nonzero total with its quantity and its cluster."""
+        strata = in_memory(as_rows(self.stratum))[clusters]
+        cell, cells = encode(pair_codes(quantities, strata, self.strata), "")
+        quantity, stratum = np.divmod(cells, self.strata)
+        counts = self._counts[stratum]
+        means = np.bincount(cell, totals) / counts
+        squares = np.bincount(cell, (totals - means[cell]) ** 2)
+        of_zeros = (counts - np.bincount(cell)) * means**2
+        return np.bincount(quantity, (squares + of_zeros) * counts / (counts - 1), count)
 
     def _sparse_spread(self, totals: Matrix, factors: Array) -> Array:
         """Centring would fill the matrix."""

@@ -37,6 +37,12 @@ def split(codes: Array) -> list[Array]:
     return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
 
 
+def runs(starts: Array, lengths: Array) -> Array:
+    """Ranges of positions, one after another."""
+    ends = np.cumsum(lengths)
+    return np.arange(lengths.sum()) + np.repeat(starts - ends + lengths, lengths)
+
+
 def by_name(by: Any) -> Any:
     return by if frames.is_name(by) else getattr(by, "name", None) or "by"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from maxent.errors import ConvergenceError, InfeasibleError
 from maxent.linalg import Array, InMemory, NonFiniteError, Rows, in_memory, parallel
 from maxent.progress import tick
 from maxent.weighting.area_targets import AreaAims
-from maxent.weighting.batch import AreaBatches
+from maxent.weighting.batch import AreaBatch
 from maxent.weighting.inputs import Bounds, Labels, ones
 from maxent.weighting.raked import Raked, Sample, rake
 
@@ -22,12 +22,6 @@ if TYPE_CHECKING:
 
 # What a column of a report holds for the areas whose reports do not have it.
 _FILLERS: dict[str, Any] = {"active": "", "sigma": 0.0}
-
-
-class Area(NamedTuple):
-    fit: Raked
-    draws: Array
-    """The positions of its households, or else of its rows, among all."""
 
 
 def _at(values: Rows[Array], rows: Array) -> Rows[Array]:
@@ -45,29 +39,26 @@ def _moment_at(part: Evaluated, rows: Array) -> Evaluated:
     return replace(part, values=part.values[rows], event=event)
 
 
-def _within(sample: Sample, rows: Array) -> tuple[Sample, Array]:
-    """The sample of some rows, and the positions of its draws."""
+def _within(sample: Sample, rows: Array) -> Sample:
     base = None if sample.base is None else _at(sample.base, rows)
     if base is not None and not base.reduce(np.any):
         raise ValueError("All the rows have a base weight of 0.")
-    households, draws = (None, rows) if sample.households is None else sample.households.among(rows)
-    own = Sample(
+    return Sample(
         len(rows),
         ones(InMemory(rows)),
         base,
         {key: _labels_at(column, rows) for key, column in sample.labels.items()},
         {column: _at(values, rows) for column, values in sample.numbers.items()},
         [_moment_at(part, rows) for part in sample.moments],
-        households,
+        None if sample.households is None else sample.households.among(rows),
     )
-    return own, draws
 
 
 class Areas:
     """The weights of every area. Call the constructor inside `parallel`.
 
-    A batch finds weights alone. An area that it solved is fitted again, by itself, when its
-    report or a standard error is first wanted.
+    A batch gives weights and their errors. An area that it solved is fitted again, by itself, when
+    its report is first wanted.
     """
 
     def __init__(
@@ -79,30 +70,32 @@ class Areas:
         self._aims = aims
         self._bounds = bounds
         self._options = options
-        self._fitted: dict[int, Area] = {}
+        self._fitted: dict[int, Raked] = {}
         if sample.households is not None:
             remedy = "If they are numbered afresh in each, give each household its own label."
             sample.households.shared(partition.codes, f"value of {partition.name!r}", remedy)
         weights = np.zeros(sample.size)
         is_solved = np.zeros(len(partition.labels), bool)
-        if aims.tables and sample.has_only_levels:
-            weights, is_solved = AreaBatches(sample, aims).solve(bounds, options)
+        self.batch = None
+        if (aims.tables or aims.total is not None) and not sample.moments:
+            self.batch = AreaBatch(sample, aims)
+            weights, is_solved = self.batch.solve(bounds, options)
         for area in np.flatnonzero(~is_solved).tolist():
-            weights[partition.rows[area]] = in_memory(self.area(area).fit.weights)
+            weights[partition.rows[area]] = in_memory(self.area(area).weights)
         self.weights: Rows[Array] = InMemory(weights)
 
-    def area(self, number: int) -> Area:
+    def area(self, number: int) -> Raked:
         """Call this inside `parallel`."""
         if number not in self._fitted:
             tick()
             self._fitted[number] = self._fit(number)
         return self._fitted[number]
 
-    def _fit(self, number: int) -> Area:
+    def _fit(self, number: int) -> Raked:
         place = f"Where {self.partition.title(number)}"
         try:
-            sample, draws = _within(self._sample, self.partition.rows[number])
-            return Area(rake(sample, self._aims.of(number), self._bounds, self._options), draws)
+            sample = _within(self._sample, self.partition.rows[number])
+            return rake(sample, self._aims.of(number), self._bounds, self._options)
         except InfeasibleError as error:
             names = [self._qualified(number, name) for name in error.constraints]
             raise InfeasibleError(f"{place}: {error}", names, error.closest) from None
@@ -118,7 +111,20 @@ class Areas:
 
     def fits(self) -> list[Raked]:
         with parallel():
-            return [self.area(number).fit for number in range(len(self.partition.labels))]
+            return [self.area(number) for number in range(len(self.partition.labels))]
+
+    def remarks(self) -> tuple[int, list[str], list[str]]:
+        """As `Raked.remarks`. Only the areas that may have any are fitted for it."""
+        numbers = range(len(self.partition.labels))
+        is_plain = np.zeros(len(numbers), bool) if self.batch is None else self.batch.is_plain
+        with parallel():
+            fits = {number: self.area(number) for number in numbers if not is_plain[number]}
+        reports = [(number, fit.report) for number, fit in fits.items()]
+        return (
+            sum(fit.clipped_rows() for fit in fits.values()),
+            [self._qualified(number, name) for number, own in reports for name in own.boundary],
+            [self._qualified(number, note) for number, own in reports for note in own.notes],
+        )
 
     def index(self) -> "pd.MultiIndex":
         """The area and the name of each row of the report."""

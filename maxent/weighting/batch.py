@@ -1,128 +1,185 @@
-"""Rake many areas at once. They share the table of cells, and each has its own prior on it."""
+"""Rake many areas at once, and regress outcomes on their constraints."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from maxent.core.options import Options
-from maxent.core.solvers.batched import Batch, solve_batch
-from maxent.data.levels import encode
+from maxent.core.solvers.batched import solve_stack
+from maxent.core.solvers.stacked import whiten
 from maxent.data.parts import pair_codes
-from maxent.distributions.constraints import Constraints, Evaluated, Targets
-from maxent.distributions.problem import on_points
 from maxent.distributions.rounding import ROUNDING
-from maxent.linalg import Array, in_memory
-from maxent.weighting.area_targets import AreaAims, split
+from maxent.linalg import EPS, Array, collect, in_memory
+from maxent.weighting.area_targets import AreaAims, runs, split
 from maxent.weighting.calibration import LEAST_TOL
 from maxent.weighting.inputs import Bounds
 from maxent.weighting.margins import crossed
 from maxent.weighting.raked import Sample
+from maxent.weighting.units import Units
+from maxent.weighting.variance import influences
 
-# Setting up a batch costs about as much as this many ordinary fits.
-_FEWEST_AREAS = 3
-# A batch holds a few arrays with an entry for each area and cell.
-_MOST_ENTRIES = 1 << 21
-# Past this many products in an area's dense Hessian, the ordinary fit on its own rows is quicker.
-_MOST_PRODUCTS = 30_000_000
-# The batch measures residuals over the cells. A rare level's deviation over rows is smaller.
+# The batch measures residuals over the units. A rare level's deviation over rows is smaller.
 _TIGHTENING = 0.01
+# Totals this close, relatively, get no note in a report.
+_SAME_TOTAL = 1e-9
 
 
-class AreaBatches:
-    """The areas' margins as arrays, with the levels of all the margins side by side."""
+class Influences(NamedTuple):
+    """What `Influence` holds, for some of the sums that were asked for."""
+
+    sums: Array
+    positions: Array
+    terms: Array
+    df: Array
+    is_exact: Array
+
+
+class AreaBatch:
+    """The areas' problems as arrays. Their totals must be known."""
 
     def __init__(self, sample: Sample, aims: AreaAims) -> None:
-        self._areas = aims.areas
+        self._area = aims.areas.codes.astype(np.intp)
+        self._count = len(aims.areas.labels)
         self._base = in_memory(sample.ones if sample.base is None else sample.base)
-        widths = [len(table.layout.levels) for table in aims.tables]
-        self._margin = np.repeat(np.arange(len(widths)), widths)
-        self._levels = []
-        """For each margin, the position of each row's level."""
-        self._cell = np.zeros(sample.size, np.intp)
-        for table, end, width in zip(aims.tables, np.cumsum(widths), widths, strict=True):
+        self._is_by_household = sample.households is not None
+        sums = [np.nansum(table.amounts, axis=1) for table in aims.tables]
+        self._totals = sums[0] if aims.total is None else aims.total
+        self._gaps = np.ptp(sums, axis=0) / np.min(sums, axis=0) if sums else np.zeros(self._count)
+        """How far apart the margins' totals are, as a share."""
+        self._margins = []
+        """The position of each row's level, and the areas' shares, with NaN for none."""
+        for table, total in zip(aims.tables, sums, strict=True):
             codes, levels = crossed(table.layout, sample.labels)
             own = table.layout.positions(levels)[in_memory(codes)]
-            self._cell = encode(pair_codes(self._cell, own, width), "")[0]
-            self._levels.append(own + end - width)
-        self._sums = np.column_stack([np.nansum(table.amounts, axis=1) for table in aims.tables])
-        self._shares = np.hstack([table.amounts for table in aims.tables])
-        self._shares /= self._sums[:, self._margin]
-        self._totals = self._sums[:, 0] if aims.total is None else aims.total
+            self._margins.append((own, table.amounts / total[:, None]))
+        means = [(column, mean) for column, mean in aims.means.items()]
+        means += [(column, total / self._totals) for column, total in aims.totals.items()]
+        self._means = [self._centred(in_memory(sample.numbers[c]), mean) for c, mean in means]
+        """Each column and its targets, less a value of each area's own."""
+        self._units = Units(
+            aims.areas.codes,
+            [(levels, shares.shape[1]) for levels, shares in self._margins],
+            [values for values, _ in self._means],
+            None if sample.households is None else sample.households.of_row,
+        )
 
-    def _tally(self, weights: Array | None) -> Array:
-        """The sum of the rows' weights, by area and level."""
-        shape = self._shares.shape
-        pairs = (pair_codes(self._areas.codes, own, shape[1]) for own in self._levels)
-        sums = [np.bincount(own, weights, self._shares.size) for own in pairs]
-        return np.sum(sums, axis=0).reshape(shape)
+    def _centred(self, values: Array, means: Array) -> tuple[Array, Array]:
+        origin = self._by_area(values * (self._base > 0)) / self._by_area(self._base > 0)
+        return values - origin[self._area], means - origin
 
-    def _groups(self) -> Iterator[Array]:
-        """Areas that have the same levels, with a positive target for just those."""
-        is_wanted = self._shares > 0
-        is_plain = (is_wanted == (self._tally(self._base) > 0)).all(axis=1)
-        is_plain &= ~(np.isnan(self._shares) & (self._tally(None) > 0)).any(axis=1)
-        is_plain &= self._sums.max(axis=1) <= (1 + ROUNDING) * self._sums.min(axis=1)
-        is_plain &= (self._totals > 0) & (self._totals < np.inf)
-        plain = np.flatnonzero(is_plain)
-        patterns = np.unique(is_wanted[plain], axis=0, return_inverse=True)[1].ravel()
-        step = max(_MOST_ENTRIES // (self._cell.max() + 1), 1)
-        for members in split(patterns):
-            for start in range(0, len(members), step):
-                yield plain[members[start : start + step]]
+    def _by_area(self, values: Array) -> Array:
+        return np.bincount(self._area, values, self._count)
+
+    def _targets(self) -> Array:
+        columns = [np.nan_to_num(shares[:, :-1]) for _, shares in self._margins]
+        return np.column_stack([np.ones(self._count), *columns, *(m for _, m in self._means)])
 
     def solve(self, bounds: Bounds | None, options: Options) -> tuple[Array, Array]:
         """Each row's weight, and the areas in which those are the answer."""
-        weights = np.zeros(len(self._base))
-        is_solved = np.zeros(len(self._totals), bool)
-        for group in self._groups():
-            if len(group) >= _FEWEST_AREAS:
-                is_solved[group] = self._solve_group(group, bounds, options, weights)
-        return weights, is_solved & self._is_met(weights, options.tol)
+        units = self._units
+        least = np.ones(len(self._area))
+        for levels, shares in self._margins:
+            np.minimum(least, shares[self._area, levels], out=least)
+        targets = self._targets()
+        is_sound = (self._gaps <= ROUNDING) & (self._totals > 0) & (self._totals < np.inf)
+        is_sound &= np.isfinite(targets).all(axis=1) & (self._by_area(np.isnan(least)) == 0)
+        masses = np.bincount(units.of_row, self._base)
+        # A target of 0 leaves its units no weight, whatever the others are.
+        is_removed = (np.bincount(units.of_row, least == 0) > 0) & (masses > 0)
+        is_live = (masses > 0) & ~is_removed
+        units.keep(is_live, self._count)
 
-    def _is_met(self, weights: Array, tol: float) -> Array:
-        """The final check, on the weights themselves and in deviations over each area's rows."""
-        counts = self._tally((self._base > 0) * 1.0)
-        plain = counts / counts[:, self._margin == 0].sum(axis=1, keepdims=True)
-        misses = self._tally(weights) / self._totals[:, None] - np.nan_to_num(self._shares)
-        allowed = np.maximum(tol * np.sqrt(plain * (1 - plain)), LEAST_TOL)
-        return np.asarray((np.abs(misses) <= allowed).all(axis=1))
-
-    def _free_levels(self, area: int) -> Array:
-        """Those with a positive target, but for each margin's last, which the others imply."""
-        wanted = np.flatnonzero(self._shares[area] > 0)
-        return wanted[:-1][np.diff(self._margin[wanted]) == 0]
-
-    def _solve_group(
-        self, group: Array, bounds: Bounds | None, options: Options, weights: Array
-    ) -> Array:
-        """Fill in these areas' weights, and return which are interior and within the bounds."""
-        rows = np.concatenate([self._areas.rows[area] for area in group])
-        rows = rows[self._base[rows] > 0]
-        area = np.searchsorted(group, self._areas.codes[rows])
-        _, first, cell = np.unique(self._cell[rows], return_index=True, return_inverse=True)
-        free = self._free_levels(group[0])
-        if not 0 < len(first) * len(free) ** 2 <= _MOST_PRODUCTS:
-            return np.zeros(len(group), bool)
-        levels = np.column_stack([own[rows[first]] for own in self._levels])
-        features = (levels[:, self._margin[free]] == free).astype(float)
-        shape = len(group), len(first)
-        entry = pair_codes(area, cell, len(first))
-        masses = np.bincount(entry, self._base[rows], shape[0] * shape[1]).reshape(shape)
-
-        batch = _solve(features, self._shares[np.ix_(group, free)], np.log(masses), options)
-        per_base = batch.probabilities[area, cell] / masses[area, cell]
-        weights[rows] = self._base[rows] * per_base * self._totals[group][area]
+        self._shares = np.zeros(units.count)
+        """Each unit's, of its area's weight."""
+        self._ranks = np.zeros(self._count, np.intp)
+        self._is_solved = np.zeros(self._count, bool)
+        collect(
+            lambda areas: self._solve(areas, targets[areas], masses, options),
+            units.stacks(np.flatnonzero(is_sound)),
+        )
+        per_base = np.where(is_live, self._shares / masses, 0)
+        shares = self._base * per_base[units.of_row]
+        self._draw_shares = self._shares if self._is_by_household else shares
+        self._is_solved &= self._is_met(shares, options.tol)
         if bounds is not None:
-            ratios = per_base * masses.sum(axis=1)[area]
-            batch.is_certified[area[(ratios < bounds.low) | (ratios > bounds.high)]] = False
-        return batch.is_certified
+            ratios = per_base * self._by_area(self._base)[units.area]
+            is_outside = (masses > 0) & ((ratios <= bounds.low) | (ratios >= bounds.high))
+            self._is_solved[units.area[is_outside & (is_live | (bounds.low > 0))]] = False
+        self.is_plain = self._is_solved & (self._gaps <= _SAME_TOTAL)
+        """The areas whose reports would have no boundary and no note."""
+        self.is_plain[units.area[is_removed]] = False
+        return shares * self._totals[self._area], self._is_solved
+
+    def _solve(self, areas: Array, targets: Array, masses: Array, options: Options) -> None:
+        units, copies, features = self._units.stack(areas)
+        even = whiten(features, np.full(units.shape, 1 / units.shape[1]))
+        tol = max(options.tol * _TIGHTENING, LEAST_TOL)
+        logs = np.log(masses[units] / copies)
+        shares, is_certified = solve_stack(features, even, targets, logs, tol, options.max_iter)
+        self._shares[units] = shares * copies
+        self._ranks[areas] = np.count_nonzero(~even.is_idle, axis=1)
+        # Levels repeat each other exactly or not at all. Numbers may differ in their last digits.
+        is_doubtful = even.is_idle[:, self._units.width - len(self._means) :].any(axis=1)
+        self._is_solved[areas] = is_certified & ~is_doubtful
+
+    def _is_met(self, shares: Array, tol: float) -> Array:
+        """The final check, on the weights themselves and in deviations over each area's rows."""
+        even = (self._base > 0) / self._by_area(self._base > 0)[self._area]
+        is_met = np.ones(self._count, bool)
+        for levels, wanted in self._margins:
+            cell = pair_codes(self._area, levels, wanted.shape[1])
+            plain, found = (np.bincount(cell, w, wanted.size) for w in (even, shares))
+            allowed = np.fmax(tol * np.sqrt(plain * (1 - plain)), LEAST_TOL)
+            is_near = np.abs(found - np.nan_to_num(wanted).ravel()) <= allowed
+            is_met &= is_near.reshape(wanted.shape).all(axis=1)
+        for values, wanted in self._means:
+            allowed = max(tol, 8 * EPS) * np.sqrt(self._by_area(even * values**2))
+            is_met &= np.abs(self._by_area(shares * values) - wanted) <= allowed
+        return is_met
+
+    def influences(
+        self, area: Array, lengths: Array, draws: Array, parts: Array, is_counted: Array
+    ) -> list[Influences]:
+        """For those of some weighted sums that lie in a solved area.
+
+        Each sum has an area, and a run of so many `parts`: one for each of the `draws` there.
+        """
+        starts = np.cumsum(lengths) - lengths
+        counts = np.bincount(area, minlength=self._count)
+        in_order, firsts = np.argsort(area, kind="stable"), np.cumsum(counts) - counts
+
+        def of_stack(areas: Array) -> Influences:
+            units, copies, features = self._units.stack(areas)
+            say = self._shares[units] / copies
+            whitening = whiten(features, say)
+            is_sure = whitening.is_clear & ((~whitening.is_idle).sum(axis=1) == self._ranks[areas])
+            own = counts[areas] * is_sure
+            sums = in_order[runs(firsts[areas], own)]
+            positions = runs(starts[sums], lengths[sums])
+            row = np.repeat(np.arange(len(areas)), own)
+            number = np.repeat(np.arange(len(sums)), lengths[sums])
+            draw = draws[positions]
+            slot = self._units.slot[draw if self._is_by_household else self._units.of_row[draw]]
+
+            white = whitening.maps @ features.transpose(0, 2, 1)
+            slots = say.shape[1]
+            totals = np.bincount(number * slots + slot, parts[positions], len(sums) * slots)
+            fitted = _projected(white, totals.reshape(-1, slots), row, runs(0 * own, own))
+            shares = self._draw_shares[draw]
+            terms = parts[positions] - shares * fitted[number, slot]
+            room = 1 - shares * np.einsum("bjn,bjn->bn", white, white)[row[number], slot]
+            terms, is_exact = influences(terms, shares, room, is_counted[positions], number)
+            df = np.bincount(number, shares > 0) - self._ranks[areas][row]
+            return Influences(sums, positions, terms, df, is_exact)
+
+        return collect(of_stack, self._units.stacks(np.flatnonzero(self._is_solved & (counts > 0))))
 
 
-def _solve(features: Array, targets: Array, log_prior: Array, options: Options) -> Batch:
-    names = [f"level {j}" for j in range(features.shape[1])]
-    constraints = Constraints([Evaluated(features, Targets.exact(names, features.mean(axis=0)))])
-    even = on_points(constraints, np.zeros(len(features)))
-    problem = replace(even.problem, tol=max(options.tol * _TIGHTENING, LEAST_TOL))
-    scaled = even.dual.units.scaled
-    return solve_batch(problem, scaled(features), scaled(targets), log_prior, options.max_iter)
+def _projected(white: Array, totals: Array, row: Array, turn: Array) -> Array:
+    """The fitted values of weighted outcomes. Each has a row of the stack, and a turn there."""
+    fitted = np.empty(totals.shape)
+    for own in split(turn):
+        columns = white if len(own) == len(white) else white[row[own]]
+        slopes = columns @ totals[own, :, None]
+        fitted[own] = (slopes.transpose(0, 2, 1) @ columns)[:, 0]
+    return fitted

@@ -29,10 +29,10 @@ class Households(Cells):
         self._member = np.empty(len(labels), np.intp)
         self._member[codes] = np.arange(len(codes))
 
-    def among(self, rows: Array) -> tuple["Households", Array]:
-        """Those of some rows, and their positions among these."""
+    def among(self, rows: Array) -> "Households":
+        """Those of some rows, in the order that they have here."""
         positions, codes = np.unique(self.of_row[rows], return_inverse=True)
-        return Households(codes, self._labels[positions], self._name), positions
+        return Households(codes, self._labels[positions], self._name)
 
     def sum(self, values: Rows[Array]) -> Rows[Array]:
         return InMemory(np.bincount(self.of_row, in_memory(values)))

@@ -103,6 +103,10 @@ class Raked:
     def clipped_rows(self) -> int:
         return int(self.cells.counts.reduce(np.dot, self.calibration.is_clipped))
 
+    def remarks(self) -> tuple[int, list[str], list[str]]:
+        """The rows at a bound, and the report's boundary and notes."""
+        return self.clipped_rows(), self.report.boundary, list(self.report.notes)
+
     def by_draw(self, values: Rows[Array]) -> Rows[Array]:
         """Add up one value per row."""
         return self.cells.sum(values) if isinstance(self.cells, Households) else values

@@ -1,6 +1,5 @@
 """The result of `reweight`."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,14 +10,15 @@ from maxent.core.report import Report
 from maxent.distributions.points import Points
 from maxent.distributions.unchanged import Borrowed
 from maxent.errors import listing
-from maxent.linalg import Array, InMemory, Rows, in_memory, parallel
+from maxent.linalg import Array, Rows, in_memory, parallel
 from maxent.weighting import diagnostics, inputs
-from maxent.weighting.area_targets import by_name, split
+from maxent.weighting.area_estimates import Counted, estimates_in_areas
+from maxent.weighting.area_targets import by_name
 from maxent.weighting.areas import Areas
-from maxent.weighting.estimates import Piece, estimate
+from maxent.weighting.estimates import estimate
 from maxent.weighting.households import Households
 from maxent.weighting.raked import Raked
-from maxent.weighting.variance import Draws, Estimate
+from maxent.weighting.variance import Draws, Estimate, half_width
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,13 +40,14 @@ def _where(values: Array, codes: Array, code: int) -> Array:
     return np.where(codes == code, values, 0.0)
 
 
-def _as_frame(estimates: list[Estimate | None], labels: Any, names: list[Any]) -> "pd.DataFrame":
+def _as_frame(found: Array, labels: Any, names: list[Any]) -> "pd.DataFrame":
     import pandas as pd
 
-    known = [own or Estimate(np.nan, np.nan, 0) for own in estimates]
-    rows = [(own.estimate, own.se, own.df, *own.interval()) for own in known]
+    value, se, df = found.T
+    reach = half_width(se, df)
     index = pd.Index(list(labels), tupleize_cols=len(names) > 1).set_names(names)
-    return pd.DataFrame(rows, index, ["estimate", "se", "df", "low", "high"])
+    columns = {"estimate": value, "se": se, "df": df.astype(np.int64)}
+    return pd.DataFrame(columns | {"low": value - reach, "high": value + reach}, index)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -190,53 +191,42 @@ class Reweighted(diagnostics.Weighted):
             draws = Draws(points, *design, self._households)
             if by is not None:
                 codes, labels = inputs.read_groups(points, by, by_name(by))
-                groups = self._groups(weights, values, codes, len(labels))
-                found = [estimate(pieces, draws, is_mean) for pieces in groups]
+                found = self._by_code(weights, values, codes, len(labels), draws, is_mean)
                 names = by if inputs.lists_columns(points, by) else [by_name(by)]
                 return _as_frame(found, labels, names)
-            everyone = inputs.ones(weights)
-            (pieces,) = self._groups(weights, values, everyone.map(np.zeros_like, np.int8), 1)
-            if (whole := estimate(pieces, draws, is_mean)) is None:
+            everyone = inputs.ones(weights).map(np.zeros_like, np.int8)
+            ((value, se, df),) = self._by_code(weights, values, everyone, 1, draws, is_mean)
+            if np.isnan(value):
                 raise ValueError("No row in given= has any weight, so the mean is undefined.")
-            return whole
+            return Estimate(float(value), float(se), int(df))
 
-    def _groups(
-        self, weights: Rows[Array], values: Rows[Array], codes: Rows[Array], count: int
-    ) -> Iterator[list[Piece]]:
-        """For each code, the problems that hold its rows."""
-        if isinstance(self._fitted, Areas):
-            for members in split(in_memory(codes)):
-                yield _in_areas(self._fitted, weights, values, codes, members)
-        elif count == 1:
-            yield [Piece(self._fitted, weights, values)]
-        else:
-            for code in range(count):
-                own = weights.map(_where, codes, code)
-                yield [Piece(self._fitted, own, values.map(_counted, own))]
+    def _by_code(
+        self,
+        weights: Rows[Array],
+        values: Rows[Array],
+        codes: Rows[Array],
+        count: int,
+        draws: Draws,
+        is_mean: bool,
+    ) -> Array:
+        """The estimate, its standard error and its degrees of freedom, in a row for each code."""
+        fitted = self._fitted
+        if isinstance(fitted, Areas):
+            rows = Counted(in_memory(weights), in_memory(values), in_memory(codes), count)
+            return estimates_in_areas(fitted, self._households, rows, draws, is_mean)
+        if count == 1:
+            return np.array([estimate(fitted, weights, values, draws, is_mean)])
+        own = (weights.map(_where, codes, code) for code in range(count))
+        return np.array([estimate(fitted, w, values.map(_counted, w), draws, is_mean) for w in own])
 
     def _remarks(self) -> list[str]:
         lines = [diagnostics.account(self._eligible)]
-        if clipped := sum(fit.clipped_rows() for fit in self._fits):
+        clipped, boundary, notes = self._fitted.remarks()
+        if clipped:
             lines.append(f"Rows at a bound: {clipped:,}")
-        if self.report.boundary:
-            lines.append(f"Some rows have no weight, because of: {listing(self.report.boundary)}")
-        notes = self.report.notes
+        if boundary:
+            lines.append(f"Some rows have no weight, because of: {listing(boundary)}")
         lines += notes[:_SHOWN_NOTES]
         if len(notes) > _SHOWN_NOTES:
             lines.append(f"There are {len(notes) - _SHOWN_NOTES:,} more in report.notes.")
         return lines
-
-
-def _in_areas(
-    areas: Areas, weights: Rows[Array], values: Rows[Array], codes: Rows[Array], members: Array
-) -> list[Piece]:
-    """A piece for each area that has some of these rows, which are all those of one code."""
-    code = in_memory(codes)[members[0]]
-    pieces = []
-    for number in np.unique(areas.partition.codes[members]).tolist():
-        rows = areas.partition.rows[number]
-        own = _where(in_memory(weights)[rows], in_memory(codes)[rows], code)
-        counted = _counted(in_memory(values)[rows], own)
-        fit, draws = areas.area(number)
-        pieces.append(Piece(fit, InMemory(own), InMemory(counted), draws))
-    return pieces

@@ -13,8 +13,8 @@ import numpy as np
 from scipy import special
 
 from maxent.core.covariance import covariance
-from maxent.data.levels import require_no_blank
-from maxent.data.parts import encode_rows
+from maxent.data.levels import encode, require_no_blank
+from maxent.data.parts import encode_rows, pair_codes
 from maxent.distributions.points import Points
 from maxent.distributions.problem import on_points
 from maxent.inference.design import SamplingDesign
@@ -43,6 +43,10 @@ from maxent.weighting.inputs import read_groups
 _CLIPPED_SAY = 1e-7
 # A row whose leverage is this near 1 is fitted exactly.
 _NO_ROOM = 1e-8
+
+
+def half_width(se: Array | float, df: Array | int, level: float = 0.95) -> Array:
+    return special.stdtrit(df, (1 + level) / 2) * se
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,7 @@ class Estimate:
         """
         if not (isinstance(level, Real) and 0 < level < 1):
             raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
-        reach = float(special.stdtrit(self.df, (1 + level) / 2)) * self.se
+        reach = float(half_width(self.se, self.df, level))
         return self.estimate - reach, self.estimate + reach
 
     def __repr__(self) -> str:
@@ -217,6 +221,24 @@ class Regression:
         return Influence(terms, slopes, df, is_exact=bool(alone and not weights))
 
 
+def influences(
+    terms: Array, shares: Array, room: Array, is_counted: Array, sums: Array
+) -> tuple[Array, Array]:
+    """As `Regression.influence` finishes, for many sums with no clipped rows.
+
+    Each term has the number of its sum. This also returns which sums are fitted exactly.
+    """
+    terms = terms / np.sqrt(np.maximum(room, _NO_ROOM))
+    is_alone = (room < _NO_ROOM) & is_counted
+    has_any_alone = np.bincount(sums, is_alone) > 0
+    if not has_any_alone.any():
+        return terms, has_any_alone
+    others = is_counted & ~is_alone
+    weights = np.bincount(sums, shares**2 * others)
+    typical = np.sqrt(np.bincount(sums, terms**2 * others) / (weights + TINY))
+    return np.where(is_alone, shares * typical[sums], terms), has_any_alone & (weights == 0)
+
+
 def _as_column(values: Array) -> Matrix:
     return wrap(values[:, None])
 
@@ -263,15 +285,27 @@ class Draws:
             parts = parts.map(np.subtract, parts.reduce(np.sum) / count)
         return parts.map(np.multiply, np.sqrt(count / max(count - 1, 1)))
 
-    def variance(self, terms: Rows[Array], positions: Array | None = None) -> float:
-        """That of the sum of the influences of all the draws, or of those at these positions."""
+    def variance(self, terms: Rows[Array]) -> float:
+        """That of the sum of the draws' influences."""
         if self._design is None:
             return float(terms.reduce(np.dot, terms))
         if self._cluster is not None:
-            clusters = taken(None if positions is None else InMemory(positions), self._cluster)
-            terms = InMemory(clusters.reduce(np.bincount, terms, self._design.clusters))
-        elif positions is not None:
-            terms = InMemory(np.bincount(positions, in_memory(terms), self._count))
+            terms = InMemory(self._cluster.reduce(np.bincount, terms, self._design.clusters))
         variance = self._design.spread(terms.map(_as_column)).item()
         # The residuals have been enlarged for the overall mean already.
         return float(variance * (self._count - 1) / self._count)
+
+    def of_sums(
+        self, sums: Array, positions: Array, terms: Array, is_counted: Array, count: int
+    ) -> tuple[Array, Array]:
+        """`variance` and `df` for many sums. Each term has a sum, and the position of its draw."""
+        if self._design is None:
+            return np.bincount(sums, terms**2, count), np.bincount(sums, is_counted, count) - 1
+        if self._cluster is not None:
+            width = self._design.clusters
+            cell, cells = encode(pair_codes(sums, in_memory(self._cluster)[positions], width), "")
+            terms, is_counted = np.bincount(cell, terms), np.bincount(cell, is_counted) > 0
+            sums, positions = np.divmod(cells, width)
+        variances = self._design.spreads(sums, positions, terms, count)
+        df = np.minimum(np.bincount(sums, is_counted, count) - 1, self._design.df)
+        return variances * (self._count - 1) / self._count, df

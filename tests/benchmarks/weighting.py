@@ -1,7 +1,7 @@
 """Race `reweight` and `balance` against their peers, from frame to weights.
 
-python -m tests.benchmarks weighting [raking] [balancing] [memory] [bounds] [areas] [intervals]
-[designs]
+python -m tests.benchmarks weighting [raking] [balancing] [memory] [bounds] [areas] [after_areas]
+[intervals] [designs]
 """
 
 import contextlib
@@ -23,6 +23,7 @@ from tests.weighting.test_surveys import census, sums, tables
 from tests.weighting.test_weighted_errors import SIMULATIONS, coverage
 
 LEVELS = {"sex": 2, "age": 6, "education": 5, "region": 9, "income": 4}
+LOOPED = 10
 
 
 def survey(rows, kind="category", levels=LEVELS, seed=0):
@@ -77,14 +78,20 @@ def _show(workload, ours, residual, peer, seconds, miss):
     )
 
 
-def _race_raking(rows, kind, levels=LEVELS):
-    frame, margins = survey(rows, kind, levels)
-    residual = margin_residual(frame, margins, me.reweight(frame, margins=margins).weights)
-    assert residual <= RESIDUAL
+def _sweeps(frame, margins):
+    """How many weightipy needs, and the residual that they leave."""
     sweeps, miss = 4, np.inf
     while miss > RESIDUAL and sweeps < 200:
         sweeps += 1 if miss == np.inf else max(1, int(np.log10(miss / RESIDUAL)))
         miss = margin_residual(frame, margins, by_weightipy(frame, margins, sweeps))
+    return sweeps, miss
+
+
+def _race_raking(rows, kind, levels=LEVELS):
+    frame, margins = survey(rows, kind, levels)
+    residual = margin_residual(frame, margins, me.reweight(frame, margins=margins).weights)
+    assert residual <= RESIDUAL
+    sweeps, miss = _sweeps(frame, margins)
     peer = best_time(lambda: by_weightipy(frame, margins, sweeps), 0.4)
     ours = _seconds(lambda: me.reweight(frame, margins=margins))
     workload = f"{rows:,} rows, {len(levels)} margins, {sum(levels.values())} levels as {kind}"
@@ -188,13 +195,65 @@ def intervals(repeats=2000):
         print(f"{rows:,} rows, {repeats:,} samples:", ", ".join(rates))
 
 
+def by_area(sizes, levels):
+    """A survey in areas of these sizes, and margins that weights within a few times of 1 meet."""
+    rng = np.random.default_rng(1)
+    frame = survey(sizes.sum(), levels=levels)[0]
+    frame["area"] = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    frame["y"] = rng.normal(size=len(frame))
+    effects = [
+        rng.normal(0, 0.6 / len(levels) ** 0.5, (len(sizes), count))[frame.area, frame[c].cat.codes]
+        for c, count in levels.items()
+    ]
+    truth = pd.Series(np.exp(sum(effects)))
+    tables = {c: truth.groupby([frame.area, frame[c]], observed=True).sum() for c in levels}
+    return frame, {c: table.unstack(fill_value=0) for c, table in tables.items()}
+
+
+def _race_areas(name, sizes, levels):
+    """The loop is timed on some of the areas, each with the fewest sweeps that suffice there."""
+    frame, margins = by_area(sizes, levels)
+    ours = partial(me.reweight, frame, margins=margins, by="area")
+    weights = ours().weights
+    residual = miss = peer = 0
+    by_size = np.argsort(sizes, kind="stable")
+    for area in by_size[len(sizes) // (2 * LOOPED) :: len(sizes) // LOOPED]:
+        rows = frame[frame.area == area]
+        amounts = {c: table.loc[area][lambda own: own > 0] for c, table in margins.items()}
+        own = {c: (100 * table / table.sum()).to_dict() for c, table in amounts.items()}
+        residual = max(residual, margin_residual(rows, own, weights[rows.index]))
+        sweeps, left = _sweeps(rows, own)
+        miss = max(miss, left)
+        peer += best_time(partial(by_weightipy, rows, own, sweeps), 0.03) * len(sizes) / LOOPED
+    assert residual <= RESIDUAL
+    workload = f"{len(frame):,} rows in {len(sizes):,} {name} areas, {len(levels)} margins"
+    _show(workload, _seconds(ours), residual, "a loop of weightipy", peer, miss)
+
+
 def areas(count=1000):
+    uneven = (30 + 100 * np.random.default_rng(0).lognormal(0, 1.5, count)).astype(int)
+    _race_areas("small", np.full(count, 60), {"sex": 2, "work": 3})
+    _race_areas("even", np.full(count, 300), LEVELS)
+    _race_areas("uneven", uneven, LEVELS)
+    _race_areas("even", np.full(count, 300), {f"q{j}": 2 + j % 5 for j in range(10)})
+
+
+def after_areas(count=1000):
     frame = census(homes=30 * count, areas=count)
     options = {"margins": tables(frame), "base_weights": "base", "by": "area"}
+    ours = partial(me.reweight, frame, **options)
+    totals = {"x": (frame.truth * frame.x).groupby(frame.area).sum()}
+    # In a tenth of the areas, one level's target is 0.
+    is_removed = (frame.home % 10 == 0) & (frame.work == "none")
+    emptied = tables(frame.assign(truth=frame.truth.mask(is_removed, 0)))
     cases = {
-        "weights": lambda: me.reweight(frame, **options),
-        "weights and a mean by area": lambda: me.reweight(frame, **options).mean("y", by="area"),
-        "weights by household": lambda: me.reweight(frame, **options, together="home"),
+        "weights": ours,
+        "weights and a mean by area": lambda: ours().mean("y", by="area"),
+        "weights and a mean by sex": lambda: ours().mean("y", by="sex", clusters="home"),
+        "weights by household": lambda: ours(together="home"),
+        "weights with a total": lambda: ours(totals=totals),
+        "weights with targets of 0": lambda: ours(margins=emptied),
+        "weights and their table": lambda: ours().table,
     }
     for name, fit in cases.items():
         print(f"{len(frame):,} rows in {count:,} areas, {name}: {best_time(fit, 0.4):.3f} s")
@@ -232,6 +291,6 @@ def designs(repeats=1000, homes=300):
 
 def main(parts=()):
     warnings.simplefilter("ignore")
-    for part in raking, balancing, memory, bounds, areas, intervals, designs:
+    for part in raking, balancing, memory, bounds, areas, after_areas, intervals, designs:
         if not parts or part.__name__ in parts:
             part()

@@ -1,8 +1,9 @@
 """Newton's method on many duals of one distribution at once, with a proof for each that it ends.
 
-The problems share their features and their ridge. Each has its own target, and may have its own
-prior. The proof is that of `existence.proof`: applied linearly, the last Newton step meets the
-targets and takes less than half of each probability, so no outcome is forced to vanish.
+Each problem has its own target, and may have its own prior. They share their features and their
+ridge, or else each has its own features. The proof is that of `existence.proof`: applied linearly,
+the last Newton step meets the targets and takes less than half of each probability, so no outcome
+is forced to vanish.
 """
 
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from maxent.core.problem import Problem
+from maxent.core.solvers.stacked import Stacked, Whitening
 from maxent.core.solvers.whitened import Whitened
 from maxent.linalg import EPS, Array, collect
 from maxent.progress import tick
@@ -51,6 +53,11 @@ class Batch(NamedTuple):
     """Whether the target is interior, and has passed the final check."""
     is_infeasible: Array
     """Whether it was shown to be out of reach. `fit` must decide a problem that is neither."""
+
+    @classmethod
+    def blank(cls, targets: Array, points: int) -> "Batch":
+        verdicts = np.zeros((2, len(targets)), bool)
+        return cls(np.zeros(targets.shape), np.empty((len(targets), points)), *verdicts)
 
 
 @dataclass
@@ -108,22 +115,40 @@ def solve_batch(
     its units. `log_prior` is (n,) or (B, n), and may hold -inf. Call this inside `parallel`.
     """
     count = len(targets)
-    batch = Batch(
-        np.zeros(targets.shape),
-        np.empty((count, len(features))),
-        np.zeros(count, bool),
-        np.zeros(count, bool),
-    )
+    batch = Batch.blank(targets, len(features))
     white = Whitened(problem, features, count, max_iter)
-    newton = _Newton(problem, white, min(max_iter, _MOST_STEPS))
 
     def solve_block(cut: slice) -> None:
         own = log_prior[None] if log_prior.ndim == 1 else log_prior[cut]
-        newton.solve(targets[cut], own, Batch(*(values[cut] for values in batch)))
+        out = Batch(*(values[cut] for values in batch))
+        whitened = (targets[cut] - white.centre) @ white.whitening
+        beta = _Newton(white, max_iter).solve(whitened, own, out)
+        np.matmul(beta, white.whitening.T, out=out.beta)
+        # The final check is on what is returned, and takes in the redundant features.
+        residuals = out.probabilities @ features - targets[cut] + problem.penalty.ridge * out.beta
+        is_met = (np.abs(residuals) <= problem.tolerance).all(axis=1)
+        out.is_certified[:] &= is_met & white.is_consistent(targets[cut])
 
     size = white.block_size
     collect(solve_block, [slice(start, start + size) for start in range(0, count, size)])
     return batch
+
+
+def solve_stack(
+    features: Array, even: Whitening, targets: Array, log_prior: Array, tol: float, max_iter: int
+) -> tuple[Array, Array]:
+    """The probabilities of problems with (B, n, m) features of their own, and which are certified.
+
+    The first feature and its target are 1. `even` whitens the features under an even prior.
+    """
+    white = Stacked.of(features, targets, even, tol)
+    whitened = np.einsum("bij,bj->bi", even.maps[:, 1:], targets)
+    out = Batch.blank(whitened, features.shape[1])
+    _Newton(white, max_iter).solve(whitened, log_prior, out)
+    # The others passed Newton's own test. These must follow from them, to rounding.
+    residuals = (out.probabilities[:, None] @ features)[:, 0] - targets
+    is_met = (np.abs(residuals) <= max(tol, white.noise)) | ~even.is_idle
+    return out.probabilities, out.is_certified & even.is_clear & is_met.all(axis=1)
 
 
 def _of(values: Array, rows: Array | slice) -> Array:
@@ -145,35 +170,27 @@ def _solved(matrices: Array, columns: Array) -> Array:
 
 
 class _Newton:
-    def __init__(self, problem: Problem, white: Whitened, max_iter: int) -> None:
-        self._problem = problem
+    """It solves one block. `_white` holds the features of the problems that are unfinished."""
+
+    def __init__(self, white: Whitened | Stacked, max_iter: int) -> None:
         self._white = white
-        self._max_iter = max_iter
+        self._max_iter = min(max_iter, _MOST_STEPS)
         self._least_variance = max(_LEAST_VARIANCE, _ROUNDING_MARGIN * white.noise)
         self._floor_margin = max(_FLOOR_MARGIN, _ROUNDING_MARGIN * white.noise)
-        self._to_excess = white.root / problem.tolerance[white.free]
-        self._to_reach = (
-            white.whitening.T * problem.objective.scales.spread / (2 * problem.tol**0.5)
-        )
 
-    def solve(self, targets: Array, log_prior: Array, out: Batch) -> None:
-        """Fill in the results of one block."""
-        white = self._white
+    def solve(self, targets: Array, log_prior: Array, out: Batch) -> Array:
+        """Fill in the probabilities and the verdicts. The targets and β are in whitened units."""
+        whole = self._white
         log_prior = log_prior - log_prior.max(axis=1, keepdims=True)
-        beta = self._iterate((targets - white.centre) @ white.whitening, log_prior, out)
+        beta = self._iterate(targets, log_prior, out)
+        self._white = whole
         probabilities = self._masses(beta, log_prior, out.probabilities)[0]
         probabilities *= 1 / (probabilities @ np.ones((probabilities.shape[1], 1)))
-        np.matmul(beta, white.whitening.T, out=out.beta)
-        # The final check is on what is returned, and takes in the redundant features.
-        residuals = (
-            probabilities @ white.original - targets + self._problem.penalty.ridge * out.beta
-        )
-        is_met = (np.abs(residuals) <= self._problem.tolerance).all(axis=1)
-        out.is_certified[:] &= is_met & white.is_consistent(targets)
+        return beta
 
     def _masses(self, beta: Array, log_prior: Array, out: Array) -> tuple[Array, Array | float]:
         """Each outcome's mass, and the log of what each problem's masses were divided by."""
-        scores = np.dot(beta, self._white.columns, out=out)
+        scores = self._white.scores(beta, out)
         if log_prior.any():
             scores += log_prior
         if self._white.radius * _lengths(beta).max() < _SAFE_SCORE:
@@ -189,7 +206,7 @@ class _Newton:
         totals, mean = self._white.means(masses)
         value = np.log(totals) + peaks - np.einsum("bj,bj->b", beta, targets)
         gradient = mean - targets
-        if self._problem.penalty.has_ridge:
+        if self._white.ridge is not None:
             shrinkage = beta @ self._white.ridge
             value += np.einsum("bj,bj->b", beta, shrinkage) / 2
             gradient += shrinkage
@@ -199,7 +216,7 @@ class _Newton:
         """Return β, and record each problem's verdict."""
         # With no ridge the least value is −KL, which the least likely outcome bounds.
         floors = log_prior.min(axis=1, initial=np.inf, where=log_prior > -np.inf)
-        if self._problem.penalty.has_ridge:
+        if self._white.ridge is not None:
             floors = np.full(1, -np.inf)
         answers = np.zeros_like(targets)
         live = _Iterates.at_zero(*targets.shape)
@@ -223,7 +240,9 @@ class _Newton:
             if is_done.all():
                 break
             if is_done.any():
-                live = live.take(np.flatnonzero(~is_done))
+                kept = np.flatnonzero(~is_done)
+                live = live.take(kept)
+                self._white = self._white.take(kept)
         return answers
 
     def _advance(
@@ -264,12 +283,12 @@ class _Newton:
         probabilities = np.empty(masses.shape, kind)
         np.multiply(masses, 1 / _of(local.totals, stale)[:, None], out=probabilities)
         mean = _of(local.mean, stale)
-        hessian = self._white.second_moments(probabilities)
+        hessian = self._white.second_moments(probabilities, stale)
         diagonal = np.einsum("bjj->bj", hessian)
         damping = _DAMPING_ULPS * float(np.finfo(kind).eps) * (1 + np.einsum("bj->b", diagonal))
         diagonal += damping[:, None]
         hessian -= np.einsum("bi,bj->bij", mean, mean)
-        if self._problem.penalty.has_ridge:
+        if self._white.ridge is not None:
             hessian += self._white.ridge
         live.hessian[stale] = hessian
         live.damping[stale] = damping
@@ -286,20 +305,15 @@ class _Newton:
         diameter = 2 * self._white.radius
         left = np.minimum(2 * (live.drift + diameter * _lengths(live.step)), 1)
         decrement = np.sqrt(live.gain)
-        near = np.flatnonzero(is_taken & (_SAFETY * left * decrement <= self._problem.tol))
+        near = np.flatnonzero(is_taken & (_SAFETY * left * decrement <= self._white.tol))
         if not len(near):
             return is_proved, is_flat
         flatness = self._flatness(live, local, near)
         blur = live.damping[near] * flatness
         is_flat[near] = ~((_DAMPING_MARGIN * blur < 1) & (self._least_variance * flatness < 1))
-        errors = np.hstack(
-            [
-                decrement[near, None] / self._problem.tol,
-                local.gradient[near] @ self._to_excess,
-                live.step[near] @ self._to_reach,
-            ]
-        )
-        is_settled = np.abs(errors).max(axis=1) * np.minimum(left[near] + blur, 1) <= 1 / _SAFETY
+        errors = np.abs(self._white.errors(local.gradient[near], live.step[near])).max(axis=1)
+        errors = np.maximum(errors, decrement[near] / self._white.tol)
+        is_settled = errors * np.minimum(left[near] + blur, 1) <= 1 / _SAFETY
         # The exact Hessian is at least half of this one, which bounds the exact step's length.
         is_safe = 2 * diameter * decrement[near] * np.sqrt(flatness) < 0.5
         is_proved[near] = is_settled & is_safe & ~is_flat[near]

@@ -31,10 +31,13 @@ class Whitened:
         self.free, self._null = _independent(problem, centred, max_iter)
         size = len(self.free)
         rows = np.vstack([centred / points**0.5, np.diag(np.sqrt(ridge))])
-        self.root = triangle(rows[:, self.free])
+        root = triangle(rows[:, self.free])
         self.whitening = np.zeros((width, size))
-        self.whitening[self.free] = solve_triangular(self.root, np.eye(size))
-        self.ridge = self.whitening.T * ridge @ self.whitening
+        self.whitening[self.free] = solve_triangular(root, np.eye(size))
+        self.ridge = self.whitening.T * ridge @ self.whitening if ridge.any() else None
+        self.tol = problem.tol
+        self._to_excess = root / problem.tolerance[self.free]
+        self._to_reach = self.whitening.T * problem.objective.scales.spread / (2 * problem.tol**0.5)
         self._with_ones = np.vstack([np.ones(points), self.whitening.T @ centred.T])
         self.columns = self._with_ones[1:]
         """(features, points)."""
@@ -57,13 +60,24 @@ class Whitened:
         wanted = max(_BLOCK_ENTRIES // (entries + _LEAST_BLOCK), _LEAST_BLOCK)
         self.block_size = max(min(wanted, _MOST_ENTRIES // widest), 1)
 
+    def take(self, kept: Array) -> "Whitened":
+        """The features of some of the problems."""
+        return self
+
+    def scores(self, beta: Array, out: Array) -> Array:
+        return np.dot(beta, self.columns, out=out)
+
+    def errors(self, gradient: Array, step: Array) -> Array:
+        """A row for each problem, of what `minimise` holds within 1."""
+        return np.hstack([gradient @ self._to_excess, step @ self._to_reach])
+
     def means(self, masses: Array) -> tuple[Array, Array]:
         """The total of each row of masses, and the features' means under it."""
         sums = masses @ self._with_ones.T
         return sums[:, 0], sums[:, 1:] / sums[:, :1]
 
-    def second_moments(self, probabilities: Array) -> Array:
-        """A matrix for each row, summed in the precision of the probabilities."""
+    def second_moments(self, probabilities: Array, which: Array | slice) -> Array:
+        """A matrix for each of these problems, summed in the precision of their probabilities."""
         if self._pairs:
             moments = probabilities @ self._pairs[probabilities.itemsize].T
             return moments.astype(float, copy=False).take(self._places, axis=1)
