@@ -1,9 +1,15 @@
 """The ways in which a well-formed problem can have no answer."""
 
+from __future__ import annotations
+
 import sys
 import warnings
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from maxent.core.existence.separation import Separation
+    from maxent.typing import Array
 
 
 class MaxEntError(Exception):
@@ -12,6 +18,12 @@ class MaxEntError(Exception):
 
 class InfeasibleError(MaxEntError):
     """No distribution meets the targets.
+
+    Parameters
+    ----------
+    message : str
+    constraints, closest
+        As in the attributes.
 
     Attributes
     ----------
@@ -23,7 +35,9 @@ class InfeasibleError(MaxEntError):
         The message, without any general advice on changing the targets.
     """
 
-    def __init__(self, message: str, constraints: Iterable[str] = (), closest: Any = None) -> None:
+    def __init__(
+        self, message: str, constraints: Iterable[str] = (), closest: Array | None = None
+    ) -> None:
         super().__init__(message)
         self.constraints = list(constraints)
         self.closest = closest
@@ -37,13 +51,18 @@ class NoMaximumError(MaxEntError):
 class SeparationError(MaxEntError):
     """Unpenalised terms separate the classes, so the likelihood has no finite maximiser.
 
+    Parameters
+    ----------
+    message : str
+    separation : Separation, optional
+
     Attributes
     ----------
     separation : Separation
         The terms at fault, and a direction along which the likelihood keeps rising.
     """
 
-    def __init__(self, message: str, separation: Any = None) -> None:
+    def __init__(self, message: str, separation: Separation | None = None) -> None:
         super().__init__(message)
         self.separation = separation
 

@@ -4,6 +4,8 @@ This is the envelope: a format's name and version, a checksum, and a safe write.
 says what goes inside.
 """
 
+from __future__ import annotations
+
 import hashlib
 import json
 import os
@@ -11,12 +13,17 @@ import shutil
 import uuid
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from maxent.classifiers import storage as linear
 from maxent.classifiers.linear_model import LinearModel
 from maxent.presence import storage as presence
 from maxent.presence.estimator import PresenceMaxEnt
+
+if TYPE_CHECKING:
+    from maxent.classifiers.choice import ConditionalLogit
+    from maxent.classifiers.logistic import LogisticRegression
+    from maxent.classifiers.probit import ProbitRegression
 
 MOST_BYTES = 1 << 30
 
@@ -36,7 +43,9 @@ _FORMATS = [
 ]
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(
+    model: LinearModel | ConditionalLogit | PresenceMaxEnt, path: str | os.PathLike[str]
+) -> None:
     """Write what a fitted logit, probit or species model needs to predict.
 
     The file is replaced in one step, so a failure leaves any earlier one whole. It holds no
@@ -85,7 +94,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         draft.unlink(missing_ok=True)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str]) -> LogisticRegression | ProbitRegression | PresenceMaxEnt:
     """Read a model that `save` wrote. No code from the file is run.
 
     Parameters

@@ -1,5 +1,7 @@
 """Which labels are candidates for each row, and predictions among them."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +15,7 @@ from maxent.data.labels import with_labels
 from maxent.data.levels import plain
 from maxent.data.sources import by_name
 from maxent.linalg import Array, Matrix, wrap
+from maxent.typing import ByRow, Data
 
 
 def read_shifts(
@@ -59,7 +62,7 @@ class CandidateClassifier(ScoringClassifier):
         scores = np.array([self._products(matrix, self.beta_, what) for matrix, what in by_class])
         return scores if shifts is None else scores + shifts
 
-    def predict_proba(self, X: Any, offset: Any = None) -> Array:
+    def predict_proba(self, X: Data, offset: ByRow | None = None) -> Array:
         """P(y | x), with a column for each of `classes_`. It is 0 where a label is not allowed.
 
         Parameters
@@ -75,7 +78,7 @@ class CandidateClassifier(ScoringClassifier):
         """
         return probabilities(self._scores(X, offset))
 
-    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
+    def predict_log_proba(self, X: Data, offset: ByRow | None = None) -> Array:
         """log P(y | x), exact also where the probability underflows.
 
         Parameters
@@ -91,7 +94,7 @@ class CandidateClassifier(ScoringClassifier):
         """
         return log_probabilities(self._scores(X, offset))
 
-    def predict(self, X: Any, offset: Any = None) -> Array:
+    def predict(self, X: Data, offset: ByRow | None = None) -> Array:
         """The most probable label of each row.
 
         Parameters
@@ -107,7 +110,9 @@ class CandidateClassifier(ScoringClassifier):
         scores = self._scores(X, offset)
         return self.classes_[scores.argmax(axis=0)]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+    def score(
+        self, X: Data, y: ByRow, sample_weight: ByRow | None = None, offset: ByRow | None = None
+    ) -> float:
         """The weighted share of rows that are predicted rightly.
 
         Parameters

@@ -1,5 +1,7 @@
 """The conditional logit, for choices among sets of alternatives."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -17,7 +19,6 @@ from maxent.classifiers.inputs import (
     require_in_order,
     shared_index,
 )
-from maxent.classifiers.penalties import Bounds, ByTerm
 from maxent.classifiers.samples import (
     Sample,
     matrix_for_prediction,
@@ -35,10 +36,16 @@ from maxent.data.levels import as_labels, encode, plain, require_identifiers
 from maxent.data.numbers import as_finite, as_weights, reject_non_finite
 from maxent.data.sources import by_name
 from maxent.linalg import Array, InMemory, Matrix
+from maxent.typing import Amounts, ByRow, Data, Limits
 
 
 class ConditionalLogit(Summarised, LikelihoodClassifier):
     """P(row is chosen) ∝ exp(b·x) within each group. Make one with `conditional_logit`.
+
+    Parameters
+    ----------
+    l2, l1, prior_mean, bounds, standardize, solver, tol, max_iter, n_jobs, unseen, missing
+        Those that `conditional_logit` was given.
 
     Attributes
     ----------
@@ -52,8 +59,8 @@ class ConditionalLogit(Summarised, LikelihoodClassifier):
 
     def __init__(
         self,
-        l2: ByTerm = "auto",
-        l1: ByTerm = 0.0,
+        l2: Amounts = "auto",
+        l1: Amounts = 0.0,
         solver: str = "newton",
         tol: float = TOL,
         max_iter: int = MAX_ITER,
@@ -61,8 +68,8 @@ class ConditionalLogit(Summarised, LikelihoodClassifier):
         unseen: str = "raise",
         missing: str = "raise",
         *,
-        prior_mean: ByTerm = None,
-        bounds: Bounds = None,
+        prior_mean: Amounts | None = None,
+        bounds: Limits | None = None,
         standardize: bool = False,
     ) -> None:
         self.l2, self.l1, self.solver, self.tol = l2, l1, solver, tol
@@ -72,7 +79,7 @@ class ConditionalLogit(Summarised, LikelihoodClassifier):
         self.bounds = bounds
         self.standardize = standardize
 
-    def fit(self, *arguments: Any, **options: Any) -> Self:
+    def fit(self, *arguments: object, **options: object) -> Self:
         """Not available, since the groups and terms come from `conditional_logit`."""
         raise TypeError("Fit a choice model with conditional_logit(formula, data, group=...).")
 
@@ -134,7 +141,9 @@ class ConditionalLogit(Summarised, LikelihoodClassifier):
         log_totals = ragged_softmax(scores[np.argsort(codes, kind="stable")], starts)[1]
         return scores - log_totals[codes], codes
 
-    def predict_log_proba(self, X: Any, group: Any = None, offset: Any = None) -> Array:
+    def predict_log_proba(
+        self, X: Data, group: ByRow | None = None, offset: ByRow | None = None
+    ) -> Array:
         """The log of `predict_proba`.
 
         Parameters
@@ -152,7 +161,9 @@ class ConditionalLogit(Summarised, LikelihoodClassifier):
         """
         return self._by_group(X, group, offset)[0]
 
-    def predict_proba(self, X: Any, group: Any = None, offset: Any = None) -> Array:
+    def predict_proba(
+        self, X: Data, group: ByRow | None = None, offset: ByRow | None = None
+    ) -> Array:
         """The probability that each row is the one chosen from its group, of shape (n,).
 
         Parameters
@@ -170,7 +181,7 @@ class ConditionalLogit(Summarised, LikelihoodClassifier):
         """
         return np.exp(self.predict_log_proba(X, group, offset))
 
-    def predict(self, X: Any, group: Any = None, offset: Any = None) -> Array:
+    def predict(self, X: Data, group: ByRow | None = None, offset: ByRow | None = None) -> Array:
         """True for the most probable row of each group: the first, if several tie.
 
         Parameters
@@ -189,7 +200,12 @@ class ConditionalLogit(Summarised, LikelihoodClassifier):
         return _likeliest(*self._by_group(X, group, offset))
 
     def score(
-        self, X: Any, y: Any, sample_weight: Any = None, group: Any = None, offset: Any = None
+        self,
+        X: Data,
+        y: ByRow,
+        sample_weight: ByRow | None = None,
+        group: ByRow | None = None,
+        offset: ByRow | None = None,
     ) -> float:
         """The weighted share of rows that are rightly predicted to be chosen or not.
 

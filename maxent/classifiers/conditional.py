@@ -1,6 +1,8 @@
 """Conditional maximum entropy with users' own features."""
 
-from collections.abc import Callable, Sequence
+from __future__ import annotations
+
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -25,7 +27,6 @@ from maxent.classifiers.inputs import (
     shared_index,
 )
 from maxent.classifiers.pairs import Pairs
-from maxent.classifiers.penalties import Bounds, ByTerm
 from maxent.classifiers.samples import Beside, sample_of, split_named, without_columns
 from maxent.classifiers.summary import Summarised
 from maxent.core.options import MAX_ITER, TOL
@@ -36,6 +37,7 @@ from maxent.data.levels import as_labels
 from maxent.data.numbers import as_finite
 from maxent.data.sources import Source, by_name
 from maxent.linalg import Array, Dense, InMemory
+from maxent.typing import Amounts, ByRow, Data, Frame, Function, Limits, Values
 
 
 class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
@@ -93,25 +95,30 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
     >>> words, tags = ["cats", "dogs", "keys", "runs"], ["noun", "noun", "noun", "verb"]
     >>> me.ConditionalMaxEnt(features).fit(words, tags).predict_proba(["cups"]).round(2)
     array([[0.75, 0.25]])
+
+    References
+    ----------
+    Berger, Della Pietra and Della Pietra (1996). A maximum entropy approach to natural language
+    processing. Computational Linguistics 22.
     """
 
     _title = "Conditional maximum entropy"
 
     def __init__(
         self,
-        features: Callable[[Any, Any], Any],
-        l2: ByTerm = "auto",
-        l1: ByTerm = 0.0,
+        features: Function,
+        l2: Amounts = "auto",
+        l1: Amounts = 0.0,
         feature_names: Sequence[str] | None = None,
         solver: str = "newton",
         tol: float = TOL,
         max_iter: int = MAX_ITER,
         n_jobs: int | None = None,
         *,
-        classes: Sequence[Any] | None = None,
-        allowed: Callable[[Any, Any], Any] | None = None,
-        prior_mean: ByTerm = None,
-        bounds: Bounds = None,
+        classes: Values | None = None,
+        allowed: Function | None = None,
+        prior_mean: Amounts | None = None,
+        bounds: Limits | None = None,
         standardize: bool = False,
     ) -> None:
         self.features = features
@@ -128,7 +135,9 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
         self.bounds = bounds
         self.standardize = standardize
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+    def fit(
+        self, X: Data, y: ByRow, sample_weight: ByRow | None = None, offset: ByRow | None = None
+    ) -> Self:
         """Take each target from the labels: the mean of r(x_i, y_i).
 
         Parameters
@@ -160,7 +169,13 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
         self._expect(shifts, offset_column, listed)
         return self
 
-    def fit_counts(self, X: Any, counts: Any, classes: Any = None, offset: Any = None) -> Self:
+    def fit_counts(
+        self,
+        X: Data,
+        counts: Values | Frame,
+        classes: Values | None = None,
+        offset: ByRow | None = None,
+    ) -> Self:
         """Fit to how often each label won in each row, or to soft labels.
 
         Parameters
@@ -206,7 +221,7 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
             return True
         return set(counts.columns) <= set(as_labels(self.classes).tolist())
 
-    def fit_moments(self, X: Any, targets: Any, classes: Any = None) -> Self:
+    def fit_moments(self, X: Data, targets: Amounts, classes: Values | None = None) -> Self:
         """Fit to declared targets, with no labels.
 
         Parameters

@@ -1,10 +1,12 @@
 """Fit classifiers through formulas."""
 
+from __future__ import annotations
+
 import sys
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from maxent.classifiers.formula_samples import (
     is_column_name,
     read_formula,
 )
+from maxent.classifiers.keywords import ChoiceOptions, LinearOptions
 from maxent.classifiers.linear_model import LinearModel
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.probit import ProbitRegression
@@ -28,12 +31,18 @@ from maxent.data.columns import Categories
 from maxent.data.sources import Source
 from maxent.linalg import InMemory
 from maxent.progress import Watch
+from maxent.typing import ByRow, Frame
 
 Model = TypeVar("Model", bound=LinearModel)
 
 
 def logit(
-    formula: str, data: Any, *, weights: Any = None, offset: Any = None, **params: Any
+    formula: str,
+    data: Frame,
+    *,
+    weights: ByRow | None = None,
+    offset: ByRow | None = None,
+    **params: Unpack[LinearOptions],
 ) -> LogisticRegression:
     """Fit a logistic regression, of two or more classes, through a formula.
 
@@ -68,7 +77,12 @@ def logit(
 
 
 def probit(
-    formula: str, data: Any, *, weights: Any = None, offset: Any = None, **params: Any
+    formula: str,
+    data: Frame,
+    *,
+    weights: ByRow | None = None,
+    offset: ByRow | None = None,
+    **params: Unpack[LinearOptions],
 ) -> ProbitRegression:
     """Fit a probit regression through a formula.
 
@@ -96,13 +110,13 @@ def probit(
 
 def conditional_logit(
     formula: str,
-    data: Any,
+    data: Frame,
     *,
-    group: Any,
+    group: ByRow,
     counts: bool = False,
-    weights: Any = None,
-    offset: Any = None,
-    **params: Any,
+    weights: ByRow | None = None,
+    offset: ByRow | None = None,
+    **params: Unpack[ChoiceOptions],
 ) -> ConditionalLogit:
     """Fit McFadden's choice model, in which each choice is of one row from a group.
 
@@ -132,6 +146,11 @@ def conditional_logit(
     Examples
     --------
     >>> conditional_logit("wins ~ coda + dep", forms, group="word", counts=True)  # doctest: +SKIP
+
+    References
+    ----------
+    McFadden (1974). Conditional logit analysis of qualitative choice behavior. In Frontiers in
+    Econometrics.
     """
     if not isinstance(counts, bool | np.bool_):
         raise TypeError(
@@ -142,16 +161,16 @@ def conditional_logit(
     require_in_memory(data)
     source = Source(data)
     parsed = read_formula(formula, source, group, weights, offset)
+    group_column: Any = group if is_column_name(group, data) else None
     sample = from_formula(
         parsed,
         source,
         _caller(2),
         model.missing,
-        group=frames.column(data, group) if is_column_name(group, data) else group,
+        group=group if group_column is None else frames.column(data, group_column),
         weights=weights,
         offset=offset,
     )
-    group_column = group if is_column_name(group, data) else None
     offset_column = offset if is_column_name(offset, data) else None
     return model._fit_sample(sample, group_column, offset_column, bool(counts))
 
@@ -168,7 +187,7 @@ def _sample(
     data: Any,
     weights: Any,
     offset: Any,
-    params: dict[str, Any],
+    params: LinearOptions,
 ) -> tuple[Sample, Any]:
     source = as_source(data)
     formula = read_formula(text, source, weights, offset)

@@ -1,6 +1,9 @@
 """The generative route: a maximum-entropy distribution for each class, joined by Bayes' rule."""
 
-from typing import Any, Self
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -20,6 +23,11 @@ from maxent.distributions.continuous.sampled import SampleFit
 from maxent.distributions.finite import Finite
 from maxent.errors import MaxEntError, listing
 from maxent.linalg import Array, Matrix, as_dense
+from maxent.typing import Amounts, ByLabel, ByRow, Data, Function, Shaped
+
+if TYPE_CHECKING:
+    from maxent.distributions.distribution import Distribution
+    from maxent.distributions.solve import Support
 
 
 class GenerativeMaxEnt(ScoringClassifier):
@@ -65,9 +73,9 @@ class GenerativeMaxEnt(ScoringClassifier):
 
     def __init__(
         self,
-        support: Any,
-        features: Any = None,
-        class_prior: Any = None,
+        support: Support[Distribution] | ByLabel[Support[Distribution]],
+        features: Function | Sequence[Function] | None = None,
+        class_prior: Amounts | None = None,
         *,
         solver: str = "newton",
         tol: float = TOL,
@@ -80,7 +88,7 @@ class GenerativeMaxEnt(ScoringClassifier):
         self.tol = tol
         self.max_iter = max_iter
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Data, y: ByRow, sample_weight: ByRow | None = None) -> Self:
         """Solve Equation (1) for each class.
 
         Parameters
@@ -134,11 +142,11 @@ class GenerativeMaxEnt(ScoringClassifier):
         return self
 
     @property
-    def distributions_(self) -> dict[Any, Any]:
+    def distributions_(self) -> dict[Hashable, Shaped]:
         check_is_fitted(self)
         return {plain(c): fit.result for c, fit in zip(self.classes_, self._fits, strict=True)}
 
-    def predict_joint_log_proba(self, X: Any) -> Array:
+    def predict_joint_log_proba(self, X: Data) -> Array:
         """log P(y) + log f(x | y), with a column for each class: −inf off the class's support.
 
         Parameters

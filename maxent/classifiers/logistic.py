@@ -1,5 +1,8 @@
 """Logistic regression: conditional maximum entropy with the features 1[y=j]·(1, x)."""
 
+from __future__ import annotations
+
+from collections.abc import Hashable
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +17,7 @@ from maxent.classifiers.samples import matrix_for_prediction, require_in_memory
 from maxent.classifiers.targets import read_class_targets
 from maxent.data.levels import plain
 from maxent.linalg import Array, WithIntercept, parallel
+from maxent.typing import Data, Shaped
 
 
 class LogisticRegression(LinearModel, ConditionalMaxEnt):
@@ -79,12 +83,19 @@ class LogisticRegression(LinearModel, ConditionalMaxEnt):
     >>> X, y = [[0], [1], [2], [3], [4], [5]], [0, 0, 1, 0, 1, 1]
     >>> me.LogisticRegression().fit(X, y).coef_.round(3)
     array([[1.214]])
+
+    References
+    ----------
+    Albert and Anderson (1984). On the existence of maximum likelihood estimates in logistic
+    regression models. Biometrika 71.
+
+    Firth (1993). Bias reduction of maximum likelihood estimates. Biometrika 80.
     """
 
     _link = LOGIT
     _title = "Logistic regression"
 
-    def features(self, X: Any, label: Any) -> Any:
+    def features(self, X: Data, label: Hashable) -> Shaped:
         """The features 1[y=j]·(1, x) of one label, with a column for each entry of `beta_`.
 
         Parameters

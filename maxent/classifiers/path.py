@@ -1,18 +1,20 @@
 """Fit a logistic regression at a falling sequence of penalties, each from the one before."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import Unpack
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from maxent.classifiers.design import Design, Terms
 from maxent.classifiers.fitting import Fitted, as_fitted, fix_gauge, penalised
 from maxent.classifiers.inputs import Cases
+from maxent.classifiers.keywords import PathOptions
 from maxent.classifiers.logistic import LogisticRegression
-from maxent.classifiers.penalties import Bounds, ByTerm, Penalties, read_penalties
+from maxent.classifiers.penalties import Penalties, read_penalties
 from maxent.core.existence.face import Face
 from maxent.core.fit import fit
 from maxent.core.options import Options
@@ -20,8 +22,8 @@ from maxent.core.solution import Solution, Steps
 from maxent.core.solvers.lasso_path import follow_path
 from maxent.data.numbers import as_finite
 from maxent.linalg import Array, require_finite
+from maxent.typing import Amounts, ByRow, Data, Limits, Values
 
-Strengths: TypeAlias = int | ArrayLike
 """How many strengths, or the strengths themselves."""
 
 # The weakest lasso and ridge of a grid, as shares of those that flatten the narrowest column.
@@ -54,14 +56,14 @@ class LogisticPath:
 
 
 def logistic_path(
-    X: Any,
-    y: Any,
-    strengths: Strengths = 100,
+    X: Data,
+    y: ByRow,
+    strengths: int | Values = 100,
     l1_ratio: float = 1,
-    sample_weight: ArrayLike | str | None = None,
+    sample_weight: ByRow | None = None,
     *,
-    offset: ArrayLike | str | None = None,
-    **params: Any,
+    offset: ByRow | None = None,
+    **params: Unpack[PathOptions],
 ) -> LogisticPath:
     """Fit a logistic regression at each strength of a lasso, an elastic net or a ridge.
 
@@ -89,6 +91,11 @@ def logistic_path(
     >>> path = me.logistic_path([[0], [1], [2], [3]], [0, 1, 0, 1], strengths=[2, 0.5])
     >>> path.coefs.ravel().round(2)
     array([0.  , 0.41])
+
+    References
+    ----------
+    Friedman, Hastie and Tibshirani (2010). Regularization paths for generalized linear models via
+    coordinate descent. Journal of Statistical Software 33.
     """
     if taken := sorted(params.keys() & {"l2", "l1", "firth"}):
         raise TypeError(
@@ -107,10 +114,10 @@ def logistic_path(
 class AlongPath:
     """Gives a logistic regression the penalty that `strengths` and `l1_ratio` set."""
 
-    strengths: Strengths
+    strengths: int | Values
     l1_ratio: float
-    prior_mean: ByTerm
-    bounds: Bounds
+    prior_mean: Amounts | None
+    bounds: Limits | None
     standardize: bool
 
     def _lasso_share(self) -> float:
@@ -157,7 +164,7 @@ def follow(
     return follow_path(lambda s: penalised(design, rows, unit.times(s)), strengths, options)
 
 
-def read_strengths(strengths: Strengths, design: Design, rows: Cases, unit: Penalties) -> Array:
+def read_strengths(strengths: int | Values, design: Design, rows: Cases, unit: Penalties) -> Array:
     """From the strongest."""
     if not isinstance(strengths, Integral):
         listed = as_finite(strengths, "strengths")

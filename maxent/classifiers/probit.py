@@ -18,11 +18,25 @@ class ProbitRegression(LinearModel):
     It is not a maximum-entropy model, so it does not satisfy Equation (4), `report_` shows its
     score equations, and it takes neither `solver="cvxpy"` nor `firth=True`.
 
+    Parameters
+    ----------
+    l2, l1, prior_mean, bounds, standardize, fit_intercept, reference, class_weight
+        As in `LogisticRegression`, whose attributes it has too.
+    formula, missing, unseen, tol, max_iter, n_jobs
+        Likewise.
+    solver : {"newton", "scipy"}
+    firth : bool
+        It must be False.
+
     Examples
     --------
     >>> X, y = [[0], [1], [2], [3], [4], [5]], [0, 0, 1, 0, 1, 1]
     >>> me.ProbitRegression().fit(X, y).coef_.round(3)
     array([[0.76]])
+
+    References
+    ----------
+    Bliss (1934). The method of probits. Science 79.
     """
 
     _link = Probit()

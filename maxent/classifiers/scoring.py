@@ -1,5 +1,7 @@
 """Turn a score for each class into predictions."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,6 +25,7 @@ from maxent.linalg import (
     row_blocks,
 )
 from maxent.linalg.threads import end_to_end
+from maxent.typing import ByRow, Data
 
 
 class ScoringClassifier(ClassifierMixin, BaseEstimator):
@@ -32,7 +35,7 @@ class ScoringClassifier(ClassifierMixin, BaseEstimator):
         """(k, n) log probabilities, up to a constant in each column."""
         raise NotImplementedError
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Data) -> Array:
         """P(y | x), with a column for each of `classes_`.
 
         Parameters
@@ -46,7 +49,7 @@ class ScoringClassifier(ClassifierMixin, BaseEstimator):
         """
         return probabilities(self._scores(X))
 
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: Data) -> Array:
         """log P(y | x), exact also where the probability underflows.
 
         Parameters
@@ -60,7 +63,7 @@ class ScoringClassifier(ClassifierMixin, BaseEstimator):
         """
         return log_probabilities(self._scores(X))
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Data) -> Array:
         """The most probable label of each row.
 
         Parameters
@@ -74,7 +77,7 @@ class ScoringClassifier(ClassifierMixin, BaseEstimator):
         scores = self._scores(X)
         return self.classes_[scores.argmax(axis=0)]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Data, y: ByRow, sample_weight: ByRow | None = None) -> float:
         """The weighted share of rows that are predicted rightly.
 
         Parameters

@@ -1,5 +1,7 @@
 """A classifier's summary: standard errors, tests and intervals, only where they are valid."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -16,6 +18,7 @@ from maxent.core.solvers.preconditioners import DENSE_LIMIT
 from maxent.inference.summary import Summary, coefficient_columns
 from maxent.inference.wald import chi_squared, require_level
 from maxent.linalg import Array, parallel
+from maxent.typing import ByRow
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,8 +46,8 @@ class Summarised:
         cov: str | None = None,
         *,
         weights: str | None = None,
-        groups: Any = None,
-        strata: Any = None,
+        groups: ByRow | None = None,
+        strata: ByRow | None = None,
         level: float = 0.95,
         interval: str | None = None,
         terms: Hashable | Sequence[Hashable] | None = None,
@@ -82,8 +85,11 @@ class Summarised:
 
         References
         ----------
-        MacKinnon and White (1985), Journal of Econometrics 29, 305-325, for HC1 to HC3. Heinze and
-        Schemper (2002), Statistics in Medicine 21, 2409-2419, for profiles under Firth's penalty.
+        MacKinnon and White (1985). Some heteroskedasticity-consistent covariance matrix estimators
+        with improved finite sample properties. Journal of Econometrics 29.
+
+        Heinze and Schemper (2002). A solution to the problem of separation in logistic regression.
+        Statistics in Medicine 21.
         """
         training = self._require_training()
         require_level(level)
@@ -168,7 +174,7 @@ def _intervals(
 
 
 @cache
-def _headings(*names: str) -> "pd.Index":
+def _headings(*names: str) -> pd.Index:
     """Making an index of text takes a tenth of the time of a small fit."""
     import pandas as pd
 
@@ -177,7 +183,7 @@ def _headings(*names: str) -> "pd.Index":
 
 def _table(
     training: Training, columns: dict[str, Array], shown: Array, marks: Array
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     import pandas as pd
 
     if training.has_odds:

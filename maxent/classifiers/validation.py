@@ -1,5 +1,8 @@
 """Choose a logistic regression's penalty by cross-validation."""
 
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -11,8 +14,8 @@ from maxent.classifiers.fitting import Fitted, fit_design
 from maxent.classifiers.folds import read_folds
 from maxent.classifiers.inputs import Cases
 from maxent.classifiers.logistic import LogisticRegression
-from maxent.classifiers.path import AlongPath, Strengths, follow, read_strengths
-from maxent.classifiers.penalties import Bounds, ByTerm, Penalties
+from maxent.classifiers.path import AlongPath, follow, read_strengths
+from maxent.classifiers.penalties import Penalties
 from maxent.classifiers.samples import require_in_memory
 from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.data.levels import plain
@@ -26,6 +29,7 @@ from maxent.linalg import (
     in_memory,
     products,
 )
+from maxent.typing import Amounts, ByRow, Data, Function, Limits, Splitter, Values
 
 # Scores are compared to far fewer digits than a final fit has.
 _PATH_TOL = 1e-6
@@ -79,23 +83,28 @@ class LogisticRegressionCV(AlongPath, LogisticRegression):
     >>> X, y = [[0], [1], [2], [3], [4], [5]], [0, 0, 1, 0, 1, 1]
     >>> me.LogisticRegressionCV(cv=3).fit(X, y).predict([[0], [5]])
     array([0, 1])
+
+    References
+    ----------
+    Friedman, Hastie and Tibshirani (2010). Regularization paths for generalized linear models via
+    coordinate descent. Journal of Statistical Software 33.
     """
 
     def __init__(
         self,
-        strengths: Strengths = 10,
+        strengths: int | Values = 10,
         l1_ratio: float = 0.0,
         *,
-        cv: Any = 5,
-        scoring: Any = "neg_log_loss",
+        cv: int | Splitter | Iterable[tuple[Values, Values]] = 5,
+        scoring: str | Function = "neg_log_loss",
         rule: str = "best",
         formula: str | None = None,
-        prior_mean: ByTerm = None,
-        bounds: Bounds = None,
+        prior_mean: Amounts | None = None,
+        bounds: Limits | None = None,
         standardize: bool = False,
         fit_intercept: bool = True,
-        reference: Any = None,
-        class_weight: Any = None,
+        reference: Hashable = None,
+        class_weight: Amounts | None = None,
         solver: str = "newton",
         tol: float = TOL,
         max_iter: int = MAX_ITER,
@@ -123,7 +132,12 @@ class LogisticRegressionCV(AlongPath, LogisticRegression):
         self.unseen = unseen
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
+        self,
+        X: Data,
+        y: ByRow,
+        sample_weight: ByRow | None = None,
+        offset: ByRow | None = None,
+        groups: ByRow | None = None,
     ) -> Self:
         """As `LogisticRegression.fit`. `groups` goes to the splitter.
 

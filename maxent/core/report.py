@@ -1,8 +1,10 @@
 """What a fit achieved, in the user's own units."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -68,14 +70,14 @@ class Report(Displayed):
     status: str = "interior"
     direction: Array | None = None
     redundant: list[str] = field(default_factory=list)
-    columns: dict[str, Any] = field(default_factory=dict)
+    columns: dict[str, Array] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     history: tuple[str, ...] = ()
     chi2: float = 0.0
     log_z_error: float | None = None
 
     @property
-    def table(self) -> "pd.DataFrame":
+    def table(self) -> pd.DataFrame:
         """A row per constraint. Bounds add the columns `lower`, `upper` and `active`."""
         import pandas as pd
 

@@ -1,5 +1,7 @@
 """What the fitted distributions on listed points and on products have in common."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,6 +14,7 @@ from maxent.distributions.answer import Exponent
 from maxent.distributions.distribution import Distribution
 from maxent.distributions.points import Points
 from maxent.linalg import Array
+from maxent.typing import Outcomes, Shaped
 
 
 class DiscreteDistribution(Distribution, ABC):
@@ -22,7 +25,7 @@ class DiscreteDistribution(Distribution, ABC):
     @abstractmethod
     def logpmf(self, x: Any) -> Any: ...
 
-    def pmf(self, x: Any) -> Any:
+    def pmf(self, x: Outcomes) -> Shaped:
         """The probability of a point, or of each of several, as in `logpmf`: 0 off the support.
 
         Parameters
@@ -36,7 +39,7 @@ class DiscreteDistribution(Distribution, ABC):
         """
         return np.exp(self.logpmf(x))
 
-    def log_ratio(self, x: Any) -> Any:
+    def log_ratio(self, x: Outcomes) -> Shaped:
         """β0 + β·r(x), the log of the ratio to the prior, also at new points.
 
         It is −inf off the face of a boundary fit, and at points that `condition` ruled out.

@@ -87,7 +87,7 @@ class Distribution(Numeric):
 
         References
         ----------
-        White (1982), "Maximum likelihood estimation of misspecified models", Econometrica 50.
+        White (1982). Maximum likelihood estimation of misspecified models. Econometrica 50.
         """
         # It reaches every kind of distribution, each of which imports this module.
         from maxent.distributions.uncertainty.summary import summarise

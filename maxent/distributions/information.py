@@ -1,5 +1,7 @@
 """Entropy and its relatives, for tables of probabilities or counts."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from itertools import product
 from typing import Any
@@ -13,6 +15,7 @@ from maxent.data.labels import is_labelled, keys, level_order, require_distinct
 from maxent.data.levels import as_labels, encode, folded, lookalike
 from maxent.data.numbers import as_finite
 from maxent.linalg import Array
+from maxent.typing import Amounts, HasPdf, HasPmf
 
 
 def in_base(nats: float, base: float | None) -> float:
@@ -63,7 +66,7 @@ def _cells(table: Any, what: str, two_way: bool = False) -> dict[Any, float]:
     return dict(zip(labels, as_finite(table, what).ravel().tolist(), strict=True))
 
 
-def entropy(table: Any, base: float | None = None) -> float:
+def entropy(table: Amounts, base: float | None = None) -> float:
     """The entropy of a table of any shape, normalised first. In nats unless `base` is given.
 
     Parameters
@@ -81,11 +84,15 @@ def entropy(table: Any, base: float | None = None) -> float:
     --------
     >>> me.entropy([2, 1, 1], base=2)
     1.5
+
+    References
+    ----------
+    Shannon (1948). A mathematical theory of communication. Bell System Technical Journal 27.
     """
     return in_base(entr(_table(table)).sum(), base)
 
 
-def conditional_entropy(table: Any, base: float | None = None) -> float:
+def conditional_entropy(table: Amounts, base: float | None = None) -> float:
     """H(rows | columns) of a two-way table.
 
     Parameters
@@ -103,12 +110,16 @@ def conditional_entropy(table: Any, base: float | None = None) -> float:
     --------
     >>> me.conditional_entropy([[1, 1], [1, 1]], base=2)
     1.0
+
+    References
+    ----------
+    Shannon (1948). A mathematical theory of communication. Bell System Technical Journal 27.
     """
     joint = _table(table, two_way=True)
     return in_base(-rel_entr(joint, joint.sum(axis=0)).sum(), base)
 
 
-def mutual_information(table: Any, base: float | None = None) -> float:
+def mutual_information(table: Amounts, base: float | None = None) -> float:
     """I(rows; columns) = H(rows) − H(rows | columns) of a two-way table.
 
     Parameters
@@ -126,13 +137,19 @@ def mutual_information(table: Any, base: float | None = None) -> float:
     --------
     >>> me.mutual_information([[1, 0], [0, 1]], base=2)
     1.0
+
+    References
+    ----------
+    Shannon (1948). A mathematical theory of communication. Bell System Technical Journal 27.
     """
     joint = _table(table, two_way=True)
     independent = np.outer(joint.sum(axis=1), joint.sum(axis=0))
     return in_base(max(rel_entr(joint, independent).sum(), 0), base)
 
 
-def kl_divergence(p: Any, q: Any, base: float | None = None) -> float:
+def kl_divergence(
+    p: Amounts | HasPdf | HasPmf, q: Amounts | HasPdf | HasPmf, base: float | None = None
+) -> float:
     """D(p ‖ q), infinite if p has mass where q has none.
 
     p and q are two results of `solve`, or two tables. Labelled tables are matched by label.
@@ -152,6 +169,11 @@ def kl_divergence(p: Any, q: Any, base: float | None = None) -> float:
     --------
     >>> me.kl_divergence({"a": 1}, {"b": 3, "a": 1}, base=2)
     2.0
+
+    References
+    ----------
+    Kullback and Leibler (1951). On information and sufficiency. Annals of Mathematical Statistics
+    22.
     """
     if any(hasattr(type(given), "log_ratio") for given in (p, q)):
         # It reaches every kind of distribution, each of which imports this module.

@@ -1,11 +1,12 @@
 """The entry point for many distributions on one finite support."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from maxent.core.cumulants import normalise
 from maxent.core.options import MAX_ITER, TOL, Options
@@ -23,6 +24,7 @@ from maxent.distributions.priors import either_prior
 from maxent.distributions.problem import on_points
 from maxent.errors import ConvergenceError, InfeasibleError
 from maxent.linalg import Array, View, as_dense, parallel
+from maxent.typing import Amounts, Feature, Prior, Shaped
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,9 +51,9 @@ class ManyDistributions:
         "interior", "boundary" or "infeasible". An infeasible row is NaN in the other two.
     """
 
-    beta: Any
-    probabilities: Any
-    status: Any
+    beta: Shaped
+    probabilities: Shaped
+    status: Shaped
 
     def __repr__(self) -> str:
         kinds, counts = np.unique(np.asarray(self.status), return_counts=True)
@@ -61,12 +63,12 @@ class ManyDistributions:
 
 def solve_many(
     support: Finite,
-    r: Any,
-    targets: "ArrayLike | Mapping[Any, ArrayLike] | pd.DataFrame | pd.Series",
+    r: Feature,
+    targets: Amounts,
     *,
-    prior: Any = None,
-    log_prior: Any = None,
-    sigma: Any = None,
+    prior: Prior | None = None,
+    log_prior: Feature | None = None,
+    sigma: Amounts | None = None,
     errors: Literal["raise", "nan"] = "raise",
     tol: float = TOL,
     max_iter: int = MAX_ITER,
@@ -187,7 +189,7 @@ def _read(points: Points, r: Any, targets: Any, sigma: Any) -> tuple[Evaluated, 
     return features, rows, index
 
 
-def _as_frame(columns: Mapping[Any, Any]) -> "pd.DataFrame":
+def _as_frame(columns: Mapping[Any, Any]) -> pd.DataFrame:
     import pandas as pd
 
     try:

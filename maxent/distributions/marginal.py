@@ -1,8 +1,10 @@
 """A constraint on the whole distribution of categorical variables."""
 
+from __future__ import annotations
+
 import copy
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +19,7 @@ from maxent.distributions.points import Points
 from maxent.distributions.tables import read_table
 from maxent.errors import InfeasibleError, listing
 from maxent.linalg import Array
+from maxent.typing import Amounts, Function, Names
 
 
 class Marginal:
@@ -41,7 +44,7 @@ class Marginal:
     is_rounded = True
     """Whether the amounts may have been rounded, so that they need not agree with other tables."""
 
-    def __init__(self, variables: Any, table: Any) -> None:
+    def __init__(self, variables: Names | Function, table: Amounts) -> None:
         self.variables = named_in(variables)
         self.names = [variable_name(variable) for variable in self.variables]
         what = f"The table for {listing(self.names)}"
@@ -59,16 +62,16 @@ class Marginal:
     def __repr__(self) -> str:
         return f"Marginal({listing(self.names)}; {len(self.levels)} levels)"
 
-    def with_shares(self, shares: Array) -> "Marginal":
+    def with_shares(self, shares: Array) -> Marginal:
         adjusted = copy.copy(self)
         adjusted.shares = shares
         return adjusted
 
-    def level_name(self, level: Any) -> str:
-        parts = level if len(self.names) > 1 else (level,)
+    def level_name(self, level: Hashable) -> str:
+        parts = cast("tuple[Hashable, ...]", level) if len(self.names) > 1 else (level,)
         return ", ".join(f"{name}={part}" for name, part in zip(self.names, parts, strict=True))
 
-    def positions(self, levels: Sequence[Any]) -> Array:
+    def positions(self, levels: Sequence[Hashable]) -> Array:
         """The row of the table for each level that the data hold."""
         position = {level: row for row, level in enumerate(self.levels)}
         if not all(level in position for level in levels):  # dates and floats have several types
@@ -82,7 +85,7 @@ class Marginal:
             )
         return np.array([position[level] for level in levels], np.intp)
 
-    def require_support(self, rows: Array, levels: Sequence[Any]) -> None:
+    def require_support(self, rows: Array, levels: Sequence[Hashable]) -> None:
         """Raise unless every level with a positive target is among these rows of the table."""
         empty = self.shares > 0
         empty[rows] = False

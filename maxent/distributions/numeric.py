@@ -1,12 +1,15 @@
 """Means, variances and quantiles, alike on every support."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from maxent.data.numbers import as_numbers
 from maxent.linalg import Array
+from maxent.typing import Amounts, Feature, Shaped
 
 # Six sixths must reach a half at the third, whatever the rounding of their sum.
 _SUM_ROUNDING = 1e-13
@@ -85,7 +88,7 @@ class Numeric:
         """The values of `f` or, without it, the points' own coordinates."""
         raise NotImplementedError
 
-    def mean(self, f: Any = None) -> Any:
+    def mean(self, f: Feature | None = None) -> Shaped:
         """The mean of each coordinate of the points: a Series, if they have names.
 
         Here and in `var`, `std`, `cov`, `corr` and `quantile`, `f` picks other numbers. It is
@@ -102,7 +105,7 @@ class Numeric:
         columns = self._columns(f)
         return columns.labelled(columns.mean())
 
-    def var(self, f: Any = None) -> Any:
+    def var(self, f: Feature | None = None) -> Shaped:
         """The variance of each coordinate, or of `f`.
 
         Parameters
@@ -117,7 +120,7 @@ class Numeric:
         columns = self._columns(f)
         return columns.labelled(columns.var())
 
-    def std(self, f: Any = None) -> Any:
+    def std(self, f: Feature | None = None) -> Shaped:
         """The standard deviation of each coordinate, or of `f`.
 
         Parameters
@@ -131,7 +134,7 @@ class Numeric:
         """
         return np.sqrt(self.var(f))
 
-    def cov(self, f: Any = None) -> Any:
+    def cov(self, f: Feature | None = None) -> Shaped:
         """The covariance matrix: a frame if columns have names, and of one number its variance.
 
         Parameters
@@ -146,7 +149,7 @@ class Numeric:
         columns = self._columns(f)
         return columns.labelled_pairs(columns.cov())
 
-    def corr(self, f: Any = None) -> Any:
+    def corr(self, f: Feature | None = None) -> Shaped:
         """The correlation matrix, laid out as `cov` is. A constant's correlations are NaN.
 
         Parameters
@@ -165,7 +168,7 @@ class Numeric:
             matrix = np.clip(covariance / deviations / deviations[:, None], -1, 1)
         return columns.labelled_pairs(matrix)
 
-    def quantile(self, f: Any = None, q: Any = None) -> Any:
+    def quantile(self, f: Feature | None = None, q: Amounts | None = None) -> Shaped:
         """The least value with at least probability q at or below it.
 
         `quantile(q)` is of each coordinate, and `quantile(f, q)` of each column of `f`. With
@@ -185,7 +188,7 @@ class Numeric:
         if q is None:
             if f is None or callable(f) or isinstance(f, str):
                 raise TypeError("quantile needs q, as in quantile(0.5) or quantile(f, 0.5).")
-            return self.quantile(None, f)
+            return self.quantile(None, cast("Amounts", f))
         levels = as_probabilities(q)
         columns = self._columns(f)
         values = np.stack([columns.quantile(j, levels) for j in range(len(columns))], axis=-1)

@@ -1,8 +1,10 @@
 """Solve one problem at several scales of its targets' errors."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 from numpy.polynomial import polynomial
@@ -13,11 +15,13 @@ from maxent.core.display import Displayed
 from maxent.core.solvers.relay import Relay
 from maxent.data.numbers import as_finite
 from maxent.distributions.constraints import Constraint, Constraints, Evaluated, Targets
+from maxent.distributions.distribution import Distribution
 from maxent.distributions.moment import Moment
-from maxent.distributions.solve import Support, listed, solve
+from maxent.distributions.solve import Result_co, Support, listed, solve
 from maxent.errors import MaxEntError
 from maxent.linalg import Array
 from maxent.progress import Watch
+from maxent.typing import Feature, Prior
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,7 +32,7 @@ _MOST_REACH = 1.5
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class SolutionPath(Displayed):
+class SolutionPath(Displayed, Generic[Result_co]):
     """The result of `solve_path`.
 
     Attributes
@@ -37,11 +41,11 @@ class SolutionPath(Displayed):
         One for each scale, in the order of the scales.
     """
 
-    distributions: list[Any]
+    distributions: list[Result_co]
     _columns: dict[str, Array]
 
     @property
-    def table(self) -> "pd.DataFrame":
+    def table(self) -> pd.DataFrame:
         """A row for each scale.
 
         `chi2` is the misfit against the errors as they were declared, `kl` the divergence from the
@@ -53,7 +57,7 @@ class SolutionPath(Displayed):
         return pd.DataFrame(self._columns)
 
     @property
-    def best(self) -> Any:
+    def best(self) -> Result_co:
         """The distribution whose scale predicts held-out targets best. It needs `cv`."""
         if "held_out" not in self._columns:
             raise AttributeError("best is chosen by held-out targets, so it needs cv=.")
@@ -65,14 +69,26 @@ class SolutionPath(Displayed):
         return [f"Best scale: {self._columns['scale'][self._columns['held_out'].argmin()]:g}"]
 
 
+class SolveOptions(TypedDict, total=False):
+    """The keywords of `solve`."""
+
+    prior: Prior | None
+    log_prior: Feature | None
+    normalize: bool
+    solver: str
+    tol: float
+    max_iter: int
+    start: Distribution | None
+
+
 def solve_path(
-    support: Support[Any],
+    support: Support[Result_co],
     constraints: Constraint | Iterable[Constraint],
     scales: Sequence[float],
     *,
     cv: int | None = None,
-    **options: Any,
-) -> SolutionPath:
+    **options: Unpack[SolveOptions],
+) -> SolutionPath[Result_co]:
     """Solve with every `sigma`², `cov` and `within` multiplied by each of some scales.
 
     The scale is the θ of ensemble refinement: large ones trust the prior, and small ones the
@@ -184,7 +200,7 @@ class _Path:
     support: Support[Any]
     constraints: list[Constraint]
     scales: Array
-    options: dict[str, Any]
+    options: SolveOptions
 
     def fits(self, held_out: Sequence[Array] | None = None) -> list[Any]:
         """A fit for each scale. `held_out` has a mask of targets for each constraint."""

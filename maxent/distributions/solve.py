@@ -1,7 +1,9 @@
 """The entry point for distributions."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -10,6 +12,10 @@ from maxent.distributions.constraints import Constraint
 from maxent.distributions.moment import lightened
 from maxent.distributions.priors import either_prior
 from maxent.linalg import parallel
+from maxent.typing import Feature, Prior
+
+if TYPE_CHECKING:
+    from maxent.distributions.distribution import Distribution
 
 Result_co = TypeVar("Result_co", covariant=True)
 
@@ -26,13 +32,13 @@ def solve(
     support: Support[Result_co],
     constraints: Constraint | Iterable[Constraint] = (),
     *,
-    prior: Any = None,
-    log_prior: Any = None,
+    prior: Prior | None = None,
+    log_prior: Feature | None = None,
     normalize: bool = True,
     solver: str = "newton",
     tol: float = TOL,
     max_iter: int = MAX_ITER,
-    start: Any = None,
+    start: Distribution | None = None,
 ) -> Result_co:
     """Find the distribution of greatest entropy that meets the constraints.
 
@@ -79,6 +85,10 @@ def solve(
     >>> die = me.solve(me.Finite(range(1, 7)), me.Moment(lambda x: x, 4.5))
     >>> die.probabilities.round(3)
     array([0.054, 0.079, 0.114, 0.165, 0.24 , 0.347])
+
+    References
+    ----------
+    Jaynes (1957). Information theory and statistical mechanics. Physical Review 106.
     """
     options = Options(solver, tol, max_iter)
     if not hasattr(support, "fit"):

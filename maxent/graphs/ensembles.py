@@ -1,5 +1,8 @@
 """The random graph of greatest entropy with given expected degrees."""
 
+from __future__ import annotations
+
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -19,6 +22,7 @@ from maxent.graphs.degrees import Classes, Forcing, find_forcing
 from maxent.graphs.inputs import require_simple
 from maxent.graphs.pairs import Pairs
 from maxent.linalg import Array, parallel
+from maxent.typing import Seed
 
 # Nodes whose parameters are this close are drawn together, so most candidate edges are kept.
 _BUCKET_WIDTH = 0.25
@@ -54,7 +58,7 @@ class GraphEnsemble:
         free = expit(self._beta[0, senders] + self._beta[1, receivers])
         return np.where(sending == receiving, free, self._forcing.linked[sending, receiving])
 
-    def edge_probability(self, u: Any, v: Any) -> float:
+    def edge_probability(self, u: Hashable, v: Hashable) -> float:
         """The probability of the edge from u to v. It is exactly 0 or 1 where it is forced.
 
         Parameters
@@ -79,17 +83,17 @@ class GraphEnsemble:
         return self.report.achieved.reshape(-1, len(self._classes))
 
     @cached_property
-    def expected_degrees(self) -> dict[Any, float]:
+    def expected_degrees(self) -> dict[Hashable, float]:
         """By node. In a directed graph it is in-degree plus out-degree, as in networkx."""
         return self._by_node(self._achieved.sum(axis=0))
 
     @cached_property
-    def expected_out_degrees(self) -> dict[Any, float]:
+    def expected_out_degrees(self) -> dict[Hashable, float]:
         """By node. In an undirected graph, the same as `expected_degrees`."""
         return self._by_node(self._achieved[0])
 
     @cached_property
-    def expected_in_degrees(self) -> dict[Any, float]:
+    def expected_in_degrees(self) -> dict[Hashable, float]:
         """By node. In an undirected graph, the same as `expected_degrees`."""
         return self._by_node(self._achieved[-1])
 
@@ -142,7 +146,7 @@ class GraphEnsemble:
         kept = rng.random(len(u)) * bounds[block[valid]] < self._chance(of_node[u], of_node[v])
         return u[kept], v[kept]
 
-    def sample(self, rng: Any = None) -> Any:
+    def sample(self, rng: Seed | None = None) -> nx.Graph:
         """Draw a networkx graph on the same nodes, in time proportional to its size.
 
         Parameters
@@ -169,7 +173,7 @@ class GraphEnsemble:
 
 
 def graph_ensemble(
-    graph: Any, *, solver: str = "newton", tol: float = TOL, max_iter: int = MAX_ITER
+    graph: nx.Graph, *, solver: str = "newton", tol: float = TOL, max_iter: int = MAX_ITER
 ) -> GraphEnsemble:
     """Fit the random graph of greatest entropy whose expected degrees are those of a graph.
 
@@ -192,6 +196,10 @@ def graph_ensemble(
     >>> import networkx as nx
     >>> round(me.graph_ensemble(nx.cycle_graph(5)).edge_probability(0, 2), 3)
     0.5
+
+    References
+    ----------
+    Park and Newman (2004). Statistical mechanics of networks. Physical Review E 70.
     """
     options = Options(solver, tol, max_iter)
     require_simple(graph)

@@ -1,5 +1,7 @@
 """Pairwise models of binary variables."""
 
+from __future__ import annotations
+
 import operator
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
@@ -31,6 +33,7 @@ from maxent.graphs.pairwise.observed import Observed
 from maxent.graphs.pairwise.space import Binary, require_room
 from maxent.linalg import Array
 from maxent.linalg.threads import parallel
+from maxent.typing import ByRow, Data, Seed
 
 _ON_A_BOUNDARY = (
     "The samples rule some states out, so some fields or couplings are infinite; beta gives the "
@@ -68,7 +71,7 @@ class _Spins:
         return read_only(matrix)
 
     @cached_property
-    def graph(self) -> Any:
+    def graph(self) -> nx.Graph:
         """A frozen networkx graph, with a `field` on each node and a `coupling` on each edge."""
         names = self.variables
         beta = self._parameters.tolist()
@@ -119,13 +122,13 @@ class SampledIsing(_Spins, PairwiseModel):
 
 
 def ising(
-    samples: Any,
+    samples: Data,
     *,
-    graph: Any = None,
-    weights: Any = None,
+    graph: nx.Graph | None = None,
+    weights: ByRow | None = None,
     sigma: float | None = None,
     method: Method = "auto",
-    rng: Any = None,
+    rng: Seed | None = None,
     solver: str = "newton",
     tol: float | None = None,
     max_iter: int = MAX_ITER,
@@ -171,8 +174,9 @@ def ising(
 
     References
     ----------
-    Besag (1975), Statistical analysis of non-lattice data. The Statistician 24.
-    Neal (2001), Annealed importance sampling. Statistics and Computing 11.
+    Besag (1975). Statistical analysis of non-lattice data. The Statistician 24.
+
+    Neal (2001). Annealed importance sampling. Statistics and Computing 11.
     """
     inputs.require_undirected(graph)
     samples = with_labels(samples)

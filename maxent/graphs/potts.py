@@ -1,6 +1,8 @@
 """Pairwise models of categorical variables."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property, partial
@@ -29,8 +31,10 @@ from maxent.graphs.pairwise.ridge import Ridge, add_weak_ridge, choose_ridge
 from maxent.graphs.pairwise.space import Categorical, Energy, Space
 from maxent.linalg import Array
 from maxent.linalg.threads import parallel
+from maxent.typing import ByRow, Data, Outcomes, Seed, Shaped
 
 if TYPE_CHECKING:
+    import networkx as nx
     import pandas as pd
 
 # Past this many cells of the junction tree × parameters, an exact fit takes many seconds.
@@ -48,18 +52,18 @@ class _Sites:
         def _energy(self) -> Energy: ...
 
     @property
-    def states(self) -> list[Any]:
+    def states(self) -> list[Hashable]:
         """The states that every site may take, sorted."""
         return [plain(state) for state in self._labels.levels[0]]
 
     @property
-    def _sites(self) -> "pd.Index":
+    def _sites(self) -> pd.Index:
         import pandas as pd
 
         return pd.Index(self._labels.names, tupleize_cols=False)
 
     @property
-    def fields(self) -> "pd.DataFrame":
+    def fields(self) -> pd.DataFrame:
         """h, with a row for each site and a column for each state. Each row sums to 0."""
         import pandas as pd
 
@@ -72,7 +76,7 @@ class _Sites:
         shape = len(self._sites), len(self.states)
         return read_only(self._energy.couplings.reshape(shape + shape).transpose(0, 2, 1, 3))
 
-    def coupling(self, u: Any, v: Any) -> "pd.DataFrame":
+    def coupling(self, u: Hashable, v: Hashable) -> pd.DataFrame:
         """The couplings of two sites by name, with a row for each state of `u`.
 
         Parameters
@@ -91,7 +95,7 @@ class _Sites:
         return pd.DataFrame(self.couplings[first, second], self.states, self.states, copy=True)
 
     @property
-    def strengths(self) -> "pd.DataFrame":
+    def strengths(self) -> pd.DataFrame:
         """Contact scores by pair of sites: F_ij − F_i·F_j/F̄, and 0 on the diagonal.
 
         F_ij is the Frobenius norm of a pair's couplings. The means F_i and F̄ are over pairs of
@@ -172,7 +176,7 @@ class SampledPotts(_Sites, PairwiseModel):
         # The steps were in the gauge only to single precision.
         return Energy(*map(space.gauged, space.unpack(self.beta, float)))
 
-    def logpmf(self, x: Any) -> Any:
+    def logpmf(self, x: Outcomes) -> Shaped:
         """The log probability of strings, a dict by name, a frame's rows, or states in order.
 
         Parameters
@@ -188,13 +192,13 @@ class SampledPotts(_Sites, PairwiseModel):
 
 
 def potts(
-    samples: Any,
+    samples: Data,
     *,
-    graph: Any = None,
-    weights: Any = None,
+    graph: nx.Graph | None = None,
+    weights: ByRow | None = None,
     sigma: float | None = None,
     method: Method = "auto",
-    rng: Any = None,
+    rng: Seed | None = None,
     solver: str = "newton",
     tol: float | None = None,
     max_iter: int = MAX_ITER,
@@ -233,7 +237,7 @@ def potts(
 
     References
     ----------
-    Ekeberg, Lövkvist, Lan, Weigt and Aurell (2013), Improved contact prediction in proteins: using
+    Ekeberg, Lövkvist, Lan, Weigt and Aurell (2013). Improved contact prediction in proteins: using
     pseudolikelihoods to infer Potts models. Physical Review E 87.
     """
     inputs.require_undirected(graph)

@@ -19,11 +19,14 @@ _SINGULAR = 1e-10
 class ChiSquared(NamedTuple):
     """A test whose statistic is χ² if the hypothesis holds.
 
-    Attributes
+    Parameters
     ----------
     statistic : float
+        Wald's, or twice the gain in log-likelihood.
     df : int
+        The number of independent restrictions.
     p : float
+        The chance of a larger statistic, if the hypothesis holds.
     """
 
     statistic: float

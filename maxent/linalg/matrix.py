@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+from maxent.typing import Array as Array
+
 Index: TypeAlias = slice | Array
 
 EPS = float(np.finfo(float).eps)

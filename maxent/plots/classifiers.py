@@ -1,5 +1,7 @@
 """A classifier's coefficients, and how they and its score change with the penalty."""
 
+from __future__ import annotations
+
 import textwrap
 from typing import TYPE_CHECKING, Any
 
@@ -9,9 +11,14 @@ from maxent.data import frames
 from maxent.errors import listing
 from maxent.plots import canvas
 from maxent.plots.canvas import GUIDE, MAIN
+from maxent.typing import ByRow, Data, Names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from maxent.classifiers.summary import Summarised
+    from maxent.classifiers.validation import LogisticRegressionCV
+    from maxent.inference.summary import Summary
 
 _MOST_INTERVALS = 120
 _MOST_NAMED = 10
@@ -19,7 +26,9 @@ _MOST_PATHS = 200
 _MARKERS = "osD^v"
 
 
-def coefficients(fitted: Any, terms: Any = None, *, ax: "Axes | None" = None) -> "Axes":
+def coefficients(
+    fitted: Summarised | Summary, terms: Names | None = None, *, ax: Axes | None = None
+) -> Axes:
     """Draw coefficients with their intervals. One that has no valid interval is a hollow point.
 
     Parameters
@@ -104,12 +113,20 @@ def _require_path(function: str, model: Any) -> None:
     model._require_fitted()
 
 
-def _strength_axis(ax: "Axes", model: Any) -> Any:
+def _strength_axis(ax: Axes, model: Any) -> Any:
     ax.set(xscale="log", xlabel="penalty strength")
     return ax.axvline(model.strength_, color=GUIDE, linestyle="--", label="chosen")
 
 
-def penalty_path(model: Any, X: Any, y: Any, *, ax: "Axes | None" = None, **options: Any) -> "Axes":
+def penalty_path(
+    model: LogisticRegressionCV,
+    X: Data,
+    y: ByRow,
+    *,
+    ax: Axes | None = None,
+    sample_weight: ByRow | None = None,
+    offset: ByRow | None = None,
+) -> Axes:
     """Draw each coefficient against the penalty, by fitting all the rows at every strength.
 
     The ten largest at the chosen strength are named, and at most 200 are drawn.
@@ -120,8 +137,8 @@ def penalty_path(model: Any, X: Any, y: Any, *, ax: "Axes | None" = None, **opti
     X, y
         What it was fitted to.
     ax : matplotlib Axes, optional
-    **options
-        The `sample_weight` and `offset` of that fit.
+    sample_weight, offset : optional
+        Those of that fit.
 
     Returns
     -------
@@ -144,14 +161,18 @@ def penalty_path(model: Any, X: Any, y: Any, *, ax: "Axes | None" = None, **opti
         rank = {name: position for position, name in enumerate(model._encoder.levels)}
         X = frames.select(X, sorted(frames.column_names(X), key=lambda name: rank.get(name, -1)))
     l1 = model.strength_ * model.l1_ratio
-    again = LogisticRegression(model.strength_ - l1, l1, **settings).fit(X, y, **options)
+    again = LogisticRegression(model.strength_ - l1, l1, **settings).fit(
+        X, y, sample_weight, offset
+    )
     if again.terms_ != model.terms_ or not np.isclose(again.loglik_, model.loglik_, 1e-4, 1e-6):
         raise ValueError(
             "These are not the data that the model was fitted to. Pass the same X, y, "
             "sample_weight and offset."
         )
     ax = canvas.axes(ax)
-    coefs = logistic_path(X, y, model.strengths_, model.l1_ratio, **options, **settings).coefs
+    coefs = logistic_path(
+        X, y, model.strengths_, model.l1_ratio, sample_weight, offset=offset, **settings
+    ).coefs
     paths = coefs.reshape(len(coefs), -1).T
     order = np.lexsort([-np.abs(paths).max(axis=1), -np.abs(model.coef_).ravel()])
     named = order[:_MOST_NAMED]
@@ -171,7 +192,7 @@ def penalty_path(model: Any, X: Any, y: Any, *, ax: "Axes | None" = None, **opti
     return ax
 
 
-def penalty_scores(model: Any, *, ax: "Axes | None" = None) -> "Axes":
+def penalty_scores(model: LogisticRegressionCV, *, ax: Axes | None = None) -> Axes:
     """Draw the cross-validated score against the penalty, with its standard error over the folds.
 
     Parameters

@@ -1,5 +1,8 @@
 """A fitted distribution beside its prior."""
 
+from __future__ import annotations
+
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -19,10 +22,13 @@ from maxent.linalg import Array
 from maxent.plots import canvas
 from maxent.plots.bands import Band
 from maxent.plots.canvas import MAIN, OTHER
+from maxent.typing import Function
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
+
+    from maxent.distributions.distribution import Distribution
 
 _MOST_BARS = 60
 # Fewer points are better shown as bars, however they are spaced.
@@ -34,7 +40,12 @@ _POINTS = 800
 _DRAWS = 50_000
 
 
-def distribution(fitted: Any, variable: Any = None, *, ax: "Axes | None" = None) -> "Axes":
+def distribution(
+    fitted: Distribution | Summary,
+    variable: Hashable | Function = None,
+    *,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw a fitted distribution with its prior, or with the uniform distribution if it has none.
 
     Parameters
@@ -80,8 +91,8 @@ def _listed(
     fitted: FiniteDistribution | FactoredDistribution,
     summary: Summary | None,
     variable: Any,
-    ax: "Axes | None",
-) -> "Axes":
+    ax: Axes | None,
+) -> Axes:
     prior: FiniteDistribution | FactoredDistribution
     logs = fitted._log_prior
     if isinstance(fitted, FiniteDistribution):
@@ -95,7 +106,7 @@ def _listed(
         raise ValueError(f"Choose one of {listing(map(repr, names))} with variable=.")
     variable = names[0] if variable is None else variable
 
-    def amounts(fit: Any) -> "pd.Series":
+    def amounts(fit: Any) -> pd.Series:
         return fit.marginal(variable) * (fit.total if isinstance(fit, Masses) else 1)
 
     unit = "mass" if isinstance(fitted, Masses) else "probability"
@@ -121,8 +132,8 @@ def _listed(
 
 
 def _labelled_masses(
-    ax: "Axes | None", masses: "pd.Series", band: Band | None, prior: "pd.Series", prior_name: str
-) -> "Axes":
+    ax: Axes | None, masses: pd.Series, band: Band | None, prior: pd.Series, prior_name: str
+) -> Axes:
     shown = canvas.greatest(masses.to_numpy())
     ax = canvas.axes(ax, len(shown))
     rows = np.arange(len(shown))
@@ -138,7 +149,7 @@ def _labelled_masses(
 
 
 def _masses(
-    ax: "Axes",
+    ax: Axes,
     x: Array,
     masses: Array,
     band: Band | None,
@@ -190,7 +201,7 @@ def _binned(x: Array, masses: Array, edges: Array) -> Array:
 
 
 def _curves(
-    ax: "Axes", x: Array, heights: Array, band: Band | None, prior: Array | None, prior_name: str
+    ax: Axes, x: Array, heights: Array, band: Band | None, prior: Array | None, prior_name: str
 ) -> None:
     ax.plot(x, heights, color=MAIN, label="fitted")
     ends = None if band is None else band.ends(ax)
@@ -243,7 +254,7 @@ def _window(fitted: Univariate, is_discrete: bool) -> tuple[float, float]:
     return max(low, first), min(high, last)
 
 
-def _line(fitted: Any, summary: Summary | None, ax: "Axes") -> "Axes":
+def _line(fitted: Any, summary: Summary | None, ax: Axes) -> Axes:
     is_discrete = isinstance(fitted, IntegerDistribution)
     low, high = _window(fitted, is_discrete)
     if is_discrete:
@@ -263,7 +274,7 @@ def _line(fitted: Any, summary: Summary | None, ax: "Axes") -> "Axes":
     return ax
 
 
-def _box(fitted: BoxDistribution, variable: Any, ax: "Axes | None") -> "Axes":
+def _box(fitted: BoxDistribution, variable: Any, ax: Axes | None) -> Axes:
     width = fitted.sample(0).shape[1]
     is_position = isinstance(variable, int | np.integer) and -width <= variable < width
     if not (is_position or (variable is None and width == 2)):

@@ -1,5 +1,7 @@
 """Which variables of a model interact."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +16,7 @@ from maxent.graphs.ising import Ising, SampledIsing
 from maxent.graphs.loglinear import LogLinear
 from maxent.plots import canvas
 from maxent.plots.canvas import GUIDE, MAIN, OTHER
+from maxent.typing import ByLabel, Values
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,8 +26,11 @@ _MOST_PLACED = 400
 
 
 def graph(
-    fitted: Any, *, positions: Mapping[Any, Any] | None = None, ax: "Axes | None" = None
-) -> "Axes":
+    fitted: Ising | SampledIsing | LogLinear,
+    *,
+    positions: ByLabel[Values] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw a model's graph. An Ising coupling's sign is a colour, and its size a width.
 
     Parameters
@@ -101,7 +107,7 @@ def _layout(network: Any) -> Mapping[Any, Any]:
     return dict(zip(network, places, strict=True))
 
 
-def _couplings(ax: "Axes", network: Any, positions: Mapping[Any, Any]) -> None:
+def _couplings(ax: Axes, network: Any, positions: Mapping[Any, Any]) -> None:
     couplings = nx.get_edge_attributes(network, "coupling")
     largest = max(map(abs, couplings.values()), default=0) or 1
     handles = []

@@ -1,5 +1,7 @@
 """A classifier's probabilities: against one variable, and against what was observed."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Mapping
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -15,10 +17,13 @@ from maxent.inference.wald import quantile
 from maxent.linalg import Array, as_dense, gather
 from maxent.plots import canvas
 from maxent.plots.canvas import GUIDE
+from maxent.typing import ByLabel, ByRow, Classifier, Data
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
+
+    from maxent.classifiers.linear_model import LinearModel
 
 _GRID_POINTS = 200
 # Colours repeat after this many classes.
@@ -28,12 +33,12 @@ _LEVEL = 0.95
 
 
 def effect(
-    fitted: Any,
+    fitted: LinearModel | Summary,
     variable: Hashable,
-    at: Mapping[Hashable, Any] | None = None,
+    at: ByLabel[object] | None = None,
     *,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Draw the probability against one variable, with its pointwise interval.
 
     The other variables are held at their medians or commonest levels in the training rows, and
@@ -114,7 +119,7 @@ def _shown_classes(labels: list[Any], events: list[Any]) -> list[Any]:
     return events if len(labels) == 2 else labels
 
 
-def _training_columns(training: Any, model: Any) -> tuple[dict[Hashable, "pd.Series"], Array]:
+def _training_columns(training: Any, model: Any) -> tuple[dict[Hashable, pd.Series], Array]:
     """Each variable in the training rows, and the weight of those rows."""
     import pandas as pd
 
@@ -152,11 +157,11 @@ def _given(at: Any, names: list[Hashable]) -> list[Any]:
     return values
 
 
-def _is_measured(column: "pd.Series", levels: Any) -> bool:
+def _is_measured(column: pd.Series, levels: Any) -> bool:
     return levels is None and column.dtype.kind in "iufmM" and column.nunique() > 2
 
 
-def _totals(column: "pd.Series", weights: Array) -> "pd.Series":
+def _totals(column: pd.Series, weights: Array) -> pd.Series:
     """The weight of each value that has any, in the values' order."""
     import pandas as pd
 
@@ -164,14 +169,14 @@ def _totals(column: "pd.Series", weights: Array) -> "pd.Series":
     return totals[totals > 0]
 
 
-def _typical(column: "pd.Series", weights: Array, levels: Any) -> Any:
+def _typical(column: pd.Series, weights: Array, levels: Any) -> Any:
     totals = _totals(column, weights)
     if not _is_measured(column, levels):
         return totals.idxmax()
     return totals.index[np.searchsorted(totals.cumsum(), totals.sum() / 2)]
 
 
-def _grid(column: "pd.Series", weights: Array, levels: Any) -> tuple[Any, bool]:
+def _grid(column: pd.Series, weights: Array, levels: Any) -> tuple[Any, bool]:
     """The values to draw, and whether they are levels."""
     totals = _totals(column, weights)
     values = totals.index
@@ -183,7 +188,7 @@ def _grid(column: "pd.Series", weights: Array, levels: Any) -> tuple[Any, bool]:
     return values[np.unique(np.linspace(0, len(values) - 1, _GRID_POINTS).astype(int))], False
 
 
-def _draw_curves(ax: "Axes", grid: Any, middle: Array, low: Array, high: Array) -> list[Any]:
+def _draw_curves(ax: Axes, grid: Any, middle: Array, low: Array, high: Array) -> list[Any]:
     handles = []
     for j, curve in enumerate(middle):
         ax.fill_between(grid, low[j], high[j], color=f"C{j}", alpha=_BAND_OPACITY, linewidth=0)
@@ -193,7 +198,7 @@ def _draw_curves(ax: "Axes", grid: Any, middle: Array, low: Array, high: Array) 
     return handles
 
 
-def _draw_levels(ax: "Axes", grid: Any, middle: Array, low: Array, high: Array) -> list[Any]:
+def _draw_levels(ax: Axes, grid: Any, middle: Array, low: Array, high: Array) -> list[Any]:
     handles = []
     for j, points in enumerate(middle):
         rows = np.arange(len(grid)) + 0.7 * ((j + 0.5) / len(middle) - 0.5)
@@ -216,15 +221,15 @@ def _held_title(held: Mapping[Hashable, Any]) -> str:
 
 
 def calibration(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: Classifier,
+    X: Data,
+    y: ByRow,
     *,
     bins: int = 10,
-    sample_weight: Any = None,
-    ax: "Axes | None" = None,
-    **options: Any,
-) -> "Axes":
+    sample_weight: ByRow | None = None,
+    ax: Axes | None = None,
+    **options: ByRow | None,
+) -> Axes:
     """Draw how often each class occurs against its predicted probability.
 
     The rows are sorted by that probability, and cut into bins of about equal weight. Each bin has
@@ -254,7 +259,8 @@ def calibration(
 
     References
     ----------
-    Wilson (1927), Journal of the American Statistical Association 22, 209-212.
+    Wilson (1927). Probable inference, the law of succession, and statistical inference. Journal of
+    the American Statistical Association 22.
     """
     if not hasattr(model, "predict_proba"):
         raise canvas.wrong_kind("calibration", "a fitted classifier", model)

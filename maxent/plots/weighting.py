@@ -1,6 +1,8 @@
 """What reweighting achieved, and what it cost."""
 
-from typing import TYPE_CHECKING, Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
 _WANTED = "a result of reweight or balance"
 
 
-def balance(fitted: Any, *, ax: "Axes | None" = None) -> "Axes":
+def balance(fitted: Balanced | Reweighted, *, ax: Axes | None = None) -> Axes:
     """Draw each term's imbalance before and after weighting, in standard deviations.
 
     For `balance` that is the standardised difference between the arms. For `reweight` it is the
@@ -109,7 +111,7 @@ def _counts(weights: Array, mean: float, edges: Array) -> Array:
     return np.histogram(weights / mean, edges)[0]
 
 
-def weights(fitted: Any, *, ax: "Axes | None" = None) -> "Axes":
+def weights(fitted: Balanced | Reweighted, *, ax: Axes | None = None) -> Axes:
     """Draw the spread of the weights, as multiples of their mean, with the effective sample size.
 
     Rows are counted on a log scale, so that a few large weights show. For `balance`, each arm that

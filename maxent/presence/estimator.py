@@ -1,12 +1,13 @@
 """The species model as a scikit-learn estimator."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import roc_auc_score
@@ -22,6 +23,7 @@ from maxent.presence.cells import Cells, Variables, background_rows, read_presen
 from maxent.presence.features import LETTERS, automatic_classes
 from maxent.presence.fitting import fit_surface
 from maxent.presence.surface import OUTPUTS, Surface
+from maxent.typing import ByRow, Data
 
 # A response curve has this many points, and passes each end of the training range by this share.
 _CURVE_POINTS = 481
@@ -92,7 +94,7 @@ class PresenceMaxEnt(ClassifierMixin, BaseEstimator):
         self.tol = tol
         self.max_iter = max_iter
 
-    def fit(self, X: Any, y: ArrayLike | str) -> Self:
+    def fit(self, X: Data, y: ByRow) -> Self:
         """Fit to presences and background points.
 
         Parameters
@@ -174,7 +176,7 @@ class PresenceMaxEnt(ClassifierMixin, BaseEstimator):
             )
         return self._surface.output(cells, output, self.clamp)
 
-    def predict(self, X: Any, output: str = "cloglog") -> Array:
+    def predict(self, X: Data, output: str = "cloglog") -> Array:
         """The suitability of each cell.
 
         Parameters
@@ -191,7 +193,7 @@ class PresenceMaxEnt(ClassifierMixin, BaseEstimator):
         """
         return self._output(self._read(X), output)
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Data) -> Array:
         """The output "link", by which scorers such as "roc_auc" rank the cells.
 
         Parameters
@@ -205,7 +207,7 @@ class PresenceMaxEnt(ClassifierMixin, BaseEstimator):
         """
         return self.predict(X, "link")
 
-    def score(self, X: Any, y: ArrayLike | str) -> float:
+    def score(self, X: Data, y: ByRow) -> float:
         """The gain: the mean log-likelihood of these presences, less that of a uniform guess.
 
         The model is normalised over these rows' own background, so a held-out region is judged by
@@ -229,7 +231,7 @@ class PresenceMaxEnt(ClassifierMixin, BaseEstimator):
         return float(link[is_presence].mean() - logsumexp(background) + np.log(len(background)))
 
     def importance(
-        self, X: Any, y: ArrayLike | str, *, repeats: int = 5, rng: int | np.random.Generator = 0
+        self, X: Data, y: ByRow, *, repeats: int = 5, rng: int | np.random.Generator = 0
     ) -> pd.Series:
         """How far the AUC falls when each variable is shuffled among the rows.
 

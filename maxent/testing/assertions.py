@@ -1,7 +1,9 @@
 """Both sides of Equation (4), and the two assertions."""
 
+from __future__ import annotations
+
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
@@ -11,12 +13,45 @@ from maxent.testing.likelihood import is_separated, maximise
 from maxent.testing.recovery import fit_log_odds, readings
 from maxent.testing.statsmodels_results import is_result, unpack
 from maxent.testing.tolerance import TOL, advice, require_tolerance
+from maxent.typing import (
+    Amounts,
+    ByRow,
+    Classifier,
+    Data,
+    Frame,
+    Function,
+    Limits,
+    Predictor,
+    Values,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def equation_4(model: Any, X: Any, y: Any, *, tol: float = TOL, **options: Any) -> "pd.DataFrame":
+class CheckOptions(TypedDict, total=False):
+    """What a fit claims, as `equation_4` describes it."""
+
+    l2: Amounts
+    l1: Amounts
+    prior_mean: Amounts | None
+    bounds: Limits | None
+    standardize: bool
+    sample_weight: ByRow | None
+    offset: ByRow | None
+    fit_intercept: bool | None
+    penalize_intercept: bool
+    features: Function | None
+
+
+def equation_4(
+    model: Classifier | Predictor | Values | Frame,
+    X: Data,
+    y: ByRow,
+    *,
+    tol: float = TOL,
+    **options: Unpack[CheckOptions],
+) -> pd.DataFrame:
     """Both sides of Equation (4), by class and term.
 
     Parameters
@@ -58,7 +93,14 @@ def equation_4(model: Any, X: Any, y: Any, *, tol: float = TOL, **options: Any) 
     return _table(case, _balance(case, fit_log_odds(case), tol))
 
 
-def assert_equation_4(model: Any, X: Any, y: Any, *, tol: float = TOL, **options: Any) -> None:
+def assert_equation_4(
+    model: Classifier | Predictor | Values | Frame,
+    X: Data,
+    y: ByRow,
+    *,
+    tol: float = TOL,
+    **options: Unpack[CheckOptions],
+) -> None:
     """Assert that a model has the form of Equation (3) and satisfies Equation (4).
 
     Both are needed, since a model that memorises the labels satisfies (4).
@@ -108,7 +150,12 @@ def assert_equation_4(model: Any, X: Any, y: Any, *, tol: float = TOL, **options
 
 
 def assert_maximum_likelihood(
-    model: Any, X: Any, y: Any, *, tol: float = TOL, **options: Any
+    model: Classifier | Predictor | Values | Frame,
+    X: Data,
+    y: ByRow,
+    *,
+    tol: float = TOL,
+    **options: Unpack[CheckOptions],
 ) -> float:
     """Assert that a model's probabilities are those of an independent maximum-likelihood fit.
 
@@ -149,7 +196,7 @@ def assert_maximum_likelihood(
     return float(gaps.max())
 
 
-def _read(model: Any, X: Any, y: Any, tol: float, options: dict[str, Any]) -> Case:
+def _read(model: Any, X: Any, y: Any, tol: float, options: Any) -> Case:
     require_tolerance(tol)
     if is_result(model):
         model, X, y, options = unpack(model, X, y, options)
@@ -201,7 +248,7 @@ def _slopes(case: Case, user: Array, reach: Array) -> tuple[Array, Array]:
     return least, most
 
 
-def _table(case: Case, balance: _Balance) -> "pd.DataFrame":
+def _table(case: Case, balance: _Balance) -> pd.DataFrame:
     import pandas as pd
 
     penalty, residual, outside = balance

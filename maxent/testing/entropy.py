@@ -1,7 +1,8 @@
 """Assert that a distribution on a finite support has maximum entropy."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from scipy import linalg, optimize
@@ -13,15 +14,16 @@ from maxent.testing.case import Array
 from maxent.testing.claim import Claim, read_claim
 from maxent.testing.projection import Projection
 from maxent.testing.tolerance import TOL, advice, require_tolerance
+from maxent.typing import Amounts, Feature, HasPmf, Prior
 
 
 def assert_maximum_entropy(
-    p: Any,
+    p: Amounts | HasPmf,
     support: Finite,
     constraints: Constraint | Iterable[Constraint],
-    prior: Any = None,
+    prior: Prior | None = None,
     *,
-    log_prior: Any = None,
+    log_prior: Feature | None = None,
     tol: float = TOL,
 ) -> None:
     """Assert that a distribution meets the constraints, and has the greatest entropy that does.
@@ -57,8 +59,8 @@ def assert_maximum_entropy(
 
     References
     ----------
-    Csiszár (1975), "I-divergence geometry of probability distributions and minimization
-    problems", Annals of Probability 3.
+    Csiszár (1975). I-divergence geometry of probability distributions and minimization problems.
+    Annals of Probability 3.
     """
     require_tolerance(tol)
     claim = read_claim(p, support, constraints, either_prior(prior, log_prior), tol)

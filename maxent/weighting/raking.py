@@ -1,6 +1,8 @@
 """Reweight the rows of a frame to known margins, means and totals."""
 
-from collections.abc import Iterable, Mapping
+from __future__ import annotations
+
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from maxent.distributions.moment import Moment
 from maxent.distributions.points import Points
 from maxent.distributions.unchanged import Borrowed
 from maxent.linalg import Array, NonFiniteError, Rows, View, parallel, wrap
+from maxent.typing import Amounts, ByLabel, ByRow, Frame
 from maxent.weighting import inputs
 from maxent.weighting.area_targets import AreaAims, read_area_aims, read_partition
 from maxent.weighting.areas import Areas
@@ -23,21 +26,21 @@ from maxent.weighting.raked import Aims, Asked, Raked, Sample, rake
 from maxent.weighting.reweighted import Reweighted
 
 if TYPE_CHECKING:
-    import pandas as pd
+    pass
 
 
 def reweight(
-    frame: Any,
+    frame: Frame,
     *,
-    margins: Mapping[Any, Any] | None = None,
-    means: "Mapping[Any, Any] | pd.DataFrame | None" = None,
-    totals: "Mapping[Any, Any] | pd.DataFrame | None" = None,
+    margins: ByLabel[Amounts] | None = None,
+    means: ByLabel[Amounts] | Frame | None = None,
+    totals: ByLabel[Amounts] | Frame | None = None,
     constraints: Moment | Marginal | Iterable[Moment | Marginal] = (),
-    base_weights: Any = None,
+    base_weights: ByRow | None = None,
     bounds: tuple[float | None, float | None] | None = None,
-    total: "float | Mapping[Any, float] | pd.Series | None" = None,
-    by: Any = None,
-    together: Any = None,
+    total: Amounts | None = None,
+    by: ByRow | None = None,
+    together: ByRow | None = None,
     tol: float = TOL,
     max_iter: int = MAX_ITER,
 ) -> Reweighted:
@@ -91,6 +94,14 @@ def reweight(
     >>> poll = pd.DataFrame({"sex": ["f", "f", "m"]})
     >>> me.reweight(poll, margins={"sex": {"f": 50, "m": 50}}).weights.round(6)
     array([25., 25., 50.])
+
+    References
+    ----------
+    Deming and Stephan (1940). On a least squares adjustment of a sampled frequency table when the
+    expected marginal totals are known. Annals of Mathematical Statistics 11.
+
+    Deville and Särndal (1992). Calibration estimators in survey sampling. Journal of the American
+    Statistical Association 87.
     """
     options = Options("newton", tol, max_iter)
     points = inputs.read_frame(frame, may_be_elsewhere=True)

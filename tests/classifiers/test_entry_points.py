@@ -500,8 +500,6 @@ def passed_on(name):
     """The arguments that an entry point's ** takes."""
     if name.startswith("testing."):
         return inspect.signature(read_case).parameters
-    if name == "plots.penalty_path":
-        return list(inspect.signature(me.LogisticRegression.fit).parameters)[1:]
     if name == "logistic_path":
         return me.LogisticRegression().get_params().keys() - PENALTIES
     if name == "plots.calibration":

@@ -48,6 +48,11 @@ def compare(
     Examples
     --------
     >>> compare(logit("y ~ age", data), logit("y ~ age + town", data))  # doctest: +SKIP
+
+    References
+    ----------
+    Wilks (1938). The large-sample distribution of the likelihood ratio for testing composite
+    hypotheses. Annals of Mathematical Statistics 9.
     """
     if isinstance(small, Nested):
         return small._against(large, weights)

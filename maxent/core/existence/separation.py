@@ -34,6 +34,11 @@ class Separation:
     levels : sequence of str
         The reference levels whose rows lack a class, such as "town[east]". Such a level has no
         term of its own, so it puts those of all the other levels among `terms`.
+
+    References
+    ----------
+    Albert and Anderson (1984). On the existence of maximum likelihood estimates in logistic
+    regression models. Biometrika 71.
     """
 
     complete: bool

@@ -1,5 +1,7 @@
 """What distributions on supports that are integrated have in common."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -23,6 +25,7 @@ from maxent.distributions.numeric import with_names
 from maxent.distributions.points import Points
 from maxent.errors import ConvergenceError
 from maxent.linalg import Array, parallel
+from maxent.typing import Feature, Outcomes, Shaped
 
 # Two rules that are each within `tol` can differ in the total mass by a few times that, and by
 # what the rounding of their points leaves.
@@ -100,7 +103,7 @@ class Integrated(Distribution, ABC):
         # Features overflow only far out, where the fit has shown that there is no mass.
         return np.where(np.isnan(logs), -np.inf, logs)
 
-    def log_ratio(self, x: Any) -> Any:
+    def log_ratio(self, x: Outcomes) -> Shaped:
         """β0 + β·r(x), the log of the ratio to the prior, also off the support.
 
         It is −inf where targets on a boundary leave no mass.
@@ -165,8 +168,13 @@ class Integrated(Distribution, ABC):
         """The support's low and high end, in a row for each coordinate."""
 
     def expect(
-        self, f: Any, given: Any = None, *, vectorized: bool = True, tol: float | None = None
-    ) -> Any:
+        self,
+        f: Feature,
+        given: Feature | None = None,
+        *,
+        vectorized: bool = True,
+        tol: float | None = None,
+    ) -> Shaped:
         """E[f], or E[f | given]. Both are spelled like the `r` of a `Moment`.
 
         The rule is refined for `f` until the error is within `tol` standard deviations of it: by
@@ -213,7 +221,7 @@ def coordinates(x: Array) -> Array:
 
 
 class HasDensity(Integrated, ABC):
-    def logpdf(self, x: Any) -> Any:
+    def logpdf(self, x: Outcomes) -> Shaped:
         """The log density at a point, or at each of several: −inf off the support.
 
         Parameters
@@ -227,7 +235,7 @@ class HasDensity(Integrated, ABC):
         """
         return self._log_density(x)
 
-    def pdf(self, x: Any) -> Any:
+    def pdf(self, x: Outcomes) -> Shaped:
         """The density at a point, or at each of several: 0 off the support.
 
         Parameters
@@ -257,7 +265,7 @@ class Fields(NamedTuple):
     fingerprint: Fingerprint
 
     @classmethod
-    def of(cls, solved: Solved[Any], tol: float) -> "Fields":
+    def of(cls, solved: Solved[Any], tol: float) -> Fields:
         at = solved.at
         table = solved.rule.nodes.table
         features = solved.rule.features

@@ -1,5 +1,7 @@
 """Fit on a box, and the distribution that results."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -31,6 +33,7 @@ from maxent.distributions.continuous.driver import fit_adaptively
 from maxent.distributions.continuous.features import Features
 from maxent.errors import ConvergenceError, InfeasibleError, MaxEntError
 from maxent.linalg import Array
+from maxent.typing import Seed
 
 # The features are first tried at points between these g, which are nowhere special.
 _EXAMPLE = 0.2, 0.9
@@ -87,7 +90,7 @@ class BoxDistribution(HasDensity):
     def _sampler(self) -> RejectionSampler:
         return RejectionSampler(self._frame, self._log_density_inside, self._proposals)
 
-    def sample(self, n: int, rng: Any = None) -> Array:
+    def sample(self, n: int, rng: Seed | None = None) -> Array:
         """Draw (n, d) points, by rejection. `rng` is a seed or a Generator.
 
         Parameters

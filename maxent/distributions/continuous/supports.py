@@ -1,5 +1,7 @@
 """Supports that are integrated or summed by rules."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -19,9 +21,11 @@ from maxent.distributions.continuous.univariate import (
 )
 from maxent.distributions.priors import log_density
 from maxent.linalg import Array
+from maxent.typing import Prior
 
 if TYPE_CHECKING:
     from maxent.distributions.continuous.multivariate import BoxDistribution
+    from maxent.distributions.distribution import Distribution
 
 MOST_DIMENSIONS = 32
 # Distances between such ends are still whole floats.
@@ -54,6 +58,12 @@ class Interval:
     breakpoints : sequence of float
         Points inside where a feature or the prior is singular, or that bound a very narrow band.
         Ordinary kinks and steps are found without them.
+
+    Examples
+    --------
+    >>> waits = me.solve(me.Interval(0, np.inf), me.Moment(lambda x: x, 2))
+    >>> print(f"{waits.pdf(0):.4f} {waits.median():.4f}")
+    0.5000 1.3863
     """
 
     low: float
@@ -86,9 +96,9 @@ class Interval:
     def fit(
         self,
         constraints: Sequence[Constraint],
-        prior: Any,
+        prior: Prior | None,
         options: Options,
-        start: Any,
+        start: Distribution | None,
         as_column: bool = False,
     ) -> IntervalDistribution:
         _reject_discrete(prior)
@@ -106,6 +116,12 @@ class Integers:
     Parameters
     ----------
     low, high : int, or an infinity
+
+    Examples
+    --------
+    >>> counts = me.solve(me.Integers(0, np.inf), me.Moment(lambda k: k, 1))
+    >>> counts.pmf([0, 1, 2]).round(3)
+    array([0.5  , 0.25 , 0.125])
     """
 
     low: float
@@ -119,7 +135,11 @@ class Integers:
                 )
 
     def fit(
-        self, constraints: Sequence[Constraint], prior: Any, options: Options, start: Any
+        self,
+        constraints: Sequence[Constraint],
+        prior: Prior | None,
+        options: Options,
+        start: Distribution | None,
     ) -> IntegerDistribution:
         arms = Arms.of_integers(float(self.low), float(self.high))
         example = arms.points(0, np.minimum([1, 2, 3], arms.length[0] - 1))
@@ -138,6 +158,12 @@ class Box:
     ----------
     bounds : sequence of (low, high)
         Any end may be infinite.
+
+    Examples
+    --------
+    >>> pair = me.solve(me.Box([(0, np.inf), (0, np.inf)]), me.Moment(lambda x: x, [1, 2]))
+    >>> pair.var().round(3)
+    array([1., 4.])
     """
 
     bounds: Array
@@ -157,8 +183,12 @@ class Box:
         return f"Box({list(map(tuple, self.bounds.tolist()))})"
 
     def fit(
-        self, constraints: Sequence[Constraint], prior: Any, options: Options, start: Any
-    ) -> "BoxDistribution | IntervalDistribution":
+        self,
+        constraints: Sequence[Constraint],
+        prior: Prior | None,
+        options: Options,
+        start: Distribution | None,
+    ) -> BoxDistribution | IntervalDistribution:
         from maxent.distributions.continuous.multivariate import fit_box
 
         if len(self.bounds) == 1:

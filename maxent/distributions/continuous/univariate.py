@@ -1,5 +1,7 @@
 """Fit on a line, and the distribution that results."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self, TypeVar
@@ -27,6 +29,7 @@ from maxent.distributions.continuous.line.panels import Panels
 from maxent.distributions.continuous.line.rule import LineRule
 from maxent.distributions.numeric import as_probabilities
 from maxent.linalg import Array
+from maxent.typing import Amounts, Outcomes, Seed, Shaped
 
 # The probabilities at which a SciPy prior shows where its mass is, however narrow that is.
 _PRIOR_LEVELS = np.array([1e-3, 0.1, 0.5, 0.9, 0.999])
@@ -91,7 +94,7 @@ class Univariate(Integrated):
             values[is_inside] = self._cumulative.up_to(flat[is_inside], upper)
         return values.reshape(shape)[()]
 
-    def cdf(self, x: Any) -> Any:
+    def cdf(self, x: Amounts) -> Shaped:
         """P(X ≤ x).
 
         Parameters
@@ -105,7 +108,7 @@ class Univariate(Integrated):
         """
         return self._probability(x, upper=False)
 
-    def sf(self, x: Any) -> Any:
+    def sf(self, x: Amounts) -> Shaped:
         """P(X > x).
 
         Parameters
@@ -119,7 +122,7 @@ class Univariate(Integrated):
         """
         return self._probability(x, upper=True)
 
-    def ppf(self, q: Any) -> Any:
+    def ppf(self, q: Amounts) -> Shaped:
         """The inverse of `cdf`. At 0 and 1 it gives the ends of the support.
 
         Parameters
@@ -142,7 +145,7 @@ class Univariate(Integrated):
     def _columns(self, f: Any) -> IntegratedColumns:
         return LineColumns(self, coordinates, self.ppf) if f is None else super()._columns(f)
 
-    def median(self) -> Any:
+    def median(self) -> float:
         """`ppf(0.5)`.
 
         Returns
@@ -151,7 +154,7 @@ class Univariate(Integrated):
         """
         return self.ppf(0.5)
 
-    def sample(self, n: int, rng: Any = None) -> Array:
+    def sample(self, n: int, rng: Seed | None = None) -> Array:
         """Draw n points. `rng` is a seed or a Generator.
 
         Parameters
@@ -181,7 +184,7 @@ class IntegerDistribution(Univariate):
     def _columns(self, f: Any) -> IntegratedColumns:
         return super()._columns(f) if f is None else IntegerColumns(self, f)
 
-    def logpmf(self, x: Any) -> Any:
+    def logpmf(self, x: Outcomes) -> Shaped:
         """The log probability of a point, or of each of several: −inf off the support.
 
         Parameters
@@ -195,7 +198,7 @@ class IntegerDistribution(Univariate):
         """
         return self._log_density(x)
 
-    def pmf(self, x: Any) -> Any:
+    def pmf(self, x: Outcomes) -> Shaped:
         """The probability of a point, or of each of several: 0 off the support.
 
         Parameters

@@ -1,8 +1,10 @@
 """A fitted distribution on a product of many variables."""
 
+from __future__ import annotations
+
 import heapq
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -25,6 +27,7 @@ from maxent.distributions.moment import variables_of
 from maxent.distributions.points import Points
 from maxent.errors import listing
 from maxent.linalg import Array
+from maxent.typing import ByLabel, Feature, Names, Outcomes, Seed, Shaped
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,18 +51,18 @@ class FactoredDistribution(DiscreteDistribution):
             return logs, self._tree.calibrate(logs)
 
     @property
-    def variables(self) -> list[Any]:
+    def variables(self) -> list[Hashable]:
         """The names of the variables, in order."""
         return list(self._variables.names)
 
     @property
-    def cliques(self) -> list[tuple[Any, ...]]:
+    def cliques(self) -> list[tuple[Hashable, ...]]:
         """The cliques of the junction tree. The largest sets the cost."""
         names = self._variables.names
         cliques = self._tree.elimination.cliques
         return [tuple(names[v] for v in sorted(clique.variables)) for clique in cliques]
 
-    def _moved(self, **changes: Any) -> "FactoredDistribution":
+    def _moved(self, **changes: Any) -> FactoredDistribution:
         """The same kind of model at another β."""
         return replace(self, **changes)
 
@@ -81,7 +84,7 @@ class FactoredDistribution(DiscreteDistribution):
         with np.errstate(all="ignore"):
             return self._exponent(features.matrix(len(points)))
 
-    def logpmf(self, x: Any) -> Any:
+    def logpmf(self, x: Outcomes) -> Shaped:
         """The log probability of a dict by name, each row of a frame, or values in order.
 
         Parameters
@@ -98,7 +101,7 @@ class FactoredDistribution(DiscreteDistribution):
         logs = self.logpmf_of_codes([np.maximum(code, 0) for code in codes])
         return np.where(np.min(codes, axis=0) < 0, -np.inf, logs).reshape(shape)[()]
 
-    def logpmf_of_codes(self, codes: Sequence[Array]) -> Any:
+    def logpmf_of_codes(self, codes: Sequence[Array]) -> Shaped:
         """As `logpmf`, given an array for each variable of positions among its values."""
         logs = self._calibrated[0]
         return sum(
@@ -180,7 +183,7 @@ class FactoredDistribution(DiscreteDistribution):
                 "cells. Ask for fewer variables, or estimate it from sample()."
             )
 
-    def marginal(self, variables: Any) -> "pd.Series":
+    def marginal(self, variables: Names) -> pd.Series:
         """The distribution of one variable or a list of them, as a Series by label.
 
         Parameters
@@ -197,8 +200,13 @@ class FactoredDistribution(DiscreteDistribution):
         return pd.Series(self._joint(scope), self._variables.index(scope), name="probability")
 
     def expect(
-        self, f: Any, given: Any = None, *, over: Any = None, vectorized: bool = True
-    ) -> Any:
+        self,
+        f: Feature,
+        given: Feature | None = None,
+        *,
+        over: Names | None = None,
+        vectorized: bool = True,
+    ) -> Shaped:
         """E[f], or E[f | given]. Both, and `over`, are spelled as in a `Moment`.
 
         Parameters
@@ -226,7 +234,7 @@ class FactoredDistribution(DiscreteDistribution):
     def _columns(self, f: Any) -> VariableColumns:
         return VariableColumns(self, f)
 
-    def condition(self, values: Mapping[Any, Any]) -> "FactoredDistribution":
+    def condition(self, values: ByLabel[object]) -> FactoredDistribution:
         """The distribution given that each variable has its value. `report` stays the joint's.
 
         Parameters
@@ -253,7 +261,7 @@ class FactoredDistribution(DiscreteDistribution):
             log_mass = self._tree.calibrate(logs).log_total
         return self._with_potentials(logs, self._conditioned(values, log_mass))
 
-    def _with_potentials(self, logs: Array, exponent: Exponent) -> "FactoredDistribution":
+    def _with_potentials(self, logs: Array, exponent: Exponent) -> FactoredDistribution:
         """A plain distribution on the same tree, whatever model this one is."""
         return FactoredDistribution(
             self._declared,
@@ -266,7 +274,7 @@ class FactoredDistribution(DiscreteDistribution):
             self._tables,
         )
 
-    def sample(self, n: int, rng: Any = None) -> "pd.DataFrame":
+    def sample(self, n: int, rng: Seed | None = None) -> pd.DataFrame:
         """Draw n independent points, exactly, as a frame. `rng` is a seed or a Generator.
 
         Parameters

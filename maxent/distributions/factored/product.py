@@ -1,8 +1,10 @@
 """A support of many discrete variables."""
 
-from collections.abc import Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -27,6 +29,10 @@ from maxent.distributions.rounding import reconcile
 from maxent.distributions.tables import read_table
 from maxent.errors import listing
 from maxent.linalg import Array
+from maxent.typing import ByLabel, Prior
+
+if TYPE_CHECKING:
+    from maxent.distributions.distribution import Distribution
 
 
 class Product:
@@ -52,9 +58,15 @@ class Product:
     >>> both = me.Moment(lambda a, b: a * b, 0.4, over=["a", "b"])
     >>> print(me.solve(coins, both).mean("a").round(3))
     0.6
+
+    References
+    ----------
+    Lauritzen and Spiegelhalter (1988). Local computations with probabilities on graphical
+    structures and their application to expert systems. Journal of the Royal Statistical Society B
+    50.
     """
 
-    def __init__(self, variables: Mapping[Any, Any]) -> None:
+    def __init__(self, variables: ByLabel[Iterable[Hashable]]) -> None:
         if not isinstance(variables, Mapping):
             raise TypeError('Product needs a dict of values by name, such as {"a": [0, 1]}.')
         if not variables:
@@ -65,7 +77,11 @@ class Product:
         return f"Product({listing(self.variables.names)})"
 
     def fit(
-        self, constraints: Sequence[Constraint], prior: Any, options: Options, start: Any
+        self,
+        constraints: Sequence[Constraint],
+        prior: Prior | None,
+        options: Options,
+        start: Distribution | None,
     ) -> FactoredDistribution:
         variables = self.variables
         constraints, notes = reconcile(constraints)

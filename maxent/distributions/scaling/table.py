@@ -1,11 +1,11 @@
 """The entry point for tables."""
 
-from collections.abc import Hashable, Mapping
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from maxent.core.existence.oracle import Finding
 from maxent.core.fit import fit, onto_face
@@ -17,9 +17,10 @@ from maxent.distributions.scaling.objective import TableDual
 from maxent.distributions.scaling.sweeps import Budget
 from maxent.errors import ConvergenceError
 from maxent.linalg import parallel
+from maxent.typing import Amounts, ByLabel, Frame, Shaped, Values
 
 if TYPE_CHECKING:
-    import pandas as pd
+    pass
 
 # A sweep is far cheaper than a Newton step, so this many count as one of `max_iter`.
 _SWEEPS_PER_STEP = 20
@@ -40,7 +41,7 @@ class FittedTable:
         unless the margins force it to 0. Many β give one table, and this is any one of them.
     """
 
-    table: Any
+    table: Shaped
     report: Report
 
     def __repr__(self) -> str:
@@ -49,8 +50,8 @@ class FittedTable:
 
 
 def fit_table(
-    seed: "ArrayLike | pd.DataFrame | pd.Series",
-    margins: Mapping[Any, "ArrayLike | Mapping[Hashable, float] | pd.DataFrame | pd.Series"],
+    seed: Values | Frame,
+    margins: ByLabel[Amounts],
     *,
     log: bool = False,
     tol: float = TOL,
@@ -87,17 +88,17 @@ def fit_table(
     ConvergenceError
         If the answer fails the final check.
 
-    References
-    ----------
-    Deming and Stephan (1940), "On a least squares adjustment of a sampled frequency table when
-    the expected marginal totals are known", Annals of Mathematical Statistics 11.
-
     Examples
     --------
     >>> import maxent as me
     >>> me.fit_table([[1, 1], [1, 1]], {0: [4, 6], 1: [5, 5]}).table.round(6)
     array([[2., 2.],
            [3., 3.]])
+
+    References
+    ----------
+    Deming and Stephan (1940). On a least squares adjustment of a sampled frequency table when the
+    expected marginal totals are known. Annals of Mathematical Statistics 11.
     """
     options = Options("newton", tol, max_iter)
     if not isinstance(log, bool | np.bool_):
