@@ -119,6 +119,20 @@ def test_a_wide_diagonal_is_unchanged_by_use():
         assert (model.solve(vector, vector > 0) == 0.5).all()
 
 
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_common_factors_of_wide_columns_cost_few_steps(fit_intercept):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 700)) + rng.normal(size=(5000, 20)) @ rng.normal(size=(20, 700))
+    X *= rng.lognormal(size=700)
+    X[:, 5] = X[:, 600]
+    X[:, 6] = 0
+    y = rng.logistic(size=5000) < X[:, 0] / X[:, 0].std()
+    model = me.LogisticRegression(l2=0.5, fit_intercept=fit_intercept).fit(X, y)
+    assert "common factors" in model.report_.history
+    assert model.n_iter_ < 40
+    assert_allclose((y - model.predict_proba(X)[:, 1]) @ X, model.coef_[0], atol=1e-3)
+
+
 def test_a_weak_lasso_on_far_more_columns_than_rows():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(50, 10_000))
