@@ -22,9 +22,9 @@ nav:
       - plots-and-saving.md
       - moving.md
   - Recipes:
-      - recipes-finance.md
-      - recipes-science.md
-      - recipes-people.md
+      - Finance: recipes-finance.md
+      - Physical and life sciences: recipes-science.md
+      - People and language: recipes-people.md
   - Reference:
       - failures.md
       - theory.md

@@ -1,8 +1,10 @@
 """The result of `reweight`."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from maxent.distributions.points import Points
 from maxent.distributions.unchanged import Borrowed
 from maxent.errors import listing
 from maxent.linalg import Array, Rows, in_memory, parallel
+from maxent.typing import ByRow, Feature, Shaped
 from maxent.weighting import diagnostics, inputs
 from maxent.weighting.area_estimates import Counted, estimates_in_areas
 from maxent.weighting.area_targets import by_name
@@ -40,7 +43,7 @@ def _where(values: Array, codes: Array, code: int) -> Array:
     return np.where(codes == code, values, 0.0)
 
 
-def _as_frame(found: Array, labels: Any, names: list[Any]) -> "pd.DataFrame":
+def _as_frame(found: Array, labels: Any, names: list[Any]) -> pd.DataFrame:
     import pandas as pd
 
     value, se, df = found.T
@@ -68,7 +71,7 @@ class Reweighted(diagnostics.Weighted):
     _features: Borrowed
 
     @cached_property
-    def weights(self) -> Any:
+    def weights(self) -> Shaped:
         return self._points.source.as_column(self._weights, "weight")
 
     @cached_property
@@ -81,7 +84,7 @@ class Reweighted(diagnostics.Weighted):
         return self._fitted.fits() if isinstance(self._fitted, Areas) else [self._fitted]
 
     @property
-    def table(self) -> "pd.DataFrame":
+    def table(self) -> pd.DataFrame:
         """Each target, between its values `before` and `after`. A level's value is its share."""
         self._features.require_unchanged()
         inputs.unchanged(self._points)
@@ -110,21 +113,43 @@ class Reweighted(diagnostics.Weighted):
         return len(self._eligible) / self.effective_size
 
     @property
-    def spread(self) -> "pd.Series":
+    def spread(self) -> pd.Series:
         """Quantiles of the weights, as multiples of their mean."""
         import pandas as pd
 
         return pd.Series(diagnostics.spread(self._eligible), name="weight")
 
+    @overload
     def mean(
         self,
-        column: Any,
+        column: Feature,
         *,
-        given: Any = None,
-        by: Any = None,
-        clusters: Any = None,
-        strata: Any = None,
-    ) -> "Estimate | pd.DataFrame":
+        given: Feature | None = None,
+        by: None = None,
+        clusters: ByRow | None = None,
+        strata: ByRow | None = None,
+    ) -> Estimate: ...
+
+    @overload
+    def mean(
+        self,
+        column: Feature,
+        *,
+        given: Feature | None = None,
+        by: ByRow,
+        clusters: ByRow | None = None,
+        strata: ByRow | None = None,
+    ) -> pd.DataFrame: ...
+
+    def mean(
+        self,
+        column: Feature,
+        *,
+        given: Feature | None = None,
+        by: ByRow | None = None,
+        clusters: ByRow | None = None,
+        strata: ByRow | None = None,
+    ) -> Estimate | pd.DataFrame:
         """The weighted mean, with a standard error that accounts for the fitted weights.
 
         Parameters
@@ -146,15 +171,37 @@ class Reweighted(diagnostics.Weighted):
         """
         return self._estimate(column, given, by, (clusters, strata), is_mean=True)
 
+    @overload
     def total(
         self,
-        column: Any,
+        column: Feature,
         *,
-        given: Any = None,
-        by: Any = None,
-        clusters: Any = None,
-        strata: Any = None,
-    ) -> "Estimate | pd.DataFrame":
+        given: Feature | None = None,
+        by: None = None,
+        clusters: ByRow | None = None,
+        strata: ByRow | None = None,
+    ) -> Estimate: ...
+
+    @overload
+    def total(
+        self,
+        column: Feature,
+        *,
+        given: Feature | None = None,
+        by: ByRow,
+        clusters: ByRow | None = None,
+        strata: ByRow | None = None,
+    ) -> pd.DataFrame: ...
+
+    def total(
+        self,
+        column: Feature,
+        *,
+        given: Feature | None = None,
+        by: ByRow | None = None,
+        clusters: ByRow | None = None,
+        strata: ByRow | None = None,
+    ) -> Estimate | pd.DataFrame:
         """The weighted sum, with a standard error that accounts for the fitted weights.
 
         Parameters
@@ -178,7 +225,7 @@ class Reweighted(diagnostics.Weighted):
 
     def _estimate(
         self, column: Any, given: Any, by: Any, design: tuple[Any, Any], is_mean: bool
-    ) -> "Estimate | pd.DataFrame":
+    ) -> Estimate | pd.DataFrame:
         self._features.require_unchanged()
         points = inputs.unchanged(self._points)
         what = inputs.outcome_name(column)
