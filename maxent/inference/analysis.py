@@ -26,6 +26,10 @@ class Analysis(ABC):
     shown: Array | slice = slice(None)
     """The coefficients that the table has rows for."""
 
+    def original(self) -> object | None:
+        """The model that the user holds, unless it has been fitted again."""
+        return None
+
     @abstractmethod
     def at(self, beta: Array) -> Any:
         """A new model with these coefficients, on which every public member follows them."""

@@ -76,6 +76,18 @@ def refuse_unread_model(function: Callable[[Any], Any]) -> None:
     )
 
 
+def mixed_step(covariance: Covariance) -> Array:
+    """A step along all the axes at once, which any smooth function of β notices."""
+    rank = covariance.axes.shape[1]
+    return covariance.axes @ (_steps(covariance, rank) * np.cos(np.arange(rank)))
+
+
+def has_moved(found: Array, values: Array) -> bool:
+    if found.shape != values.shape:
+        return True
+    return not np.allclose(found, values, _ROUNDING, atol=0, equal_nan=True)
+
+
 def _is_mixed(parts: Any) -> bool:
     """Whether they make no one array, as a number beside an array does not."""
     if isinstance(parts, dict):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,8 +10,16 @@ import numpy as np
 from maxent.core.covariance import Covariance
 from maxent.errors import listing
 from maxent.inference.analysis import Analysis
-from maxent.inference.delta import Linearised, linearise, read_values, refuse_unread_model
+from maxent.inference.delta import (
+    Linearised,
+    has_moved,
+    linearise,
+    mixed_step,
+    read_values,
+    refuse_unread_model,
+)
 from maxent.inference.display import as_html, as_text
+from maxent.inference.outer import with_stand_in
 from maxent.inference.wald import ChiSquared, quantile, wald_columns, wald_test
 from maxent.linalg import Array
 
@@ -91,7 +99,8 @@ class Summary:
         function : callable
             Given a model, it returns a number, an array or a Series, or a dict or a tuple of
             those, from any public member: predictions, `coef_`, `beta`, `pdf`, `expect`. It is
-            called up to twice for each parameter, on copies of the model.
+            called up to twice for each parameter, on copies of the model. One that also takes
+            coefficients or predictions from the fitted model itself is refused.
 
         Returns
         -------
@@ -223,7 +232,25 @@ class Summary:
         linear = linearise(at, analysis.beta, values, analysis.covariance, shortcut)
         if not linear.errors().any():
             refuse_unread_model(function)
+        self._refuse_outer_model(function)
         return linear
+
+    def _refuse_outer_model(self, function: Callable[[Any], Any]) -> None:
+        """A function may take labels from the fit, but nothing that moves with β."""
+        analysis = self._analysis
+        assert analysis.covariance is not None
+        if (fitted := analysis.original()) is None:
+            return
+        # The argument is a neighbour, since the model at the fit may be the fit itself.
+        step = mixed_step(analysis.covariance)
+        call = partial(function, analysis.at(analysis.beta + step))
+        result = with_stand_in(fitted, partial(analysis.at, analysis.beta - step), call)
+        if result is not None and has_moved(read_values(result)[0], read_values(call())[0]):
+            raise ValueError(
+                "The function reads the fitted model itself, where it does not use its argument, "
+                "and the error of that part would be left out. Use the argument throughout or, to "
+                "hold a value fixed, compute it before the function."
+            )
 
     def _hypothesis(self, item: Any, covariance: Covariance) -> tuple[Array, Covariance]:
         """The values that are said to be 0, and their covariance."""

@@ -434,7 +434,8 @@ def test_replayed_predictions_give_the_errors_of_fresh_ones(outcome, monkeypatch
         return model.predict_proba(FRAME.assign(kids=30 * model.coef_[0, 3])).mean(axis=0)
 
     quick = [summary.estimate(function) for function in (in_place, rows_that_follow_the_model)]
-    assert len(calls) <= len(summary.table) + 4
+    # Beside one call for each parameter: the fit, the origin, two checks, and the outer model.
+    assert len(calls) <= len(summary.table) + 5
     monkeypatch.setattr(type(summary._analysis), "stand_ins", lambda _: None)
     assert_allclose(quick[0], summary.estimate(in_place), rtol=1e-5)
     assert_allclose(quick[1], summary.estimate(rows_that_follow_the_model), rtol=1e-5)

@@ -50,6 +50,7 @@ class ClassifierAnalysis(Analysis):
         # The model may be fitted again while its summary is still in use.
         self.model = object.__new__(type(model))
         vars(self.model).update(vars(model), _training=None)
+        self._original = model
         self.training = training
         self._vocabulary = vocabulary
         self._errors = errors
@@ -69,6 +70,9 @@ class ClassifierAnalysis(Analysis):
             self.why_blank = "It depends on a term that is aliased, separated or not among terms=."
         elif errors.covariance.unseen is not None:
             self.why_blank = "It rests on one cluster or row, or on an aliased or separated term."
+
+    def original(self) -> object | None:
+        return self._original if self._original.report_ is self.model.report_ else None
 
     def at(self, beta: Array) -> Any:
         model = copy(self.model)

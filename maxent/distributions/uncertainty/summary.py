@@ -44,6 +44,9 @@ class DistributionAnalysis(Analysis):
     def __post_init__(self) -> None:
         self.shown = slice(len(self.fitted.beta))
 
+    def original(self) -> Distribution:
+        return self.fitted
+
     def at(self, beta: Array) -> Distribution:
         if self.family is None:
             return self.fitted

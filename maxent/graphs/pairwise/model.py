@@ -159,7 +159,7 @@ class PairwiseModel(ABC):
         Summary
         """
         request = Request(cov, weights, independent=False, counts=False)
-        return summarise(self._fitted, type(self), request, level)
+        return summarise(self._fitted, self, request, level)
 
     def __repr__(self) -> str:
         # A table of the moments could have millions of rows.

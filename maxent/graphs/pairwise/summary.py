@@ -1,6 +1,5 @@
 """The summary of a sampled fit, whose Hessian is the covariance of the features over draws."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -101,9 +100,12 @@ class _Expansion(Pairwise):
 @dataclass
 class _Analysis(Analysis):
     expansion: _Expansion
-    model: Callable[[Fitted], Any]
+    model: Any
     beta: Array
     covariance: Covariance
+
+    def original(self) -> object:
+        return self.model
 
     def at(self, beta: Array) -> Any:
         fitted = self.expansion.fitted
@@ -115,11 +117,11 @@ class _Analysis(Analysis):
         entropy = known.entropy._replace(value=log_z.value - float(beta @ moments))
         known = known._replace(log_z=log_z, entropy=entropy, moments=moments)
         report = replace(fitted.report, beta=beta, achieved=moments)
-        return self.model(replace(fitted, report=report, known=known))
+        return type(self.model)(replace(fitted, report=report, known=known))
 
 
-def summarise(fitted: Fitted, model: type, request: Request, level: float) -> Summary:
-    """`model` is the class of the result, which `estimate` rebuilds at other β."""
+def summarise(fitted: Fitted, model: object, request: Request, level: float) -> Summary:
+    """`model` is the result, which `estimate` rebuilds at other β."""
     import pandas as pd
 
     require_level(level)
@@ -149,4 +151,6 @@ def summarise(fitted: Fitted, model: type, request: Request, level: float) -> Su
     if fitted.ridge.couplings:
         notes.append("Noise shrinks β towards 0. The errors leave that bias out.")
     df = space.size if space.span == 1 else round(expansion.gauge.trace())
-    return Summary(model.__name__, table, notes, level, analysis, nobs=round(sample.size), df=df)
+    return Summary(
+        type(model).__name__, table, notes, level, analysis, nobs=round(sample.size), df=df
+    )
