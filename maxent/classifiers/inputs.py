@@ -62,6 +62,8 @@ class Cases:
     """The training and test rows of each split, in cross-validation."""
     crossing: Crossing | None = None
     """A frame's variables by outcome, to name a reference level that separates."""
+    is_sorted: bool = True
+    """False if the user listed the classes in another order."""
 
     @classmethod
     def of(
@@ -324,6 +326,8 @@ def is_renaming(labels: Sequence[Any], names: Sequence[Any]) -> bool:
 
 def read_classes(classes: Any) -> tuple[Array, Array]:
     """Each listed label's place among the sorted classes, and those classes."""
+    if isinstance(classes, Mapping):
+        raise TypeError("classes must list the labels. The values of a dict would be lost.")
     codes, labels = encode(as_labels(classes), "classes")
     if len(labels) < max(len(codes), 2):
         raise ValueError("classes must list two or more labels, each of them once.")
@@ -402,6 +406,10 @@ def is_sorted(classes: Any) -> bool:
         return True
     codes = encode(as_labels(classes), "classes")[0]
     return bool((np.diff(codes.astype(int)) > 0).all())
+
+
+def has_columns(offset: Any) -> bool:
+    return np.ndim(offset) == 2 and np.shape(offset)[1] > 1
 
 
 def require_named_offset(offset: Any, classes: Array) -> None:

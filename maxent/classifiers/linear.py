@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from maxent.chunks import as_source, is_in_memory
-from maxent.classifiers.inputs import read_offset
+from maxent.classifiers.inputs import has_columns, read_offset, require_named_offset
 from maxent.classifiers.samples import matrix_for_prediction, paired
 from maxent.classifiers.scoring import ScoringClassifier, accuracy, log_probabilities, probabilities
 from maxent.data import frames
@@ -30,6 +30,9 @@ def _hits(
 class LinearClassifier(ScoringClassifier):
     """A model whose scores are `coef_`·x + `intercept_`, and any offset."""
 
+    _is_sorted = True
+    """Whether the fit had the classes in sorted order, which an unlabelled offset then follows."""
+
     def _by_class(self, values: Array) -> Array:
         """Give the first of two classes its row of zeros."""
         return np.vstack([np.zeros_like(values), values]) if len(values) == 1 else values
@@ -50,6 +53,8 @@ class LinearClassifier(ScoringClassifier):
         """The offsets of each class, or of the second alone if there are two."""
         if (offset := self._offset_for(X, offset)) is None:
             return None
+        if not self._is_sorted and has_columns(offset):
+            require_named_offset(offset, self.classes_)
         labels = self.classes_.tolist()
         reference = labels.index(self.reference_)
         shifts = read_offset(offset, count, labels, reference, frames.index_of(X))

@@ -16,6 +16,7 @@ from maxent.classifiers.inputs import (
     Cases,
     Labelled,
     counted_classes,
+    has_columns,
     is_sorted,
     read_counts,
     read_offset,
@@ -47,14 +48,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def _has_columns(offset: Any) -> bool:
-    return np.ndim(offset) == 2 and np.shape(offset)[1] > 1
-
-
 def _offset_scores(
     matrix: Matrix, offset: Any, classes: Array, reference: int, index: Any, is_in_order: bool
 ) -> Array:
-    if not is_in_order and _has_columns(offset):
+    if not is_in_order and has_columns(offset):
         require_named_offset(offset, classes)
     return read_offset(offset, matrix.shape[0], classes.tolist(), reference, index)
 
@@ -167,16 +164,14 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         if "counts" in beside:
             weighting = sample.index, sample.given("sample_weight"), self.class_weight
             rows = read_counts(sample.given("counts"), classes, count, *weighting)
-            offset = sample.given("offset")
-            if _has_columns(offset) and not is_sorted(
-                counted_classes(sample.given("counts"), classes)
-            ):
-                require_named_offset(offset, rows.classes)
+            listed = counted_classes(sample.given("counts"), classes)
         else:
             weighting = sample.index, beside.get("sample_weight"), self.class_weight
             rows = read_rows(beside["y"], count, *weighting, sample.distinct_labels)
+            listed = sample.declared_classes
         refuse_measurement(rows, sample)
-        return replace(rows, crossing=sample.crossing(rows.parts, len(rows.classes)))
+        crossing = sample.crossing(rows.parts, len(rows.classes))
+        return replace(rows, crossing=crossing, is_sorted=is_sorted(listed))
 
     def _fit_sample(self, sample: Sample, classes: Any = None) -> Self:
         self._require_options()
@@ -202,9 +197,8 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
             raise ValueError("The model has no terms, not even an intercept.")
         reference = self._reference_position(rows.classes, sample)
         if offset is not None:
-            is_in_order = is_sorted(sample.declared_classes)
             offset = sample.matrices.map(
-                _offset_scores, offset, rows.classes, reference, sample.index, is_in_order
+                _offset_scores, offset, rows.classes, reference, sample.index, rows.is_sorted
             )
         source = rows.parts.map(_observed, sample.matrices, offset, rows.weight)
 
@@ -241,6 +235,7 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
             fitted.coefficients, terms, encoder, rows.classes[reference], offset is not None
         )
         self._offset_column = sample.offset_column
+        self._is_sorted = rows.is_sorted
         self._follows_columns = terms.layout is None or follows_columns(terms, self._given(sample))
         self._training: Training | None = None
         if declared is None:

@@ -28,7 +28,9 @@ class Coefficients:
     """The attribute `coef_`, which is refused to a selector unless it follows the columns.
 
     A selector pairs it with the columns by position, checks nothing, and calls no method of the
-    model. So only the reader's module tells it from a user, who has `terms_`.
+    model. It reads `feature_importances_` only if there is no `coef_`, and no tag turns that off.
+    So only the reader's module tells it from a user, who has `terms_`. A selector with its own
+    `importance_getter` function is taken for a user.
     """
 
     def __set__(self, model: Any, values: Array) -> None:

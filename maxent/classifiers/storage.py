@@ -118,6 +118,7 @@ def describe(model: LinearModel) -> dict[str, Any]:
         "offset": model._needs_offset
         if model._offset_column is None
         else plain(model._offset_column),
+        "sorted": model._is_sorted,
         "unseen": model.unseen,
         "l2": _listed(used.l2, kept),
         "l1": _listed(used.l1, kept),
@@ -154,4 +155,5 @@ def restore(content: dict[str, Any]) -> LinearModel:
     )
     model._record(model._penalties(model._terms))
     model._offset_column = None if isinstance(offset, bool) else offset
+    model._is_sorted = bool(content.get("sorted", True))
     return model

@@ -66,3 +66,25 @@ def test_an_unlabelled_offset_is_refused_beside_unsorted_counts(model):
 def test_a_formula_that_lists_values_in_the_wrong_place_gets_the_spelling(term, remedy):
     with pytest.raises(ValueError, match=remedy):
         me.logit(f"y ~ {term}", X.assign(y=Y, k=[1, 2, 3] * 100))
+
+
+@pytest.mark.parametrize("kind", ["labels", "counts", "validated"])
+def test_an_unlabelled_offset_is_refused_at_prediction_as_in_the_fit(kind, tmp_path):
+    rng = np.random.default_rng(1)
+    modes = ["car", "bus", "air"]
+    y = pd.Series(pd.Categorical(rng.choice(modes, 300), modes))
+    offset = pd.DataFrame(rng.normal(size=(300, 3)), columns=modes)
+    model = me.LogisticRegressionCV(2, cv=2) if kind == "validated" else me.LogisticRegression()
+    if kind == "counts":
+        model.fit_counts(X[["x"]], pd.get_dummies(y), offset=offset)
+    else:
+        model.fit(X[["x"]], y, offset=offset)
+    me.save(model, tmp_path / "model.json")
+    loaded = me.load(tmp_path / "model.json")
+    for predict in model.predict_proba, loaded.predict, model.summary().predict:
+        with pytest.raises(ValueError, match="could follow either"):
+            predict(X, offset=offset.to_numpy())
+    wanted = model.predict_proba(X, offset)
+    assert_allclose(loaded.predict_proba(X, offset[sorted(modes)]), wanted)
+    model.fit(X[["x"]], y.astype(str), offset=offset)
+    assert_allclose(model.predict_proba(X, offset[sorted(modes)].to_numpy()), wanted, atol=1e-7)
