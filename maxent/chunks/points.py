@@ -23,8 +23,11 @@ def _is_exact(values: Any) -> bool:
     return bool(values.ndim == 1 and values.dtype.kind != "f")
 
 
-def _mended_part(widened: Array, stored: Array, printed: Array) -> Array:
-    return singles.mended(widened, lambda: stored, lambda: printed)
+def _mended_part(found: Any, printed: Any, beside: Any) -> Any:
+    import pandas as pd
+
+    values = singles.mended(found, lambda share: beside if share else printed)
+    return pd.Series(values, found.index) if isinstance(values, np.ndarray) else values
 
 
 def _as_event(values: Any, what: str) -> Array:
@@ -101,29 +104,25 @@ class ChunkedPoints(Points):
         values = self._values(feature, what, vectorized)
         names = frames.column_names(values) if hasattr(values, "columns") else None
         declared = self._paired(values, what).map(_as_declared, names, what)
-        columns = declared.map(_as_columns, what)
-        if callable(feature) and self.has_float32 and not _is_exact(values):
-            columns = self._mended(columns, feature, what)
-        return columns, names
+        return self._mended(declared, feature, what).map(_as_columns, what), names
 
-    def _mended(self, widened: Rows[Array], function: Any, what: str) -> Rows[Array]:
-        """Decimals are slow to make, so one pass first asks whether widening crossed any step."""
+    def _mended(self, found: Rows[Any], feature: Any, what: str) -> Rows[Any]:
+        """One pass first asks whether widening crossed any step, so that later ones need not."""
+        if not (callable(feature) and self.has_float32):
+            return found
 
-        def on(frame: Any) -> Rows[Array]:
-            return self._paired(function(frame.copy()), what).map(_as_columns, what)
+        def near(share: float) -> Rows[Any]:
+            decimals = self._stored.map_partitions(singles.as_decimals, share)
+            return self._paired(feature(decimals), what)
 
-        try:
-            stored = on(self._stored)
-            moved = widened.reduce(singles.count_moved, stored)
-        except (TypeError, ValueError):  # compiled code may take float64 alone
-            return widened
-        if not moved:
-            return widened
-        printed = on(self._stored.map_partitions(singles.as_decimals))
-        return widened.map(_mended_part, stored, printed)
+        printed = near(0.0)
+        if not found.reduce(singles.count_moved, printed):
+            return found
+        return found.map(_mended_part, printed, near(singles.BESIDE))
 
     def event(self, given: Any, what: str, vectorized: bool = True) -> Any:
-        return self._paired(self._values(given, what, vectorized), what).map(_as_event, what)
+        found = self._paired(self._values(given, what, vectorized), what)
+        return self._mended(found, given, what).map(_as_event, what)
 
     def label_rows(self, variable: Any, what: str) -> Rows[Any]:
-        return self._paired(self._values(variable, what), what)
+        return self._mended(self._paired(self._values(variable, what), what), variable, what)

@@ -1,6 +1,7 @@
 """Recognise the parts of a table of counts that are not counts: its totals and its labels."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -22,6 +23,21 @@ _VAGUE_AMOUNTS = {"value", "total", "sum", "frequency"}
 _UNHEADED = ("Unnamed: 0", "")
 # Fewer consecutive numbers than this are too often counts to be taken for labels.
 _SHORTEST_RUN = 3
+# Counts in no order rise through this many rows less than once in a hundred tables.
+_SHORTEST_RISE = 5
+# Headings that name a variable or an amount, as the levels at the head of a two-way table do not.
+_VARIABLES = {
+    *("age", "bin", "category", "class", "code", "day", "dose", "face", "grade", "group", "hour"),
+    *("id", "index", "key", "label", "level", "month", "outcome", "rank", "rating", "score"),
+    *("size", "stage", "state", "time", "value", "week", "year", "zone"),
+}
+_SHARES = {"prob", "probability", "pmf", "share", "percent", "pct", "weight"}
+# Headings that leave no room for a third level, unless it is one of the undecided.
+_PAIRS = [
+    *({"yes", "no"}, {"y", "n"}, {"true", "false"}, {"male", "female"}, {"m", "f"}),
+    *({"dead", "alive"}, {"cases", "controls"}, {"success", "failure"}),
+]
+_UNDECIDED = {"maybe", "unsure", "undecided", "unknown", "other", "missing", "na", "nan"}
 
 
 def _total_name(label: Any) -> str | None:
@@ -203,16 +219,78 @@ def with_row_labels(table: Any, what: str) -> Any:
 
 
 def _could_label_rows(table: Any, column: Any) -> bool:
+    """Any numbers could be counts, so something must set this column apart from the others."""
     if series.kind(column) == "category":
         return True
     if series.kind(column) != "number" or len(table) < 2:
         return False
-    steps = np.diff(as_numbers(column, "The table").astype(float))
+    first, *rest = frames.column_names(table)
+    numbers = as_numbers(column, "The table").astype(float)
+    if _tell_rows_apart([numbers]) and _heads_labels(first, rest):
+        return True
+    cells = as_numbers(frames.select(table, rest), "The table").astype(float)
+    if _tell_rows_apart([numbers]) and math.isclose(cells.sum(), 1) and not _are_whole(cells).all():
+        return True  # the other columns are all the probability
+    steps = np.diff(numbers)
+    if not (steps > 0).all():
+        return False
     # A crosstab sorts its rows, and its columns keep their variable's name through reset_index.
     was_crosstab = frames.index_of(table) is not None and table.columns.name is not None
-    if was_crosstab and len(table.columns) > 2 and (steps > 0).all():
+    if len(rest) > 1 and (was_crosstab or (all(map(_is_numeral, rest)) and not _is_numeral(first))):
         return True
-    return len(table) >= _SHORTEST_RUN and bool((steps == 1).all())
+    if len(table) < _SHORTEST_RUN:
+        return False
+    rises_alone = not (np.diff(cells, axis=0) > 0).all(axis=0).any()
+    is_other_kind = (_are_whole(cells) != _are_whole(numbers)).all()
+    return bool(
+        (steps == 1).all() or is_other_kind or (rises_alone and len(table) >= _SHORTEST_RISE)
+    )
+
+
+def _heads_labels(first: str, rest: list[Any]) -> bool:
+    """Whether the first heading is not one more of the kind that the others are."""
+    others = set(map(folded, rest))
+    if others in _PAIRS:
+        return folded(first) not in _UNDECIDED
+    is_variable = _names_variable(first) and not any(map(_names_variable, others))
+    return is_variable or (len(others) == 1 and others <= _SHARES and folded(first) not in _SHARES)
+
+
+def _names_variable(heading: str) -> bool:
+    """Words may qualify it, as in dose_mg. Beside a number, as in "group 1", it is a level."""
+    words = re.split(r"[\W_]+", folded(heading))
+    return not _VARIABLES.isdisjoint(words) and not any(map(str.isdigit, heading))
+
+
+def _is_numeral(heading: Any) -> bool:
+    return re.match(r"[<>≤≥=(\[-]*\d", folded(heading)) is not None
+
+
+def _are_whole(numbers: Array) -> Array:
+    return (numbers == np.round(numbers)).all(axis=0)
+
+
+def is_tally(values: Any) -> bool:
+    """Whether it has an amount for each label, as a dict or the result of `value_counts` has."""
+    if isinstance(values, Mapping):
+        return True
+    index = frames.index_of(values)
+    if index is None or values.ndim != 1 or values.dtype.kind not in "iuf" or not index.is_unique:
+        return False
+    if values.name in ("count", "proportion", "probability"):
+        # A column of that name keeps its row numbers in order, where `value_counts` sorts amounts.
+        is_by_amount = values.is_monotonic_decreasing and not frames.is_default_index(index)
+        return _has_row_labels(values) or is_by_amount
+    is_whole = len(values) > 1 and values.min() >= 0 and math.isclose(values.sum(), 1)
+    return is_whole and values.dtype.kind == "f" and not frames.is_default_index(index)
+
+
+def refuse_tally(values: Any, what: str, remedy: str) -> None:
+    if is_tally(values):
+        raise ValueError(
+            f"The {what} are a Series that seems to hold an amount for each label. If it does, "
+            f"{remedy}. If its values are the {what}, use .to_numpy()."
+        )
 
 
 def _is_long(table: Any, what: str) -> bool:

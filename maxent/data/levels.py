@@ -136,6 +136,38 @@ def lookalike(label: Any, levels: Iterable[Any]) -> str:
     return f" Is {plain(label)!r} another spelling of {twins[0]!r}?" if twins else ""
 
 
+def _untyped(label: Any) -> Any:
+    """The number or the truth value that text spells, if it spells one."""
+    if isinstance(label, tuple):
+        return tuple(map(_untyped, label))
+    if not isinstance(label, str):
+        return label
+    try:
+        return Decimal(label) if label.strip().isdecimal() else float(label)
+    except ValueError:
+        return {"true": True, "false": False}.get(folded(label), label)
+
+
+def _text_in(label: Any) -> Any:
+    return tuple(map(_text_in, label)) if isinstance(label, tuple) else isinstance(label, str)
+
+
+def require_same_type(asked: Array, levels: Array) -> None:
+    """The text "1" is not off a support that holds 1: it was read as the wrong type."""
+    kinds = {asked.dtype.kind, levels.dtype.kind}
+    if kinds <= set("biufmM") or kinds == {"U"}:
+        return
+    known = set(map(plain, levels))
+    types = set(map(_text_in, known))
+    by_value = {_untyped(level): level for level in known}
+    for label in set(map(plain, asked)):
+        if _text_in(label) not in types and (value := _untyped(label)) in by_value:
+            raise ValueError(
+                f"{label!r} is not on the support. Is {label!r} another spelling of "
+                f"{by_value[value]!r}? Convert it to the support's type."
+            )
+
+
 def require_one_spelling(levels: Sequence[Any], what: str, remedy: str = _RENAME) -> None:
     """Refuse distinct labels of which two are one label, spelt in two ways."""
     if len(set(map(folded, levels))) == len(levels):

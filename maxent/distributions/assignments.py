@@ -1,11 +1,10 @@
 """Points that are held as named variables, which a feature receives one argument each."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from maxent.data import singles
 from maxent.data.levels import plain
@@ -45,14 +44,9 @@ class Assignments(Points):
     def _are_values(self, names: list[Any]) -> bool:
         return False
 
-    def _computed(self, function: Any, what: str, vectorized: bool) -> Any:
+    def _by_point(self, values: Any, what: str) -> Any:
         # These points have no one label each, so an index on the values can say nothing.
-        values = self._call(function, what, vectorized)
-        if not self.has_float32 or sparse.issparse(values):
-            return values
-        printed = partial(self._as_printed, function, what, vectorized)
-        stored = partial(self._as_stored, function, what)
-        return singles.mended(values, stored if vectorized else printed, printed)
+        return values
 
     @cached_property
     def has_float32(self) -> bool:
@@ -64,12 +58,12 @@ class Assignments(Points):
         with np.errstate(all="ignore"):
             return function(*arguments)
 
-    def _as_printed(self, function: Any, what: str, vectorized: bool) -> Any:
+    def _near_decimals(self, share: float) -> "Assignments":
         decimals = {
-            name: singles.as_decimals(column) if column.dtype == np.float32 else column
+            name: singles.as_decimals(column, share) if column.dtype == np.float32 else column
             for name, column in self.columns.items()
         }
-        return Assignments(decimals, self._arguments)._call(function, what, vectorized)
+        return Assignments(decimals, self._arguments)
 
     def describe(self, row: int) -> str:
         return listing(f"{name}={plain(column[row])!r}" for name, column in self.columns.items())

@@ -8,6 +8,7 @@ import numpy as np
 
 from maxent.core.cumulants import normalise
 from maxent.core.options import Options
+from maxent.data.counts import refuse_tally
 from maxent.data.numbers import reject_non_finite
 from maxent.distributions.answer import Fit
 from maxent.distributions.constraints import Constraint, Constraints
@@ -44,6 +45,7 @@ class Finite:
 
     def __init__(self, points: Any) -> None:
         self.points = Points(points).kept()
+        refuse_tally(points, "points", "pass its index, and give it to solve as prior=")
         if not len(self.points):
             raise ValueError("A support needs at least one point.")
 

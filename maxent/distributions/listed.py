@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from maxent.core.cumulants import normalise
-from maxent.data import frames
+from maxent.data import frames, singles
 from maxent.data.labels import as_dict, as_index, by_position, is_labelled, keys, with_labels
-from maxent.data.levels import as_labels, as_printed, encode_jointly, folded, lookalike
+from maxent.data.levels import as_labels, as_printed, encode_jointly, require_same_type
 from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import named_in
 from maxent.distributions.discrete import DiscreteDistribution, mean_of_logs, never
@@ -62,6 +62,8 @@ class FiniteDistribution(DiscreteDistribution):
             or not np.iterable(x)
             or (own.data.dtype == object and isinstance(x, tuple | frozenset))
         ):
+            if isinstance(x, np.float32):
+                return Points(np.array([x])), ()
             return Points(np.fromiter([x[()] if isinstance(x, np.ndarray) else x], object)), ()
         if own.is_numeric or frames.is_frame(x):
             numbers = _exactly(x)
@@ -110,7 +112,8 @@ class FiniteDistribution(DiscreteDistribution):
         distinct, log_masses = self._log_masses
         found = distinct.get_indexer(_keys(points, self._points))
         if (found < 0).any():
-            _require_same_type(points, self._points)
+            for name in self._points.variables:
+                require_same_type(points.labels(name)[found < 0], self._points.labels(name))
         return log_masses[found].reshape(shape)[()]
 
     def entropy(self, base: float | None = None) -> float:
@@ -196,7 +199,10 @@ class FiniteDistribution(DiscreteDistribution):
             One value for each point.
         """
         values, cumulative = self._number().steps(0)
-        x = as_numbers(x, "x")
+        points = self._points
+        own = points.labels(_numeric_coordinates(points)[0]) if points.is_frame else points.data
+        is_single = getattr(x, "dtype", None) == np.float32
+        x = singles.spelt_like(as_numbers(x, "x").astype(np.float32 if is_single else float), own)
         below = np.concatenate([[0], cumulative])[np.searchsorted(values, x, "right")]
         return np.where(np.isnan(x), np.nan, below)[()]
 
@@ -300,36 +306,14 @@ def _has_text(labels: Array) -> bool:
     return labels.dtype.kind in "OUST" and any(isinstance(label, str | bytes) for label in labels)
 
 
-def _require_same_type(points: Points, support: Points) -> None:
-    """The text "1" is not off a support that holds 1: it was read as the wrong type."""
-    if points.variables != [None] or support.variables != [None]:
-        return
-    if points.is_numeric == support.is_numeric:
-        return
-    known = set(support.data.tolist())
-    spellings = set(map(folded, known))
-    for point in points.data.tolist():
-        if point not in known and folded(point) in spellings:
-            raise ValueError(f"{point!r} is not on the support.{lookalike(point, known)}")
-
-
 def _keys(points: Points, support: Points) -> "pd.Index":
     import pandas as pd
 
     asked = {name: points.labels(name) for name in support.variables}
-    if support.has_float32:
-        asked = {name: _rounded_like(own, support.labels(name)) for name, own in asked.items()}
+    if support.has_float32 or points.has_float32:
+        asked = {name: singles.spelt_like(own, support.labels(name)) for name, own in asked.items()}
     columns = list(map(as_index, asked.values()))
     return pd.MultiIndex.from_arrays(columns) if len(columns) > 1 else columns[0]
-
-
-def _rounded_like(asked: Array, own: Array) -> Array:
-    """On a support of float32, 0.1 means the point that prints as 0.1."""
-    if own.dtype != np.float32 or asked.dtype == np.float32:
-        return asked
-    asked = as_labels(asked.tolist()) if asked.dtype == object else asked
-    with np.errstate(over="ignore"):
-        return asked.astype(np.float32) if asked.dtype.kind == "f" else asked
 
 
 def _rows_asked(x: Any, support: Any) -> tuple[Points, tuple[int, ...]]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from maxent.data import frames
+from maxent.data.counts import refuse_tally
 from maxent.data.labels import as_dict, by_label, is_labelled, positions, with_labels
 from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import Assignments, named_in
@@ -120,6 +121,7 @@ class Moment:
                 "The samples are a dict. For counts by value, pass list(counts) with "
                 "weights=list(counts.values()); for columns, pass a frame."
             )
+        refuse_tally(samples, "samples", "pass its index, with weights=its values")
         whole = points = Points(samples)
         shares = points.weights(weights, "weights")
         moment = cls(r, 0, **options)

@@ -6,7 +6,6 @@ from itertools import chain, islice
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from maxent.data import frames, singles
 from maxent.data.levels import as_labels, plain
@@ -64,6 +63,11 @@ def _as_array(points: Any) -> Array:
         raise TypeError(
             "The points are a dict of sequences. Make it a frame for its rows, or give it to "
             "Product for every combination."
+        )
+    if isinstance(points, Mapping):
+        raise TypeError(
+            "The points are a dict, whose values would be lost. Pass list(points) and, if the "
+            "values are probabilities or counts, give the dict to solve as prior=."
         )
     if isinstance(points, list | tuple) and len(points) and frames.is_series(points[0]):
         raise TypeError(
@@ -127,7 +131,8 @@ class Points:
         return len(self.data)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_argument"}
+        cached = "_argument", "_decimals"
+        return {key: value for key, value in vars(self).items() if key not in cached}
 
     @cached_property
     def _argument(self) -> Any:
@@ -265,11 +270,11 @@ class Points:
     def _computed(self, function: Any, what: str, vectorized: bool) -> Any:
         values = self._call(function, what, vectorized)
         values = self._by_point(values, what)
-        if not self.has_float32 or sparse.issparse(values):
+        if not self.has_float32:
             return values
-        stored = partial(self._as_stored, function, what)
-        printed = partial(self._as_printed, function, what, vectorized)
-        return singles.mended(values, stored if vectorized else printed, printed)
+        if vectorized:
+            values = singles.unwidened(values, partial(self._as_stored, function, what))
+        return singles.mended(values, partial(self._as_printed, function, what, vectorized))
 
     def _by_point(self, values: Any, what: str) -> Any:
         if isinstance(values, np.ndarray):
@@ -293,10 +298,17 @@ class Points:
         with np.errstate(all="ignore"):
             return self._by_point(function(argument), what)
 
-    def _as_printed(self, function: Any, what: str, vectorized: bool) -> Any:
-        """A function's values on the decimals that the float32 print as."""
-        decimals = Points(singles.as_decimals(self.data))
+    def _as_printed(self, function: Any, what: str, vectorized: bool, share: float) -> Any:
+        """A function's values on the decimals that the float32 print as, or just beside them."""
+        decimals = self._near_decimals(share) if share else self._decimals
         return self._by_point(decimals._call(function, what, vectorized), what)
+
+    @cached_property
+    def _decimals(self) -> "Points":
+        return self._near_decimals(0.0)
+
+    def _near_decimals(self, share: float) -> "Points":
+        return Points(singles.as_decimals(self.data, share))
 
     def _call(self, function: Any, what: str, vectorized: bool) -> Any:
         # A feature may be undefined where the prior is zero; values that count are checked later.

@@ -1,7 +1,7 @@
 """Hierarchical log-linear models of contingency tables."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import combinations, product
 from typing import Any, NamedTuple
@@ -176,7 +176,7 @@ def loglinear(
         raise TypeError(
             f"frame must be a pandas, polars or pyarrow frame, not {type(frame).__name__}."
         )
-    if isinstance(margins, str) or not np.iterable(margins):
+    if isinstance(margins, str | Mapping) or not np.iterable(margins):
         raise TypeError('margins must be a list of lists of names, such as [["a", "b"], ["c"]].')
     known = dict.fromkeys(frames.column_names(frame))
     terms = [list(dict.fromkeys(named_in(margin, known))) for margin in margins]

@@ -142,6 +142,8 @@ def _slack(study: Study, terms: Covariates, allowed: dict[Any, Any]) -> Array:
 
 
 def _read_names(covariates: Any, treatment: Any) -> list[Any]:
+    if isinstance(covariates, Mapping):
+        raise TypeError("covariates must be a list. moments= and tolerance= take a dict by name.")
     is_one = isinstance(covariates, str) or not np.iterable(covariates)
     covariates = as_labels(covariates).tolist() if is_series(covariates) else covariates
     names = [covariates] if is_one else list(covariates)

@@ -234,3 +234,23 @@ def test_new_rows_keep_the_codes_of_the_support():
     for trees in ["oak", "yew"], pd.Categorical(["oak", "elm", "ash"], ["oak", "elm", "ash"]):
         found = fitted.log_ratio(pd.DataFrame({"tree": trees}))
         assert np.exp(found[0]) == pytest.approx(fitted.probabilities[0])
+
+
+@pytest.mark.parametrize(
+    ("own", "asked"), [([1, 2], "1"), (["1", "2"], 1), ([1.5, 2], "1.50"), ([True, False], "True")]
+)
+def test_a_point_of_the_wrong_type_is_not_off_any_support(own, asked):
+    for support, point in [
+        (me.Finite(own), asked),
+        (me.Finite([(value, "a") for value in own]), (asked, "a")),
+        (me.Finite(pd.DataFrame({"x": own, "y": "a"})), {"x": asked, "y": "a"}),
+        (me.Product({"x": own, "y": ["a"]}), {"x": asked, "y": "a"}),
+    ]:
+        with pytest.raises(ValueError, match="another spelling"):
+            me.solve(support).pmf(point)
+
+
+def test_a_product_finds_a_date_by_its_text_and_other_labels_nowhere():
+    fitted = me.solve(me.Product({"day": pd.date_range("2020", periods=2), "y": ["01", "a"]}))
+    asked = {"day": ["2020-01-02", "2021-01-01", "2020-01-02"], "y": ["a", "a", "1"]}
+    assert fitted.pmf(asked) == pytest.approx([0.25, 0, 0])

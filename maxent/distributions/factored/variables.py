@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from maxent.data import frames
-from maxent.data.labels import as_dict, keys, require_distinct, with_labels
-from maxent.data.levels import as_labels, encode, lookalike, plain
+from maxent.data import frames, singles
+from maxent.data.counts import is_tally
+from maxent.data.labels import as_dict, as_index, keys, require_distinct, with_labels
+from maxent.data.levels import as_labels, encode, lookalike, plain, require_same_type
 from maxent.distributions.assignments import Assignments
 from maxent.errors import listing
 from maxent.linalg import Array
@@ -81,9 +82,16 @@ class Variables:
 
     def codes(self, variable: int, labels: Array) -> Array:
         """The position of each label among the variable's values, or -1."""
+        levels = self.levels[variable]
         codes, seen = encode(labels, f"Variable {self.names[variable]!r}")
-        position = {level: code for code, level in enumerate(keys(self.levels[variable]))}
-        return np.array([position.get(label, -1) for label in keys(seen)], np.intp)[codes]
+        seen = singles.spelt_like(seen, levels)
+        position = {level: code for code, level in enumerate(keys(levels))}
+        found = np.array([position.get(label, -1) for label in keys(seen)], np.intp)
+        if (is_new := found < 0).any():
+            require_same_type(seen[is_new], levels)
+            # An index also finds a date by its text, as on a list of points.
+            found[is_new] = as_index(levels).get_indexer(as_index(seen[is_new]))
+        return found[codes]
 
     def queries(self, x: Any) -> tuple[Assignments, tuple[int, ...]]:
         """The points asked about, and the shape of the answer."""
@@ -151,6 +159,11 @@ def _sized(name: Any, values: Any) -> Sized:
     if isinstance(values, str) or not np.iterable(values):
         raise TypeError(
             f"Variable {name!r} needs a list of its values, such as range(3), not {values!r}."
+        )
+    if is_tally(values):
+        raise TypeError(
+            f"Variable {name!r} has an amount for each label, which would be lost. List its values "
+            "alone, and give the amounts as a Marginal, or in prior=."
         )
     if isinstance(values, Sized):
         return values
