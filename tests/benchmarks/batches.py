@@ -147,12 +147,10 @@ def _transport(name, cost, epsilon):
     }
 
     def ours():
-        return me.fit_table(cost * (-1 / epsilon), margins, log=True)
+        return me.fit_table(cost, margins, epsilon=epsilon)
 
-    # Our copy of the costs is the seed, and is not counted against it.
-    logs = cost / -epsilon
     ours()
-    memory = peak_memory(lambda: me.fit_table(logs, margins, log=True)) / logs.nbytes - 1
+    memory = peak_memory(ours) / cost.nbytes - 1
     _race_tables(f"{name}, ε = {epsilon:g}", ours, peers, margins, memory)
 
 
@@ -166,6 +164,10 @@ def two_way():
     for epsilon in 0.05, 0.005, 0.001:
         _transport("table 1,000²", _costs(1000, 1000, 2), epsilon)
     _transport("table 1,500 × 2,500, in 10 dimensions", _costs(1500, 2500, 10), 0.01)
+    rng = np.random.default_rng(0)
+    cost = rng.random((2000, 3)) @ rng.random((3, 1200))
+    _transport("table 2,000 × 1,200, costs of rank 3", cost / cost.max(), 0.005)
+    _transport("table 1,500², independent costs", rng.random((1500, 1500)), 0.002)
     _transport("table 3,000²", _costs(3000, 3000, 2), 0.05)
 
 

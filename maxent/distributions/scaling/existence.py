@@ -59,7 +59,8 @@ class TableOracle(Oracle):
         if len(margins.parts) == 2 and not margins.overlaps:
             return self._finding(_face_by_flow(self._support, margins))
         self._trial = self._dual.on_support(self._support, _TRIAL)
-        return Finding(self._trial.problem(), self._trial.start(), patience=0)
+        start = self._trial.start()
+        return Finding(self._trial.problem(), start, patience=0)
 
     def certify(self, state: State) -> Finding:
         """The steps were on a seed of ones, which has no small cell to hide one that vanishes."""

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
-from numbers import Integral
-from typing import Any
+from numbers import Integral, Real
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
@@ -18,7 +18,7 @@ from maxent.distributions.scaling.kernel import Seed
 from maxent.distributions.scaling.margins import Axis, Margin, Margins, blocks
 from maxent.distributions.tables import read_table
 from maxent.errors import listing
-from maxent.linalg import Array, collect
+from maxent.linalg import TINY, Array, collect
 
 # The result alone then takes 4 GB.
 MOST_CELLS = 500_000_000
@@ -34,7 +34,30 @@ class Layout:
     """Puts a table in the container that the seed came in."""
 
 
-def lay_out(seed: Any, is_log: bool) -> Layout:
+class Form(NamedTuple):
+    """How the seed's values stand for its cells."""
+
+    to_log: float | None
+    zero: float
+    """The value that stands for 0."""
+    rule: str
+
+    @classmethod
+    def read(cls, log: Any, epsilon: Any) -> "Form":
+        if not isinstance(log, bool | np.bool_):
+            raise TypeError(f"log must be True or False, not {log!r}.")
+        if epsilon is None:
+            if log:
+                return cls(1.0, -np.inf, "a logarithm must be finite or -inf")
+            return cls(None, 0.0, "it must be finite and 0 or more")
+        if log:
+            raise ValueError("With epsilon= the seed holds costs, so leave out log=True.")
+        if not (isinstance(epsilon, Real) and TINY < float(epsilon) < np.inf):
+            raise ValueError(f"epsilon must be a positive number, not {epsilon!r}.")
+        return cls(-1 / float(epsilon), np.inf, "a cost must be finite or inf")
+
+
+def lay_out(seed: Any, form: Form) -> Layout:
     if sparse.issparse(seed):
         raise TypeError("The seed must be dense, as the result is. Use seed.toarray().")
     if isinstance(seed, Mapping):
@@ -47,7 +70,7 @@ def lay_out(seed: Any, is_log: bool) -> Layout:
     if not values.ndim or not values.size:
         raise ValueError(f"The seed needs an axis and at least one cell, not shape {values.shape}.")
     if frames.index_of(seed) is not None:
-        return _of_pandas(seed, values, is_log)
+        return _of_pandas(seed, values, form.zero)
     labels: list[Any] = [range(length) for length in values.shape]
     if not frames.is_frame(seed):
         return Layout(values, _axes([None] * values.ndim, labels), lambda table: table)
@@ -76,7 +99,7 @@ def _axes(names: Sequence[Any], labels: Sequence[Any]) -> list[Axis]:
     return list(map(Axis, chosen if len(set(chosen)) == len(chosen) else plain, labels))
 
 
-def _of_pandas(seed: Any, values: Array, is_log: bool) -> Layout:
+def _of_pandas(seed: Any, values: Array, zero: float) -> Layout:
     """A frame has two axes. A Series has one for each level of its index, and 0 in other cells."""
     import pandas as pd
 
@@ -90,7 +113,7 @@ def _of_pandas(seed: Any, values: Array, is_log: bool) -> Layout:
     codes, labels = zip(*(level.factorize(use_na_sentinel=False) for level in levels), strict=True)
     shape = tuple(map(len, labels))
     _require_size(shape)
-    cells = np.full(shape, -np.inf if is_log else 0.0)
+    cells = np.full(shape, zero)
     cells[codes] = values
     axes = _axes(index.names, labels)
     return Layout(cells, axes, lambda table: pd.Series(table[codes], index, name=seed.name))
@@ -100,20 +123,34 @@ def _place(axes: Sequence[Axis], index: Sequence[Any]) -> str:
     return ", ".join(f"{axis.name}={axis.labels[i]}" for axis, i in zip(axes, index, strict=True))
 
 
-def read_seed(layout: Layout, is_log: bool) -> Seed:
+def read_seed(layout: Layout, form: Form) -> Seed:
     values = layout.values
-    zero = -np.inf if is_log else 0
     stored = values.T if values.flags.f_contiguous else values
     ends = np.array(collect(lambda c: (stored[c].min(), stored[c].max()), blocks(stored)), float)
-    if not (ends.min() >= zero and ends.max() < np.inf):
-        index = np.unravel_index(((values >= zero) & (values < np.inf)).argmin(), values.shape)
-        rule = "a logarithm must be finite or -inf" if is_log else "it must be finite and 0 or more"
-        advice = " If it holds logarithms, pass log=True." if values[index] < zero else ""
-        raise ValueError(
-            f"The seed is {values[index]:g} at {_place(layout.axes, index)}; {rule}.{advice}"
+
+    if form.to_log is not None and abs(form.to_log) > 1:
+        # An infinite end of a block hides its greatest finite cost.
+        sizes = ends if np.isfinite(ends).all() else values
+        greatest = float(np.max(np.abs(sizes), initial=0, where=np.isfinite(sizes)))
+        if not np.isfinite(greatest * form.to_log):
+            raise ValueError(
+                f"A cost of {greatest:g} over epsilon overflows. Use inf to forbid a cell."
+            )
+
+    def logs(cells: Array) -> Array:
+        return (
+            np.log(cells, dtype=float) if form.to_log is None else cells * np.float64(form.to_log)
         )
-    log_size = np.abs(ends if is_log else np.log(ends)).max()
-    return Seed(values, is_log, has_zeros=bool(ends.min() == zero), log_size=log_size)
+
+    if not (logs(ends) < np.inf).all():
+        index = np.unravel_index((logs(values) < np.inf).argmin(), values.shape)
+        is_negative = form.to_log is None and values[index] < 0
+        advice = " If it holds logarithms, pass log=True." if is_negative else ""
+        raise ValueError(
+            f"The seed is {values[index]:g} at {_place(layout.axes, index)}; {form.rule}.{advice}"
+        )
+    has_zeros = bool((ends == form.zero).any())
+    return Seed(values, form.to_log, has_zeros, log_size=np.abs(logs(ends)).max())
 
 
 def read_margins(margins: Any, axes: Sequence[Axis]) -> Margins:

@@ -11,7 +11,15 @@ from math import prod
 
 import numpy as np
 
-from maxent.distributions.scaling.margins import BLOCK_CELLS, Margins, Shape, blocks, in_block, onto
+from maxent.distributions.scaling.margins import (
+    BLOCK_CELLS,
+    Margins,
+    Shape,
+    blocks,
+    copied_blocks,
+    in_block,
+    onto,
+)
 from maxent.linalg import TINY, Array, collect, largest, total
 
 # Cells are raised to this log, since subnormal numbers are a hundred times slower.
@@ -31,15 +39,20 @@ class Seed:
     """The caller's array, which is only read."""
 
     values: Array
-    is_log: bool
+    to_log: float | None
+    """What the values are multiplied by to give logarithms, or None if they are the cells."""
     has_zeros: bool
     log_size: float = np.inf
     """A bound on the magnitude of every cell's logarithm."""
     allowed: Array | None = None
     """A mask of the cells that may be positive, if some of the seed's own may not."""
 
+    @property
+    def is_log(self) -> bool:
+        return self.to_log is not None
+
     def support(self) -> Array:
-        own = self.values > (-np.inf if self.is_log else 0)
+        own = np.isfinite(self.values) if self.is_log else self.values > 0
         return own if self.allowed is None else own & self.allowed
 
     def turned(self, axis: int) -> "Seed":
@@ -49,8 +62,10 @@ class Seed:
     def logs(self, cut: slice, out: Array) -> Array:
         """The logarithms of a block: in `out`, unless they are at hand."""
         logs = self.values[cut]
-        if not self.is_log:
+        if self.to_log is None:
             logs = np.log(logs, out=out, dtype=float)
+        elif self.to_log != 1:
+            logs = np.multiply(logs, self.to_log, out=out, dtype=float)
         return logs if self.allowed is None else np.where(self.allowed[cut], logs, -np.inf)
 
 
@@ -87,7 +102,9 @@ class Kernel:
         self._is_matrix &= seed.values.ndim == 2
         self._lone_axes = _lone_axes(self._shapes)
         # Blocks that go straight to BLAS are not copied, so they may be twice as large.
-        self._cuts = blocks(self._seed.values, BLOCK_CELLS * (1 + (None not in self._lone_axes)))
+        values = self._seed.values
+        is_copied = None in self._lone_axes
+        self._cuts = copied_blocks(values) if is_copied else blocks(values, 2 * BLOCK_CELLS)
         self._anchors: list[Array] = []
         self.power = 1.0
         """What the seed is raised to."""
@@ -128,7 +145,7 @@ class Kernel:
     def _tame_block(self, cut: slice, block: Array) -> bool:
         """As `_build_block`, in one pass."""
         if self._seed.is_log:
-            np.exp(self._seed.values[cut], out=block, dtype=float)
+            np.exp(self._seed.logs(cut, block), out=block, dtype=float)
         else:
             block[:] = self._seed.values[cut]
         self._anchors[self.lead][cut] = np.log(self._margins.total)
@@ -257,14 +274,15 @@ class Kernel:
 
         return self._reduce(cells, self._shapes[margin])
 
-    def sweep(self, beta: Array) -> tuple[Array, Array]:
-        """β with the lead fitted, and the change to it from fitting each other margin in turn."""
+    def sweep(self, beta: Array) -> Array:
+        """Fit the lead's β in place, and return the change from fitting the others in turn."""
         factors = self._factors(beta)
-        changes = [np.zeros(shape) for shape in self._shapes]
-
+        change = np.zeros(len(beta))
+        changes = self._split(change)
+        lead = factors[self.lead]
         if not self._is_matrix:
-            bare = self._bare_sums(self.lead, factors)
-            factors[self.lead] = self._shares[self.lead] / np.maximum(bare, TINY)
+            np.maximum(self._bare_sums(self.lead, factors), TINY, out=lead)
+            np.divide(self._shares[self.lead], lead, out=lead)
         for k in self.others:
             if self._is_matrix:
                 sums = self._matrix_sums(factors, refit=True)[k]
@@ -272,11 +290,11 @@ class Kernel:
                 sums = factors[k] * self._bare_sums(k, factors)
             ratios = self._shares[k] / np.maximum(sums, TINY)
             np.log(ratios, out=changes[k], where=ratios > 0)
-            factors[k] = factors[k] * ratios
-        fitted = beta.copy()
-        logs = np.log(factors[self.lead]) + self._anchors[self.lead]
-        self._split(fitted)[self.lead][:] = np.where(self._shares[self.lead] > 0, logs, 0)
-        return fitted, self._join(changes)
+            factors[k] *= ratios
+        np.log(lead, out=lead)
+        lead += self._anchors[self.lead]
+        self._split(beta)[self.lead][:] = np.where(self._shares[self.lead] > 0, lead, 0)
+        return change
 
     def joint_sums(self, beta: Array, shape: Shape) -> Array:
         """The table at β, summed onto any shape."""

@@ -18,6 +18,9 @@ Shape = tuple[int, ...]
 
 # A block of this many cells stays in the cache, beside a copy of it.
 BLOCK_CELLS = 2**16
+# Each thread copies its block, so a table is cut in so many, down to blocks of the next size.
+_FEWEST_COPIED = 12
+_LEAST_CELLS = 2**14
 # A smaller share of the total could be lost among the cells that the kernel raises to its floor.
 _NEGLIGIBLE = 1e-200
 
@@ -33,6 +36,10 @@ def blocks(table: Array, cells: int = BLOCK_CELLS) -> list[slice]:
     rows = len(table)
     count = min(-(-table.size // cells), rows)
     return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]
+
+
+def copied_blocks(table: Array) -> list[slice]:
+    return blocks(table, min(max(table.size // _FEWEST_COPIED, _LEAST_CELLS), BLOCK_CELLS))
 
 
 def in_block(array: Array, cut: slice) -> Array:
@@ -73,6 +80,11 @@ class Margins(Sequence[str]):
     @cached_property
     def shares(self) -> Array:
         return self.targets / self.total
+
+    @cached_property
+    def sizes(self) -> Array:
+        """What the error of each share is measured against."""
+        return self.shares if self.shares.all() else np.where(self.shares > 0, self.shares, 1)
 
     @cached_property
     def shapes(self) -> list[Shape]:

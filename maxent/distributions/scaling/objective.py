@@ -52,13 +52,14 @@ class TableDual(Objective):
         self.budget = budget
         self.kernel = Kernel(seed, margins)
         self.sweeps = 0
-        sizes = np.where(margins.shares > 0, margins.shares, 1)
-        self.scales = Scales(sizes, sizes, sizes, sizes)
-        self.units = replace(Units.plain(len(sizes)), anchor=margins.targets)
+        self.scales = Scales(*[margins.sizes] * 4)
+        # A table may have only a few cells for each sum, so constants must take no memory.
+        self._zeros = np.broadcast_to(0.0, len(margins))
+        self.units = Units(self._zeros, np.broadcast_to(1.0, len(margins)), margins.targets)
 
     def problem(self) -> Problem:
         """The oracle settles existence apart from these steps, so small residuals end them."""
-        penalty = Penalty.none(self.size).holding(self.margins.shares == 0)
+        penalty = Penalty(self._zeros, self._zeros, self._zeros, held=self.margins.shares == 0)
         return Problem(self, penalty, self.budget.tol, names=self.margins, residuals_suffice=True)
 
     def evaluate(self, beta: Array) -> tuple[float, Array]:
@@ -91,7 +92,7 @@ class TableDual(Objective):
 
     def on_support(self, support: Array, budget: Budget) -> "TableDual":
         """The dual of a seed that is 1 on these cells, and 0 on the others."""
-        return TableDual(Seed(support, is_log=False, has_zeros=True), self.margins, budget)
+        return TableDual(Seed(support, to_log=None, has_zeros=True), self.margins, budget)
 
     def preconditioners(self, penalty: Penalty, safeguard: Safeguard) -> list[Candidate]:
         """Steps are taken only where sweeps have stalled, so they get the best model that fits."""

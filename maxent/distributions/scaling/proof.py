@@ -10,7 +10,7 @@ from operator import imul
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from maxent.distributions.scaling.margins import Margins, blocks, in_block, onto
+from maxent.distributions.scaling.margins import Margins, copied_blocks, in_block, onto
 from maxent.linalg import Array
 
 # The step must meet each sum to this share of it, beside the margins' own disagreement.
@@ -24,11 +24,10 @@ _ROUNDS = 3
 
 def proves_interior(table: Array, support: Array, margins: Margins) -> bool:
     """`table` holds shares, and nearly has the margins."""
-    is_live = margins.shares > 0
-    sizes = np.where(is_live, margins.shares, 1)
+    sizes = margins.sizes
     if _has_faint_cells(table, support, margins.split(sizes)):
         return False
-    cuts = blocks(table)
+    cuts = copied_blocks(table)
 
     def changes(step: Array, cut: slice) -> Array:
         block = np.zeros_like(table[cut])
@@ -51,16 +50,18 @@ def proves_interior(table: Array, support: Array, margins: Margins) -> bool:
     roots = np.sqrt(sizes)
     hessian = LinearOperator((len(sizes),) * 2, lambda v: curvature(v / roots) / roots, dtype=float)
     allowed = _ROUNDING + 4 * margins.disagreement()
-    wanted = margins.shares - sums(lambda cut: table[cut])
     step = np.zeros(len(sizes))
     for attempt in range(_ROUNDS + 1):
-        left = wanted - curvature(step) if attempt else wanted
+        left = margins.shares - sums(lambda cut: table[cut])
+        if attempt:
+            left -= curvature(step)
         if (np.abs(left) <= allowed * sizes).all():
             return not any((support[cut] & (changes(step, cut) <= -0.5)).any() for cut in cuts)
         if attempt == _ROUNDS:
             break
         aim = allowed / 8 ** (attempt + 1)
-        more, failed = cg(hessian, left / roots, rtol=0, atol=aim, maxiter=_MOST_STEPS)
+        left /= roots
+        more, failed = cg(hessian, left, rtol=0, atol=aim, maxiter=_MOST_STEPS)
         if failed:
             break
         step += more / roots

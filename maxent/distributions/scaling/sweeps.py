@@ -117,7 +117,7 @@ class Sweeps:
 
     def _sweep(self, beta: Array) -> tuple[Array, Array]:
         self.count += 1
-        return self._kernel.sweep(beta)
+        return beta, self._kernel.sweep(beta)
 
     def _converge(self, beta: Array, tol: float) -> Array:
         moving = self._moving
@@ -148,4 +148,5 @@ class Sweeps:
             is_lower = (trial - beta) @ self._shares >= -noise
             if is_lower and largest(next_change) <= _MOST_GROWTH * largest(change):
                 return trial, next_change
+            del trial, next_change
         return self._sweep(beta + change)

@@ -5,13 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from maxent.core.existence.oracle import Finding
 from maxent.core.fit import fit, onto_face
 from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.core.report import Report
-from maxent.distributions.scaling.inputs import lay_out, read_margins, read_seed
+from maxent.distributions.scaling.inputs import Form, lay_out, read_margins, read_seed
 from maxent.distributions.scaling.margins import reconciled
 from maxent.distributions.scaling.objective import TableDual
 from maxent.distributions.scaling.sweeps import Budget
@@ -54,6 +52,7 @@ def fit_table(
     margins: ByLabel[Amounts],
     *,
     log: bool = False,
+    epsilon: float | None = None,
     tol: float = TOL,
     max_iter: int = MAX_ITER,
 ) -> FittedTable:
@@ -71,7 +70,10 @@ def fit_table(
         An axis is a position or a name. A dict, Series or frame of sums is matched by label.
         Totals within 2% of each other are rescaled to the first, and the report says so.
     log : bool
-        Whether the seed holds logarithms, with -inf for 0. For transport, give -cost / ε.
+        Whether the seed holds logarithms, with -inf for 0.
+    epsilon : float, optional
+        For entropic transport: the seed holds costs, and stands for exp(-cost / epsilon). A cost
+        of inf forbids its cell.
     tol : float
         The largest error allowed in a sum, as a share of that sum.
     max_iter : int
@@ -101,13 +103,12 @@ def fit_table(
     expected marginal totals are known. Annals of Mathematical Statistics 11.
     """
     options = Options("newton", tol, max_iter)
-    if not isinstance(log, bool | np.bool_):
-        raise TypeError(f"log must be True or False, not {log!r}.")
-    layout = lay_out(seed, log)
+    form = Form.read(log, epsilon)
+    layout = lay_out(seed, form)
     with parallel():
         sums, notes = reconciled(read_margins(margins, layout.axes))
         budget = Budget(tol, _SWEEPS_PER_STEP * max_iter, _PATIENCE)
-        problem = TableDual(read_seed(layout, log), sums, budget).problem()
+        problem = TableDual(read_seed(layout, form), sums, budget).problem()
         try:
             solution = fit(problem, options, reduce=_started_on_face)
         except ConvergenceError as error:

@@ -285,6 +285,12 @@ FRAME = pd.DataFrame(ONES, ["a", "b"])
         (FRAME, {0: {"a": 1, "B": 2}}, {}, "no value for 'b'"),
         (FRAME.iloc[:, :2], {(0, 1): {("a", 0): 1, ("b", 1): 2}}, {}, "no sum for row=a, column=1"),
         (ONES, SUMS, {"log": "yes"}, "log must be"),
+        (ONES, SUMS, {"epsilon": 0}, "epsilon must be a positive"),
+        (ONES, SUMS, {"epsilon": 1e-320}, "epsilon must be a positive"),
+        (ONES, SUMS, {"epsilon": 1, "log": True}, "leave out log=True"),
+        (ONES * -np.inf, SUMS, {"epsilon": 1}, "-inf at row=0.*a cost must be"),
+        (ONES * np.nan, SUMS, {"epsilon": 1}, "nan at row=0.*a cost must be"),
+        (ONES * [1, 1e308, np.inf], SUMS, {"epsilon": 0.1}, r"1e\+308 over epsilon overflows"),
         (ONES, SUMS, {"tol": 0}, "tol must be"),
     ],
 )
@@ -298,6 +304,28 @@ def test_a_cell_under_a_sum_of_zero_does_not_outshine_the_rest():
     fitted = me.fit_table(logs, {0: [1, 1], 1: [0, 1, 1]}, log=True)
     near = 1 / (1 + np.exp(-1))
     assert_allclose(fitted.table, [[0, near, 1 - near], [0, 1 - near, near]])
+
+
+@pytest.mark.parametrize("epsilon", [3, 0.05, 1e-4])
+@pytest.mark.parametrize("kind", [float, np.float32, np.uint8])
+def test_costs_stand_for_their_logarithms(epsilon, kind):
+    cost = np.random.default_rng(0).uniform(0, 4, (9, 7)).astype(kind)
+    if kind is not np.uint8:
+        np.fill_diagonal(cost, np.inf)
+    margins = {0: np.arange(1, 10) / 45, 1: np.full(7, 1 / 7)}
+    expected = me.fit_table(cost.astype(float) / -epsilon, margins, log=True).table
+    assert_allclose(me.fit_table(cost, margins, epsilon=epsilon).table, expected, atol=1e-8)
+    listed = pd.DataFrame(cost).stack()[lambda own: own < np.inf].sort_index(level=1)
+    found = me.fit_table(listed, {a: pd.Series(s) for a, s in margins.items()}, epsilon=epsilon)
+    assert_allclose(found.table.unstack(fill_value=0), expected, atol=1e-8)
+
+
+def test_a_table_with_few_cells_to_a_sum_takes_twice_its_memory():
+    rng = np.random.default_rng(0)
+    seed = rng.lognormal(size=(150, 60, 24)) * (rng.random((150, 60, 24)) < 0.8)
+    margins = margins_of(seed * rng.lognormal(size=seed.shape), PAIRS)
+    with threadpool_limits(2):
+        assert peak_memory(lambda: me.fit_table(seed, margins)) < 3 * seed.nbytes
 
 
 def test_the_table_returned_is_the_one_that_was_checked():
