@@ -175,6 +175,7 @@ class ChunkedArray(Chunked):
                 f"they are those of a Dask Series or frame. Pass the frame as X, with the name of "
                 f"a column as {what}; or, to pair by position, pass its .to_dask_array()."
             )
+        frames.require_unmoved(self.data, frames.index_of(values), what)
         if frames.is_frame(values):
             import pandas as pd
 

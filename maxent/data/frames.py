@@ -42,7 +42,32 @@ def is_frame(data: Any) -> bool:
                 f"A {library} {kind} cannot be read. Make it a pandas, polars or pyarrow frame in "
                 f"memory first, with {remedy}."
             )
+    if _is_dask_table(data):
+        raise TypeError(
+            f"A Dask {type(data).__name__} cannot be read here, since its labels would be lost. "
+            "Pass the result of .compute()."
+        )
     return False
+
+
+def _is_dask(data: Any) -> bool:
+    return hasattr(type(data), "__dask_graph__")
+
+
+def _is_dask_table(data: Any) -> bool:
+    return _is_dask(data) and hasattr(type(data), "index")
+
+
+def require_unmoved(array: Any, index: Any, what: str) -> None:
+    """`dd.from_pandas` sorts rows, so an array taken from its result has left an unsorted index."""
+    if index is None or not _is_dask(array) or index.is_monotonic_increasing:
+        return
+    if any("frompandas" in str(key) for key in array.__dask_graph__()):
+        raise ValueError(
+            f"{what} cannot be paired with the rows, since one of the two is an array from "
+            "dd.from_pandas, which sorts by the index, and the other has an index that is not "
+            "sorted. Take both from one frame, or call .sort_index() on the one in memory."
+        )
 
 
 def _is_arrow(frame: Any) -> bool:
@@ -257,13 +282,14 @@ def aligned(values: Any, index: Any, what: str) -> Any:
     Where the two disagree, either could be meant: a shuffled frame beside a freshly made series
     looks just like a frame beside a series that was sorted on its own.
     """
+    if _is_dask_table(values):
+        raise ValueError(
+            f"{what} is in Dask, which may have moved its rows, and the other rows are in memory. "
+            "Pass the result of .compute(), once you know that the two are in one order."
+        )
     if index is None:
         return values
-    if hasattr(type(values), "compute") and hasattr(type(values), "index"):
-        raise ValueError(
-            f"{what} is in Dask, which may have moved its rows, and the frame is in memory. Pass "
-            "the result of .compute(), so that the two indexes can be compared."
-        )
+    require_unmoved(values, index, what)
     own = index_of(values)
     if own is None or len(own) != len(index) or own.equals(index) or _is_renumbered(own, index):
         return values

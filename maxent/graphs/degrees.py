@@ -65,8 +65,16 @@ class Classes:
 
 def _read_sides(graph: Any) -> tuple[Array | None, tuple[Any, ...]]:
     """Each node's side, and the sides' names, if every node has networkx's `bipartite`."""
-    if any(side is None for _, side in graph.nodes(data="bipartite")):
-        return None, ()
+    given = dict(graph.nodes(data="bipartite"))
+    if bare := [node for node, side in given.items() if side is None]:
+        # A projection that has gained nodes has edges within its one side.
+        is_ordinary = any(given[u] is not None and given[u] == given[v] for u, v in graph.edges)
+        if len(bare) == len(given) or is_ordinary:
+            return None, ()
+        raise ValueError(
+            f"Some nodes have the bipartite attribute, but not {listing(map(repr, bare))}. Give "
+            "every node its side, or remove the attribute for the ordinary ensemble."
+        )
     labels = as_labels([side for _, side in graph.nodes(data="bipartite")])
     sides, levels = encode(labels, "The nodes' bipartite attribute")
     names = tuple(map(plain, levels))

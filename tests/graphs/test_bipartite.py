@@ -45,14 +45,25 @@ def test_samples_keep_the_sides():
     assert np.mean([sample.size() for sample in samples]) == pytest.approx(graph.size(), abs=8)
 
 
-def test_a_projection_and_a_partly_marked_graph_are_ordinary():
+def test_a_projection_is_ordinary_even_with_a_new_node():
     graph = nx.bipartite.random_graph(8, 6, 0.3, seed=1)
     projection = nx.bipartite.projected_graph(graph, range(8))
-    graph.add_node("unmarked")
-    for marked in projection, graph:
+    grown = projection.copy()
+    grown.add_edge(0, "unmarked")
+    for marked in projection, grown:
         plain = nx.from_dict_of_lists(nx.to_dict_of_lists(marked))
         expected = chances(me.graph_ensemble(plain), marked)
         assert_allclose(chances(me.graph_ensemble(marked), marked), expected)
+
+
+def test_a_bipartite_graph_with_unmarked_nodes_is_refused():
+    grown = nx.davis_southern_women_graph()
+    grown.add_edge("newcomer", "E1")
+    one_sided = nx.Graph([("a", "newcomer"), ("b", "newcomer")])
+    one_sided.add_nodes_from("ab", bipartite=0)
+    for graph in grown, one_sided:
+        with pytest.raises(ValueError, match="bipartite attribute, but not 'newcomer'"):
+            me.graph_ensemble(graph)
 
 
 def test_sides_that_contradict_the_graph_are_refused():

@@ -31,6 +31,10 @@ _NAMED_LAWS = {
     "scipy.stats._new_distributions",
 }
 _LEAST_NORMAL = np.finfo(float).smallest_normal
+# Two batches of the example points, with other means, spreads and ends. One ends where the other
+# starts, and the two values there may differ by this share of the largest, as in single precision.
+_BATCHES = [0, 0, 0, 1, 1], [1, 2, 2, 2, 2]
+_ROUNDING = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +68,9 @@ class Features:
             )
         stated = Constraints.evaluate(constraints, Points(example))
         declared = [_guarded(c, part) for c, part in zip(constraints, stated.parts, strict=True)]
-        return cls(declared, stated, example, prior, in_logs)
+        features = cls(declared, stated, example, prior, in_logs)
+        features._require_pointwise()
+        return features
 
     def including(self, moment: Moment, beta: Array) -> tuple["Features", Array, slice]:
         """These features and one more: also β laid out for them, and the new one's rows."""
@@ -79,8 +85,23 @@ class Features:
         def pad(vector: Array) -> Array:
             return np.pad(vector[:old], (0, wider.size - old))
 
+        replace(wider, prior=None, faces=())._require_pointwise()
         faces = tuple((pad(ray), pad(kept)) for ray, kept in self.faces)
         return replace(wider, faces=faces), pad(beta), slice(old, len(wider.stated.owner))
+
+    def _require_pointwise(self) -> None:
+        """Rules pass their nodes in any batches, so the mean or sum of one means nothing."""
+        with np.errstate(all="ignore"):
+            first, second = (self(self.example[rows]) for rows in _BATCHES)
+            both = np.hstack([first, second])
+            sizes = np.abs(both).max(axis=1, where=np.isfinite(both), initial=0)
+            differs = np.abs(first[:, -1] - second[:, 0]) > _ROUNDING * sizes
+        if differs.any():
+            raise ValueError(
+                f"{self.subject(int(differs.argmax()))} has a value at a point that depends on the "
+                "other points, as that of x - x.mean() or x / x.sum() does. This support is never "
+                "passed whole, so work out such constants first."
+            )
 
     @cached_property
     def layout(self) -> Constraints:
