@@ -29,7 +29,7 @@ import numpy as np
 from maxent.core import sampling
 from maxent.core.block import Block
 from maxent.core.cost import Cost
-from maxent.core.cumulants import Cumulant, Softmax
+from maxent.core.cumulants import Cumulant, Scalar, Softmax
 from maxent.core.existence.face import Face
 from maxent.core.existence.oracle import Oracle
 from maxent.core.existence.recession import Recession
@@ -39,6 +39,7 @@ from maxent.core.merging import merged
 from maxent.core.objective import Objective, Pilot, Safeguard
 from maxent.core.penalty import Penalty
 from maxent.core.scales import Scales
+from maxent.core.solvers import eliminated
 from maxent.core.solvers.candidates import candidates
 from maxent.core.solvers.preconditioners import Candidate
 from maxent.core.units import Units
@@ -51,6 +52,7 @@ from maxent.linalg import (
     total,
     triangle,
 )
+from maxent.linalg.crossed import Crossed, CrossedGram
 from maxent.linalg.threads import add
 
 if TYPE_CHECKING:
@@ -61,6 +63,8 @@ _QR_ROWS = 2048
 _QR_ROWS_PER_COLUMN = 4
 # A deviation this many times that of the sample shows outliers that the sample missed.
 _MISSED_OUTLIERS = 10
+# Past this many parameters, the Hessian of factors is better held in blocks than whole.
+_MANY_LEVELS = 500
 
 
 def _right_side(block: Block, features: Features, cumulant: Cumulant) -> Array:
@@ -150,6 +154,7 @@ class Dual(Objective):
         self._latest_beta: Array | None = None
         self._latest: Any = None
         """What the last pass left for the Hessian: one block's scores, or else the Hessian."""
+        self._crossed_hessian: tuple[Array, CrossedGram] | None = None
 
     def on(self, rows: Rows[Block]) -> Self:
         """The same dual of other rows."""
@@ -199,6 +204,23 @@ class Dual(Objective):
             return self._latest.copy()
         curvature = self.cumulant.curvature(self._latest, block)
         return block.features.load().gram(curvature, block.weights, rough)
+
+    @cached_property
+    def crossed(self) -> Crossed | None:
+        """The columns of a likelihood with one score a row, if most are those of large factors."""
+        is_likelihood = isinstance(self.cumulant, Scalar) and self.target is None
+        if self.size <= _MANY_LEVELS or not (is_likelihood and self.is_in_memory):
+            return None
+        return Crossed.of(self.block.features.matrix)
+
+    def crossed_hessian(self, beta: Array) -> CrossedGram:
+        """The last one is kept, since the steps, the proof and the errors all end at one β."""
+        assert self.crossed is not None
+        kept = self._crossed_hessian
+        if kept is None or not np.array_equal(kept[0], beta):
+            curvature = self.block.end_to_end(curvature_at, self.cumulant, beta)
+            kept = self._crossed_hessian = beta.copy(), self.crossed.gram(curvature)
+        return kept[1]
 
     def root(self, beta: Array) -> Array:
         arguments = self.cumulant, beta
@@ -312,7 +334,10 @@ class Dual(Objective):
     def preconditioners(self, penalty: Penalty, safeguard: Safeguard) -> list[Candidate]:
         if not self.size:
             return super().preconditioners(penalty, safeguard)
-        return candidates(self, penalty, safeguard)
+        options = candidates(self, penalty, safeguard)
+        if safeguard == "exact" or (by_blocks := eliminated.candidate(self, penalty)) is None:
+            return options
+        return [by_blocks, *(option for option in options if option.is_exact)]
 
     def pilot(self) -> Pilot | None:
         # Targets that all the groups can meet may be out of a sample's reach.

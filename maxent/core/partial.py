@@ -12,9 +12,13 @@ from maxent.core.features import Grouped, Ragged
 from maxent.core.penalty import Penalty
 from maxent.errors import ConvergenceError
 from maxent.linalg import Array, total
+from maxent.linalg.crossed import CrossedGram
+from maxent.linalg.elimination import Elimination
 
 # The error of a variance is about the square of this, and that of a sandwich about this.
 _RESIDUAL = 1e-10
+# This does for a variance alone, where the preconditioner is near enough to show the true error.
+_ROUGH_RESIDUAL = 1e-8
 _MOST_STEPS = 3000
 # A term that keeps under this share of its curvature, given the others, repeats them.
 _REPEATED = 1e-11
@@ -58,43 +62,77 @@ def _weighed(block: Block, curvature: Array, scores: Array) -> Array:
     return masses
 
 
-def partial_covariance(dual: Dual, beta: Array, free: Array, chosen: Array) -> Covariance:
-    """The block of H⁻¹ for the chosen coordinates. Those of the others mean nothing.
+class Regression:
+    """Regresses changes in β on the other coordinates, in the Hessian's metric.
 
-    Each chosen feature is regressed on the others by conjugate gradients, which leaves the Schur
-    complement. The others may be redundant among themselves.
+    Those may be redundant among themselves.
     """
-    size = dual.size
-    spread = dual.scales.spread
-    hessian = Curvature(dual, beta)
-    others = free & ~chosen
-    penalty = replace(Penalty.none(size), ridge=_PRECONDITIONER_RIDGE * spread**2)
-    preconditioner = dual.preconditioners(penalty, "damped")[-1].build(beta)
 
-    def times(scaled: Array) -> Array:
-        return hessian.matvec(scaled / spread) * others / spread
+    def __init__(self, dual: Dual, beta: Array, others: Array, accuracy: float) -> None:
+        self._accuracy = accuracy
+        self._others = others
+        self._spread = dual.scales.spread
+        self._elimination = None
+        self.hessian: Curvature | CrossedGram
+        if dual.crossed is not None:
+            self.hessian = dual.crossed_hessian(beta)
+            self._elimination = Elimination(self.hessian, others, np.zeros(dual.size))
+            return
+        self.hessian = Curvature(dual, beta)
+        penalty = replace(Penalty.none(dual.size), ridge=_PRECONDITIONER_RIDGE * self._spread**2)
+        self._preconditioner = dual.preconditioners(penalty, "damped")[-1].build(beta)
 
-    def divided(scaled: Array) -> Array:
-        return preconditioner.solve(scaled * spread, others) * spread
-
-    operator = LinearOperator((size, size), times, dtype=float)
-    inverse = LinearOperator((size, size), divided, dtype=float)
-    index = np.flatnonzero(chosen & free)
-    residuals = np.zeros((len(index), size))
-    for residual, coordinate in zip(residuals, index, strict=True):
-        residual[coordinate] = 1 / spread[coordinate]
-        pull = hessian.matvec(residual) / spread
-        enough = _RESIDUAL * np.linalg.norm(pull)
-        slopes, failed = cg(
-            operator, pull * others, rtol=0, atol=enough, maxiter=_MOST_STEPS, M=inverse
-        )
-        if failed:
+    def residual(self, change: Array) -> Array:
+        """What is left of a change, once the others have undone all that they can."""
+        pull = self.hessian.matvec(change)
+        if self._elimination is None:
+            slopes, is_solved = self._by_rows(pull)
+        else:
+            enough = self._accuracy * abs(float(change @ pull)) ** 0.5
+            slopes, is_solved = self._elimination.solve(pull, lambda _: enough, _MOST_STEPS)
+        if not is_solved:
             raise ConvergenceError(
                 "The other terms are too nearly collinear to be set aside. Drop a factor that is "
                 "nearly nested in another."
             )
-        residual -= slopes / spread
-    schur = np.array([residuals @ hessian.matvec(residual) for residual in residuals])
+        return change - slopes
+
+    def _by_rows(self, pull: Array) -> tuple[Array, bool]:
+        spread, others = self._spread, self._others
+
+        def times(scaled: Array) -> Array:
+            return self.hessian.matvec(scaled / spread) * others / spread
+
+        def divided(scaled: Array) -> Array:
+            return self._preconditioner.solve(scaled * spread, others) * spread
+
+        shape = len(spread), len(spread)
+        operator = LinearOperator(shape, times, dtype=float)
+        inverse = LinearOperator(shape, divided, dtype=float)
+        enough = self._accuracy * np.linalg.norm(pull / spread)
+        slopes, failed = cg(
+            operator, pull * others / spread, rtol=0, atol=enough, maxiter=_MOST_STEPS, M=inverse
+        )
+        return slopes / spread, not failed
+
+
+def partial_covariance(
+    dual: Dual, beta: Array, free: Array, chosen: Array, is_bread: bool
+) -> Covariance:
+    """The block of H⁻¹ for the chosen coordinates. Those of the others mean nothing.
+
+    Each chosen feature is regressed on the others, which leaves the Schur complement. `is_bread`
+    says that a sandwich will be made of the axes.
+    """
+    size = dual.size
+    is_rough = dual.crossed is not None and not is_bread
+    regression = Regression(dual, beta, free & ~chosen, _ROUGH_RESIDUAL if is_rough else _RESIDUAL)
+    index = np.flatnonzero(chosen & free)
+    residuals = np.zeros((len(index), size))
+    residuals[np.arange(len(index)), index] = 1 / dual.scales.spread[index]
+    for residual in residuals:
+        residual[:] = regression.residual(residual)
+    schur = np.array([residuals @ regression.hessian.matvec(residual) for residual in residuals])
     values, vectors = np.linalg.eigh(schur.reshape(len(index), len(index)))
     is_kept = values > _REPEATED
     directions = residuals.T @ vectors

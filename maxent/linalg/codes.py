@@ -39,18 +39,21 @@ class Codes:
             else self._with(self.codes.astype(np.intp), self.values)
         )
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the columns are dummies, with no values of their own."""
+        return isinstance(self.values, float) and self.values == 1
+
     def weighted(self, weights: Array) -> Array:
-        return (
-            weights
-            if isinstance(self.values, float) and self.values == 1
-            else weights * self.values
-        )
+        return weights if self.is_plain else weights * self.values
 
     def matvec(self, coefficients: Array) -> Array:
         padded = np.concatenate([np.zeros((len(coefficients), self.first)), coefficients], axis=1)
         return self.weighted(padded.take(self.codes, axis=1))
 
     def rmatvec(self, weights: Array) -> Array:
+        if isinstance(self.values, float) and self.values == 0:
+            return np.zeros((len(weights), self.width))
         levels = self.first + self.width
         sums = [np.bincount(self.codes, row, levels) for row in self.weighted(weights)]
         return np.array(sums)[:, self.first :]

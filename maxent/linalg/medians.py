@@ -47,7 +47,8 @@ def _by_sorting(matrix: Matrix, weights: Array, columns: Array) -> Array:
     if matrix.is_sparse:
         every = len(columns) == matrix.shape[1]
         stored = (matrix.load() if every else gather(View(matrix, columns=columns))).stored()
-        scales, filled = _sparse_scales(stored, uneven)
+        # The chosen columns may all be numbers that are stored densely beside the codes.
+        scales, filled = _sparse_scales(sparse.csr_array(stored), uneven)
         whole = len(weights) if uneven is None else weights.sum()
         rest = np.flatnonzero(filled >= _NEARLY_HALF * whole)
 

@@ -167,7 +167,8 @@ def _of_part(
     chosen = units.tiled(is_shown | ((units.shift != 0) & units.has_intercept & is_shown[0]))
     _require_few(int(chosen.sum()), training.size)
     free = ~likelihood.held
-    inverse = partial_covariance(likelihood.information, likelihood.beta, free, chosen)
+    is_bread = request.cov != "fisher"
+    inverse = partial_covariance(likelihood.information, likelihood.beta, free, chosen, is_bread)
     covariance, kind = part_covariance(training, likelihood, inverse, request)
     covariance = _in_reference_form(training, covariance, ~is_shown | (errors.marks != ""))
     if request.cov == "cluster":

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal, cast
 
 import numpy as np
 
+from maxent.core.existence.blocks import is_proved_by_blocks
 from maxent.core.existence.cone import Cone
 from maxent.core.existence.face import Face
 from maxent.core.existence.generation import Claim
@@ -72,6 +73,10 @@ class _InMemory(Oracle):
 
     def certify(self, state: State) -> Finding:
         beta = state.point.beta
+        if state.converged and is_proved_by_blocks(
+            _dual_of(self.problem), self.problem, state.point
+        ):
+            return Finding(self.problem, beta, Face(), state)
         face = self._face(_dual_of(self.problem), beta, state)
         if face.idle is not None:
             state = state._replace(converged=False)

@@ -108,7 +108,7 @@ def _quasi_newton(problem: Problem, point: Point) -> Iterator[State]:
         yield State(point, iterations, schedule.exact_hessians)
 
         is_full = isinstance(preconditioner, Full)
-        if not iterations and is_full and problem.penalty.is_smooth:
+        if not iterations and preconditioner.is_to_scale and problem.penalty.is_smooth:
             step = step * problem.objective.first_stretch(decrement)
         moved = line_search(problem, point, step, may_cross=is_full)
         iterations += 1

@@ -26,6 +26,9 @@ _LEAST_KEPT = 1e-6
 class Preconditioner(ABC):
     """A positive-definite model that can be solved on any subset of the coordinates."""
 
+    is_to_scale = False
+    """Whether its steps have about the right length, so that L-BFGS need not scale them."""
+
     def __init__(self) -> None:
         self._factored: tuple[bytes, Solver] | None = None
 
@@ -59,6 +62,8 @@ class Full(Preconditioner):
     Where that loses its digits, `root` is asked for a matrix R with RᵀR equal to this one, which
     keeps twice as many. Without a root, the matrix is damped until it factors.
     """
+
+    is_to_scale = True
 
     def __init__(self, matrix: Array, root: Callable[[], Array] | None = None) -> None:
         super().__init__()

@@ -73,7 +73,7 @@ def _two_loop(gradient: Array, preconditioner: Preconditioner, pairs: Pairs, fre
         shares.append(step @ vector / curve)
         vector = daxpy(change, vector, a=-shares[-1])
     vector = preconditioner.solve(vector, free)
-    if not isinstance(preconditioner, Full):
+    if not preconditioner.is_to_scale:
         _, change, curve = pairs[-1]
         vector *= curve / (change @ preconditioner.solve(change, free))
     for step, change, curve in pairs:
