@@ -9,13 +9,14 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from maxent.classifiers.design import Terms
-from maxent.classifiers.inputs import read_rows
+from maxent.classifiers.inputs import is_sorted, read_rows
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.measurements import refuse_measurement
 from maxent.classifiers.penalties import Penalties
 from maxent.classifiers.samples import from_arrays, matrix_for_prediction
 from maxent.classifiers.scoring import ScoringClassifier
 from maxent.core.options import MAX_ITER, TOL, Options
+from maxent.data import frames
 from maxent.data.labels import by_label, columns_by_label, is_labelled
 from maxent.data.levels import plain
 from maxent.data.numbers import as_finite, as_weights, reject_non_finite
@@ -114,7 +115,8 @@ class GenerativeMaxEnt(ScoringClassifier):
         assert rows.chosen is not None
         labels = [plain(label) for label in rows.classes]
         fits = []
-        prior = _class_prior(self.class_prior, labels, np.bincount(rows.chosen, rows.weights))
+        totals = np.bincount(rows.chosen, rows.weights)
+        prior = _class_prior(self.class_prior, labels, totals, is_sorted(sample.declared_classes))
         positions = np.arange(len(points)) if rows.index is None else rows.index
         for code, support in enumerate(_supports(self.support, labels)):
             support = _in_column_order(support, encoder)
@@ -253,13 +255,24 @@ def _in_column_order(support: Any, encoder: Any) -> Any:
     return Finite(as_finite(points, "The support"))
 
 
-def _class_prior(given: Any, labels: list[Any], totals: Array) -> Array:
+def _names_classes(given: Any, labels: list[Any]) -> bool:
+    if frames.is_default_index(index := frames.index_of(given)) and frames.is_series(given):
+        return set(labels) <= set(index)
+    return is_labelled(given) or set(getattr(given, "_fields", ())) == set(labels)
+
+
+def _class_prior(given: Any, labels: list[Any], totals: Array, has_one_order: bool) -> Array:
     if given is None or isinstance(given, str):
         if given not in (None, "empirical", "uniform"):
             raise ValueError(
                 f"class_prior must be 'empirical', 'uniform' or a share by class, not {given!r}."
             )
         given = np.ones(len(labels)) if given == "uniform" else totals
+    elif not (has_one_order or _names_classes(given, labels)):
+        raise ValueError(
+            "class_prior has no labels, and could follow either the categories of y or the sorted "
+            "classes_. Give it as a dict by class."
+        )
     given = by_label(given, labels, "class_prior", "the classes", spare=True)
     if np.shape(given) != (len(labels),):
         raise ValueError(f"class_prior needs one share for each of the classes {labels}.")

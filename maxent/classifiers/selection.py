@@ -39,12 +39,25 @@ class Coefficients:
     def __get__(self, model: Any, owner: Any = None) -> Array:
         if model is None or "coef_" not in vars(model):
             raise AttributeError("There is no coef_ before a fit.")
-        if not model._follows_columns:
-            reader = sys._getframe(1).f_globals.get("__name__", "")
-            if reader.startswith("sklearn.feature_selection"):
-                raise ValueError(
-                    "A selector needs one coefficient for each column of X, in order, but the "
-                    f"terms are {listing(map(repr, model.terms_))}. Give it a frame with a "
-                    "numeric column for each term, and no formula."
-                )
+        reader = sys._getframe(1).f_globals.get("__name__", "")
+        if reader.startswith("sklearn.feature_selection") and (cause := self._mismatch(model)):
+            raise ValueError(
+                f"A selector needs one coefficient for each column of X, in order, but {cause}"
+            )
         return vars(model)["coef_"]
+
+    def _mismatch(self, model: Any) -> str | None:
+        """Why the coefficients do not follow the columns, and what to do."""
+        if model._follows_columns:
+            return None
+        return (
+            f"the terms are {listing(map(repr, model.terms_))}. Give it a frame with a numeric "
+            "column for each term, and no formula."
+        )
+
+
+class CoefficientsInUse(Coefficients):
+    """Those of a species model, which has many features of a column and leaves out the zeros."""
+
+    def _mismatch(self, model: Any) -> str:
+        return "coef_ holds the features in use. Use importance(X, y) or SequentialFeatureSelector."

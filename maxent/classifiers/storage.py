@@ -67,22 +67,34 @@ def _restored_gaps(content: dict[str, Any], levels: Levels) -> Gaps | None:
     return Gaps(medians, labelled) if fills else None
 
 
-def _restored_parameters(content: dict[str, Any]) -> dict[str, Any]:
+def _restored_parameters(content: dict[str, Any], layout: Layout | None) -> dict[str, Any]:
     """Those that would fit the same penalty again. Version 1 has no centre and no bounds."""
-    l2 = np.array(content["l2"], float)[()]
+
+    def by_term(values: Any) -> Any:
+        """The next frame may have its columns in another order."""
+        if layout is None or not isinstance(values, list):
+            return values
+        return dict(zip(layout.names, values, strict=True))
+
     centre = content.get("prior_mean")
     bounds = content.get("bounds")
     if bounds is not None:
         bounds = list(zip(*bounds, strict=True)) if isinstance(bounds[0], list) else tuple(bounds)
     return {
-        "l2": l2 if l2.any() or centre is not None else "auto",
-        "l1": content["l1"],
-        "prior_mean": centre,
-        "bounds": bounds,
+        "l2": by_term(content["l2"]) if np.any(content["l2"]) or centre is not None else "auto",
+        "l1": by_term(content["l1"]),
+        "prior_mean": by_term(centre),
+        "bounds": by_term(bounds),
         "firth": content["firth"],
         "missing": content.get("missing", "raise"),
         "unseen": content["unseen"],
     }
+
+
+def _implied_formula(layout: Layout) -> str | None:
+    """The terms as text, unless they are just the columns, which a clone would fit again."""
+    terms = [":".join(factor.label for factor in term) for term in layout.terms]
+    return None if set(terms) == set(map(str, layout.levels)) else " + ".join(terms)
 
 
 def describe(model: LinearModel) -> dict[str, Any]:
@@ -147,13 +159,16 @@ def restore(content: dict[str, Any]) -> LinearModel:
         coefficients = np.column_stack([np.array(content["intercept"], float), coefficients])
     reference, offset = classes[content["classes"].index(content["reference"])], content["offset"]
     model = _LINKS[content["link"]](
-        fit_intercept=has_intercept, reference=plain(reference), **_restored_parameters(content)
+        fit_intercept=has_intercept,
+        reference=plain(reference),
+        **_restored_parameters(content, layout),
     )
     model.classes_, model._training = classes, None
     model._adopt(
         coefficients, Terms.of(width, layout, has_intercept), layout, reference, offset is not False
     )
     model._record(model._penalties(model._terms))
+    model._formula = None if layout is None else _implied_formula(layout)
     model._offset_column = None if isinstance(offset, bool) else offset
     model._is_sorted = bool(content.get("sorted", True))
     return model

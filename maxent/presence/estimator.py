@@ -14,6 +14,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils.validation import check_is_fitted
 
 from maxent.classifiers.samples import split_named
+from maxent.classifiers.selection import CoefficientsInUse
 from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.data.levels import lookalike
 from maxent.data.sources import by_name
@@ -76,6 +77,8 @@ class PresenceMaxEnt(ClassifierMixin, BaseEstimator):
     Phillips, Anderson, Dudík, Schapire and Blair (2017). Opening the black box: an open-source
     release of Maxent. Ecography 40, 887–893.
     """
+
+    coef_ = CoefficientsInUse()
 
     def __init__(
         self,

@@ -182,3 +182,16 @@ def test_bad_input_is_named(options, change, error, message):
 def test_it_passes_the_checks_of_scikit_learn():
     # The support must hold all of the checks' data, which is not told to it.
     check_estimator(me.GenerativeMaxEnt(me.Interval(-1000, 1000)), on_skip=None)
+
+
+def test_a_class_prior_needs_labels_if_the_categories_are_not_sorted():
+    def prior(shares, order):
+        model = me.GenerativeMaxEnt(me.Interval(0, inf), class_prior=shares)
+        return model.fit([[1], [2], [3], [5]], pd.Categorical(list("aabb"), order)).class_prior_
+
+    for unlabelled in [0.9, 0.1], pd.Series([0.9, 0.1]):
+        assert_allclose(prior(unlabelled, ["a", "b"]), [0.9, 0.1])
+        with pytest.raises(ValueError, match="class_prior has no labels"):
+            prior(unlabelled, ["b", "a"])
+    assert_allclose(prior({"b": 0.9, "a": 0.1}, ["b", "a"]), [0.1, 0.9])
+    assert_allclose(prior("uniform", ["b", "a"]), 0.5)

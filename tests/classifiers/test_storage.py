@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
+from sklearn.base import clone
 
 import maxent as me
 from tests.problems import labelled, people
@@ -73,6 +74,15 @@ def test_a_loaded_model_fits_the_same_penalty_again(bounds, tmp_path):
     loaded = me.load(tmp_path / "m")
     assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
     assert_allclose(loaded.fit(X, FRAME.y).coef_, model.coef_, atol=1e-8)
+    swapped = clone(me.load(tmp_path / "m")).fit(X[["town", "age"]], FRAME.y)
+    assert_allclose(swapped.predict_proba(X), model.predict_proba(X), atol=1e-7)
+
+
+@pytest.mark.parametrize("right", ["age * town", "C(kids)"])
+def test_a_loaded_formula_is_not_cloned_into_another_model(right, tmp_path):
+    me.save(me.logit(f"y ~ {right}", FRAME), tmp_path / "m")
+    with pytest.raises(TypeError, match="A clone would lose the formula"):
+        clone(me.load(tmp_path / "m"))
 
 
 @pytest.mark.parametrize(

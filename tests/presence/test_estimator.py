@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_selection import RFE, SelectFromModel, SequentialFeatureSelector
 from sklearn.metrics import get_scorer, roc_auc_score
 from sklearn.model_selection import GridSearchCV, GroupKFold
 
@@ -168,3 +169,13 @@ def test_a_column_of_identifiers_is_refused():
 def test_feature_classes_may_be_capitals():
     expected = me.PresenceMaxEnt("lq").fit(X, Y).predict(X)
     assert_array_equal(me.PresenceMaxEnt("LQ").fit(X, Y).predict(X), expected)
+
+
+def test_selectors_do_not_take_the_features_in_use_for_the_columns():
+    cells = NUMBERS.assign(noise=np.random.default_rng(0).random(len(Y)))
+    model = me.PresenceMaxEnt("lq")
+    for selector in RFE(model), SelectFromModel(model):
+        with pytest.raises(ValueError, match="coef_ holds the features in use"):
+            selector.fit(cells, Y).get_support()
+    forward = SequentialFeatureSelector(model, n_features_to_select=2, cv=2).fit(cells, Y)
+    assert list(forward.get_feature_names_out()) == ["heat", "rain"]
