@@ -21,7 +21,6 @@ from maxent.presence import storage as presence
 from maxent.presence.estimator import PresenceMaxEnt
 
 if TYPE_CHECKING:
-    from maxent.classifiers.choice import ConditionalLogit
     from maxent.classifiers.logistic import LogisticRegression
     from maxent.classifiers.probit import ProbitRegression
 
@@ -43,9 +42,7 @@ _FORMATS = [
 ]
 
 
-def save(
-    model: LinearModel | ConditionalLogit | PresenceMaxEnt, path: str | os.PathLike[str]
-) -> None:
+def save(model: LinearModel | PresenceMaxEnt, path: str | os.PathLike[str]) -> None:
     """Write what a fitted logit, probit or species model needs to predict.
 
     The file is replaced in one step, so a failure leaves any earlier one whole. It holds no
@@ -53,7 +50,7 @@ def save(
 
     Parameters
     ----------
-    model : a fitted linear classifier, choice model or PresenceMaxEnt
+    model : a fitted LogisticRegression, LogisticRegressionCV, ProbitRegression or PresenceMaxEnt
     path : str or Path
 
     Raises

@@ -91,7 +91,8 @@ Amounts: TypeAlias = float | Values | Frame | ByLabel[object]
 Limits: TypeAlias = Values | ByLabel[object]
 """A pair (low, high) with None for an open end, a pair per column, or pairs by term or variable."""
 
-Names: TypeAlias = Hashable | Sequence[Hashable]
+# mypy would merge `Sequence[Hashable]` into `Hashable`, and then refuse a list.
+NameOrNames: TypeAlias = Hashable | list[Any] | HasArray
 """The name of a column, a variable or a term, or a list of them."""
 
 Function: TypeAlias = Callable[..., object]

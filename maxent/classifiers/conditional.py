@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, Self
 
@@ -109,7 +109,7 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
         features: Function,
         l2: Amounts = "auto",
         l1: Amounts = 0.0,
-        feature_names: Sequence[str] | None = None,
+        feature_names: Collection[str] | None = None,
         solver: str = "newton",
         tol: float = TOL,
         max_iter: int = MAX_ITER,

@@ -48,7 +48,7 @@ class Schema:
 
 
 def read_features(
-    function: Function, X: Any, labels: Sequence[Any], names: Sequence[Any] | None = None
+    function: Function, X: Any, labels: Sequence[Any], names: Any = None
 ) -> tuple[list[Any], Schema]:
     """The (n, m) features of each label. Named columns follow `names`, or else the first seen."""
     results = [_call(function, X, label) for label in labels]

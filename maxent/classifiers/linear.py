@@ -1,5 +1,7 @@
 """Predictions from coefficients and intercepts, on rows in memory or in chunks."""
 
+from __future__ import annotations
+
 from copy import copy
 from typing import Any
 
@@ -14,14 +16,15 @@ from maxent.data import frames
 from maxent.data.gaps import own_columns
 from maxent.data.sources import by_name
 from maxent.linalg import Array, Dense, Matrix
+from maxent.typing import ByRow, Data
 
 
-def _predictions(X: Any, model: "LinearClassifier", link: str, offset: Any, empty: Array) -> Array:
+def _predictions(X: Any, model: LinearClassifier, link: str, offset: Any, empty: Array) -> Array:
     return model._predict_part(link, X, offset) if X.shape[0] else empty
 
 
 def _hits(
-    X: Any, model: "LinearClassifier", y: Any, weights: Any, offset: Any
+    X: Any, model: LinearClassifier, y: Any, weights: Any, offset: Any
 ) -> tuple[float, float] | None:
     weight = X.shape[0] if weights is None else np.sum(weights)
     return (model.score(X, y, weights, offset) * weight, weight) if weight else None
@@ -106,7 +109,7 @@ class LinearClassifier(ScoringClassifier):
         parts = source.rows.map(_predictions, self._detached(), link, offsets, empty)
         return source.as_array(parts, empty)
 
-    def _detached(self) -> "LinearClassifier":
+    def _detached(self) -> LinearClassifier:
         """The model as it is now, without what refers to its training rows."""
         light: Any = copy(self)
         light._training = light.report_ = None
@@ -122,7 +125,7 @@ class LinearClassifier(ScoringClassifier):
 
         return self._by_block(matrix, coefficients, finish, "X", self._terms.names)
 
-    def decision_function(self, X: Any, offset: Any = None) -> Array:
+    def decision_function(self, X: Data, offset: ByRow | None = None) -> Array:
         """The log-odds of the second class or, with more classes, a score for each.
 
         Parameters
@@ -138,7 +141,7 @@ class LinearClassifier(ScoringClassifier):
         """
         return self._predict("_decisions", X, offset)
 
-    def predict_proba(self, X: Any, offset: Any = None) -> Array:
+    def predict_proba(self, X: Data, offset: ByRow | None = None) -> Array:
         """P(y | x), with a column for each of `classes_`.
 
         Parameters
@@ -155,7 +158,7 @@ class LinearClassifier(ScoringClassifier):
         """
         return self._predict("_probabilities", X, offset)
 
-    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
+    def predict_log_proba(self, X: Data, offset: ByRow | None = None) -> Array:
         """log P(y | x), exact also where the probability underflows.
 
         Parameters
@@ -172,7 +175,7 @@ class LinearClassifier(ScoringClassifier):
         """
         return self._predict("_log_probabilities", X, offset)
 
-    def predict(self, X: Any, offset: Any = None) -> Array:
+    def predict(self, X: Data, offset: ByRow | None = None) -> Array:
         """The most probable label of each row.
 
         Parameters
@@ -188,7 +191,9 @@ class LinearClassifier(ScoringClassifier):
         """
         return self._predict("_labels", X, offset)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+    def score(
+        self, X: Data, y: ByRow, sample_weight: ByRow | None = None, offset: ByRow | None = None
+    ) -> float:
         """The weighted share of rows that are predicted rightly.
 
         Parameters

@@ -1,6 +1,9 @@
 """What the logit and the probit share: their parameters, their fit and their coefficients."""
 
+from __future__ import annotations
+
 from abc import ABC
+from collections.abc import Hashable
 from dataclasses import replace
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Self
@@ -25,7 +28,7 @@ from maxent.classifiers.inputs import (
 )
 from maxent.classifiers.linear import LinearClassifier
 from maxent.classifiers.measurements import refuse_measurement
-from maxent.classifiers.penalties import Bounds, ByTerm, has_lasso
+from maxent.classifiers.penalties import has_lasso
 from maxent.classifiers.samples import (
     MISSING_REMEDY,
     Sample,
@@ -43,6 +46,7 @@ from maxent.data.columns import missing_error, missing_rows
 from maxent.data.numbers import reject_non_finite
 from maxent.linalg import Array, Matrix, View
 from maxent.progress import Watch
+from maxent.typing import Amounts, ByRow, Data, Frame, Limits, Values
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -75,20 +79,20 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
 
     def __init__(
         self,
-        l2: ByTerm = "auto",
-        l1: ByTerm = 0.0,
+        l2: Amounts = "auto",
+        l1: Amounts = 0.0,
         firth: bool = False,
         fit_intercept: bool = True,
-        reference: Any = None,
-        class_weight: Any = None,
+        reference: Hashable = None,
+        class_weight: Amounts | None = None,
         solver: str = "newton",
         tol: float = TOL,
         max_iter: int = MAX_ITER,
         n_jobs: int | None = None,
         *,
         formula: str | None = None,
-        prior_mean: ByTerm = None,
-        bounds: Bounds = None,
+        prior_mean: Amounts | None = None,
+        bounds: Limits | None = None,
         standardize: bool = False,
         missing: str = "raise",
         unseen: str = "raise",
@@ -110,7 +114,9 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         self.missing = missing
         self.unseen = unseen
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+    def fit(
+        self, X: Data, y: ByRow, sample_weight: ByRow | None = None, offset: ByRow | None = None
+    ) -> Self:
         """Fit to labels.
 
         Parameters
@@ -137,7 +143,13 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
             return read_sample(X, bool(self.fit_intercept), self.missing, **beside)
         return from_right_side(self.formula, X, bool(self.fit_intercept), self.missing, **beside)
 
-    def fit_counts(self, X: Any, counts: Any, classes: Any = None, offset: Any = None) -> Self:
+    def fit_counts(
+        self,
+        X: Data,
+        counts: Values | Frame,
+        classes: Values | None = None,
+        offset: ByRow | None = None,
+    ) -> Self:
         """Fit to grouped counts or soft labels, with no copy of X.
 
         Parameters
@@ -310,7 +322,7 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
             raise ValueError(f"reference is {self.reference!r}, but the classes are {labels}.")
         return labels.index(self.reference)
 
-    def reference_form(self) -> "pd.DataFrame":
+    def reference_form(self) -> pd.DataFrame:
         """The parameters of Equation (3), by class (all but the reference) and term.
 
         Returns

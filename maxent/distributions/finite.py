@@ -1,8 +1,10 @@
 """A support that can be listed."""
 
-from collections.abc import Callable, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -25,6 +27,10 @@ from maxent.distributions.priors import log_prior_at, on_every_point
 from maxent.distributions.rounding import reconcile
 from maxent.distributions.unchanged import sealed
 from maxent.linalg import Array, NonFiniteError, View
+from maxent.typing import Data, Prior
+
+if TYPE_CHECKING:
+    from maxent.distributions.distribution import Distribution
 
 
 class Finite:
@@ -43,7 +49,7 @@ class Finite:
     array([0.5 , 0.25, 0.25])
     """
 
-    def __init__(self, points: Any) -> None:
+    def __init__(self, points: Data | Iterable[object]) -> None:
         self.points = Points(points).kept()
         refuse_tally(points, "points", "pass its index, and give it to solve as prior=")
         if not len(self.points):
@@ -53,7 +59,11 @@ class Finite:
         return f"Finite({len(self.points):,} points)"
 
     def fit(
-        self, constraints: Sequence[Constraint], prior: Any, options: Options, start: Any
+        self,
+        constraints: Sequence[Constraint],
+        prior: Prior | None,
+        options: Options,
+        start: Distribution | None,
     ) -> FiniteDistribution:
         constraints, evaluated, notes = self._evaluate(constraints)
         log_prior = self._log_prior(prior)
@@ -67,7 +77,11 @@ class Finite:
         )
 
     def fit_masses(
-        self, constraints: Sequence[Constraint], prior: Any, options: Options, start: Any
+        self,
+        constraints: Sequence[Constraint],
+        prior: Prior | None,
+        options: Options,
+        start: Distribution | None,
     ) -> Masses:
         constraints, evaluated, notes = self._evaluate(constraints)
         evaluated = _with_amounts(constraints, evaluated)
@@ -77,7 +91,7 @@ class Finite:
         fit = self._solve(fit_masses, evaluated, log_prior, options, start)
         report = replace(fit.report, notes=notes + fit.report.notes)
         declared = evaluated.paired_with(constraints)
-        return Masses.of(
+        return Masses._of(
             declared, fit.exponent, report, self.points, fit.log_probabilities, log_prior
         )
 

@@ -1,6 +1,7 @@
 """A fitted distribution on a finite support."""
 
-from collections.abc import Mapping
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -22,6 +23,7 @@ from maxent.distributions.numeric import WeightedColumns, as_probabilities
 from maxent.distributions.points import Names, Points
 from maxent.distributions.unchanged import Probe, are_same, checked
 from maxent.linalg import Array, as_dense
+from maxent.typing import Amounts, ByLabel, Feature, Function, NameOrNames, Outcomes, Seed, Shaped
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -87,7 +89,7 @@ class FiniteDistribution(DiscreteDistribution):
         return found
 
     @cached_property
-    def _log_masses(self) -> tuple["pd.Index", Array]:
+    def _log_masses(self) -> tuple[pd.Index, Array]:
         """The distinct points, and their log masses followed by that of any other point."""
         codes, distinct = _keys(checked(self._points), self._points).factorize(
             use_na_sentinel=False
@@ -96,7 +98,7 @@ class FiniteDistribution(DiscreteDistribution):
         np.logaddexp.at(log_masses, codes, self._log_probabilities)
         return distinct, log_masses
 
-    def logpmf(self, x: Any) -> Any:
+    def logpmf(self, x: Outcomes) -> Shaped:
         """The log probability of a point, or of each of several. Repeats of a point are summed.
 
         Parameters
@@ -145,7 +147,9 @@ class FiniteDistribution(DiscreteDistribution):
         log_prior = np.maximum(self._log_prior, -1e300) - normalise(self._log_prior)[1]
         return in_base(mean_of_logs(self._probabilities, self._log_probabilities - log_prior), base)
 
-    def expect(self, f: Any, given: Any = None, *, vectorized: bool = True) -> Any:
+    def expect(
+        self, f: Feature, given: Feature | None = None, *, vectorized: bool = True
+    ) -> Shaped:
         """E[f], or E[f | given]. Both are spelled like the `r` of a `Moment`.
 
         Parameters
@@ -186,7 +190,7 @@ class FiniteDistribution(DiscreteDistribution):
             raise ValueError("This needs one number per point; use quantile(f, q) to choose it.")
         return columns
 
-    def cdf(self, x: Any) -> Any:
+    def cdf(self, x: Amounts) -> Shaped:
         """P(X ≤ x).
 
         Parameters
@@ -206,7 +210,7 @@ class FiniteDistribution(DiscreteDistribution):
         below = np.concatenate([[0], cumulative])[np.searchsorted(values, x, "right")]
         return np.where(np.isnan(x), np.nan, below)[()]
 
-    def ppf(self, q: Any) -> Any:
+    def ppf(self, q: Amounts) -> Shaped:
         """The inverse of `cdf`.
 
         Parameters
@@ -221,7 +225,7 @@ class FiniteDistribution(DiscreteDistribution):
         """
         return self._number().quantile(0, as_probabilities(q))
 
-    def sample(self, n: int, rng: Any = None) -> Any:
+    def sample(self, n: int, rng: Seed | None = None) -> Shaped:
         """Draw n points, as an array or as rows of the frame. `rng` is a seed or a Generator.
 
         Parameters
@@ -245,7 +249,7 @@ class FiniteDistribution(DiscreteDistribution):
         rng.shuffle(rows)
         return self._points.take(rows)
 
-    def marginal(self, variables: Any) -> "pd.Series":
+    def marginal(self, variables: NameOrNames | Function) -> pd.Series:
         """The distribution of some variables, named as in `Marginal`, as a Series by label.
 
         Parameters
@@ -258,13 +262,13 @@ class FiniteDistribution(DiscreteDistribution):
         """
         import pandas as pd
 
-        variables = named_in(variables, checked(self._points).variables)
-        names = [variable_name(variable) for variable in variables]
-        codes, levels = encode_jointly([self._points.labels(v) for v in variables], names)
+        chosen = named_in(variables, checked(self._points).variables)
+        names = [variable_name(variable) for variable in chosen]
+        codes, levels = encode_jointly([self._points.labels(v) for v in chosen], names)
         index = pd.Index(levels, tupleize_cols=len(names) > 1).set_names(names)
         return pd.Series(np.bincount(codes, self._probabilities), index, name="probability")
 
-    def condition(self, values: Mapping[Any, Any]) -> "FiniteDistribution":
+    def condition(self, values: ByLabel[object]) -> FiniteDistribution:
         """The distribution given that each variable has its value. `report` stays the joint's.
 
         Parameters
@@ -306,7 +310,7 @@ def _has_text(labels: Array) -> bool:
     return labels.dtype.kind in "OUST" and any(isinstance(label, str | bytes) for label in labels)
 
 
-def _keys(points: Points, support: Points) -> "pd.Index":
+def _keys(points: Points, support: Points) -> pd.Index:
     import pandas as pd
 
     asked = {name: points.labels(name) for name in support.variables}

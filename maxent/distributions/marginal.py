@@ -19,7 +19,7 @@ from maxent.distributions.points import Points
 from maxent.distributions.tables import read_table
 from maxent.errors import InfeasibleError, listing
 from maxent.linalg import Array
-from maxent.typing import Amounts, Function, Names
+from maxent.typing import Amounts, Function, NameOrNames
 
 
 class Marginal:
@@ -44,7 +44,7 @@ class Marginal:
     is_rounded = True
     """Whether the amounts may have been rounded, so that they need not agree with other tables."""
 
-    def __init__(self, variables: Names | Function, table: Amounts) -> None:
+    def __init__(self, variables: NameOrNames | Function, table: Amounts) -> None:
         self.variables = named_in(variables)
         self.names = [variable_name(variable) for variable in self.variables]
         what = f"The table for {listing(self.names)}"

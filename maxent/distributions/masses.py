@@ -28,7 +28,7 @@ class Masses(FiniteDistribution):
     _log_total: float
 
     @classmethod
-    def of(
+    def _of(
         cls,
         declared: Sequence[tuple[Constraint, Targets]],
         exponent: Exponent,

@@ -1,11 +1,13 @@
 """A constraint on the mean of a feature."""
 
+from __future__ import annotations
+
 import copy
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -20,9 +22,22 @@ from maxent.distributions.noise import Noise, read_covariance
 from maxent.distributions.points import Names, Points, names_columns
 from maxent.distributions.uncertainty.samples import Draws, Tallied, condensed
 from maxent.linalg import Array, Rows
+from maxent.typing import Amounts, ByRow, Data, Feature, NameOrNames
 
 _TARGETS = ("target", "lower", "upper")
 _BY_COLUMN = (*_TARGETS, "within", "sigma", "cov")
+
+
+class MomentOptions(TypedDict, total=False):
+    """The keywords of `Moment` that go with a target."""
+
+    within: Amounts | None
+    sigma: Amounts | None
+    cov: Amounts | None
+    given: Feature | None
+    name: str | Sequence[str] | None
+    over: NameOrNames
+    vectorized: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,17 +79,17 @@ class Moment:
     array([0.125, 0.125, 0.125, 0.125, 0.25 , 0.25 ])
     """
 
-    r: Any
-    target: Any = None
+    r: Feature
+    target: Amounts | None = None
     _: KW_ONLY
-    lower: Any = None
-    upper: Any = None
-    within: Any = None
-    sigma: Any = None
-    cov: Any = None
-    given: Any = None
+    lower: Amounts | None = None
+    upper: Amounts | None = None
+    within: Amounts | None = None
+    sigma: Amounts | None = None
+    cov: Amounts | None = None
+    given: Feature | None = None
     name: str | Sequence[str] | None = None
-    over: Any = None
+    over: NameOrNames | None = None
     vectorized: bool = True
     _sample_columns: Sequence[Any] = field(default=(), init=False, repr=False)
     _draws: Draws | Tallied | None = field(default=None, init=False, repr=False)
@@ -93,7 +108,13 @@ class Moment:
             raise ValueError(f"{noise}= cannot go with given=. Use within= to loosen the target.")
 
     @classmethod
-    def from_samples(cls, r: Any, samples: Any, weights: Any = None, **options: Any) -> "Moment":
+    def from_samples(
+        cls,
+        r: Feature,
+        samples: Data,
+        weights: ByRow | None = None,
+        **options: Unpack[MomentOptions],
+    ) -> Moment:
         """A moment whose target is the mean of `r` over the samples, or over those in `given`.
 
         The `summary` of a fit carries the sampling error of that mean.
@@ -143,19 +164,19 @@ class Moment:
             _draws=Draws.of(whole, values, target, None if weights is None else shares, event),
         )
 
-    def _with(self, **changes: Any) -> "Moment":
+    def _with(self, **changes: Any) -> Moment:
         """A copy that, unlike one by `replace`, remembers its samples."""
         moment = copy.copy(self)
         vars(moment).update(changes)
         return moment
 
-    def adjusted(self, adjust: Callable[[Targets], Targets]) -> "Moment":
+    def adjusted(self, adjust: Callable[[Targets], Targets]) -> Moment:
         """The same moment, with a change to its targets once they have been read."""
         moment = copy.copy(self)
         object.__setattr__(moment, "_adjust", adjust)
         return moment
 
-    def variables(self, known: Any) -> list[Any]:
+    def variables(self, known: Collection[Hashable]) -> list[Hashable]:
         """The variables that the moment touches, on a support with the `known` names."""
         return variables_of([self.r, self.given], self.over, known)
 
@@ -196,8 +217,9 @@ class Moment:
 
     def values_at(self, points: Points, fitted: Targets) -> Evaluated:
         # A list of values makes one column, and a list of names makes one for each.
-        is_listed = isinstance(self.r, list | range) and len(self.r) == len(fitted.names)
-        r = Names(self.r) if is_listed and all(map(frames.is_name, self.r)) else self.r
+        r = self.r
+        if isinstance(r, list | range) and len(r) == len(fitted.names):
+            r = Names(r) if all(map(frames.is_name, r)) else r
         if not (_is_portable(r, points) and _is_portable(self.given, points)):
             raise ValueError(
                 f"{fitted.names[0]!r} was given as an array, so it has no value at other points. "
@@ -267,7 +289,7 @@ class Moment:
                     f"{option} has no labels, so it could follow either. Label it too."
                 )
 
-    def targets(self, label: str, width: int, columns: list[Any] | None = None) -> Targets:
+    def targets(self, label: str, width: int, columns: list[Hashable] | None = None) -> Targets:
         """The targets of a feature that has turned out to have `width` columns."""
         names = self._names(label, width, columns)
         is_exact = self.within is None and self.sigma is None and self.cov is None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypedDict, Unpack
 
@@ -84,7 +84,7 @@ class SolveOptions(TypedDict, total=False):
 def solve_path(
     support: Support[Result_co],
     constraints: Constraint | Iterable[Constraint],
-    scales: Sequence[float],
+    scales: Collection[float],
     *,
     cv: int | None = None,
     **options: Unpack[SolveOptions],

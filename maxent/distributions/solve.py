@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from maxent.typing import Feature, Prior
 
 if TYPE_CHECKING:
     from maxent.distributions.distribution import Distribution
+    from maxent.distributions.finite import Finite
+    from maxent.distributions.masses import Masses
 
 Result_co = TypeVar("Result_co", covariant=True)
 
@@ -26,6 +28,36 @@ class Support(Protocol[Result_co]):
     def fit(
         self, constraints: Sequence[Constraint], prior: Any, options: Options, start: Any
     ) -> Result_co: ...
+
+
+@overload
+def solve(
+    support: Finite,
+    constraints: Constraint | Iterable[Constraint] = ...,
+    *,
+    prior: Prior | None = ...,
+    log_prior: Feature | None = ...,
+    normalize: Literal[False],
+    solver: str = ...,
+    tol: float = ...,
+    max_iter: int = ...,
+    start: Distribution | None = ...,
+) -> Masses: ...
+
+
+@overload
+def solve(
+    support: Support[Result_co],
+    constraints: Constraint | Iterable[Constraint] = ...,
+    *,
+    prior: Prior | None = ...,
+    log_prior: Feature | None = ...,
+    normalize: bool = ...,
+    solver: str = ...,
+    tol: float = ...,
+    max_iter: int = ...,
+    start: Distribution | None = ...,
+) -> Result_co: ...
 
 
 def solve(

@@ -1,5 +1,7 @@
 """Hierarchical log-linear models of contingency tables."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -28,6 +30,7 @@ from maxent.errors import listing
 from maxent.inference.analysis import Nested
 from maxent.inference.wald import ChiSquared, chi_squared
 from maxent.linalg import Array
+from maxent.typing import ByRow, Frame, NameOrNames
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -49,14 +52,14 @@ class LogLinear(FactoredDistribution, Nested):
     g2: float
     df: int
     total: float
-    graph: Any
-    _cells: "_Cells"
+    graph: nx.Graph
+    _cells: _Cells
     _margins: list[frozenset[Any]]
 
     def _sources(self, request: Request) -> list[Source]:
         return [observed(self, *self._cells, cov="fisher")]
 
-    def _moved(self, **changes: Any) -> "LogLinear":
+    def _moved(self, **changes: Any) -> LogLinear:
         # The deviance depends on the table itself, and not through β alone.
         return replace(self, g2=math.nan, **changes)
 
@@ -85,7 +88,7 @@ class LogLinear(FactoredDistribution, Nested):
             )
         return chi_squared(self.g2 - large.g2, self.df - large.df)
 
-    def _is_within(self, large: "LogLinear") -> bool:
+    def _is_within(self, large: LogLinear) -> bool:
         return all(any(own <= other for other in large._margins) for own in self._margins)
 
     @property
@@ -140,10 +143,10 @@ class _Counted(Marginal):
 
 
 def loglinear(
-    frame: Any,
-    margins: Sequence[Any],
+    frame: Frame,
+    margins: Sequence[NameOrNames],
     *,
-    counts: Any = None,
+    counts: ByRow | None = None,
     solver: str = "newton",
     tol: float = TOL,
     max_iter: int = MAX_ITER,
@@ -171,6 +174,11 @@ def loglinear(
     >>> cells = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "n": [30, 10, 20, 40]})
     >>> round(me.loglinear(cells, [["a"], ["b"]], counts="n").g2, 2)
     17.26
+
+    References
+    ----------
+    Bishop, Fienberg and Holland (1975). Discrete Multivariate Analysis: Theory and Practice. MIT
+    Press.
     """
     if not frames.is_frame(frame):
         raise TypeError(
@@ -206,7 +214,7 @@ def loglinear(
     fitted = solve(support, tables, solver=solver, tol=tol, max_iter=max_iter)
 
     total = float(weights.sum())
-    log_fitted = fitted.logpmf_of_codes(list(codes.values()))
+    log_fitted = fitted._logpmf_of_codes(list(codes.values()))
     g2 = max(2 * float(weights @ (np.log(weights / total) - log_fitted)), 0.0)
     rank = 1 + len(fitted.beta) - len(fitted.report.redundant)
     graph = nx.empty_graph(columns)

@@ -1,5 +1,7 @@
 """The one result of `summary`, for every kind of model."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -22,6 +24,7 @@ from maxent.inference.display import as_html, as_text
 from maxent.inference.outer import with_stand_in
 from maxent.inference.wald import ChiSquared, quantile, wald_columns, wald_test
 from maxent.linalg import Array
+from maxent.typing import ByRow, Data, Function
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,7 +70,7 @@ class Summary:
     """
 
     title: str
-    table: "pd.DataFrame"
+    table: pd.DataFrame
     notes: list[str]
     level: float
     _analysis: Analysis
@@ -82,7 +85,7 @@ class Summary:
     lr_test: ChiSquared | None = None
 
     @cached_property
-    def covariance(self) -> "pd.DataFrame":
+    def covariance(self) -> pd.DataFrame:
         import pandas as pd
 
         index = self.table.index
@@ -91,7 +94,7 @@ class Summary:
             return pd.DataFrame(np.nan, index, index)
         return pd.DataFrame(covariance.take(self._analysis.shown).matrix(), index, index)
 
-    def estimate(self, function: Callable[[Any], Any]) -> "pd.DataFrame":
+    def estimate(self, function: Function) -> pd.DataFrame:
         """Any smooth function of the model, with its error by the delta method.
 
         Parameters
@@ -129,7 +132,7 @@ class Summary:
             frame["note"] = np.select([is_rough, is_blank], [_ROUGH, analysis.why_blank], "")
         return frame
 
-    def test(self, *what: Hashable | Callable[[Any], Any]) -> ChiSquared:
+    def test(self, *what: Hashable | Function) -> ChiSquared:
         """A joint Wald test that some terms, or functions of the model, are all 0.
 
         Parameters
@@ -155,7 +158,9 @@ class Summary:
             raise ValueError(f"There is no valid test. {self._analysis.why_blank}")
         return wald_test(np.concatenate([values for values, _ in parts]), joint)
 
-    def predict(self, new: Any, *, offset: Any = None, group: Any = None) -> "pd.DataFrame":
+    def predict(
+        self, new: Data, *, offset: ByRow | None = None, group: ByRow | None = None
+    ) -> pd.DataFrame:
         """A classifier's probabilities, with intervals made on the scale of the link.
 
         Parameters
@@ -175,7 +180,7 @@ class Summary:
         given = {name: value for name, value in given.items() if value is not None}
         return self._analysis.predict(self, new, **given)
 
-    def anova(self) -> "pd.DataFrame":
+    def anova(self) -> pd.DataFrame:
         """Test each of a classifier's terms after all others that do not contain it (type II).
 
         Returns
@@ -188,7 +193,7 @@ class Summary:
         return self._analysis.anova(self)
 
     @cached_property
-    def diagnostics(self) -> "pd.DataFrame":
+    def diagnostics(self) -> pd.DataFrame:
         """For two classes, by training row: `pearson`, `deviance`, `leverage` and `cooks`.
 
         They are those of R's `glm`. The residuals are not standardised.
@@ -196,7 +201,7 @@ class Summary:
         return self._analysis.diagnostics()
 
     @cached_property
-    def marginal_effects(self) -> "pd.DataFrame":
+    def marginal_effects(self) -> pd.DataFrame:
         """A classifier's average change in probability, by variable.
 
         It is per unit of a numeric variable, and against the reference level of a category, a

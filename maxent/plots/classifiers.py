@@ -11,7 +11,7 @@ from maxent.data import frames
 from maxent.errors import listing
 from maxent.plots import canvas
 from maxent.plots.canvas import GUIDE, MAIN
-from maxent.typing import ByRow, Data, Names
+from maxent.typing import ByRow, Data, NameOrNames
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,7 +27,7 @@ _MARKERS = "osD^v"
 
 
 def coefficients(
-    fitted: Summarised | Summary, terms: Names | None = None, *, ax: Axes | None = None
+    fitted: Summarised | Summary, terms: NameOrNames | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """Draw coefficients with their intervals. One that has no valid interval is a hollow point.
 

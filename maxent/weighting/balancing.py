@@ -1,6 +1,8 @@
 """Entropy balancing: weight the arms of a study so that their covariates match."""
 
-from collections.abc import Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -25,6 +27,7 @@ from maxent.linalg import (
     parallel,
     require_finite,
 )
+from maxent.typing import ByLabel, ByRow, Feature, Frame, NameOrNames
 from maxent.weighting import diagnostics, inputs
 from maxent.weighting.calibration import Calibration, calibrate
 from maxent.weighting.cells import Cells
@@ -40,19 +43,19 @@ _SMD_DECIMALS = 12
 
 
 def balance(
-    frame: Any,
-    treatment: Any,
-    covariates: Any,
+    frame: Frame,
+    treatment: ByRow,
+    covariates: NameOrNames,
     *,
     estimand: str = "ATT",
-    moments: int | Mapping[Any, int] = 1,
-    tolerance: float | Mapping[Any, float] = 0.0,
-    treated: Any = None,
-    base_weights: Any = None,
+    moments: int | ByLabel[int] = 1,
+    tolerance: float | ByLabel[float] = 0.0,
+    treated: Hashable = None,
+    base_weights: ByRow | None = None,
     bounds: tuple[float | None, float | None] | None = None,
     tol: float = TOL,
     max_iter: int = MAX_ITER,
-) -> "Balanced":
+) -> Balanced:
     """Find the weights of greatest entropy that give every arm the same covariate means.
 
     Parameters
@@ -98,6 +101,11 @@ def balance(
     >>> study = pd.DataFrame({"treated": [1, 0, 0], "age": [30, 20, 60]})
     >>> me.balance(study, "treated", ["age"]).weights.round(6)
     array([1.  , 0.75, 0.25])
+
+    References
+    ----------
+    Hainmueller (2012). Entropy balancing for causal effects: a multivariate reweighting method to
+    produce balanced samples in observational studies. Political Analysis 20.
     """
     options = Options("newton", tol, max_iter)
     points = inputs.read_frame(frame)
@@ -205,7 +213,7 @@ class Balanced(diagnostics.Weighted):
         return self._study.estimand
 
     @property
-    def reports(self) -> dict[Any, Report]:
+    def reports(self) -> dict[Hashable, Report]:
         """The solver's report for each arm that was reweighted. Two are "treated" and "control"."""
         return {arm: fit.report for arm, fit in self._fits.items()}
 
@@ -224,7 +232,7 @@ class Balanced(diagnostics.Weighted):
         return columns
 
     @property
-    def table(self) -> "pd.DataFrame":
+    def table(self) -> pd.DataFrame:
         """For each term, the arms' means and their standardised difference, before and after."""
         import pandas as pd
 
@@ -235,19 +243,19 @@ class Balanced(diagnostics.Weighted):
         return {arm: InMemory(self.weights[group.rows]) for arm, group in self._study.arms.items()}
 
     @property
-    def effective_size(self) -> "pd.Series":
+    def effective_size(self) -> pd.Series:
         """Kish's effective sample size, by arm."""
         import pandas as pd
 
         return pd.Series({arm: diagnostics.effective_size(w) for arm, w in self._by_arm.items()})
 
     @property
-    def design_effect(self) -> "pd.Series":
+    def design_effect(self) -> pd.Series:
         """Kish's, by arm: the rows with a positive base weight, over the effective size."""
         return [len(group.rows) for group in self._study.arms.values()] / self.effective_size
 
     @property
-    def spread(self) -> "pd.DataFrame":
+    def spread(self) -> pd.DataFrame:
         """Quantiles of each arm's weights, as multiples of their mean."""
         import pandas as pd
 
@@ -280,11 +288,11 @@ class Balanced(diagnostics.Weighted):
 
     def effect(
         self,
-        outcome: Any,
+        outcome: Feature,
         *,
-        contrast: tuple[Any, Any] | None = None,
-        clusters: Any = None,
-        strata: Any = None,
+        contrast: tuple[Hashable, Hashable] | None = None,
+        clusters: ByRow | None = None,
+        strata: ByRow | None = None,
     ) -> Estimate:
         """The weighted mean of one arm less that of another.
 
@@ -326,7 +334,7 @@ class Balanced(diagnostics.Weighted):
             rows = population.rows
             moved = self._terms.scores(rows, slopes, self._target)
             terms[rows] += shares * moved / np.sqrt(1 - shares)
-            return Estimate.of(effect, draws.variance(InMemory(terms)), min(dfs))
+            return Estimate._of(effect, draws.variance(InMemory(terms)), min(dfs))
 
     def _remarks(self) -> list[str]:
         return [f"{arm}: {diagnostics.account(w)}" for arm, w in self._by_arm.items()]

@@ -36,6 +36,6 @@ def estimate(
         terms = terms.map(np.add, draws.as_influence(growth))
     seen = draws.df(fit.by_draw(weights).map(np.flatnonzero, is_filter=True))
     df = 0 if influence.is_exact else min(influence.df, seen)
-    found = Estimate.of(value, draws.variance(terms) + noise, df)
+    found = Estimate._of(value, draws.variance(terms) + noise, df)
     scale = 1.0 if is_mean else mass
     return found.estimate * scale, found.se * scale, found.df

@@ -68,7 +68,7 @@ class Estimate:
     df: int
 
     @classmethod
-    def of(cls, value: float, variance: float, df: int) -> "Estimate":
+    def _of(cls, value: float, variance: float, df: int) -> "Estimate":
         return cls(float(value), float(np.sqrt(variance)) if df > 0 else np.nan, max(int(df), 0))
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:

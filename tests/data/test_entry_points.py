@@ -91,13 +91,12 @@ UNLABELLED = {
 # Methods by which the library's parts call each other, on input that has been read already.
 INTERNAL = {
     *(f"{support}.fit" for support in ("Finite", "Product", "Interval", "Integers", "Box")),
-    *(f"{kind}.logpmf_of_codes" for kind in FACTORED.split()),
     *(f"Moment.{name}" for name in ("evaluate", "targets", "values_at", "variables")),
     *(f"Marginal.{name}" for name in ("evaluate", "level_name", "positions", "values_at")),
     *("Marginal.require_support", "Marginal.with_shares"),
     *("FittedTable", "ManyDistributions", "Ising", "Potts", *SAMPLED.split()),
-    *("SolutionPath", "Moment.adjusted", "Finite.fit_masses", "Masses.of", "Targets.times"),
-    *("Estimate.of", "Targets.columns", "Targets.exact"),
+    *("SolutionPath", "Moment.adjusted", "Finite.fit_masses", "Targets.times"),
+    *("Targets.columns", "Targets.exact"),
 }
 
 

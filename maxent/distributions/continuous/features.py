@@ -241,7 +241,7 @@ def _require_functions(constraint: Constraint) -> None:
 
 
 def _guarded(constraint: Constraint, part: Evaluated) -> tuple[Constraint, Targets]:
-    if isinstance(constraint, Moment) and not constraint.vectorized:
+    if isinstance(constraint, Moment) and callable(constraint.r) and not constraint.vectorized:
         constraint = constraint._with(r=_Guarded(constraint.r, len(part.targets.names)))
     return constraint, part.targets
 
@@ -250,8 +250,8 @@ def is_plain(constraint: Constraint) -> bool:
     """Whether a constraint is an unconditional moment of an elementary function."""
     if not isinstance(constraint, Moment) or constraint.given is not None:
         return False
-    feature = constraint.r
-    return is_elementary(feature.function if isinstance(feature, _Guarded) else feature)
+    feature = constraint.r.function if isinstance(constraint.r, _Guarded) else constraint.r
+    return callable(feature) and is_elementary(feature)
 
 
 def side_of_face(ray: Array, kept: Array, table: Array, within: float = _ON_FACE) -> Array:

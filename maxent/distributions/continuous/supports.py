@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -68,7 +68,7 @@ class Interval:
 
     low: float
     high: float
-    breakpoints: Sequence[float] = ()
+    breakpoints: Collection[float] = ()
 
     def __post_init__(self) -> None:
         low, high = _ends(self.low, self.high)
@@ -168,7 +168,7 @@ class Box:
 
     bounds: Array
 
-    def __init__(self, bounds: Iterable[Sequence[float]]) -> None:
+    def __init__(self, bounds: Iterable[Collection[float]]) -> None:
         ends = as_numbers(list(bounds), "The bounds of a Box").astype(float)
         if ends.ndim != 2 or ends.shape[1] != 2 or not len(ends):
             raise ValueError(

@@ -27,7 +27,7 @@ from maxent.distributions.moment import variables_of
 from maxent.distributions.points import Points
 from maxent.errors import listing
 from maxent.linalg import Array
-from maxent.typing import ByLabel, Feature, Names, Outcomes, Seed, Shaped
+from maxent.typing import ByLabel, Feature, NameOrNames, Outcomes, Seed, Shaped
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -98,10 +98,10 @@ class FactoredDistribution(DiscreteDistribution):
         """
         points, shape = self._queries(x)
         codes = self._codes(points)
-        logs = self.logpmf_of_codes([np.maximum(code, 0) for code in codes])
+        logs = self._logpmf_of_codes([np.maximum(code, 0) for code in codes])
         return np.where(np.min(codes, axis=0) < 0, -np.inf, logs).reshape(shape)[()]
 
-    def logpmf_of_codes(self, codes: Sequence[Array]) -> Shaped:
+    def _logpmf_of_codes(self, codes: Sequence[Array]) -> Shaped:
         """As `logpmf`, given an array for each variable of positions among its values."""
         logs = self._calibrated[0]
         return sum(
@@ -183,7 +183,7 @@ class FactoredDistribution(DiscreteDistribution):
                 "cells. Ask for fewer variables, or estimate it from sample()."
             )
 
-    def marginal(self, variables: Names) -> pd.Series:
+    def marginal(self, variables: NameOrNames) -> pd.Series:
         """The distribution of one variable or a list of them, as a Series by label.
 
         Parameters
@@ -204,7 +204,7 @@ class FactoredDistribution(DiscreteDistribution):
         f: Feature,
         given: Feature | None = None,
         *,
-        over: Names | None = None,
+        over: NameOrNames | None = None,
         vectorized: bool = True,
     ) -> Shaped:
         """E[f], or E[f | given]. Both, and `over`, are spelled as in a `Moment`.

@@ -1,9 +1,12 @@
 """The result of a pairwise model that was not fitted exactly."""
 
+from __future__ import annotations
+
 from abc import ABC
+from collections.abc import Hashable
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +20,7 @@ from maxent.graphs.pairwise.summary import summarise
 from maxent.inference.summary import Summary
 from maxent.linalg import Array
 from maxent.linalg.threads import parallel
+from maxent.typing import Outcomes, Seed, Shaped
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,7 +42,7 @@ class PairwiseModel(ABC):
         return self._fitted.report
 
     @property
-    def variables(self) -> list[Any]:
+    def variables(self) -> list[Hashable]:
         """The names of the variables, in order."""
         return list(self._fitted.observed.variables.names)
 
@@ -76,7 +80,7 @@ class PairwiseModel(ABC):
         """
         return in_base(self._fitted.normalised.entropy.value, base)
 
-    def logpmf(self, x: Any) -> Any:
+    def logpmf(self, x: Outcomes) -> Shaped:
         """The log probability of a dict by name, each row of a frame, or values in order.
 
         Parameters
@@ -101,7 +105,7 @@ class PairwiseModel(ABC):
             logs[rows] += space.scores(energy, space.states(np.maximum(codes[:, rows], 0), float))
         return np.where(codes.min(axis=0) < 0, -np.inf, logs).reshape(shape)[()]
 
-    def pmf(self, x: Any) -> Any:
+    def pmf(self, x: Outcomes) -> Shaped:
         """The probability of a point, or of each of several, as in `logpmf`.
 
         Parameters
@@ -115,7 +119,7 @@ class PairwiseModel(ABC):
         """
         return np.exp(self.logpmf(x))
 
-    def sample(self, n: int, rng: Any = None) -> "pd.DataFrame":
+    def sample(self, n: int, rng: Seed | None = None) -> pd.DataFrame:
         """Draw n nearly independent points, as a frame. `rng` is a seed or a Generator.
 
         Parameters
