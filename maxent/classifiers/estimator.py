@@ -14,12 +14,16 @@ from maxent.classifiers.penalties import Penalties, read_penalties
 from maxent.classifiers.scoring import ScoringClassifier
 from maxent.core.options import Options
 from maxent.errors import SeparationWarning, warn
-from maxent.linalg import NonFiniteError, parallel
+from maxent.linalg import Array, NonFiniteError, parallel
 from maxent.progress import clear_line
 
 
 class LikelihoodClassifier(ScoringClassifier):
     """Its parameters are those of `read_penalties`, `solver`, `tol`, `max_iter` and `n_jobs`."""
+
+    beta_: Array
+    l2_: float | Array
+    l1_: float | Array
 
     def _penalties(self, terms: Terms) -> Penalties:
         return read_penalties(
@@ -60,8 +64,8 @@ class LikelihoodClassifier(ScoringClassifier):
 
     def _record(self, used: Penalties) -> None:
         self._used_penalties = used
-        self.l2_: Any = used.l2 if used.l2.ndim else float(used.l2)
-        self.l1_: Any = used.l1 if used.l1.ndim else float(used.l1)
+        self.l2_ = used.l2 if used.l2.ndim else float(used.l2)
+        self.l1_ = used.l1 if used.l1.ndim else float(used.l1)
 
     def _require_fitted(self) -> None:
         if not hasattr(self, "classes_"):

@@ -76,6 +76,8 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
     _weights_column: Any = None
     _follows_columns = True
     coef_ = Coefficients()
+    intercept_: Array
+    reference_: Hashable
 
     def __init__(
         self,
@@ -282,6 +284,7 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
 
     @property
     def terms_(self) -> list[str]:
+        """The name of each column of `coef_`."""
         self._require_fitted()
         return self._terms[self._terms.has_intercept :]
 

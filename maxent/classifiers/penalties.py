@@ -1,7 +1,7 @@
 """Read `l2`, `l1`, `prior_mean`, `bounds` and `standardize`, for every classifier."""
 
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -10,11 +10,7 @@ from maxent.classifiers.keys import by_key
 from maxent.data.labels import as_dict, is_labelled
 from maxent.data.numbers import as_finite, as_numbers
 from maxent.linalg import Array
-
-ByTerm: TypeAlias = Any
-"""One number, one per column, or a dict or Series by term or by variable."""
-Bounds: TypeAlias = Any
-"""A pair (low, high) with None for an open end, a pair per column, or pairs by term or variable."""
+from maxent.typing import Amounts, Limits
 
 _OPEN = (None, None)
 
@@ -75,10 +71,10 @@ class Penalties:
 
 def read_penalties(
     terms: Terms,
-    l2: ByTerm,
-    l1: ByTerm,
-    prior_mean: ByTerm = None,
-    bounds: Bounds = None,
+    l2: Amounts,
+    l1: Amounts,
+    prior_mean: Amounts | None = None,
+    bounds: Limits | None = None,
     standardize: bool = False,
 ) -> Penalties:
     if not isinstance(standardize, bool | np.bool_):
@@ -99,7 +95,7 @@ def read_penalties(
     )
 
 
-def has_lasso(l1: ByTerm) -> bool:
+def has_lasso(l1: Amounts) -> bool:
     """Whether any term has one, which can be told before the terms are known."""
     if isinstance(l1, float):
         return l1 > 0
@@ -116,7 +112,7 @@ def _refuse_words(value: Any, name: str) -> None:
         )
 
 
-def _by_column(value: ByTerm, terms: Terms, name: str) -> Array:
+def _by_column(value: Amounts, terms: Terms, name: str) -> Array:
     _refuse_words(value, name)
     if hasattr(value, "_asdict"):
         value = value._asdict()
@@ -133,7 +129,7 @@ def _by_column(value: ByTerm, terms: Terms, name: str) -> Array:
     return amounts
 
 
-def _strength(value: ByTerm, terms: Terms, name: str) -> Array:
+def _strength(value: Amounts, terms: Terms, name: str) -> Array:
     if isinstance(value, float) and 0 <= value < np.inf:
         return np.array(value)
     amounts = _by_column(value, terms, name)
@@ -147,7 +143,7 @@ def _place(is_wrong: Array, terms: Terms) -> str:
     return f" for {terms[int(is_wrong.argmax()) + terms.has_intercept]!r}" if is_wrong.ndim else ""
 
 
-def _bounds(bounds: Bounds, terms: Terms) -> tuple[Array, Array] | None:
+def _bounds(bounds: Any, terms: Terms) -> tuple[Array, Array] | None:
     lows, highs = _sides(bounds, terms)
     low = _ends(lows, -np.inf)
     high = _ends(highs, np.inf)
@@ -167,7 +163,7 @@ def _is_pair(value: Any) -> bool:
     return is_listed and len(value) == 2 and not any(map(np.iterable, value))
 
 
-def _sides(bounds: Bounds, terms: Terms) -> tuple[Any, Any]:
+def _sides(bounds: Any, terms: Terms) -> tuple[Any, Any]:
     """The low ends and the high ends: single values, or lists by column."""
     form = "(low, high), a list of such pairs with one per column, or a dict of them by term"
     if is_labelled(bounds):
@@ -189,7 +185,7 @@ def _sides(bounds: Bounds, terms: Terms) -> tuple[Any, Any]:
     return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
 
 
-def _refuse_ambiguous(bounds: Bounds, terms: Terms) -> None:
+def _refuse_ambiguous(bounds: Any, terms: Terms) -> None:
     """Some libraries take (lows, highs), which for two columns has the shape of two pairs."""
     if terms.columns == 2 and isinstance(bounds, tuple) and all(map(_is_pair, bounds)):
         raise ValueError(

@@ -19,7 +19,7 @@ from maxent.classifiers.inputs import (
     read_weights,
     shared_index,
 )
-from maxent.classifiers.penalties import Bounds, ByTerm, Penalties, read_penalties
+from maxent.classifiers.penalties import Penalties, read_penalties
 from maxent.classifiers.samples import names_in, without_columns
 from maxent.data import frames
 from maxent.data.columns import read_column
@@ -28,6 +28,7 @@ from maxent.data.layout import Layout, levels_of
 from maxent.data.levels import plain
 from maxent.data.numbers import as_finite
 from maxent.data.sources import by_name
+from maxent.typing import Amounts, Limits
 
 Array = NDArray[Any]
 
@@ -228,10 +229,10 @@ def read_case(
     X: Any,
     y: Any,
     *,
-    l2: ByTerm = 0,
-    l1: ByTerm = 0,
-    prior_mean: ByTerm = None,
-    bounds: Bounds = None,
+    l2: Amounts = 0,
+    l1: Amounts = 0,
+    prior_mean: Amounts | None = None,
+    bounds: Limits | None = None,
     standardize: bool = False,
     sample_weight: Any = None,
     offset: Any = None,
