@@ -22,9 +22,9 @@ from maxent.linalg import (
     InMemory,
     Matrix,
     Rows,
-    Stack,
     as_dense,
     as_rows,
+    packed,
     unwrapped,
     wrap,
 )
@@ -273,7 +273,7 @@ class Constraints:
         if len(blocks) == 1:
             return wrap(blocks[0])
         if not all(isinstance(block, np.ndarray) for block in blocks):
-            return Stack([wrap(block) for block in blocks])
+            return packed([wrap(block) for block in blocks])
         columns = np.empty((len(self.owner), points))
         return wrap(np.concatenate([np.empty((0, points)), *(b.T for b in blocks)], out=columns).T)
 

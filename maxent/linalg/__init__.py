@@ -17,6 +17,7 @@ from maxent.linalg.matrix import (
     stack_triangles,
     triangle,
 )
+from maxent.linalg.packed import packed
 from maxent.linalg.piecewise import Piecewise, Ramps
 from maxent.linalg.rows import (
     InMemory,
@@ -78,6 +79,7 @@ __all__ = [
     "is_small",
     "largest",
     "moments",
+    "packed",
     "parallel",
     "placed",
     "products",
