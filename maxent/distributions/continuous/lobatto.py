@@ -4,6 +4,7 @@ Each includes both ends of its panel, or it could not see a step or a kink next 
 """
 
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 from numpy.polynomial import Legendre
@@ -62,6 +63,27 @@ def errors(masses: Array) -> Array:
     coefficients = masses @ (_ORDERS / _WEIGHTS)[-_LAST_COEFFICIENTS:].T
     low, middle, high = np.hypot(coefficients[..., ::2], coefficients[..., 1::2]).T + TINY
     return (high * np.minimum(np.maximum(high / middle, middle / low), 1) ** _DECAYS).T
+
+
+def roughness(values: Array, d: int) -> Array:
+    """The largest of the two highest Legendre coefficients, along any of the last d axes."""
+    own = tuple(range(-d, 0))
+    highest = [np.abs(values.swapaxes(axis, -1) @ _ORDERS[-2:].T).max(axis=own) for axis in own]
+    return np.max(highest, axis=0)
+
+
+def interpolate(values: Array, cell: Array, place: Array) -> Array:
+    """The polynomials through (rows, cells, ORDER, ...), at (d, n) places in sorted cells."""
+    bases = legvander(2 * place - 1, ORDER - 1) @ _ORDERS
+    found = np.empty((len(values), len(cell)))
+    starts = np.flatnonzero(np.diff(cell, prepend=-1))
+    for start, stop in pairwise([*starts, len(cell)]):
+        *others, last = bases[:, start:stop]
+        partial = values[:, cell[start]] @ last.T
+        for basis in reversed(others):
+            partial = np.einsum("...in,ni->...n", partial, basis)
+        found[:, start:stop] = partial
+    return found
 
 
 def log_width(near: Array, far: Array) -> Array:

@@ -2,7 +2,8 @@
 
 A rule here is cells with a product of Lobatto nodes in each, in any dimension. A gap is the box
 between neighbouring nodes. Gaps get probes in proportion to their mass, and a probe is a stray if a
-row's value there is well outside its range over the gap's corners.
+row's value there is well outside its range over the gap's corners. A low step on a slope stays in
+that range, so some probes are also compared with the polynomial through their cell's nodes.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maxent.distributions.continuous.lobatto import ORDER, lobatto
+from maxent.distributions.continuous.lobatto import ORDER, interpolate, lobatto, roughness
 from maxent.linalg import Array
 
 # Probes for each unit of probability. Those on a line are evenly spaced, so any interval that
@@ -20,6 +21,10 @@ _ON_A_LINE = 2e5
 _IN_A_BOX = 1.5e6
 _BATCH_VALUES = 1 << 18
 _ROUNDING = 1e-9
+# One probe in this many is compared with the polynomial, which costs more than most features.
+_INTERPOLATED = 8
+# A smooth row stays within this many times its highest coefficients of its polynomial.
+_ROUGHNESS_MARGIN = 16
 # A log prior below this is as good as −inf, and can be subtracted.
 _LEAST_LOG = -800.0
 # Enough to bring any interval down to neighbouring floats.
@@ -60,8 +65,12 @@ def find_strays(table: Array, masses: Array, evaluate: Evaluate, turn: int = 0) 
     widths = np.diff(places)
     densities = masses / reduce(np.multiply.outer, [weights] * d)
     ceilings = _over_corners(np.maximum, densities, d) * reduce(np.multiply.outer, [widths] * d)
-    low, high = _expected(floored(table.copy()), d)
+    table = floored(table.copy())
+    low, high = _expected(table, d)
+    sizes = np.abs(table).max(axis=tuple(range(-d, 0)))
+    slack = _ROUGHNESS_MARGIN * roughness(table, d) + _ROUNDING * (1 + sizes)
     found = []
+    lesser = []
     for gap, within in _scatter(ceilings.ravel(), d, len(table), turn):
         cell, *corner = np.unravel_index(gap, ceilings.shape)
         place = places[corner] + widths[corner] * within
@@ -72,6 +81,15 @@ def find_strays(table: Array, masses: Array, evaluate: Evaluate, turn: int = 0) 
         if len(stray):
             bounds = low[row, gap[stray]], high[row, gap[stray]]
             found.append((cell[stray], place[:, stray], row, *bounds))
+        elif not found:
+            some = slice(None, None, _INTERPOLATED)
+            smooth = interpolate(table, cell[some], place[:, some])
+            row, stray = np.nonzero(np.abs(values[:, some] - smooth) > slack[:, cell[some]])
+            stray *= _INTERPOLATED
+            # No one range describes a slope, so these get an empty one, and are cut where they lie.
+            empty = np.full(len(row), np.inf)
+            lesser.append((cell[stray], place[:, stray], row, empty, -empty))
+    found = found or [own for own in lesser if len(own[0])]
     if not found:
         return None
     return Strays(*(np.concatenate(field, axis=-1) for field in zip(*found, strict=True)))

@@ -28,9 +28,12 @@ from maxent.distributions.continuous.line.integers import IntegerRule
 from maxent.distributions.continuous.line.panels import Panels
 from maxent.distributions.continuous.line.rule import LineRule
 from maxent.distributions.numeric import as_probabilities
+from maxent.errors import ConvergenceError
 from maxent.linalg import Array
 from maxent.typing import Amounts, Outcomes, Seed, Shaped
 
+# Quantiles keep six digits down to about this probability, and two at 1e-30.
+_LEAST_LEVEL = 1e-20
 # The probabilities at which a SciPy prior shows where its mass is, however narrow that is.
 _PRIOR_LEVELS = np.array([1e-3, 0.1, 0.5, 0.9, 0.999])
 
@@ -138,6 +141,12 @@ class Univariate(Integrated):
         levels = as_probabilities(q)
         points = np.where(levels == 0, *self._line.arms.ends)
         is_inside = (levels > 0) & (levels < 1)
+        has_first = self._line.arms.is_discrete and np.isfinite(self._line.arms.ends[0])
+        if not has_first and (levels[is_inside] < _LEAST_LEVEL).any():
+            raise ConvergenceError(
+                f"ppf takes probabilities down to {_LEAST_LEVEL:g}, since the rule does not "
+                "resolve a tail beyond that. Use expect for the probability of a far event."
+            )
         with np.errstate(all="ignore"):
             points[is_inside] = self._cumulative.quantiles(levels[is_inside])
         return points[()]

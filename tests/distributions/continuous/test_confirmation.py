@@ -192,3 +192,23 @@ def test_a_thin_ridge_of_a_prior_that_underflows_is_followed_to_its_end(width, b
         return np.exp(-(x[:, 0] ** 2 + ((x[:, 1] - bend * x[:, 0] ** 2) / width) ** 2) / 2)
 
     assert_allclose(me.solve(PLANE, prior=banana).mean(), [0, bend], atol=1e-7)
+
+
+def test_a_low_step_on_a_slope_is_found_between_the_nodes():
+    rng = np.random.default_rng(0)
+    below = stats.norm.cdf
+    line = me.solve(REALS, [Moment(identity, 0), Moment(np.square, 1)])
+    for a in rng.uniform(-2, 2, 20):
+        found = line.expect(lambda x, a=a: x + 0.001 * ((x > a) & (x < a + 0.002)))
+        assert found == pytest.approx(0.001 * (below(a + 0.002) - below(a)), abs=1e-8)
+    plane = me.solve(PLANE, [Moment(identity, [0, 0]), Moment(np.square, [1, 1])])
+    for a in rng.uniform(-1.5, 1.5, (3, 2)):
+        found = plane.expect(lambda x, a=a: x[:, 0] ** 2 + 0.1 * ((x > a) & (x < a + 0.1)).all(1))
+        assert found == pytest.approx(1 + 0.1 * (below(a + 0.1) - below(a)).prod(), abs=3e-8)
+
+
+def test_a_quantile_beyond_the_rule_is_refused():
+    normal = me.solve(REALS, [Moment(identity, 0), Moment(np.square, 1)])
+    assert normal.ppf(1e-20) == pytest.approx(stats.norm.ppf(1e-20), rel=1e-6)
+    with pytest.raises(me.ConvergenceError, match="down to 1e-20"):
+        normal.ppf([0.5, 1e-100])
