@@ -18,6 +18,7 @@ from maxent.core.standardise import Declared, standardise
 from maxent.linalg import Array, InMemory, Matrix, Weighted, describe
 from maxent.presence.cells import Cells, Variables, background_rows
 from maxent.presence.features import FeatureSet
+from maxent.presence.nodata import refuse_nodata
 from maxent.presence.regularisation import penalties
 from maxent.presence.surface import Surface
 
@@ -31,7 +32,7 @@ def fit_surface(
     options: Options,
 ) -> tuple[Surface, Report]:
     """Call this inside `parallel`."""
-    ranges = _ranges(cells.values())
+    ranges = _training_ranges(cells)
     levels = [len(own) for own in variables.categorical.values()]
     features = FeatureSet.of(letters, ranges, levels, len(cells))
     _require_variation(features, cells, letters)
@@ -55,6 +56,12 @@ def fit_surface(
     probabilities, log_total = normalise(surface.output(background, "link", clamp=False))
     entropy = float(entr(probabilities).sum())
     return replace(surface, log_total=float(log_total), entropy=entropy), report
+
+
+def _training_ranges(cells: Cells) -> Array:
+    values = cells.values()
+    refuse_nodata(values, cells.names)
+    return _ranges(values)
 
 
 def _ranges(rows: Array) -> Array:

@@ -11,6 +11,7 @@ from maxent.linalg.matrix import BLOCK_ENTRIES
 from maxent.linalg.threads import end_to_end
 from maxent.presence.cells import Cells
 from maxent.presence.features import FeatureSet
+from maxent.presence.nodata import refuse_nodata
 
 # A block holds so many numbers a cell for each variable: its value, its piece and its place there.
 _ENTRIES_PER_VARIABLE = 3
@@ -36,6 +37,7 @@ class Surface:
 
     def _scores(self, cells: Cells, rows: slice, clamp: bool) -> Array:
         values = cells.values(rows)
+        refuse_nodata(values, cells.names, self.ranges)
         if clamp:
             np.clip(values, self.ranges[:, :1], self.ranges[:, 1:], out=values)
         monomials = self.features.monomials_at(values)

@@ -179,3 +179,19 @@ def test_selectors_do_not_take_the_features_in_use_for_the_columns():
             selector.fit(cells, Y).get_support()
     forward = SequentialFeatureSelector(model, n_features_to_select=2, cv=2).fit(cells, Y)
     assert list(forward.get_feature_names_out()) == ["heat", "rain"]
+
+
+@pytest.mark.parametrize("code", [-9999, -32768, 65535, np.finfo("float32").min])
+def test_the_code_of_an_empty_cell_is_no_measurement(model, code):
+    coded = X.assign(heat=X.heat.mask(np.arange(len(X)) % 50 == 0, float(code)))
+    with pytest.raises(ValueError, match=r"'heat' holds .* an empty cell"):
+        me.PresenceMaxEnt().fit(coded, Y)
+    with pytest.raises(ValueError, match=r"'heat' holds .* an empty cell"):
+        model.predict(coded[:1])
+
+
+def test_such_a_number_among_others_like_it_is_a_measurement():
+    depth = NUMBERS.heat - NUMBERS.heat.min()
+    wanted = me.PresenceMaxEnt("l").fit(depth.to_frame(), Y).predict(depth.to_frame())
+    deep = (depth - 9999).to_frame()
+    assert_allclose(me.PresenceMaxEnt("l").fit(deep, Y).predict(deep), wanted, rtol=1e-5)

@@ -42,7 +42,7 @@ def test_cvxpy_finds_the_same_distribution():
     assert_allclose(model.predict(X, "raw")[is_background], p.value, atol=1e-5)
 
 
-@pytest.mark.parametrize("outlier", [None, -9999.0])
+@pytest.mark.parametrize("outlier", [None, -9000.0])
 def test_a_large_fit_is_optimal_and_writes_out_few_hinges(outlier, monkeypatch):
     X, y = habitat(6000, 150)
     X["east"] = 5e6 + 1e4 * np.random.default_rng(1).random(len(X))
