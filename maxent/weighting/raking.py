@@ -124,7 +124,8 @@ def reweight(
             raise
     weights = fitted.weights if fitted.weights.local is None else fitted.weights.map(read_only)
     arrays = [part.values for part in sample.moments if not isinstance(part.values, Rows)]
-    return Reweighted(weights, points, sample.base, sample.households, fitted, Borrowed(arrays))
+    features = Borrowed(arrays)
+    return Reweighted(weights, points, sample.base, sample.households, fitted, features, tol)
 
 
 def _require_in_memory(points: Points, **arguments: Any) -> None:

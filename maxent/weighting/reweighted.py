@@ -28,6 +28,9 @@ if TYPE_CHECKING:
 
 # With many areas, each may have a note. The report holds them all.
 _SHOWN_NOTES = 8
+# A fit leaves the weights' sum nearer to the total than this, as a share of it.
+_DRIFT_IN_TOLS = 10
+_LEAST_DRIFT = 1e-7
 
 
 def _positive_where(weights: Array, base: Array) -> Array:
@@ -69,6 +72,19 @@ class Reweighted(diagnostics.Weighted):
     _households: Households | None
     _fitted: Raked | Areas
     _features: Borrowed
+    _tol: float
+
+    def _unchanged(self) -> Points:
+        """The rows of the fit. Chunks are read anew, and other rows would give another total."""
+        self._features.require_unchanged()
+        if self._weights.local is None and isinstance(self._fitted, Raked):
+            drift = abs(self._weights.reduce(np.sum) / self._fitted.total - 1)
+            if not drift <= max(_DRIFT_IN_TOLS * self._tol, _LEAST_DRIFT):
+                raise ValueError(
+                    "The source of the Dask frame has changed since the fit, so the weights no "
+                    "longer meet their targets. Call reweight again."
+                )
+        return inputs.unchanged(self._points)
 
     @cached_property
     def weights(self) -> Shaped:
@@ -86,8 +102,7 @@ class Reweighted(diagnostics.Weighted):
     @property
     def table(self) -> pd.DataFrame:
         """Each target, between its values `before` and `after`. A level's value is its share."""
-        self._features.require_unchanged()
-        inputs.unchanged(self._points)
+        self._unchanged()
         table = self.report.table.drop(columns="beta").rename(columns={"achieved": "after"})
         fits = self._fits
         with parallel():
@@ -226,8 +241,7 @@ class Reweighted(diagnostics.Weighted):
     def _estimate(
         self, column: Any, given: Any, by: Any, design: tuple[Any, Any], is_mean: bool
     ) -> Estimate | pd.DataFrame:
-        self._features.require_unchanged()
-        points = inputs.unchanged(self._points)
+        points = self._unchanged()
         what = inputs.outcome_name(column)
         weights = self._weights
         if given is not None:

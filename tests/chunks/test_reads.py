@@ -2,7 +2,9 @@
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -77,3 +79,20 @@ def test_bounded_conditional_weights_pass_over_idle_chunks():
     assert repr(lazy.mean("income", clusters="town")) == repr(eager.mean("income", clusters="town"))
     drawn = [me.plots.balance(result).lines[1].get_xdata() for result in (lazy, eager)]
     assert_allclose(*drawn)
+
+
+@pytest.mark.parametrize("means", [None, {"x": 0.3}])
+def test_estimates_are_refused_once_the_source_has_changed(means, tmp_path):
+    def write(seed):
+        rng = np.random.default_rng(seed)
+        rows = pd.DataFrame({"x": rng.normal(size=999), "s": rng.choice(["a", "b"], 999)})
+        rows.to_csv(tmp_path / "rows.csv", index=False)
+
+    write(0)
+    frame = dd.read_csv(tmp_path / "rows.csv", blocksize=None)
+    result = me.reweight(frame, margins={"s": {"a": 1, "b": 3}}, means=means)
+    assert result.mean(lambda f: f.s == "a").estimate == pytest.approx(0.25)
+    write(1)
+    for read in (lambda: result.mean("x")), (lambda: result.table):
+        with pytest.raises(ValueError, match="has changed since the fit"):
+            read()
