@@ -205,6 +205,7 @@ def graph_ensemble(
     require_simple(graph)
     if not len(graph):
         raise ValueError("The graph has no nodes.")
+    _refuse_weightless(graph)
     classes = Classes.of(graph)
     forcing = find_forcing(graph, classes)
     with parallel():
@@ -216,6 +217,16 @@ def graph_ensemble(
     report = replace(solution.report, names=_names(classes), beta=shown, columns=columns)
     beta = point.beta[loss.coordinates]
     return GraphEnsemble(list(graph), classes, forcing, beta, loss.entropy(point.loss), report)
+
+
+def _refuse_weightless(graph: nx.Graph) -> None:
+    """A table of all pairs, read as a list of edges, gives the unlinked ones a weight of 0."""
+    for u, v, weight in graph.edges(data="weight"):
+        if weight == 0:
+            raise ValueError(
+                f"The edge ({u!r}, {v!r}) has a weight of 0, but would count in a degree like any "
+                "other. Remove such edges or, if they are links, remove their weights."
+            )
 
 
 def _names(classes: Classes) -> list[str]:

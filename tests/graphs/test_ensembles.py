@@ -151,3 +151,10 @@ def test_a_view_of_a_graph_keeps_each_nodes_degrees():
     )
     for view in views:
         assert me.graph_ensemble(view).expected_degrees == pytest.approx(dict(view.degree))
+
+
+def test_an_edge_of_no_weight_may_be_no_edge():
+    graph = nx.cycle_graph(5)
+    graph.add_edge(0, 2, weight=0.0)
+    with pytest.raises(ValueError, match=r"\(0, 2\) has a weight of 0"):
+        me.graph_ensemble(graph)
