@@ -5,6 +5,9 @@ theme:
   name: readthedocs
   highlightjs: false
 extra_css: [site.css]
+exclude_docs: |
+  reference.py
+  __pycache__/
 
 nav:
   - index.md
@@ -55,6 +58,7 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
+            extensions: [docs/reference.py]
             filters: ["!^_"]
             heading_level: 3
             inherited_members: true

@@ -21,9 +21,9 @@ class ProbitRegression(LinearModel):
     Parameters
     ----------
     l2, l1, prior_mean, bounds, standardize, fit_intercept, reference, class_weight
-        As in `LogisticRegression`, whose attributes it has too.
+        As in `LogisticRegression`.
     formula, missing, unseen, tol, max_iter, n_jobs
-        Likewise.
+        As in `LogisticRegression`.
     solver : {"newton", "scipy"}
     firth : bool
         It must be False.

@@ -26,6 +26,8 @@ class Report(Displayed):
         One name per constraint, in the order of `table`.
     target, achieved, beta : ndarray
         The columns of `table`. A constraint with bounds alone has a target of NaN.
+    columns : dict of ndarray
+        Its further columns by name, such as `lower`, `upper` and `active`.
     residuals : ndarray
         How far each optimality condition is missed: achieved − target for an exact target, with
         the penalty's share added for a noisy or bounded one.

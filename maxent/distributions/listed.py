@@ -31,7 +31,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class FiniteDistribution(DiscreteDistribution):
-    """The result of `solve` on a `Finite` support."""
+    """The result of `solve` on a `Finite` support.
+
+    Attributes
+    ----------
+    report : Report
+        The constraints, and how the solver met them.
+    """
 
     _points: Points
     _log_probabilities: Array

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Hashable
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from itertools import combinations
@@ -47,7 +48,7 @@ class _Spins:
     if TYPE_CHECKING:
 
         @property
-        def variables(self) -> list[Any]: ...
+        def variables(self) -> list[Hashable]: ...
         @property
         def _parameters(self) -> Array: ...
         @property

@@ -47,6 +47,8 @@ class Summary:
 
     Attributes
     ----------
+    title : str
+        The first line that it prints.
     table : DataFrame
         By term, by (class, term) or by constraint: `coef`, `se`, `z`, `p`, `low` and `high`, the
         odds ratios of a logit, and a `note` if some row has no error.

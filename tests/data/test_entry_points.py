@@ -46,7 +46,7 @@ UNLABELLED = {
     "reweight": "bounds",
     "balance": "estimand treated bounds",
     "Balanced.effect": "contrast",
-    "fit_table": "log",
+    "fit_table": "log epsilon",
     "solve_many": "support errors",
     "ising": "sigma method",
     "potts": "sigma method",

@@ -41,7 +41,13 @@ _EXAMPLE = 0.2, 0.9
 
 @dataclass(frozen=True, repr=False, eq=False)
 class BoxDistribution(HasDensity):
-    """The result of `solve` on a `Box`. Points have their coordinates along the last axis."""
+    """The result of `solve` on a `Box`. Points have their coordinates along the last axis.
+
+    Attributes
+    ----------
+    report : Report
+        The constraints, and how the solver met them. It adds `integration_error` and `nodes`.
+    """
 
     _frame: Frame
     _lay: Callable[..., Cubature]

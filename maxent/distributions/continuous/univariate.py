@@ -184,11 +184,23 @@ class Univariate(Integrated):
 
 
 class IntervalDistribution(Univariate, HasDensity):
-    """The result of `solve` on an `Interval`, or on a `Box` of one dimension."""
+    """The result of `solve` on an `Interval`, or on a `Box` of one dimension.
+
+    Attributes
+    ----------
+    report : Report
+        The constraints, and how the solver met them. It adds `integration_error` and `nodes`.
+    """
 
 
 class IntegerDistribution(Univariate):
-    """The result of `solve` on `Integers`."""
+    """The result of `solve` on `Integers`.
+
+    Attributes
+    ----------
+    report : Report
+        The constraints, and how the solver met them. It adds `integration_error` and `nodes`.
+    """
 
     def _columns(self, f: Any) -> IntegratedColumns:
         return super()._columns(f) if f is None else IntegerColumns(self, f)

@@ -35,7 +35,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class FactoredDistribution(DiscreteDistribution):
-    """The result of `solve` on a `Product`."""
+    """The result of `solve` on a `Product`.
+
+    Attributes
+    ----------
+    report : Report
+        The constraints, and how the solver met them.
+    """
 
     _variables: Variables
     _tree: JunctionTree
