@@ -20,12 +20,17 @@ from maxent.distributions.constraints import Evaluated, Targets
 from maxent.distributions.expectation import weighted_mean
 from maxent.distributions.noise import Noise, read_covariance
 from maxent.distributions.points import Names, Points, names_columns
-from maxent.distributions.uncertainty.samples import Draws, Tallied, condensed
-from maxent.linalg import Array, Rows
+from maxent.distributions.uncertainty.samples import Draws, Identity, Tallied, condensed
+from maxent.distributions.unchanged import uneven_rows
+from maxent.linalg import Array, Rows, as_dense
 from maxent.typing import Amounts, ByRow, Data, Feature, NameOrNames
 
 _TARGETS = ("target", "lower", "upper")
 _BY_COLUMN = (*_TARGETS, "within", "sigma", "cov")
+# A function is called again on so many of its samples, to see if it reads the others.
+_PROBED_SAMPLES = 256
+# It may then round otherwise by this share of a column's largest value, as in single precision.
+_ROUNDING = 1e-5
 
 
 class MomentOptions(TypedDict, total=False):
@@ -93,6 +98,8 @@ class Moment:
     vectorized: bool = True
     _sample_columns: Sequence[Any] = field(default=(), init=False, repr=False)
     _draws: Draws | Tallied | None = field(default=None, init=False, repr=False)
+    _only_on: Identity | None = field(default=None, init=False, repr=False)
+    """The samples, if the feature or the event would be another function on other points."""
     _adjust: Callable[[Targets], Targets] | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -143,12 +150,10 @@ class Moment:
                 "weights=list(counts.values()); for columns, pass a frame."
             )
         refuse_tally(samples, "samples", "pass its index, with weights=its values")
-        whole = points = Points(samples)
-        shares = points.weights(weights, "weights")
+        whole = Points(samples)
+        shares = whole.weights(weights, "weights")
         moment = cls(r, 0, **options)
-        if moment.over is not None:
-            names = moment.variables(points.variables)
-            points = Assignments({name: points.labels(name) for name in names})
+        points = moment._as_passed(whole)
         r = points.resolved(r)
         if not _is_portable(r, points) or not _is_portable(moment.given, points):
             raise TypeError(
@@ -159,10 +164,45 @@ class Moment:
         moment = cls(
             r, target if columns is None else dict(zip(columns, target, strict=True)), **options
         )
+        reads_others = moment._reads_others(whole, values, columns, event)
+        draws = Draws.of(whole, values, target, None if weights is None else shares, event)
         return moment._with(
             _sample_columns=points.variables if points.is_frame else (),
-            _draws=Draws.of(whole, values, target, None if weights is None else shares, event),
+            _draws=draws,
+            _only_on=draws.identity if reads_others else None,
         )
+
+    def _as_passed(self, samples: Points) -> Points:
+        if self.over is None:
+            return samples
+        names = self.variables(samples.variables)
+        return Assignments({name: samples.labels(name) for name in names})
+
+    def _reads_others(
+        self, samples: Points, values: Any, columns: list[Any] | None, event: Array | None
+    ) -> bool:
+        """Whether some of the samples are seen to get other values without the rest."""
+        if not (self.vectorized and (callable(self.r) or callable(self.given))):
+            return False
+
+        def differ(rows: Array) -> bool:
+            try:
+                again, names, within = self._read(self._as_passed(Points(samples.take(rows))), "r")
+            except (ValueError, TypeError, LookupError):  # such as dummies that need every level
+                return False
+            if event is not None and np.any(within != event[rows]):
+                return True
+            before = values[rows].astype(float)
+            if again.shape != before.shape or names != columns:
+                return False
+            gaps, sizes = (as_dense(abs(part).max(axis=0)) for part in (again - before, before))
+            return bool((gaps > _ROUNDING * sizes).any())
+
+        rows = uneven_rows(len(samples), _PROBED_SAMPLES)
+        # A fair sample may have the whole's median, but its lowest and highest values have not.
+        ranked = rows[np.argsort(as_dense(values[rows][:, :1]).ravel(), kind="stable")]
+        quarter = math.ceil(len(rows) / 4)
+        return differ(ranked[:quarter]) or differ(ranked[-quarter:])
 
     def _with(self, **changes: Any) -> Moment:
         """A copy that, unlike one by `replace`, remembers its samples."""
@@ -210,6 +250,14 @@ class Moment:
 
     def evaluate(self, points: Points, default_name: str) -> Evaluated:
         label = self._label(default_name)
+        if (own := self._only_on) and not (
+            type(points) is Points and own.matches(Identity.of(points))
+        ):
+            raise ValueError(
+                f"The value of {label!r} at a point depends on the other points, as that of "
+                "x - x.mean() does, so it is one function on the samples and another here. Work "
+                "out such constants first."
+            )
         values, columns, event = self._read(points, label)
         width = len(columns or [label]) if isinstance(values, Rows) else values.shape[1]
         targets = self.targets(label, width, columns)

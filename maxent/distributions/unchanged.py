@@ -83,16 +83,19 @@ def checksum(array: Array) -> int:
     return crc
 
 
+def uneven_rows(count: int, most: int) -> Array:
+    """Uneven and without the ends, so that their mean and their range are seldom the whole's."""
+    places = np.linspace(0, 1, min(count + 1, most), endpoint=False) ** 2
+    return np.minimum(1 + (count - 2) * places, count - 1).astype(np.intp)
+
+
 class Probe:
     """Points of a support at which to see that the features are still those of the fit."""
 
     def __init__(self, support: Points, log_ratios: Array) -> None:
         self._support = support
         self._fitted = log_ratios
-        count = len(support)
-        # Uneven and without the ends, so that its mean and its range are seldom the support's.
-        places = np.linspace(0, 1, min(count + 1, _PROBED_POINTS), endpoint=False) ** 2
-        self._rows = np.minimum(1 + (count - 2) * places, count - 1).astype(np.intp)
+        self._rows = uneven_rows(len(support), _PROBED_POINTS)
         self._sample = Points(support.take(self._rows))
 
     def require_same_features(self, log_ratio: Callable[[Points], Array], x: Points) -> None:
