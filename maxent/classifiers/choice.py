@@ -291,7 +291,7 @@ def _as_numbers(outcome: Any) -> Array:
 def _as_chosen(outcomes: list[Any]) -> Array:
     """A mask of the rows that were chosen."""
     outcome = _as_numbers(outcomes[0])
-    if len(outcomes) > 1 or not np.isin(outcome, (0, 1)).all():
+    if len(outcomes) > 1 or not ((outcome == 0) | (outcome == 1)).all():
         raise ValueError(
             "The outcome of a choice model must be one column of 0 and 1, booleans, or yes and no. "
             "If it is how often each row won, pass counts=True."

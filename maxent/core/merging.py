@@ -8,7 +8,7 @@ from maxent.core.block import Block
 from maxent.core.features import PerClass, PerRow
 from maxent.core.scales import Scales
 from maxent.history import record
-from maxent.linalg import Array, products, spread_sample
+from maxent.linalg import EPS, Array, largest, products, spread_sample
 
 # Fewer rows are quicker to fit than to merge, and wider ones seldom repeat.
 LEAST_ROWS = 5000
@@ -19,6 +19,7 @@ _LEAST_GAIN = 3
 _SAMPLE_MULTIPLE = 4
 # An entry of more than this many typical sizes hides the others of its row.
 _MOST_SIZE = 1e4
+_ROUNDING = 8 * EPS
 
 
 def _marks(block: Block, scales: Scales, count: int) -> Array:
@@ -57,8 +58,12 @@ def merged(block: Block, scales: Scales) -> Block | None:
     members = np.empty(len(distinct), np.intp)
     members[codes] = np.arange(len(block))
     # Rows that agree in two projections to the last bit are equal to within their own rounding.
-    is_plain = np.abs(distinct).max() < _MOST_SIZE * block.features.cost.entries
-    if not (is_plain and (checks[members][codes] == checks).all()):
+    # BLAS may round the last rows of a block in another way, so the second may differ by that.
+    entries = block.features.cost.entries
+    is_plain = largest(distinct) < _MOST_SIZE * entries
+    gaps = checks[members][codes]
+    gaps -= checks
+    if not (is_plain and largest(gaps) <= _ROUNDING * entries):
         return None
     record("identical rows merged")
     return replace(block.copy(members).settled(), weights=np.bincount(codes, block.weights))

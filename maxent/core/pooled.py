@@ -13,6 +13,7 @@ from maxent.core.existence.face import Face
 from maxent.core.features import Features
 from maxent.core.objective import Pilot
 from maxent.linalg import Array, add_diagonal, as_dense, products, stack_triangles
+from maxent.linalg.matrix import constant
 
 # A distribution that sits on one point leaves only the rounding of its second moments.
 _VARIANCE_ROUNDING = 1e-15
@@ -121,5 +122,5 @@ class Pooled(Dual):
 
 def evenly_weighted(block: Block, points: int) -> Block:
     """Weights that take no memory, by which the columns of this many points are measured."""
-    weights = np.broadcast_to(1 / points, len(block))
+    weights = constant(1 / points, len(block))
     return Block(block.features, weights, None, block.offset)

@@ -18,6 +18,8 @@ TINY = 1e-300
 BLOCK_ENTRIES = 1 << 19
 # A block has at least so many rows for each score, since each returns a row of sums.
 _ROWS_PER_SCORE = 8
+# For a small sample, seeding a generator would take most of the time.
+_DRAWS = np.random.default_rng(0).random(1 << 12)
 
 
 class Matrix(Protocol):
@@ -80,10 +82,16 @@ def as_dense(stored: Any) -> Array:
     return stored if isinstance(stored, np.ndarray) else stored.toarray()
 
 
+def constant(value: float, count: int) -> Array:
+    """A read-only vector that takes no memory, made in a fifth of `np.broadcast_to`'s time."""
+    return np.ndarray(count, float, np.float64(value), strides=0)
+
+
 def spread_sample(population: int, count: int) -> Array:
     """One random index from each of `count` equal stretches: safe on sorted and periodic rows."""
     edges = np.arange(count + 1) * population // count
-    return edges[:-1] + (np.random.default_rng(0).random(count) * np.diff(edges)).astype(int)
+    draws = _DRAWS[:count] if count <= len(_DRAWS) else np.random.default_rng(0).random(count)
+    return edges[:-1] + (draws * (edges[1:] - edges[:-1])).astype(int)
 
 
 def triangle(rows: Array) -> Array:

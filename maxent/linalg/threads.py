@@ -115,6 +115,8 @@ def total(
 
 def collect(function: Callable[[Block], Result], blocks: Sequence[Block]) -> list[Result]:
     """The function's result for each block, in order."""
+    if len(blocks) == 1:
+        return [function(blocks[0])]
     shares = _in_shares(lambda run: [function(block) for block in run], blocks)
     return [result for share in shares for result in share]
 

@@ -17,6 +17,8 @@ from maxent.linalg.threads import collect, total
 
 # Below this many entries a copy costs less than the bookkeeping that avoids it.
 SMALL_ENTRIES = 1 << 17
+# A dense matrix of one block gains from a copy whose columns are contiguous.
+SMALL_DENSE_ENTRIES = 3 * SMALL_ENTRIES
 # Chosen columns are copied if they are at most one in so many, or have at most so many entries.
 _COPIED_SHARE = 5
 _COPIED_ENTRIES = 32 * SMALL_ENTRIES
@@ -211,9 +213,8 @@ def gather(matrix: Matrix) -> Dense | Sparse:
 
 
 def is_small(matrix: Matrix) -> bool:
-    # A dense matrix of one block gains from a copy whose columns are contiguous.
     n, d = matrix.shape
-    return n * d <= SMALL_ENTRIES * (1 if matrix.is_sparse else 3)
+    return n * d <= (SMALL_ENTRIES if matrix.is_sparse else SMALL_DENSE_ENTRIES)
 
 
 def _densified(loaded: Any) -> Array:

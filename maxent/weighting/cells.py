@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from maxent.linalg import Array, InMemory, Rows, collect, in_memory, total
+from maxent.linalg.matrix import constant
 from maxent.weighting.inputs import Labels
 
 # The positions of this many rows stay in the cache.
@@ -19,8 +20,8 @@ _MOST_AXES = 32
 
 def keeping_constant(values: Array, function: Callable[[Array], Array]) -> Array:
     """Apply an entrywise function. A broadcast constant stays one, and so takes no memory."""
-    if getattr(values, "strides", None) == (0,):
-        return np.broadcast_to(function(values[:1]), values.shape)
+    if getattr(values, "strides", None) == (0,) and len(values):
+        return constant(function(values[:1])[0], len(values))
     return function(values)
 
 

@@ -1,7 +1,6 @@
 """The terms that `balance` matches: numeric columns, their central powers, and levels."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
 from numbers import Integral, Real
 from typing import Any, NamedTuple, NoReturn
 
@@ -12,13 +11,17 @@ from maxent.data.columns import Categories, read_column
 from maxent.data.labels import by_label, is_labelled
 from maxent.distributions.constraints import Constraints, Evaluated, Targets
 from maxent.distributions.points import Points
-from maxent.linalg import Array, Codes, Dense, InMemory, collect, is_small
+from maxent.linalg import Array, Codes, InMemory, collect
+from maxent.linalg.matrix import constant
+from maxent.linalg.views import SMALL_DENSE_ENTRIES
 from maxent.weighting.inputs import each_column, require_finite_rows
 
 # Higher powers are too nearly collinear to be matched in double precision.
 _HIGHEST_MOMENT = 8
 # Not a power of two, which would make the columns of a block compete for the same cache lines.
 _BLOCK_ROWS = 8_400
+# Short columns are averaged together, up to so many entries at a time.
+_BUNDLE_ENTRIES = 1 << 15
 
 
 class Group(NamedTuple):
@@ -30,21 +33,21 @@ class Group(NamedTuple):
     @property
     def shares(self) -> Array:
         if self.weights is None:
-            return np.broadcast_to(1 / len(self.rows), len(self.rows))
+            return constant(1 / len(self.rows), len(self.rows))
         return self.weights / self.weights.sum()
 
-    def average(self, values: Array) -> float:
-        """The mean of values on these rows, to the last digits.
+    def average(self, values: Array) -> Array:
+        """The mean along the last axis, of values on these rows, to the last digits.
 
         A rougher one would make a constant or a redundant covariate look unattainable.
         """
         first = self._rough_average(values)
-        return float(first + self._rough_average(values - first))
+        return first + self._rough_average(values - first[..., None])
 
-    def _rough_average(self, values: Array) -> float:
+    def _rough_average(self, values: Array) -> Array:
         if self.weights is None:
-            return values.sum() / len(values)
-        return (values * self.weights).sum() / self.weights.sum()
+            return values.sum(axis=-1) / len(self.rows)
+        return (values * self.weights).sum(axis=-1) / self.weights.sum()
 
     def level_shares(self, column: Categories) -> Array:
         codes = column.codes[self.rows]
@@ -58,8 +61,7 @@ class Group(NamedTuple):
         return sums / sums.sum()
 
 
-@dataclass(frozen=True)
-class Power:
+class Power(NamedTuple):
     """A numeric column or, from the second power on, that power of its distance from `centre`."""
 
     covariate: Hashable
@@ -71,17 +73,20 @@ class Power:
     def name(self) -> str:
         return f"({self.covariate} - mean)^{self.power}" if self.power > 1 else str(self.covariate)
 
-    def at(self, rows: Array, out: Array | None = None) -> Array:
-        out = np.empty(len(rows)) if out is None else out
-        if self.column.dtype == float and self.column.flags.c_contiguous:
+
+def _values(terms: Sequence[Power], rows: Array) -> Array:
+    """The terms on some rows, with a row for each term."""
+    values = np.empty((len(terms), len(rows)))
+    for term, out in zip(terms, values, strict=True):
+        if term.column.dtype == float and term.column.flags.c_contiguous:
             # Unless told what to do with a bad index, `take` buffers its output.
-            self.column.take(rows, out=out, mode="clip")
+            term.column.take(rows, out=out, mode="clip")
         else:
-            out[:] = self.column[rows]
-        if self.power > 1:
-            out -= self.centre
-            out **= self.power
-        return out
+            out[:] = term.column[rows]
+        if term.power > 1:
+            out -= term.centre
+            out **= term.power
+    return values
 
 
 class Covariates:
@@ -112,35 +117,34 @@ class Covariates:
             require_finite_rows(points, InMemory(term.column), f"The covariate {term.covariate!r}")
         raise ValueError("A covariate, or a power of one, is too large to add up. Rescale it.")
 
+    def _by_term(self, group: Group, reduce: Callable[[Array], Array]) -> list[Array]:
+        """Reduce the numeric terms on the group's rows, a few terms at a time."""
+        step = max(_BUNDLE_ENTRIES // len(group.rows), 1)
+        bundles = [self.powers[start : start + step] for start in range(0, len(self.powers), step)]
+        return each_column(lambda own: reduce(_values(own, group.rows)), bundles, len(group.rows))
+
     def means(self, group: Group) -> Array:
-        numeric = each_column(
-            lambda t: group.average(t.at(group.rows)), self.powers, len(group.rows)
-        )
-        return np.concatenate([numeric, *map(group.level_shares, self.categorical.values())])
+        numeric = self._by_term(group, group.average)
+        return np.concatenate([*numeric, *map(group.level_shares, self.categorical.values())])
 
     def variances(self, group: Group) -> Array:
         """With no correction for degrees of freedom, so p(1 − p) for a level."""
-        means = self.means(group)
-        count = len(self.powers)
 
-        def variance(j: int) -> float:
-            return group.average((self.powers[j].at(group.rows) - means[j]) ** 2)
+        def variances(values: Array) -> Array:
+            return group.average((values - group.average(values)[:, None]) ** 2)
 
-        numeric = each_column(variance, range(count), len(group.rows))
-        return np.concatenate([numeric, (means * (1 - means))[count:]])
+        shares = map(group.level_shares, self.categorical.values())
+        return np.concatenate([*self._by_term(group, variances), *(p * (1 - p) for p in shares)])
 
     def _numeric(self, rows: Array) -> Array:
         """The numeric terms, stored row by row, since the solver takes samples of rows."""
+        if len(rows) * len(self.powers) <= SMALL_DENSE_ENTRIES:
+            return _values(self.powers, rows).T  # the solver would copy it into columns
         matrix = np.empty((len(rows), len(self.powers)))
-        if is_small(Dense(matrix)):  # the solver would copy it into columns
-            return np.array([term.at(rows) for term in self.powers]).T
 
         def fill(start: int) -> None:
-            own = rows[start : start + _BLOCK_ROWS]
-            columns = np.empty((len(self.powers), len(own)))
-            for term, column in zip(self.powers, columns, strict=True):
-                term.at(own, out=column)
-            matrix[start : start + _BLOCK_ROWS] = columns.T
+            cut = slice(start, start + _BLOCK_ROWS)
+            matrix[cut] = _values(self.powers, rows[cut]).T
 
         collect(fill, range(0, len(rows), _BLOCK_ROWS))
         return matrix
@@ -166,7 +170,7 @@ class Covariates:
         scores = np.zeros(len(rows))
         start = len(self.powers)
         for term, slope, middle in zip(self.powers, slopes, centre, strict=False):
-            scores += slope * (term.at(rows) - middle)
+            scores += slope * (_values([term], rows)[0] - middle)
         for column in self.categorical.values():
             cut = slice(start, start + len(column.levels))
             start = cut.stop
@@ -187,7 +191,7 @@ def _powers(term: Power, order: int, population: Group) -> list[Power]:
     # The mean of a column with two values fixes all its moments.
     if order == 1 or ((column == column.min()) | (column == column.max())).all():
         return [term]
-    centre = population.average(term.at(population.rows))
+    centre = population.average(_values([term], population.rows))[0]
     return [Power(term.covariate, column, power, centre) for power in range(1, order + 1)]
 
 

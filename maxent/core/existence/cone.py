@@ -69,7 +69,8 @@ class Cone:
         return np.concatenate([margins, variables[self.equalities :] * self._bound_size])
 
     def _pull_points(self, masses: Array) -> Array:
-        return self.recession.rmatvec(masses[: self.points])[self.coordinates] * self._signs
+        pulled = self.recession.rmatvec(masses[: self.points])
+        return pulled if self._is_plain else pulled[self.coordinates] * self._signs
 
     def rmatvec(self, masses: Array) -> Array:
         pulled = self._pull_points(masses)

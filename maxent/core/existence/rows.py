@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 # In a problem with fewer parameters, leaving some out of the test saves less than it costs.
 _MANY_PARAMETERS = 100
 # With an exact Hessian that costs more passes than these, the proof tries a shortcut first.
-_DEAR_HESSIAN = 3
+_DEAR_HESSIAN = 2
 _DEAR_SPARSE_HESSIAN = 100
 # The rounds of constraint generation, and the rows that each fetches: so many, and more for each
 # variable of the cone.
