@@ -56,6 +56,7 @@ class ConditionalLogit(Summarised, LikelihoodClassifier):
     """
 
     _title = "Conditional logit"
+    coef_: Array
 
     def __init__(
         self,
