@@ -63,15 +63,21 @@ _NEGLIGIBLE_NATS = 40
 
 
 def fit_points(
-    constraints: Constraints, log_prior: Any, options: Options, start: Array | None = None
+    constraints: Constraints,
+    log_prior: Any,
+    options: Options,
+    start: Array | None = None,
+    *,
+    explains: bool = True,
 ) -> Fit:
     """The distribution nearest exp(log_prior) that meets the constraints.
 
     If `log_prior` is `Rows`, so are the log probabilities of the fit.
-    `start` is a β with one entry per moment. Call this inside `parallel`.
+    `start` is a β with one entry per moment. Unless it `explains`, an `InfeasibleError` need not
+    name the conflict, which can take far longer than the fit. Call this inside `parallel`.
     """
     constraints = constraints.snapped()
-    ordinary = partial(_fit_within_reach, constraints, log_prior, options, start)
+    ordinary = partial(_fit_within_reach, constraints, log_prior, options, start, explains)
     points = _Listed(constraints, log_prior, options)
     with recording():
         return fit_with_faint_cells(constraints, log_prior, options.tol, points, ordinary)
@@ -92,7 +98,7 @@ class _Listed:
         return values
 
     def fit(self, constraints: Constraints, logs: Array) -> Fit:
-        return _fit_within_reach(constraints, logs, self.options, None)
+        return _fit_within_reach(constraints, logs, self.options, None, explains=False)
 
     def repeats(self, cells: Array) -> Array:
         if len(cells) > DENSE_LIMIT:
@@ -104,10 +110,10 @@ class _Listed:
 
 
 def _fit_within_reach(
-    constraints: Constraints, log_prior: Any, options: Options, start: Array | None
+    constraints: Constraints, log_prior: Any, options: Options, start: Array | None, explains: bool
 ) -> Fit:
     try:
-        return _fit(constraints, log_prior, options, start)
+        return _fit(constraints, log_prior, options, start, explains)
     except ConvergenceError:
         if not constraints.targets.sigma.any() or isinstance(log_prior, Rows):
             raise
@@ -120,7 +126,7 @@ def _fit_within_reach(
     tilted = log_prior.copy()
     beyond = View(matrix, rows, columns, far.end[columns])
     tilted[rows] += products(beyond, far.pull[None, columns])[0]
-    return far.restored(_fit(far.moved(), tilted, options, None))
+    return far.restored(_fit(far.moved(), tilted, options, None, explains))
 
 
 def _ranges(matrix: Matrix) -> tuple[Array, Array]:
@@ -133,7 +139,9 @@ def _survives(block: Block, face: Face, event: Array) -> bool:
     return bool((event & face.survivors(block)).any())
 
 
-def _fit(constraints: Constraints, log_prior: Any, options: Options, start: Array | None) -> Fit:
+def _fit(
+    constraints: Constraints, log_prior: Any, options: Options, start: Array | None, explains: bool
+) -> Fit:
     problem, dual, rows = on_points(constraints, log_prior)
     if start is not None:
         start = problem.better_than_zero(start[constraints.owner] / dual.units.factor)
@@ -146,6 +154,8 @@ def _fit(constraints: Constraints, log_prior: Any, options: Options, start: Arra
     def reduce(finding: Finding) -> Finding:
         assert finding.face is not None
         if finding.face.status == "infeasible":
+            if not explains:
+                return onto_face(finding)
             raise infeasible(constraints, log_prior, finding.face.direction)
         require_events(finding.face)
         return onto_face(finding)

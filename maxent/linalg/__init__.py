@@ -17,7 +17,7 @@ from maxent.linalg.matrix import (
     stack_triangles,
     triangle,
 )
-from maxent.linalg.packed import packed
+from maxent.linalg.packed import group_sums, packed
 from maxent.linalg.piecewise import Piecewise, Ramps
 from maxent.linalg.rows import (
     InMemory,
@@ -75,6 +75,7 @@ __all__ = [
     "column_sums",
     "describe",
     "gather",
+    "group_sums",
     "in_memory",
     "is_small",
     "largest",

@@ -6,7 +6,7 @@ A pass costs the same for a code as for a factor, however many factors the code 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import groupby
+from itertools import compress, groupby
 from math import prod
 from typing import cast
 
@@ -14,8 +14,8 @@ import numpy as np
 from scipy import sparse
 
 from maxent.linalg.codes import Codes
-from maxent.linalg.matrix import Array, Index, Matrix
-from maxent.linalg.stack import Stack
+from maxent.linalg.matrix import Array, Index, Loaded, Matrix
+from maxent.linalg.stack import Stack, cross
 
 # A pass also goes over the combinations, so they must be few beside the rows.
 _MOST_COMBINATIONS = 1024
@@ -58,7 +58,7 @@ class Packed:
     def load(self) -> "Packed":
         return Packed([own.load() for own in self.codes], self.packs)
 
-    def _factors(self) -> Stack:
+    def factors(self) -> Stack:
         pairs = zip(self.codes, self.packs, strict=True)
         columns = (map(Codes, _levels(widths).take(own.codes, 1), widths) for own, widths in pairs)
         return Stack([factor for factors in columns for factor in factors])
@@ -70,13 +70,32 @@ class Packed:
         return Stack(self.codes).rmatvec(weights) @ _dummies(self.packs)
 
     def gram(self, weights: Array, rough: bool = False) -> Array:
-        return self._factors().gram(weights, rough)
+        return self.factors().gram(weights, rough)
 
     def entrywise(self, function: Callable[[Array], Array]) -> "Packed | Stack":
-        return self if function(np.ones(())) == 1 else self._factors().entrywise(function)
+        return self if function(np.ones(())) == 1 else self.factors().entrywise(function)
 
     def stored(self) -> sparse.csr_array:
-        return self._factors().stored()
+        return self.factors().stored()
+
+
+def group_sums(loaded: Loaded, groups: Codes, weights: Array, is_wanted: Array) -> Array:
+    """(groups, wanted columns): weighted sums of the rows, from only the parts that they need."""
+    if isinstance(loaded, Packed):
+        starts = np.cumsum([0, *map(sum, loaded.packs)])
+        is_used = np.logical_or.reduceat(is_wanted, starts[:-1])
+        used = Packed([*compress(loaded.codes, is_used)], (*compress(loaded.packs, is_used),))
+        return group_sums(
+            used.factors(), groups, weights, is_wanted[is_used.repeat(np.diff(starts))]
+        )
+    if isinstance(loaded, Stack):
+        parts = (
+            (part, is_wanted[cut]) for part, cut in zip(loaded.parts, loaded.cuts, strict=True)
+        )
+        return np.hstack(
+            [group_sums(part, groups, weights, own) for part, own in parts if own.any()]
+        )
+    return cross(groups, loaded, weights[None])[0][:, is_wanted]
 
 
 def _is_small_factor(part: Matrix) -> bool:
@@ -107,5 +126,6 @@ def packed(parts: Sequence[Matrix]) -> Stack:
         return Stack(parts)
     joined: list[Matrix] = []
     for are_small, run in groupby(parts, _is_small_factor):
-        joined += _packed(cast(list[Codes], list(run))) if are_small else run
+        own = list(run)
+        joined += _packed(cast(list[Codes], own)) if are_small else own
     return Stack(joined)

@@ -48,8 +48,8 @@ class Stack:
         for part, cut in placed:
             grams[:, cut, cut] = part.gram(weights, rough)
         for (left, rows), (right, columns) in combinations(placed, 2):
-            grams[:, rows, columns] = cross = _cross(left, right, weights)
-            grams[:, columns, rows] = cross.transpose(0, 2, 1)
+            grams[:, rows, columns] = block = cross(left, right, weights)
+            grams[:, columns, rows] = block.transpose(0, 2, 1)
         return grams
 
     def entrywise(self, function: Callable[[Array], Array]) -> "Stack":
@@ -61,13 +61,13 @@ class Stack:
         return sparse.hstack([sparse.csr_array(part.stored()) for part in self.parts], "csr")
 
 
-def _cross(left: Any, right: Any, weights: Array) -> Array:
+def cross(left: Any, right: Any, weights: Array) -> Array:
     if isinstance(right, Piecewise):
         right = Dense(right.stored())
     if not left.is_sparse:
         return np.array([right.rmatvec(left.stored().T * row) for row in weights])
     if not right.is_sparse:
-        return _cross(right, left, weights).transpose(0, 2, 1)
+        return cross(right, left, weights).transpose(0, 2, 1)
     if isinstance(left, Codes) and isinstance(right, Codes):
         return left.cross(right, weights)
     first = left.stored().T.tocsr()

@@ -13,8 +13,10 @@ from maxent.distributions.problem import on_points
 from maxent.errors import InfeasibleError
 from maxent.linalg import (
     Array,
+    Codes,
     InMemory,
     Rows,
+    group_sums,
     placed,
     products,
     row_blocks,
@@ -28,6 +30,8 @@ from maxent.weighting.inputs import Bounds
 _NEGLIGIBLE = 1e-9
 # Up to this many rows, each is a variable from the start.
 _FEW_ROWS = 1000
+# Past this many sums of a group and a feature, most are 0.
+_MOST_DENSE_SUMS = 1 << 20
 # Splitting stops once it could gain only this share of the miss: enough to show that there is one,
 # and enough to report the closest targets.
 _DECISIVE_GAP = 0.5
@@ -43,6 +47,15 @@ class Nearest(NamedTuple):
     """By coordinate: 0 where the target plays no part, and more for one that is itself missed."""
 
 
+class _Proof(NamedTuple):
+    """That some targets conflict."""
+
+    coordinates: Array
+    """Those that it rests on."""
+    groups: Rows[Array]
+    group_count: int
+
+
 class Shortfall(NamedTuple):
     members: list[int]
     """A minimal set of moments that cannot all be met."""
@@ -50,17 +63,30 @@ class Shortfall(NamedTuple):
     """The shares that come nearest to meeting all the targets."""
 
 
-def _group_means(block: Block, base: Array, groups: Array, masses: Array) -> sparse.csr_array:
+def _group_sums(
+    block: Block, base: Array, groups: Array, count: int, is_wanted: Array
+) -> sparse.csr_array:
     matrix = block.features.matrix
-    shares = base / masses[groups]
-    count = len(masses)
 
-    def sums(cut: slice) -> sparse.csr_array:
-        members = shares[cut], groups[cut], np.arange(cut.stop - cut.start + 1)
-        mixing = sparse.csc_array(members, (count, cut.stop - cut.start))
-        return sparse.csr_array(mixing @ matrix.take(cut).load().stored())
+    def dense(cut: slice) -> Array:
+        return group_sums(matrix.take(cut).load(), Codes(groups[cut], count), base[cut], is_wanted)
 
-    return total(sums, row_blocks(matrix))
+    def thin(cut: slice) -> sparse.csr_array:
+        members = Codes(groups[cut], count, 0, base[cut]).stored().T
+        return sparse.csr_array(members @ matrix.take(cut).load().stored())[:, is_wanted]
+
+    if count * len(is_wanted) > _MOST_DENSE_SUMS:
+        return total(thin, row_blocks(matrix))
+    return sparse.csr_array(total(dense, row_blocks(matrix, sums=count)))
+
+
+def _slacks(size: int) -> sparse.csc_array:
+    entries = (
+        np.repeat([-1.0, -1.0, 1.0], size),
+        np.tile(np.arange(size), 3),
+        np.arange(3 * size + 1),
+    )
+    return sparse.csc_array(entries, (size + 1, 3 * size))
 
 
 def _scaled(base: Array, groups: Array, multiples: Array) -> Array:
@@ -103,6 +129,7 @@ class Programme:
         self._dual = points.dual
         self._penalty = points.problem.penalty
         self._is_hard = self._penalty.movable & (self._penalty.ridge == 0)
+        self._proof: _Proof | None = None
 
     def _solve(
         self, groups: Rows[Array], count: int, coordinates: Array
@@ -111,13 +138,11 @@ class Programme:
         masses = groups.reduce(np.bincount, self._base, count)
         spread = self._dual.scales.spread[coordinates]
         size = len(coordinates)
-        unit = sparse.eye_array(size)
+        is_wanted = np.isin(np.arange(self._dual.size), coordinates)
+        sums = self._dual.rows.reduce(_group_sums, self._base, groups, count, is_wanted)
         # The variables: each group's share, each moment's place in its band, and its two misses.
-        means = self._dual.rows.reduce(_group_means, self._base, groups, masses)
-        means = sparse.csr_array((means[:, coordinates] / spread).T)
-        system = sparse.block_array(
-            [[means, -unit, -unit, unit], [np.ones((1, count)), *[None] * 3]]
-        )
+        means = sparse.hstack([sums / spread / masses[:, None], np.ones((count, 1))], "csr")
+        system = sparse.hstack([means.T, _slacks(size)], "csc")
         band = -self._penalty.rise[coordinates] / spread, self._penalty.fall[coordinates] / spread
         limits = [
             np.concatenate([masses * bound, side, np.full(2 * size, miss)])
@@ -141,14 +166,26 @@ class Programme:
         gains = self._dual.rows.map(_gains, direction, prices[-1])
         return Nearest(result.fun, shares, blame), gains
 
+    def _conflicts(self, moments: list[int]) -> bool:
+        """The latest proof may hold for these too. If not, its groups are nearly those needed."""
+        proof = self._proof
+        if proof is not None and np.isin(self._constraints.owner[proof.coordinates], moments).all():
+            return True
+        return self._nearest(moments, decide_only=True) is not None
+
+    def _first_groups(self) -> tuple[Rows[Array], int]:
+        if self._base.local is not None and len(self._base) <= _FEW_ROWS:
+            return InMemory(np.arange(len(self._base))), len(self._base)
+        if self._proof is not None and self._proof.group_count <= _FEW_ROWS:
+            return self._proof.groups, self._proof.group_count
+        return self._base.map(np.zeros_like, np.intp), 1
+
     def _nearest(self, moments: Array | list[int], decide_only: bool = False) -> Nearest | None:
         """The best that can be done for these moments, or None if they can be met."""
         coordinates = np.flatnonzero(np.isin(self._constraints.owner, moments) & self._is_hard)
         if not len(coordinates):
             return None
-        is_few = self._base.local is not None and len(self._base) <= _FEW_ROWS
-        count = len(self._base) if is_few else 1
-        groups = InMemory(np.arange(count)) if is_few else self._base.map(np.zeros_like, np.intp)
+        groups, count = self._first_groups()
         allowed = _DECISIVE_GAP if decide_only else _CLOSEST_GAP
         while True:
             found, gains = self._solve(groups, count, coordinates)
@@ -159,6 +196,8 @@ class Programme:
             occurs = halves.reduce(np.bincount, None, 2 * count) > 0
             is_settled = room <= allowed * (found.miss - _NEGLIGIBLE)
             if is_settled or occurs.sum() == count:
+                if decide_only:
+                    self._proof = _Proof(np.flatnonzero(found.blame), groups, count)
                 return found
             groups = halves.map(_renumbered, np.cumsum(occurs) - 1)
             count = int(occurs.sum())
@@ -169,9 +208,7 @@ class Programme:
             return None
         blame = self._constraints.by_moment(found.blame)
         suspects = np.argsort(-blame, kind="stable").tolist()
-        members = (
-            minimal_set(suspects, lambda some: self._nearest(some, True) is not None) or suspects
-        )
+        members = minimal_set(suspects, self._conflicts) or suspects
         shares = self._whole.map(placed, self._rows, found.shares)
         return Shortfall(sorted(members), shares)
 

@@ -114,7 +114,7 @@ def calibrate(
 
 def _fit_if_feasible(constraints: Constraints, base: Rows[Array], options: Options) -> Fit | None:
     try:
-        return fit_points(constraints, _logs(base), options)
+        return fit_points(constraints, _logs(base), options, explains=False)
     except InfeasibleError:
         return None
 

@@ -18,6 +18,7 @@ from tests.benchmarks import (
     pairwise,
     paths,
     presence,
+    refusals,
     sweep,
     tables,
     weighting,
@@ -79,6 +80,7 @@ MEASURES = {
     "paths": [paths.main],
     "lasso_paths": [lasso_paths.lasso_paths],
     "batches": batches.ALL,
+    "refusals": refusals.ALL,
     "cluster": cluster.ALL,
     "sweep": sweep.ALL,
 }

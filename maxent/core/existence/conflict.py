@@ -21,7 +21,7 @@ _FIRST_POINTS = 20
 _ADDED_POINTS = 10
 # An unused point is dropped once it is not among the latest so many, and so many for a coordinate.
 _KEPT_POINTS = 500
-_KEPT_PER_COORDINATE = 30
+_KEPT_PER_COORDINATE = 2
 _POINT_ROUNDING = 16 * EPS
 # The search ends when no point gains this share of the miss: to find the nearest point, or only to
 # show that every point is on the far side of a plane.

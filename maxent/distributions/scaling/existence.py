@@ -3,6 +3,7 @@
 That depends on the seed only through its zeros. The tests go from the cheapest to the dearest.
 """
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,11 +20,12 @@ from maxent.distributions.infeasible import infeasible
 from maxent.distributions.problem import on_points
 from maxent.distributions.scaling.flow import Shortfall, find_levels, has_few_zeros
 from maxent.distributions.scaling.margins import Margins, onto
-from maxent.distributions.scaling.proof import proves_interior
+from maxent.distributions.scaling.proof import proves_conflict, proves_interior
 from maxent.distributions.scaling.sweeps import Budget
 from maxent.errors import ConvergenceError, InfeasibleError, listing
 from maxent.history import record
 from maxent.linalg import Array
+from maxent.progress import tick
 
 if TYPE_CHECKING:
     from maxent.distributions.scaling.objective import TableDual
@@ -35,6 +37,8 @@ _MOST_LISTED_CELLS = 200_000
 _MOST_LISTED_SUMS = 4000
 # The search for a minimal conflict takes over a second past this many sums.
 _MOST_SEARCHED_SUMS = 150
+# A ray is tried after each of these runs of sweeps.
+_DRIFTING_SWEEPS = 4, 8, 16, 32, 64
 _SHOWN = 8
 
 
@@ -67,7 +71,21 @@ class TableOracle(Oracle):
         shares = self._trial.kernel.release(state.point.beta, 1.0)
         is_interior = proves_interior(shares, self._support, self._margins)
         del shares
-        return self._finding(Face() if is_interior else _face_of_list(self._support, self._margins))
+        if is_interior:
+            return self._finding(Face())
+        if np.count_nonzero(self._margins.shares) > _MOST_SEARCHED_SUMS:
+            self._refute(state.point.beta.copy())
+        return self._finding(_face_of_list(self._support, self._margins))
+
+    def _refute(self, beta: Array) -> None:
+        """Where margins conflict, plain sweeps drift along a ray that proves it."""
+        for sweeps in _DRIFTING_SWEEPS:
+            before = beta.copy()
+            for _ in range(sweeps):
+                tick()
+                beta += self._trial.kernel.sweep(beta)
+            if (ray := proves_conflict(beta - before, self._support, self._margins)) is not None:
+                raise _among(self._margins, ray)
 
     def _live_cells(self) -> Array:
         """The seed's positive cells, less those under a sum of 0."""
@@ -185,8 +203,14 @@ def _conflict(constraints: Constraints, count: int, face: Face) -> InfeasibleErr
     if len(names) <= _MOST_SEARCHED_SUMS:
         error = infeasible(constraints, np.zeros(count), face.direction)
         return InfeasibleError(error.cause, error.constraints)
-    weights = np.abs(face.direction)
-    named = [names[j] for j in np.argsort(-weights, kind="stable") if weights[j]]
+    return _among(names, face.direction)
+
+
+def _among(names: Sequence[str], ray: Array) -> InfeasibleError:
+    weights = np.abs(ray)
+    named = [
+        names[j] for j in np.argsort(-weights, kind="stable")[: np.count_nonzero(ray)].tolist()
+    ]
     return InfeasibleError(
         "The margins agree on their totals, but no table that has the seed's zeros and no negative "
         f"cell has them all. The conflict is among these sums: {'; '.join(named[:_SHOWN])}"

@@ -2,6 +2,7 @@
 
 It is that of `core.existence.proof`, on arrays: if the Newton step from a positive table, applied
 linearly, meets every sum and takes less than half of each cell, then no cell is forced to 0.
+There is also the proof that no table exists, from a ray of the dual.
 """
 
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from operator import imul
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from maxent.distributions.scaling.margins import Margins, copied_blocks, in_block, onto
+from maxent.distributions.scaling.margins import Margins, Shape, copied_blocks, in_block, onto
 from maxent.linalg import Array
 
 # The step must meet each sum to this share of it, beside the margins' own disagreement.
@@ -20,6 +21,10 @@ _FAINT = 1e-9
 _MOST_STEPS = 300
 # Conjugate gradients bound a norm, and not each sum, so they may need to be run again.
 _ROUNDS = 3
+# A ray is tried without its entries below each of these shares of the greatest, to name few sums.
+_LEAST_ENTRIES = 0.3, 0.03, 0.0
+# It must prove a gap of this share of that entry, which is far above any rounding of the margins.
+_CLEAR_GAP = 1e-9
 
 
 def proves_interior(table: Array, support: Array, margins: Margins) -> bool:
@@ -30,10 +35,7 @@ def proves_interior(table: Array, support: Array, margins: Margins) -> bool:
     cuts = copied_blocks(table)
 
     def changes(step: Array, cut: slice) -> Array:
-        block = np.zeros_like(table[cut])
-        for part in margins.split(step):
-            block += in_block(part, cut)
-        return block
+        return _scores(margins.split(step), cut, table[cut].shape)
 
     def sums(cells: Callable[[slice], Array]) -> Array:
         result = np.zeros(len(sizes))
@@ -66,6 +68,28 @@ def proves_interior(table: Array, support: Array, margins: Margins) -> bool:
             break
         step += more / roots
     return False
+
+
+def _scores(parts: list[Array], cut: slice, shape: Shape) -> Array:
+    block = np.zeros(shape)
+    for part in parts:
+        block += in_block(part, cut)
+    return block
+
+
+def proves_conflict(ray: Array, support: Array, margins: Margins) -> Array | None:
+    """The ray or its largest entries, if the sums ask for a mean score that no cell reaches."""
+    sizes = np.abs(ray)
+    for least in _LEAST_ENTRIES:
+        kept = np.where(sizes > least * sizes.max(), ray, 0.0)
+        parts = margins.split(kept)
+        highest = max(
+            _scores(parts, cut, support[cut].shape).max(initial=-np.inf, where=support[cut])
+            for cut in copied_blocks(support)
+        )
+        if kept @ margins.shares > highest + _CLEAR_GAP * sizes.max():
+            return kept
+    return None
 
 
 def _has_faint_cells(table: Array, support: Array, sums: list[Array]) -> bool:

@@ -358,6 +358,20 @@ def test_newton_steps_finish_a_long_chain(size):
         assert_allclose(fitted.table.sum(axis), table.sum(axis), rtol=2e-8)
 
 
+def test_a_conflict_is_proved_in_a_table_too_large_to_list():
+    table = np.random.default_rng(0).uniform(1, 2, (60, 60, 60))
+    table[:30, :30, :30] = table[30:, 30:, 30:] = -0.01
+    with pytest.raises(me.InfeasibleError, match="among these sums"):
+        me.fit_table(np.ones(table.shape), margins_of(table, PAIRS))
+
+
+def test_a_large_boundary_is_not_taken_for_a_conflict():
+    table = np.random.default_rng(0).uniform(1, 2, (8, 8, 8))
+    table[:4, :4, :4] = table[4:, 4:, 4:] = 0
+    fitted = me.fit_table(np.ones(table.shape), margins_of(table, PAIRS))
+    assert_array_equal(fitted.table == 0, table == 0)
+
+
 def test_a_large_conflict_names_sums_that_do_conflict():
     table = np.random.default_rng(0).uniform(1, 2, (8, 8, 8))
     table[:4, :4, :4] = table[4:, 4:, 4:] = -0.01
