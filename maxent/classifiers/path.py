@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Unpack
@@ -20,17 +20,18 @@ from maxent.core.fit import fit
 from maxent.core.options import Options
 from maxent.core.solution import Solution, Steps
 from maxent.core.solvers.lasso_path import follow_path
+from maxent.core.solvers.runs import Stretch
 from maxent.data.numbers import as_finite
 from maxent.linalg import Array, require_finite
 from maxent.typing import Amounts, ByRow, Data, Limits, Values
-
-"""How many strengths, or the strengths themselves."""
 
 # The weakest lasso and ridge of a grid, as shares of those that flatten the narrowest column.
 _WEAKEST_LASSO = 1e-3
 _WEAKEST_RIDGE = 1e-5
 # With less weight than this, a still weaker ridge would leave separated terms all but free.
 _LEAST_WEIGHT = 1e3
+# With this share of lasso, most coefficients of wide data are 0.
+_SPARSE_RATIO = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,10 +147,17 @@ class _Tracer(AlongPath, LogisticRegression):
         unit = unit.on(design)
         penalties = unit.times(self.strengths_[-1])
         problem = penalised(design, rows, penalties)
-        shape = len(self.strengths_), design.shown_classes, len(design.terms)
-        self.tables = np.empty(shape)
-        for position, beta in enumerate(follow(design, rows, unit, self.strengths_, options)):
-            self.tables[position] = design.dual.units.coefficients(beta)[-design.shown_classes :]
+        stretches: Iterable[Stretch] = follow(design, rows, unit, self.strengths_, options)
+        if self.l1_ratio >= _SPARSE_RATIO:
+            # These take little room, so the solver can free its own before the tables are made.
+            stretches = list(stretches)
+        self.tables = np.zeros((len(self.strengths_), design.shown_classes, len(design.terms)))
+        done = 0
+        for stretch in stretches:
+            count = len(stretch.tables)
+            self.tables[done : done + count, :, stretch.columns] = shown(design, stretch)
+            done += count
+        beta = stretch.beta(-1, design.dual.size)
         fix_gauge(self.tables, design, problem, penalties)
         # Only the tables are shown, but a fit ends with one solution.
         solution = Solution(problem, Face(), problem.at(beta), Steps(options.solver, 0), ())
@@ -158,10 +166,16 @@ class _Tracer(AlongPath, LogisticRegression):
 
 def follow(
     design: Design, rows: Cases, unit: Penalties, strengths: Array, options: Options
-) -> Iterator[Array]:
+) -> Iterator[Stretch]:
     """The dual's β at each multiple of a penalty. Call this inside `parallel`."""
     unit = unit.on(design)
     return follow_path(lambda s: penalised(design, rows, unit.times(s)), strengths, options)
+
+
+def shown(design: Design, stretch: Stretch) -> Array:
+    """The tables of a stretch in the user's units, with the rows that `coef_` has."""
+    betas = stretch.tables.reshape(len(stretch.tables), -1)
+    return design.dual.units.take(stretch.columns).coefficients(betas)[:, -design.shown_classes :]
 
 
 def read_strengths(strengths: int | Values, design: Design, rows: Cases, unit: Penalties) -> Array:

@@ -14,7 +14,7 @@ from maxent.classifiers.fitting import Fitted, fit_design
 from maxent.classifiers.folds import read_folds
 from maxent.classifiers.inputs import Cases
 from maxent.classifiers.logistic import LogisticRegression
-from maxent.classifiers.path import AlongPath, follow, read_strengths
+from maxent.classifiers.path import AlongPath, follow, read_strengths, shown
 from maxent.classifiers.penalties import Penalties
 from maxent.classifiers.samples import require_in_memory
 from maxent.core.options import MAX_ITER, TOL, Options
@@ -28,11 +28,14 @@ from maxent.linalg import (
     gather,
     in_memory,
     products,
+    select,
 )
 from maxent.typing import Amounts, ByRow, Data, Function, Limits, Splitter, Values
 
 # Scores are compared to far fewer digits than a final fit has.
 _PATH_TOL = 1e-6
+# Strengths are scored together, up to so many scores at a time.
+_STACKED_SCORES = 1 << 18
 # Mean scores this close differ by rounding alone.
 _TIE = 1e-12
 # A fold of up to this many entries (400 MB) is copied, since each pass would gather it anew.
@@ -224,46 +227,58 @@ class LogisticRegressionCV(AlongPath, LogisticRegression):
         shares = part.weights / part.weight
         fold = Observed(_rows_of(source.matrix, train), shares, part.chosen, offsets[0])
         design = per_class(InMemory(fold), whole.terms, k, is_lasso=self._is_lasso())
-        coefficients = design.dual.units.coefficients
         held_out = _rows_of(source.matrix, test)
-        return [
-            self._score(design, coefficients(beta), held_out, rows, test, offsets[1])
-            for beta in follow(design, part, unit, strengths, options)
-        ]
+        first = int(design.has_intercept)
+        scores = []
+        for stretch in follow(design, part, unit, strengths, options):
+            tables = shown(design, stretch)
+            if self.scoring in ("neg_log_loss", "accuracy", None):
+                # scikit-learn's scorers take longer to check their input than a small fit takes.
+                used = _columns_of(held_out, stretch.columns[first:] - first)
+                matrix = WithIntercept(used) if first else used
+                most = max(_STACKED_SCORES // (k * len(test)), 1)
+                for start in range(0, len(tables), most):
+                    stack = tables[start : start + most]
+                    scores += self._held_out_scores(stack, matrix, rows, test, offsets[1]).tolist()
+                continue
+            if source.offset is not None:
+                raise ValueError("With an offset, scoring must be 'neg_log_loss' or 'accuracy'.")
+            for table in tables:
+                coefficients = np.zeros((len(table), len(design.terms)))
+                coefficients[:, stretch.columns] = table
+                scores.append(self._by_scorer(design, coefficients, held_out, rows, test))
+        return scores
 
-    def _score(
-        self,
-        design: Design,
-        coefficients: Array,
-        matrix: Matrix,
-        rows: Cases,
-        test: Array,
-        offset: Array | None,
+    def _held_out_scores(
+        self, tables: Array, matrix: Matrix, rows: Cases, test: Array, offset: Array | None
+    ) -> Array:
+        """The log-likelihood or the accuracy of each table of coefficients."""
+        assert rows.chosen is not None
+        count, classes, columns = tables.shape
+        flat = products(matrix, tables.swapaxes(0, 1).reshape(classes * count, columns))
+        scores = self._by_class(flat.reshape(classes, -1))
+        scores = scores if offset is None else scores + np.tile(offset, count)
+        chosen = np.tile(rows.chosen[test], count)
+        if self.scoring == "neg_log_loss":
+            by_row = self._log_probabilities(scores)[np.arange(len(chosen)), chosen]
+        else:
+            by_row = scores.argmax(axis=0) == chosen
+        return np.average(by_row.reshape(count, -1), axis=1, weights=rows.weights[test])
+
+    def _by_scorer(
+        self, design: Design, coefficients: Array, matrix: Matrix, rows: Cases, test: Array
     ) -> float:
         assert rows.chosen is not None
-        chosen, weights = rows.chosen[test], rows.weights[test]
-        if self.scoring in ("neg_log_loss", "accuracy", None):
-            # scikit-learn's scorers take longer to check their input than a small fit takes.
-            scores = self._by_class(
-                products(WithIntercept(matrix) if design.has_intercept else matrix, coefficients)
-            )
-            scores = scores if offset is None else scores + offset
-            if self.scoring != "neg_log_loss":
-                return float(np.average(scores.argmax(axis=0) == chosen, weights=weights))
-            return float(
-                self._log_probabilities(scores)[np.arange(len(test)), chosen]
-                @ weights
-                / weights.sum()
-            )
-        if offset is not None:
-            raise ValueError("With an offset, scoring must be 'neg_log_loss' or 'accuracy'.")
         model = LogisticRegression(fit_intercept=design.has_intercept, n_jobs=self.n_jobs)
         model.classes_ = rows.classes
         model._adopt(coefficients, replace(design.terms, names=None), None, rows.classes[0], False)
-        extra = {} if (rows.weights == 1).all() else {"sample_weight": weights}
-        return float(
-            get_scorer(self.scoring)(model, matrix.load().stored(), rows.classes[chosen], **extra)
-        )
+        extra = {} if (rows.weights == 1).all() else {"sample_weight": rows.weights[test]}
+        labels = rows.classes[rows.chosen[test]]
+        return float(get_scorer(self.scoring)(model, matrix.load().stored(), labels, **extra))
+
+
+def _columns_of(matrix: Matrix, columns: Array) -> Matrix:
+    return matrix if len(columns) == matrix.shape[1] else select(matrix, columns)
 
 
 def _rows_of(matrix: Matrix, rows: Array) -> Matrix:

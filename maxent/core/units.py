@@ -54,14 +54,14 @@ class Units:
 
     def _by_class(self, flat: Array) -> Array:
         if self.contrast is None:
-            return flat[None]
-        return self.contrast @ flat.reshape(self.width, -1)
+            return flat[..., None, :]
+        return self.contrast @ flat.reshape(*flat.shape[:-1], self.width, -1)
 
     def coefficients(self, beta: Array) -> Array:
-        """β, or a direction in β, in the user's units."""
+        """β, a direction in β or a stack of them, in the user's units."""
         coefficients = self._by_class(beta) * self.factor
         if self.has_intercept:
-            coefficients[:, 0] -= coefficients @ self.shift
+            coefficients[..., 0] -= coefficients @ self.shift
         return coefficients
 
     def sums(self, gradient: Array) -> Array:

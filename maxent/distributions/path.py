@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypedDict, Unpack
 
 import numpy as np
-from numpy.polynomial import polynomial
 from scipy import sparse
 from scipy.linalg import solve_triangular
 
 from maxent.core.display import Displayed
+from maxent.core.solvers.extrapolation import next_start
 from maxent.core.solvers.relay import Relay
 from maxent.data.numbers import as_finite
 from maxent.distributions.constraints import Constraint, Constraints, Evaluated, Targets
@@ -25,10 +25,6 @@ from maxent.typing import Feature, Prior
 
 if TYPE_CHECKING:
     import pandas as pd
-
-# A start is extrapolated from so many fits, and no further than this many times their least gap.
-_PREDICTOR_POINTS = 3
-_MOST_REACH = 1.5
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -184,17 +180,6 @@ class _Start(NamedTuple):
     beta: Array
 
 
-def _extrapolated(log_scales: Array, fits: list[Any]) -> _Start:
-    """The next β, from a polynomial in the log scale through the latest few."""
-    known = log_scales[: len(fits)][-_PREDICTOR_POINTS:]
-    wanted = log_scales[len(fits)]
-    gaps = -np.diff(known)
-    if not len(gaps) or known[-1] - wanted > _MOST_REACH * gaps.min() or not gaps.all():
-        return _Start(fits[-1].beta)
-    betas = [fit.beta for fit in fits[-len(known) :]]
-    return _Start(polynomial.polyfit(known - wanted, betas, len(known) - 1)[0])
-
-
 @dataclass(frozen=True)
 class _Path:
     support: Support[Any]
@@ -206,11 +191,13 @@ class _Path:
         """A fit for each scale. `held_out` has a mask of targets for each constraint."""
         masks = [False] * len(self.constraints) if held_out is None else held_out
         order = np.argsort(-self.scales)
-        log_scales = np.log(self.scales[order])
+        scales = self.scales[order].tolist()
         fits: list[Any] = []
         relay = Relay()
-        for scale in self.scales[order]:
-            start = _extrapolated(log_scales, fits) if fits else self.options.get("start")
+        for scale in scales:
+            start: _Start | Distribution | None = self.options.get("start")
+            if fits:
+                start = _Start(next_start(scales[: len(fits)], [fit.beta for fit in fits], scale))
             with relay.leg():
                 fits.append(self._fit(scale, masks, start))
             if held_out is None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from maxent.linalg.matrix import TINY, Array
+from maxent.linalg.matrix import TINY, Array, add_diagonal
 
 # Each is the least squared pivot of a matrix with a unit diagonal. A step needs only its first
 # few digits, but a covariance or a determinant is a result.
@@ -25,9 +25,11 @@ class Cholesky(NamedTuple):
         return lapack.dpotrs(self.unit, vector * self.scale)[0] * self.scale
 
     def inverse(self) -> Array:
-        half = lapack.dtrtri(self.unit)[0]
+        invert, square = lapack.get_lapack_funcs(("trtri", "lauum"), (self.unit,))
+        half = invert(self.unit)[0]
         half *= self.scale[:, None]
-        return half @ half.T
+        upper = square(half, overwrite_c=True)[0]
+        return add_diagonal(upper + upper.T, -upper.diagonal())
 
     @property
     def root(self) -> Array:
@@ -47,7 +49,7 @@ def cholesky(
     """Factor a symmetric matrix, or return None if a squared pivot is not above `least_pivot`.
 
     The pivots are those of the matrix times `scale` on both sides, plus `damping` on the diagonal.
-    By default the scale gives a unit diagonal.
+    By default the scale gives a unit diagonal. A matrix in single precision is factored in it.
     """
     is_unit = scale is None
     if scale is None:
@@ -57,7 +59,8 @@ def cholesky(
     if damping:
         diagonal = scaled.ravel()[:: len(scale) + 1]
         diagonal[:] = damping + (1 if is_unit else diagonal)
-    upper, failed = lapack.dpotrf(scaled.T, overwrite_a=True)
+    potrf = lapack.spotrf if scaled.itemsize == 4 else lapack.dpotrf
+    upper, failed = potrf(scaled.T, overwrite_a=True)
     factor = Cholesky(upper, scale)
     return factor if not failed and factor.least_pivot > least_pivot else None
 

@@ -1,8 +1,9 @@
 """Lasso paths of 100 strengths, against R's glmnet, glmstar and adelie.
 
 Run `python -m tests.benchmarks lasso_paths`. Each entrant must bring every objective within GAP of
-its optimum, as a share, and is timed at the loosest tolerance that does so. Times are CPU times on
-one thread. The strengths run down to a hundredth of the strongest, or on tall data a thousandth.
+its optimum, as a share. It is timed by the wall clock at the loosest tolerance that does so, on the
+better of one and two threads. The strengths run down to a hundredth of the strongest, or on tall
+data a thousandth.
 """
 
 import logging
@@ -11,11 +12,12 @@ import subprocess
 import tempfile
 import time
 import warnings
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 import maxent as me
@@ -24,28 +26,40 @@ from tests.memory import peak_memory
 from tests.problems import draw_labels, word_counts
 
 GAP = 1e-6
-OUR_TOLERANCES = [3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 1e-6]
-PEER_TOLERANCES = [10.0**-power for power in range(4, 15)]
+OUR_TOLERANCES = [1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6]
+PEER_TOLERANCES = [10.0**-power for power in range(2, 16)]
+# The search for a tolerance starts at this place in either list, and goes both ways.
+FIRST_TRIED = 4
+# A peer is given up once it is still short after so many times our time, which is then its score.
+PATIENCE = 10
 
-# It writes its least time, and then each strength's (classes, 1 + columns) table.
+# For each tolerance that it reads, it saves each strength's table, and prints its time.
 GLMNET = """
 suppressMessages(library(glmnet))
-arguments <- commandArgs(TRUE)
-read <- function(name) readBin(file.path(arguments[1], name), "double", 1e8)
+folder <- commandArgs(TRUE)[1]
+read <- function(name) {
+  path <- file.path(folder, name)
+  readBin(path, "double", file.size(path) / 8)
+}
 y <- read("y")
-X <- if (file.exists(file.path(arguments[1], "i"))) {
+X <- if (file.exists(file.path(folder, "i"))) {
   sparseMatrix(read("i"), read("j"), x = read("x"), dims = read("shape"), index1 = FALSE)
 } else matrix(read("x"), length(y))
 lambda <- read("lambda")
 glmnet.control(fdev = 0, devmax = 1)
 family <- if (max(y) > 1) "multinomial" else "binomial"
-run <- function() glmnet(X, y, family, lambda = lambda, standardize = FALSE,
-                         thresh = as.numeric(arguments[2]), maxit = 1e7)
-clock <- function(times) sum(system.time(for (i in 1:times) model <<- run())[1:2]) / times
-seconds <- clock(1)
-if (seconds < 1) seconds <- min(seconds, clock(ceiling(0.2 / max(seconds, 0.01))))
-tables <- if (max(y) > 1) do.call(rbind, coef(model)) else coef(model)
-writeBin(c(seconds, as.vector(as.matrix(tables))), file.path(arguments[1], "answer"))
+invisible(glmnet(X[, 1:2], y, family, nlambda = 3))
+requests <- file("stdin", "r")
+while (length(line <- readLines(requests, 1))) {
+  start <- Sys.time()
+  model <- glmnet(X, y, family, lambda = lambda, standardize = FALSE,
+                  thresh = as.numeric(line), maxit = 1e7)
+  seconds <- as.numeric(Sys.time() - start, units = "secs")
+  tables <- if (max(y) > 1) do.call(rbind, coef(model)) else coef(model)
+  writeBin(as.vector(as.matrix(tables)), file.path(folder, "answer"))
+  cat(seconds, "\\n")
+  flush(stdout())
+}
 """
 
 
@@ -100,24 +114,26 @@ def strengths_for(X, y):
 
 
 def objectives(X, y, strengths, tables):
+    used = np.flatnonzero(tables[:, :, 1:].any(axis=(0, 1)))
+    X = X[:, used]
+
     def objective(strength, table):
-        scores = X @ table[:, 1:].T + table[:, 0]
+        coefs = table[:, 1 + used]
+        scores = (X @ coefs.T + table[:, 0]).T
         if len(table) == 1:
-            scores = np.column_stack([np.zeros(len(y)), scores])
-        loss = special.logsumexp(scores, axis=1).sum() - scores[np.arange(len(y)), y].sum()
-        return loss + strength * np.abs(table[:, 1:]).sum()
+            loss = np.logaddexp(0, scores[0]).sum() - scores[0] @ y
+        else:
+            loss = np.logaddexp.reduce(scores).sum() - scores[y, np.arange(len(y))].sum()
+        return loss + strength * np.abs(coefs).sum()
 
     return np.array([objective(*pair) for pair in zip(strengths, tables, strict=False)])
 
 
-def timed(function):
-    """The least CPU time of a few calls, and the answer."""
-    times = []
-    while sum(times) < 0.4:
-        start = time.process_time()
+def timed(function, threads):
+    with threadpool_limits(threads):
+        start = time.perf_counter()
         answer = function()
-        times.append(time.process_time() - start)
-    return min(times), answer
+        return time.perf_counter() - start, answer
 
 
 def joined(intercepts, coefs, columns):
@@ -125,27 +141,46 @@ def joined(intercepts, coefs, columns):
     return np.concatenate([np.reshape(intercepts, (len(coefs), -1, 1)), coefs], axis=2)
 
 
-def by_maxent(X, y, strengths, tol):
-    seconds, path = timed(lambda: me.logistic_path(X, y, strengths, tol=tol))
-    return seconds, joined(path.intercepts, path.coefs, X.shape[1])
+# Each entrant gives a function of the tolerance and the threads. That returns its time, and a
+# function that gives a (classes, 1 + columns) table for each strength.
 
 
-def by_glmnet(X, y, strengths, tol):
+@contextmanager
+def by_maxent(X, y, strengths):
+    def run(tol, threads):
+        seconds, path = timed(lambda: me.logistic_path(X, y, strengths, tol=tol), threads)
+        return seconds, lambda: joined(path.intercepts, path.coefs, X.shape[1])
+
+    yield run
+
+
+@contextmanager
+def by_glmnet(X, y, strengths):
     if (rscript := shutil.which("Rscript")) is None:
         raise AbsentError("Rscript is not on PATH")
     arrays = {"y": y, "lambda": strengths / len(y), "shape": X.shape, "x": X.T}
     if sparse.issparse(X):
         entries = X.tocoo()
         arrays |= {"i": entries.row, "j": entries.col, "x": entries.data}
-    with tempfile.TemporaryDirectory() as folder:
+    shape = -1, 1 if y.max() == 1 else y.max() + 1, X.shape[1] + 1
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         for name, values in arrays.items():
-            np.ascontiguousarray(values, float).tofile(Path(folder, name))
-        (script := Path(folder, "path.R")).write_text(GLMNET)
-        run = subprocess.run([rscript, script, folder, str(tol)], capture_output=True, text=True)
-        if run.returncode:
-            raise AbsentError(" ".join(run.stderr.split()))
-        answer = np.fromfile(Path(folder, "answer"))
-    return answer[0], answer[1:].reshape(-1, 1 if y.max() == 1 else y.max() + 1, X.shape[1] + 1)
+            np.ascontiguousarray(values, float).tofile(folder / name)
+        (folder / "path.R").write_text(GLMNET)
+        pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
+        pipes["stderr"] = stack.enter_context((folder / "errors").open("w"))
+        r = stack.enter_context(subprocess.Popen([rscript, folder / "path.R", folder], **pipes))
+
+        def run(tol, threads):
+            """It has no threads."""
+            r.stdin.write(f"{tol}\n".encode())
+            r.stdin.flush()
+            if not (line := r.stdout.readline()):
+                raise AbsentError(" ".join((folder / "errors").read_text().split()))
+            return float(line), lambda: np.fromfile(folder / "answer").reshape(shape)
+
+        yield run
 
 
 def by_columns(X):
@@ -156,73 +191,120 @@ def by_columns(X):
     return sparse.csc_matrix((X.data, X.indices.astype("i"), X.indptr.astype("i")), X.shape)
 
 
-def by_glmstar(X, y, strengths, tol):
+@contextmanager
+def by_glmstar(X, y, strengths):
     import glmnet
 
-    model = (glmnet.LogNet if y.max() == 1 else glmnet.MultiClassNet)(
-        lambda_values=strengths / len(y), standardize=False
-    )
-    model.control.thresh = tol
-    model.control.fdev = 0
-    model.control.devmax = 1
-    model.control.maxit = 10**7
     X = by_columns(X)
-    seconds, _ = timed(lambda: model.fit(X, y))
-    coefs = model.coefs_ if y.max() == 1 else model.coefs_.swapaxes(1, 2)
-    return seconds, joined(model.intercepts_, coefs, X.shape[1])
+
+    def run(tol, threads):
+        model = (glmnet.LogNet if y.max() == 1 else glmnet.MultiClassNet)(
+            lambda_values=strengths / len(y), standardize=False
+        )
+        model.control.thresh = tol
+        model.control.fdev = 0
+        model.control.devmax = 1
+        model.control.maxit = 10**7
+        seconds, _ = timed(lambda: model.fit(X, y), threads)
+        coefs = model.coefs_ if y.max() == 1 else model.coefs_.swapaxes(1, 2)
+        return seconds, lambda: joined(model.intercepts_, coefs, X.shape[1])
+
+    yield run
 
 
-def by_adelie(X, y, strengths, tol):
+@contextmanager
+def by_adelie(X, y, strengths):
     import adelie
 
-    adelie.logger.logger.setLevel(logging.CRITICAL)
-    classes = y.max() + 1
-    family = adelie.glm.binomial(y * 1.0) if classes == 2 else None
-    options = {"tol": tol, "irls_tol": tol, "early_exit": False, "progress_bar": False}
-    options["lmda_path"] = strengths / len(y)
-    if family is None:
+    if y.max() > 1:
         raise AbsentError("it penalises the classes of a column as a group")
+    adelie.logger.logger.setLevel(logging.CRITICAL)
+    family = adelie.glm.binomial(y * 1.0)
     X = by_columns(X)
-    matrix = adelie.matrix.sparse(X) if sparse.issparse(X) else X
-    seconds, state = timed(lambda: adelie.grpnet(matrix, family, **options))
-    return seconds, joined(state.intercepts, state.betas.toarray(), X.shape[1])
+
+    def run(tol, threads):
+        options = {"tol": tol, "irls_tol": tol, "early_exit": False, "progress_bar": False}
+        options |= {"lmda_path": strengths / len(y), "n_threads": threads}
+        matrix = adelie.matrix.sparse(X, n_threads=threads) if sparse.issparse(X) else X
+        seconds, state = timed(lambda: adelie.grpnet(matrix, family, **options), threads)
+        return seconds, lambda: joined(state.intercepts, state.betas.toarray(), X.shape[1])
+
+    yield run
 
 
 PEERS = {"glmstar": by_glmstar, "adelie": by_adelie, "glmnet": by_glmnet}
 
 
-def seconds_to_meet(entrant, tolerances, problem, optima, patience=np.inf):
-    """The time and the tolerance, which is None if it was still short when it lost the race."""
-    for tol in tolerances:
-        seconds, tables = entrant(*problem, tol)
-        values = objectives(*problem, tables)
-        if len(values) == len(optima) and (values <= optima * (1 + GAP)).all():
-            return seconds, tol
-        if seconds > patience:
+def loosest(run, tolerances, miss, patience=np.inf):
+    """A time, the loosest tolerance tried that is no looser than needed, and whether it sufficed.
+
+    The search ends early at one that is too loose and yet takes longer than `patience`.
+    """
+    short = -1
+    enough = len(tolerances)
+    times = {}
+    place = FIRST_TRIED
+    while enough > short + 1:
+        times[place], tables = run(tolerances[place], 1)
+        if (excess := miss(tables())) <= 1:
+            enough = place
+            place -= 1
+            continue
+        short = place
+        if times[place] > patience:
             break
-    return seconds, None
+        # A step gains about a digit. If a jump goes too far, the search comes back.
+        place = min(place + 1 + (excess > 20), enough - 1)
+    place = enough if enough == short + 1 and enough in times else short
+    return times[place], tolerances[place], place == enough
+
+
+def least_time(run, tol, first):
+    """The time on the better of two threads and one, which took `first`, and those threads."""
+    times = {1: [first], 2: []}
+    while not times[2] or sum(times[1] + times[2]) < 0.8:
+        for threads in 2, 1:
+            # A long run varies too little to be worth repeating.
+            if threads == 2 or first < 1:
+                times[threads].append(run(tol, threads)[0])
+    return min((min(seconds), threads) for threads, seconds in times.items())
 
 
 def race(name, peers=PEERS):
-    me.logistic_path(*dense(100, 20, "independent"))  # Imports, before any clock starts.
     X, y = WORKLOADS[name]()
     problem = X, y, strengths_for(X, y)
-    default, tables = by_maxent(*problem, 1e-8)
-    optima = objectives(*problem, tables)
-    ours, tol = seconds_to_meet(by_maxent, OUR_TOLERANCES, problem, optima)
-    assert tol is not None
     size = X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes
-    memory = (peak_memory(lambda: me.logistic_path(*problem)) - tables.nbytes) / size
-    print(f"{name}: {ours:.4f} s at {tol:g}; {default:.4f} s by default; {memory:.1f}× the input")
+    peak = peak_memory(lambda: me.logistic_path(*problem))
+
+    def miss(tables):
+        values = objectives(*problem, tables)
+        return (values / optima - 1).max() / GAP if len(values) == len(optima) else np.inf
+
+    with by_maxent(*problem) as run:
+        default, tables = run(1e-8, 2)
+        optima = objectives(*problem, tables())
+        memory = (peak - tables().nbytes) / size
+        ours, tol, is_enough = loosest(run, OUR_TOLERANCES, miss)
+        assert is_enough
+        ours, threads = least_time(run, tol, ours)
+    print(f"{name}: {ours:.4f} s at {tol:g} on {threads}; {default:.4f} s by default", end="; ")
+    print(f"memory {memory:.1f}× the input")
     fastest = np.inf
     for peer, entrant in peers.items():
         try:
-            patience = min(fastest, 10 * ours)
-            seconds, tol = seconds_to_meet(entrant, PEER_TOLERANCES, problem, optima, patience)
+            with entrant(*problem) as run:
+                # Two threads at most halve a time.
+                lead = fastest * (2 if peer == "adelie" else 1.2)
+                seconds, tol, is_enough = loosest(
+                    run, PEER_TOLERANCES, miss, min(lead, PATIENCE * ours)
+                )
+                threads = 1
+                if seconds < lead:
+                    seconds, threads = least_time(run, tol, seconds)
         except (AbsentError, ImportError) as reason:
             print(f"  {peer} is absent: {reason}", flush=True)
             continue
-        accuracy = "and still short of the optima" if tol is None else f"at {tol:g}"
+        accuracy = f"at {tol:g} on {threads}" + ("" if is_enough else ", still short of the optima")
         print(f"  {peer} {seconds:.4f} s {accuracy}: {seconds / ours:.1f}×", flush=True)
         fastest = min(fastest, seconds)
     if fastest < np.inf:
@@ -230,6 +312,7 @@ def race(name, peers=PEERS):
 
 
 def lasso_paths():
-    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+    me.logistic_path(*dense(100, 20, "independent"))  # Imports, before any clock starts.
+    with warnings.catch_warnings(action="ignore"):
         for name in WORKLOADS:
             race(name)

@@ -7,6 +7,9 @@ from scipy import sparse, special
 
 import maxent as me
 from maxent.core.solvers import lasso_path, runs
+from maxent.core.solvers.extrapolation import next_start
+from maxent.core.solvers.stores import DenseStore, SparseStore
+from maxent.linalg import Centred, WithIntercept, wrap
 from tests.memory import peak_memory
 from tests.problems import draw_labels, word_counts
 
@@ -46,6 +49,7 @@ SHAPES = {
     "small": lambda: dense(200, 12),
     "tall": lambda: dense(30_000, 20),
     "wide": lambda: dense(80, 6000),
+    "a hundred nonzero": lambda: dense(500, 1200),
     "three classes": lambda: dense(300, 15, 3),
     "five classes, wide": lambda: dense(100, 200, 5),
     "text": lambda: word_counts(600, 1500),
@@ -143,15 +147,84 @@ def test_rare_words_are_screened_only_if_they_cannot_enter():
     assert_is_the_cold_fits(path, X, y)
 
 
+@pytest.mark.parametrize("has_intercept", [False, True])
+def test_a_path_on_which_no_word_can_enter_stays_at_zero(has_intercept):
+    X, y = word_counts(300, 2000)
+    X = sparse.hstack([sparse.csr_array((300, 2)), X], "csr")
+    path = me.logistic_path(X, y, np.geomspace(1e6, 1e5, 20), fit_intercept=has_intercept)
+    assert not path.coefs.any()
+    assert_allclose(path.intercepts, special.logit(y.mean()) * has_intercept, atol=1e-8)
+
+
 def test_too_few_steps_are_an_error():
     X, y = dense(200, 12)
     with pytest.raises(me.ConvergenceError, match="Raise max_iter"):
         me.logistic_path(X, y, max_iter=1)
 
 
-@pytest.mark.parametrize("shape", [(200, 5000), (40_000, 25)])
+LARGE = {
+    "wide": lambda: dense(200, 5000),
+    "tall": lambda: dense(40_000, 25),
+    "five classes": lambda: dense(150, 2000, 5),
+    "text": lambda: word_counts(4000, 10_000, 2, 60),
+}
+
+
+@pytest.mark.parametrize("shape", LARGE)
 def test_a_path_takes_at_most_twice_the_memory_of_its_input(shape):
-    X, y = dense(*shape)
+    X, y = LARGE[shape]()
     strengths = strengths_for(X, y, 100)
-    result = 8 * len(strengths) * X.shape[1]
-    assert peak_memory(lambda: me.logistic_path(X, y, strengths)) - result < 2 * X.nbytes
+    result = me.logistic_path(X, y, strengths).coefs.nbytes
+    size = X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes
+    assert peak_memory(lambda: me.logistic_path(X, y, strengths)) - result < 2 * size
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_sums_in_single_precision_are_within_their_bound(order):
+    rng = np.random.default_rng(0)
+    X = np.array(dense(3000, 200)[0] * 10 ** rng.uniform(-9, 9, 200), order=order)
+    shift = X[0] * (rng.random(200) < 0.5)
+    slopes = rng.normal(size=(3, 3000))
+    # Terms of one sign are the worst, since their roundings do not cancel.
+    slopes[0] = 0.1
+    store = DenseStore(WithIntercept(Centred(wrap(X), shift)), 3)
+    cuts = store.select(np.arange(2)).cuts
+    sums, errors = store.sums(cuts, lambda number: slopes[:, cuts[number]])
+    whole = np.column_stack([np.ones(3000), X - shift])
+    assert sums.dtype == np.float32
+    assert (np.abs(sums - slopes @ whole) <= errors).all()
+    assert (errors < 1e-3 * np.abs(slopes[1]) @ np.abs(whole)).all()
+
+
+def test_the_check_allows_for_the_error_of_its_sums(monkeypatch, single_fits):
+    exact = DenseStore.sums
+
+    def understated(*given):
+        sums, errors = exact(*given)
+        return 0.95 * sums, errors + 0.05 * np.abs(sums).max(axis=0)
+
+    monkeypatch.setattr(DenseStore, "sums", understated)
+    X, y = dense(80, 600)
+    path = me.logistic_path(X, y, strengths_for(X, y, weakest=0.05))
+    assert len(single_fits) == 2
+    assert_is_the_cold_fits(path, X, y)
+
+
+def test_a_band_of_common_and_rare_words_has_the_right_hessian():
+    X = word_counts(500, 300)[0]
+    weights = np.random.default_rng(0).random(500)
+    columns = np.arange(0, 301, 2)
+    (band,) = SparseStore(WithIntercept(wrap(X)), 1, np.arange(301)).select(columns).pieces
+    whole = np.column_stack([np.ones(500), X.toarray()])[:, columns]
+    assert_allclose(band.gram(weights[None])[0], whole.T * weights @ whole)
+
+
+def test_a_start_is_exact_on_a_parabola_unless_it_is_far_or_a_strength_repeats():
+    def beta(strength):
+        return np.log(strength) ** np.arange(3)
+
+    strengths = [50.0, 8.0, 4.0, 1.5]
+    betas = [np.full(3, np.nan), *map(beta, strengths[1:])]
+    assert_allclose(next_start(strengths, betas, 0.9), beta(0.9))
+    assert next_start(strengths, betas, 0.01) is betas[-1]
+    assert next_start([8.0, 1.5, 1.5], betas[1:], 1.5) is betas[-1]

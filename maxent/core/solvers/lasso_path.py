@@ -8,8 +8,6 @@ coordinates have a penalty, and not on how much.
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from itertools import compress
 
 import numpy as np
 
@@ -19,13 +17,12 @@ from maxent.core.fit import fit
 from maxent.core.options import Options
 from maxent.core.problem import Problem
 from maxent.core.solution import Solution
-from maxent.core.solvers.runs import LONGEST_STEP, Knot, Runs
-from maxent.linalg import Array, column_sums
+from maxent.core.solvers.extrapolation import PREDICTOR_POINTS, next_start
+from maxent.core.solvers.runs import LONGEST_STEP, Knot, Runs, Stretch
+from maxent.linalg import Array
 
-# Coefficients are near enough linear in the log of the strength over steps up to this long.
+# Coefficients are near enough polynomials in the log of the strength over steps up to this long.
 _LONGEST_EXTRAPOLATED = 0.5
-# Sparse columns that could ever be nonzero are copied, if they are under this share of them all.
-_SCREENED_SHARE = 0.5
 # A step that is too long for a run is cut into parts of this length, unless it takes more of them.
 _WAYPOINT_STEP = 0.5
 _MOST_WAYPOINTS = 30
@@ -33,7 +30,7 @@ _MOST_WAYPOINTS = 30
 
 def follow_path(
     problem_at: Callable[[float], Problem], strengths: Array, options: Options
-) -> Iterator[Array]:
+) -> Iterator[Stretch]:
     """β at each of some falling strengths. Call this inside `parallel`.
 
     The problems must differ only in that the ridge and the lasso of each penalised coordinate are
@@ -41,14 +38,18 @@ def follow_path(
     """
     problem = problem_at(strengths[0])
     first = fit(problem, options, problem.penalty.clip(problem.objective.start()))
-    yield first.point.beta
     knot = _knot(strengths[0], first)
+    yield _alone(first)
     if not _can_stack(first, options) or _is_coarse(strengths, first.problem):
         yield from _follow(problem_at, strengths, options, knot, None)
         return
     route, is_wanted = _with_waypoints(strengths)
-    betas = _in_runs(problem_at, route, options, first.problem, knot)
-    yield from compress(betas, is_wanted[1:])
+    done = 1
+    runs = Runs(first.problem, route, options)
+    for columns, tables in _follow(problem_at, route, options, knot, runs):
+        if len(wanted := tables[is_wanted[done : done + len(tables)]]):
+            yield Stretch(columns, wanted)
+        done += len(tables)
 
 
 def _is_coarse(strengths: Array, problem: Problem) -> bool:
@@ -71,53 +72,13 @@ def _with_waypoints(strengths: Array) -> tuple[Array, Array]:
     return route, is_wanted
 
 
-def _in_runs(
-    problem_at: Callable[[float], Problem],
-    strengths: Array,
-    options: Options,
-    problem: Problem,
-    first: Knot,
-) -> Iterator[Array]:
-    """β at every strength after the first, whose problem and solution are given."""
-    screened = _screened(problem, strengths[-1] / strengths[0])
-    if screened is None:
-        runs = Runs(problem, strengths[0], options)
-        yield from _follow(problem_at, strengths, options, first, runs)
-        return
-    part, index = screened
-
-    def part_at(strength: float) -> Problem:
-        return replace(part, penalty=problem_at(strength).penalty.take(index))
-
-    first = Knot(first.strength, first.beta[index], first.gradient[index])
-    for values in _follow(part_at, strengths, options, first, Runs(part, strengths[0], options)):
-        beta = np.zeros(problem.objective.size)
-        beta[index] = values
-        yield beta
-
-
-def _screened(problem: Problem, weakest: float) -> tuple[Problem, Array] | None:
-    """Without the rare columns that stay at 0 even with this share of the lasso, if most do.
-
-    No row misses its outcome by more than 1, so no gradient exceeds its column's Σ weight·|x|.
-    """
-    dual = problem.objective
-    assert isinstance(dual, Dual)
-    matrix = dual.block.features.matrix
-    if not matrix.is_sparse:
-        return None
-    ceilings = dual.units.tiled(column_sums(matrix, dual.block.weights, np.abs))
-    wanted = ceilings > weakest * problem.penalty.rise
-    return problem.restricted(wanted) if 0 < wanted.mean() < _SCREENED_SHARE else None
-
-
 def _follow(
     problem_at: Callable[[float], Problem],
     strengths: Array,
     options: Options,
     first: Knot,
     runs: Runs | None,
-) -> Iterator[Array]:
+) -> Iterator[Stretch]:
     """β at every strength after the first."""
     knots = [first]
     done = 1
@@ -125,19 +86,27 @@ def _follow(
     resumption = 0
     while done < len(strengths):
         count = runs.length(knots[-1], strengths[done:]) if runs and done >= resumption else 0
-        ahead = strengths[done : done + max(count, 1)]
-        found = runs.solve(knots, ahead) if runs and count else [None]
-        for strength, knot in zip(ahead.tolist(), found, strict=True):
-            if knot is None:
-                problem = problem_at(strength)
-                knot = _knot(strength, fit(problem, options, _start(problem, knots, strength)))
-            knots = [*knots[-2:], knot]
-            yield knot.beta
-        done += len(ahead)
-        if count and any(knot is None for knot in found):
-            # Far outliers can defeat every run, so ever fewer are tried.
-            pause = 2 * pause + count
-            resumption = done + pause - count
+        if runs and count:
+            stretch, latest = runs.solve(knots, strengths[done : done + count])
+            if len(stretch.tables) < count:
+                # Far outliers can defeat every run, so ever fewer are tried.
+                pause = 2 * pause + count
+                resumption = done + pause
+        else:
+            problem = problem_at(strengths[done])
+            solution = fit(problem, options, _start(problem, knots, strengths[done]))
+            stretch, latest = _alone(solution), [_knot(strengths[done], solution)]
+        knots = [*knots, *latest][-PREDICTOR_POINTS:]
+        done += len(stretch.tables)
+        if latest:
+            yield stretch
+
+
+def _alone(solution: Solution) -> Stretch:
+    table = solution.point.beta.reshape(solution.problem.objective.units.width, -1)
+    is_used = np.asarray(table.any(axis=0))
+    is_used[0] = True
+    return Stretch(np.flatnonzero(is_used), table[None, :, is_used])
 
 
 def _knot(strength: float, solution: Solution) -> Knot:
@@ -148,16 +117,12 @@ def _knot(strength: float, solution: Solution) -> Knot:
 
 
 def _start(problem: Problem, knots: list[Knot], strength: float) -> Array:
-    """The last solution, carried on in a straight line if the steps are short."""
+    """The last solution, carried on up to any kink if the steps are short."""
     start = problem.penalty.clip(knots[-1].beta)
-    if len(knots) < 2:
+    if np.log(knots[-1].strength / strength) > _LONGEST_EXTRAPOLATED:
         return start
-    before, last = knots[-2:]
-    lengths = np.log([before.strength / last.strength, last.strength / strength])
-    if not 0 < lengths.min() <= lengths.max() <= _LONGEST_EXTRAPOLATED:
-        return start
-    step = (last.beta - before.beta) * (lengths[1] / lengths[0])
-    return problem.penalty.stopped(start, step * ~problem.penalty.at_kink(start))
+    guess = next_start([knot.strength for knot in knots], [knot.beta for knot in knots], strength)
+    return problem.penalty.stopped(start, (guess - start) * ~problem.penalty.at_kink(start))
 
 
 def _can_stack(first: Solution, options: Options) -> bool:

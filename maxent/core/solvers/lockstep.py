@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maxent.core.penalty import Penalty
 from maxent.core.problem import Problem
 from maxent.core.solvers.proximal import Model, dots
 from maxent.core.solvers.working import WorkingSet
@@ -37,20 +36,30 @@ class Iterates:
     """Of the objective and the ridge."""
     slopes: Array
     ridges: Array
+    sums: Array
+    """The objective's gradient in every class of the set's columns, or NaN until it is evaluated.
+
+    Till then `gradients` may be rough.
+    """
 
     def take(self, rows: Array) -> "Iterates":
-        return Iterates(
-            self.betas[rows], self.gradients[rows], self.slopes[rows], self.ridges[rows]
-        )
+        stacks = self.betas, self.gradients, self.slopes, self.ridges, self.sums
+        return Iterates(*[stack[rows] for stack in stacks])
+
+    def put(self, rows: Array, others: "Iterates") -> None:
+        self.betas[rows] = others.betas
+        self.gradients[rows] = others.gradients
+        self.sums[rows] = others.sums
 
     def residuals(self) -> Array:
-        held = np.zeros(self.betas.shape[1], bool)
-        penalty = Penalty(self.ridges, self.slopes, self.slopes, held)
-        return penalty.residual(self.betas, self.gradients)
+        """The least subgradients."""
+        pulls = np.where(self.betas, np.copysign(np.inf, self.betas), -self.gradients)
+        return self.gradients + np.minimum(np.maximum(pulls, -self.slopes), self.slopes)
 
     def at(self, part: WorkingSet, betas: Array) -> "Iterates":
-        gradients = part.gradients(betas) + self.ridges * betas
-        return Iterates(betas, gradients, self.slopes, self.ridges)
+        sums = part.gradients(betas)
+        gradients = sums.take(part.cells, axis=1) + self.ridges * betas
+        return Iterates(betas, gradients, self.slopes, self.ridges, sums)
 
 
 def converge(
@@ -60,9 +69,9 @@ def converge(
 
     As in `minimise`, both the residuals and the step that is still to take must be small.
     """
-    tolerance = problem.tolerance[part.index]
+    tolerance = problem.tolerance[part.coordinates]
     aim = (problem.tol / SAFETY) ** 2 * len(tolerance)
-    reach = 2 * problem.tol**0.5 / problem.objective.scales.spread[part.index]
+    reach = 2 * problem.tol**0.5 / problem.objective.scales.spread[part.coordinates]
     rows = np.arange(len(iterates.betas))
     is_converged = np.zeros(len(rows), bool)
     live = iterates
@@ -74,13 +83,12 @@ def converge(
         steps = trials - live.betas
         excess = (np.abs(residuals) / tolerance).max(axis=1)
         tick(float(excess.max()) * problem.tol)
-        is_over = excess <= 1
+        is_over = (excess <= 1) & ~np.isnan(live.sums[:, 0])
         if is_over.any():
             is_over &= np.abs(np.vecdot(residuals, steps)) <= aim
             is_over &= (np.abs(steps) <= reach).all(axis=1)
         if is_over.any():
-            iterates.betas[rows] = live.betas
-            iterates.gradients[rows] = live.gradients
+            iterates.put(rows, live)
             is_converged[rows[is_over]] = True
             if is_over.all():
                 return is_converged
@@ -91,8 +99,7 @@ def converge(
             stiffness = stiffness[kept]
             pairs = [Pair(step[kept], change[kept], weight[kept]) for step, change, weight in pairs]
         live, stiffness = _advance(live, live.at(part, trials), model, stiffness, pairs)
-    iterates.betas[rows] = live.betas
-    iterates.gradients[rows] = live.gradients
+    iterates.put(rows, live)
     return is_converged
 
 
@@ -131,8 +138,7 @@ def _advance(
     learnt = np.where(is_curved, model.stiffness(steps, changes), stiffness)
     is_worse = ~(rise[:, 0] <= 0)
     if is_worse.any():
-        trial.betas[is_worse] = live.betas[is_worse]
-        trial.gradients[is_worse] = live.gradients[is_worse]
+        trial.put(is_worse, live.take(is_worse))
         # One failure is put down to the pairs, and a second to the model.
         if pairs:
             has_failed = is_worse & (sum(pair.weight[:, 0] for pair in pairs[:-1]) == 0)

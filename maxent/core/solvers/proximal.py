@@ -20,6 +20,8 @@ _SWEEPS = 4
 _MOST_CHECKS = 40
 # It ends once a sweep changes the step by less than this share of the step's squared length.
 _SETTLED = 1e-2
+# An inverse is taken in single precision only if its squared pivots are above this.
+_SINGLE_PIVOT = 1e-3
 
 
 def dots(first: Array, second: Array) -> Array:
@@ -64,9 +66,19 @@ class DiagonalModel:
 
 
 def _inverse(matrix: Array) -> Array:
+    """In the matrix's own precision, unless it is too near singular for that."""
     if not len(matrix):
         return matrix
-    return (cholesky(matrix, STEP_PIVOT) or damped_cholesky(matrix, STEP_PIVOT)).inverse()
+    factor = cholesky(matrix, _SINGLE_PIVOT) if matrix.dtype == np.float32 else None
+    if factor is None:
+        matrix = np.asarray(matrix, float)
+        factor = cholesky(matrix, STEP_PIVOT) or damped_cholesky(matrix, STEP_PIVOT)
+    del matrix
+    return factor.inverse()
+
+
+def _times(stack: Array, matrix: Array) -> Array:
+    return np.dot(stack.astype(matrix.dtype, copy=False), matrix)
 
 
 class DenseModel:
@@ -96,16 +108,14 @@ class DenseModel:
         schur /= self._scale
         schur /= self._scale[:, None]
         self._resolvent = _RELAXATION * _inverse(add_diagonal(schur, np.ones(len(schur))))
-        identity = np.eye(len(schur))
-        self._from_state = self._resolvent + (1 - _RELAXATION) * identity
-        self._from_pull = _RELAXATION * identity - 2 * self._resolvent
 
     def extend(self, rows: Array) -> None:
         """Add coordinates of unknown sign at the end, given their rows of the Hessian."""
         size = len(self._hessian)
         self._hessian = np.block([[self._hessian, rows[:, :size].T], [rows]])
         self._open = np.concatenate([self._open, np.arange(size, len(self._hessian))])
-        self._regression = np.vstack([self._regression, rows[:, self._known] @ self._inverse])
+        added = self._hessian[size:, self._known] @ self._inverse
+        self._regression = np.vstack([self._regression, added])
         self._prepare()
 
     def _release(self, is_wrong: Array) -> None:
@@ -128,13 +138,13 @@ class DenseModel:
             known = self._known
             unknown = self._open
             residuals = gradients[:, known] + slopes[:, known] * self._signs
-            rest = betas[:, known] - residuals @ self._inverse
+            rest = betas[:, known] - _times(residuals, self._inverse)
             moved = np.empty_like(betas)
             if len(unknown):
                 start = betas[:, unknown]
-                reduced = gradients[:, unknown] - residuals @ self._regression.T
+                reduced = gradients[:, unknown] - _times(residuals, self._regression.T)
                 moved[:, unknown] = found = self._split(start, reduced, slopes[:, unknown])
-                rest -= (found - start) @ self._regression
+                rest -= _times(found - start, self._regression)
             is_wrong = rest * self._signs < 0
             if not is_wrong.any():
                 moved[:, known] = rest
@@ -147,21 +157,22 @@ class DenseModel:
         high = slopes / self._scale
         low = -high
         downhill = gradients / -self._scale
-        drive = downhill @ self._resolvent
         state = np.minimum(np.maximum(downhill, low), high)
         pull = np.minimum(np.maximum(state + start, low), high)
         for _ in range(_MOST_CHECKS):
             for _ in range(_SWEEPS):
-                before = state
-                state = np.dot(state, self._from_state)
-                state += np.dot(pull, self._from_pull)
-                state += drive
+                step = state - pull
+                # What is multiplied vanishes at the optimum, so single precision loses nothing.
+                change = _times(downhill - pull + step, self._resolvent) - _RELAXATION * step
+                state += change
                 pull = np.minimum(np.maximum(state + start, low), high)
-            change = state - before
-            step = state - pull
             if np.vdot(change, change) <= _SETTLED * np.vdot(step, step):
                 break
         return (state + start - pull) / self._scale
 
     def stiffness(self, steps: Array, changes: Array) -> Array:
-        return dots(steps, changes) / dots(steps @ self._hessian, steps)
+        return dots(steps, changes) / dots(self.changes(steps), steps)
+
+    def changes(self, steps: Array) -> Array:
+        """Those of the model's gradient."""
+        return _times(steps, self._hessian)

@@ -8,14 +8,16 @@ import numpy as np
 from maxent.core.dual import Dual
 from maxent.core.options import Options
 from maxent.core.problem import Problem
+from maxent.core.solvers.extrapolation import PREDICTOR_POINTS, extrapolated
 from maxent.core.solvers.lockstep import SAFETY, Iterates, converge
 from maxent.core.solvers.newton import WORKING_SET
 from maxent.core.solvers.proximal import DenseModel, DiagonalModel
-from maxent.core.solvers.working import WorkingSet
-from maxent.linalg import Array, add_diagonal
+from maxent.core.solvers.working import Candidates, WorkingSet
+from maxent.linalg import Array
 
 # A run has at most so many strengths, over so long a stretch of their logarithm.
 _MOST_STACKED = 34
+_USUALLY_STACKED = 20
 _LONGEST_RUN = 2.35
 # On a working set it is shorter, since the set must be foreseen.
 _LONGEST_SCREENED_RUN = 1.15
@@ -29,11 +31,16 @@ LONGEST_STEP = 1.2
 _STACK_SHARE = 0.3
 _FEW_STACKED = 8
 # A coordinate is in the working set if its gradient is heading for this share of its slope.
+# With rows to spare, a larger set costs less than a second attempt.
 _NEARLY_FREE = 0.99
+_NEARLY_FREE_TALL = 0.8
 # A sign is taken as known if the coefficient is heading for more than this share of itself.
 _SAFE_SHARE = 0.3
 # Strengths nearer than this in their logarithm show no trend.
 _NO_SPAN = 1e-3
+# In a run of at least so many strengths, a few go first to measure the error of the model.
+_LEAST_SCOUTED = 12
+_SCOUTS = 3
 # The rounds on one dense or diagonal model, and the models and working sets of one run.
 _DENSE_ROUNDS = 25
 _DIAGONAL_ROUNDS = 100
@@ -45,6 +52,8 @@ _HESSIAN_SHARE = 0.2
 _SMALL_HESSIAN = 600**2
 # It may take so many times the multiplications of a pass.
 _HESSIAN_PASSES = 2000
+# A multiplication in a sparse pass costs as much as so many dense ones.
+_SPARSE_COST = 10
 
 
 class Knot(NamedTuple):
@@ -54,6 +63,21 @@ class Knot(NamedTuple):
     beta: Array
     gradient: Array
     """Of the objective alone."""
+
+
+class Stretch(NamedTuple):
+    """β at some strengths in turn, on the only columns where it may be nonzero."""
+
+    columns: Array
+    """They ascend, and include any intercept."""
+    tables: Array
+    """Laid out (strengths, rows of β, columns)."""
+
+    def beta(self, row: int, size: int) -> Array:
+        """One of them, on all of so many coordinates."""
+        beta = np.zeros(size)
+        beta.reshape(self.tables.shape[1], -1)[:, self.columns] = self.tables[row]
+        return beta
 
 
 @dataclass
@@ -77,89 +101,114 @@ class _Run:
 
 
 class Runs:
-    """Solves runs of strengths, given the problem at one strength."""
+    """Solves runs of some falling strengths, given the problem at the first."""
 
-    def __init__(self, problem: Problem, strength: float, options: Options) -> None:
+    def __init__(self, problem: Problem, strengths: Array, options: Options) -> None:
         assert isinstance(problem.objective, Dual)
-        penalty = problem.penalty
         self._problem = problem
-        self._dual = problem.objective
+        self._dual = dual = problem.objective
         self._max_iter = options.max_iter
-        self._slope = penalty.rise / strength
-        self._ridge = penalty.ridge * penalty.kinked / strength
-        # It picks one of many equal answers, and would only slow the steps: see `_spread_out`.
+        least_slopes = problem.penalty.rise * (strengths[-1] / strengths[0])
+        self._candidates = Candidates.of(dual, least_slopes, _USUALLY_STACKED)
+        coordinates = self._candidates.coordinates
+        self._size = len(coordinates)
+        penalty = problem.penalty.take(coordinates)
+        self._tolerance = problem.tolerance[coordinates]
+        self._slope = penalty.rise / strengths[0]
+        self._ridge = penalty.ridge * penalty.kinked / strengths[0]
+        # It picks one of many equal answers, and would only slow the steps: see `_stretch`.
         self._gauge_ridge = penalty.ridge * ~penalty.kinked
-        self._gauged = np.flatnonzero(self._gauge_ridge * penalty.movable)
+        self._gauged = coordinates[self._gauge_ridge * penalty.movable > 0]
         self._movable = penalty.movable
-        self._entries = self._dual.cost.rows * self._dual.cost.entries
+        self._entries = dual.cost.rows * dual.cost.entries
         self._whole: WorkingSet | None = None
-        if self._dual.size <= min(WORKING_SET, len(self._dual.block)):
-            self._whole = WorkingSet(self._dual, np.flatnonzero(self._movable), _MOST_STACKED)
+        if self._size <= min(WORKING_SET, len(dual.block)):
+            self._whole = WorkingSet(self._candidates, np.flatnonzero(self._movable))
 
     def length(self, last: Knot, strengths: Array) -> int:
         """How many of the next strengths make a run. None do, if the first is far off."""
-        rows = len(self._dual.block)
         lengths = np.log(last.strength / strengths[:_MOST_STACKED])
         if lengths[0] > LONGEST_STEP:
             return 0
-        nonzero = int(np.count_nonzero(last.beta))
-        is_wide = max(_ROWS_PER_COEFFICIENT * nonzero, self._dual.size) > rows
         longest = _LONGEST_RUN if self._whole else _LONGEST_SCREENED_RUN
-        longest = _LONGEST_WIDE_RUN if is_wide else longest
-        room = max(_STACK_SHARE * self._entries / self._dual.size, _FEW_STACKED)
+        longest = _LONGEST_WIDE_RUN if self._is_wide(last.beta) else longest
+        room = max(_STACK_SHARE * self._entries / self._size, _FEW_STACKED)
         return int(np.clip(np.count_nonzero(lengths <= longest), 1, room))
 
-    def solve(self, knots: list[Knot], strengths: Array) -> list[Knot | None]:
-        """The solution at each strength, or None where it did not pass the final check."""
-        last = knots[-1]
-        column = strengths[:, None]
-        span = np.log(knots[0].strength / last.strength)
-        # How far each strength lies ahead, as a multiple of the stretch that the knots cover.
-        ahead = np.log(last.strength / column) / span if span > _NO_SPAN else 0 * column
-        part = self._whole or WorkingSet(
-            self._dual, self._likely(knots, strengths[-1], ahead[-1, 0]), len(strengths)
+    def _is_wide(self, beta: Array) -> bool:
+        nonzero = int(np.count_nonzero(beta))
+        return max(_ROWS_PER_COEFFICIENT * nonzero, self._size) > len(self._dual.block)
+
+    def solve(self, knots: list[Knot], strengths: Array) -> tuple[Stretch, list[Knot]]:
+        """The solutions up to the first that did not pass the final check, and the last few."""
+        coordinates = self._candidates.coordinates
+        before, last = (
+            Knot(strength, beta[coordinates], gradient[coordinates])
+            for strength, beta, gradient in (knots[0], knots[-1])
         )
+        column = strengths[:, None]
+        has_trend = np.log(before.strength / last.strength) > _NO_SPAN
+        ends = [before, last] if has_trend else [last]
+        part = self._whole or WorkingSet(self._candidates, self._likely(ends, strengths[-1]))
         start = last.beta[part.index]
-        guesses = start + ahead * (start - knots[0].beta[part.index])
+        known = [knot.strength for knot in ends]
+        guesses = extrapolated(known, [knot.beta[part.index] for knot in ends], strengths)
         guesses *= (guesses * start > 0) | (self._slope[part.index] == 0)
-        iterates = self._iterates(part.index, column, start, last.gradient[part.index])
+        iterates = self._iterates(part, column, start, last.gradient[part.index])
         centre = guesses[len(guesses) // 2]
         model = self._model(part, iterates, centre, np.vstack([start, guesses[-1]]))
         # A dense model's own first step is a better guess than a straight line.
         if isinstance(model, DiagonalModel):
             iterates = iterates.at(part, guesses)
-        return self._finish(_Run(np.arange(len(column)), column, part, iterates, model, centre))
+        elif len(column) >= _LEAST_SCOUTED and not self._is_wide(start):
+            iterates = _scouted(part, model, iterates, last.strength, strengths)
+        run = _Run(np.arange(len(column)), column, part, iterates, model, centre)
+        del part, model
+        betas, gradients = self._finish(run)
+        stretch = self._stretch(run.part, betas)
+        latest = []
+        for row in range(len(betas))[-PREDICTOR_POINTS:]:
+            gradient = np.zeros(self._dual.size)
+            gradient[coordinates] = gradients[row]
+            latest.append(Knot(strengths[row], stretch.beta(row, self._dual.size), gradient))
+        return stretch, latest
 
-    def _likely(self, knots: list[Knot], strength: float, ahead: float) -> Array:
+    def _likely(self, ends: list[Knot], strength: float) -> Array:
         """The coordinates that are nonzero, or that may be by this strength."""
-        last = knots[-1]
-        pull = last.gradient / last.strength
-        trend = pull - knots[0].gradient / knots[0].strength
-        if not ahead:
-            trend = pull * (last.strength / strength - 1)
-        urge = np.abs(pull + (ahead or 1) * trend) / self._slope
+        last = ends[-1]
+        pull = last.gradient / strength
+        if len(ends) > 1:
+            pulls = [knot.gradient / knot.strength for knot in ends]
+            pull = extrapolated([knot.strength for knot in ends], pulls, strength)
+        urge = np.abs(pull) / self._slope
         is_in = (last.beta != 0) | (self._slope == 0)
         # The next to enter, so that the set always has a column beside any intercept.
         is_in[np.where(self._movable & ~is_in, urge, -1).argmax()] = True
-        return self._joined(np.flatnonzero(is_in & self._movable), urge * ~is_in)
+        index = np.flatnonzero(is_in & self._movable)
+        least = _NEARLY_FREE if self._is_wide(last.beta) else _NEARLY_FREE_TALL
+        return np.sort(self._joined(index, urge * ~is_in, least))
 
-    def _joined(self, index: Array, urge: Array) -> Array:
+    def _joined(self, index: Array, urge: Array, least: float) -> Array:
         """Add the coordinates whose gradients are the greatest shares of their slopes."""
-        urgent = np.flatnonzero((urge > _NEARLY_FREE) & self._movable)
+        urgent = np.flatnonzero((urge > least) & self._movable)
         room = max(len(index), WORKING_SET)
         if len(urgent) > room:
             urgent = np.sort(urgent[np.argpartition(-urge[urgent], room)[:room]])
         return np.concatenate([index, urgent])
 
-    def _iterates(self, index: Array, column: Array, betas: Array, gradients: Array) -> Iterates:
-        ridges = column * self._ridge[index]
+    def _iterates(
+        self, part: WorkingSet, column: Array, betas: Array, gradients: Array
+    ) -> Iterates:
+        ridges = column * self._ridge[part.index]
         betas = betas + np.zeros_like(ridges)
-        return Iterates(betas, gradients + ridges * betas, column * self._slope[index], ridges)
+        sums = np.full((len(column), part.width * len(part.columns)), np.nan)
+        slopes = column * self._slope[part.index]
+        return Iterates(betas, gradients + ridges * betas, slopes, ridges, sums)
 
     def _can_be_dense(self, part: WorkingSet) -> bool:
         entries = len(part.index) ** 2
         room = max(_HESSIAN_SHARE * self._entries, _SMALL_HESSIAN)
-        pass_cost = part.block.features.matrix.row_entries * part.width
+        pass_cost = part.row_entries * part.width * (_SPARSE_COST if part.is_sparse else 1)
         return entries <= min(room, _HESSIAN_PASSES * pass_cost)
 
     def _model(
@@ -170,42 +219,50 @@ class Runs:
         if not self._can_be_dense(part):
             intercepts = np.flatnonzero((part.places == 0) & self._dual.units.has_intercept)
             return DiagonalModel(part.power_sums(centre), ridge, part.classes, intercepts)
-        hessian = add_diagonal(part.hessian_rows(centre), ridge + self._gauge_ridge[part.index])
+        hessian = part.hessian_rows(centre, ridge + self._gauge_ridge[part.index])
         is_smooth = self._slope[part.index] == 0
         is_known = is_smooth | (ends[0] * ends[-1] > _SAFE_SHARE * ends[0] ** 2)
         return DenseModel(hessian, is_known, np.sign(ends[0]) * ~is_smooth)
 
-    def _finish(self, run: _Run) -> list[Knot | None]:
-        """Converge on the working set, and add to it until no other coordinate misses."""
-        knots: list[Knot | None] = [None] * len(run.rows)
+    def _finish(self, run: _Run) -> tuple[Array, dict[int, Array]]:
+        """Converge on the working set, and add to it until no other coordinate misses.
+
+        Returns β on the final set, up to the first strength that failed, and the gradients.
+        """
+        solved = np.zeros_like(run.iterates.betas)
+        whole: dict[int, Array] = {}
         failures = 0
         for _ in range(_MOST_ATTEMPTS):
             rounds = _DENSE_ROUNDS if isinstance(run.model, DenseModel) else _DIAGONAL_ROUNDS
             rounds = min(rounds, self._max_iter // _MOST_ATTEMPTS)
             is_converged = converge(self._problem, run.part, run.model, run.iterates, rounds)
-            gradients = self._whole_gradients(run.part, run.iterates)
-            is_met, urge = self._outside(run.part, gradients, run.strengths)
+            if not is_converged.all():
+                # A rough gradient may be what stopped a row from taking any step.
+                run.iterates = run.iterates.at(run.part, run.iterates.betas)
+            gradients, is_met, urge = self._checked(run)
             is_done = is_converged & is_met
-            for row in np.flatnonzero(is_done).tolist():
-                beta = self._spread_out(run.part.index, run.iterates.betas[row])
-                knots[run.rows[row]] = Knot(run.strengths[row, 0], beta, gradients[row])
+            solved[run.rows] = run.iterates.betas
+            whole.update(zip(run.rows.tolist(), gradients, strict=True))
             failures += not is_converged.all()
+            run.keep(~is_done)
             if is_done.all() or failures > _MOST_FAILURES or not np.isfinite(gradients).all():
                 break
-            run.keep(~is_done)
             size = len(run.part.index)
             if not is_met.all():
                 self._widen(run, urge, gradients[~is_done])
+                solved = _padded(solved, len(run.part.index))
             self._remodel(run, size, is_stale=not is_converged.all())
-        return knots
+        return solved[: run.rows.min(initial=len(solved))], whole
 
     def _widen(self, run: _Run, urge: Array, gradients: Array) -> None:
-        index = self._joined(run.part.index, urge)
-        added = len(index) - len(run.part.index)
-        betas = np.pad(run.iterates.betas, [(0, 0), (0, added)])
-        run.part = WorkingSet(self._dual, index, len(betas))
-        run.centre = np.pad(run.centre, (0, added))
-        run.iterates = self._iterates(index, run.strengths, betas, gradients[:, index])
+        index = self._joined(run.part.index, urge, _NEARLY_FREE)
+        betas = _padded(run.iterates.betas, len(index))
+        del run.part  # so that two copies of the columns are not held at once
+        run.part = WorkingSet(self._candidates, index)
+        run.centre = _padded(run.centre, len(index))
+        known = run.iterates.gradients
+        run.iterates = self._iterates(run.part, run.strengths, betas, gradients[:, index])
+        run.iterates.gradients[:, : known.shape[1]] = known
 
     def _remodel(self, run: _Run, size: int, is_stale: bool) -> None:
         """Extend a dense model of so many coordinates to the working set, or take a new one."""
@@ -214,35 +271,56 @@ class Runs:
             run.centre = run.iterates.betas[middle].copy()
             run.model = self._model(run.part, run.iterates, run.centre, run.iterates.betas)
             return
-        rows = run.part.hessian_rows(run.centre, size)
-        rows[:, size:] += np.diag(run.iterates.ridges[middle, size:])
-        run.model.extend(rows)
+        run.model.extend(run.part.hessian_rows(run.centre, run.iterates.ridges[middle], size))
 
-    def _spread_out(self, index: Array, values: Array) -> Array:
-        """The whole β, with an unpenalised column's classes moved so that the first is at 0."""
-        beta = np.zeros(self._dual.size)
-        beta[index] = values
-        if len(self._gauged):
-            table = beta.reshape(self._dual.units.width, -1)
-            table[:, self._gauged] -= table[0, self._gauged]
-        return beta
+    def _stretch(self, part: WorkingSet, betas: Array) -> Stretch:
+        """An unpenalised column's classes are moved so that the first is at 0."""
+        tables = part.tables(betas)
+        gauged = np.searchsorted(part.columns, self._gauged)
+        tables[:, :, gauged] -= tables[:, :1, gauged]
+        return Stretch(part.columns, tables)
 
-    def _whole_gradients(self, part: WorkingSet, iterates: Iterates) -> Array:
-        if part is not self._whole:
-            return part.whole_gradients(iterates.betas)
-        gradients = np.zeros((len(iterates.betas), self._dual.size))
-        gradients[:, part.index] = iterates.gradients - iterates.ridges * iterates.betas
-        return gradients
+    def _checked(self, run: _Run) -> tuple[Array, Array, Array]:
+        """The final check off the working set.
 
-    def _outside(self, part: WorkingSet, gradients: Array, column: Array) -> tuple[Array, Array]:
-        """Which strengths pass the final check off the working set, and each coordinate's urge."""
+        Returns every gradient, which strengths pass, and each coordinate's urge to enter.
+        """
+        part, iterates, column = run.part, run.iterates, run.strengths
+        gradients, errors = iterates.sums, np.zeros(self._size)
+        if gradients.shape[1] < self._size:
+            gradients, errors = part.whole_gradients(iterates.betas)
         if part is self._whole:
-            return np.ones(len(column), bool), np.zeros(self._dual.size)
+            return gradients, np.ones(len(column), bool), np.zeros(self._size)
         shares = np.abs(gradients)
-        shares *= 1 / column
-        urge = np.where(self._movable, shares.max(axis=0) / self._slope, 0.0)
+        shares *= (column[-1] / column).astype(shares.dtype)
+        urge = np.where(
+            self._movable, (shares.max(axis=0) + errors) / (column[-1] * self._slope), 0
+        )
         urge[part.index] = 0
-        near = np.flatnonzero(~(urge <= 1))
-        residuals = np.abs(gradients[:, near]) - column * self._slope[near]
-        is_met = (residuals <= self._problem.tolerance[near] / SAFETY).all(axis=1)
-        return np.asarray(is_met), urge
+        near = np.flatnonzero(~(urge <= _NEARLY_FREE))
+        residuals = np.abs(gradients[:, near]) + errors[near] - column * self._slope[near]
+        is_met = (residuals <= self._tolerance[near] / SAFETY).all(axis=1)
+        return gradients, np.asarray(is_met), urge
+
+
+def _scouted(
+    part: WorkingSet, model: DenseModel, start: Iterates, origin: float, strengths: Array
+) -> Iterates:
+    """A first step that allows for the model's error, which a few strengths measure for all."""
+    rows = (len(strengths) * np.arange(1, _SCOUTS + 1)) // _SCOUTS - 1
+    known = [origin, *strengths[rows].tolist()]
+    if -np.diff(np.log(known)).max() < _NO_SPAN:
+        return start
+    scouts = start.take(rows)
+    found = model.minimisers(scouts.betas, scouts.gradients, scouts.slopes)
+    expected = scouts.gradients + model.changes(found - scouts.betas)
+    errors = scouts.at(part, found).gradients - expected
+    errors = extrapolated(known, [0 * errors[0], *errors], strengths)
+    return start.at(part, model.minimisers(start.betas, start.gradients + errors, start.slopes))
+
+
+def _padded(values: Array, size: int) -> Array:
+    """With zeros at the end of the last axis."""
+    padded = np.zeros((*values.shape[:-1], size))
+    padded[..., : values.shape[-1]] = values
+    return padded
