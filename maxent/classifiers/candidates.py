@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from maxent.classifiers.features import count_rows, read_allowed
-from maxent.classifiers.inputs import read_offset, require_named_offset
+from maxent.classifiers.offsets import read_offset, require_named_offset
 from maxent.classifiers.scoring import ScoringClassifier, accuracy, log_probabilities, probabilities
 from maxent.data import frames
 from maxent.data.labels import with_labels

@@ -11,14 +11,8 @@ import numpy as np
 from maxent.classifiers.design import Terms
 from maxent.classifiers.estimator import LikelihoodClassifier
 from maxent.classifiers.inference.training import ChoiceTraining, Training
-from maxent.classifiers.inputs import (
-    Cases,
-    Labelled,
-    one_per_row,
-    read_weights,
-    require_in_order,
-    shared_index,
-)
+from maxent.classifiers.inputs import Cases, Labelled, read_weights, require_in_order, shared_index
+from maxent.classifiers.labels import one_per_row
 from maxent.classifiers.samples import (
     Sample,
     matrix_for_prediction,

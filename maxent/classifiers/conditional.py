@@ -9,23 +9,13 @@ from typing import Any, Self
 import numpy as np
 
 from maxent.classifiers.candidates import CandidateClassifier, read_shifts
+from maxent.classifiers.counts import as_counts, counted_classes, read_count_table
 from maxent.classifiers.design import Terms, interleave
 from maxent.classifiers.estimator import LikelihoodClassifier
 from maxent.classifiers.features import Schema, count_rows, read_allowed, read_features
 from maxent.classifiers.inference.training import FeatureTraining, Training
-from maxent.classifiers.inputs import (
-    Cases,
-    as_counts,
-    by_term,
-    counted_classes,
-    declared_classes,
-    is_sorted,
-    places_among,
-    read_candidates,
-    read_classes,
-    read_count_table,
-    shared_index,
-)
+from maxent.classifiers.inputs import Cases, by_term, read_candidates, shared_index
+from maxent.classifiers.labels import declared_classes, is_sorted, places_among, read_classes
 from maxent.classifiers.pairs import Pairs
 from maxent.classifiers.samples import Beside, sample_of, split_named, without_columns
 from maxent.classifiers.summary import Summarised

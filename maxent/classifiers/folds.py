@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import PredefinedSplit, check_cv
 
-from maxent.classifiers.inputs import Cases, read_labels
+from maxent.classifiers.inputs import Cases
+from maxent.classifiers.labels import read_labels
 from maxent.classifiers.samples import Sample
 from maxent.data import frames
 from maxent.data.levels import encode, require_identifiers

@@ -9,7 +9,8 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from maxent.classifiers.design import Terms
-from maxent.classifiers.inputs import is_sorted, read_rows
+from maxent.classifiers.inputs import read_rows
+from maxent.classifiers.labels import is_sorted
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.measurements import refuse_measurement
 from maxent.classifiers.penalties import Penalties

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from maxent.chunks import as_source, is_in_memory
-from maxent.classifiers.inputs import has_columns, read_offset, require_named_offset
+from maxent.classifiers.offsets import has_columns, read_offset, require_named_offset
 from maxent.classifiers.samples import matrix_for_prediction, paired
 from maxent.classifiers.scoring import ScoringClassifier, accuracy, log_probabilities, probabilities
 from maxent.data import frames

@@ -10,24 +10,17 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from maxent.classifiers.counts import counted_classes, read_counts
 from maxent.classifiers.design import Design, Observed, Terms, per_class
 from maxent.classifiers.estimator import LikelihoodClassifier
 from maxent.classifiers.fitting import Fitted, fit_firth
 from maxent.classifiers.formula_samples import from_right_side
 from maxent.classifiers.inference.training import LinearTraining, Training
-from maxent.classifiers.inputs import (
-    Cases,
-    Labelled,
-    counted_classes,
-    has_columns,
-    is_sorted,
-    read_counts,
-    read_offset,
-    read_rows,
-    require_named_offset,
-)
+from maxent.classifiers.inputs import Cases, Labelled, read_rows
+from maxent.classifiers.labels import is_sorted
 from maxent.classifiers.linear import LinearClassifier
 from maxent.classifiers.measurements import refuse_measurement
+from maxent.classifiers.offsets import has_columns, read_offset, require_named_offset
 from maxent.classifiers.penalties import has_lasso
 from maxent.classifiers.samples import (
     MISSING_REMEDY,

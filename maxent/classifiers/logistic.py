@@ -11,7 +11,8 @@ from sklearn.utils.metaestimators import available_if
 
 from maxent.classifiers.conditional import ConditionalMaxEnt
 from maxent.classifiers.design import LOGIT
-from maxent.classifiers.inputs import Cases, read_classes
+from maxent.classifiers.inputs import Cases
+from maxent.classifiers.labels import read_classes
 from maxent.classifiers.linear_model import LinearModel
 from maxent.classifiers.samples import matrix_for_prediction, require_in_memory
 from maxent.classifiers.targets import read_class_targets

@@ -14,13 +14,13 @@ from maxent.chunks import as_source, is_in_memory
 from maxent.classifiers.indicators import find_gaps
 from maxent.classifiers.inputs import (
     Labelled,
-    declared_classes,
     is_one_number,
     part_weights,
     read_matrix,
     require_in_order,
     shared_index,
 )
+from maxent.classifiers.labels import declared_classes
 from maxent.classifiers.references import Crossing
 from maxent.data import frames
 from maxent.data.columns import (

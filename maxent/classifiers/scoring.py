@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from maxent.classifiers.inputs import one_per_row, read_weights, shared_index
+from maxent.classifiers.inputs import read_weights, shared_index
+from maxent.classifiers.labels import one_per_row
 from maxent.core.cumulants import softmax
 from maxent.data import frames
 from maxent.data.levels import encode, lookalike, plain

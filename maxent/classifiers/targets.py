@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from maxent.classifiers.design import Terms
-from maxent.classifiers.inputs import read_classes
+from maxent.classifiers.labels import read_classes
 from maxent.data import frames
 from maxent.data.labels import by_label, columns_by_label, is_labelled, positions
 from maxent.data.numbers import as_finite, reject_non_finite

@@ -293,7 +293,8 @@ def _observed(
     X: Any, y: Any, sample_weight: Any, labels: list[Any], count: int
 ) -> tuple[Array, Array]:
     """Each row's place among the labels, and its weight."""
-    from maxent.classifiers.inputs import one_per_row, read_weights, shared_index
+    from maxent.classifiers.inputs import read_weights, shared_index
+    from maxent.classifiers.labels import one_per_row
     from maxent.data.sources import by_name
 
     y = by_name(X, y, "y")

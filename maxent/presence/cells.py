@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from maxent.chunks import as_source
-from maxent.classifiers.inputs import read_labels, read_matrix, shared_index
+from maxent.classifiers.inputs import read_matrix, shared_index
+from maxent.classifiers.labels import read_labels
 from maxent.classifiers.samples import refuse_shuffled_positions
 from maxent.data import frames
 from maxent.data.columns import Categories, missing_error, missing_in, read_categories, read_column

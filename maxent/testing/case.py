@@ -12,13 +12,9 @@ from scipy import sparse, special
 from maxent.classifiers.candidates import CandidateClassifier
 from maxent.classifiers.design import Terms
 from maxent.classifiers.features import count_rows, read_features
-from maxent.classifiers.inputs import (
-    declared_classes,
-    read_labels,
-    read_offset,
-    read_weights,
-    shared_index,
-)
+from maxent.classifiers.inputs import read_weights, shared_index
+from maxent.classifiers.labels import declared_classes, read_labels
+from maxent.classifiers.offsets import read_offset
 from maxent.classifiers.penalties import Penalties, read_penalties
 from maxent.classifiers.samples import names_in, without_columns
 from maxent.data import frames

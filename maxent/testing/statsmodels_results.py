@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maxent.classifiers.features import count_rows
-from maxent.classifiers.inputs import read_labels, shared_index
+from maxent.classifiers.inputs import shared_index
+from maxent.classifiers.labels import read_labels
 from maxent.data import frames
 from maxent.data.numbers import as_finite
 from maxent.data.sources import by_name
