@@ -1,6 +1,7 @@
 """The features and the prior of a problem, as one function of the points."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -141,12 +142,14 @@ class Features:
         if not len(x):
             return np.empty((self.size + 1, 0))
         table = np.zeros((self.size + 1, len(x)))
-        points = Points(x)
-        parts = [c.values_at(points, targets) for c, targets in self.declared]
-        if self.stated.events:
-            table[:-1] = as_dense(Constraints(parts).with_events().matrix(len(x)).load().stored()).T
-        elif parts:
-            np.concatenate([as_dense(part.values).T for part in parts], out=table[:-1])
+        if not self._write_plainly(x, table):
+            points = Points(x)
+            parts = [c.values_at(points, targets) for c, targets in self.declared]
+            if self.stated.events:
+                matrix = Constraints(parts).with_events().matrix(len(x))
+                table[:-1] = as_dense(matrix.load().stored()).T
+            elif parts:
+                np.concatenate([as_dense(part.values).T for part in parts], out=table[:-1])
         if self.prior is not None:
             table[-1] = self.log_prior(x)
         for ray, kept in self.faces:
@@ -154,6 +157,40 @@ class Features:
         if self.blanked is not None:
             table[:-1][self.blanked] = 0
         return table
+
+    @cached_property
+    def _plain_functions(self) -> list[Callable[[Array], Any]] | None:
+        """The features, if each is a function that gives one number for each of many points."""
+        functions = []
+        for constraint, targets in self.declared:
+            if not (isinstance(constraint, Moment) and callable(constraint.r)):
+                return None
+            if constraint.given is not None or not constraint.vectorized or len(targets.names) > 1:
+                return None
+            functions.append(constraint.r)
+        return functions
+
+    def _write_plainly(self, x: Array, table: Array) -> bool:
+        """Fill in the features' rows, unless any needs the full reader or its errors."""
+        if (functions := self._plain_functions) is None or x.dtype != float:
+            return False
+        argument = x.view()
+        argument.flags.writeable = False
+        with np.errstate(all="ignore"), suppress(TypeError, ValueError, AttributeError, IndexError):
+            for row, function in enumerate(functions):
+                values = function(argument)
+                if (
+                    type(values) is not np.ndarray
+                    or values.shape != (len(x),)
+                    or values.dtype.kind not in "biuf"
+                ):
+                    break
+                table[row] = values
+            else:
+                return True
+        # Or each later call would evaluate the features twice.
+        vars(self)["_plain_functions"] = None
+        return False
 
     def log_prior(self, x: Array) -> Array:
         points = Points(x)

@@ -32,7 +32,8 @@ class Fingerprint:
         values = _WATCHED_ON_INTEGERS if rule.is_discrete else _WATCHED_VALUES
         most = max(values // (features.size + 1) * features.is_vectorized, _LEAST_POINTS)
         total = len(rule.nodes.log_volumes)
-        points = rule.points(np.linspace(0, total - 1, min(total, most)).round().astype(int))
+        count = min(total, most)
+        points = rule.points(np.arange(count) * (total - 1) // max(count - 1, 1))
         return cls(points, features(points))
 
     def require_unchanged(self, features: Features) -> None:

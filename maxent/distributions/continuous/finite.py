@@ -62,7 +62,7 @@ def problem_on(nodes: Nodes, at: Weighed, layout: Constraints, tol: float) -> Pr
     nodes = nodes.alive
     size = len(layout.owner)
     mean = at.mean[:size]
-    anchor = np.clip(mean, *layout.bounds)
+    anchor = mean.clip(*layout.bounds)
     rows = nodes.table[:size] - anchor[:, None]
     unit = np.maximum(at.unit[:size], _OF_THE_MISS * np.abs(anchor - mean))
     least = _OF_THE_FURTHEST * np.abs(rows).max(axis=1)

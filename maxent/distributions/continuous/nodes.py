@@ -146,10 +146,9 @@ class Nodes:
 
     def misses(self, at: Weighed) -> Array:
         """How far each optimality condition is missed, in its feature's own units."""
-        lower, upper = self.features.layout.bounds
-        goal = np.where(
-            at.beta == 0, np.clip(at.mean, lower, upper), self.features.pulled_to(at.beta)
-        )
+        goal = self.features.pulled_to(at.beta)
+        if not at.beta.all():
+            goal = np.where(at.beta == 0, at.mean.clip(*self.features.layout.bounds), goal)
         return at.mean - goal + self.features.layout.noise.times(at.beta)
 
     def are_met(self, at: Weighed, tol: float, excused: Array | bool = False) -> bool:

@@ -3,16 +3,21 @@
 import numpy as np
 
 from maxent.linalg import EPS, TINY, Array, triangle
+from maxent.linalg.factor import cholesky
 
 # A pivot below this is rounding. High powers of x far from zero come close to it.
 _DEPENDENT = 64 * EPS
 # Long sums of equal terms can lift a zero pivot as far as this, so such a one is computed again.
 _SUSPECT = 1e-9
+# Rows whose Gram matrix has pivots this large are independent, however the points are weighted.
+_CLEAR_PIVOT = 1e-3
 
 
 def dependent_rows(values: Array) -> Array:
     """Which rows are a constant plus a combination of the rows before them."""
-    rows = np.vstack([np.ones(values.shape[1]), values])
+    rows = np.concatenate([np.ones((1, values.shape[1])), values])
+    if cholesky(rows @ rows.T, _CLEAR_PIVOT) is not None:
+        return np.zeros(len(values), bool)
     # Every point gets an equal say, however large the features are there.
     rows /= np.maximum(np.abs(rows).mean(axis=1), TINY)[:, None]
     rows /= np.abs(rows).max(axis=0)

@@ -113,6 +113,11 @@ class Line:
     def raw_table(self, arm: Array, distance: Array) -> Array:
         x = self.arms.points(arm, distance)
         table = self.at(x)
+        self._mend(table, arm, distance, x)
+        return table
+
+    def _mend(self, table: Array, arm: Array, distance: Array, x: Array) -> None:
+        """Put the continuations in place of the values that rounded points gave."""
         for model in self._continuations:
             on_arm = np.flatnonzero(arm == model.arm)
             wanted = distance[on_arm]
@@ -122,17 +127,21 @@ class Line:
                 row[on_arm] += model(wanted) - model(reached)
             else:
                 row[on_arm] = np.where(wanted < model.floor, model(wanted), row[on_arm])
-        return table
 
     def table(self, arm: Array, distance: Array) -> Array:
         """A (rows, panels, nodes) table for panels on the given arms. Every value is finite."""
-        arm = np.repeat(arm, distance.shape[1])
-        flat = distance.ravel()
-        table = self.raw_table(arm, flat)
+        x = self.arms.points(arm[:, None], distance).ravel()
+        table = self.at(x)
+        if self._continuations:
+            self._mend(table, arm.repeat(distance.shape[1]), distance.ravel(), x)
         if not np.isfinite(table).all() and not (is_usable := usable(table)).all():
             bad = is_usable.argmin()
-            raise self.features.undefined(table[:, bad], self.arms.points(arm[bad], flat[bad]))
+            raise self.features.undefined(table[:, bad], x[bad])
         return table.reshape(len(table), *distance.shape)
+
+    @property
+    def has_guesses(self) -> bool:
+        return any(model.is_guess for model in self._continuations)
 
     def guessed(self, arm: Array, distance: Array) -> Array:
         """Which nodes have values that rest on a continuation that nothing supports."""

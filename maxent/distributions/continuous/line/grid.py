@@ -77,9 +77,10 @@ class ProbeGrid:
     def _probe(self) -> None:
         arms = self.line.arms
         distances = []
-        for length in arms.length:
-            inside = _DISTANCES[(arms.is_discrete <= _DISTANCES) & (length > _DISTANCES)]
-            distances.append(np.append(inside, length) if length < np.inf else inside)
+        first = _DISTANCES.searchsorted(float(arms.is_discrete))
+        for length, stop in zip(arms.length, _DISTANCES.searchsorted(arms.length), strict=True):
+            inside = _DISTANCES[first:stop]
+            distances.append(np.concatenate([inside, [length]]) if length < np.inf else inside)
         arm = np.repeat(np.arange(len(distances)), [len(d) for d in distances])
         distance = np.concatenate(distances)
         reached = np.minimum(distance, arms.length[arm] - arms.is_discrete)
@@ -87,11 +88,14 @@ class ProbeGrid:
         if arms.is_discrete:
             revive(self.line, arm, reached, table)
         is_usable = usable(table)
-        for number in np.unique(arm[~is_usable]):
-            self._trim(np.flatnonzero(arm == number), number, is_usable, table, reached)
-        self.arm = arm[is_usable]
-        self.distance = distance[is_usable]
-        self.table = table[:, is_usable]
+        self.arm, self.distance, self.table = arm, distance, table
+        if not is_usable.all():
+            for number in np.unique(arm[~is_usable]):
+                self._trim(np.flatnonzero(arm == number), number, is_usable, table, reached)
+            self.arm = arm[is_usable]
+            self.distance = distance[is_usable]
+            # Indexing would lay it out by probe, and make each pass down its columns slow.
+            self.table = table.compress(is_usable, axis=1)
         edges = np.searchsorted(self.arm, np.arange(len(distances) + 1))
         self.limits: Window = np.array([edges[:-1], edges[1:] - 1]).T
 
@@ -123,11 +127,11 @@ class ProbeGrid:
 
     def _crossings(self, values: Array, is_alive: Array) -> Iterator[Array]:
         signs = np.sign(values) * is_alive
-        signed = np.flatnonzero(signs)
-        before = signed[:-1]
-        after = signed[1:]
-        crosses = (signs[before] != signs[after]) & (self.arm[before] == self.arm[after])
-        for probes in (before[crosses], after[crosses]):
+        signed = signs.nonzero()[0]
+        signs = signs[signed]
+        arm = self.arm[signed]
+        crosses = ((signs[:-1] != signs[1:]) & (arm[:-1] == arm[1:])).nonzero()[0]
+        for probes in (signed[crosses], signed[crosses + 1]):
             if len(probes) > _MOST_CROSSINGS:
                 probes = probes[np.argsort(self.distance[probes])[:_MOST_CROSSINGS]]
             if len(probes):
@@ -136,7 +140,7 @@ class ProbeGrid:
     def _find_seeds(self) -> Array:
         """The probes next to where a feature meets its target, or to anything else that matters."""
         seeds = [*self._target_seeds(), *self._mark_seeds(), *self._prior_seeds()]
-        return np.unique(np.concatenate(seeds or self._default_seeds()))
+        return np.bincount(np.concatenate(seeds or self._default_seeds())).nonzero()[0]
 
     def _target_seeds(self) -> Iterator[Array]:
         is_alive = self.table[-1] > -np.inf
@@ -180,6 +184,8 @@ class ProbeGrid:
     def is_level(self) -> Array:
         """Which arms are infinite, with no prior and no feature that grows along them."""
         is_level = self.line.arms.length == np.inf
+        if not is_level.any():
+            return is_level
         is_level &= self.distance[self.limits[:, 1]] > _END_OF_FLOATS
         for arm in np.flatnonzero(is_level):
             first, last = self.limits[arm]
@@ -229,7 +235,7 @@ class ProbeGrid:
         """How far the features are from their targets at each probe, against that at the seeds."""
         values = self.table[:-1]
         seeds = self._seeds
-        centre = np.clip(values[:, seeds].mean(axis=1), *self.line.features.layout.bounds)
+        centre = values[:, seeds].mean(axis=1).clip(*self.line.features.layout.bounds)
         misses = np.abs(values - centre[:, None])
         scales = misses[:, seeds].max(axis=1)
         sizes = (misses / np.where(scales > 0, scales, np.inf)[:, None]).max(axis=0, initial=0)
@@ -272,10 +278,12 @@ class ProbeGrid:
     def _edges(self, window: Window) -> Array:
         """Which probes are the edges of panels."""
         probes = np.arange(len(self.arm))
-        low, high = window[self.arm].T
+        low, high = window.T.take(self.arm, axis=1)
         seeds = self._seeds[:, None]
         gaps = np.where(self.arm[seeds] == self.arm, np.abs(probes - seeds), high - probes)
-        is_edge = _GAPS[np.minimum(gaps.min(axis=0), high - probes).clip(0)] | (probes == low)
+        is_edge = _GAPS.take(np.minimum(gaps.min(axis=0), high - probes), mode="clip") | (
+            probes == low
+        )
         if self.line.arms.is_discrete:
             # Summing panels are even in the distance and not in its log, so none spans more.
             is_edge |= self.distance <= 4 * lobatto.COUNTLESS

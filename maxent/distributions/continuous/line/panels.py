@@ -54,7 +54,9 @@ class Panels(NamedTuple):
         count = pieces[owner]
         place = np.where(arms.sign[arm] > 0, place, count - 1 - place)
         near, far = arms.between(near, far, np.array([place, place + 1]) / count)
-        return Panels(arm, near, far).take(far > near), owner[far > near]
+        if (has_width := far > near).all():
+            return Panels(arm, near, far), owner
+        return Panels(arm, near, far).take(has_width), owner[has_width]
 
     def cut_at(self, owner: Array, cuts: Array) -> "Panels":
         """The pieces of those panels that own some cuts."""
@@ -151,7 +153,7 @@ class PanelRule(Rule, ABC):
 
     def _too_large(self, at: Weighed, errors: Array, goal: float) -> Array:
         """Which panels have errors, in mass and moments, above the goal and above rounding."""
-        units = np.append(1, at.unit)[:, None]
+        units = np.concatenate([[1.0], at.unit])[:, None]
         if (np.abs(errors) <= goal * units).all():
             return np.zeros(errors.shape[1], bool)
         masses = self._panel_shares(at).sum(axis=1) + _LEAST_SHARE
@@ -194,7 +196,8 @@ class PanelRule(Rule, ABC):
         errors = by_owner(sums(at, finer.table, finer.masses), finer.owner, len(finer.pieces))
         errors = (errors - self._panel_sums(at)) * among
         gaps = np.abs(errors.sum(axis=1))
-        if (guessed := self.line.guessed(finer.panels.arm[:, None], finer.distances)).any():
+        if self.line.has_guesses:
+            guessed = self.line.guessed(finer.panels.arm[:, None], finer.distances)
             gaps += np.abs(sums(at, finer.table, finer.masses * guessed)).sum(axis=1)
         gaps[1:] = np.maximum(gaps[1:] - at.mean_rounding, 0) / (at.unit + TINY)
         if (gap := float(gaps.max())) <= tol / 4 + 4 * self.blur(at):
@@ -226,8 +229,12 @@ class PanelRule(Rule, ABC):
 
 def sums(at: Weighed, table: Array, masses: Array) -> Array:
     """Each panel's mass, and its share of each feature's distance from the mean."""
-    moments = np.vecdot(table[:-1] - at.mean[:, None, None], masses)
-    return np.concatenate([masses.sum(axis=1)[None], moments])
+    terms = np.empty(table.shape)
+    terms[0] = masses
+    np.subtract(table[:-1], at.mean[:, None, None], out=terms[1:])
+    terms[1:] *= masses
+    # A sum along so short an axis is several times slower than this product.
+    return terms @ np.ones(masses.shape[1])
 
 
 def by_owner(values: Array, owner: Array, count: int) -> Array:

@@ -13,6 +13,15 @@ from maxent.linalg.factor import cholesky
 
 # The lengths that are tried along Newton's first step.
 _LENGTHS = np.geomspace(0.5, 128, 13)
+# Whole steps are kept if the squared decrement starts below the first figure, falls to the second
+# share each time, and reaches the third. On an edge it would only fall by a factor of about e.
+_FIRST_DECREMENT = 1.0
+_LEAST_FALL = 0.2
+_LAST_DECREMENT = 1e-13
+_POLISHING_STEPS = 6
+# Nor will they do unless the features are far from collinear, and the scores are small.
+_CLEAR_PIVOT = 1e-3
+_MILD_SCORE = 10
 # The least singular value of a regression.
 _RCOND = 1e-14
 # A power of x that the features fit this closely is among their combinations.
@@ -59,7 +68,32 @@ def along_first_step(nodes: Nodes, held: Array) -> Array:
     if factor is not None:
         step = factor.solve(-mean)
         beta[rows] = step * _best_length(np.log(np.exp(np.outer(_LENGTHS, step @ misses)) @ shares))
+        beta[rows] = _polished(beta[rows], misses, shares)
     return beta
+
+
+def _polished(start: Array, misses: Array, prior: Array) -> Array:
+    """The answer on these nodes if a few whole Newton steps reach it, and otherwise the start.
+
+    On so few features, stating a problem to the solver costs more than these steps do.
+    """
+    beta = start
+    most = _FIRST_DECREMENT
+    for _ in range(_POLISHING_STEPS):
+        masses = prior * np.exp(beta @ misses)
+        weighted = misses * (masses / masses.sum())
+        mean = weighted.sum(axis=1)
+        covariance = weighted @ misses.T - mean[:, None] * mean
+        if (factor := cholesky(covariance, _CLEAR_PIVOT)) is None:
+            break
+        step = factor.solve(mean)
+        if not (decrement := step @ mean) < most:
+            break
+        beta = beta - step
+        if decrement < _LAST_DECREMENT:
+            return beta if np.abs(beta) @ covariance.diagonal() ** 0.5 < _MILD_SCORE else start
+        most = decrement * _LEAST_FALL
+    return start
 
 
 def _best_length(values: Array) -> float:
@@ -67,8 +101,8 @@ def _best_length(values: Array) -> float:
     best = np.where(values < np.inf, values, np.inf).argmin()
     if not 0 < best < len(values) - 1:
         return 0.0
-    before, after = np.diff(_LENGTHS[best - 1 : best + 2])
-    fall, rise = np.diff(values[best - 1 : best + 2])
+    before, after = _LENGTHS[best : best + 2] - _LENGTHS[best - 1 : best + 1]
+    fall, rise = values[best : best + 2] - values[best - 1 : best + 1]
     shift = (fall * after**2 + rise * before**2) / (fall * after - rise * before) / 2
     return float(_LENGTHS[best] + (shift if np.isfinite(shift) else 0))
 
@@ -108,10 +142,12 @@ def _implied_law(grid: ProbeGrid, rows: Array) -> tuple[_Shape, float, float] | 
     if not (0 < len(rows) < len(x) - 2 and np.isfinite(powers).all()):
         return None
     slopes, misfit = _regress(values[rows], powers)
+    if misfit[0] > _SPANNED:
+        return None
     targets = grid.line.features.layout.bounds[0][rows]
     mean, square = powers.mean(axis=1) + slopes @ (targets - values[rows].mean(axis=1))
     low, high = grid.line.arms.ends
-    if misfit[0] > _SPANNED or not low < mean < high:
+    if not low < mean < high:
         return None
     if misfit[1] <= _SPANNED and square > mean * mean * (1 + _LEAST_VARIANCE):
         return _NORMAL, mean, np.sqrt(square - mean * mean)

@@ -28,9 +28,9 @@ _LEAST_BLOCK = 4096
 
 def flat_rows(table: Array, distance: Array) -> Array:
     """Which rows of the probes' table have level stretches, in which a band might hide."""
-    is_flat = np.count_nonzero(table[:, 1:] != table[:, :-1], axis=1) <= _FEW_CHANGES
+    is_flat = (table[:, 1:] != table[:, :-1]).sum(axis=1) <= _FEW_CHANGES
     is_ordinary = (distance > 1 / _ORDINARY) & (distance < _ORDINARY)
-    is_flat[:-1] |= np.count_nonzero(table[:-1, is_ordinary] == 0, axis=1) > _FEW_ZEROS
+    is_flat[:-1] |= ((table[:-1] == 0) & is_ordinary).sum(axis=1) > _FEW_ZEROS
     return is_flat
 
 
