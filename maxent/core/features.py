@@ -26,6 +26,8 @@ from maxent.linalg.rows import copy_rows, join_rows
 
 # With fewer rows than this, making a sparse matrix to sum them costs more than it saves.
 _FEW_ROWS = 5000
+# From this many classes on, a Gram matrix for each pair of them is the dearer way to a Hessian.
+_MANY_CLASSES = 20
 
 
 @dataclass(frozen=True)
@@ -236,7 +238,41 @@ class PerClass(Grouped):
     def gradients(self, slopes: Array) -> tuple[Any, Array]:
         return self.matrix, self.contrast.T @ slopes
 
+    def blocks(self, for_gram: bool = False) -> list[slice]:
+        if not for_gram or self.outcomes < _MANY_CLASSES:
+            return super().blocks(for_gram)
+        # Each block returns a whole Hessian, so its written-out rows may take as much room.
+        size = self.matrix.shape[1] * self.width
+        return row_blocks(self.matrix, size // 3, sums=2 * size * self.width)
+
     def scatter(self, masses: Array, base: Array, totals: Array | None, rough: bool) -> Array:
+        if self.outcomes < _MANY_CLASSES:
+            return self._by_pairs(masses, base, totals, rough)
+        x = self.matrix.stored()
+        scatter = self._about_base(x, masses, base, rough)
+        if totals is not None:
+            moved = self.contrast.T @ masses - masses.sum(axis=0) * self.contrast.T[:, base]
+            scatter -= wrap(_row_by_row(moved.T, x)).gram(1 / totals[None], rough)[0]
+        return scatter
+
+    def _about_base(self, x: Any, masses: Array, base: Array, rough: bool) -> Array:
+        """A row links its base class to each other one, so the classes' blocks form a Laplacian."""
+        classes = np.arange(self.outcomes)
+        columns = x.shape[1]
+        laplacian = np.zeros((len(classes), len(classes), columns, columns))
+        for own in np.unique(base):
+            rows = np.flatnonzero(base == own)
+            grams = wrap(x[rows]).gram(masses[:, rows], rough)
+            laplacian[own] -= grams
+            laplacian[:, own] -= grams
+        laplacian[classes, classes] = -laplacian.sum(axis=1)
+        by_contrast = self.contrast.T @ laplacian.reshape(len(classes), len(classes), -1)
+        by_contrast = np.tensordot(self.contrast.T, by_contrast, 1)
+        blocks = by_contrast.reshape(self.width, self.width, columns, columns)
+        return blocks.swapaxes(1, 2).reshape(self.width * columns, -1)
+
+    def _by_pairs(self, masses: Array, base: Array, totals: Array | None, rough: bool) -> Array:
+        """One Gram matrix of the columns for each pair of contrasts."""
         contrast = self.contrast
         first, second = np.triu_indices(self.width)
         origin = contrast.T[:, base]
@@ -265,8 +301,14 @@ class PerClass(Grouped):
 
     def differences(self, first: Array, second: Array) -> Array:
         x = as_dense(self.matrix.stored())
-        contrasts = self.contrast[first] - self.contrast[second]
-        return (contrasts[:, :, None] * x[:, None, :]).reshape(len(x), -1)
+        return _row_by_row(self.contrast[first] - self.contrast[second], x)
+
+
+def _row_by_row(factors: Array, x: Any) -> Any:
+    """The Kronecker product of each row of the factors with that row of x."""
+    if isinstance(x, np.ndarray):
+        return (factors[:, :, None] * x[:, None, :]).reshape(len(x), -1)
+    return sparse.hstack([x * factor[:, None] for factor in factors.T], "csr")
 
 
 @dataclass(frozen=True)

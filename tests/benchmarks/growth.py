@@ -125,6 +125,11 @@ def presence(**shape):
     return partial(me.PresenceMaxEnt().fit, *species(**{"variables": 5, "presences": 200} | shape))
 
 
+def hinges(variables):
+    """Products are left out, since they grow with the square of the variables."""
+    return partial(me.PresenceMaxEnt("lqh").fit, *species(4000, 200, variables))
+
+
 def pairwise(rows=4000, sites=8, states=2, method="auto"):
     rng = np.random.default_rng(0)
     samples = rng.integers(states, size=(rows, sites))
@@ -197,9 +202,9 @@ JOBS = (
     }
     | {
         "a fit on polars": (partial(with_options, in_polars), FRAME),
-        "a fit of several classes": (with_options, {"classes": 2}),
+        "a fit of several classes": (partial(with_options, rows=20_000), {"classes": 2}),
         "logistic_path": (path, {"rows": 700, "columns": 30}),
-        "logistic_path, classes": (partial(path, 6000, 8), {"classes": 2}),
+        "logistic_path, classes": (partial(path, 3000, 5), {"classes": 2}),
         "cross-validated lasso": (cross_validation, {"rows": 700, "columns": 12}),
         "choices with counts": (choices, {"sets": 400, "candidates": 3, "columns": 2}),
         "own features": (own_features, {"rows": 2000, "classes": 3}),
@@ -209,7 +214,7 @@ JOBS = (
         "solve_many, moments": (partial(batch, points=2000), {"moments": 1}),
         "balance of arms": (arms, {"rows": 3000, "columns": 2}),
         "species": (presence, {"background": 1500, "presences": 30}),
-        "species, variables": (partial(presence, background=4000), {"variables": 1}),
+        "species, hinges": (hinges, {"variables": 3}),
         "pseudolikelihood": (
             partial(pairwise, method="pseudolikelihood"),
             {"rows": 2000, "sites": 4},

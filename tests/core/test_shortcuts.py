@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse, special
 
 import maxent as me
-from maxent.core import merging
+from maxent.core import features, merging
 from maxent.core.solvers.preconditioners import Diagonal
 from tests.problems import draw_labels
 
@@ -131,6 +131,28 @@ def test_common_factors_of_wide_columns_cost_few_steps(fit_intercept):
     assert "common factors" in model.report_.history
     assert model.n_iter_ < 40
     assert_allclose((y - model.predict_proba(X)[:, 1]) @ X, model.coef_[0], atol=1e-3)
+
+
+@pytest.mark.parametrize("arrange", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("is_separated", [False, True])
+def test_many_classes_get_the_errors_and_the_proof_of_few(arrange, is_separated, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 3)) * (rng.random((3000, 3)) < 0.6)
+    y = draw_labels(rng, X @ rng.normal(0, 0.4, (3, 22)))
+    if is_separated:
+        X[:, 2] = (y == 5) & (X[:, 2] > 0)
+
+    def outcome():
+        try:
+            return me.LogisticRegression(l2=0).fit(arrange(X), y).summary().table["se"].to_numpy()
+        except me.SeparationError as error:
+            return np.array([term == "x2" for term in error.separation.terms])
+
+    quick = outcome()
+    monkeypatch.setattr(features, "_MANY_CLASSES", np.inf)
+    assert (quick.dtype == bool) == is_separated
+    assert quick.any()
+    assert_allclose(quick, outcome(), rtol=1e-7)
 
 
 def test_a_weak_lasso_on_far_more_columns_than_rows():
