@@ -53,7 +53,9 @@ class LikelihoodClassifier(ScoringClassifier):
             clear_line()
             warn(
                 f"{separation!r}, so the likelihood has no finite maximum. A unit-free ridge was "
-                f"put on {which}: see l2_ and separation_. Set l2 to choose the penalty yourself.",
+                f"put on {which}: see l2_ and separation_. Set l2 to choose the penalty yourself."
+                + " The ridge pulls the rest of coef_ too: see summary() for their limit."
+                * (not separation.complete),
                 SeparationWarning,
             )
         self.classes_, self.loglik_ = rows.classes, fitted.loglik

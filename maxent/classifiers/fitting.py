@@ -48,6 +48,8 @@ class Fitted:
     """A mask of the terms that are held at 0."""
     problem: Problem
     """As it was solved."""
+    boundary: Face | None = None
+    """The face of a separation that is not complete, if an exact search described it."""
 
 
 def penalised(design: Design, rows: Cases, penalties: Penalties) -> Problem:
@@ -76,6 +78,7 @@ class _Remedy:
         self._rows = rows
         self.penalties = penalties
         self.separation: Separation | None = None
+        self.boundary: Face | None = None
 
     def ridged(self, problem: Problem, separated: Separated) -> Problem:
         design, rows = self._design, self._rows
@@ -110,6 +113,7 @@ class _Remedy:
             raise _infeasible(self._design, self._rows, finding.problem, face)
         ridged = self.ridged(finding.problem, separated_by(finding.problem, face))
         problem = replace(finding.problem, penalty=ridged.penalty)
+        self.boundary = None if self.is_everywhere else face
         aliased = None if self.is_everywhere else face.aliased
         problem = problem if aliased is None else problem.holding(aliased)
         face = Face(aliased=aliased, is_delicate=face.is_delicate)
@@ -125,7 +129,8 @@ def fit_design(design: Design, rows: Cases, penalties: Penalties, options: Optio
         if (separated := by_single_columns(design, rows, problem)) is not None:
             problem = remedy.ridged(problem, separated)
         solution = fit(problem, options, reduce=remedy.reduce)
-    return as_fitted(design, rows, solution, remedy.penalties, remedy.separation)
+    fitted = as_fitted(design, rows, solution, remedy.penalties, remedy.separation)
+    return fitted if remedy.boundary is None else replace(fitted, boundary=remedy.boundary)
 
 
 def fit_firth(design: Design, rows: Cases, options: Options) -> Fitted:

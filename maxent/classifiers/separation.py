@@ -7,7 +7,7 @@ from maxent.classifiers.inputs import Cases
 from maxent.core.cumulants import Choice
 from maxent.core.existence.separation import Separated, loose_columns
 from maxent.core.problem import Problem
-from maxent.linalg import Array, Matrix, View, column_sums, products, require_finite
+from maxent.linalg import Array, Matrix, View, products, require_finite, row_blocks, total
 
 WIDE = 1000
 """Past this many unpenalised parameters, a separating column ends the search for terms."""
@@ -49,21 +49,31 @@ def one_sided_rows(matrix: Matrix, chosen: Array, factors: list[Array]) -> Array
 
     Leaving some out can leave another column with one outcome only, so the search is repeated.
     """
-    signs = 2.0 * chosen - 1
     is_out = np.zeros(len(chosen), bool)
-    while not is_out.all():
-        live = np.flatnonzero(~is_out)
-        rest = Observed(View(matrix, live), np.ones(len(live)), chosen[live])
-        positive, negative = _signs_by_side(rest, 2, per_class=True)
+    signs = _signs_by_class(matrix, chosen)
+    cells = [2 * codes.astype(np.intp) + chosen for codes in factors]
+    counts = [np.bincount(own, minlength=2 * (own.max() // 2 + 1)) for own in cells]
+    while True:
+        positive, negative = signs
         direction = 1.0 * (negative[1] + positive[0] == 0) - (positive[1] + negative[0] == 0)
-        found = products(rest.matrix, direction[None])[0] != 0
-        for codes in factors:
-            own = codes[live]
-            found |= (np.abs(np.bincount(own, signs[live])) == np.bincount(own))[own]
-        if not found.any():
-            break
-        is_out[live[found]] = True
-    return is_out
+        found = np.zeros(len(chosen), bool)
+        if direction.any():
+            found |= products(matrix, direction[None])[0] != 0
+        for own, count in zip(cells, counts, strict=True):
+            is_alone = (count > 0) & (count.reshape(-1, 2)[:, ::-1].ravel() == 0)
+            if is_alone.any():
+                found |= is_alone[own]
+        rows = np.flatnonzero(found & ~is_out)
+        if not len(rows):
+            return is_out
+        is_out[rows] = True
+        signs -= _signs_by_class(View(matrix, rows), chosen[rows])
+        for own, count in zip(cells, counts, strict=True):
+            count -= np.bincount(own[rows], minlength=len(count))
+
+
+def _signs_by_class(matrix: Matrix, chosen: Array) -> Array:
+    return _signs(matrix, np.arange(2)[:, None] == chosen)
 
 
 def _signs_by_side(part: Observed, outcomes: int, per_class: bool) -> Array:
@@ -80,12 +90,17 @@ def _signs_of_differences(part: Observed) -> Array:
 
 
 def _signs(matrix: Matrix, sides: Array) -> Array:
-    return np.array([column_sums(matrix, sides * 1.0, f) for f in (_is_positive, _is_negative)])
+    def count(cut: slice) -> Array:
+        rows = matrix.take(cut).load()
+        masks = sides[:, cut].astype(float)
+        return np.array([rows.entrywise(f).rmatvec(masks) for f in (_is_positive, _is_negative)])
+
+    return total(count, row_blocks(matrix, len(sides)))
 
 
 def _is_positive(values: Array) -> Array:
-    return (require_finite(values) > 0) * 1.0
+    return np.asarray(require_finite(values) > 0, float)
 
 
 def _is_negative(values: Array) -> Array:
-    return (values < 0) * 1.0
+    return np.asarray(values < 0, float)

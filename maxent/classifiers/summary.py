@@ -54,6 +54,9 @@ class Summarised:
     ) -> Summary:
         """Estimates with standard errors, tests and intervals.
 
+        If some terms separate the classes, the others are given at their limit, free of the ridge
+        that the fit added. They then differ from `coef_`.
+
         Parameters
         ----------
         cov : {"fisher", "HC0", "HC1", "HC2", "HC3", "cluster"}, optional
@@ -72,8 +75,7 @@ class Summarised:
             "profile" takes `low` and `high` from the profile likelihood, and `p` from the
             likelihood ratio. It is the default for Firth's fit.
         terms : name or list of names, optional
-            The terms to show, however many other parameters there are. If other terms separate
-            two classes, these are estimated free of the ridge that the fit added.
+            The terms to show, however many other parameters there are.
 
         Returns
         -------
@@ -107,8 +109,10 @@ class Summarised:
                     "interval='profile' trusts the likelihood, so it does not go with a sandwich, "
                     "sampling weights or soft labels."
                 )
-            errors = errors_of(self, training, request, columns)
-            is_likelihood &= self.separation_ is None or errors.part is not None
+            training = training.limit or training
+            errors = errors_of(self, training, request, columns, vocabulary)
+            is_limit = errors.part is not None or training.ridge_undone is not None
+            is_likelihood &= self.separation_ is None or is_limit
             analysis = ClassifierAnalysis(
                 self, training, vocabulary, errors, columns, is_likelihood
             )
@@ -202,8 +206,8 @@ def _table(
 def _figures(model: Any, training: Training, errors: Errors, request: Request) -> dict[str, Any]:
     """Those of the whole fit."""
     counts = training.counts
-    loglik = errors.part.loglik if errors.part and model.separation_ else model.loglik_
-    figures = {"nobs": counts.rows, "loglik": loglik}
+    loglik = errors.part.loglik if errors.part and model.separation_ else training.loglik
+    figures: dict[str, Any] = {"nobs": counts.rows, "loglik": loglik}
     figures["deviance"] = max(2 * (training.saturated_loglik - loglik), 0.0)
     # Redundant terms are not counted in a model that is too wide for a dense Hessian.
     if errors.covariance is None or training.size > DENSE_LIMIT:

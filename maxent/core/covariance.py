@@ -20,7 +20,7 @@ from maxent.linalg.factor import RESULT_PIVOT, cholesky
 # A slope below this share of a quantity's other slopes is rounding.
 _NO_SLOPE = 1e-6
 # A sandwich that cannot see over this share of a quantity's variance gives it no error.
-_MOST_UNSEEN = 0.5
+MOST_UNSEEN = 0.5
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Covariance:
         if self.unseen is None:
             return np.zeros(len(self.axes), bool)
         missed = np.square(self.axes @ self.unseen).sum(axis=1)
-        return missed > _MOST_UNSEEN * np.square(self.axes).sum(axis=1)
+        return missed > MOST_UNSEEN * np.square(self.axes).sum(axis=1)
 
     def is_blank(self) -> Array:
         """Which quantities are unseen, or depend on an unknown direction or an aliased term's 0."""

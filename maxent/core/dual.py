@@ -319,6 +319,10 @@ class Dual(Objective):
             beta[:, 0] = 0 if self.intercepts is None else self.intercepts
         return beta.ravel()
 
+    def guess(self, penalty: Penalty) -> Array:
+        by_level = eliminated.start(self, penalty)
+        return self.start() if by_level is None else by_level
+
     @property
     def most_rank(self) -> int:
         return self.cost.rows * self.cost.together * self.cost.scores

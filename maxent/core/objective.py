@@ -104,6 +104,10 @@ class Objective(ABC):
 
     # The rest affects only speed.
 
+    def guess(self, penalty: Penalty) -> Array:
+        """A start that may be nearer than `start`, under this penalty."""
+        return self.start()
+
     @property
     def most_rank(self) -> int:
         """A bound on the Hessian's rank, and so on the coordinates that a lasso needs."""

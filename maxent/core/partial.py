@@ -17,8 +17,10 @@ from maxent.linalg.elimination import Elimination
 
 # The error of a variance is about the square of this, and that of a sandwich about this.
 _RESIDUAL = 1e-10
-# This does for a variance alone, where the preconditioner is near enough to show the true error.
-_ROUGH_RESIDUAL = 1e-8
+# This does for variances alone, where the preconditioner is near enough to show the true error,
+# unless a term keeps under the next share of its curvature.
+_ROUGH_RESIDUAL = 1e-6
+_LEAST_ROUGH_SHARE = 1e-3
 _MOST_STEPS = 3000
 # A term that keeps under this share of its curvature, given the others, repeats them.
 _REPEATED = 1e-11
@@ -62,56 +64,52 @@ def _weighed(block: Block, curvature: Array, scores: Array) -> Array:
     return masses
 
 
-class Regression:
-    """Regresses changes in β on the other coordinates, in the Hessian's metric.
+def hessian_of(dual: Dual, beta: Array) -> Curvature | CrossedGram:
+    """For products alone."""
+    return Curvature(dual, beta) if dual.crossed is None else dual.crossed_hessian(beta)
 
-    Those may be redundant among themselves.
-    """
 
-    def __init__(self, dual: Dual, beta: Array, others: Array, accuracy: float) -> None:
-        self._accuracy = accuracy
-        self._others = others
+class Inverse:
+    """Solves with the Hessian on the free coordinates, which may be redundant."""
+
+    def __init__(self, dual: Dual, beta: Array, free: Array) -> None:
+        self._free = free
         self._spread = dual.scales.spread
+        self.hessian = hessian_of(dual, beta)
         self._elimination = None
-        self.hessian: Curvature | CrossedGram
-        if dual.crossed is not None:
-            self.hessian = dual.crossed_hessian(beta)
-            self._elimination = Elimination(self.hessian, others, np.zeros(dual.size))
+        if isinstance(self.hessian, CrossedGram):
+            self._elimination = Elimination(self.hessian, free, np.zeros(dual.size))
             return
-        self.hessian = Curvature(dual, beta)
         penalty = replace(Penalty.none(dual.size), ridge=_PRECONDITIONER_RIDGE * self._spread**2)
         self._preconditioner = dual.preconditioners(penalty, "damped")[-1].build(beta)
 
-    def residual(self, change: Array) -> Array:
-        """What is left of a change, once the others have undone all that they can."""
-        pull = self.hessian.matvec(change)
+    def solve(self, pull: Array, enough: float) -> Array:
+        """To a residual that moves the scores by about `enough`."""
         if self._elimination is None:
-            slopes, is_solved = self._by_rows(pull)
+            solution, is_solved = self._by_rows(pull, enough)
         else:
-            enough = self._accuracy * abs(float(change @ pull)) ** 0.5
-            slopes, is_solved = self._elimination.solve(pull, lambda _: enough, _MOST_STEPS)
+            solution, is_solved = self._elimination.solve(pull, lambda _: enough, _MOST_STEPS)
         if not is_solved:
             raise ConvergenceError(
                 "The other terms are too nearly collinear to be set aside. Drop a factor that is "
                 "nearly nested in another."
             )
-        return change - slopes
+        return solution
 
-    def _by_rows(self, pull: Array) -> tuple[Array, bool]:
-        spread, others = self._spread, self._others
+    def _by_rows(self, pull: Array, enough: float) -> tuple[Array, bool]:
+        spread, free = self._spread, self._free
 
         def times(scaled: Array) -> Array:
-            return self.hessian.matvec(scaled / spread) * others / spread
+            return self.hessian.matvec(scaled / spread) * free / spread
 
         def divided(scaled: Array) -> Array:
-            return self._preconditioner.solve(scaled * spread, others) * spread
+            return self._preconditioner.solve(scaled * spread, free) * spread
 
         shape = len(spread), len(spread)
         operator = LinearOperator(shape, times, dtype=float)
         inverse = LinearOperator(shape, divided, dtype=float)
-        enough = self._accuracy * np.linalg.norm(pull / spread)
         slopes, failed = cg(
-            operator, pull * others / spread, rtol=0, atol=enough, maxiter=_MOST_STEPS, M=inverse
+            operator, pull * free / spread, rtol=0, atol=enough, maxiter=_MOST_STEPS, M=inverse
         )
         return slopes / spread, not failed
 
@@ -125,15 +123,22 @@ def partial_covariance(
     says that a sandwich will be made of the axes.
     """
     size = dual.size
-    is_rough = dual.crossed is not None and not is_bread
-    regression = Regression(dual, beta, free & ~chosen, _ROUGH_RESIDUAL if is_rough else _RESIDUAL)
+    others = Inverse(dual, beta, free & ~chosen)
     index = np.flatnonzero(chosen & free)
     residuals = np.zeros((len(index), size))
     residuals[np.arange(len(index)), index] = 1 / dual.scales.spread[index]
-    for residual in residuals:
-        residual[:] = regression.residual(residual)
-    schur = np.array([residuals @ regression.hessian.matvec(residual) for residual in residuals])
-    values, vectors = np.linalg.eigh(schur.reshape(len(index), len(index)))
+    schur = np.zeros((len(index), len(index)))
+    sizes = np.zeros(len(index))
+    is_rough = dual.crossed is not None and not is_bread
+    for accuracy in [_ROUGH_RESIDUAL] * is_rough + [_RESIDUAL]:
+        for row, residual in enumerate(residuals):
+            pull = others.hessian.matvec(residual)
+            sizes[row] = max(sizes[row], abs(float(residual @ pull)) ** 0.5)
+            residual -= others.solve(pull, accuracy * sizes[row])
+            schur[row, : row + 1] = residuals[: row + 1] @ others.hessian.matvec(residual)
+        values, vectors = np.linalg.eigh(schur, UPLO="L")
+        if (values > _LEAST_ROUGH_SHARE * sizes.max(initial=0) ** 2).all():
+            break
     is_kept = values > _REPEATED
     directions = residuals.T @ vectors
     axes = directions[:, is_kept] / np.sqrt(values[is_kept])

@@ -106,16 +106,22 @@ def read_numbers(series: Any, name: Hashable) -> Array:
 def read_categories(series: Any, name: Hashable) -> Categories:
     """Any column as categories: in their declared order if they have one, and else sorted."""
     codes, found = _factorize(series, name)
-    labels = [plain(label) for label in found]
-    if (declared := frames.categories(series)) is not None:
+    # There may be a level for every few rows, so the usual kinds of label take no call each.
+    kinds = set(map(type, found))
+    labels = list(found) if kinds <= {int, str} else [plain(label) for label in found]
+    declared = frames.categories(series)
+    if kinds <= {int, str} and labels == declared:
+        order = list(range(len(labels)))
+    elif declared is not None:
         rank = {plain(label): position for position, label in enumerate(declared)}
         order = sorted(range(len(labels)), key=lambda code: rank[labels[code]])
     else:
         order = sorted(
             range(len(labels)), key=lambda code: (isinstance(labels[code], str), labels[code])
         )
-    levels = tuple(labels[code] for code in order)
-    require_one_spelling(levels, f"Column {name!r}")
+    levels = tuple(map(labels.__getitem__, order))
+    if kinds != {int}:
+        require_one_spelling(levels, f"Column {name!r}")
     if order != list(range(len(order))):
         codes = np.argsort(order).astype(np.min_scalar_type(-len(order)))[codes]
     return Categories(codes, levels)

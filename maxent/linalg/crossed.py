@@ -13,8 +13,9 @@ import numpy as np
 from scipy import sparse
 
 from maxent.linalg.codes import Codes
+from maxent.linalg.dense import Dense
 from maxent.linalg.matrix import Array, Loaded, Matrix, as_dense, row_blocks
-from maxent.linalg.sparse import Sparse
+from maxent.linalg.sparse import Sparse, unchecked
 from maxent.linalg.stack import Stack
 from maxent.linalg.threads import total
 from maxent.linalg.views import WithIntercept
@@ -22,6 +23,8 @@ from maxent.linalg.views import WithIntercept
 # The work grows as the square of each of these.
 _MOST_FACTORS = 8
 _MOST_NUMBERS = 500
+# Other sparse columns count as numbers, and are made dense, so they may not be too empty.
+_NUMBERS_PER_ENTRY = 8
 # The rows that share a cell of two factors are merged, if there are so many to a cell.
 _ROWS_PER_CELL = 3
 # That is judged on one level in so many, a power of two.
@@ -55,6 +58,12 @@ def _parts(matrix: Matrix) -> list[Loaded]:
     source = matrix.source if isinstance(matrix, WithIntercept) else matrix
     loaded = source.load().entrywise(np.asarray)
     return list(loaded.parts) if isinstance(loaded, Stack) else [loaded]
+
+
+def _gram(numbers: Array, weights: Array) -> Array:
+    if not 0 < numbers.shape[1] <= _FEW_NUMBERS:
+        return Dense(numbers).gram(weights[None])[0]
+    return np.array([(column * weights) @ numbers for column in numbers.T])
 
 
 class _Cells:
@@ -117,6 +126,7 @@ class Crossed:
         whole = Stack(parts)
         self.has_intercept = has_intercept
         self._cuts = row_blocks(whole)
+        self._starts = np.arange(max(cut.stop - cut.start for cut in self._cuts) + 1)
         self._numbers = [part for part in whole.parts if not isinstance(part, Codes)]
         is_factor = [isinstance(part, Codes) for part in parts]
         order = sorted(np.flatnonzero(is_factor).tolist(), key=lambda i: -whole.parts[i].width)
@@ -146,7 +156,8 @@ class Crossed:
             return None
         whole = Stack([_as_codes(part) for part in _parts(matrix)])
         widths = [part.width for part in whole.parts if isinstance(part, Codes)]
-        if not 0 < len(widths) <= _MOST_FACTORS or whole.shape[1] - sum(widths) > _MOST_NUMBERS:
+        most_numbers = min(_MOST_NUMBERS, _NUMBERS_PER_ENTRY * matrix.row_entries)
+        if not 0 < len(widths) <= _MOST_FACTORS or whole.shape[1] - sum(widths) > most_numbers:
             return None
         return cls(whole.parts, isinstance(matrix, WithIntercept))
 
@@ -159,29 +170,28 @@ class Crossed:
     def _sums(self, weights: Array, cut: slice) -> tuple[Array, Array]:
         weights = weights[cut]
         first = int(self.has_intercept)
-        blocks = [as_dense(part.take(cut).stored()).T for part in self._numbers]
+        blocks = [as_dense(part.take(cut).stored()) for part in self._numbers]
         numbers = (
-            blocks[0] if len(blocks) == 1 else np.vstack([np.empty((0, len(weights))), *blocks])
+            blocks[0] if len(blocks) == 1 else np.hstack([np.empty((len(weights), 0)), *blocks])
         )
-        weighted = np.empty((self.numbers, len(weights)))
-        weighted[:first] = weights
-        np.multiply(numbers, weights, out=weighted[first:])
         border = np.empty((self.numbers, self.size))
-        border[:, :first] = weighted.sum(axis=1, keepdims=True)
-        if len(numbers) > _FEW_NUMBERS:
-            border[:, first : self.numbers] = weighted @ numbers.T
-        else:
-            for column, values in enumerate(numbers, first):
-                border[:, column] = weighted @ values
+        border[first:, first : self.numbers] = _gram(numbers, weights)
+        if first:
+            border[0, 0] = weights.sum()
+            border[0, 1 : self.numbers] = border[1:, 0] = weights @ numbers
+        # With a row's numbers side by side, one visit to its level adds them all.
+        by_row = np.empty((len(weights), self.numbers))
+        by_row[:, :first] = 1
+        by_row[:, first:] = numbers
         diagonal = np.zeros(self.size)
         for factor, span in zip(self.factors, self.spans, strict=True):
             own = Codes(factor.codes, _levels(factor), 0, factor.values).take(cut)
-            if self.numbers:
-                border[:, span] = own.rmatvec(weighted)
-            if self.has_intercept and own.is_plain:
-                diagonal[span] = border[0, span]
-            else:
-                diagonal[span] = own.rmatvec(own.weighted(weights)[None])[0]
+            weighted = own.weighted(weights)
+            entries = weighted, own.codes, self._starts[: len(weights) + 1]
+            members = unchecked(sparse.csc_array, own.shape[::-1], *entries)
+            border[:, span] = (members @ by_row).T
+            is_known = self.has_intercept and own.is_plain
+            diagonal[span] = border[0, span] if is_known else own.rmatvec(weighted[None])[0]
         return border, diagonal
 
     def gram(self, weights: Array) -> "CrossedGram":

@@ -3,9 +3,11 @@
 import numpy as np
 from scipy import sparse
 
+from maxent.linalg.codes import Codes
 from maxent.linalg.matrix import Array, Matrix, as_dense
 from maxent.linalg.rows import Rows, Weighted
 from maxent.linalg.selection import HALF, medians
+from maxent.linalg.stack import Stack
 from maxent.linalg.threads import collect
 from maxent.linalg.views import View, gather
 
@@ -44,6 +46,13 @@ def _by_sorting(matrix: Matrix, weights: Array, columns: Array) -> Array:
     uneven = weights if weights.min() < weights.max() else None
     scales = np.ones(len(columns))
     rest = np.arange(len(columns))
+    if isinstance(matrix, Codes) and matrix.is_plain:
+        return scales
+    if isinstance(matrix, Stack):
+        for part, cut in zip(matrix.parts, matrix.cuts, strict=True):
+            if (own := (cut.start <= columns) & (columns < cut.stop)).any():
+                scales[own] = _by_sorting(part, weights, columns[own] - cut.start)
+        return scales
     if matrix.is_sparse:
         every = len(columns) == matrix.shape[1]
         stored = (matrix.load() if every else gather(View(matrix, columns=columns))).stored()

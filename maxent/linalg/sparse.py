@@ -12,8 +12,8 @@ from maxent.linalg.dense import Dense
 from maxent.linalg.matrix import BLOCK_ENTRIES, Array, Index
 
 
-def _wrap(kind: Any, shape: tuple[int, int], data: Array, indices: Array, indptr: Array) -> Any:
-    # SciPy's constructor copies a view of less than half its base, as every block is.
+def unchecked(kind: Any, shape: tuple[int, int], data: Array, indices: Array, indptr: Array) -> Any:
+    """SciPy's constructor copies a view of less than half its base, as every block is."""
     wrapped = kind(shape)
     wrapped.data = data
     wrapped.indices = indices
@@ -43,7 +43,7 @@ class Sparse:
         indptr = self.data.indptr[start : stop + 1]
         held = slice(indptr[0], indptr[-1])
         parts = self.data.data[held], self.data.indices[held], indptr - indptr[0]
-        return Sparse(_wrap(sparse.csr_array, (stop - start, self.shape[1]), *parts))
+        return Sparse(unchecked(sparse.csr_array, (stop - start, self.shape[1]), *parts))
 
     def load(self) -> "Sparse":
         return self if self.data.dtype == np.float64 else self.entrywise(lambda x: x.astype(float))
@@ -69,7 +69,7 @@ class Sparse:
 
     def entrywise(self, function: Callable[[Array], Array]) -> "Sparse":
         parts = function(self.data.data), self.data.indices, self.data.indptr
-        return Sparse(_wrap(sparse.csr_array, self.shape, *parts))
+        return Sparse(unchecked(sparse.csr_array, self.shape, *parts))
 
     def stored(self) -> Any:
         return self.data
@@ -77,4 +77,4 @@ class Sparse:
     @cached_property
     def _transposed(self) -> Any:
         parts = self.data.data, self.data.indices, self.data.indptr
-        return _wrap(sparse.csc_array, self.shape[::-1], *parts)
+        return unchecked(sparse.csc_array, self.shape[::-1], *parts)

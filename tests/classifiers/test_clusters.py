@@ -95,10 +95,39 @@ def test_it_holds_for_choices():
     assert model.summary(groups="site").table["se"].isna().tolist() == [False, True]
 
 
-def test_chosen_terms_that_rest_on_one_cluster_are_refused():
-    separated = DATA.assign(y=DATA.y * (DATA.site != 29))
+@pytest.mark.parametrize("outcome", ["y", "kind"])
+@pytest.mark.parametrize("right", ["x + C(site)", "x + first", "x + pair", "x + slope + C(site)"])
+def test_chosen_terms_get_the_verdict_of_the_whole_summary(outcome, right, monkeypatch):
+    data = DATA.assign(first=DATA.site == 0, pair=DATA.site < 2, slope=DATA.x * (DATA.site == 3))
+    model = me.logit(f"{outcome} ~ {right}", data)
+    terms = model.terms_[:3]
+    whole = model.summary(groups="site", terms=terms).table
+    assert ("note" in whole) == ("pair" not in right)
+    monkeypatch.setattr("maxent.classifiers.inference.errors.DENSE_LIMIT", 0)
+    part = model.summary(groups="site", terms=terms).table
+    pd.testing.assert_frame_equal(part, whole, rtol=1e-6)
+
+
+def test_beside_a_large_factor_only_what_rests_on_one_cluster_loses_its_error():
+    rng = np.random.default_rng(0)
+    firm = np.arange(4200 * 12) // 12
+    data = pd.DataFrame({"firm": firm, "state": firm % 40, "x": rng.normal(size=len(firm))})
+    data["late"] = np.arange(len(firm)) % 2
+    data["treated"] = data.late * (data.state == 0)
+    data["y"] = rng.logistic(size=len(firm)) < data.x
     with pytest.warns(me.SeparationWarning):
-        model = me.logit("y ~ x + C(site)", separated)
-    with pytest.raises(ValueError, match="seems to rest on one cluster"):
-        model.summary(groups="site", terms=["C(site)[T.1]"])
-    assert model.summary(groups="site", terms=["x"]).table.se["x"] > 0.03
+        model = me.logit("y ~ x + late + treated + C(firm)", data)
+    table = model.summary(groups="state", terms=["x", "late", "treated"]).table
+    assert table.note.tolist() == ["", "", "within one cluster"]
+    assert table.se.isna().tolist() == [False, False, True]
+
+
+def test_a_clustered_error_far_under_fishers_is_kept_if_many_clusters_share_it(monkeypatch):
+    # Every cluster has nearly the same rows, so their gradients all but vanish.
+    data = pd.concat([DATA[:60].assign(site=site) for site in range(30)], ignore_index=True)
+    data["x"] += 0.02 * DATA.x
+    model = me.logit("y ~ x", data)
+    whole = model.summary(groups="site").table.se["x"]
+    assert whole < model.summary().table.se["x"] / 10
+    monkeypatch.setattr("maxent.classifiers.inference.errors.DENSE_LIMIT", 0)
+    assert model.summary(groups="site", terms="x").table.se["x"] == pytest.approx(whole)

@@ -124,6 +124,16 @@ def test_a_nested_factor_a_far_column_and_a_chosen_reference_change_no_slope():
     assert_matches(model.summary(terms=["a", "year"]).table, expected)
 
 
+def test_numbers_that_nearly_repeat_each_other_keep_their_errors_and_a_sum_of_them_has_none():
+    frame = panel(4200, 12).assign(near=lambda f: f.a + 1e-4 * f.b, both=lambda f: f.a + f.b)
+    (_, slope), (_, error) = by_sparse_newton(frame, ["a", "b"], ["f", "g"])
+    model = me.logit("y ~ a + near + f + g", frame)
+    for terms in ["near"], ["a", "near"]:
+        assert_matches(model.summary(terms=terms).table.loc["near"], (1e4 * slope, 1e4 * error))
+    summary = me.logit("y ~ a + b + both + f + g", frame).summary(terms=["a", "b", "both"])
+    assert summary.table.se.isna().all()
+
+
 def test_redundant_columns_are_still_named_where_they_are_few_enough():
     model = me.logit("y ~ a + f + region", panel(600))
     assert model.report_.redundant == [f"region[T.{level}]" for level in range(1, 20)]

@@ -54,7 +54,8 @@ class ClassifierAnalysis(Analysis):
         self.training = training
         self._vocabulary = vocabulary
         self._errors = errors
-        self._fitted = errors.coef if errors.part is None else training.coefficients(model)
+        self._fitted = training.coefficients(model)
+        self._is_whole = columns is None or errors.part is None
         self.has_likelihood = has_likelihood
         """Whether tests by likelihood ratio are valid."""
         self.beta = errors.coef
@@ -103,7 +104,7 @@ class ClassifierAnalysis(Analysis):
             yield
 
     def _require_whole(self, member: str) -> None:
-        if self._errors.part is not None:
+        if not self._is_whole:
             raise ValueError(
                 f"{member} needs every term, but this summary has only those of terms=."
             )
@@ -135,7 +136,8 @@ class ClassifierAnalysis(Analysis):
     def diagnostics(self) -> "pd.DataFrame":
         self._require_whole("diagnostics")
         with self._reading_rows():
-            return diagnose(self.training, self.covariance is not None)
+            has_errors = self.covariance is not None and self._errors.part is None
+            return diagnose(self.training, has_errors)
 
     def marginal_effects(self, summary: Summary) -> "pd.DataFrame":
         import pandas as pd

@@ -8,6 +8,7 @@ import numpy as np
 from maxent.classifiers.inference.likelihood import Likelihood
 from maxent.classifiers.inference.limit import limit_of
 from maxent.classifiers.inference.sandwich import Request, part_covariance, whole_covariance
+from maxent.classifiers.inference.terms import Vocabulary
 from maxent.classifiers.inference.training import LinearTraining, Training
 from maxent.core.covariance import Covariance, generic_directions
 from maxent.core.partial import partial_covariance
@@ -21,8 +22,10 @@ _MOST_ENTRIES = 50_000_000
 _MOST_CHOSEN = DENSE_LIMIT
 # With fewer rows than this for each parameter, the maximum-likelihood slopes are visibly biased.
 _ROWS_PER_PARAMETER = 30
-# Clustering seldom shrinks an error to this share of Fisher's, unless the sandwich is blind to it.
-_LEAST_ERROR_SHARE = 1 / 3
+# Beside a separating factor of more columns than this, the terms that have fewer get errors
+# unasked, unless they have more than the next in all.
+_LARGE_TERM = 100
+_MOST_UNASKED = 300
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,9 @@ class Errors:
     """A root of those coefficients' block of its inverse information."""
 
 
-def errors_of(model: Any, training: Training, request: Request, columns: Array | None) -> Errors:
+def errors_of(
+    model: Any, training: Training, request: Request, columns: Array | None, vocabulary: Vocabulary
+) -> Errors:
     """`columns` are those that the summary shows, if not all."""
     errors = _marked(model, training)
     separation = model.separation_
@@ -48,29 +53,61 @@ def errors_of(model: Any, training: Training, request: Request, columns: Array |
         return _refused(errors, training.restraint)
     if columns is not None and separation is None and training.size > DENSE_LIMIT:
         return _of_part(training, training.likelihood(), request, columns, errors)
-    if columns is not None and separation is not None and _has_limit(training):
+    if separation is None or training.ridge_undone is not None or not _can_drop_rows(training):
+        return _of_whole(model, training, request, errors)
+    if columns is not None:
         return _in_the_limit(model, training, request, columns, errors)
+    if separation.complete:
+        return _of_whole(model, training, request, errors)
+    small = _small_terms(vocabulary)
+    # HC1 to HC3 need the whole model.
+    if small is not None and request.cov in ("fisher", "HC0", "cluster"):
+        return _beside_large_terms(_in_the_limit(model, training, request, small, errors), small)
+    errors.notes.append("summary(terms=[...]) gives other terms free of that ridge.")
     return _of_whole(model, training, request, errors)
+
+
+def _small_terms(vocabulary: Vocabulary) -> Array | None:
+    """The columns beside the large factors, if there are some and not too many."""
+    if vocabulary.encoder is None:
+        return None
+    small = [term.columns for term in vocabulary.terms if len(term.columns) <= _LARGE_TERM]
+    return np.concatenate(small) if 0 < sum(map(len, small)) <= _MOST_UNASKED else None
+
+
+def _beside_large_terms(errors: Errors, small: Array) -> Errors:
+    if errors.part is not None:
+        is_aside = errors.marks == ""
+        is_aside[small] = False
+        errors.marks[is_aside] = "set aside"
+        errors.notes.append("The intercept and large factors are set aside. Name them in terms=.")
+    return errors
 
 
 def _marked(model: Any, training: Training) -> Errors:
     marks = np.where(training.aliased, "aliased", "").astype(object)
+    coef = training.coefficients(model)
     notes = []
     if (separation := model.separation_) is not None:
         separated = set(separation.terms)
-        marks[[name in separated for name in training.terms]] = "separated"
+        marks[[name in separated for name in training.terms[:]]] = "separated"
         notes.append(f"{separation!r}. Their estimates come from a ridge, and have no valid test.")
+        if training.ridge_undone is not None:
+            coef = coef + training.ridge_undone
+            notes.append("The other terms are at their limit, free of that ridge, unlike coef_.")
+        elif not separation.complete:
+            notes.append("That ridge also pulls the other estimates.")
     if training.aliased.any():
         names = training.terms.at(np.flatnonzero(training.aliased))
         notes.append(f"Aliased with earlier terms, and held at 0: {listing(names)}.")
-    return Errors(training.coefficients(model), marks, notes=notes)
+    return Errors(coef, marks, notes=notes)
 
 
 def _refused(errors: Errors, reason: str) -> Errors:
     return replace(errors, kind=f"{reason}, so standard errors and p-values would not be valid.")
 
 
-def _has_limit(training: Training) -> bool:
+def _can_drop_rows(training: Training) -> bool:
     is_binary = isinstance(training, LinearTraining) and len(training.labels) == 2
     if not (is_binary and training.has_rows and training.is_in_memory):
         return False
@@ -93,21 +130,19 @@ def _in_reference_form(training: Training, covariance: Covariance, unknown: Arra
 
 def _of_whole(model: Any, training: Training, request: Request, errors: Errors) -> Errors:
     separation = model.separation_
-    if separation is not None and not separation.complete and _has_limit(training):
-        errors.notes.append("summary(terms=[...]) gives other terms free of that ridge.")
     if separation is not None and (separation.complete or not separation.exhaustive):
         return _refused(errors, "A penalty is in force")
     covariance, kind = whole_covariance(training, request)
     covariance = _in_reference_form(training, covariance, errors.marks == "separated")
-    _mark_unseen(training, request, covariance, errors)
+    _mark_unseen(training, request, covariance, errors, errors.marks == "")
     return replace(errors, covariance=covariance, kind=kind)
 
 
 def _mark_unseen(
-    training: Training, request: Request, covariance: Covariance, errors: Errors
+    training: Training, request: Request, covariance: Covariance, errors: Errors, among: Array
 ) -> None:
     is_unseen = covariance.is_unseen().reshape(-1, len(errors.marks)).any(axis=0)
-    is_unseen &= errors.marks == ""
+    is_unseen &= among
     if not is_unseen.any():
         return
     draw = "row" if request.groups is None else "cluster"
@@ -127,7 +162,7 @@ def _in_the_limit(
     if limit is None:
         return _refused(errors, "Every row is separated and a penalty is in force")
     index = training.data[1].index
-    left = len(limit.dual.rows) if index is None else len(np.unique(limit.of_groups(index)))
+    left = len(np.unique(limit.of_groups(index))) if training.is_grouped else len(limit.dual.rows)
     left_out = training.counts.rows - left
     note = (
         f"{model.separation_!r}. The {left_out:,} rows that are fitted exactly in the limit were "
@@ -138,23 +173,12 @@ def _in_the_limit(
     marks[limit.held & ~training.aliased] = "separated"
     found = _of_part(training, limit, request, columns, Errors(coef, marks, notes=[note]))
     # What the rows that are left cannot tell is one choice of many, so the fit's own is kept.
-    is_open = columns[(found.marks[columns] != "") & ~training.aliased[columns]]
+    is_open = limit.held & ~training.aliased
+    is_open[columns] |= (found.marks[columns] == "aliased") & ~training.aliased[columns]
     coef[is_open] = errors.coef[is_open]
-    found.marks[is_open] = "separated or aliased"
-    found.marks[is_open[errors.marks[is_open] == "separated"]] = "separated"
+    found.marks[is_open & ~limit.held] = "separated or aliased"
+    found.marks[is_open & (errors.marks == "separated")] = "separated"
     return found
-
-
-def _require_seen(training: Training, sandwich: Covariance, fisher: Covariance) -> None:
-    """Without the whole Hessian, what rests on one cluster shows only by its tiny error."""
-    by_class = sandwich.errors() < _LEAST_ERROR_SHARE * fisher.errors()
-    is_tiny = by_class.reshape(-1, len(training.terms)).any(axis=0)
-    if is_tiny.any():
-        names = listing(training.terms.at(np.flatnonzero(is_tiny)))
-        raise ValueError(
-            f"The sandwich cannot see the error of what seems to rest on one cluster: {names}. "
-            "Leave that out of terms=, or leave out groups=."
-        )
 
 
 def _of_part(
@@ -171,10 +195,7 @@ def _of_part(
     inverse = partial_covariance(likelihood.information, likelihood.beta, free, chosen, is_bread)
     covariance, kind = part_covariance(training, likelihood, inverse, request)
     covariance = _in_reference_form(training, covariance, ~is_shown | (errors.marks != ""))
-    if request.cov == "cluster":
-        draws = len(likelihood.dual.rows) if request.is_sampled else likelihood.weight
-        fisher = _in_reference_form(training, inverse.per(draws), ~is_shown | (errors.marks != ""))
-        _require_seen(training, covariance, fisher)
+    _mark_unseen(training, request, covariance, errors, is_shown & (errors.marks == ""))
     is_blank = covariance.is_blank().reshape(-1, len(is_shown)).any(axis=0)
     errors.marks[is_shown & is_blank & (errors.marks == "")] = "aliased"
     rows = len(likelihood.dual.rows) if not training.is_grouped else likelihood.weight

@@ -1,4 +1,4 @@
-"""The limit of a separated likelihood: that of the rows which no direction separates.
+"""The limit of a separated likelihood that was too wide to search: that of the other rows.
 
 A level with one outcome only has an infinite coefficient, which fits its rows exactly, so they
 say nothing about the other terms.
@@ -16,7 +16,7 @@ from maxent.core.options import Options
 from maxent.core.penalty import Penalty
 from maxent.core.problem import Problem
 from maxent.data.columns import Categories
-from maxent.linalg import Array, InMemory, View, column_sums, in_memory, products
+from maxent.linalg import Array, InMemory, column_sums, in_memory, products
 
 # Each search for a face leaves out every row that it can, unless the problem is very wide.
 _MOST_SEARCHES = 5
@@ -63,13 +63,17 @@ def limit_of(training: Training) -> Likelihood | None:
             return None
         index = np.flatnonzero(live)
         block = whole.dual.block.take(index).settled()
+        # One copy of the rows costs less than picking them out in every pass.
+        block = block.on(block.features.load())
         dual = whole.dual.on(InMemory(block.normalised()))
-        is_empty = column_sums(View(source, index), np.ones(len(index)), np.abs) == 0
+        is_empty = column_sums(source, live * 1.0, np.abs) == 0
         held = whole.held.copy()
         held[training.terms.has_intercept :] |= is_empty
         problem = Problem(dual, Penalty.none(dual.size).holding(held))
         try:
-            solution = fit(problem, Options(), whole.beta * ~held, reduce=_stop)
+            solution = fit(
+                problem, Options(tol=fitted.problem.tol), whole.beta * ~held, reduce=_stop
+            )
         except _SeparatedError as error:
             margins = np.abs(products(block.features.matrix, error.direction[None])[0])
             live[index] = margins <= _AT_REST * margins.max()

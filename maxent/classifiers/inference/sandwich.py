@@ -7,7 +7,7 @@ import numpy as np
 
 from maxent.classifiers.inference.likelihood import Likelihood
 from maxent.classifiers.inference.training import ChoiceTraining, Training
-from maxent.core.clusters import with_unseen
+from maxent.core.clusters import with_unseen, with_unseen_part
 from maxent.core.covariance import Covariance
 from maxent.core.cumulants import Bernoulli
 from maxent.core.dual import Dual
@@ -15,7 +15,7 @@ from maxent.core.inference import as_two_classes, cluster_totals, corrected_prod
 from maxent.data.levels import as_labels, require_identifiers
 from maxent.data.parts import encode_rows
 from maxent.inference.design import SamplingDesign
-from maxent.linalg import Array, InMemory, Rows, in_memory
+from maxent.linalg import Array, InMemory, Matrix, Rows, in_memory, products
 
 _KINDS = "fisher", "HC0", "HC1", "HC2", "HC3", "cluster"
 _LEVERAGE_EXPONENTS = {"HC2": 1, "HC3": 2}
@@ -85,7 +85,9 @@ def whole_covariance(training: Training, request: Request) -> tuple[Covariance, 
     else:
         spread = training.spreads[request.is_sampled]
     if request.cov == "HC1":
-        spread = spread * _small_sample_factor(training, request, inverse.axes.shape[1])
+        # A separated term is a parameter, though the limit holds it.
+        rank = inverse.axes.shape[1] + training.idle.sum()
+        spread = spread * _small_sample_factor(training, request, rank)
     unseen = training.unseen_by_rows if _is_by_row(training, request) else None
     return replace(inverse.around(spread), unseen=unseen), f"{request.cov} sandwich"
 
@@ -96,17 +98,22 @@ def part_covariance(
     """Of the coordinates that `inverse` was made for, with a description."""
     if request.cov == "fisher":
         return inverse.per(likelihood.weight), "Fisher information"
+    at = likelihood.information, likelihood.beta, ~likelihood.held
     if request.cov == "cluster":
         design, codes = _design(training, likelihood, request)
         spread, kind = _design_spread(training, likelihood, request, design, codes, inverse.axes)
-        return replace(inverse, spread=spread), kind
+        return with_unseen_part(replace(inverse, spread=spread), *at, codes, design.clusters), kind
     if request.cov != "HC0":
         raise ValueError(
             f"cov={request.cov!r} needs the rank or the leverages of the whole model, which "
             "terms= does without here. Use 'HC0', or groups=."
         )
     spread = training.spread(likelihood, request.is_sampled, inverse.axes)
-    return replace(inverse, spread=spread), "HC0 sandwich"
+    sandwich = replace(inverse, spread=spread)
+    if training.cells is not None and _is_by_row(training, request):
+        rows = likelihood.of_groups(training.cells)
+        sandwich = with_unseen_part(sandwich, *at, InMemory(rows), int(rows.max()) + 1)
+    return sandwich, "HC0 sandwich"
 
 
 def _is_by_row(training: Training, request: Request) -> bool:
@@ -183,6 +190,15 @@ def _design(
     return SamplingDesign.of(len(pairs), pairs, names[pairs // count]), clusters
 
 
+def _informative(totals: Matrix) -> Matrix:
+    """The totals without those of clusters that the limit fits exactly, which say nothing."""
+    mix = np.random.default_rng(0).uniform(1, 2, (1, totals.shape[1]))
+    rows = np.flatnonzero(products(totals, mix)[0])
+    if len(rows) < 2:
+        raise ValueError("Clustered errors need at least two groups that are not separated.")
+    return totals.take(rows)
+
+
 def _design_spread(
     training: Training,
     likelihood: Likelihood,
@@ -198,6 +214,10 @@ def _design_spread(
             f"but there are {count:,} groups and {training.size:,} parameters."
         )
     totals = cluster_totals(likelihood.dual, likelihood.beta, codes, count, along)
+    if training.ridge_undone is not None and request.strata is None:
+        totals = _informative(totals)
+        count = totals.shape[0]
+        design = SamplingDesign(None, np.zeros(count, np.intp))
     kind = f"sandwich over {count:,} {training.unit if request.groups is None else 'clusters'}"
     if request.strata is not None:
         kind += f" in {design.strata:,} strata"

@@ -4,7 +4,7 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -19,11 +19,13 @@ from maxent.core.cumulants import Choice
 from maxent.core.features import reference_contrast
 from maxent.core.fit import find_face, fit
 from maxent.core.inference import cluster_totals, outcome_scatter, score_products
+from maxent.core.limit import fit_limit
 from maxent.core.options import MAX_ITER, Options
 from maxent.core.penalty import Penalty
 from maxent.core.problem import Problem
 from maxent.core.solvers.preconditioners import DENSE_LIMIT
 from maxent.data.levels import as_labels, encode_jointly, plain
+from maxent.errors import ConvergenceError
 from maxent.linalg import Array, InMemory, Rows, in_memory, moments, parallel
 
 # Up to this many parameters, a pickle carries the sums that a summary needs.
@@ -45,6 +47,8 @@ class Training:
     unit = "rows"
     left_out: tuple[str, ...] = ()
     """Notes on the rows that carry no information."""
+    ridge_undone: Array | None = None
+    """In a `limit`: what it adds to the model's coefficients, in the reference form."""
 
     def __init__(self, model: Any, fitted: Fitted, rows: Cases, sample: Sample) -> None:
         dual = fitted.design.dual
@@ -55,9 +59,12 @@ class Training:
         self.labels = rows.classes.tolist()
         self.terms = fitted.design.terms
         self.aliased = fitted.aliased
+        self.held = dual.units.tiled(fitted.aliased)
+        self.has_limit = fitted.boundary is not None and fitted.problem.penalty.is_smooth
         self.units = dual.units
         self.scales = dual.scales
         self.size = len(fitted.beta)
+        self.loglik = fitted.loglik
         self.is_firth = getattr(model, "firth", False)
         self.has_odds = dual.cumulant.is_exponential
         self.is_grouped = rows.is_grouped
@@ -104,9 +111,36 @@ class Training:
         if self.has_rows and self.is_in_memory and self.size <= _PICKLED_PARAMETERS:
             with parallel(self.n_jobs), suppress(ValueError):
                 self.require_unchanged()
-                for name in _FIGURES if self.restraint else _FIGURES + _SUMS:
+                has_no_sums = self.restraint or self.limit is not None
+                for name in _FIGURES if has_no_sums else _FIGURES + _SUMS:
                     getattr(self, name)
         return vars(self) | {"_data": None}
+
+    @cached_property
+    def limit(self) -> Self | None:
+        """The same for the limit of a separated likelihood, free of the fit's ridge."""
+        if not self.has_limit:
+            return None
+        fitted, rows, sample = self.data
+        face = fitted.boundary
+        assert face is not None
+        try:
+            dual, solution, beta = fit_limit(fitted.design.dual, face, fitted.problem, fitted.beta)
+        except ConvergenceError:
+            return None
+        far = replace(
+            fitted,
+            design=replace(fitted.design, dual=dual),
+            beta=solution.point.beta,
+            loglik=-float(solution.point.loss * rows.weight),
+            problem=solution.problem,
+        )
+        limit = object.__new__(type(self))
+        vars(limit).update({name: own for name, own in vars(self).items() if name not in _SUMS})
+        vars(limit).update(_data=(far, rows, sample), held=self.held | face.idle, has_limit=False)
+        vars(limit).update(restraint="", null_loglik=np.nan, loglik=far.loglik)
+        limit.ridge_undone = self.to_user((beta - fitted.beta)[:, None])[:, 0]
+        return limit
 
     @cached_property
     def restraint(self) -> str:
@@ -139,11 +173,11 @@ class Training:
     def counts(self) -> Counts:
         rows = self.data[1]
         is_soft = rows.is_grouped and not self.is_weighted and bool((rows.weights % 1).any())
-        count = len(rows.parts) if self._cells is None else len(np.unique(self._cells))
+        count = len(rows.parts) if self.cells is None else len(np.unique(self.cells))
         return Counts(count, float(rows.weight), is_soft)
 
     @property
-    def _cells(self) -> Array | None:
+    def cells(self) -> Array | None:
         """The row of X of each row of the dual, if counts have made one for each of its classes."""
         rows = self.data[1]
         return rows.index if rows.is_grouped else None
@@ -152,7 +186,7 @@ class Training:
     def saturated_loglik(self) -> float:
         """Of the model that gives each row its own shares of the classes."""
         rows = self.data[1]
-        if (cells := self._cells) is None:
+        if (cells := self.cells) is None:
             return 0.0
         totals = np.bincount(cells, rows.weights)
         return float(rows.weights @ np.log(rows.weights / totals[cells]))
@@ -174,10 +208,9 @@ class Training:
 
     def likelihood(self) -> Likelihood:
         fitted = self.data[0]
-        held = self.units.tiled(self.aliased)
         dual = fitted.design.dual
         objective = fitted.problem.objective
-        return Likelihood(objective, dual, fitted.beta, self.counts.weight, held)
+        return Likelihood(objective, dual, fitted.beta, self.counts.weight, self.held)
 
     @cached_property
     def inverse_information(self) -> Covariance:
@@ -189,13 +222,24 @@ class Training:
             )
         likelihood = self.likelihood()
         held = likelihood.held
-        return covariance(likelihood.information, likelihood.beta, ~held, aliased=held)
+        inverse = covariance(likelihood.information, likelihood.beta, ~held, aliased=held)
+        if self.ridge_undone is None:
+            return inverse
+        # A test passes over an aliased term, but must be refused for a separated one.
+        is_aliased = ~inverse.aliased[self.idle].any(axis=0)
+        null, aliased = inverse.null[:, is_aliased], inverse.aliased[:, is_aliased]
+        return replace(inverse, null=null, aliased=aliased)
+
+    @property
+    def idle(self) -> Array:
+        """The separated coordinates that a `limit` holds."""
+        return self.held & ~self.units.tiled(self.aliased)
 
     def spread(self, likelihood: Likelihood, is_sampled: bool, along: Array | None) -> Array:
         """HC0's spread. Its unit is a row under sampling or soft labels, and else an outcome."""
         dual = likelihood.dual
-        if self._cells is not None and (is_sampled or self.counts.is_soft):
-            index = likelihood.of_groups(self._cells)
+        if self.cells is not None and (is_sampled or self.counts.is_soft):
+            index = likelihood.of_groups(self.cells)
             count = int(index.max()) + 1
             totals = cluster_totals(dual, likelihood.beta, InMemory(index), count, along)
             return moments(totals, np.ones(count))[1]
@@ -214,7 +258,7 @@ class Training:
     @cached_property
     def unseen_by_rows(self) -> Array | None:
         """What the sandwich is blind to, if a row of counts or shares is one draw."""
-        if (cells := self._cells) is None:
+        if (cells := self.cells) is None:
             return None
         likelihood = self.likelihood()
         sandwich = self.inverse_information.around(self.spreads[True])

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from maxent.core.dual import Dual
 
 # The step is solved to this share of the pull of the lightest row, which thus cannot hide in it.
-_RESIDUAL = 1e-3
+_RESIDUAL = 1e-2
 _MOST_STEPS = 1000
 # A row with a smaller share of all the curvature could hide behind the damping.
 _LIGHTEST = 100 * DAMPING

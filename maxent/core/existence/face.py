@@ -37,6 +37,8 @@ class Face:
     rises: Callable[[Block], Array] | None = None
     """For rows that are not in memory: which of a block's rows vanish. `vanishing` is then that
     of a sample."""
+    least_rise: float | None = None
+    """With `rises`: the margin along the ray that a row must pass to vanish."""
 
     def survivors(self, block: Block) -> Array:
         """A mask of the rows that keep their mass, where each has one score."""

@@ -60,7 +60,7 @@ class _InMemory(Oracle):
     def presolve(self, start: Array | None) -> Finding:
         problem = self.problem
         dual = _dual_of(problem)
-        first = dual.start() if start is None else start
+        first = dual.guess(problem.penalty) if start is None else start
         if (pilot := solve_pilot(problem, first)) is not None:
             # A sample's rows are rows of the whole, so a balance among them holds for the whole.
             small, beta = pilot
@@ -171,7 +171,9 @@ class _Generation(Oracle):
             if refuting is None and claim.ray is None:
                 return Finding(self.problem, self._near, face)
             if refuting is None:
-                return Finding(self.problem, dual.start(), replace(face, rises=claim.rises))
+                assert claim.ray is not None
+                face = replace(face, rises=claim.rises, least_rise=claim.ray.limit)
+                return Finding(self.problem, dual.start(), face)
             record("rows fetched to refute a sample")
             self._known = self._known.join(refuting)
             if claim.is_total:  # the sample had no solution at all, so the pilot's is far out

@@ -75,7 +75,7 @@ def solve_pilot(problem: Problem, start: Array) -> tuple[Problem, Array] | None:
 
 def head_start(problem: Problem) -> Array:
     """The best start that can be had cheaply, with no earlier solution."""
-    start = problem.objective.start()
+    start = problem.objective.guess(problem.penalty)
     pilot = solve_pilot(problem, start)
     return start if pilot is None else pilot[1]
 
