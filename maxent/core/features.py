@@ -28,6 +28,8 @@ from maxent.linalg.rows import copy_rows, join_rows
 _FEW_ROWS = 5000
 # From this many classes on, a Gram matrix for each pair of them is the dearer way to a Hessian.
 _MANY_CLASSES = 20
+# One more score from a row's entries costs as much as so many products of scores, for each entry.
+_READING_COST = 4
 
 
 @dataclass(frozen=True)
@@ -226,10 +228,21 @@ class PerClass(Grouped):
     def width(self) -> int:
         return self.contrast.shape[1]
 
+    @property
+    def _mixes_columns(self) -> bool:
+        """Whether it costs less to take a score for every class than to mix each row's scores."""
+        rows, columns = self.matrix.shape
+        return _READING_COST * self.matrix.row_entries < self.width**2 and columns < rows
+
     def matvec(self, beta: Array) -> Array:
-        return self.contrast @ self.matrix.matvec(beta.reshape(self.width, -1))
+        by_contrast = beta.reshape(self.width, -1)
+        if self._mixes_columns:
+            return self.matrix.matvec(self.contrast @ by_contrast)
+        return self.contrast @ self.matrix.matvec(by_contrast)
 
     def rmatvec(self, masses: Array) -> Array:
+        if self._mixes_columns:
+            return (self.contrast.T @ self.matrix.rmatvec(masses)).ravel()
         return self.matrix.rmatvec(self.contrast.T @ masses).ravel()
 
     def by_class(self, masses: Array) -> Array:

@@ -1,6 +1,6 @@
 """Grow one thing at a time, tenfold twice: rows, columns, classes, levels or constraints.
 
-Refusals are timed as fits are. Each line ends with what the last tenfold step did to time and memory.
+Refusals are timed as fits are. Each line ends with the last step's rise in time and memory.
 """
 
 import time
