@@ -11,11 +11,13 @@ from scipy import sparse
 from maxent.data import frames
 from maxent.data.labels import as_index
 from maxent.distributions.points import Points
-from maxent.linalg import Array, Index
+from maxent.linalg import Array, Index, collect, parallel
 
 # Odd, so that flipping one bit in every entry of a row still changes its sum.
 _WIDTH = 509
 _BLOCK_ENTRIES = 256 * _WIDTH
+# One core cannot read memory as fast as it comes, so more entries than this are shared out.
+_THREADED_ENTRIES = 1 << 21
 _PROBED_POINTS = 2048
 # Up to this many points, evaluating the features on all of them again takes under a millisecond.
 _ALL_CHECKED = 65_536
@@ -47,7 +49,10 @@ def _fingerprint(points: Points) -> int:
     if not points.is_shared:
         return 0
     arrays = frames.plain_columns(points.data) if points.is_frame else [points.data]
-    return hash(tuple(map(checksum, arrays)))
+    if sum(array.size for array in arrays) < _THREADED_ENTRIES:
+        return hash(tuple(map(checksum, arrays)))
+    with parallel():
+        return hash(tuple(collect(checksum, arrays)))
 
 
 class Borrowed:

@@ -60,7 +60,7 @@ def raking_cases(rows, levels):
         second: _tilted(met[second], met[second].index < levels[second] // 2, 0.5),
     }
     rake = partial(me.reweight, frame, margins=met)
-    shifted = {name: _tilted(met[name], met[name].index % 2 == 0, 0.55) for name in levels}
+    shifted = met | {n: _tilted(met[n], met[n].index % 2 == 0, 0.55) for n in list(levels)[:5]}
     with_mean = partial(rake, margins=shifted, means={"spend": 1.7})
     return {
         "margins": (rake, partial(rake, margins=clashing)),
@@ -69,9 +69,9 @@ def raking_cases(rows, levels):
     }
 
 
-def raking(sizes=(3000, 50_000, 1_000_000)):
+def raking():
     for title, levels in SURVEYS.items():
-        for rows in sizes:
+        for rows in 3000, 50_000, 1_000_000 if levels is LEVELS else 300_000:
             for name, calls in raking_cases(rows, levels).items():
                 _show(f"raking {rows:,} rows, {title}: {name}", *calls)
 
@@ -81,7 +81,8 @@ def table_cases(shape):
     axes = range(len(shape))
     keys = [tuple(a for a in axes if a != left_out) for left_out in axes]
     table = rng.uniform(1, 2, shape)
-    lower, upper = (tuple(slice(*ends(n // 2)) for n in shape) for ends in (_below, _above))
+    lower = tuple(slice(n // 2) for n in shape)
+    upper = tuple(slice(n // 2, None) for n in shape)
     seed = np.ones(shape)
     if len(shape) == 2:
         seed[lower] = 0
@@ -97,14 +98,6 @@ def table_cases(shape):
     return fit(table * seed), fit(clashing)
 
 
-def _below(middle):
-    return 0, middle
-
-
-def _above(middle):
-    return middle, None
-
-
 def tables():
     for shape in (100, 100), (1000, 1000), (3000, 3000), (6, 6, 6), (20, 20, 20), (100, 100, 100):
         _show(f"table {' × '.join(map(str, shape))}", *table_cases(shape))
@@ -112,9 +105,9 @@ def tables():
 
 def many_problems():
     rng = np.random.default_rng(0)
-    for points, moments in (100, 2), (1000, 20), (3000, 200):
+    for points, moments, most in (100, 2, 100_000), (1000, 20, 10_000), (3000, 200, 200):
         features = rng.normal(size=(points, moments))
-        for count in 100, 1000, 10_000 // (1 + moments // 50):
+        for count in most // 100, most // 10, most:
             beta = rng.normal(0, moments**-0.5, (count, moments))
             met = special.softmax(beta @ features.T, axis=1) @ features
             far = met.copy()

@@ -246,6 +246,17 @@ def after_areas(count=1000):
     # In a tenth of the areas, one level's target is 0.
     is_removed = (frame.home % 10 == 0) & (frame.work == "none")
     emptied = tables(frame.assign(truth=frame.truth.mask(is_removed, 0)))
+    # In a tenth, every man works full time, and the targets leave no such work to women.
+    is_inside = frame.home % 10 == 0
+    tied = frame.assign(work=frame.work.mask(is_inside & (frame.sex == "m"), "full"))
+    is_forced = is_inside & (tied.sex == "f") & (tied.work == "full")
+    on_face = tables(tied.assign(truth=tied.truth.mask(is_forced, 0)))
+    beyond = on_face | {"sex": on_face["sex"] + [-0.1, 0.1]}
+
+    def refused():
+        with contextlib.suppress(me.InfeasibleError):
+            me.reweight(tied, margins=beyond, by="area")
+
     cases = {
         "weights": ours,
         "weights and a mean by area": lambda: ours().mean("y", by="area"),
@@ -253,6 +264,8 @@ def after_areas(count=1000):
         "weights by household": lambda: ours(together="home"),
         "weights with a total": lambda: ours(totals=totals),
         "weights with targets of 0": lambda: ours(margins=emptied),
+        "a tenth on a boundary": lambda: me.reweight(tied, margins=on_face, by="area"),
+        "a tenth infeasible": refused,
         "weights and their table": lambda: ours().table,
     }
     for name, fit in cases.items():
