@@ -13,12 +13,8 @@ from maxent.classifiers.estimator import LikelihoodClassifier
 from maxent.classifiers.inference.training import ChoiceTraining, Training
 from maxent.classifiers.inputs import Cases, Labelled, read_weights, require_in_order, shared_index
 from maxent.classifiers.labels import one_per_row
-from maxent.classifiers.samples import (
-    Sample,
-    matrix_for_prediction,
-    names_a_column,
-    require_unseen_policy,
-)
+from maxent.classifiers.new_rows import matrix_for_prediction, require_unseen_policy
+from maxent.classifiers.samples import Sample, names_a_column
 from maxent.classifiers.scoring import accuracy
 from maxent.classifiers.sets import Sets
 from maxent.classifiers.summary import Summarised

@@ -17,7 +17,8 @@ from maxent.classifiers.inference.training import FeatureTraining, Training
 from maxent.classifiers.inputs import Cases, by_term, read_candidates, shared_index
 from maxent.classifiers.labels import declared_classes, is_sorted, places_among, read_classes
 from maxent.classifiers.pairs import Pairs
-from maxent.classifiers.samples import Beside, sample_of, split_named, without_columns
+from maxent.classifiers.reading import split_named, without_columns
+from maxent.classifiers.samples import Beside, sample_of
 from maxent.classifiers.summary import Summarised
 from maxent.core.options import MAX_ITER, TOL
 from maxent.core.standardise import Declared

@@ -5,17 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from maxent.chunks import as_source
-from maxent.classifiers.samples import (
-    Complete,
-    Sample,
-    complete_rows,
-    laid_out,
-    names_a_column,
-    names_in,
-    offset_name,
-    paired,
-    weighed_levels,
-)
+from maxent.classifiers.missing import Complete, complete_rows
+from maxent.classifiers.reading import laid_out, names_in, offset_name, paired, weighed_levels
+from maxent.classifiers.samples import Sample, names_a_column
 from maxent.data import frames
 from maxent.data.columns import missing_error, missing_rows, read_categories
 from maxent.data.layout import Table, levels_of

@@ -22,10 +22,8 @@ from maxent.classifiers.keywords import ChoiceOptions, LinearOptions
 from maxent.classifiers.linear_model import LinearModel
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.probit import ProbitRegression
-from maxent.classifiers.samples import (
-    Sample,
-    require_in_memory,
-)
+from maxent.classifiers.reading import require_in_memory
+from maxent.classifiers.samples import Sample
 from maxent.data import frames
 from maxent.data.columns import Categories
 from maxent.data.sources import Source

@@ -13,8 +13,9 @@ from maxent.classifiers.inputs import read_rows
 from maxent.classifiers.labels import is_sorted
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.measurements import refuse_measurement
+from maxent.classifiers.new_rows import matrix_for_prediction
 from maxent.classifiers.penalties import Penalties
-from maxent.classifiers.samples import from_arrays, matrix_for_prediction
+from maxent.classifiers.reading import from_arrays
 from maxent.classifiers.scoring import ScoringClassifier
 from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.data import frames

@@ -9,8 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from maxent.chunks import as_source, is_in_memory
+from maxent.classifiers.new_rows import matrix_for_prediction
 from maxent.classifiers.offsets import has_columns, read_offset, require_named_offset
-from maxent.classifiers.samples import matrix_for_prediction, paired
+from maxent.classifiers.reading import paired
 from maxent.classifiers.scoring import ScoringClassifier, accuracy, log_probabilities, probabilities
 from maxent.data import frames
 from maxent.data.gaps import own_columns

@@ -20,15 +20,12 @@ from maxent.classifiers.inputs import Cases, Labelled, read_rows
 from maxent.classifiers.labels import is_sorted
 from maxent.classifiers.linear import LinearClassifier
 from maxent.classifiers.measurements import refuse_measurement
+from maxent.classifiers.missing import MISSING_REMEDY
+from maxent.classifiers.new_rows import require_unseen_policy
 from maxent.classifiers.offsets import has_columns, read_offset, require_named_offset
 from maxent.classifiers.penalties import has_lasso
-from maxent.classifiers.samples import (
-    MISSING_REMEDY,
-    Sample,
-    read_sample,
-    require_in_memory,
-    require_unseen_policy,
-)
+from maxent.classifiers.reading import read_sample, require_in_memory
+from maxent.classifiers.samples import Sample
 from maxent.classifiers.selection import Coefficients, follows_columns
 from maxent.classifiers.summary import Summarised
 from maxent.core.cumulants import Bernoulli

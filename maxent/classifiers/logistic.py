@@ -14,7 +14,8 @@ from maxent.classifiers.design import LOGIT
 from maxent.classifiers.inputs import Cases
 from maxent.classifiers.labels import read_classes
 from maxent.classifiers.linear_model import LinearModel
-from maxent.classifiers.samples import matrix_for_prediction, require_in_memory
+from maxent.classifiers.new_rows import matrix_for_prediction
+from maxent.classifiers.reading import require_in_memory
 from maxent.classifiers.targets import read_class_targets
 from maxent.data.levels import plain
 from maxent.linalg import Array, WithIntercept, parallel

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from maxent.classifiers.design import Terms
-from maxent.classifiers.samples import read_sample
+from maxent.classifiers.reading import read_sample
 from maxent.core.block import Block
 from maxent.core.features import PerRow
 from maxent.data import frames

@@ -16,7 +16,7 @@ from maxent.classifiers.inputs import Cases
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.path import AlongPath, follow, read_strengths, shown
 from maxent.classifiers.penalties import Penalties
-from maxent.classifiers.samples import require_in_memory
+from maxent.classifiers.reading import require_in_memory
 from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.data.levels import plain
 from maxent.linalg import (

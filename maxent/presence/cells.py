@@ -10,7 +10,7 @@ from scipy import sparse
 from maxent.chunks import as_source
 from maxent.classifiers.inputs import read_matrix, shared_index
 from maxent.classifiers.labels import read_labels
-from maxent.classifiers.samples import refuse_shuffled_positions
+from maxent.classifiers.new_rows import refuse_shuffled_positions
 from maxent.data import frames
 from maxent.data.columns import Categories, missing_error, missing_in, read_categories, read_column
 from maxent.data.labels import as_table

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.validation import check_is_fitted
 
-from maxent.classifiers.samples import split_named
+from maxent.classifiers.reading import split_named
 from maxent.classifiers.selection import CoefficientsInUse
 from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.data.levels import lookalike

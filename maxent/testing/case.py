@@ -16,7 +16,7 @@ from maxent.classifiers.inputs import read_weights, shared_index
 from maxent.classifiers.labels import declared_classes, read_labels
 from maxent.classifiers.offsets import read_offset
 from maxent.classifiers.penalties import Penalties, read_penalties
-from maxent.classifiers.samples import names_in, without_columns
+from maxent.classifiers.reading import names_in, without_columns
 from maxent.data import frames
 from maxent.data.columns import read_column
 from maxent.data.labels import columns_by_label

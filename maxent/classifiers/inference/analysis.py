@@ -18,7 +18,7 @@ from maxent.classifiers.inference.likelihood import Likelihood
 from maxent.classifiers.inference.replay import Replay
 from maxent.classifiers.inference.terms import Vocabulary
 from maxent.classifiers.inference.training import ChoiceTraining, LinearTraining, Training
-from maxent.classifiers.samples import matrix_for_prediction
+from maxent.classifiers.new_rows import matrix_for_prediction
 from maxent.core.covariance import Covariance
 from maxent.data import frames
 from maxent.inference.analysis import Analysis

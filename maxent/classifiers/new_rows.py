@@ -1,0 +1,41 @@
+"""Read the rows to predict, as the fit read its own."""
+
+from typing import Any
+
+from maxent.classifiers.inputs import (
+    read_matrix,
+)
+from maxent.data import frames
+from maxent.data.labels import as_table
+from maxent.data.layout import Layout
+from maxent.linalg import Matrix
+
+
+def require_unseen_policy(unseen: str) -> None:
+    if unseen not in ("raise", "reference"):
+        raise ValueError(f"unseen must be 'raise' or 'reference', not {unseen!r}.")
+
+
+def refuse_shuffled_positions(names: list[Any]) -> None:
+    positions = list(range(len(names)))
+    if names != positions and set(names) == set(positions):
+        raise ValueError(
+            "The model was fitted on an array, and X has the columns 0, 1, 2, … in another order. "
+            "To read them by label, use .sort_index(axis=1); by position, use .to_numpy()."
+        )
+
+
+def matrix_for_prediction(X: Any, encoder: Any, unseen: str) -> Matrix:
+    """A frame is read by column name, if the fit had names."""
+    X = as_table(X)
+    is_numeric = encoder is None or (isinstance(encoder, Layout) and encoder.is_numeric)
+    if is_numeric and not frames.is_frame(X):
+        return read_matrix(X)
+    if encoder is None:
+        names = frames.column_names(X)
+        refuse_shuffled_positions(names)
+        encoder = Layout.of_columns(dict.fromkeys(names), True)
+    is_whole = is_numeric and frames.column_names(X) == list(encoder.levels)
+    if is_whole and (values := frames.as_one_array(X)) is not None:
+        return read_matrix(values)
+    return encoder.matrix(encoder.read(X, unseen), len(X))
