@@ -81,6 +81,7 @@ def choices():
     many["choice"] = (many.alt == best[many.id]) * 1
     for name, frame, terms in (
         ("travel modes, 840 rows", travel, ["ttme", "invc", "invt", "gc"]),
+        ("5,000 rows", many[:5000], list(many.columns[:10])),
         ("a million rows", many, list(many.columns[:10])),
     ):
 
@@ -102,6 +103,7 @@ def firth():
     X, y = datasets.load_breast_cancer(return_X_y=True)
     for name, data in (
         ("breast cancer, 569 × 10", (X[:, :10].copy(), y)),
+        ("1,500 × 20, low rank", normal(1500, 20, rank=3)),
         ("100,000 × 30", normal(100_000, 30)),
     ):
         peers = {
