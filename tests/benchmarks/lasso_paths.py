@@ -28,10 +28,12 @@ from tests.problems import draw_labels, word_counts
 GAP = 1e-6
 OUR_TOLERANCES = [1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6]
 PEER_TOLERANCES = [10.0**-power for power in range(2, 16)]
-# The search for a tolerance starts at this place in either list, and goes both ways.
+# A search for a tolerance starts at this place in either list, and goes both ways.
 FIRST_TRIED = 4
 # A peer is given up once it is still short after so many times our time, which is then its score.
 PATIENCE = 10
+# A run of more seconds than this varies too little to be worth repeating.
+LONG_RUN = 0.6
 
 # For each tolerance that it reads, it saves each strength's table, and prints its time.
 GLMNET = """
@@ -48,7 +50,7 @@ X <- if (file.exists(file.path(folder, "i"))) {
 lambda <- read("lambda")
 glmnet.control(fdev = 0, devmax = 1)
 family <- if (max(y) > 1) "multinomial" else "binomial"
-invisible(glmnet(X[, 1:2], y, family, nlambda = 3))
+for (i in 1:3) glmnet(X[, 1:2], y, family, lambda = lambda, standardize = FALSE)
 requests <- file("stdin", "r")
 while (length(line <- readLines(requests, 1))) {
   start <- Sys.time()
@@ -232,18 +234,17 @@ def by_adelie(X, y, strengths):
     yield run
 
 
-PEERS = {"glmstar": by_glmstar, "adelie": by_adelie, "glmnet": by_glmnet}
+PEERS = {"glmstar": by_glmstar, "glmnet": by_glmnet, "adelie": by_adelie}
 
 
-def loosest(run, tolerances, miss, patience=np.inf):
-    """A time, the loosest tolerance tried that is no looser than needed, and whether it sufficed.
+def loosest(run, tolerances, miss, place=FIRST_TRIED, patience=np.inf):
+    """A time, the place of the loosest sufficient tolerance, and whether it was found.
 
     The search ends early at one that is too loose and yet takes longer than `patience`.
     """
     short = -1
     enough = len(tolerances)
     times = {}
-    place = FIRST_TRIED
     while enough > short + 1:
         times[place], tables = run(tolerances[place], 1)
         if (excess := miss(tables())) <= 1:
@@ -251,22 +252,23 @@ def loosest(run, tolerances, miss, patience=np.inf):
             place -= 1
             continue
         short = place
+        if patience < times[place] < LONG_RUN:
+            times[place] = min(times[place], *(run(tolerances[place], 1)[0] for _ in range(2)))
         if times[place] > patience:
             break
         # A step gains about a digit. If a jump goes too far, the search comes back.
-        place = min(place + 1 + (excess > 20), enough - 1)
+        is_hopeless = excess > 20 and times[place] < patience / 3
+        place = min(place + 1 + is_hopeless, enough - 1)
     place = enough if enough == short + 1 and enough in times else short
-    return times[place], tolerances[place], place == enough
+    return times[place], place, place == enough
 
 
 def least_time(run, tol, first):
     """The time on the better of two threads and one, which took `first`, and those threads."""
     times = {1: [first], 2: []}
-    while not times[2] or sum(times[1] + times[2]) < 0.8:
-        for threads in 2, 1:
-            # A long run varies too little to be worth repeating.
-            if threads == 2 or first < 1:
-                times[threads].append(run(tol, threads)[0])
+    while not times[2] or sum(times[1] + times[2]) < LONG_RUN:
+        for threads in (2, 1) if first < LONG_RUN else (2,):
+            times[threads].append(run(tol, threads)[0])
     return min((min(seconds), threads) for threads, seconds in times.items())
 
 
@@ -274,7 +276,8 @@ def race(name, peers=PEERS):
     X, y = WORKLOADS[name]()
     problem = X, y, strengths_for(X, y)
     size = X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes
-    peak = peak_memory(lambda: me.logistic_path(*problem))
+    with threadpool_limits(2):
+        peak = peak_memory(lambda: me.logistic_path(*problem))
 
     def miss(tables):
         values = objectives(*problem, tables)
@@ -284,22 +287,24 @@ def race(name, peers=PEERS):
         default, tables = run(1e-8, 2)
         optima = objectives(*problem, tables())
         memory = (peak - tables().nbytes) / size
-        ours, tol, is_enough = loosest(run, OUR_TOLERANCES, miss)
+        ours, place, is_enough = loosest(run, OUR_TOLERANCES, miss)
+        tol = OUR_TOLERANCES[place]
         assert is_enough
         ours, threads = least_time(run, tol, ours)
     print(f"{name}: {ours:.4f} s at {tol:g} on {threads}; {default:.4f} s by default", end="; ")
     print(f"memory {memory:.1f}× the input")
     fastest = np.inf
+    start = FIRST_TRIED
     for peer, entrant in peers.items():
+        # Only adelie has threads, and two at most halve its time.
+        lead = fastest * (2 if peer == "adelie" else 1.2)
         try:
             with entrant(*problem) as run:
-                # Two threads at most halve a time.
-                lead = fastest * (2 if peer == "adelie" else 1.2)
-                seconds, tol, is_enough = loosest(
-                    run, PEER_TOLERANCES, miss, min(lead, PATIENCE * ours)
-                )
+                patience = min(lead, PATIENCE * ours)
+                seconds, place, is_enough = loosest(run, PEER_TOLERANCES, miss, start, patience)
+                tol = PEER_TOLERANCES[place]
                 threads = 1
-                if seconds < lead:
+                if seconds < lead and (is_enough or peer == "adelie"):
                     seconds, threads = least_time(run, tol, seconds)
         except (AbsentError, ImportError) as reason:
             print(f"  {peer} is absent: {reason}", flush=True)
@@ -307,12 +312,13 @@ def race(name, peers=PEERS):
         accuracy = f"at {tol:g} on {threads}" + ("" if is_enough else ", still short of the optima")
         print(f"  {peer} {seconds:.4f} s {accuracy}: {seconds / ours:.1f}×", flush=True)
         fastest = min(fastest, seconds)
+        start = max(place - is_enough, 0)
     if fastest < np.inf:
         record(f"lasso path, {name}", fastest / ours)
 
 
 def lasso_paths():
     me.logistic_path(*dense(100, 20, "independent"))  # Imports, before any clock starts.
-    with warnings.catch_warnings(action="ignore"):
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         for name in WORKLOADS:
             race(name)

@@ -182,8 +182,8 @@ def test_a_path_takes_at_most_twice_the_memory_of_its_input(shape):
 @pytest.mark.parametrize("order", "CF")
 def test_sums_in_single_precision_are_within_their_bound(order):
     rng = np.random.default_rng(0)
-    X = np.array(dense(3000, 200)[0] * 10 ** rng.uniform(-9, 9, 200), order=order)
-    shift = X[0] * (rng.random(200) < 0.5)
+    X = np.array(dense(3000, 300)[0] * 10 ** rng.uniform(-9, 9, 300), order=order)
+    shift = X[0] * (rng.random(300) < 0.5)
     slopes = rng.normal(size=(3, 3000))
     # Terms of one sign are the worst, since their roundings do not cancel.
     slopes[0] = 0.1

@@ -38,6 +38,8 @@ _ENTRIES_PER_SUM = 8
 _COMMON_SHARE = 0.05
 # A matrix with more entries than this may lie on a disk, and gets no single-precision copy.
 _MOST_SINGLE_ENTRIES = 1 << 27
+# Nor does one with fewer columns than this, since most of them are soon working ones.
+_LEAST_SINGLE_COLUMNS = 256
 # A product in single precision has at most so many rows, since its error may grow with them.
 _SINGLE_ROWS = 2048
 # The threads share it out in parts of so many entries.
@@ -141,7 +143,8 @@ class DenseStore:
             origin = origin.source
         if not (isinstance(origin, Dense) and origin.data.dtype == np.float64):
             return None
-        if is_small(matrix) or matrix.shape[0] * matrix.shape[1] > _MOST_SINGLE_ENTRIES:
+        rows, count = matrix.shape
+        if is_small(matrix) or count < _LEAST_SINGLE_COLUMNS or rows * count > _MOST_SINGLE_ENTRIES:
             return None
         copy = np.empty(matrix.shape, np.float32, "F" if np.isfortran(origin.data) else "C")
         copy[:, : self._first] = 1

@@ -3,6 +3,7 @@
 Each pass is then a product of matrices, which costs far less than a product for each β.
 """
 
+from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -187,7 +188,7 @@ class WorkingSet:
             curvature = curvature_at(block, block.features.load(), dual.cumulant, flat)
             return products(block, curvature, first, np.float32 if is_single else np.float64)
 
-        hessian = total(sums, self._pieces)
+        hessian = total(sums, self._pieces, iadd)
         own = np.arange(size - first), np.arange(first, size)
         damping = _SINGLE_DAMPING if is_single else _DOUBLE_DAMPING
         diagonal = hessian[own].astype(float) * (1 + damping) + ridge[first:]
@@ -212,7 +213,7 @@ class WorkingSet:
             columns = columns if is_in_order else columns[self.places]
             return self._covariances(columns, curvature[..., cut], block.weights[cut], first)
 
-        return total(sums, range(0, len(block), step))
+        return total(sums, range(0, len(block), step), iadd)
 
     def _covariances(self, columns: Array, curvature: Array, weights: Array, first: int) -> Array:
         """It overwrites the columns, of which there is a row for each coordinate."""
