@@ -247,13 +247,14 @@ def loosest(run, tolerances, miss, place=FIRST_TRIED, patience=np.inf):
     times = {}
     while enough > short + 1:
         times[place], tables = run(tolerances[place], 1)
+        # No entrant is put out by a hiccup, or by the costs of its first call.
+        if patience < times[place] < LONG_RUN * (4 if len(times) == 1 else 1):
+            times[place] = min(times[place], run(tolerances[place], 1)[0])
         if (excess := miss(tables())) <= 1:
             enough = place
             place -= 1
             continue
         short = place
-        if patience < times[place] < LONG_RUN:
-            times[place] = min(times[place], *(run(tolerances[place], 1)[0] for _ in range(2)))
         if times[place] > patience:
             break
         # A step gains about a digit. If a jump goes too far, the search comes back.
