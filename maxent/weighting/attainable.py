@@ -7,6 +7,7 @@ from scipy import sparse
 
 from maxent.core.block import Block
 from maxent.core.existence.conflict import Conflict, minimal_set
+from maxent.data.levels import encode
 from maxent.distributions.constraints import Constraints
 from maxent.distributions.infeasible import spell_target
 from maxent.distributions.problem import on_points
@@ -16,7 +17,9 @@ from maxent.linalg import (
     Codes,
     InMemory,
     Rows,
+    column_sums,
     group_sums,
+    in_memory,
     placed,
     products,
     row_blocks,
@@ -24,6 +27,7 @@ from maxent.linalg import (
     total,
 )
 from maxent.linalg.programme import linear_programme
+from maxent.progress import tick
 from maxent.weighting.inputs import Bounds
 
 # A total miss below this many standard deviations is within the programme's own tolerance.
@@ -32,6 +36,16 @@ _NEGLIGIBLE = 1e-9
 _FEW_ROWS = 1000
 # Past this many sums of a group and a feature, most are 0.
 _MOST_DENSE_SUMS = 1 << 20
+# Past this many groups times targets, a smoothed dual says which rows are in doubt.
+_LARGE_PROGRAMME = 150_000
+# The widths of its ramps, its passes for each, its cap on the upper bound, and how many rows are
+# then kept apart for each target.
+_RAMPS = 1.0, 0.1, 0.01
+_SMOOTHED_PASSES = 100
+_HIGHEST_SMOOTHED = 20.0
+_DOUBTFUL_ROWS = 12
+# A proof's groups start the next search if there are no more than this.
+_MOST_REUSED = 4000
 # Splitting stops once it could gain only this share of the miss: enough to show that there is one,
 # and enough to report the closest targets.
 _DECISIVE_GAP = 0.5
@@ -116,7 +130,8 @@ class Programme:
 
     A variable for each row would take minutes on large data. So rows start in groups that share a
     multiple, and a group is split when the programme's prices would move its rows opposite ways.
-    Once none would, the answer is that of the whole programme.
+    Once none would, the answer is that of the whole programme. With many targets the groups double
+    for long, so they are drawn afresh from a rough answer.
     """
 
     def __init__(self, constraints: Constraints, base: Rows[Array], bounds: Bounds) -> None:
@@ -176,9 +191,57 @@ class Programme:
     def _first_groups(self) -> tuple[Rows[Array], int]:
         if self._base.local is not None and len(self._base) <= _FEW_ROWS:
             return InMemory(np.arange(len(self._base))), len(self._base)
-        if self._proof is not None and self._proof.group_count <= _FEW_ROWS:
+        if self._proof is not None and self._proof.group_count <= _MOST_REUSED:
             return self._proof.groups, self._proof.group_count
         return self._base.map(np.zeros_like, np.intp), 1
+
+    def _smoothed_gains(self, coordinates: Array) -> Array:
+        """Each row's gain, from the programme's dual with the step between the bounds as a ramp."""
+        from scipy.optimize import minimize
+
+        base = in_memory(self._base)
+        matrix = self._dual.block.features.matrix
+        spread = self._dual.scales.spread[coordinates]
+        target = self._dual.target[coordinates] / spread
+        centre = column_sums(matrix, base)[coordinates] / spread
+        bands = np.concatenate([self._penalty.rise[coordinates], self._penalty.fall[coordinates]])
+        bands /= np.tile(spread, 2)
+        is_priced = np.isfinite(bands)
+        bands[~is_priced] = 0
+        low, high = self._bounds.low, min(self._bounds.high, _HIGHEST_SMOOTHED)
+        size = len(coordinates)
+
+        def gains(x: Array) -> Array:
+            prices = x[:size] - x[size:-1]
+            direction = np.bincount(coordinates, prices / spread, self._dual.size)
+            return _gains(self._dual.block, direction, x[-1] - prices @ centre)
+
+        def negative_dual(x: Array, width: float) -> tuple[float, Array]:
+            tick()
+            ramp = np.clip(gains(x) / width, -0.5, 0.5)
+            shares = base * ((low + high) / 2 + (high - low) * ramp)
+            excess = shares.sum() - 1
+            misses = column_sums(matrix, shares)[coordinates] / spread - target - excess * centre
+            slopes = np.append(np.concatenate([misses, -misses]) + bands, excess)
+            return slopes @ x - (high - low) * width / 2 * (base @ ramp**2), slopes
+
+        x = np.zeros(2 * size + 1)
+        limits = [*((0, float(own)) for own in is_priced), (None, None)]
+        options = {"maxfun": _SMOOTHED_PASSES, "ftol": 0, "gtol": 0, "maxcor": 20}
+        for width in _RAMPS:
+            x = minimize(
+                negative_dual, x, (width,), "L-BFGS-B", True, bounds=limits, options=options
+            ).x
+        return gains(x)
+
+    def _around_the_edge(self, coordinates: Array) -> tuple[Rows[Array], int]:
+        """A group for the rows near each bound, and one for each of the rows most in doubt."""
+        gains = self._smoothed_gains(coordinates)
+        groups = (gains > 0).astype(np.intp)
+        doubtful = np.argsort(np.abs(gains))[: _DOUBTFUL_ROWS * len(coordinates)]
+        groups[doubtful] = 2 + np.arange(len(doubtful))
+        groups, distinct = encode(groups, "")
+        return InMemory(groups), len(distinct)
 
     def _nearest(self, moments: Array | list[int], decide_only: bool = False) -> Nearest | None:
         """The best that can be done for these moments, or None if they can be met."""
@@ -186,6 +249,7 @@ class Programme:
         if not len(coordinates):
             return None
         groups, count = self._first_groups()
+        may_regroup = self._base.local is not None
         allowed = _DECISIVE_GAP if decide_only else _CLOSEST_GAP
         while True:
             found, gains = self._solve(groups, count, coordinates)
@@ -201,6 +265,9 @@ class Programme:
                 return found
             groups = halves.map(_renumbered, np.cumsum(occurs) - 1)
             count = int(occurs.sum())
+            if may_regroup and count * len(coordinates) > _LARGE_PROGRAMME:
+                may_regroup = False
+                groups, count = self._around_the_edge(coordinates)
 
     def conflict(self) -> Shortfall | None:
         """Why the targets cannot be met within the bounds, or None if they can."""

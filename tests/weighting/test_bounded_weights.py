@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linprog
 
 import maxent as me
+from maxent.weighting import attainable
 
 
 def problem(seed, rows, bounds):
@@ -159,3 +160,30 @@ def test_running_out_of_steps_is_an_error():
     frame, options, *_ = problem(0, 50, (0.5, 2))
     with pytest.raises(me.ConvergenceError, match="max_iter"):
         me.reweight(frame, **options, bounds=(0.5, 2), max_iter=1)
+
+
+@pytest.mark.parametrize("bounds", [(0.9, 1.1), (0.9, None)])
+@pytest.mark.parametrize("limit", ["_LARGE_PROGRAMME", "_MOST_DENSE_SUMS"])
+def test_a_large_programme_finds_what_a_variable_for_each_row_does(bounds, limit, monkeypatch):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"g": rng.integers(4, size=1500), "h": rng.integers(3, size=1500)})
+    frame[["x", "z"]] = rng.normal(size=(1500, 2))
+
+    def least_miss():
+        with pytest.raises(me.InfeasibleError, match="bounds") as caught:
+            me.reweight(
+                frame,
+                margins={"g": dict(enumerate([20, 25, 25, 30])), "h": {0: 30, 1: 30, 2: 40}},
+                constraints=[me.Moment("x", 0.2), me.Moment("z", lower=0.1)],
+                bounds=bounds,
+            )
+        features = pd.get_dummies(frame[["g", "h"]].astype(str)).join(frame[["x", "z"]])
+        misses = [0.2, 0.25, 0.25, 0.3, 0.3, 0.3, 0.4, 0.2, 0.1] - caught.value.closest
+        misses[-1] = max(misses[-1], 0)
+        return np.abs(misses) @ (1 / features.std(ddof=0))
+
+    monkeypatch.setattr(attainable, limit, 20)
+    found = least_miss()
+    monkeypatch.undo()
+    monkeypatch.setattr(attainable, "_FEW_ROWS", 1500)
+    assert found == pytest.approx(least_miss(), rel=1e-5)
