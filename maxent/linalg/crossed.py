@@ -7,6 +7,7 @@ matrix takes no more room than the rows, and a product with it costs a fraction 
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, combinations, pairwise
 
 import numpy as np
@@ -126,7 +127,6 @@ class Crossed:
         whole = Stack(parts)
         self.has_intercept = has_intercept
         self._cuts = row_blocks(whole)
-        self._starts = np.arange(max(cut.stop - cut.start for cut in self._cuts) + 1)
         self._numbers = [part for part in whole.parts if not isinstance(part, Codes)]
         is_factor = [isinstance(part, Codes) for part in parts]
         order = sorted(np.flatnonzero(is_factor).tolist(), key=lambda i: -whole.parts[i].width)
@@ -142,6 +142,8 @@ class Crossed:
         places[places < 0] = np.arange(has_intercept, self.numbers)
         self.places = np.append(0, places) if has_intercept else places
         """The coordinate of each column."""
+        self._starts = np.arange(max(cut.stop - cut.start for cut in self._cuts) + 1)
+        self._members = [self._members_of(cut) for cut in self._cuts]
         pairs = combinations(enumerate(self.factors), 2)
         self._cells = {(i, j): _Cells(left, right) for (i, left), (j, right) in pairs}
 
@@ -167,7 +169,17 @@ class Crossed:
         own[self.places] = values
         return own
 
-    def _sums(self, weights: Array, cut: slice) -> tuple[Array, Array]:
+    def _members_of(self, cut: slice) -> list[sparse.csc_array]:
+        """For each factor, the pattern of its levels by these rows."""
+        shapes = [(_levels(factor), cut.stop - cut.start) for factor in self.factors]
+        starts = self._starts[: cut.stop - cut.start + 1]
+        return [
+            unchecked(sparse.csc_array, shape, np.empty(0), factor.codes[cut], starts)
+            for shape, factor in zip(shapes, self.factors, strict=True)
+        ]
+
+    def _sums(self, weights: Array, piece: int) -> tuple[Array, Array]:
+        cut = self._cuts[piece]
         weights = weights[cut]
         first = int(self.has_intercept)
         blocks = [as_dense(part.take(cut).stored()) for part in self._numbers]
@@ -184,11 +196,13 @@ class Crossed:
         by_row[:, :first] = 1
         by_row[:, first:] = numbers
         diagonal = np.zeros(self.size)
-        for factor, span in zip(self.factors, self.spans, strict=True):
+        for factor, span, pattern in zip(
+            self.factors, self.spans, self._members[piece], strict=True
+        ):
             own = Codes(factor.codes, _levels(factor), 0, factor.values).take(cut)
             weighted = own.weighted(weights)
-            entries = weighted, own.codes, self._starts[: len(weights) + 1]
-            members = unchecked(sparse.csc_array, own.shape[::-1], *entries)
+            members = copy(pattern)
+            members.data = weighted
             border[:, span] = (members @ by_row).T
             is_known = self.has_intercept and own.is_plain
             diagonal[span] = border[0, span] if is_known else own.rmatvec(weighted[None])[0]
@@ -196,7 +210,7 @@ class Crossed:
 
     def gram(self, weights: Array) -> "CrossedGram":
         """Σ weight·x·xᵀ."""
-        border, diagonal = total(lambda cut: self._sums(weights, cut), self._cuts)
+        border, diagonal = total(partial(self._sums, weights), range(len(self._cuts)))
         diagonal[: self.numbers] = border.diagonal()
         tables = {pair: cells.table(weights) for pair, cells in self._cells.items()}
         return CrossedGram(self, weights, border, diagonal, tables)

@@ -16,10 +16,8 @@ from maxent.linalg.elimination import Elimination
 if TYPE_CHECKING:
     from maxent.core.dual import Dual
 
-# A residual of the decrement's square keeps the convergence quadratic. Its share of the decrement
-# is held between these.
-_FINEST = 1e-3
-_ROUGHEST = 0.03
+# The residual's share of the decrement. A Hessian that is a step old is no more accurate.
+_RESIDUAL = 0.01
 _MOST_STEPS = 200
 # The curvature that is added to that of the rows, in spreads, so that none is 0.
 _LEAST_CURVATURE = 1e-12
@@ -31,7 +29,7 @@ _PRIOR_ROWS = 2
 
 
 def _enough(decrement: float) -> float:
-    return decrement * min(max(decrement, _FINEST), _ROUGHEST)
+    return decrement * _RESIDUAL
 
 
 class Eliminated(Preconditioner):
