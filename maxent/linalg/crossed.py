@@ -126,6 +126,8 @@ class Crossed:
     def __init__(self, parts: Sequence[Loaded], has_intercept: bool) -> None:
         whole = Stack(parts)
         self.has_intercept = has_intercept
+        self.is_loosely_linked = False
+        """Whether a solve has been slow, so that later ones should factor more at once."""
         self._cuts = row_blocks(whole)
         self._numbers = [part for part in whole.parts if not isinstance(part, Codes)]
         is_factor = [isinstance(part, Codes) for part in parts]

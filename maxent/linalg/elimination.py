@@ -4,6 +4,8 @@ from collections.abc import Callable
 from copy import copy
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import SuperLU, splu
 
 from maxent.linalg.crossed import CrossedGram, Table
 from maxent.linalg.factor import STEP_PIVOT, Cholesky, cholesky, damped_cholesky
@@ -22,6 +24,12 @@ _PAIR_WORK = 10
 _CHOLESKY_RATE = 50
 # A factor's whole block is worth the work of this many products over all the rows.
 _BLOCK_PRODUCTS = 8
+# More steps than this show levels that few rows link, as with workers who seldom change firms.
+# A factor's block is then sparse, and is factored within the next two limits.
+_PATIENCE = 40
+_MOST_SPARSE_LEVELS = 20_000
+_MOST_PAIRS_PER_ROW = 10
+_LEAST_SPARSE_SHARE = 1e-9
 
 
 class Elimination:
@@ -42,8 +50,13 @@ class Elimination:
         self._inverse = (self._free / np.maximum(self._diagonal, TINY))[self._largest]
         self._free[self._largest] = False
         self._tables = [gram.tables[0, j] for j in range(1, len(columns.spans))]
+        self._prepare()
+
+    def _prepare(self) -> None:
+        columns = self._gram.columns
+        self._is_thorough = columns.is_loosely_linked
         self._scale = np.zeros(columns.size)
-        self._blocks: list[tuple[Array, Cholesky]] = []
+        self._blocks: list[tuple[Array, Cholesky | SuperLU]] = []
         self._references: list[tuple[slice, float]] = []
         self._add_numbers()
         for span, table, other in zip(self._others, self._tables, columns.factors[1:], strict=True):
@@ -71,16 +84,30 @@ class Elimination:
             squares = copy(table.backward)
             squares.data = squares.data**2
             left = np.maximum(whole - squares @ self._inverse, _LEAST_SHARE * whole)
+        kept = span.start + np.flatnonzero(free)
         if self._is_worth_factoring(table):
-            kept = span.start + np.flatnonzero(free)
-            side = table.backward.tocsr()[free]
-            block = (side * -self._inverse @ side.T).toarray()
-            self._add_block(kept, add_diagonal(block, self._gram.diagonal[kept]), _LEAST_SHARE)
+            self._add_block(kept, self._left_of(table, span).toarray(), _LEAST_SHARE)
+        elif self._is_thorough and 0 < len(kept) <= _MOST_SPARSE_LEVELS and self._is_thin(table):
+            floor = sparse.diags_array((self._ridge + _LEAST_SPARSE_SHARE * self._diagonal)[kept])
+            block = sparse.csc_array(self._left_of(table, span) + floor)
+            factor = splu(block, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+            self._blocks.append((kept, factor))
         else:
             self._scale[span] = free / np.maximum(left, TINY)
         if self._gram.columns.has_intercept and self._free[0] and is_plain and free.any():
             curvature = left[~free].sum() + self._ridge[span][free].sum() + self._ridge[0]
             self._references.append((span, max(curvature, _LEAST_SHARE * whole.sum())))
+
+    def _left_of(self, table: Table, span: slice) -> sparse.csr_array:
+        """What the largest factor leaves of another's block, on its free levels."""
+        free = self._free[span]
+        side = table.backward.tocsr()[free]
+        return sparse.diags_array(self._gram.diagonal[span][free]) - side * self._inverse @ side.T
+
+    def _is_thin(self, table: Table) -> bool:
+        """Whether so few pairs of levels are linked that their block can be formed."""
+        links = np.diff(table.forward.tocsr().indptr).astype(float)
+        return bool(links @ links < _MOST_PAIRS_PER_ROW * len(self._gram.weights))
 
     def _is_worth_factoring(self, table: Table) -> bool:
         """Whether a factor's whole block costs no more than a few products."""
@@ -139,6 +166,17 @@ class Elimination:
         Sizes are in the norm of the inverse matrix. Given that of the vector, as far as it is
         known, `enough` returns the size of residual at which to stop.
         """
+        if not self._is_thorough:
+            solution, is_solved = self._iterate(vector, enough, min(most_steps, _PATIENCE))
+            if is_solved:
+                return solution, True
+            self._gram.columns.is_loosely_linked = True
+            self._prepare()
+        return self._iterate(vector, enough, most_steps)
+
+    def _iterate(
+        self, vector: Array, enough: Callable[[float], float], most_steps: int
+    ) -> tuple[Array, bool]:
         columns = self._gram.columns
         own = columns.placed(vector)
         levels = self._inverse * own[self._largest]
