@@ -134,6 +134,20 @@ def test_numbers_that_nearly_repeat_each_other_keep_their_errors_and_a_sum_of_th
     assert summary.table.se.isna().all()
 
 
+def test_firms_that_a_chain_of_workers_links_are_solved_in_a_few_steps():
+    rng = np.random.default_rng(0)
+    worker = np.arange(4000 * 20) // 20
+    # Each worker spends half the time at the next firm.
+    firm = worker // 5 + np.arange(len(worker)) % 2
+    frame = pd.DataFrame({"a": rng.normal(size=len(worker)), "f": worker, "g": firm})
+    frame["y"] = (rng.logistic(size=len(worker)) < 0.5 * frame.a) * 1
+    frame.loc[frame.index % 20 < 4, "y"] = np.tile([0, 0, 1, 1], 4000)
+    model = me.logit("y ~ a + C(f) + C(g)", frame)
+    assert model.n_iter_[0] < 12
+    assert model._training.data[0].design.dual.crossed.is_loosely_linked
+    assert_matches(model.summary(terms="a").table, by_sparse_newton(frame, ["a"], ["f", "g"]))
+
+
 def test_redundant_columns_are_still_named_where_they_are_few_enough():
     model = me.logit("y ~ a + f + region", panel(600))
     assert model.report_.redundant == [f"region[T.{level}]" for level in range(1, 20)]

@@ -5,6 +5,7 @@ import numpy as np
 from maxent.core.existence.recession import Recession
 from maxent.core.problem import Problem
 from maxent.linalg import Array, require_finite
+from maxent.linalg.crossed import Crossed
 
 
 class Cone:
@@ -14,6 +15,9 @@ class Cone:
     side, which pays that side's slope in the rows that hold α, and which a row of its own keeps
     from being negative. Those rows come last, and their masses are the slack in the bounds.
     """
+
+    crossed: Crossed | None = None
+    """The columns, if the rows are those of large factors up to their signs, with no bounds."""
 
     def __init__(self, recession: Recession, problem: Problem, beta: Array) -> None:
         far = problem.far_penalty

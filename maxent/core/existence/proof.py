@@ -18,6 +18,7 @@ from maxent.core.existence.cone import Cone
 from maxent.core.existence.exact import PROVING_CHANGE
 from maxent.core.solvers.preconditioners import DENSE_LIMIT
 from maxent.linalg import EPS, TINY, Array
+from maxent.linalg.elimination import Elimination
 
 _ATTEMPTS = 8
 _LEAST_PIVOT = 1e-9
@@ -124,9 +125,21 @@ class _Iterative(Span):
     def __init__(self, cone: Cone, masses: Array) -> None:
         super().__init__(cone, masses * (masses > _LIGHTEST * masses.mean()))
         self.scale = self.size = cone.scales.spread
+        self._elimination = None
+        if cone.crossed is not None:
+            free = cone.to_beta(np.ones(cone.dimension)) > 0
+            gram = cone.crossed.gram(self.masses)
+            self._elimination = Elimination(gram, free, np.zeros(cone.size))
+
+    def _enough(self, size: float) -> float:
+        return max(_CG_RTOL * size, _CG_ATOL * self.masses.sum() ** 0.5)
 
     def solve(self, vector: Array) -> Array | None:
         cone = self.cone
+        if self._elimination is not None:
+            beta, is_solved = self._elimination.solve(cone.to_beta(vector), self._enough, _CG_STEPS)
+            if is_solved:
+                return cone.from_beta(beta)
         scale = self.scale
         masses = self.masses / self.masses.sum()
 

@@ -87,6 +87,8 @@ class _InMemory(Oracle):
         cone = Cone(witness.recession(beta), self.problem, beta)
         if not cone.dimension:
             return Face()
+        if cone.dimension > DENSE_LIMIT and len(cone.masses) == len(witness.block):
+            cone.crossed = witness.crossed
         at_optimum = state is not None and state.converged
         if state is not None and not at_optimum and (face := complete_face(cone, beta)):
             return face
