@@ -14,6 +14,7 @@ from tests.benchmarks import (
     distributions,
     factors,
     graphs,
+    growth,
     inference,
     lasso_paths,
     pairwise,
@@ -85,6 +86,7 @@ MEASURES = {
     "refusals": refusals.ALL,
     "cluster": cluster.ALL,
     "sweep": sweep.ALL,
+    "growth": [growth.growth],
 }
 
 

@@ -105,19 +105,20 @@ def raking():
     _race_raking(50_000, "category", {f"q{j}": 3 + j for j in range(10)} | {"state": 51})
 
 
-def study(rows, width, seed=0):
+def study(rows, width, rank=0, seed=0):
     """Correlated covariates, and a third of the rows treated with a logistic propensity."""
-    rng, X = np.random.default_rng(seed), normal(rows, width, correlation=0.5, seed=seed)[0]
+    rng = np.random.default_rng(seed)
+    X = normal(rows, width, correlation=0.5, seed=seed, rank=rank)[0]
     scores = X @ rng.standard_normal(width)
     frame = pd.DataFrame(X, columns=[f"x{j}" for j in range(width)])
     return frame.assign(treated=rng.random(rows) < special.expit(0.8 * scores / scores.std() - 0.8))
 
 
-def _race_balancing(rows, width):
+def _race_balancing(rows, width, rank=0):
     import empirical_calibration as ec
     from entropy_pooling import ep
 
-    frame = study(rows, width)
+    frame = study(rows, width, rank)
     names, is_treated = list(frame.columns[:-1]), frame["treated"].to_numpy()
 
     def arms():
@@ -142,7 +143,7 @@ def _race_balancing(rows, width):
         "entropy-pooling L-BFGS-B": lambda: pooling("L-BFGS-B"),
         "empirical_calibration": lambda: ec.calibrate(*arms(), objective=ec.Objective.ENTROPY)[0],
     }
-    workload = f"{rows:,} rows, {width} covariates"
+    workload = f"{rows:,} rows, {width} covariates" + ", low rank" * bool(rank)
     print(f"{workload}: maxent {_seconds(ours) * 1000:.1f} ms at its default tol")
     # Neither peer takes a tolerance, so ours is set to the residual that each one leaves.
     for name, peer in peers.items():
@@ -153,8 +154,8 @@ def _race_balancing(rows, width):
 
 
 def balancing():
-    for rows, width in (200_000, 50), (20_000, 20), (600, 8):
-        _race_balancing(rows, width)
+    for shape in (200_000, 50), (20_000, 20), (5000, 15, 3), (600, 8):
+        _race_balancing(*shape)
 
 
 def memory(rows=10_000_000):
