@@ -13,15 +13,6 @@ from maxent.linalg.factor import cholesky
 
 # The lengths that are tried along Newton's first step.
 _LENGTHS = np.geomspace(0.5, 128, 13)
-# Whole steps are kept if the squared decrement starts below the first figure, falls to the second
-# share each time, and reaches the third. On an edge it would only fall by a factor of about e.
-_FIRST_DECREMENT = 1.0
-_LEAST_FALL = 0.2
-_LAST_DECREMENT = 1e-13
-_POLISHING_STEPS = 6
-# Nor will they do unless the features are far from collinear, and the scores are small.
-_CLEAR_PIVOT = 1e-3
-_MILD_SCORE = 10
 # The least singular value of a regression.
 _RCOND = 1e-14
 # A power of x that the features fit this closely is among their combinations.
@@ -68,32 +59,7 @@ def along_first_step(nodes: Nodes, held: Array) -> Array:
     if factor is not None:
         step = factor.solve(-mean)
         beta[rows] = step * _best_length(np.log(np.exp(np.outer(_LENGTHS, step @ misses)) @ shares))
-        beta[rows] = _polished(beta[rows], misses, shares)
     return beta
-
-
-def _polished(start: Array, misses: Array, prior: Array) -> Array:
-    """The answer on these nodes if a few whole Newton steps reach it, and otherwise the start.
-
-    On so few features, stating a problem to the solver costs more than these steps do.
-    """
-    beta = start
-    most = _FIRST_DECREMENT
-    for _ in range(_POLISHING_STEPS):
-        masses = prior * np.exp(beta @ misses)
-        weighted = misses * (masses / masses.sum())
-        mean = weighted.sum(axis=1)
-        covariance = weighted @ misses.T - mean[:, None] * mean
-        if (factor := cholesky(covariance, _CLEAR_PIVOT)) is None:
-            break
-        step = factor.solve(mean)
-        if not (decrement := step @ mean) < most:
-            break
-        beta = beta - step
-        if decrement < _LAST_DECREMENT:
-            return beta if np.abs(beta) @ covariance.diagonal() ** 0.5 < _MILD_SCORE else start
-        most = decrement * _LEAST_FALL
-    return start
 
 
 def _best_length(values: Array) -> float:
