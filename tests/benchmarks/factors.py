@@ -22,8 +22,6 @@ from tests.benchmarks.race import best_time, record
 GAP = 1e-4
 OUR_TOLERANCES = [1e-4, 1e-5, 1e-6, 1e-7, 1e-8]
 THREADS = 2, 1
-# pyfixest is given up once a fit takes this many times fixest's best.
-PATIENCE = 3
 
 # For each pair of tolerances from the loosest, it fits until one is accurate enough. It prints the
 # least time of that pair, and then of the defaults.
@@ -92,7 +90,7 @@ WORKLOADS = {
 }
 GROWN = {
     "ten times the levels": partial(panel, "even", levels=100_000),
-    "ten times the numbers": partial(panel, "even", numbers=30),
+    "ten times the numbers, on 250,000 rows": partial(panel, "even", 250_000, numbers=30),
 }
 
 
@@ -187,7 +185,7 @@ def race(name, frame, with_pyfixest=True):
         print(f"  fixest is absent: {error}")
     if with_pyfixest or not peers:
         try:
-            peers["pyfixest"] = by_pyfixest(frame, best, PATIENCE * peers.get("fixest", np.inf))
+            peers["pyfixest"] = by_pyfixest(frame, best, peers.get("fixest", np.inf))
             print(f"  pyfixest at least {peers['pyfixest']:.2f} s")
         except AbsentError as error:
             print(f"  pyfixest is absent: {error}")
