@@ -9,6 +9,7 @@ from maxent.classifiers.linear_model import LinearModel
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.probit import ProbitRegression
 from maxent.data.gaps import Gaps
+from maxent.data.labels import by_label
 from maxent.data.layout import Factor, Layout, Levels
 from maxent.data.levels import as_labels, plain
 from maxent.linalg import Array
@@ -76,6 +77,9 @@ def _restored_parameters(content: dict[str, Any], layout: Layout | None) -> dict
             return values
         return dict(zip(layout.names, values, strict=True))
 
+    weights = content.get("class_weight")
+    if isinstance(weights, list):
+        weights = dict(zip(content["classes"], weights, strict=True))
     centre = content.get("prior_mean")
     bounds = content.get("bounds")
     if bounds is not None:
@@ -86,15 +90,26 @@ def _restored_parameters(content: dict[str, Any], layout: Layout | None) -> dict
         "prior_mean": by_term(centre),
         "bounds": by_term(bounds),
         "firth": content["firth"],
+        "class_weight": weights,
         "missing": content.get("missing", "raise"),
         "unseen": content["unseen"],
     }
 
 
-def _implied_formula(layout: Layout) -> str | None:
-    """The terms as text, unless they are just the columns, which a clone would fit again."""
+def _saved_class_weight(model: LinearModel) -> str | list[float] | None:
+    given = model.class_weight
+    if given is None or isinstance(given, str):
+        return given
+    classes = model.classes_.tolist()
+    weights = by_label(given, classes, "class_weight", "the classes", default=1, spare=True)
+    return [float(weight) for weight in weights]
+
+
+def _implied_formula(layout: Layout, had_formula: bool) -> str | None:
+    """The terms as text, unless they are all of a frame's columns, which a clone fits again."""
     terms = [":".join(factor.label for factor in term) for term in layout.terms]
-    return None if set(terms) == set(map(str, layout.levels)) else " + ".join(terms)
+    is_whole_frame = not had_formula and set(terms) == set(map(str, layout.levels))
+    return None if is_whole_frame else " + ".join(terms)
 
 
 def describe(model: LinearModel) -> dict[str, Any]:
@@ -131,6 +146,8 @@ def describe(model: LinearModel) -> dict[str, Any]:
         if model._offset_column is None
         else plain(model._offset_column),
         "sorted": model._is_sorted,
+        "had_formula": model._formula is not None or model.formula is not None,
+        "class_weight": _saved_class_weight(model),
         "unseen": model.unseen,
         "l2": _listed(used.l2, kept),
         "l1": _listed(used.l1, kept),
@@ -168,7 +185,8 @@ def restore(content: dict[str, Any]) -> LinearModel:
         coefficients, Terms.of(width, layout, has_intercept), layout, reference, offset is not False
     )
     model._record(model._penalties(model._terms))
-    model._formula = None if layout is None else _implied_formula(layout)
+    had_formula = bool(content.get("had_formula"))
+    model._formula = None if layout is None else _implied_formula(layout, had_formula)
     model._offset_column = None if isinstance(offset, bool) else offset
     model._is_sorted = bool(content.get("sorted", True))
     return model

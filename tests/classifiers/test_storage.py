@@ -78,7 +78,21 @@ def test_a_loaded_model_fits_the_same_penalty_again(bounds, tmp_path):
     assert_allclose(swapped.predict_proba(X), model.predict_proba(X), atol=1e-7)
 
 
-@pytest.mark.parametrize("right", ["age * town", "C(kids)"])
+@pytest.mark.parametrize("weights", ["balanced", {"north": 3}, pd.Series({"north": 3, "east": 2})])
+def test_a_loaded_model_fits_the_same_class_weights_again(weights, tmp_path):
+    model = me.LogisticRegression(class_weight=weights).fit(FRAME[["age"]], FRAME.town)
+    me.save(model, tmp_path / "m")
+    again = clone(me.load(tmp_path / "m")).fit(FRAME[["age"]], FRAME.town)
+    assert_allclose(again.intercept_, model.intercept_, atol=1e-8)
+
+
+def test_a_loaded_formula_parameter_is_not_cloned_into_another_model(tmp_path):
+    me.save(me.LogisticRegression(formula="age + town").fit(FRAME, FRAME.y), tmp_path / "m")
+    with pytest.raises(TypeError, match="A clone would lose the formula"):
+        clone(me.load(tmp_path / "m"))
+
+
+@pytest.mark.parametrize("right", ["age * town", "C(kids)", "age + town"])
 def test_a_loaded_formula_is_not_cloned_into_another_model(right, tmp_path):
     me.save(me.logit(f"y ~ {right}", FRAME), tmp_path / "m")
     with pytest.raises(TypeError, match="A clone would lose the formula"):
