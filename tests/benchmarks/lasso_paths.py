@@ -305,7 +305,8 @@ def race(name, peers=PEERS):
                 seconds, place, is_enough = loosest(run, PEER_TOLERANCES, miss, start, patience)
                 tol = PEER_TOLERANCES[place]
                 threads = 1
-                if seconds < lead and (is_enough or peer == "adelie"):
+                is_near = is_enough and seconds < max(patience, LONG_RUN)
+                if seconds < lead and (is_near or peer == "adelie"):
                     seconds, threads = least_time(run, tol, seconds)
         except (AbsentError, ImportError) as reason:
             print(f"  {peer} is absent: {reason}", flush=True)
