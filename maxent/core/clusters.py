@@ -14,7 +14,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from maxent.core.block import Block
 from maxent.core.covariance import MOST_UNSEEN, Covariance
 from maxent.core.dual import Dual
-from maxent.core.partial import Curvature, Inverse
+from maxent.core.partial import HessianOperator, Inverse
 from maxent.linalg import Array, Rows
 from maxent.linalg.factor import cholesky
 
@@ -71,10 +71,10 @@ def with_unseen_part(
         return sandwich
     inverse = Inverse(information, beta, free)
     hessian = inverse.hessian
-    waves = [Curvature(dual, beta) for dual in _waves(information, clusters, count)]
+    waves = [HessianOperator(dual, beta) for dual in _waves(information, clusters, count)]
     spread = information.scales.spread
 
-    def mixed(wave: Curvature, vector: Array) -> Array:
+    def mixed(wave: HessianOperator, vector: Array) -> Array:
         return wave.matvec(vector) - 2 * hessian.matvec(vector)
 
     # What the waves keep of a length bounds the part within clusters, and is mostly tiny.

@@ -28,7 +28,7 @@ _REPEATED = 1e-11
 _PRECONDITIONER_RIDGE = 1e-8
 
 
-class Curvature:
+class HessianOperator:
     """Products with the Hessian of rows that are in memory."""
 
     def __init__(self, dual: Dual, beta: Array) -> None:
@@ -64,9 +64,9 @@ def _weighed(block: Block, curvature: Array, scores: Array) -> Array:
     return masses
 
 
-def hessian_of(dual: Dual, beta: Array) -> Curvature | CrossedGram:
+def hessian_of(dual: Dual, beta: Array) -> HessianOperator | CrossedGram:
     """For products alone."""
-    return Curvature(dual, beta) if dual.crossed is None else dual.crossed_hessian(beta)
+    return HessianOperator(dual, beta) if dual.crossed is None else dual.crossed_hessian(beta)
 
 
 class Inverse:

@@ -12,8 +12,7 @@ from maxent.core.dual import Dual, triangle_of
 from maxent.core.existence.face import Face
 from maxent.core.features import Features
 from maxent.core.objective import Pilot
-from maxent.linalg import Array, add_diagonal, as_dense, products, stack_triangles
-from maxent.linalg.matrix import constant
+from maxent.linalg import Array, add_diagonal, as_dense, constant, products, stack_triangles
 
 # A distribution that sits on one point leaves only the rounding of its second moments.
 _VARIANCE_ROUNDING = 1e-15

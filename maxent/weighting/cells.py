@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maxent.linalg import Array, InMemory, Rows, collect, in_memory, total
-from maxent.linalg.matrix import constant
+from maxent.linalg import Array, InMemory, Rows, collect, constant, in_memory, total
 from maxent.weighting.inputs import Labels
 
 # The positions of this many rows stay in the cache.

@@ -11,8 +11,7 @@ from maxent.data.columns import Categories, read_column
 from maxent.data.labels import by_label, is_labelled
 from maxent.distributions.constraints import Constraints, Evaluated, Targets
 from maxent.distributions.points import Points
-from maxent.linalg import Array, Codes, InMemory, collect
-from maxent.linalg.matrix import constant
+from maxent.linalg import Array, Codes, InMemory, collect, constant
 from maxent.linalg.views import SMALL_DENSE_ENTRIES
 from maxent.weighting.inputs import each_column, require_finite_rows
 

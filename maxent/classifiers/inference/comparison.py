@@ -9,7 +9,7 @@ from maxent.classifiers.inference.training import Training
 from maxent.classifiers.summary import Summarised
 from maxent.core.block import Block
 from maxent.core.features import Ragged
-from maxent.core.partial import Curvature
+from maxent.core.partial import HessianOperator
 from maxent.inference.analysis import Nested
 from maxent.inference.wald import ChiSquared, chi_squared
 from maxent.linalg import Array, parallel
@@ -136,7 +136,7 @@ def _is_within(small: Training, large: Training) -> bool:
     outer = large.likelihood()
     member = np.random.default_rng(0).uniform(1, 2, inner.size) / inner.scales.spread
     wanted = _scores(inner.block, member)
-    hessian = Curvature(outer.information, outer.beta)
+    hessian = HessianOperator(outer.information, outer.beta)
     axes = large.inverse_information.axes
     beta = np.zeros(len(axes))
     for _ in range(_ROUNDS):
