@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from maxent.data.columns import Categories, Column
+from maxent.data.columns import Categories, Column, is_number
 from maxent.data.layout import Table
 
 if TYPE_CHECKING:
@@ -44,10 +44,6 @@ class Rough:
 
 
 Change = Differences | Slope | Rough
-
-
-def is_number(column: Column) -> bool:
-    return not (isinstance(column, Categories) or column.dtype == bool)
 
 
 def _filled(column: Column, value: Any) -> Column:

@@ -13,7 +13,7 @@ from maxent.classifiers.changes import Change, Differences, Slope
 from maxent.classifiers.design import Observed
 from maxent.classifiers.inference.training import LinearTraining
 from maxent.core.covariance import Covariance
-from maxent.data.columns import Categories
+from maxent.data.columns import Categories, is_number
 from maxent.data.layout import Layout, Table
 from maxent.linalg import Array, Matrix, View, WithIntercept, in_memory, parallel
 
@@ -132,7 +132,7 @@ class _Averager:
         """The column of each numeric variable that is one term as it stands, and in no other."""
         lone = {}
         for name, column in table.items():
-            if changes.is_number(column):
+            if is_number(column):
                 part, columns = self.layout.part([name])
                 if len(part.terms) == len(part.terms[0]) == 1:
                     lone[name] = columns[0]
@@ -246,8 +246,7 @@ def marginal_effects(
     stack = stack.transpose(1, 0, 2).reshape(-1, width)
     errors = np.full(len(stack), np.nan)
     if covariance is not None:
-        carried = covariance.along(stack[:, 1:] @ covariance.directions)
-        errors = np.where(carried.is_estimable(), carried.errors(), np.nan)
+        errors = covariance.along(stack[:, 1:] @ covariance.directions).estimable_errors()
     index: Any = pd.Index([effect.name for effect in found], name="variable")
     if shown > 1:
         index = pd.MultiIndex.from_product([labels, index], names=["class", "variable"])

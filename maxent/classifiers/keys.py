@@ -63,7 +63,7 @@ class _Keys:
             self.columns[name].append(column)
         if terms.layout is None:
             return
-        for term in Vocabulary(terms, terms.layout, terms.declared).terms:
+        for term in Vocabulary(terms).terms:
             columns = (term.columns - first).tolist()
             if terms.declared is not None:
                 self.terms[spelling(term.name)] += columns

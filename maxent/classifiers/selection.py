@@ -15,13 +15,9 @@ def follows_columns(terms: Terms, columns: list[Any]) -> bool:
     if not terms.columns == len(layout.terms) == len(columns):
         return False
     return all(
-        {name for factor in term for name in _columns_read(factor.variable)} == {column}
+        {name for factor in term for name in factor.columns} == {column}
         for term, column in zip(layout.terms, columns, strict=True)
     )
-
-
-def _columns_read(variable: Any) -> Any:
-    return getattr(variable, "columns", (variable,))
 
 
 class Coefficients:

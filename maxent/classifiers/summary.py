@@ -97,8 +97,7 @@ class Summarised:
         require_level(level)
         if interval not in (None, "wald", "profile"):
             raise ValueError(f"interval must be 'wald' or 'profile', not {interval!r}.")
-        encoder = getattr(self, "_encoder", None)
-        vocabulary = Vocabulary(training.terms, encoder, training.terms.declared)
+        vocabulary = Vocabulary(training.terms)
         columns = None if terms is None else vocabulary.select(terms)
         with parallel(self.n_jobs):
             training.require_unchanged()

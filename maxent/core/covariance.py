@@ -116,6 +116,10 @@ class Covariance:
         variances = np.einsum("ij,ij->i", self._spread_axes(), self.axes)
         return np.where(self.is_blank(), np.nan, np.sqrt(np.maximum(variances, 0)))
 
+    def estimable_errors(self) -> Array:
+        """With NaN also for what depends on which of the redundant terms were dropped."""
+        return np.where(self.is_estimable(), self.errors(), np.nan)
+
     def matrix(self) -> Array:
         """With NaN in the row and the column of what has no error."""
         matrix = self._spread_axes() @ self.axes.T

@@ -52,6 +52,11 @@ class Categories:
 Column: TypeAlias = Array | Categories
 
 
+def is_number(column: Column) -> bool:
+    """Whether it is neither categories nor booleans."""
+    return not isinstance(column, Categories) and column.dtype.kind != "b"
+
+
 def missing_rows(frame: Any, names: Sequence[Hashable]) -> dict[Hashable, Array]:
     """A mask of the missing values, for each of these columns that has any."""
     return missing_in(frames.columns(frame, names))

@@ -74,6 +74,11 @@ class Factor(NamedTuple):
     """Whether a categorical variable's first level, or a block's first column, is left out."""
     basis: Basis | None = None
 
+    @property
+    def columns(self) -> tuple[Hashable, ...]:
+        """Those of the frame that it reads: several, if the variable is a formula's code."""
+        return getattr(self.variable, "columns", (self.variable,))
+
 
 @dataclass(frozen=True)
 class Layout:

@@ -11,8 +11,6 @@ from maxent.linalg import Array
 if TYPE_CHECKING:
     import pandas as pd
 
-    from maxent.inference.summary import Summary
-
 
 class Analysis(ABC):
     """A fit with its errors. Only `at` is required: the rest is refused unless a model has it."""
@@ -42,16 +40,16 @@ class Analysis(ABC):
         """The table's rows for a name that is not in its index, such as a formula's term."""
         return None
 
-    def predict(self, summary: "Summary", new: Any, **given: Any) -> "pd.DataFrame":
+    def predict(self, level: float, new: Any, **given: Any) -> "pd.DataFrame":
         _refuse("predict", "Use estimate, as in estimate(lambda d: d.pdf(x)).")
 
-    def anova(self, summary: "Summary") -> "pd.DataFrame":
+    def anova(self) -> "pd.DataFrame":
         _refuse("anova", "Use test.")
 
     def diagnostics(self) -> "pd.DataFrame":
         _refuse("diagnostics", "")
 
-    def marginal_effects(self, summary: "Summary") -> "pd.DataFrame":
+    def marginal_effects(self, level: float) -> "pd.DataFrame":
         _refuse("marginal_effects", "Use estimate.")
 
 

@@ -180,7 +180,7 @@ class Summary:
         """
         given = {"offset": offset, "group": group}
         given = {name: value for name, value in given.items() if value is not None}
-        return self._analysis.predict(self, new, **given)
+        return self._analysis.predict(self.level, new, **given)
 
     def anova(self) -> pd.DataFrame:
         """Test each of a classifier's terms after all others that do not contain it (type II).
@@ -192,7 +192,7 @@ class Summary:
             `df` and `p`. The tests are by likelihood ratio or, where that is not valid, as under a
             sandwich, Wald's. `attrs["test"]` says which.
         """
-        return self._analysis.anova(self)
+        return self._analysis.anova()
 
     @cached_property
     def diagnostics(self) -> pd.DataFrame:
@@ -209,7 +209,7 @@ class Summary:
         It is per unit of a numeric variable, and against the reference level of a category, a
         boolean or a step. Where there is neither it is NaN, and a `note` says why.
         """
-        return self._analysis.marginal_effects(self)
+        return self._analysis.marginal_effects(self.level)
 
     def _evaluate(self, function: Callable[[Any], Any]) -> tuple[Array, Any]:
         if not callable(function):

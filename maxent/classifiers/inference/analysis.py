@@ -22,7 +22,6 @@ from maxent.classifiers.new_rows import matrix_for_prediction
 from maxent.core.covariance import Covariance
 from maxent.data import frames
 from maxent.inference.analysis import Analysis
-from maxent.inference.summary import Summary
 from maxent.inference.wald import quantile, wald_columns
 from maxent.linalg import Array, parallel
 
@@ -119,7 +118,7 @@ class ClassifierAnalysis(Analysis):
         assert errors.part_axes is not None
         return errors.part, errors.part_axes
 
-    def anova(self, summary: Summary) -> "pd.DataFrame":
+    def anova(self) -> "pd.DataFrame":
         if self.covariance is None:
             raise ValueError(f"There is no valid test. {self.why_blank}")
         marks = self._errors.marks
@@ -139,7 +138,7 @@ class ClassifierAnalysis(Analysis):
             has_errors = self.covariance is not None and self._errors.part is None
             return diagnose(self.training, has_errors)
 
-    def marginal_effects(self, summary: Summary) -> "pd.DataFrame":
+    def marginal_effects(self, level: float) -> "pd.DataFrame":
         import pandas as pd
 
         if isinstance(self.training, ChoiceTraining):
@@ -147,10 +146,10 @@ class ClassifierAnalysis(Analysis):
                 "A choice model has no average marginal effects, since they depend on the set."
             )
         if not isinstance(self.training, LinearTraining):
-            return super().marginal_effects(summary)
+            return super().marginal_effects(level)
         self._require_whole("marginal_effects")
         index, effects, errors, notes = marginal_effects(self.training, self.beta, self.covariance)
-        columns = {"effect": effects} | wald_columns(effects, errors, summary.level)
+        columns = {"effect": effects} | wald_columns(effects, errors, level)
         table = pd.DataFrame(columns, index)
         return table.assign(note=notes) if any(notes) else table
 
@@ -162,7 +161,7 @@ class ClassifierAnalysis(Analysis):
         none = np.zeros((len(self.beta), 0))
         return Covariance(none, 1.0, none, none, none)
 
-    def predict(self, summary: Summary, new: Any, **given: Any) -> "pd.DataFrame":
+    def predict(self, level: float, new: Any, **given: Any) -> "pd.DataFrame":
         import pandas as pd
 
         self._require_whole("predict")
@@ -179,7 +178,7 @@ class ClassifierAnalysis(Analysis):
         if stray := sorted(given.keys() - takes):
             raise TypeError(f"This model's predictions take no {stray[0]}=.")
         with parallel(training.n_jobs):
-            columns = predict(new, quantile(summary.level), **given)
+            columns = predict(new, quantile(level), **given)
         if np.isnan(columns[0].sum()):
             self.model.predict_proba(new, **given)  # which names the value at fault
         if self.covariance is None:

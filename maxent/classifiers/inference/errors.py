@@ -69,7 +69,7 @@ def errors_of(
 
 def _small_terms(vocabulary: Vocabulary) -> Array | None:
     """The columns beside the large factors, if there are some and not too many."""
-    if vocabulary.encoder is None:
+    if vocabulary.names.layout is None:
         return None
     small = [term.columns for term in vocabulary.terms if len(term.columns) <= _LARGE_TERM]
     return np.concatenate(small) if 0 < sum(map(len, small)) <= _MOST_UNASKED else None

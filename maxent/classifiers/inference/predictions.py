@@ -21,8 +21,7 @@ _HALVED_WIDTH = 24
 
 def _errors(covariance: Covariance, slopes: Array) -> Array:
     """Given a column of slopes along the covariance's directions for each value."""
-    carried = covariance.along(slopes.T)
-    return np.where(carried.is_estimable(), carried.errors(), np.nan)
+    return covariance.along(slopes.T).estimable_errors()
 
 
 def _products(rows: Any, coefficients: Array) -> Array:

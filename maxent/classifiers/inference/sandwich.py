@@ -153,10 +153,6 @@ def _corrected_spread(training: Training, request: Request, axes: Array) -> Arra
     return corrected_products(dual, likelihood.beta, axes, exponent, repeats)
 
 
-def _pairs(strata: Array, clusters: Array, count: int) -> Array:
-    return strata.astype(np.intp) * count + clusters
-
-
 def _design(
     training: Training, likelihood: Likelihood, request: Request
 ) -> tuple[SamplingDesign, Rows[Array]]:
@@ -184,10 +180,9 @@ def _design(
         raise ValueError("Clustered errors need at least two groups.")
     if request.strata is None:
         return SamplingDesign(None, np.zeros(count, np.intp)), clusters
-    strata, names = read(request.strata, "strata")
-    # Surveys often number their clusters afresh in each stratum.
-    clusters, pairs = encode_rows(strata.map(_pairs, clusters, count), "groups")
-    return SamplingDesign.of(len(pairs), pairs, names[pairs // count]), clusters
+    design, nested = SamplingDesign.coded((clusters, known), read(request.strata, "strata"))
+    assert nested is not None
+    return design, nested
 
 
 def _informative(totals: Matrix) -> Matrix:

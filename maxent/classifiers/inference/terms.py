@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maxent.classifiers.design import Terms
-from maxent.data.layout import Factor, Layout
+from maxent.data.layout import Factor
 from maxent.errors import listing
 from maxent.linalg import Array
 
@@ -48,8 +48,7 @@ def _as_printed(factor: str) -> str:
 
 
 def _variables(factors: Sequence[Factor]) -> frozenset[str]:
-    read = (getattr(factor.variable, "columns", [factor.variable]) for factor in factors)
-    return frozenset(str(name) for names in read for name in names)
+    return frozenset(str(name) for factor in factors for name in factor.columns)
 
 
 @dataclass(frozen=True)
@@ -57,22 +56,18 @@ class Vocabulary:
     """The names by which a summary's columns can be asked for."""
 
     names: Terms
-    encoder: Any
-    declared: Sequence[tuple[str, ...]] | None
-    """The factors of each term of the formula, if there was one."""
 
     @cached_property
     def terms(self) -> list[Term]:
         first = int(self.names.has_intercept)
-        if self.encoder is None:
+        if (layout := self.names.layout) is None:
             named = enumerate(self.names[first:], first)
             return [Term((name,), frozenset(), np.array([column])) for column, name in named]
-        layout: Layout = getattr(self.encoder, "layout", self.encoder)
         found: dict[Hashable, Term] = {}
         for position, (factors, span) in enumerate(zip(layout.terms, layout.spans, strict=True)):
             columns = first + np.arange(span.start, span.stop)
             labels = self._owner(tuple(factor.label for factor in factors))
-            key = position if self.declared is None else labels
+            key = position if self.names.declared is None else labels
             if key in found:
                 columns = np.concatenate([found[key].columns, columns])
             found[key] = Term(labels, _variables(factors), columns)
@@ -80,7 +75,7 @@ class Vocabulary:
 
     def _owner(self, labels: tuple[str, ...]) -> tuple[str, ...]:
         """A term whose margin the formula lacks is laid out as several, with that margin."""
-        owners = [term for term in self.declared or () if set(term) >= set(labels)]
+        owners = [term for term in self.names.declared or () if set(term) >= set(labels)]
         return min(owners, key=len, default=labels)
 
     def find(self, name: Hashable) -> Array | None:
@@ -96,11 +91,7 @@ class Vocabulary:
 
     @cached_property
     def _columns(self) -> dict[str, int]:
-        return {name: column for column, name in enumerate(self.names.at(self._every))}
-
-    @property
-    def _every(self) -> Array:
-        return np.arange(len(self.names))
+        return {name: column for column, name in enumerate(self.names[:])}
 
     def select(self, wanted: Any) -> Array:
         """The columns of one name or of several, in the order asked for."""

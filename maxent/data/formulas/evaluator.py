@@ -12,6 +12,7 @@ from scipy import sparse
 from maxent.data.columns import (
     Categories,
     Column,
+    is_number,
     missing_error,
     missing_in,
     read_categories,
@@ -162,10 +163,6 @@ def _spans_intercept(column: Column, values: Values | None) -> bool:
     return values.coding.spans_intercept if values.coding else values.spans_intercept
 
 
-def _is_number(column: Column) -> bool:
-    return not isinstance(column, Categories) and column.dtype.kind != "b"
-
-
 def encode(
     formula: Formula, training: Training, weigh: Callable[[Table], Table]
 ) -> tuple["Layout | Evaluator", Table]:
@@ -176,12 +173,12 @@ def encode(
     if formula.is_plain:
         readers = formula.readers.items()
         table = weigh({name: read(training.columns[name], name) for name, read in readers})
-        formula.refuse_ratios(lambda factor: _is_number(table[factor.columns[0]]))
+        formula.refuse_ratios(lambda factor: is_number(table[factor.columns[0]]))
         if (layout := formula.layout(levels_of(table))) is not None:
             return layout, table
     fitted = {factor: training.fit(factor) for factor in formula.factors}
     table = weigh({factor: column for factor, (column, _, _) in fitted.items()})
-    formula.refuse_ratios(lambda factor: _is_number(table[factor]))
+    formula.refuse_ratios(lambda factor: is_number(table[factor]))
     given = {factor: values for factor, (_, values, _) in fitted.items()}
     structure = formula.structure(lambda factor: _spans_intercept(table[factor], given[factor]))
     terms = [[_factor(f, table[f], given[f], reduced) for f, reduced in term] for term in structure]
