@@ -1,10 +1,11 @@
-"""The Dask back end of the pass over rows. No other package imports Dask, or recognises it."""
+"""The Dask back end of the pass over rows. No other package imports Dask."""
 
 from typing import Any
 
 from maxent.chunks.points import ChunkedPoints
 from maxent.chunks.sources import ChunkedArray, ChunkedFrame
-from maxent.chunks.tasks import is_dask, is_dask_array
+from maxent.chunks.tasks import is_dask_array
+from maxent.data.frames import is_dask
 from maxent.data.sources import Source
 from maxent.distributions.points import Points
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from maxent.chunks.sources import ChunkedFrame
-from maxent.chunks.tasks import is_dask
 from maxent.data import frames, singles
+from maxent.data.frames import is_dask
 from maxent.data.numbers import as_numbers
 from maxent.distributions.points import Points, names_columns
 from maxent.linalg import Array, Rows

@@ -19,14 +19,14 @@ from maxent.chunks.tasks import (
     Node,
     as_dask_array,
     as_dask_series,
-    is_dask,
     is_dask_array,
     reduced,
     repeatable,
     shuffling_tasks,
 )
 from maxent.data import frames
-from maxent.data.levels import as_labels
+from maxent.data.frames import is_dask
+from maxent.data.levels import EXACT_FLOATS, as_labels
 from maxent.data.sources import Source
 from maxent.linalg import Rows
 
@@ -180,9 +180,7 @@ class ChunkedArray(Chunked):
             import pandas as pd
 
             # Each chunk keeps the labels of the columns, by which it is read.
-            names = (
-                frames.column_names(values) if frames.index_of(values) is None else values.columns
-            )
+            names = frames.column_labels(values)
             return self._paired(frames.as_array(values), what).map(pd.DataFrame, None, names)
         if frames.index_of(values) is not None and values.dtype.name == "category":
             import pandas as pd
@@ -319,7 +317,7 @@ class ChunkedFrame(Chunked):
         kinds = {name: kind for name, kind in self.data.dtypes.items() if kind.kind in widened}
         wide = [name for name, kind in kinds.items() if kind.kind != "f" and kind.itemsize == 8]
         sizes = dask.compute(*(self.data[name].abs().max() for name in wide))
-        inexact = {name for name, size in zip(wide, sizes, strict=True) if size > 2**53}
+        inexact = {name for name, size in zip(wide, sizes, strict=True) if size > EXACT_FLOATS}
         return self.data.astype({name: float for name in kinds if name not in inexact})
 
 

@@ -37,10 +37,6 @@ if hasattr(os, "register_at_fork"):  # Windows has no fork
     os.register_at_fork(after_in_child=_reset_in_child)
 
 
-def is_dask(value: Any) -> bool:
-    return hasattr(type(value), "__dask_graph__")
-
-
 def is_dask_array(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))
 

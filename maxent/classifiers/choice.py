@@ -23,7 +23,7 @@ from maxent.core.options import MAX_ITER, TOL
 from maxent.data import frames
 from maxent.data.columns import Categories
 from maxent.data.levels import as_labels, encode, plain, require_identifiers
-from maxent.data.numbers import as_finite, as_weights, reject_non_finite
+from maxent.data.numbers import as_finite, as_weights, one_number_each, reject_non_finite
 from maxent.data.sources import by_name
 from maxent.linalg import Array, InMemory, Matrix
 from maxent.typing import Amounts, ByRow, Data, Limits
@@ -265,10 +265,7 @@ def _read_offset(offset: Any, count: int, index: Any) -> Array | None:
     if offset is None:
         return None
     require_in_order(offset, "offset")
-    values = as_finite(frames.aligned(offset, index, "offset"), "offset")
-    if values.shape != (count,):
-        raise ValueError(f"offset must have shape ({count},), one per row, not {values.shape}.")
-    return values
+    return one_number_each(frames.aligned(offset, index, "offset"), "offset", count)
 
 
 def _as_numbers(outcome: Any) -> Array:

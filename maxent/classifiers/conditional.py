@@ -14,7 +14,8 @@ from maxent.classifiers.design import Terms, interleave
 from maxent.classifiers.estimator import LikelihoodClassifier
 from maxent.classifiers.features import Schema, count_rows, read_allowed, read_features
 from maxent.classifiers.inference.training import FeatureTraining, Training
-from maxent.classifiers.inputs import Cases, by_term, read_candidates, shared_index
+from maxent.classifiers.inputs import Cases, read_candidates, shared_index
+from maxent.classifiers.keys import by_term
 from maxent.classifiers.labels import declared_classes, is_sorted, places_among, read_classes
 from maxent.classifiers.pairs import Pairs
 from maxent.classifiers.reading import split_named, without_columns

@@ -19,15 +19,7 @@ from maxent.core.features import (
 )
 from maxent.core.standardise import Declared, standardise
 from maxent.data.layout import Layout
-from maxent.linalg import (
-    Array,
-    InMemory,
-    Matrix,
-    Rows,
-    Weighted,
-    describe,
-    wrap,
-)
+from maxent.linalg import Array, InMemory, Matrix, Rows, Weighted, describe, wrap
 
 INTERCEPT = "Intercept"
 LOGIT = Bernoulli()

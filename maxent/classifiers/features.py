@@ -7,9 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from maxent.classifiers.inputs import is_indexed_by, is_renaming
 from maxent.data import frames
-from maxent.data.labels import columns_by_label, rows_by_label, with_labels
+from maxent.data.labels import (
+    columns_by_label,
+    is_indexed_by,
+    is_renaming,
+    rows_by_label,
+    with_labels,
+)
 from maxent.data.levels import as_labels, plain
 from maxent.data.numbers import as_numbers, as_stored
 from maxent.errors import listing
@@ -106,7 +111,7 @@ def count_rows(X: Any) -> int:
 
 def _column_labels(frame: Any) -> list[Any]:
     """Unlike the columns of X, features may share a name, as those of `pd.concat` often do."""
-    return frames.column_names(frame) if frames.index_of(frame) is None else list(frame.columns)
+    return list(frames.column_labels(frame))
 
 
 def _is_alike(frame: Any, other: Any) -> bool:

@@ -12,7 +12,6 @@ from maxent.data import frames
 from maxent.data.columns import missing_error, missing_rows, read_categories
 from maxent.data.layout import Table, levels_of
 from maxent.data.parts import read_table
-from maxent.data.series import is_a
 from maxent.data.sources import Source, by_name
 from maxent.linalg import InMemory, in_memory
 
@@ -132,9 +131,8 @@ def read_formula(text: Any, source: Source, *beside: Any) -> Any:
 def _columns_and_reserved(source: Source, beside: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
     """All the columns, and those that a "." leaves out."""
     data = source.schema
-    names = data.column_names if is_a(data, "pyarrow", "Table") else data.columns
     reserved = [b for b in beside if is_column_name(b, data)]
-    columns = tuple(names)
+    columns = tuple(frames.all_names(data))
     return columns, (*reserved, *filter(frames.is_stored_index, columns))
 
 

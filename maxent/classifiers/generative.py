@@ -13,9 +13,9 @@ from maxent.classifiers.inputs import read_rows
 from maxent.classifiers.labels import is_sorted
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.measurements import refuse_measurement
-from maxent.classifiers.new_rows import matrix_for_prediction
+from maxent.classifiers.new_rows import matrix_for_prediction, record_columns, require_width
 from maxent.classifiers.penalties import Penalties
-from maxent.classifiers.reading import from_arrays
+from maxent.classifiers.reading import read_sample, require_in_memory
 from maxent.classifiers.scoring import ScoringClassifier
 from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.data import frames
@@ -74,6 +74,9 @@ class GenerativeMaxEnt(ScoringClassifier):
     [[-0.5], [-0.125]]
     """
 
+    n_features_in_: int
+    feature_names_in_: Array
+
     def __init__(
         self,
         support: Support[Distribution] | ByLabel[Support[Distribution]],
@@ -105,7 +108,8 @@ class GenerativeMaxEnt(ScoringClassifier):
         self
         """
         options = Options(self.solver, self.tol, self.max_iter)
-        sample = from_arrays(X, True, "raise", y=y, sample_weight=sample_weight)
+        require_in_memory(X)
+        sample = read_sample(X, True, "raise", y=y, sample_weight=sample_weight)
         encoder = sample.encoder
         _require_numeric(encoder)
         terms = Terms(sample.matrix.shape[1], encoder and encoder.names)
@@ -136,13 +140,10 @@ class GenerativeMaxEnt(ScoringClassifier):
         self._terms = terms
         self.classes_ = rows.classes
         self.class_prior_ = prior
-        self.n_features_in_ = terms.columns
         self.beta_ = np.array([fit.beta for fit in fits])
         self.n_iter_ = max(fit.steps for fit in fits)
         self.beta0_ = np.array([fit.beta0 for fit in fits])
-        self.__dict__.pop("feature_names_in_", None)
-        if encoder is not None and all(isinstance(name, str) for name in encoder.levels):
-            self.feature_names_in_ = np.array(list(encoder.levels), object)
+        record_columns(self, terms.columns, None if encoder is None else list(encoder.levels))
         return self
 
     @property
@@ -163,11 +164,7 @@ class GenerativeMaxEnt(ScoringClassifier):
         """
         check_is_fitted(self)
         matrix = matrix_for_prediction(X, self._encoder, "raise")
-        if matrix.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
+        require_width(matrix.shape[1], self._terms.columns, type(self).__name__)
         points = _finite_rows(matrix, self._terms)
         with np.errstate(all="ignore"):
             logs = np.array([fit.log_density(points) for fit in self._fits])

@@ -2,19 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from maxent.classifiers.design import Terms
 from maxent.classifiers.labels import declared_classes, places_among, read_labels
 from maxent.classifiers.references import Crossing
 from maxent.data import frames
 from maxent.data.labels import by_label, is_labelled
-from maxent.data.levels import folded, plain, require_one_spelling
+from maxent.data.levels import plain, require_one_spelling
 from maxent.data.numbers import (
     as_non_negative,
     as_numbers,
@@ -227,28 +226,6 @@ def _class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:
         class_weight, classes.tolist(), "class_weight", "the classes", default=1, spare=True
     )
     return as_weights(given, len(classes), "class_weight")
-
-
-def by_term(values: Any, terms: Terms, what: str) -> Any:
-    """Put labelled values in the order of the terms. An integer names the term that it spells."""
-    if not is_labelled(values):
-        return values
-    labels = [*values.keys(), *getattr(values, "index", ())] if hasattr(values, "keys") else []
-    numbered = {str(label): label for label in labels if isinstance(label, Integral)}
-    names = [numbered.get(name, name) for name in terms[terms.has_intercept :]]
-    return by_label(values, names, what, "the terms")
-
-
-def is_renaming(labels: Sequence[Any], names: Sequence[Any]) -> bool:
-    """Whether names given for a frame's columns are new ones, and not its own in another order."""
-    own = set(map(folded, labels))
-    pairs = zip(map(folded, labels), map(folded, names), strict=False)
-    return all(name == label or name not in own for label, name in pairs)
-
-
-def is_indexed_by(values: Any, names: list[Any]) -> bool:
-    index = frames.index_of(values)
-    return index is not None and not frames.is_default_index(index) and index.isin(names).any()
 
 
 def read_matrix(X: Any) -> Matrix:

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from numbers import Integral
 from typing import Any, NamedTuple
 
 from maxent.classifiers.design import INTERCEPT, Terms
 from maxent.classifiers.inference.terms import Vocabulary, spelling
 from maxent.data import frames
-from maxent.data.labels import as_dict, by_label
+from maxent.data.labels import as_dict, by_label, is_labelled
 from maxent.data.levels import lookalike
 from maxent.errors import listing
 
@@ -40,6 +41,16 @@ def by_key(values: Any, terms: Terms, what: str, default: Any) -> list[Any]:
                 raise ValueError(f"{what} has both {owners[column]!r} and {key!r}, for one term.")
             owners[column] = key
     return [given[owners[j]] if j in owners else default for j in range(len(names))]
+
+
+def by_term(values: Any, terms: Terms, what: str) -> Any:
+    """Put labelled values in the order of the terms. An integer names the term that it spells."""
+    if not is_labelled(values):
+        return values
+    labels = [*values.keys(), *getattr(values, "index", ())] if hasattr(values, "keys") else []
+    numbered = {str(label): label for label in labels if isinstance(label, Integral)}
+    names = [numbered.get(name, name) for name in terms[terms.has_intercept :]]
+    return by_label(values, names, what, "the terms")
 
 
 def _unknown(strays: list[Any], known: list[Any], what: str) -> ValueError:

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from maxent.chunks import as_source, is_in_memory
-from maxent.classifiers.new_rows import matrix_for_prediction
-from maxent.classifiers.offsets import has_columns, read_offset, require_named_offset
+from maxent.classifiers.new_rows import matrix_for_prediction, require_width
+from maxent.classifiers.offsets import read_linear_offset
 from maxent.classifiers.reading import paired
 from maxent.classifiers.scoring import ScoringClassifier, accuracy, log_probabilities, probabilities
 from maxent.data import frames
@@ -47,22 +47,17 @@ class LinearClassifier(ScoringClassifier):
         return [] if encoder is None else own_columns(encoder.levels, encoder.gaps)
 
     def _require_width(self, width: int) -> None:
-        if width != self._terms.columns:
-            raise ValueError(
-                f"X has {width} features, but {type(self).__name__} is expecting "
-                f"{self._terms.columns} features as input."
-            )
+        require_width(width, self._terms.columns, type(self).__name__)
 
     def _shifts(self, X: Any, offset: Any, count: int) -> Array | None:
         """The offsets of each class, or of the second alone if there are two."""
         if (offset := self._offset_for(X, offset)) is None:
             return None
-        if not self._is_sorted and has_columns(offset):
-            require_named_offset(offset, self.classes_)
-        labels = self.classes_.tolist()
-        reference = labels.index(self.reference_)
-        shifts = read_offset(offset, count, labels, reference, frames.index_of(X))
-        return shifts if len(labels) > 2 else shifts[1:] - shifts[:1]
+        classes = self.classes_
+        reference = classes.tolist().index(self.reference_)
+        index = frames.index_of(X)
+        shifts = read_linear_offset(offset, count, classes, reference, index, self._is_sorted)
+        return shifts if len(classes) > 2 else shifts[1:] - shifts[:1]
 
     def _probabilities(self, scores: Array) -> Array:
         if len(scores) > 1:

@@ -21,8 +21,8 @@ from maxent.classifiers.labels import is_sorted
 from maxent.classifiers.linear import LinearClassifier
 from maxent.classifiers.measurements import refuse_measurement
 from maxent.classifiers.missing import MISSING_REMEDY
-from maxent.classifiers.new_rows import require_unseen_policy
-from maxent.classifiers.offsets import has_columns, read_offset, require_named_offset
+from maxent.classifiers.new_rows import record_columns, require_unseen_policy
+from maxent.classifiers.offsets import read_linear_offset
 from maxent.classifiers.penalties import has_lasso
 from maxent.classifiers.reading import read_sample, require_in_memory
 from maxent.classifiers.samples import Sample
@@ -45,9 +45,7 @@ if TYPE_CHECKING:
 def _offset_scores(
     matrix: Matrix, offset: Any, classes: Array, reference: int, index: Any, is_in_order: bool
 ) -> Array:
-    if not is_in_order and has_columns(offset):
-        require_named_offset(offset, classes)
-    return read_offset(offset, matrix.shape[0], classes.tolist(), reference, index)
+    return read_linear_offset(offset, matrix.shape[0], classes, reference, index, is_in_order)
 
 
 def _observed(part: Labelled, matrix: Matrix, offset: Array | None, weight: float) -> Observed:
@@ -67,6 +65,8 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
     _follows_columns = True
     coef_ = Coefficients()
     intercept_: Array
+    n_features_in_: int
+    feature_names_in_: Array
     reference_: Hashable
 
     def __init__(
@@ -266,11 +266,8 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         self._needs_offset, self._formula = needs_offset, None
         self._offset_column = None
         self._weights_column = None
-        columns = self._frame_columns()
-        self.n_features_in_ = terms.columns if encoder is None else len(columns)
-        self.__dict__.pop("feature_names_in_", None)
-        if encoder is not None and all(isinstance(name, str) for name in columns):
-            self.feature_names_in_ = np.array(columns, object)
+        columns = None if encoder is None else self._frame_columns()
+        record_columns(self, terms.columns if columns is None else len(columns), columns)
 
     @property
     def terms_(self) -> list[str]:

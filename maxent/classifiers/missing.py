@@ -7,17 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maxent.classifiers.indicators import find_gaps
-from maxent.classifiers.inputs import (
-    is_one_number,
-    shared_index,
-)
+from maxent.classifiers.inputs import is_one_number, shared_index
 from maxent.classifiers.samples import Beside
 from maxent.data import frames
-from maxent.data.columns import (
-    missing_error,
-    missing_in,
-    missing_rows,
-)
+from maxent.data.columns import missing_error, missing_in, missing_rows
 from maxent.data.gaps import Gaps
 from maxent.data.levels import as_labels
 from maxent.data.parts import Reader

@@ -1,10 +1,11 @@
 """Read the rows to predict, as the fit read its own."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from maxent.classifiers.inputs import (
-    read_matrix,
-)
+import numpy as np
+
+from maxent.classifiers.inputs import read_matrix
 from maxent.data import frames
 from maxent.data.labels import as_table
 from maxent.data.layout import Layout
@@ -14,6 +15,22 @@ from maxent.linalg import Matrix
 def require_unseen_policy(unseen: str) -> None:
     if unseen not in ("raise", "reference"):
         raise ValueError(f"unseen must be 'raise' or 'reference', not {unseen!r}.")
+
+
+def record_columns(model: Any, width: int, names: Sequence[Any] | None) -> None:
+    """Set scikit-learn's attributes. It keeps a frame's names only if they are all text."""
+    model.n_features_in_ = width
+    vars(model).pop("feature_names_in_", None)
+    if names is not None and all(isinstance(name, str) for name in names):
+        model.feature_names_in_ = np.array(names, object)
+
+
+def require_width(width: int, expected: int, model_name: str) -> None:
+    """In the words that scikit-learn's checks look for."""
+    if width != expected:
+        raise ValueError(
+            f"X has {width} features, but {model_name} is expecting {expected} features as input."
+        )
 
 
 def refuse_shuffled_positions(names: list[Any]) -> None:

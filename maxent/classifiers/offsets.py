@@ -7,15 +7,8 @@ import numpy as np
 from maxent.classifiers.inputs import require_in_order
 from maxent.data import frames
 from maxent.data.labels import columns_by_label, with_labels
-from maxent.data.numbers import (
-    as_finite,
-    as_numbers,
-)
+from maxent.data.numbers import as_finite, as_numbers
 from maxent.linalg import Array
-
-
-def has_columns(offset: Any) -> bool:
-    return np.ndim(offset) == 2 and np.shape(offset)[1] > 1
 
 
 def require_named_offset(offset: Any, classes: Array) -> None:
@@ -59,3 +52,12 @@ def read_offset(
         wanted = (count,) if k == 2 else (count, k)
         raise ValueError(f"offset must have shape {wanted}, not {values.shape}.")
     return np.ascontiguousarray(values.T)
+
+
+def read_linear_offset(
+    offset: Any, count: int, classes: Array, reference: int, index: Any, is_sorted: bool
+) -> Array:
+    """For a model with a reference class, which says what one column of log-odds means."""
+    if not is_sorted and np.ndim(offset) == 2 and np.shape(offset)[1] > 1:
+        require_named_offset(offset, classes)
+    return read_offset(offset, count, classes.tolist(), reference, index)

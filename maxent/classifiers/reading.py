@@ -8,18 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from maxent.chunks import as_source, is_in_memory
-from maxent.classifiers.inputs import (
-    part_weights,
-    read_matrix,
-    shared_index,
-)
+from maxent.classifiers.inputs import part_weights, read_matrix, shared_index
 from maxent.classifiers.missing import Complete, complete_rows, require_policy
 from maxent.classifiers.samples import Beside, Sample, sample_of
 from maxent.data import frames
-from maxent.data.columns import (
-    Categories,
-    read_column,
-)
+from maxent.data.columns import Categories, read_column
 from maxent.data.labels import as_table
 from maxent.data.layout import Layout, Levels, Table
 from maxent.data.numbers import as_stored, require_some_weight
@@ -89,12 +82,6 @@ def offset_name(beside: dict[str, Any]) -> str | None:
 
 def paired(source: Source, beside: dict[str, Any]) -> Beside:
     return {what: source.beside(values, what) for what, values in beside.items()}
-
-
-def from_arrays(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sample:
-    """`read_sample`, for the fits that need the rows in memory."""
-    require_in_memory(X)
-    return read_sample(X, has_intercept, missing, **beside)
 
 
 def read_sample(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sample:

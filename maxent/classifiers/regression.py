@@ -9,15 +9,13 @@ from maxent.classifiers.reading import read_sample
 from maxent.core.block import Block
 from maxent.core.features import PerRow
 from maxent.data import frames
-from maxent.data.numbers import as_finite
+from maxent.data.numbers import one_number_each
 from maxent.linalg import Matrix, Rows
 
 
 def _block(matrix: Matrix, y: Any, index: Any, population: int) -> Block:
     count = matrix.shape[0]
-    outcome = as_finite(frames.aligned(y, index, "y"), "y")
-    if outcome.shape != (count,):
-        raise ValueError(f"y must have shape ({count},), one per row, not {outcome.shape}.")
+    outcome = one_number_each(frames.aligned(y, index, "y"), "y", count)
     return Block(PerRow(matrix), np.full(count, 1 / population), outcome)
 
 

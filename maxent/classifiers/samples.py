@@ -8,17 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from maxent.classifiers.inputs import (
-    Labelled,
-    require_in_order,
-    shared_index,
-)
+from maxent.classifiers.inputs import Labelled, require_in_order, shared_index
 from maxent.classifiers.labels import declared_classes
 from maxent.classifiers.references import Crossing
 from maxent.data import frames
-from maxent.data.columns import (
-    Categories,
-)
+from maxent.data.columns import Categories
 from maxent.data.layout import Table, levels_of
 from maxent.data.levels import as_labels
 from maxent.data.parts import distinct_labels

@@ -9,7 +9,7 @@ import narwhals as nw
 import numpy as np
 
 from maxent.data import series
-from maxent.data.levels import as_labels, lookalike
+from maxent.data.levels import EXACT_FLOATS, as_labels, lookalike
 from maxent.data.series import categories as categories
 from maxent.data.series import is_a
 from maxent.data.series import is_series as is_series
@@ -50,17 +50,17 @@ def is_frame(data: Any) -> bool:
     return False
 
 
-def _is_dask(data: Any) -> bool:
+def is_dask(data: Any) -> bool:
     return hasattr(type(data), "__dask_graph__")
 
 
 def _is_dask_table(data: Any) -> bool:
-    return _is_dask(data) and hasattr(type(data), "index")
+    return is_dask(data) and hasattr(type(data), "index")
 
 
 def require_unmoved(array: Any, index: Any, what: str) -> None:
     """`dd.from_pandas` sorts rows, so an array taken from its result has left an unsorted index."""
-    if index is None or not _is_dask(array) or index.is_monotonic_increasing:
+    if index is None or not is_dask(array) or index.is_monotonic_increasing:
         return
     if any("frompandas" in str(key) for key in array.__dask_graph__()):
         raise ValueError(
@@ -87,13 +87,14 @@ def is_default_index(labels: Any) -> bool:
     return labels.dtype.kind == "i" and labels.equals(_positions(labels))
 
 
-def _names(frame: Any) -> Any:
+def all_names(frame: Any) -> Any:
+    """With any repeats, and any stored index."""
     return frame.column_names if _is_arrow(frame) else frame.columns
 
 
 def column_names(frame: Any) -> list[Any]:
     """The columns that hold data. The row numbers that pandas stored beside them do not."""
-    names = list(_names(frame))
+    names = list(all_names(frame))
     if index_of(frame) is None:
         names = [name for name in names if not is_stored_index(name)]
     if len(set(names)) < len(names):
@@ -102,6 +103,11 @@ def column_names(frame: Any) -> list[Any]:
             f"The frame has more than one column named {listing(map(repr, repeated))}."
         )
     return names
+
+
+def column_labels(frame: Any) -> Any:
+    """As `column_names`, but a pandas frame keeps its own index of them, with any repeats."""
+    return column_names(frame) if index_of(frame) is None else frame.columns
 
 
 def is_stored_index(name: Any) -> bool:
@@ -124,14 +130,14 @@ def variable_key(variable: Any) -> Any:
 
 def has_column(frame: Any, name: Any) -> bool:
     try:
-        return is_name(name) and name in _names(frame)
+        return is_name(name) and name in all_names(frame)
     except TypeError:  # a tuple of arrays
         return False
 
 
 def require_column(frame: Any, name: Hashable) -> None:
     if not has_column(frame, name):
-        names = _names(frame)
+        names = all_names(frame)
         raise ValueError(
             f"There is no column {name!r}. The columns are {listing(map(repr, names), 20)}."
             f"{lookalike(name, names)}"
@@ -154,7 +160,7 @@ def columns(frame: Any, names: Iterable[Hashable]) -> dict[Hashable, Any]:
 def select(frame: Any, names: Iterable[Hashable]) -> Any:
     """These columns, in this order, as the same kind of frame."""
     column_names(frame)  # refuses a repeat
-    known = list(_names(frame))
+    known = list(all_names(frame))
     return nw.from_native(frame, eager_only=True)[:, [known.index(n) for n in names]].to_native()
 
 
@@ -192,7 +198,7 @@ def _each_column(frame: Any) -> Iterable[Any]:
     if index_of(frame) is not None:
         return (part for _, part in frame.items())
     parts = frame.columns if _is_arrow(frame) else frame.get_columns()
-    named = zip(_names(frame), parts, strict=True)
+    named = zip(all_names(frame), parts, strict=True)
     return (part for name, part in named if not is_stored_index(name))
 
 
@@ -218,7 +224,7 @@ def like(frame: Any, model: Any) -> Any:
     if type(frame) is not type(model) and (index_of(frame) is None or index_of(model) is None):
         values = {name: _portable(column(frame, name)) for name in names}
         frame = nw.from_dict(values, backend=nw.get_native_namespace(model)).to_native()
-    elif names != list(_names(frame)):
+    elif names != list(all_names(frame)):
         frame = select(frame, names)
     if index_of(model) is None:
         return frame
@@ -273,7 +279,7 @@ def with_float_columns(frame: Any, widens_floats: bool = True) -> Any:
 
 def _fits_a_float(integers: Any) -> bool:
     known = integers.drop_nulls()
-    return not len(known) or max(int(known.max()), -int(known.min())) <= 2**53
+    return not len(known) or max(int(known.max()), -int(known.min())) <= EXACT_FLOATS
 
 
 def aligned(values: Any, index: Any, what: str) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from maxent.data import frames
-from maxent.data.levels import as_labels, lookalike, plain
+from maxent.data.levels import as_labels, folded, lookalike, plain
 from maxent.data.series import is_a
 from maxent.errors import listing
 from maxent.linalg import Array
@@ -119,7 +119,7 @@ def by_label(
 
 def columns_by_label(table: Any, names: Labels, what: str, of: str, *, spare: bool = False) -> Any:
     """A frame with one column for each name, in order. Any other table is returned as it is."""
-    if not frames.is_frame(table) or _stand_for_positions(_column_labels(table), names):
+    if not frames.is_frame(table) or _stand_for_positions(frames.column_labels(table), names):
         return table
     labels = frames.column_names(table)
     found = positions(labels, names, what, of, spare=spare)
@@ -232,10 +232,6 @@ def as_dict(values: Any, what: str) -> dict[Any, Any]:
     return dict(zip(labels, entries, strict=True))
 
 
-def _column_labels(frame: Any) -> Any:
-    return frames.column_names(frame) if frames.index_of(frame) is None else frame.columns
-
-
 def _stand_for_positions(labels: Any, names: Labels) -> bool:
     if len(labels) != len(names) or not frames.is_default_index(labels):
         return False
@@ -259,7 +255,7 @@ def _entries(values: Any, names: Labels, what: str) -> tuple[Any, list[Any]]:
             "one row, with a column for each name."
         )
     (row,) = frames.rows(values)
-    return _column_labels(values), list(row.values())
+    return frames.column_labels(values), list(row.values())
 
 
 def _is_named_by_index(cell: Any, names: Labels) -> bool:
@@ -277,3 +273,15 @@ def _difference(missing: list[Any], strays: list[Any]) -> str:
     if not missing:
         return f"Leave out {_shown(strays)}."
     return f"It has no value for {_shown(missing)}.{lookalike(missing[0], strays)}"
+
+
+def is_renaming(labels: Sequence[Any], names: Sequence[Any]) -> bool:
+    """Whether names given for a frame's columns are new ones, and not its own in another order."""
+    own = set(map(folded, labels))
+    pairs = zip(map(folded, labels), map(folded, names), strict=False)
+    return all(name == label or name not in own for label, name in pairs)
+
+
+def is_indexed_by(values: Any, names: list[Any]) -> bool:
+    index = frames.index_of(values)
+    return index is not None and not frames.is_default_index(index) and index.isin(names).any()

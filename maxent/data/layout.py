@@ -41,15 +41,6 @@ def require_frame(frame: Any) -> None:
         )
 
 
-def read_again(frame: Any, levels: Levels, unseen: str, gaps: Gaps | None = None) -> Table:
-    """Read new rows as the training rows were read."""
-    require_frame(frame)
-    columns = take_filled(frame, levels, gaps)
-    if masks := missing_in(columns):
-        raise missing_error(masks, NEW_GAP_REMEDY)
-    return {name: read_as(columns[name], name, known, unseen) for name, known in levels.items()}
-
-
 def read_as(series: Any, name: Hashable, levels: tuple[Any, ...] | None, unseen: str) -> Column:
     """A column under these levels or, if there are none, as numbers."""
     if levels is not None:
@@ -148,7 +139,12 @@ class Layout:
         return replace(self, gaps=gaps)
 
     def read(self, frame: Any, unseen: str) -> Table:
-        return read_again(frame, self.levels, unseen, self.gaps)
+        """Read new rows as the training rows were read."""
+        require_frame(frame)
+        columns = take_filled(frame, self.levels, self.gaps)
+        if masks := missing_in(columns):
+            raise missing_error(masks, NEW_GAP_REMEDY)
+        return {n: read_as(columns[n], n, known, unseen) for n, known in self.levels.items()}
 
     def categories(self, table: Table) -> dict[Hashable, Categories]:
         """The categorical variables."""

@@ -10,7 +10,7 @@ from maxent.data import series
 from maxent.linalg import Array
 
 # Past this, a float cannot tell one integer from the next.
-_EXACT_FLOATS = 2**53
+EXACT_FLOATS = 2**53
 _RENAME = "rename one"
 
 
@@ -49,7 +49,7 @@ def _unmasked(values: Any) -> Array:
 def _exact(numbers: list[Any]) -> Array:
     """NumPy alone would round large integers to floats, if no one type of integer holds them."""
     array = np.array(numbers)
-    if array.dtype.kind != "f" or not (np.abs(array) >= _EXACT_FLOATS).any():
+    if array.dtype.kind != "f" or not (np.abs(array) >= EXACT_FLOATS).any():
         return array
     numbers = [plain(number) for number in numbers]
     if all(isinstance(number, int) and number >= 0 for number in numbers):

@@ -65,10 +65,16 @@ def as_finite(values: Any, what: str) -> Array:
     return array
 
 
+def one_number_each(values: Any, what: str, count: int | None = None) -> Array:
+    """A finite number for each row, of which there are `count` if that is given."""
+    numbers = as_finite(values, what)
+    if numbers.shape != (count := len(numbers) if count is None else count,):
+        raise ValueError(f"{what} must have shape ({count},), one per row, not {numbers.shape}.")
+    return numbers
+
+
 def as_non_negative(values: Any, what: str, count: int | None = None) -> Array:
-    weights = as_finite(values, what)
-    if weights.shape != (count := len(weights) if count is None else count,):
-        raise ValueError(f"{what} must have shape ({count},), one per row, not {weights.shape}.")
+    weights = one_number_each(values, what, count)
     if weights.min(initial=0) < 0:
         position = weights.argmin()
         raise ValueError(f"{what} is negative at position {position}: {weights[position]:g}.")

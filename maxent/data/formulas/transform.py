@@ -14,6 +14,7 @@ from maxent.data.formulas.inputs import with_plain_type
 from maxent.data.formulas.program import Program
 from maxent.data.formulas.running import Learned
 from maxent.data.formulas.vocabulary import Coding, Marked
+from maxent.data.levels import EXACT_FLOATS
 from maxent.linalg import Array
 
 # A model keeps the rows on both sides of this many changes in a factor's value.
@@ -195,7 +196,7 @@ class Transform:
 
 
 def _is_beyond_floats(series: pd.Series) -> bool:
-    return series.dtype.kind in "iu" and max(int(series.max()), -int(series.min())) > 2**53
+    return series.dtype.kind in "iu" and max(int(series.max()), -int(series.min())) > EXACT_FLOATS
 
 
 def _spread(items: Array, count: int) -> Array:
