@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
 from operator import getitem
 from typing import Any, Protocol
 
@@ -51,6 +52,20 @@ class Targets:
     def exact(cls, names: list[str], target: Array) -> "Targets":
         return cls(names, target, target, target, np.zeros(len(target)))
 
+    @classmethod
+    def joined(cls, parts: Sequence["Targets"]) -> "Targets":
+        """End to end, with any repeats of a name numbered."""
+        names = [name for own in parts for name in own.names]
+        if len(set(names)) < len(names):
+            names = _numbered(names)
+        elif len(parts) == 1:
+            return parts[0]
+        target, lower, upper, sigma = (
+            np.concatenate([[], *(getattr(own, column) for own in parts)])
+            for column in ("target", "lower", "upper", "sigma")
+        )
+        return cls(names, target, lower, upper, sigma, joined([own.noise for own in parts]))
+
     def times(self, factor: float) -> "Targets":
         """The targets and bounds in other units. The noise stays as it is."""
         lower = self.lower * factor
@@ -67,6 +82,12 @@ class Targets:
             active = np.where(pull > 0, "lower", np.where(pull < 0, "upper", ""))
             columns = {"lower": self.lower, "upper": self.upper, "active": active}
         return columns | {"sigma": self.sigma} if np.count_nonzero(self.sigma) else columns
+
+
+def positions_of(parts: Sequence[Targets]) -> list[Array]:
+    """Where each part's moments lie among those of them all."""
+    ends = accumulate((len(own.names) for own in parts), initial=0)
+    return [np.arange(start, stop) for start, stop in pairwise(ends)]
 
 
 @dataclass(frozen=True)
@@ -147,18 +168,12 @@ class Constraints:
 
     @cached_property
     def targets(self) -> Targets:
-        by_part = [part.targets for part in self.parts]
-        names = [name for own in by_part for name in own.names]
-        if len(set(names)) < len(names):
-            names = _numbered(names)
-        elif len(by_part) == 1:
-            return by_part[0]
-        target, lower, upper, sigma = (
-            np.concatenate([[], *(getattr(own, column) for own in by_part)])
-            for column in ("target", "lower", "upper", "sigma")
-        )
-        correlation = joined([own.noise for own in by_part])
-        return Targets(names, target, lower, upper, sigma, correlation)
+        return Targets.joined([part.targets for part in self.parts])
+
+    @cached_property
+    def moments(self) -> list[Array]:
+        """The positions of each part's moments."""
+        return positions_of([part.targets for part in self.parts])
 
     @cached_property
     def events(self) -> dict[int, tuple[Any, Any]]:

@@ -7,15 +7,17 @@ and a fit moves on from there with a slight ridge on the cells, which needs no e
 The ridge is centred afresh in each round (the proximal point method), so it leaves no bias.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from maxent.distributions.answer import Fit
 from maxent.distributions.constraints import Constraints, Evaluated
+from maxent.distributions.overreach import fit_with_far_targets
+from maxent.distributions.support import DiscreteSupport
 from maxent.errors import ConvergenceError, InfeasibleError
 from maxent.linalg import Array
 
@@ -29,22 +31,6 @@ _SWEEPS = 10
 _MATCHED = 1e-10
 # A round that moves β by less has converged. Towards a face, β moves by about 1 / rounds.
 _SETTLED = 1e-4
-
-
-class Support(Protocol):
-    """Where the constraints were evaluated. `logs` are log weights, laid out like the log prior."""
-
-    def masses(self, logs: Array, part: int) -> Array:
-        """The probability of each row of one constraint's values."""
-
-    def spread(self, values: Array, part: int) -> Array:
-        """The log weights that give each such row this value."""
-
-    def fit(self, constraints: Constraints, logs: Array) -> Fit:
-        """The ordinary fit, with these log weights as the prior."""
-
-    def repeats(self, cells: Array) -> Array:
-        """Which of these coordinates repeat earlier ones. A fit with a ridge does not look."""
 
 
 @dataclass(frozen=True)
@@ -82,24 +68,23 @@ def _indicators(part: Evaluated) -> Any:
 
 def _tables(constraints: Constraints) -> list[_Table]:
     tables = []
-    first = 0
     for number, part in enumerate(constraints.parts):
-        moments = first + np.arange(len(part.targets.names))
-        first += len(moments)
         if (indicators := _indicators(part)) is not None:
-            coordinates = constraints.coordinate(moments)
+            coordinates = constraints.coordinate(constraints.moments[number])
             tables.append(_Table(number, indicators, part.targets.lower, coordinates))
     return tables
 
 
 def fit_with_faint_cells(
+    support: DiscreteSupport,
     constraints: Constraints,
     log_prior: Array,
     tol: float,
-    support: Support,
-    ordinary: Callable[[], Fit],
+    start: Array | None,
+    explains: bool,
 ) -> Fit:
-    """The `ordinary` fit, unless a table has faint cells."""
+    """The ordinary fit, unless a table has faint cells."""
+    ordinary = partial(fit_with_far_targets, support, constraints, log_prior, start, explains)
     tables = _tables(constraints) if _has_faint(constraints.targets.lower) else []
     if not any(table.is_faint for table in tables):
         return ordinary()
@@ -132,7 +117,7 @@ def _is_met(table: _Table, constraints: Constraints, fit: Fit, tol: float) -> bo
 
 
 def _alternate(
-    constraints: Constraints, tables: list[_Table], log_prior: Array, support: Support
+    constraints: Constraints, tables: list[_Table], log_prior: Array, support: DiscreteSupport
 ) -> tuple[Fit, bool]:
     """The last round's fit, and whether β had stopped moving."""
     noisy = _with_noise(constraints, tables)
@@ -143,7 +128,7 @@ def _alternate(
     for _ in range(_ROUNDS):
         centre += _sweep(tables, logs, support, len(centre))
         tilts = (support.spread(t.indicators @ centre[t.coordinates], t.part) for t in tables)
-        fit = support.fit(noisy, sum(tilts, log_prior))
+        fit = fit_with_far_targets(support, noisy, sum(tilts, log_prior), None, explains=False)
         iterations += fit.report.iterations
         whole = _restored(fit, constraints, centre, cells, iterations)
         moved = fit.exponent.beta[cells]
@@ -164,7 +149,7 @@ def _with_noise(constraints: Constraints, tables: list[_Table]) -> Constraints:
     return Constraints(parts)
 
 
-def _sweep(tables: list[_Table], logs: Array, support: Support, size: int) -> Array:
+def _sweep(tables: list[_Table], logs: Array, support: DiscreteSupport, size: int) -> Array:
     """The change in β by which proportional fitting meets the faint tables."""
     change = np.zeros(size)
     faint = [table for table in tables if table.is_faint]

@@ -1,7 +1,7 @@
 """Fit a distribution on weighted points: a finite support, or the nodes of a quadrature rule."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,10 +30,9 @@ from maxent.distributions.constraints import Constraints
 from maxent.distributions.factored.redundancy import dependent
 from maxent.distributions.faint import fit_with_faint_cells
 from maxent.distributions.infeasible import infeasible
-from maxent.distributions.overreach import Overreach
 from maxent.distributions.problem import on_points
 from maxent.errors import ConvergenceError
-from maxent.history import record, recording
+from maxent.history import recording
 from maxent.linalg import (
     EPS,
     TINY,
@@ -77,28 +76,46 @@ def fit_points(
     name the conflict, which can take far longer than the fit. Call this inside `parallel`.
     """
     constraints = constraints.snapped()
-    ordinary = partial(_fit_within_reach, constraints, log_prior, options, start, explains)
     points = _Listed(constraints, log_prior, options)
     with recording():
-        return fit_with_faint_cells(constraints, log_prior, options.tol, points, ordinary)
+        return fit_with_faint_cells(points, constraints, log_prior, options.tol, start, explains)
 
 
 @dataclass(frozen=True)
 class _Listed:
-    """Points for `fit_with_faint_cells`. Every constraint has a row for each."""
+    """Points as a `DiscreteSupport`. Every constraint has a row for each."""
 
     constraints: Constraints
-    log_prior: Array
+    log_prior: Any
     options: Options
+
+    def fit(
+        self, constraints: Constraints, logs: Array, start: Array | None, explains: bool
+    ) -> Fit:
+        return _fit(constraints, logs, self.options, start, explains)
+
+    @cached_property
+    def _possible(self) -> tuple[Matrix, Array]:
+        """The features, and the rows of the points that the prior allows."""
+        matrix = self.constraints.matrix(len(self.log_prior))
+        return matrix, np.flatnonzero(self.log_prior > -np.inf)
+
+    def ranges(self) -> tuple[Array, Array] | None:
+        return None if isinstance(self.log_prior, Rows) else _ranges(View(*self._possible))
+
+    def scores(self, beta: Array, origin: Array) -> Array:
+        matrix, rows = self._possible
+        columns = np.flatnonzero(beta)
+        centred = View(matrix, rows, columns, origin[columns])
+        scores = np.zeros(len(self.log_prior))
+        scores[rows] = products(centred, beta[None, columns])[0]
+        return scores
 
     def masses(self, logs: Array, part: int) -> Array:
         return normalise(logs)[0]
 
     def spread(self, values: Array, part: int) -> Array:
         return values
-
-    def fit(self, constraints: Constraints, logs: Array) -> Fit:
-        return _fit_within_reach(constraints, logs, self.options, None, explains=False)
 
     def repeats(self, cells: Array) -> Array:
         if len(cells) > DENSE_LIMIT:
@@ -107,26 +124,6 @@ class _Listed:
         dual = on_points(self.constraints, even).dual
         dual = dual.restricted(np.isin(np.arange(dual.size), cells))[0]
         return dependent(dual.hessian(np.zeros(len(cells))), dual.scales.spread)
-
-
-def _fit_within_reach(
-    constraints: Constraints, log_prior: Any, options: Options, start: Array | None, explains: bool
-) -> Fit:
-    try:
-        return _fit(constraints, log_prior, options, start, explains)
-    except ConvergenceError:
-        if not constraints.targets.sigma.any() or isinstance(log_prior, Rows):
-            raise
-        matrix = constraints.matrix(len(log_prior))
-        rows = np.flatnonzero(log_prior > -np.inf)
-        if (far := Overreach.of(constraints, *_ranges(View(matrix, rows)))) is None:
-            raise
-    record("far noisy targets moved into the prior")
-    columns = np.flatnonzero(far.pull)
-    tilted = log_prior.copy()
-    beyond = View(matrix, rows, columns, far.end[columns])
-    tilted[rows] += products(beyond, far.pull[None, columns])[0]
-    return far.restored(_fit(far.moved(), tilted, options, None, explains))
 
 
 def _ranges(matrix: Matrix) -> tuple[Array, Array]:

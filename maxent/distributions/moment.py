@@ -212,9 +212,7 @@ class Moment:
 
     def adjusted(self, adjust: Callable[[Targets], Targets]) -> Moment:
         """The same moment, with a change to its targets once they have been read."""
-        moment = copy.copy(self)
-        object.__setattr__(moment, "_adjust", adjust)
-        return moment
+        return self._with(_adjust=adjust)
 
     def variables(self, known: Collection[Hashable]) -> list[Hashable]:
         """The variables that the moment touches, on a support with the `known` names."""

@@ -11,11 +11,33 @@ import numpy as np
 from maxent.distributions.answer import Fit
 from maxent.distributions.constraints import Constraints
 from maxent.distributions.noise import Noise
+from maxent.distributions.support import DiscreteSupport
+from maxent.errors import ConvergenceError
+from maxent.history import record
 from maxent.linalg import Array
 
 
+def fit_with_far_targets(
+    support: DiscreteSupport,
+    constraints: Constraints,
+    log_prior: Array,
+    start: Array | None,
+    explains: bool,
+) -> Fit:
+    """The ordinary fit or, if far targets defeat it, that of the same problem with them moved."""
+    try:
+        return support.fit(constraints, log_prior, start, explains)
+    except ConvergenceError:
+        ranges = support.ranges() if constraints.sigma.any() else None
+        if ranges is None or (far := _Overreach.of(constraints, *ranges)) is None:
+            raise
+    record("far noisy targets moved into the prior")
+    tilted = log_prior + support.scores(far.pull, far.end)
+    return far.restored(support.fit(far.moved(), tilted, None, explains))
+
+
 @dataclass(frozen=True)
-class Overreach:
+class _Overreach:
     """The prior gains the factor exp(pull·(r − end)), with an entry of each per coordinate."""
 
     constraints: Constraints
@@ -23,7 +45,7 @@ class Overreach:
     end: Array
 
     @classmethod
-    def of(cls, constraints: Constraints, lowest: Array, highest: Array) -> "Overreach | None":
+    def of(cls, constraints: Constraints, lowest: Array, highest: Array) -> "_Overreach | None":
         lower, upper = constraints.bounds
         sigma = constraints.sigma
         end = np.clip(lower, lowest, highest)
@@ -42,11 +64,9 @@ class Overreach:
         constraints = self.constraints
         drift = constraints.noise.times(self.pull)
         parts = []
-        start = 0
-        for part in constraints.parts:
+        for part, moments in zip(constraints.parts, constraints.moments, strict=True):
             targets = part.targets
-            own = constraints.coordinate(start + np.arange(len(targets.names)))
-            start += len(own)
+            own = constraints.coordinate(moments)
             lower, upper = (
                 np.where(self.pull[own], self.end[own], side - drift[own])
                 for side in (targets.lower, targets.upper)

@@ -14,7 +14,11 @@ from maxent.core.display import Displayed
 from maxent.core.solvers.extrapolation import next_start
 from maxent.core.solvers.relay import Relay
 from maxent.data.numbers import as_finite
-from maxent.distributions.constraints import Constraint, Constraints, Evaluated, Targets
+from maxent.distributions.constraints import (
+    Constraint,
+    Targets,
+    positions_of,
+)
 from maxent.distributions.distribution import Distribution
 from maxent.distributions.moment import Moment
 from maxent.distributions.solve import Result_co, Support, listed, solve
@@ -218,18 +222,17 @@ class _Path:
     def held_out(self, folds: int, whole: list[Any]) -> Array:
         """The χ² of each fold's targets under a fit to the others, summed, at each scale."""
         parts = [_Loosening(1 / self.scales[0])(targets) for _, targets in whole[0]._declared]
-        targets = Constraints([Evaluated(None, part) for part in parts]).targets
+        targets = Targets.joined(parts)
         noisy = np.flatnonzero(targets.sigma)
         if folds > len(noisy):
             raise ValueError(
                 f"cv is {folds}, but there are only {len(noisy)} targets with sigma= or cov=."
             )
-        ends = np.cumsum([len(part.names) for part in parts])[:-1]
         totals = np.zeros(len(self.scales))
         for fold in range(folds):
             tested = noisy[fold::folds]
             root = targets.noise.take(tested).root()
-            masks = np.split(np.isin(np.arange(len(targets.names)), tested), ends)
+            masks = [np.isin(own, tested) for own in positions_of(parts)]
             for place, fit in enumerate(self.fits(masks)):
                 achieved = fit.report.achieved
                 misses = (achieved - np.clip(achieved, targets.lower, targets.upper))[tested]

@@ -224,13 +224,12 @@ class Features:
         """The constraints as a finite support would state them on the points of a table."""
         stated = self.stated
         parts = []
-        position = 0
         events = dict(zip(stated.events, table[len(stated.owner) : -1] > 0, strict=True))
-        for part in stated.parts:
-            rows = np.searchsorted(stated.owner, position + np.arange(len(part.targets.names)))
+        for part, moments in zip(stated.parts, stated.moments, strict=True):
+            rows = stated.coordinate(moments)
             values = table[rows] + stated.centre[rows, None]
-            parts.append(Evaluated(values.T, part.targets, events.get(position)))
-            position += len(rows)
+            event = None if part.event is None else events[moments[0]]
+            parts.append(Evaluated(values.T, part.targets, event))
         return Constraints(parts)
 
     def undefined(self, column: Array, x: Array) -> ValueError:

@@ -38,7 +38,7 @@ def no_density(features: Features, at: Weighed) -> InfeasibleError | Convergence
             "density is too narrow to compute. Raise sigma=, or correct a target."
         )
     stated = features.stated
-    first = np.searchsorted(stated.owner, np.arange(len(stated.targets.names)))
+    first = stated.coordinate(np.arange(len(stated.targets.names)))
     return InfeasibleError(
         f"No density meets the targets of {listing(names)}: to within rounding, they lie on the "
         "edge of what is attainable, where all the mass sits on single points. Change a target, or "

@@ -1,12 +1,12 @@
 """Fit the dual on a junction tree, and report in the user's units."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from maxent.core.existence.oracle import Finding
+from maxent.core.fit import onto_face
 from maxent.core.options import Options
 from maxent.core.problem import Problem
 from maxent.core.solution import Solution
@@ -24,27 +24,46 @@ from maxent.distributions.constraints import Constraints
 from maxent.distributions.factored.conflict import infeasible
 from maxent.distributions.factored.dual import Factored
 from maxent.distributions.faint import fit_with_faint_cells
-from maxent.distributions.overreach import Overreach
-from maxent.errors import ConvergenceError
-from maxent.history import record, recording
+from maxent.history import recording
 from maxent.linalg import TINY, Array
 
 
 def fit_tree(whole: Factored, options: Options, start: Array | None) -> Fit:
     """`start` is a β with one entry per moment."""
-    ordinary = partial(_fit_within_reach, whole, options, start)
     constraints = whole.features.constraints
     cells = _Cells(whole, options)
     with recording():
-        return fit_with_faint_cells(constraints, whole.log_prior, options.tol, cells, ordinary)
+        return fit_with_faint_cells(
+            cells, constraints, whole.log_prior, options.tol, start, explains=True
+        )
 
 
 @dataclass(frozen=True)
 class _Cells:
-    """A tree for `fit_with_faint_cells`. A constraint has a row for each cell of its scope."""
+    """A tree as a `DiscreteSupport`. A constraint has a row for each cell of its scope."""
 
     whole: Factored
     options: Options
+
+    def fit(
+        self, constraints: Constraints, logs: Array, start: Array | None, explains: bool
+    ) -> Fit:
+        dual = self.whole
+        if constraints is not dual.features.constraints or logs is not dual.log_prior:
+            dual = Factored(dual.features.aiming_at(constraints), logs)
+        return _fit(dual, self.options, start, explains)
+
+    def ranges(self) -> tuple[Array, Array]:
+        features = self.whole.features
+        count = len(features.constraints.owner)
+        return features.lowest[:count], features.highest[:count]
+
+    def scores(self, beta: Array, origin: Array) -> Array:
+        features = self.whole.features
+        return self.whole.tree.gather(
+            (features.scopes[j], beta[j] * (features.values(j) - origin[j]))
+            for j in np.flatnonzero(beta).tolist()
+        )
 
     def masses(self, logs: Array, part: int) -> Array:
         tree = self.whole.tree
@@ -54,34 +73,11 @@ class _Cells:
     def spread(self, values: Array, part: int) -> Array:
         return self.whole.tree.gather([(self.whole.features.part_scopes[part], values)])
 
-    def fit(self, constraints: Constraints, logs: Array) -> Fit:
-        dual = Factored(self.whole.features.aiming_at(constraints), logs)
-        return _fit_within_reach(dual, self.options, None)
-
     def repeats(self, cells: Array) -> Array:
         return self.whole.idle()[cells]
 
 
-def _fit_within_reach(whole: Factored, options: Options, start: Array | None) -> Fit:
-    features = whole.features
-    tree = whole.tree
-    count = len(whole.features.constraints.owner)
-    try:
-        return _fit(whole, options, start)
-    except ConvergenceError:
-        far = Overreach.of(features.constraints, features.lowest[:count], features.highest[:count])
-        if far is None:
-            raise
-    record("far noisy targets moved into the prior")
-    tilt = tree.gather(
-        (features.scopes[j], far.pull[j] * (features.values(j) - far.end[j]))
-        for j in np.flatnonzero(far.pull).tolist()
-    )
-    tilted = Factored(features.aiming_at(far.moved()), whole.log_prior + tilt)
-    return far.restored(_fit(tilted, options, None))
-
-
-def _fit(whole: Factored, options: Options, start: Array | None) -> Fit:
+def _fit(whole: Factored, options: Options, start: Array | None, explains: bool) -> Fit:
     features = whole.features
     constraints = features.constraints
     tree = whole.tree
@@ -106,6 +102,8 @@ def _fit(whole: Factored, options: Options, start: Array | None) -> Fit:
     def reduce(finding: Finding) -> Finding:
         assert finding.face is not None
         if finding.face.status == "infeasible":
+            if not explains:
+                return onto_face(finding)
             raise infeasible(whole, finding.face.direction)
         require_events(finding.problem.objective, finding.face.direction)
         return finding

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from maxent.distributions.constraints import Constraint, Targets
+from maxent.distributions.constraints import Constraint, Targets, positions_of
 from maxent.distributions.marginal import Marginal
 from maxent.distributions.uncertainty.samples import Tally, paired, tally
 from maxent.errors import listing
@@ -61,8 +60,7 @@ class Sample(NamedTuple):
 
 
 def _positions(declared: Declared) -> list[Array]:
-    ends = np.cumsum([0, *(len(targets.names) for _, targets in declared)])
-    return [np.arange(start, stop) for start, stop in pairwise(ends)]
+    return positions_of([targets for _, targets in declared])
 
 
 def drawn(declared: Declared) -> list[Source]:
