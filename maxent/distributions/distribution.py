@@ -107,6 +107,12 @@ class Distribution(Numeric):
         return f"{type(self).__name__}\n{self.report!r}"
 
 
+def check_count(n: int) -> int:
+    if not (isinstance(n, int | np.integer) and n >= 0):
+        raise ValueError(f"n must be a whole number of points, not {n!r}.")
+    return int(n)
+
+
 def read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False

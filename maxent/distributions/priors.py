@@ -59,6 +59,11 @@ def log_density(prior: Any) -> Any:
     return getattr(prior, names[0]) if names else None
 
 
+def quantile_function(prior: Any) -> Any:
+    """The inverse of the prior's distribution function, if it is a scipy.stats distribution."""
+    return getattr(prior, "ppf", None) or getattr(prior, "icdf", None)
+
+
 def log_prior_at(points: Points, prior: Any, what: str) -> Array:
     """Not normalised. A SciPy distribution is read in logs, to keep its far tails."""
     in_logs = log_density(prior)

@@ -14,7 +14,7 @@ from maxent.distributions.continuous.univariate import IntegerDistribution, Univ
 from maxent.distributions.factored.distribution import FactoredDistribution
 from maxent.distributions.listed import FiniteDistribution
 from maxent.distributions.masses import Masses
-from maxent.distributions.priors import log_density
+from maxent.distributions.priors import log_density, quantile_function
 from maxent.distributions.uncertainty.summary import DistributionAnalysis
 from maxent.errors import listing
 from maxent.inference.summary import Summary
@@ -220,9 +220,8 @@ def _prior_at(fitted: Integrated, x: Array, heights: Array) -> tuple[Array | Non
     features = fitted._features
     if features.prior is None:
         log_volume = fitted._log_volume()
-        return np.full(
-            len(x), np.exp(-log_volume)
-        ) if log_volume < np.inf else None, "uniform prior"
+        uniform = np.full(len(x), np.exp(-log_volume)) if log_volume < np.inf else None
+        return uniform, "uniform prior"
     with np.errstate(all="ignore"):
         prior = np.exp(replace(features, faces=())(fitted._queries(x)[0])[-1])
         if log_density(features.prior):
@@ -244,7 +243,7 @@ def _window(fitted: Univariate, is_discrete: bool) -> tuple[float, float]:
     prior = fitted._features.prior
     (first, last) = fitted.ppf([0, 1])
     wider = [(first, last)]
-    if inverse := getattr(prior, "ppf", None) or getattr(prior, "icdf", None):
+    if inverse := quantile_function(prior):
         wider.insert(0, _bulk(inverse, is_discrete))
     reach = 5 * (high - low)
     # Take in the prior's bulk and the support's ends, unless that would squeeze the fit.

@@ -84,7 +84,7 @@ def _only_underflows(p: Integrated, q: Integrated, empty: Array) -> bool:
     outside = _as_taken(q, empty[likeliest[logs[likeliest] > -np.inf]])
     points, is_on_support, _ = q._queries(outside)
     with np.errstate(all="ignore"):
-        is_excluded = replace(q._features, prior=None, in_logs=None)(points)[-1] == -np.inf
+        is_excluded = replace(q._features, prior=None)(points)[-1] == -np.inf
         if is_excluded.any() or not is_on_support.all():
             return False
         return bool((q._features.log_prior(_edges(q, outside)) < FAINT).all())

@@ -14,7 +14,7 @@ from maxent.distributions.answer import Exponent
 from maxent.distributions.constraints import Constraint, Targets
 from maxent.distributions.continuous.columns import IntegratedColumns
 from maxent.distributions.continuous.driver import Solved, integrate
-from maxent.distributions.continuous.features import Features, is_plain
+from maxent.distributions.continuous.features import Features, is_elementary_moment
 from maxent.distributions.continuous.fingerprint import Fingerprint
 from maxent.distributions.continuous.report import IntegratedReport
 from maxent.distributions.continuous.rule import Rule
@@ -120,7 +120,7 @@ class Integrated(Distribution, ABC):
         self._require_unchanged()
         points, _, shape = self._queries(x)
         with np.errstate(all="ignore"):
-            table = replace(self._features, prior=None, in_logs=None)(points)
+            table = replace(self._features, prior=None)(points)
             logs = self._features.scores(self._beta, table) + self._exponent.constant
         return np.where(table[-1] == -np.inf, -np.inf, logs).reshape(shape)[()]
 
@@ -203,7 +203,7 @@ class Integrated(Distribution, ABC):
         with parallel():
             example, names = Points(self._features.example).evaluate(f, "f", vectorized)
             features, beta, rows = self._features.including(moment, self._beta)
-            means = self._means(features, beta, rows, tol, is_plain(moment))
+            means = self._means(features, beta, rows, tol, is_elementary_moment(moment))
         if given is not None and not means[-1] > 0:
             raise ValueError("The event has no mass, so the mean of f given it is undefined.")
         means = means[rows] / (1 if given is None else means[-1])
@@ -291,9 +291,3 @@ def first_beta(features: Features, start: Any) -> Array:
     if (earlier := features.stated.start_from(start)) is not None:
         beta[: len(features.stated.owner)] = earlier[features.stated.owner]
     return np.where(np.isfinite(features.pulled_to(beta)), beta, 0.0)
-
-
-def check_count(n: Any) -> int:
-    if not (isinstance(n, int | np.integer) and n >= 0):
-        raise ValueError(f"n must be a whole number of points, not {n!r}.")
-    return int(n)

@@ -50,7 +50,6 @@ class Features:
     """The constraints on a few points, kept for their layout alone."""
     example: Array
     prior: Any = None
-    in_logs: Callable[[Array], Array] | None = None
     faces: tuple[tuple[Array, Array], ...] = ()
     """Rays along which β diverges on a boundary, each with the targets it passes through."""
     blanked: Array | None = None
@@ -60,7 +59,7 @@ class Features:
     def read(cls, constraints: Sequence[Constraint], prior: Any, example: Array) -> "Features":
         for constraint in constraints:
             _require_functions(constraint)
-        in_logs = None if prior is None else log_density(prior)
+        in_logs = log_density(prior)
         function = prior if in_logs is None else in_logs
         if not (prior is None or callable(function)):
             raise TypeError(
@@ -69,7 +68,7 @@ class Features:
             )
         stated = Constraints.evaluate(constraints, Points(example))
         declared = [_guarded(c, part) for c, part in zip(constraints, stated.parts, strict=True)]
-        features = cls(declared, stated, example, prior, in_logs)
+        features = cls(declared, stated, example, prior)
         features._require_pointwise()
         return features
 
@@ -105,6 +104,11 @@ class Features:
             )
 
     @cached_property
+    def in_logs(self) -> Callable[[Array], Array] | None:
+        """What gives the prior's logarithms, if anything does."""
+        return log_density(self.prior)
+
+    @cached_property
     def layout(self) -> Constraints:
         return self.stated.with_events()
 
@@ -114,7 +118,13 @@ class Features:
 
     @cached_property
     def sigma(self) -> Array:
-        return self.layout.targets.sigma[self.layout.owner]
+        return self.layout.sigma
+
+    @cached_property
+    def is_exact(self) -> Array:
+        """Which rows have a target with no bounds and no noise."""
+        lower, upper = self.layout.bounds
+        return (lower == upper) & (self.sigma == 0)
 
     def name(self, row: int | np.integer[Any]) -> str:
         return self.layout.targets.names[self.layout.owner[row]]
@@ -130,7 +140,7 @@ class Features:
     @cached_property
     def are_elementary(self) -> bool:
         """Whether the features are known to have no event or spike that nodes could miss."""
-        return all(is_plain(constraint) for constraint, _ in self.declared)
+        return all(is_elementary_moment(constraint) for constraint, _ in self.declared)
 
     @property
     def has_opaque_prior(self) -> bool:
@@ -282,7 +292,7 @@ def _guarded(constraint: Constraint, part: Evaluated) -> tuple[Constraint, Targe
     return constraint, part.targets
 
 
-def is_plain(constraint: Constraint) -> bool:
+def is_elementary_moment(constraint: Constraint) -> bool:
     """Whether a constraint is an unconditional moment of an elementary function."""
     if not isinstance(constraint, Moment) or constraint.given is not None:
         return False

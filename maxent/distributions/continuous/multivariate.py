@@ -26,11 +26,11 @@ from maxent.distributions.continuous.box.start import first_frame
 from maxent.distributions.continuous.density import (
     Fields,
     HasDensity,
-    check_count,
     first_beta,
 )
 from maxent.distributions.continuous.driver import fit_adaptively
 from maxent.distributions.continuous.features import Features
+from maxent.distributions.distribution import check_count
 from maxent.errors import ConvergenceError, InfeasibleError, MaxEntError
 from maxent.linalg import Array
 from maxent.typing import Seed

@@ -58,8 +58,8 @@ class Budget:
     options: Options
     steps: int = 0
 
-    def spend(self, steps: int = 1) -> None:
-        self.steps += steps
+    def spend(self) -> None:
+        self.steps += 1
         if self.steps > self.options.max_iter:
             raise ConvergenceError(
                 f"Not converged after {self.options.max_iter} steps. Raise max_iter, or narrow "

@@ -122,13 +122,12 @@ class Nodes:
     @cached_property
     def repeated(self) -> Array:
         """The exact constraints whose features are combinations of earlier ones."""
-        lower, upper = self.features.layout.bounds
-        exact = np.flatnonzero((lower == upper) & (self.features.sigma == 0))
+        exact = np.flatnonzero(self.features.is_exact)
         if len(self.log_volumes) > _MANY_NODES:
             few = self.take(np.s_[::_THINNING])
             if few.log_weights.max() > -np.inf and not few.repeated.any():
                 return few.repeated
-        repeated = np.zeros(len(lower), bool)
+        repeated = np.zeros(self.features.size, bool)
         repeated[exact] = dependent_rows(self.alive.table[exact])
         return repeated
 

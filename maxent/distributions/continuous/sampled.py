@@ -58,6 +58,8 @@ class SampleFit:
         self._bounds = _bounds(support, len(names))
         self._require_inside(points)
         self._means = None
+        self._constant: float | None = None
+        """The log density at the means, if the formula gave β."""
         self.steps = 1
         if self.is_linear and not self.is_discrete:
             self._means = points[0] + weights @ (points - points[0]) / weights.sum()
@@ -138,7 +140,7 @@ class SampleFit:
         return self._parts if len(self._parts) > 1 else self._parts[0]
 
     def log_density(self, points: Array) -> Array:
-        if hasattr(self, "_constant"):
+        if self._constant is not None:
             logs = (points - self._means) @ self.beta + self._constant
             return np.where(self._outside(points).any(axis=1), -np.inf, logs)
         logs = np.array(

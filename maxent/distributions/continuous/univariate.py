@@ -15,7 +15,6 @@ from maxent.distributions.continuous.density import (
     Fields,
     HasDensity,
     Integrated,
-    check_count,
     coordinates,
     first_beta,
 )
@@ -27,7 +26,9 @@ from maxent.distributions.continuous.line.grid import ProbeGrid
 from maxent.distributions.continuous.line.integers import IntegerRule
 from maxent.distributions.continuous.line.panels import Panels
 from maxent.distributions.continuous.line.rule import LineRule
+from maxent.distributions.distribution import check_count
 from maxent.distributions.numeric import as_probabilities
+from maxent.distributions.priors import quantile_function
 from maxent.errors import ConvergenceError
 from maxent.linalg import Array
 from maxent.typing import Amounts, Outcomes, Seed, Shaped
@@ -261,5 +262,5 @@ def _prior_quantiles(prior: Any) -> Array:
     """Points that show where a SciPy prior has its mass: for a mixture, in each component."""
     if hasattr(prior, "components"):
         return np.concatenate([_prior_quantiles(part) for part in prior.components])
-    inverse = getattr(prior, "ppf", None) or getattr(prior, "icdf", None)
+    inverse = quantile_function(prior)
     return np.empty(0) if inverse is None else np.ravel(inverse(_PRIOR_LEVELS))

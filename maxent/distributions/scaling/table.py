@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from maxent.core.existence.oracle import Finding
 from maxent.core.fit import fit, onto_face
@@ -16,9 +15,6 @@ from maxent.distributions.scaling.sweeps import Budget
 from maxent.errors import ConvergenceError
 from maxent.linalg import parallel
 from maxent.typing import Amounts, ByLabel, Frame, Shaped, Values
-
-if TYPE_CHECKING:
-    pass
 
 # A sweep is far cheaper than a Newton step, so this many count as one of `max_iter`.
 _SWEEPS_PER_STEP = 20

@@ -46,7 +46,7 @@ class IntegratedFamily(Family):
     def _resolving_squares(self, at: Weighed) -> Nodes:
         """Nodes that reach far enough, and are fine enough, for the Hessian."""
         features = self.fitted._features
-        plain = replace(features, prior=None, in_logs=None)
+        plain = replace(features, prior=None)
         lower, upper = features.layout.bounds
         rows = np.flatnonzero((lower == upper) & (at.unit > 0))
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 from abc import ABC
 from collections.abc import Hashable
 from dataclasses import dataclass
-from numbers import Integral
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from maxent.core.report import Report
-from maxent.distributions.distribution import read_only
+from maxent.distributions.distribution import check_count, read_only
 from maxent.distributions.information import in_base
 from maxent.distributions.uncertainty.sources import Request
 from maxent.graphs.pairwise.fitting import Fitted
@@ -134,11 +133,9 @@ class PairwiseModel(ABC):
         """
         import pandas as pd
 
-        if not isinstance(n, Integral) or n < 0:
-            raise ValueError(f"n must be a whole number that is not negative, not {n!r}.")
         variables = self._fitted.observed.variables
         with parallel():
-            codes = self._fitted.draw(n, np.random.default_rng(rng))
+            codes = self._fitted.draw(check_count(n), np.random.default_rng(rng))
         columns = pd.Index(variables.names, tupleize_cols=False)
         return pd.DataFrame(variables.levels[0][codes.T], columns=columns)
 

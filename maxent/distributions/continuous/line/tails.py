@@ -109,9 +109,9 @@ class Tails:
         peaks = distance[1:-1][is_peak & (highest > self._level)]
         return edge + np.searchsorted(grid.distance[edge:last], peaks)
 
-    def growth(self, end: End, logs: Array | None = None) -> float:
+    def growth(self, end: End) -> float:
         """The power of the distance by which the mass grows outwards at an end."""
-        logs = self.log_masses if logs is None else logs
+        logs = self.log_masses
         distance = self.grid.distance
         run = abs(np.log(distance[end.probe] / distance[end.before]))
         return float((logs[end.probe] - logs[end.before]) / run)
