@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Hashable
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
@@ -223,9 +223,8 @@ def _exact(
     fitted = solve(support, moments, **asdict(options))
     if fitted.report.status == "boundary":
         fitted = replace(fitted, report=replace(fitted.report, notes=(_ON_A_BOUNDARY,)))
-    parts = (getattr(fitted, field.name) for field in fields(fitted))
     kept = np.broadcast_to(1.0, len(shares)) if (shares == 1).all() else shares.copy()
-    return Ising(*parts, pairs, np.packbits(spins > 0, axis=1), kept)  # type: ignore[call-arg]
+    return fitted._as_model(Ising, pairs, np.packbits(spins > 0, axis=1), kept)
 
 
 def _read_spins(samples: Any, graph: Any, weights: Any) -> tuple[list[Any], Array]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from itertools import combinations, product
 from typing import Any, NamedTuple
 
@@ -25,7 +25,7 @@ from maxent.distributions.marginal import Marginal
 from maxent.distributions.points import Points
 from maxent.distributions.solve import solve
 from maxent.distributions.uncertainty.observations import observed
-from maxent.distributions.uncertainty.sources import Request, Source
+from maxent.distributions.uncertainty.sources import Request, Source, default_meaning
 from maxent.errors import listing
 from maxent.inference.analysis import Nested
 from maxent.inference.wald import ChiSquared, chi_squared
@@ -67,8 +67,7 @@ class LogLinear(FactoredDistribution, Nested):
         if not isinstance(large, LogLinear):
             raise TypeError(f"A log-linear model is nested in no {type(large).__name__}.")
         _require_same_table(self, large)
-        is_whole = not (self._cells.counts % 1).any()
-        if not (weights == "frequency" or (weights is None and is_whole)):
+        if (weights or default_meaning(self._cells.counts)) != "frequency":
             raise ValueError(
                 "The likelihood-ratio test needs counts. If these are, though not whole, pass "
                 "weights='frequency'. For sampling weights, see the larger model's summary().test."
@@ -219,12 +218,11 @@ def loglinear(
     rank = 1 + len(fitted.beta) - len(fitted.report.redundant)
     graph = nx.empty_graph(columns)
     graph.add_edges_from(pair for term in terms for pair in combinations(term, 2))
-    parts = (getattr(fitted, field.name) for field in fields(fitted))
     df = math.prod(variables.sizes) - rank
     narrow = np.min_scalar_type(max(variables.sizes))
     seen = _Cells(np.array(list(codes.values()), narrow), weights, squares, int(used))
     own = g2, df, total, nx.freeze(graph), seen, list(map(frozenset, terms))
-    return LogLinear(*parts, *own)  # type: ignore[call-arg]
+    return fitted._as_model(LogLinear, *own)
 
 
 def _counted_rows(frame: Any, variables: list[Any], counts: Any) -> tuple[Any, Array]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -278,7 +278,7 @@ def _exact(
         ridge, notes = add_weak_ridge(observed, "The frequencies rule some sequences out")
         fitted = solve(support, _frequencies(observed, ridge), **asdict(options))
     fitted = replace(fitted, report=replace(fitted.report, notes=notes))
-    return Potts(*(getattr(fitted, field.name) for field in fields(fitted)), observed)  # type: ignore[call-arg]
+    return fitted._as_model(Potts, observed)
 
 
 def _frequencies(observed: Observed, ridge: Ridge) -> list[Moment]:

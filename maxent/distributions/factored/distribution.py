@@ -5,9 +5,9 @@ from __future__ import annotations
 import heapq
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -31,6 +31,8 @@ from maxent.typing import ByLabel, Feature, NameOrNames, Outcomes, Seed, Shaped
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Model = TypeVar("Model", bound="FactoredDistribution")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -71,6 +73,10 @@ class FactoredDistribution(DiscreteDistribution):
     def _moved(self, **changes: Any) -> FactoredDistribution:
         """The same kind of model at another β."""
         return replace(self, **changes)
+
+    def _as_model(self, kind: type[Model], *own: Any) -> Model:
+        """This fit as a subclass, with that one's own fields."""
+        return kind(*(getattr(self, field.name) for field in fields(self)), *own)
 
     def _queries(self, x: Any) -> tuple[Assignments, tuple[int, ...]]:
         return self._variables.queries(x)

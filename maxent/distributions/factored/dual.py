@@ -1,5 +1,6 @@
 """The dual of a distribution on a junction tree."""
 
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
@@ -123,6 +124,13 @@ class Factored(Objective):
     def _is_one_block(self) -> bool:
         return len(self.tree.cliques) == 1 and bool(self.blocks)
 
+    def _covariance_columns(self, beliefs: Beliefs, index: Array) -> Iterator[tuple[Array, Array]]:
+        """Batches of these coordinates, each with its columns of the Hessian."""
+        for start in range(0, len(index), self._batch):
+            some = index[start : start + self._batch]
+            axes = (np.arange(self.size)[:, None] == some) * 1.0
+            yield some, self.covariance_with(beliefs, axes)
+
     def _covariance(self, beliefs: Beliefs) -> Array:
         """Of the features that can move; the others' rows are left 0."""
         matrix = np.zeros((self.size, self.size))
@@ -132,10 +140,8 @@ class Factored(Objective):
             matrix[np.ix_(index, index)] = self.blocks[0].covariance(beliefs.marginals)
             return matrix
         index = np.flatnonzero(self.features.penalty.movable & ~self.aliased)
-        for start in range(0, len(index), self._batch):
-            some = index[start : start + self._batch]
-            axes = (np.arange(self.size)[:, None] == some) * 1.0
-            matrix[np.ix_(index, some)] = self.covariance_with(beliefs, axes)[index]
+        for some, columns in self._covariance_columns(beliefs, index):
+            matrix[np.ix_(index, some)] = columns[index]
         return (matrix + matrix.T) / 2
 
     def even_covariance(self) -> Array:

@@ -101,10 +101,8 @@ class _WholeHessian(Factored):
     def hessian(self, beta: Array) -> Array:
         matrix = super().hessian(beta)
         left_out = np.flatnonzero(self.aliased | self.features.penalty.held)
-        for start in range(0, len(left_out), self._batch):
-            some = left_out[start : start + self._batch]
-            axes = (np.arange(self.size)[:, None] == some) * 1.0
-            matrix[:, some] = self.covariance_with(self.beliefs(beta), axes)
+        for some, columns in self._covariance_columns(self.beliefs(beta), left_out):
+            matrix[:, some] = columns
             matrix[some] = matrix[:, some].T
         return matrix
 

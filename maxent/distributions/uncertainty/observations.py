@@ -7,7 +7,7 @@ import numpy as np
 from maxent.distributions.constraints import Constraints
 from maxent.distributions.factored.distribution import FactoredDistribution
 from maxent.distributions.uncertainty.samples import Tally, scatter
-from maxent.distributions.uncertainty.sources import Source
+from maxent.distributions.uncertainty.sources import Source, default_meaning
 from maxent.linalg import Array
 
 # The features are written out for this many entries at a time.
@@ -28,15 +28,12 @@ def observed(
     ----------
     codes : (variables, n) array
         Each value's position among those of its variable.
-    weights
-        Whole numbers are taken for frequencies. Of others, the user must say what they mean.
     squares, rows
         Where a row stands for several: the sum of their squared weights, and how many there were.
     """
     squares = weights**2 if squares is None else squares
     tally = partial(_tally, fitted, codes, weights, squares, rows or int((weights > 0).sum()))
-    meaning = None if (weights % 1).any() else "frequency"
-    return Source(np.arange(len(fitted.beta)), tally, meaning, cov)
+    return Source(np.arange(len(fitted.beta)), tally, default_meaning(weights), cov)
 
 
 def _tally(

@@ -28,6 +28,11 @@ class Source(NamedTuple):
     """Its default."""
 
 
+def default_meaning(weights: Array) -> str | None:
+    """Whole numbers are taken for frequencies. Of others, the user must say what they mean."""
+    return None if (weights % 1).any() else "frequency"
+
+
 @dataclass(frozen=True)
 class Request:
     """The options of `summary` that decide S."""

@@ -26,6 +26,7 @@ from maxent.inference.summary import Summary, coefficient_columns
 from maxent.inference.wald import require_level
 from maxent.linalg import Array, parallel
 
+SHRUNK = "Noise shrinks β towards 0. The errors leave that bias out."
 _CONSTANT = "constant in the samples"
 _UNVARYING = "It depends on the β of a feature that does not vary in the samples."
 _REDUNDANT = "It depends on which of the redundant constraints has β = 0."
@@ -129,10 +130,14 @@ def _require_summary(fitted: Distribution, request: Request) -> None:
             "A conditioned distribution has no summary of its own. Use that of the whole, as in "
             "whole.summary().estimate(lambda d: d.condition(values).expect(f))."
         )
-    if len(fitted.beta) > DENSE_LIMIT:
+    require_size(len(fitted.beta))
+
+
+def require_size(constraints: int) -> None:
+    if constraints > DENSE_LIMIT:
         raise ValueError(
             f"A summary takes at most {DENSE_LIMIT:,} constraints, and this fit has "
-            f"{len(fitted.beta):,}."
+            f"{constraints:,}."
         )
 
 
@@ -208,7 +213,7 @@ def _notes(fitted: Distribution, targets: Targets, samples: Sequence[Sample]) ->
     if is_measured.any():
         notes.append(f"Measurement error of {listing(np.array(targets.names)[is_measured])}.")
     if is_noisy.any():
-        notes.append("Noise shrinks β towards 0. The errors leave that bias out.")
+        notes.append(SHRUNK)
     if (is_exact := ~_has_error(targets, samples) & (targets.lower == targets.upper)).any():
         notes.append(f"Taken as exact: {listing(np.array(targets.names)[is_exact])}.")
     if fitted.report.redundant and fitted._gauge is None:

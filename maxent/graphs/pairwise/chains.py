@@ -16,8 +16,8 @@ _THREADED_WIDTH = 256
 # Each part of a sum holds a matrix over the pairs. Their number never follows that of the threads,
 # so neither does the result.
 _MOST_PARTS = 4
-# Restless sweeps mix about twice as fast, but alone they would flip a free spin for ever in step.
-# So one sweep in this many is a plain one, and so is the last.
+# Metropolis sweeps mix about twice as fast, but alone would flip a free spin for ever in step.
+# So one sweep in this many is a Gibbs sweep, and so is the last.
 _GIBBS_PERIOD = 4
 
 Move: TypeAlias = Callable[[Energy, Array, np.random.Generator], object]
@@ -40,7 +40,7 @@ def in_batches(space: Space, kernel: Callable[[slice], Any], count: int, batch: 
 
 
 def _sweep(
-    space: Space, energy: Energy, states: Array, is_restless: bool, rng: np.random.Generator
+    space: Space, energy: Energy, states: Array, is_metropolis: bool, rng: np.random.Generator
 ) -> None:
     """Redraw every site in turn. One product gives a block of sites its fields from the rest."""
     span = space.span
@@ -52,8 +52,8 @@ def _sweep(
         rows[:, block] = np.triu(rows[:, block])
         outside = rows @ states
         outside += energy.fields[block, None]
-        if is_restless:
-            noise = space.restless_noise(states[block], rng)
+        if is_metropolis:
+            noise = space.metropolis_noise(states[block], rng)
         else:
             noise = space.noise(len(rows) // span, states.shape[1], rng)
         for number, own in enumerate(noise):
@@ -71,7 +71,7 @@ def advanced(
     rng: np.random.Generator,
     jump: Move | None = None,
 ) -> Array:
-    """The chains after some sweeps, with a jump before each plain one."""
+    """The chains after some sweeps, with a jump before each Gibbs sweep."""
     parts = _parts(space, states.shape[1], space.team)
     seeds = rng.integers(2**63, size=len(parts))
 
@@ -79,10 +79,10 @@ def advanced(
         own = states[:, parts[number]].copy()
         generator = np.random.default_rng(seeds[number])
         for left in reversed(range(sweeps)):
-            is_restless = left % _GIBBS_PERIOD > 0
-            if jump is not None and not is_restless:
+            is_metropolis = left % _GIBBS_PERIOD > 0
+            if jump is not None and not is_metropolis:
                 jump(energy, own, generator)
-            _sweep(space, energy, own, is_restless, generator)
+            _sweep(space, energy, own, is_metropolis, generator)
             if not number:
                 tick()
         return own
@@ -90,11 +90,15 @@ def advanced(
     return np.hstack(collect(run, range(len(parts))))
 
 
+def drawn_apart(space: Space, local: Array, rng: np.random.Generator) -> Array:
+    """A state for each column of local fields, with the sites independent. It overwrites them."""
+    states = np.empty(local.shape, np.float32)
+    for site, noise in enumerate(space.noise(space.sites, local.shape[1], rng)):
+        own = slice(site * space.span, (site + 1) * space.span)
+        space.choose(local[own], noise, states[own])
+    return states
+
+
 def independent_states(space: Space, fields: Array, count: int, rng: np.random.Generator) -> Array:
     """Exact draws from a model with no couplings."""
-    states = np.empty((space.width, count), np.float32)
-    for site, noise in enumerate(space.noise(space.sites, count, rng)):
-        own = slice(site * space.span, (site + 1) * space.span)
-        local = np.repeat(fields[own, None].astype(np.float32), count, axis=1)
-        space.choose(local, noise, states[own])
-    return states
+    return drawn_apart(space, np.repeat(fields[:, None].astype(np.float32), count, axis=1), rng)

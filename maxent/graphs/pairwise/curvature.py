@@ -44,8 +44,8 @@ class Kronecker(Preconditioner):
         space = observed.space
         self._space = space
         self._every = np.ones(space.width, bool)
-        self._most_field = most / observed.gap
-        self._most_coupling = most / observed.gap**2
+        self._most_field = most / space.gap
+        self._most_coupling = most / space.gap**2
         variances = observed.variances
         field_ridge = penalty.ridge[: space.width]
         # Each coupling is in two conditionals.

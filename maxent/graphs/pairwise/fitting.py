@@ -191,4 +191,4 @@ def _released(objective: PseudoLikelihood, held: Solution, options: Options) -> 
     except ConvergenceError:
         return None
     moves = (solution.point.beta - held.point.beta)[objective.space.width :]
-    return None if np.abs(moves).max(initial=0) * objective.observed.gap**2 > _RUNAWAY else solution
+    return None if np.abs(moves).max(initial=0) * objective.space.gap**2 > _RUNAWAY else solution

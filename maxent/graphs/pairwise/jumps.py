@@ -7,6 +7,7 @@ accepts or refuses it. So a poor mixture costs time, but leaves the distribution
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from maxent.graphs.pairwise.chains import drawn_apart
 from maxent.graphs.pairwise.curvature import leading
 from maxent.graphs.pairwise.observed import Observed
 from maxent.graphs.pairwise.space import Energy
@@ -49,13 +50,9 @@ class Jumps:
 
     def move(self, energy: Energy, states: Array, rng: np.random.Generator) -> float:
         """Offer each chain one jump, in place. Returns the share that took it."""
-        space = self._space
         count = states.shape[1]
         local = self._fields.T[:, rng.choice(len(self._shares), count, p=self._shares)]
-        proposed = np.empty_like(states)
-        for site, noise in enumerate(space.noise(space.sites, count, rng)):
-            own = slice(site * space.span, (site + 1) * space.span)
-            space.choose(local[own], noise, proposed[own])
+        proposed = drawn_apart(self._space, local, rng)
         falls = self._log_ratios(energy, states) - self._log_ratios(energy, proposed)
         is_taken = falls < rng.standard_exponential(count)
         np.copyto(states, proposed, where=is_taken)

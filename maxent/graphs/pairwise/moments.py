@@ -8,19 +8,19 @@ from maxent.graphs.pairwise.space import Binary, Energy
 from maxent.linalg import Array
 from maxent.linalg.factor import STEP_PIVOT, cholesky
 
-# The regression on the surprises needs so many rows for each spin, which it draws in batches.
+# The regression on the residuals needs so many rows for each spin, which it draws in batches.
 _ROWS_PER_SPIN = 24
 _BATCH = 8192
-# This share of each surprise's variance is added to it, against the regression's own noise.
+# This share of each residual's variance is added to it, against the regression's own noise.
 _LOADING = 0.01
 
 
 class Estimator:
     """For models near one of this energy. It is unbiased for any, which `energy` only tunes.
 
-    A feature's surprise, its distance from its mean given the other sites, averages 0. It is taken
-    from one factor of each centred product. The means of spins lose their whole regression on all
-    the surprises, which holds most of the slow, collective noise.
+    A feature's residual, its distance from its mean given the other sites, averages 0, so it is a
+    control variate. It is taken from one factor of each centred product. The means of spins lose
+    their whole regression on all the residuals, which holds most of the slow, collective noise.
     """
 
     def __init__(self, observed: Observed, energy: Energy, rng: np.random.Generator) -> None:
@@ -32,12 +32,12 @@ class Estimator:
             return
         products = np.zeros((space.width, space.width))
         for _ in range(0, rows, _BATCH):
-            # The samples themselves may lack surprises that the model has.
+            # The samples themselves may lack residuals that the model has.
             states = advanced(space, energy, observed.draw(_BATCH, rng), 1, rng)
-            surprises = states - space.expected(space.local_fields(energy, states))
-            products += surprises @ surprises.T
-        # A surprise is uncorrelated with every spin but its own, so this is all that they share.
-        self._shared = (1 + _LOADING) * products.diagonal() + observed.gap**2
+            residuals = states - space.expected(space.local_fields(energy, states))
+            products += residuals @ residuals.T
+        # A residual is uncorrelated with every spin but its own, so this is all that they share.
+        self._shared = (1 + _LOADING) * products.diagonal() + space.gap**2
         np.fill_diagonal(products, self._shared)
         self._factor = cholesky(products, STEP_PIVOT)
 

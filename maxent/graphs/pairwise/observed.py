@@ -43,8 +43,6 @@ class Observed:
             return states @ roots, states @ states.T
 
         self.means, self.second = in_batches(space, sums, len(self.shares), batch_size(space))
-        self.gap = space.gap if isinstance(space, Binary) else 1
-        """The distance between the two values of a feature."""
         self.gauged_means = space.gauged(self.means)
 
     @cached_property
@@ -57,7 +55,7 @@ class Observed:
 
     @cached_property
     def variances(self) -> Array:
-        return np.maximum(self.covariance.diagonal(), self.gap**2 / self.count)
+        return np.maximum(self.covariance.diagonal(), self.space.gap**2 / self.count)
 
     @cached_property
     def targets(self) -> Array:
@@ -66,9 +64,9 @@ class Observed:
     @cached_property
     def deviations(self) -> Array:
         """Of the features and their products. One that never varies counts as if it did once."""
-        low = 1 - self.gap
+        low = 1 - self.space.gap
         variances = (self.targets - low) * (1 - self.targets)
-        return np.sqrt(np.maximum(variances, self.gap**2 / self.count))
+        return np.sqrt(np.maximum(variances, self.space.gap**2 / self.count))
 
     @cached_property
     def scales(self) -> Scales:
@@ -78,7 +76,7 @@ class Observed:
     @cached_property
     def product_variances(self) -> Array:
         """Of each product of centred features, or what independence would give if that is more."""
-        skew = 2 - self.gap - 2 * self.means
+        skew = 2 - self.space.gap - 2 * self.means
         linked = np.maximum(np.outer(skew, skew) * self.covariance, 0)
         return (np.outer(self.variances, self.variances) + linked).astype(np.float32)
 
@@ -90,7 +88,7 @@ class Observed:
     def smoothed_fields(self, sums: Array, count: float) -> Array:
         """The fields for some rows' sums of features, as if each value had half a sample more."""
         space = self.space
-        uniform = 1 - self.gap / 2 if isinstance(space, Binary) else 1 / space.span
+        uniform = 1 - space.gap / 2 if isinstance(space, Binary) else 1 / space.span
         added = self.variables.sizes[0] / 2
         return space.independent((sums + added * uniform) / (count + added))
 
@@ -111,13 +109,13 @@ class Observed:
         return Names(self.space, self.variables)[absent[0]] if len(absent) else None
 
     def _unseen_spins(self, least: float) -> str | None:
-        values = 1 - self.gap, 1
+        values = 1 - self.space.gap, 1
         for first, second in np.ndindex(2, 2):
             # The indicator of a value is the distance from the other one, in gaps.
             left = values[1 - first]
             right = values[1 - second]
             product = self.second - right * self.means[:, None] - left * self.means + left * right
-            absent = np.argwhere((np.abs(product) < least * self.gap**2) & self.space.upper)
+            absent = np.argwhere((np.abs(product) < least * self.space.gap**2) & self.space.upper)
             if len(absent):
                 u, v = (self.variables.names[site] for site in absent[0])
                 return f"{u}={values[first]}, {v}={values[second]}"

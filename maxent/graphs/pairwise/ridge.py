@@ -29,7 +29,7 @@ class Ridge(NamedTuple):
         tighter: at 21 states it has the precision of 10 that is usual for protein families.
         """
         if isinstance(observed.space, Binary):
-            return cls(0.0, observed.gap**4 / observed.count)
+            return cls(0.0, observed.space.gap**4 / observed.count)
         precision = max((observed.space.span - 1) / 2, 1)
         return cls(_FIELD_SAMPLES / observed.count, precision / observed.count)
 

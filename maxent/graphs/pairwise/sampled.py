@@ -217,7 +217,7 @@ class Sampled(Pairwise, Estimated):
         means = observed.means.astype(np.float32)
         centred = residuals[:, width:] - residuals[:, first] * means[second]
         centred -= residuals[:, second] * means[first]
-        variances = observed.product_variances[space.upper] + observed.gap**4 / observed.count
+        variances = observed.product_variances[space.upper] + space.gap**4 / observed.count
         yield Miss.of("covariances", _LIMIT, centred / np.sqrt(variances / observed.count))
 
     def _missed(self) -> ConvergenceError:

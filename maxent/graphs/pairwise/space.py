@@ -42,6 +42,8 @@ class Space(ABC):
     """Some sites, each with `span` features, and which pairs of them are linked."""
 
     span: int
+    gap = 1
+    """The distance between the two values of a feature."""
     team: int
     """So many chains make a site's update long enough to be worth a thread."""
     block: int
@@ -127,8 +129,8 @@ class Space(ABC):
     def noise(self, sites: int, chains: int, rng: np.random.Generator) -> Array:
         """A row for each site, for `choose`."""
 
-    def restless_noise(self, states: Array, rng: np.random.Generator) -> Array:
-        """Noise that keeps the distribution too, but moves these sites more often if it can."""
+    def metropolis_noise(self, states: Array, rng: np.random.Generator) -> Array:
+        """Noise for a Metropolis update of these sites or, if there is none, for a Gibbs update."""
         return self.noise(len(states) // self.span, states.shape[1], rng)
 
     @abstractmethod
@@ -191,7 +193,7 @@ class Binary(Space):
         else:
             np.greater(local, noise, out=out)
 
-    def restless_noise(self, states: Array, rng: np.random.Generator) -> Array:
+    def metropolis_noise(self, states: Array, rng: np.random.Generator) -> Array:
         # Metropolis' rule: flip unless the score would fall by more than an exponential draw.
         logs = np.log(rng.random(states.shape, np.float32))
         logs *= states if self.low else 2 * states - 1

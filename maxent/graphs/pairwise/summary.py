@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from maxent.core.covariance import Covariance, covariance
-from maxent.core.solvers.preconditioners import DENSE_LIMIT
 from maxent.distributions.uncertainty.samples import Tally
-from maxent.distributions.uncertainty.sources import Request, Source, read_samples
+from maxent.distributions.uncertainty.sources import Request, Source, default_meaning, read_samples
+from maxent.distributions.uncertainty.summary import SHRUNK, require_size
 from maxent.graphs.pairwise.fitting import Fitted
 from maxent.graphs.pairwise.observed import Observed
 from maxent.graphs.pairwise.pseudolikelihood import Pairwise
@@ -130,12 +130,10 @@ def summarise(fitted: Fitted, model: object, request: Request, level: float) -> 
     report = fitted.report
     if report.status != "estimated":
         raise ValueError("A pseudo-likelihood fit has no summary. Fit with method='auto'.")
-    if space.size > DENSE_LIMIT:
-        raise ValueError(
-            f"A summary takes at most {DENSE_LIMIT:,} constraints, and this fit has {space.size:,}."
-        )
-    meaning = None if (observed.weights % 1).any() else "frequency"
-    source = Source(np.arange(space.size), partial(_tally, observed), meaning)
+    require_size(space.size)
+    source = Source(
+        np.arange(space.size), partial(_tally, observed), default_meaning(observed.weights)
+    )
     with parallel():
         (sample,) = read_samples([source], request, report.names)
         expansion = _Expansion(fitted)
@@ -149,7 +147,7 @@ def summarise(fitted: Fitted, model: object, request: Request, level: float) -> 
     table = pd.DataFrame(coefficient_columns(analysis, level), index)
     notes = [sample.note, "The errors include that of the chains, and are themselves estimates."]
     if fitted.ridge.couplings:
-        notes.append("Noise shrinks β towards 0. The errors leave that bias out.")
+        notes.append(SHRUNK)
     df = space.size if space.span == 1 else round(expansion.gauge.trace())
     return Summary(
         type(model).__name__, table, notes, level, analysis, nobs=round(sample.size), df=df
