@@ -15,6 +15,11 @@ MAIN = "C0"
 OTHER = "C1"
 GUIDE = "0.6"
 _LONGEST_LABEL = 40
+# The share of a row over which the classes' points are spread.
+_DODGE = 0.7
+# The marker changes each time that the colours repeat.
+_COLOURS = 10
+_MARKERS = "osD^v"
 
 
 def axes(ax: "Axes | None", rows: float | None = None) -> "Axes":
@@ -57,6 +62,20 @@ def name_rows(ax: "Axes", labels: Sequence[str]) -> None:
     """Label the rows at 0, 1, 2 and so on, from the top."""
     ax.set_yticks(range(len(labels)), labels)
     ax.set_ylim(len(labels) - 0.5, -0.5)
+
+
+def point_ranges(ax: "Axes", middle: Array, low: Array, high: Array) -> list[Any]:
+    """Draw (classes, rows) points with their intervals, hollow where there is none."""
+    handles = []
+    for j, points in enumerate(middle):
+        rows = np.arange(len(points)) + _DODGE * ((j + 0.5) / len(middle) - 0.5)
+        is_valid = np.isfinite(low[j])
+        marker = _MARKERS[j // _COLOURS % len(_MARKERS)]
+        style: dict[str, Any] = {"color": f"C{j}", "marker": marker, "ls": ""}
+        ax.hlines(rows[is_valid], low[j, is_valid], high[j, is_valid], color=f"C{j}")
+        handles += ax.plot(points[is_valid], rows[is_valid], **style)
+        ax.plot(points[~is_valid], rows[~is_valid], markerfacecolor="none", **style)
+    return handles
 
 
 def legend(ax: "Axes", handles: Sequence[Any], names: Sequence[Any], title: str = "") -> None:

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 _MOST_INTERVALS = 120
 _MOST_NAMED = 10
 _MOST_PATHS = 200
-_MARKERS = "osD^v"
 
 
 def coefficients(
@@ -71,14 +70,8 @@ def coefficients(
 
     ax = canvas.axes(ax, len(shown) * max(1, len(classes) / 2) + len(title))
     ax.axvline(0, color=GUIDE, linewidth=1)
-    handles = []
+    handles = canvas.point_ranges(ax, coef[:, shown], low[:, shown], high[:, shown])
     has_interval = np.isfinite(low[:, shown])
-    for j, valid in enumerate(has_interval):
-        rows = np.arange(len(shown)) + 0.7 * ((j + 0.5) / len(classes) - 0.5)
-        style: dict[str, Any] = {"color": f"C{j}", "marker": _MARKERS[j // 10 % 5], "ls": ""}
-        ax.hlines(rows[valid], low[j, shown[valid]], high[j, shown[valid]], color=f"C{j}")
-        handles += ax.plot(coef[j, shown[valid]], rows[valid], **style)
-        ax.plot(coef[j, shown[~valid]], rows[~valid], markerfacecolor="none", **style)
     notes = [f" ({note})" if note else "" for note in table.get("note", [""] * len(names))]
     canvas.name_rows(ax, [canvas.label(names[i]) + notes[i] for i in shown])
     parts = [f"{100 * summary.level:g}% interval"] * bool(has_interval.any())

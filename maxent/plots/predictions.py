@@ -199,14 +199,7 @@ def _draw_curves(ax: Axes, grid: Any, middle: Array, low: Array, high: Array) ->
 
 
 def _draw_levels(ax: Axes, grid: Any, middle: Array, low: Array, high: Array) -> list[Any]:
-    handles = []
-    for j, points in enumerate(middle):
-        rows = np.arange(len(grid)) + 0.7 * ((j + 0.5) / len(middle) - 0.5)
-        is_valid = np.isfinite(low[j])
-        style: dict[str, Any] = {"color": f"C{j}", "marker": "o", "ls": ""}
-        ax.hlines(rows[is_valid], low[j, is_valid], high[j, is_valid], color=f"C{j}")
-        handles += ax.plot(points[is_valid], rows[is_valid], **style)
-        ax.plot(points[~is_valid], rows[~is_valid], markerfacecolor="none", **style)
+    handles = canvas.point_ranges(ax, middle, low, high)
     canvas.name_rows(ax, [canvas.label(level) for level in grid])
     ax.set_xlim(left=0, right=min(ax.get_xlim()[1], 1))
     return handles

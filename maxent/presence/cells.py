@@ -76,6 +76,11 @@ class Variables:
     def categorical(self) -> dict[Hashable, tuple[Any, ...]]:
         return {name: levels for name, levels in self.levels.items() if levels is not None}
 
+    @property
+    def names(self) -> list[Hashable]:
+        """In the order of the columns of `Cells`."""
+        return [*self.numeric, *self.categorical]
+
     @classmethod
     def of(cls, X: Any) -> "Variables":
         X = _in_memory(X)
@@ -98,7 +103,7 @@ class Variables:
             _codes(read_categories(columns[name], name), levels, name, unseen, is_held_out)
             for name, levels in self.categorical.items()
         ]
-        return Cells([*self.numeric, *self.categorical], numbers, codes)
+        return Cells(self.names, numbers, codes)
 
     def _by_position(self, X: Any) -> Cells:
         if self.categorical:

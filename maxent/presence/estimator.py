@@ -289,7 +289,7 @@ class PresenceMaxEnt(ClassifierMixin, BaseEstimator):
         """
         self._require_ready()
         variables = self._variables
-        names = [*variables.numeric, *variables.categorical]
+        names = variables.names
         position = self._position(variable)
         if (levels := variables.levels[names[position]]) is None:
             low, high = self._surface.ranges[position]
@@ -308,7 +308,7 @@ class PresenceMaxEnt(ClassifierMixin, BaseEstimator):
     def _position(self, variable: Hashable) -> int:
         """Where a variable is among the columns of `Cells`."""
         variables = self._variables
-        names = [*variables.numeric, *variables.categorical]
+        names = variables.names
         if not variables.has_names and isinstance(variable, Integral):
             variable = f"x{variable}"
         if variable not in names:
