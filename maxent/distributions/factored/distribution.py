@@ -75,7 +75,7 @@ class FactoredDistribution(DiscreteDistribution):
         return replace(self, **changes)
 
     def _as_model(self, kind: type[Model], *own: Any) -> Model:
-        """This fit as a subclass, with that one's own fields."""
+        """The same fit as a subclass, with that one's own fields."""
         return kind(*(getattr(self, field.name) for field in fields(self)), *own)
 
     def _queries(self, x: Any) -> tuple[Assignments, tuple[int, ...]]:
