@@ -13,10 +13,10 @@ from maxent.data.parts import pair_codes
 from maxent.linalg import TINY, Array, InMemory, in_memory
 from maxent.weighting.area_targets import runs
 from maxent.weighting.areas import Areas
+from maxent.weighting.draws import Draws
 from maxent.weighting.estimates import error_of
 from maxent.weighting.households import Households
 from maxent.weighting.raked import Error
-from maxent.weighting.variance import Draws
 
 # Groups are taken a few at a time, with about this many terms in all.
 _MOST_TERMS = 1 << 20

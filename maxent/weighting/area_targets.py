@@ -43,7 +43,7 @@ def runs(starts: Array, lengths: Array) -> Array:
     return np.arange(lengths.sum()) + np.repeat(starts - ends + lengths, lengths)
 
 
-def by_name(by: Any) -> Any:
+def grouping_name(by: Any) -> Any:
     return by if frames.is_name(by) else getattr(by, "name", None) or "by"
 
 
@@ -53,7 +53,7 @@ def read_partition(points: Points, by: Any) -> Partition:
             f"by= takes one column, not the list {by!r}. To group by several, make a column of "
             "their combinations."
         )
-    name = by_name(by)
+    name = grouping_name(by)
     with naming_gaps(points, [by]):
         codes, labels = read_labels(points, by, name)
     return Partition(name, labels, in_memory(codes), split(in_memory(codes)))

@@ -32,8 +32,9 @@ from maxent.weighting import diagnostics, inputs
 from maxent.weighting.calibration import Calibration, calibrate
 from maxent.weighting.cells import Cells
 from maxent.weighting.covariates import Covariates, Group, per_covariate
+from maxent.weighting.draws import Draws
 from maxent.weighting.study import Study, read_study
-from maxent.weighting.variance import Draws, Estimate, Influence, Regression
+from maxent.weighting.variance import Estimate, Influence, Regression
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -52,7 +52,7 @@ class AreaBatch:
             codes, levels = crossed(table.layout, sample.labels)
             own = table.layout.positions(levels)[in_memory(codes)]
             self._margins.append((own, table.amounts / total[:, None]))
-        means = [(column, mean) for column, mean in aims.means.items()]
+        means = list(aims.means.items())
         means += [(column, total / self._totals) for column, total in aims.totals.items()]
         self._means = [self._centred(in_memory(sample.numbers[c]), mean) for c, mean in means]
         """Each column and its targets, less a value of each area's own."""
@@ -150,8 +150,8 @@ class AreaBatch:
 
         def of_stack(areas: Array) -> Influences:
             units, copies, features = self._units.stack(areas)
-            say = self._shares[units] / copies
-            whitening = whiten(features, say)
+            working = self._shares[units] / copies
+            whitening = whiten(features, working)
             is_sure = whitening.is_clear & ((~whitening.is_idle).sum(axis=1) == self._ranks[areas])
             own = counts[areas] * is_sure
             sums = in_order[runs(firsts[areas], own)]
@@ -162,7 +162,7 @@ class AreaBatch:
             slot = self._units.slot[draw if self._is_by_household else self._units.of_row[draw]]
 
             white = whitening.maps @ features.transpose(0, 2, 1)
-            slots = say.shape[1]
+            slots = working.shape[1]
             totals = np.bincount(number * slots + slot, parts[positions], len(sums) * slots)
             fitted = _projected(white, totals.reshape(-1, slots), row, runs(0 * own, own))
             shares = self._draw_shares[draw]

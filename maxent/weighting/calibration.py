@@ -97,7 +97,7 @@ def calibrate(
     """
     if bounds is not None:
         require_narrow(constraints, "Bounds")
-    lean, implied = _without_implied_levels(constraints)
+    reduced, implied = _without_implied_levels(constraints)
     if implied:
         units = ones(base) if counts is None else counts
         tighter = options.tol * min(_tightening(part, units) for part in constraints.parts)
@@ -105,9 +105,11 @@ def calibrate(
         # A failure is left to the problem as it was asked: the level that was left out may be the
         # one to blame, and rounding may allow `tol` but nothing tighter.
         with suppress(ConvergenceError):
-            if (fit := _fit_if_feasible(lean, base, strict)) is not None:
+            if (fit := _fit_if_feasible(reduced, base, strict)) is not None:
                 report = _with_implied_levels(fit.report, constraints, implied)
-                return _finish(constraints, lean, base, replace(fit, report=report), bounds, strict)
+                return _finish(
+                    constraints, reduced, base, replace(fit, report=report), bounds, strict
+                )
     fit = fit_points(constraints, _logs(base), options)
     return _finish(constraints, constraints, base, fit, bounds, options)
 
@@ -151,13 +153,13 @@ def _event_mass(shares: Array, event: Array) -> float:
 
 def _finish(
     constraints: Constraints,
-    lean: Constraints,
+    reduced: Constraints,
     base: Rows[Array],
     fit: Fit,
     bounds: Bounds | None,
     options: Options,
 ) -> Calibration:
-    """Turn a fit to `lean` into multiples, and bring those within the bounds."""
+    """Turn a fit to `reduced` into multiples, and bring those within the bounds."""
     multiples = base.map(_multiples, fit.log_probabilities)
     survives: Rows[Any] = multiples.map(getitem, 1)
     ratios: Rows[Any] = multiples.map(getitem, 0)
@@ -168,7 +170,7 @@ def _finish(
     reach = base.reduce(_reach, ratios, combine=_wider)
     if bounds.low <= reach.low and reach.high <= bounds.high:
         return free
-    return _bounded(free, lean, survives, bounds, reach, options)
+    return _bounded(free, reduced, survives, bounds, reach, options)
 
 
 def _implied_level(part: Evaluated) -> int | None:
@@ -252,7 +254,7 @@ def _with_implied_levels(report: Report, constraints: Constraints, implied: list
 
 def _bounded(
     free: Calibration,
-    lean: Constraints,
+    reduced: Constraints,
     survives: Rows[Array],
     bounds: Bounds,
     reach: Bounds,
@@ -276,11 +278,11 @@ def _bounded(
             "Drop those rows, or use a lower bound of 0.",
             [*free.report.boundary, "bounds"],
         )
-    if lean.events:
+    if reduced.events:
         # The solver's residual is the conditional one times the probability of the event.
-        rarest = min(free.shares.reduce(_event_mass, event) for event, _ in lean.events.values())
+        rarest = min(free.shares.reduce(_event_mass, event) for event, _ in reduced.events.values())
         options = replace(options, tol=max(options.tol * rarest / _EVENT_MARGIN, _LEAST_EVENT_TOL))
-    fit = fit_clipped(lean, base.map(np.multiply, survives), bounds, options, require_attainable)
+    fit = fit_clipped(reduced, base.map(np.multiply, survives), bounds, options, require_attainable)
 
     targets = constraints.targets
     coordinates = fit.report.beta[1:]

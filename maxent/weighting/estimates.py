@@ -3,8 +3,9 @@
 import numpy as np
 
 from maxent.linalg import Array, Rows
+from maxent.weighting.draws import Draws
 from maxent.weighting.raked import Error, Raked
-from maxent.weighting.variance import Draws, Estimate
+from maxent.weighting.variance import Estimate
 
 
 def _linearised(values: Array, weights: Array, centre: float, factor: float) -> Array:

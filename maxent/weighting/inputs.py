@@ -17,13 +17,14 @@ from maxent.data.columns import (
     read_column,
 )
 from maxent.data.frames import is_name
-from maxent.data.levels import encode_jointly, plain
+from maxent.data.levels import plain
 from maxent.data.numbers import as_non_negative, as_numbers, require_some_weight, spell
-from maxent.data.parts import find_levels, read_part
+from maxent.data.parts import encode_rows, find_levels, pair_codes, read_part
 from maxent.distributions.points import Points, names_columns
 from maxent.distributions.unchanged import checked, sealed
 from maxent.errors import InfeasibleError
-from maxent.linalg import Array, InMemory, Rows, by_key, collect, in_memory
+from maxent.linalg import Array, InMemory, Rows, by_key, collect
+from maxent.linalg.matrix import constant
 
 # With fewer rows, starting a thread costs more than it saves. With more, each thread's temporary
 # copies of its column would set the peak of memory.
@@ -71,7 +72,7 @@ def unchanged(points: Points) -> Points:
 
 def ones(like: Rows[Any]) -> Rows[Array]:
     """A 1 for each row, which takes no memory."""
-    return like.map(lambda part: np.broadcast_to(1.0, len(part)))
+    return like.map(lambda part: constant(1.0, len(part)))
 
 
 def each_column(function: Callable[[Any], Any], columns: Sequence[Any], rows: int) -> list[Any]:
@@ -151,12 +152,21 @@ def read_groups(points: Points, given: Any, name: Hashable) -> Labels:
         return read_labels(points, given[0], given[0])
     if not points.source.is_in_memory:
         raise TypeError(f"On a Dask frame, {name} takes one column. Combine {given} into one.")
-    columns = read_all_labels(points, [(column, column) for column in given])
-    codes, cells = encode_jointly([in_memory(own.codes).astype(np.intp) for own in columns], given)
-    levels = tuple(
-        tuple(own.levels[code] for own, code in zip(columns, cell, strict=True)) for cell in cells
-    )
-    return Labels(InMemory(codes), levels)
+    return combinations(read_all_labels(points, [(column, column) for column in given]))
+
+
+def combinations(columns: Sequence[Labels]) -> Labels:
+    """Those that occur, as tuples. One column is returned as it is."""
+    first, *others = columns
+    if not others:
+        return first
+    codes = first.codes
+    cells: list[tuple[Any, ...]] = [(level,) for level in first.levels]
+    for column in others:
+        width = len(column.levels)
+        codes, pairs = encode_rows(codes.map(pair_codes, column.codes, width), "")
+        cells = [(*cells[pair // width], column.levels[pair % width]) for pair in pairs]
+    return Labels(codes, tuple(cells))
 
 
 def _part_numbers(values: Any, column: Hashable, what: str) -> Array:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from maxent.data.frames import variable_key
-from maxent.data.parts import encode_rows, pair_codes
 from maxent.distributions.constraints import Evaluated
 from maxent.distributions.marginal import Marginal
 from maxent.distributions.nesting import Nesting, nesting
@@ -15,7 +14,7 @@ from maxent.distributions.rounding import reconcile
 from maxent.errors import InfeasibleError, listing
 from maxent.linalg import Array, Codes, Rows, column_sums, in_memory, unwrapped
 from maxent.weighting.cells import Cells, merge
-from maxent.weighting.inputs import Labels, has_column, read_all_labels
+from maxent.weighting.inputs import Labels, combinations, has_column, read_all_labels
 
 
 def margin_tables(margins: Any, points: Points) -> list[tuple[Any, Any]]:
@@ -46,16 +45,7 @@ def read_variables(marginals: Sequence[Marginal], points: Points) -> dict[Any, L
 
 def crossed(marginal: Marginal, columns: dict[Any, Labels]) -> Labels:
     """The combination of the margin's variables in each row."""
-    first, *others = (columns[variable_key(variable)] for variable in marginal.variables)
-    if not others:
-        return first
-    codes = first.codes
-    cells: list[tuple[Any, ...]] = [(level,) for level in first.levels]
-    for column in others:
-        width = len(column.levels)
-        codes, pairs = encode_rows(codes.map(pair_codes, column.codes, width), "")
-        cells = [(*cells[pair // width], column.levels[pair % width]) for pair in pairs]
-    return Labels(codes, tuple(cells))
+    return combinations([columns[variable_key(variable)] for variable in marginal.variables])
 
 
 class Margins:

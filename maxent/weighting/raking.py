@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -24,9 +24,6 @@ from maxent.weighting.households import read_households
 from maxent.weighting.margins import margin_tables, read_variables
 from maxent.weighting.raked import Aims, Asked, Raked, Sample, rake
 from maxent.weighting.reweighted import Reweighted
-
-if TYPE_CHECKING:
-    pass
 
 
 def reweight(

@@ -16,12 +16,13 @@ from maxent.linalg import Array, Rows, in_memory, parallel
 from maxent.typing import ByRow, Feature, Shaped
 from maxent.weighting import diagnostics, inputs
 from maxent.weighting.area_estimates import Counted, estimates_in_areas
-from maxent.weighting.area_targets import by_name
+from maxent.weighting.area_targets import grouping_name
 from maxent.weighting.areas import Areas
+from maxent.weighting.draws import Draws
 from maxent.weighting.estimates import estimate
 from maxent.weighting.households import Households
 from maxent.weighting.raked import Raked
-from maxent.weighting.variance import Draws, Estimate, half_width
+from maxent.weighting.variance import Estimate, half_width
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -251,9 +252,9 @@ class Reweighted(diagnostics.Weighted):
             inputs.require_finite_rows(points, values, what)
             draws = Draws(points, *design, self._households)
             if by is not None:
-                codes, labels = inputs.read_groups(points, by, by_name(by))
+                codes, labels = inputs.read_groups(points, by, grouping_name(by))
                 found = self._by_code(weights, values, codes, len(labels), draws, is_mean)
-                names = by if inputs.lists_columns(points, by) else [by_name(by)]
+                names = by if inputs.lists_columns(points, by) else [grouping_name(by)]
                 return _as_frame(found, labels, names)
             everyone = inputs.ones(weights).map(np.zeros_like, np.int8)
             ((value, se, df),) = self._by_code(weights, values, everyone, 1, draws, is_mean)
