@@ -14,7 +14,7 @@ from scipy.special import expit, ndtr
 from maxent.classifiers.design import Observed
 from maxent.linalg import Array, Matrix, row_blocks, total
 
-Pull = Callable[[Any], Array]
+Pullback = Callable[[Any], Array]
 """From a block of columns to the (shown, compared, columns) sums of a derivative times them."""
 
 
@@ -22,7 +22,7 @@ class Response(NamedTuple):
     """A weighted sum over a block of rows, and its derivative in the scores."""
 
     sums: Array
-    pull: Pull
+    pullback: Pullback
 
 
 class Binary:
@@ -72,14 +72,14 @@ class Multinomial:
         weighted = values * self.weights
         k = len(weighted)
 
-        def pull(block: Any) -> Array:
+        def pullback(block: Any) -> Array:
             crossed = block.rmatvec((weighted[:, None] * self.p).reshape(k * k, -1))
             crossed = crossed.reshape(k, k, -1)
             derivatives = -crossed - crossed.transpose(1, 0, 2) if is_slope else -crossed
             derivatives[np.diag_indices(k)] += crossed.sum(axis=1)
             return np.delete(derivatives, self.reference, axis=1)
 
-        return Response(weighted.sum(axis=1), pull)
+        return Response(weighted.sum(axis=1), pullback)
 
     def probabilities(self) -> Response:
         return self._response(self.p, is_slope=False)
@@ -134,8 +134,8 @@ def mean_probabilities(rows: Observed, model: Model, part: Matrix, columns: Arra
         response = model.link(scores, rows.shares, rows.offset, cut).probabilities()
         if not model.has_gradients:
             return response.sums[:, None]
-        gradient = response.pull(block)
-        gradient[:, :, columns] = response.pull(own)
+        gradient = response.pullback(block)
+        gradient[:, :, columns] = response.pullback(own)
         return _beside(response.sums, gradient)
 
     return total(sums, model.blocks(rows.matrix))
@@ -156,9 +156,9 @@ def mean_slopes(
         response = link.slopes(np.sum([d.matvec(model.coef[:, own]) for d, own in moving], axis=0))
         if not model.has_gradients:
             return response.sums[:, None]
-        gradient = response.pull(block)
+        gradient = response.pullback(block)
         for derivative, own in moving:
-            gradient[:, :, own] += link.probabilities().pull(derivative)
+            gradient[:, :, own] += link.probabilities().pullback(derivative)
         return _beside(response.sums, gradient)
 
     return total(sums, model.blocks(rows.matrix))
@@ -172,7 +172,7 @@ def slopes_along(rows: Observed, model: Model, directions: Array) -> tuple[Array
         link = model.link(block.matvec(model.coef), rows.shares, rows.offset, cut)
         responses = (link.slopes(direction[:, None]) for direction in directions)
         if model.has_gradients:
-            along = [_beside(response.sums, response.pull(block)) for response in responses]
+            along = [_beside(response.sums, response.pullback(block)) for response in responses]
         else:
             along = [response.sums[:, None] for response in responses]
         return np.array(along), link.jacobian()

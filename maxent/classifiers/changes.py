@@ -38,12 +38,12 @@ class Slope:
 
 
 @dataclass(frozen=True)
-class Rough:
+class NoSlope:
     name: str
     note: str
 
 
-Change = Differences | Slope | Rough
+Change = Differences | Slope | NoSlope
 
 
 def _filled(column: Column, value: Any) -> Column:
@@ -130,7 +130,7 @@ class _Variable:
     def change(self) -> Change:
         for factor in self.coded:
             if self.evaluator.transforms[factor].reads_other_rows:
-                return Rough(str(self.name), f"{factor} depends on the other rows")
+                return NoSlope(str(self.name), f"{factor} depends on the other rows")
         if not self.coded and len(self.direct) == 1:
             return of_column(str(self.name), self.direct[0], self.table[self.direct[0]])
         if (known := self.evaluator.levels[self.name]) is not None:
@@ -141,7 +141,7 @@ class _Variable:
         if values.dtype.kind in "iuf":
             return self._slope()
         if values.dtype.kind in "mM":
-            return Rough(str(self.name), "a date has no unit for a slope")
+            return NoSlope(str(self.name), "a date has no unit for a slope")
         levels = values.dropna().factorize(sort=True)[1].tolist()
         return self._differences(_level_names(str(self.name), levels), levels)
 
@@ -163,18 +163,18 @@ class _Variable:
             changed |= {f: self.evaluator.apply(f, series, "raise") for f in self.coded}
         return changed
 
-    def _slope(self) -> Slope | Rough:
+    def _slope(self) -> Slope | NoSlope:
         from maxent.data.formulas.slopes import Curve, NoSlopeError
 
         derivatives: Table = {factor: _filled(self.table[factor], 1) for factor in self.direct}
         for factor in self.coded:
             if not is_number(values := self.table[factor]):
-                return Rough(str(self.name), f"{factor} jumps")
+                return NoSlope(str(self.name), f"{factor} jumps")
             inputs = [self.table[name] for name in factor.columns]
             transform = self.evaluator.transforms[factor]
             try:
                 curve = Curve(transform, inputs, factor.columns.index(self.name))
                 derivatives[factor] = curve.slopes(values)
             except NoSlopeError as error:
-                return Rough(str(self.name), f"{factor} {error}")
+                return NoSlope(str(self.name), f"{factor} {error}")
         return Slope(str(self.name), lambda _: derivatives)

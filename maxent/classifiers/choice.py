@@ -91,9 +91,9 @@ class ConditionalLogit(Summarised, LikelihoodClassifier):
             )
         offset = _read_offset(sample.given("offset"), len(codes), sample.index)
         has_won = np.concatenate([np.ones(len(sets.leaders), bool), sets.has_won])
-        crossing = sample.crossing(InMemory(Labelled(has_won, has_won, sets.members)), 2)
+        crosstab = sample.crosstab(InMemory(Labelled(has_won, has_won, sets.members)), 2)
         rows = Cases.of(np.array([False, True]), None, sets.weights, sets.leaders)
-        rows = replace(rows, crossing=crossing, is_grouped=has_counts)
+        rows = replace(rows, crosstab=crosstab, is_grouped=has_counts)
         name = partial(reject_non_finite, matrix, lambda row, j: f"{terms[j]!r} at row {row}")
         fitted = self._solve(partial(sets.design, matrix, terms, offset), rows, name)
         self.coef_ = self.beta_ = fitted.coefficients[0]

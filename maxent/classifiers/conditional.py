@@ -258,13 +258,15 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
         source = Source(frames.snapshot(X)) if frames.is_frame(X) else None
         sample = sample_of(Dense(np.empty((count, 0))), beside, source)
         pairs, schema = self._read_pairs(X, rows.classes, allowed)
-        contest = pairs.contest(rows, shifts)
-        fitted = self._solve(contest.make_design, contest.rows, lambda: pairs.name_bad(rows))
-        self.report_ = contest.over_all_rows(fitted.report)
+        informative = pairs.informative(rows, shifts)
+        fitted = self._solve(
+            informative.make_design, informative.rows, lambda: pairs.name_bad(rows)
+        )
+        self.report_ = informative.over_all_rows(fitted.report)
         self.beta_ = fitted.coefficients[0]
         self._schema = schema
-        self._training = FeatureTraining(self, fitted, contest.rows, sample, contest.tally)
-        self._training.left_out = contest.left_out
+        self._training = FeatureTraining(self, fitted, informative.rows, sample, informative.tally)
+        self._training.left_out = informative.left_out
 
     def _read_pairs(self, X: Any, classes: Array, allowed: Array | None) -> tuple[Pairs, Schema]:
         parts, schema = read_features(self.features, X, classes.tolist(), self.feature_names)

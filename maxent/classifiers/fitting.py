@@ -83,8 +83,8 @@ class _Remedy:
     def ridged(self, problem: Problem, separated: Separated) -> Problem:
         design, rows = self._design, self._rows
         separation = separated.separation
-        if rows.crossing is not None and not separation.complete:
-            separation = replace(separation, levels=rows.crossing.references(separation.terms))
+        if rows.crosstab is not None and not separation.complete:
+            separation = replace(separation, levels=rows.crosstab.references(separation.terms))
         if not self.penalties.is_auto:
             raise SeparationError(
                 f"{separation!r}, so the likelihood has no finite maximum. Penalise those terms "

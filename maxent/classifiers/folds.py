@@ -16,7 +16,7 @@ from maxent.data.levels import encode, require_identifiers
 from maxent.linalg import Array
 
 # A class that a training fold lacks joins it only if that changes the fold little.
-_MOST_LENT = 0.1
+_MOST_ADDED = 0.1
 
 Fold = tuple[Array, Array]
 
@@ -100,6 +100,6 @@ def _with_rare_classes(rows: Cases, train: Array, test: Array) -> Fold:
     is_absent = np.bincount(rows.chosen[train], minlength=len(rows.classes)) == 0
     if not is_absent.any():
         return train, test
-    is_rare = np.bincount(rows.chosen) <= max(1, _MOST_LENT * len(train))
-    is_lent = (is_absent & is_rare)[rows.chosen]
-    return np.sort(np.concatenate([train, np.flatnonzero(is_lent)])), test[~is_lent[test]]
+    is_rare = np.bincount(rows.chosen) <= max(1, _MOST_ADDED * len(train))
+    is_added = (is_absent & is_rare)[rows.chosen]
+    return np.sort(np.concatenate([train, np.flatnonzero(is_added)])), test[~is_added[test]]

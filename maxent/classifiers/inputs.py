@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from maxent.classifiers.labels import declared_classes, places_among, read_labels
-from maxent.classifiers.references import Crossing
+from maxent.classifiers.references import Crosstab
 from maxent.data import frames
 from maxent.data.labels import by_label, is_labelled
 from maxent.data.levels import plain, require_one_spelling
@@ -56,7 +56,7 @@ class Cases:
     """Whether the weights are counts, with a row for each class that a row of X has."""
     folds: Sequence[Sequence[Array]] = ()
     """The training and test rows of each split, in cross-validation."""
-    crossing: Crossing | None = None
+    crosstab: Crosstab | None = None
     """A frame's variables by outcome, to name a reference level that separates."""
     is_sorted: bool = True
     """False if the user listed the classes in another order."""

@@ -174,8 +174,8 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
             rows = read_rows(beside["y"], count, *weighting, sample.distinct_labels)
             listed = sample.declared_classes
         refuse_measurement(rows, sample)
-        crossing = sample.crossing(rows.parts, len(rows.classes))
-        return replace(rows, crossing=crossing, is_sorted=is_sorted(listed))
+        crosstab = sample.crosstab(rows.parts, len(rows.classes))
+        return replace(rows, crosstab=crosstab, is_sorted=is_sorted(listed))
 
     def _fit_sample(self, sample: Sample, classes: Any = None) -> Self:
         self._require_options()

@@ -18,7 +18,7 @@ from maxent.linalg import Array, InMemory, Matrix, View, Weighted, column_sums
 
 
 @dataclass(frozen=True)
-class Contest:
+class Informative:
     """The rows that have a winner and a second candidate. The others say nothing about β."""
 
     rows: Cases
@@ -95,7 +95,7 @@ class Pairs:
         columns = Weighted(View(self.matrix, pairs), np.full(len(pairs), 1 / len(pairs)))
         return replace(design, columns=InMemory(columns))
 
-    def contest(self, rows: Cases, offset: Array | None) -> Contest:
+    def informative(self, rows: Cases, offset: Array | None) -> Informative:
         """From a case for each winner, and (k, n) offsets."""
         index = self._index(rows)
         assert rows.chosen is not None
@@ -117,10 +117,10 @@ class Pairs:
             self.name_bad(rows)
         kept = ~is_alone
         opposed = Cases.of(self.classes, rows.chosen[kept], rows.weights[kept], index[kept])
-        contest = self._among_rivals(replace(opposed, is_grouped=rows.is_grouped), offset)
+        found = self._among_rivals(replace(opposed, is_grouped=rows.is_grouped), offset)
         notes += _note(int(is_alone.sum()), "one candidate")
         share = opposed.weight / rows.weight
-        return replace(contest, left_out=notes, share=share, unopposed=unopposed)
+        return replace(found, left_out=notes, share=share, unopposed=unopposed)
 
     def _require_allowed(self, index: Array, chosen: Array) -> None:
         assert self.allowed is not None
@@ -132,10 +132,10 @@ class Pairs:
                 f"False there.{others}"
             )
 
-    def _among_rivals(self, rows: Cases, offset: Array | None) -> Contest:
+    def _among_rivals(self, rows: Cases, offset: Array | None) -> Informative:
         """Two classes keep a group for each winner, since leverages are worked out from those."""
         if self._size == 2 or (self.allowed is None and not rows.is_grouped):
-            return Contest(rows, partial(self._by_winner, rows, offset))
+            return Informative(rows, partial(self._by_winner, rows, offset))
         index = self._index(rows)
         pairs = self._candidates(np.unique(index))
         wins = np.zeros(len(pairs))
@@ -144,7 +144,7 @@ class Pairs:
         by_row = Cases.of(self.classes, sets.leaders % self._size, sets.weights, sets.codes)
         shifts = None if offset is None else offset.T.ravel()
         make_design = partial(self._by_set, sets, shifts)
-        return Contest(replace(by_row, is_grouped=rows.is_grouped), make_design, sets.tally)
+        return Informative(replace(by_row, is_grouped=rows.is_grouped), make_design, sets.tally)
 
     def _by_set(self, sets: Sets, offset: Array | None) -> Design:
         contexts = None

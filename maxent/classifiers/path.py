@@ -212,13 +212,13 @@ def _ends(design: Design, rows: Cases, unit: Penalties) -> tuple[float, float] |
         widest = ((scales.spread / factor) ** 2).max()
         narrowest = min(sizes.min() ** 2, widest)
         return rows.weight * widest, _WEAKEST_RIDGE * max(rows.weight, _LEAST_WEIGHT) * narrowest
-    pulls = _pulls(design, rows, unit.on(design))[used] / units[used] / unit.l1
-    if not pulls.any():
+    thresholds = _thresholds(design, rows, unit.on(design))[used] / units[used] / unit.l1
+    if not thresholds.any():
         return None
-    return pulls.max(), _WEAKEST_LASSO * (pulls / sizes).max() * sizes.min()
+    return thresholds.max(), _WEAKEST_LASSO * (thresholds / sizes).max() * sizes.min()
 
 
-def _pulls(design: Design, rows: Cases, unit: Penalties) -> Array:
+def _thresholds(design: Design, rows: Cases, unit: Penalties) -> Array:
     """The lasso that holds each column's coefficients as near 0 as their bounds allow."""
     dual = design.dual
     first = int(design.has_intercept)

@@ -73,9 +73,9 @@ def read_penalties(
     terms: Terms,
     l2: Amounts,
     l1: Amounts,
-    prior_mean: Amounts | None = None,
-    bounds: Limits | None = None,
-    standardize: bool = False,
+    prior_mean: Amounts | None,
+    bounds: Limits | None,
+    standardize: bool,
 ) -> Penalties:
     if not isinstance(standardize, bool | np.bool_):
         raise ValueError(f"standardize must be True or False, not {standardize!r}.")

@@ -18,7 +18,7 @@ def _outcomes_at(
 
 
 @dataclass(frozen=True)
-class Crossing:
+class Crosstab:
     """The categorical variables of a frame, beside the outcome of each row that was fitted."""
 
     levels: Mapping[Hashable, tuple[Any, ...]]

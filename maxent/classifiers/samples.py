@@ -10,7 +10,7 @@ import numpy as np
 
 from maxent.classifiers.inputs import Labelled, require_in_order, shared_index
 from maxent.classifiers.labels import declared_classes
-from maxent.classifiers.references import Crossing
+from maxent.classifiers.references import Crosstab
 from maxent.data import frames
 from maxent.data.columns import Categories
 from maxent.data.layout import Table, levels_of
@@ -84,13 +84,13 @@ class Sample:
         labels = paired.map(as_labels)
         return labels if self.masks is None else labels.map(getitem, self.masks, is_filter=True)
 
-    def crossing(self, outcomes: Rows[Labelled], count: int) -> Crossing | None:
+    def crosstab(self, outcomes: Rows[Labelled], count: int) -> Crosstab | None:
         if self.tables is None:
             return None
         tables = self.tables.map(self.encoder.categories)
         known = self.encoder.levels if tables.local is None else levels_of(tables.local)
         levels = {name: own for name, own in known.items() if own is not None}
-        return Crossing(levels, tables, outcomes, count)
+        return Crosstab(levels, tables, outcomes, count)
 
     # For the work that needs the rows in memory.
 

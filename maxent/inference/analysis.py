@@ -32,7 +32,7 @@ class Analysis(ABC):
     def at(self, beta: Array) -> Any:
         """A new model with these coefficients, on which every public member follows them."""
 
-    def stand_ins(self) -> Callable[[int, float], Any] | None:
+    def surrogates(self) -> Callable[[int, float], Any] | None:
         """Quicker models a step along each axis of the covariance. `at` checks them."""
         return None
 

@@ -124,7 +124,7 @@ class Summary:
         errors = np.full(len(values), np.nan)
         is_rough = np.zeros(len(values), bool)
         if analysis.covariance is not None:
-            linear = self._linearise(function, values, analysis.stand_ins())
+            linear = self._linearise(function, values, analysis.surrogates())
             errors = linear.errors()
             is_rough = linear.is_rough
         margin = quantile(self.level) * errors
@@ -223,7 +223,7 @@ class Summary:
         self,
         function: Callable[[Any], Any],
         values: Array,
-        stand_ins: Callable[[int, float], Any] | None = None,
+        surrogates: Callable[[int, float], Any] | None = None,
     ) -> Linearised:
         analysis = self._analysis
         assert analysis.covariance is not None
@@ -232,10 +232,10 @@ class Summary:
             return read_values(function(analysis.at(beta)))[0]
 
         def along(axis: int, step: float) -> Array:
-            assert stand_ins is not None
-            return read_values(function(stand_ins(axis, step)))[0]
+            assert surrogates is not None
+            return read_values(function(surrogates(axis, step)))[0]
 
-        shortcut = None if stand_ins is None else along
+        shortcut = None if surrogates is None else along
         linear = linearise(at, analysis.beta, values, analysis.covariance, shortcut)
         if not linear.errors().any():
             refuse_unread_model(function)

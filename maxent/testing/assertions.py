@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
 import numpy as np
 
 from maxent.data.levels import plain
-from maxent.testing.case import Array, Case, read_case
+from maxent.linalg import Array
+from maxent.testing.case import Case, read_case
 from maxent.testing.likelihood import is_separated, maximise
 from maxent.testing.recovery import fit_log_odds, readings
 from maxent.testing.statsmodels_results import is_result, unpack

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse, special
 
 from maxent.classifiers.candidates import CandidateClassifier
@@ -24,9 +23,8 @@ from maxent.data.layout import Layout, levels_of
 from maxent.data.levels import plain
 from maxent.data.numbers import as_finite
 from maxent.data.sources import by_name
+from maxent.linalg import Array
 from maxent.typing import Amounts, Limits
-
-Array = NDArray[Any]
 
 MOST_ENTRIES = 200_000_000
 MOST_PARAMETERS = 5000
@@ -267,10 +265,8 @@ def read_case(
     else:
         values, named_terms = _own_columns(model, X, features, classes)
     terms = list(named_terms)
-    if (
-        len(terms) * (len(classes) if features is None and len(classes) > 2 else 1)
-        > MOST_PARAMETERS
-    ):
+    is_symmetric = features is None and len(classes) > 2
+    if len(terms) * (len(classes) if is_symmetric else 1) > MOST_PARAMETERS:
         raise ValueError(
             f"These checks take at most {MOST_PARAMETERS:,} parameters; use fewer columns."
         )
@@ -278,7 +274,7 @@ def read_case(
     claim = read_penalties(named_terms, l2, l1, prior_mean, bounds, standardize)
     if claim.is_auto:
         raise ValueError("l2 must be the ridge that the fit used, not 'auto'. Pass l2=model.l2_.")
-    if features is None and len(classes) > 2:
+    if is_symmetric:
         claim.require_symmetric()
 
     kept = weights > 0

@@ -17,8 +17,8 @@ from maxent.distributions.nesting import nesting_among
 from maxent.distributions.points import Points
 from maxent.distributions.priors import log_density, log_prior_at
 from maxent.distributions.rounding import reconcile
-from maxent.linalg import as_dense
-from maxent.testing.case import MOST_ENTRIES, MOST_PARAMETERS, Array
+from maxent.linalg import Array, as_dense
+from maxent.testing.case import MOST_ENTRIES, MOST_PARAMETERS
 
 
 @dataclass(frozen=True)

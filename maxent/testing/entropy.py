@@ -10,7 +10,7 @@ from scipy import linalg, optimize
 from maxent.distributions.constraints import Constraint
 from maxent.distributions.finite import Finite
 from maxent.distributions.priors import either_prior
-from maxent.testing.case import Array
+from maxent.linalg import Array
 from maxent.testing.claim import Claim, read_claim
 from maxent.testing.projection import Projection
 from maxent.testing.tolerance import TOL, advice, require_tolerance

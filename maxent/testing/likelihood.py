@@ -6,7 +6,8 @@ import numpy as np
 from scipy import optimize, special
 
 from maxent.errors import ConvergenceError
-from maxent.testing.case import Array, Case
+from maxent.linalg import Array
+from maxent.testing.case import Case
 from maxent.testing.recovery import RANK
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import optimize, special
 
 from maxent.errors import ConvergenceError
-from maxent.testing.case import Array
+from maxent.linalg import Array
 
 # Towards a boundary, a step divides the mass that must vanish by about e.
 _MOST_STEPS = 200

@@ -7,7 +7,8 @@ from contextlib import suppress
 import numpy as np
 from scipy import linalg
 
-from maxent.testing.case import Array, Case
+from maxent.linalg import Array
+from maxent.testing.case import Case
 
 # Singular values below this share of the largest are rounding.
 RANK = 1e-13

@@ -7,7 +7,7 @@ import numpy as np
 
 from maxent.distributions.finite import Finite
 from maxent.distributions.moment import Moment
-from maxent.testing.case import Array
+from maxent.linalg import Array
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy

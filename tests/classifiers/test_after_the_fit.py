@@ -436,7 +436,7 @@ def test_replayed_predictions_give_the_errors_of_fresh_ones(outcome, monkeypatch
     quick = [summary.estimate(function) for function in (in_place, rows_that_follow_the_model)]
     # Beside one call for each parameter: the fit, the origin, two checks, and the outer model.
     assert len(calls) <= len(summary.table) + 5
-    monkeypatch.setattr(type(summary._analysis), "stand_ins", lambda _: None)
+    monkeypatch.setattr(type(summary._analysis), "surrogates", lambda _: None)
     assert_allclose(quick[0], summary.estimate(in_place), rtol=1e-5)
     assert_allclose(quick[1], summary.estimate(rows_that_follow_the_model), rtol=1e-5)
 

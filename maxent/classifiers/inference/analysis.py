@@ -81,7 +81,7 @@ class ClassifierAnalysis(Analysis):
         self.training.move(model, beta - self._fitted)
         return model
 
-    def stand_ins(self) -> Replay | None:
+    def surrogates(self) -> Replay | None:
         covariance = self.covariance
         if covariance is None or not isinstance(self.training, LinearTraining):
             return None

@@ -16,6 +16,7 @@ from maxent.core.options import Options
 from maxent.core.penalty import Penalty
 from maxent.core.problem import Problem
 from maxent.data.columns import Categories
+from maxent.data.layout import Layout
 from maxent.linalg import Array, InMemory, column_sums, in_memory, products
 
 # Each search for a face leaves out every row that it can, unless the problem is very wide.
@@ -35,11 +36,10 @@ def _stop(finding: Finding) -> Finding:
     raise _SeparatedError(finding.face.direction)
 
 
-def _factor_codes(sample: Sample, index: Array | None) -> list[Array]:
+def _factor_codes(sample: Sample, layout: Layout | None, index: Array | None) -> list[Array]:
     """The levels of each factor that is a term by itself, so that its reference is free too."""
-    if sample.tables is None:
+    if sample.tables is None or layout is None:
         return []
-    layout = getattr(sample.encoder, "layout", sample.encoder)
     alone = [term[0] for term in layout.terms if len(term) == 1]
     table = in_memory(sample.tables)
     columns = [table[f.variable] for f in alone if f.basis is None or f.basis.is_dummies]
@@ -57,7 +57,8 @@ def limit_of(training: Training) -> Likelihood | None:
     assert rows.chosen is not None
     whole = training.likelihood()
     source = in_memory(fitted.design.source).matrix
-    live = ~one_sided_rows(source, rows.chosen, _factor_codes(sample, rows.index))
+    factors = _factor_codes(sample, training.terms.layout, rows.index)
+    live = ~one_sided_rows(source, rows.chosen, factors)
     for _ in range(_MOST_SEARCHES):
         if not live.any():
             return None

@@ -88,7 +88,7 @@ def whole_covariance(training: Training, request: Request) -> tuple[Covariance, 
         # A separated term is a parameter, though the limit holds it.
         rank = inverse.axes.shape[1] + training.idle.sum()
         spread = spread * _small_sample_factor(training, request, rank)
-    unseen = training.unseen_by_rows if _is_by_row(training, request) else None
+    unseen = training.unseen_by_rows if training.is_by_row(request.is_sampled) else None
     return replace(inverse.around(spread), unseen=unseen), f"{request.cov} sandwich"
 
 
@@ -110,20 +110,15 @@ def part_covariance(
         )
     spread = training.spread(likelihood, request.is_sampled, inverse.axes)
     sandwich = replace(inverse, spread=spread)
-    if training.cells is not None and _is_by_row(training, request):
+    if training.cells is not None and training.is_by_row(request.is_sampled):
         rows = likelihood.of_groups(training.cells)
         sandwich = with_unseen_part(sandwich, *at, InMemory(rows), int(rows.max()) + 1)
     return sandwich, "HC0 sandwich"
 
 
-def _is_by_row(training: Training, request: Request) -> bool:
-    """Whether a draw is a row, and not one of the outcomes that the row's weight counts."""
-    return request.is_sampled or training.counts.is_soft
-
-
 def _small_sample_factor(training: Training, request: Request, rank: int) -> float:
     counts = training.counts
-    draws = counts.rows if _is_by_row(training, request) else counts.weight
+    draws = counts.rows if training.is_by_row(request.is_sampled) else counts.weight
     if draws <= rank:
         raise ValueError(f"cov='HC1' needs more rows than the {rank:,} parameters.")
     return draws / (draws - rank)
@@ -142,7 +137,7 @@ def two_class_dual(training: Training, likelihood: Likelihood, what: str) -> Dua
 def _corrected_spread(training: Training, request: Request, axes: Array) -> Array:
     likelihood = training.likelihood()
     dual = two_class_dual(training, likelihood, f"cov={request.cov!r}")
-    is_by_row = _is_by_row(training, request)
+    is_by_row = training.is_by_row(request.is_sampled)
     if is_by_row and training.is_grouped:
         raise ValueError(
             f"cov={request.cov!r} does not take soft labels, or counts with sampling weights. "

@@ -235,10 +235,14 @@ class Training:
         """The separated coordinates that a `limit` holds."""
         return self.held & ~self.units.tiled(self.aliased)
 
+    def is_by_row(self, is_sampled: bool) -> bool:
+        """Whether a draw is a row, and not one of the outcomes that the row's weight counts."""
+        return is_sampled or self.counts.is_soft
+
     def spread(self, likelihood: Likelihood, is_sampled: bool, along: Array | None) -> Array:
-        """HC0's spread. Its unit is a row under sampling or soft labels, and else an outcome."""
+        """HC0's spread, the meat of the sandwich."""
         dual = likelihood.dual
-        if self.cells is not None and (is_sampled or self.counts.is_soft):
+        if self.cells is not None and self.is_by_row(is_sampled):
             index = likelihood.of_groups(self.cells)
             count = int(index.max()) + 1
             totals = cluster_totals(dual, likelihood.beta, InMemory(index), count, along)
@@ -366,7 +370,7 @@ class _SetTraining(Training):
         spread = super().spread(likelihood, is_sampled, along)
         dual = likelihood.dual
         has_shares = isinstance(dual.cumulant, Choice) and dual.block.outcome is not None
-        if is_sampled or self.counts.is_soft or not has_shares:
+        if self.is_by_row(is_sampled) or not has_shares:
             return spread
         return spread + outcome_scatter(dual, along) / likelihood.weight
 
