@@ -20,6 +20,7 @@ CLASSIFIER_MODULES = (
     "maxent.testing.assertions",
     "maxent.plots.classifiers",
     "maxent.plots.predictions",
+    "maxent.plots.reliability",
 )
 
 

@@ -16,6 +16,7 @@ from maxent.core.penalty import Penalty
 from maxent.core.problem import Problem
 from maxent.core.standardise import AVERAGE_ROUNDING, Declared
 from maxent.core.units import Units
+from maxent.data.numbers import reject_non_finite
 from maxent.distributions.noise import Noise, joined
 from maxent.distributions.points import Points
 from maxent.linalg import (
@@ -23,6 +24,7 @@ from maxent.linalg import (
     InMemory,
     Matrix,
     Rows,
+    View,
     as_dense,
     as_rows,
     packed,
@@ -291,6 +293,15 @@ class Constraints:
             return packed([wrap(block) for block in blocks])
         columns = np.empty((len(self.owner), points))
         return wrap(np.concatenate([np.empty((0, points)), *(b.T for b in blocks)], out=columns).T)
+
+    def require_finite(self, points: Points, rows: Array) -> None:
+        """Raise an error that names the first value in these rows that is not finite."""
+
+        def place(row: int, coordinate: int) -> str:
+            name = self.coordinate_names[coordinate]
+            return f"The feature {name!r} at {points.describe(rows[row])}"
+
+        reject_non_finite(View(self.matrix(len(points)), rows), place)
 
     def by_part(self, like: Rows[Any]) -> Rows["Constraints"]:
         """The constraints on the points of each part."""

@@ -11,7 +11,6 @@ import numpy as np
 from maxent.core.cumulants import normalise
 from maxent.core.options import Options
 from maxent.data.counts import refuse_tally
-from maxent.data.numbers import reject_non_finite
 from maxent.distributions.answer import Fit
 from maxent.distributions.constraints import Constraint, Constraints
 from maxent.distributions.discrete import DiscreteDistribution
@@ -26,7 +25,7 @@ from maxent.distributions.points import Points
 from maxent.distributions.priors import log_prior_at, on_every_point
 from maxent.distributions.rounding import reconcile
 from maxent.distributions.unchanged import sealed
-from maxent.linalg import Array, NonFiniteError, View
+from maxent.linalg import Array, NonFiniteError
 from maxent.typing import Data, Prior
 
 if TYPE_CHECKING:
@@ -117,15 +116,8 @@ class Finite:
             with blaming_prior(log_prior, without_prior):
                 return method(evaluated, log_prior, options, evaluated.start_from(start))
         except NonFiniteError:
-            self._name_non_finite(evaluated, np.flatnonzero(log_prior > -np.inf))
+            evaluated.require_finite(self.points, np.flatnonzero(log_prior > -np.inf))
             raise
-
-    def _name_non_finite(self, evaluated: Constraints, rows: Array) -> None:
-        def place(row: int, coordinate: int) -> str:
-            name = evaluated.coordinate_names[coordinate]
-            return f"The feature {name!r} at {self.points.describe(rows[row])}"
-
-        reject_non_finite(View(evaluated.matrix(len(self.points)), rows), place)
 
     def _log_prior(self, prior: Any) -> Array:
         """Not normalised."""

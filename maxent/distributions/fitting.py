@@ -8,7 +8,6 @@ import numpy as np
 
 from maxent.core.block import Block
 from maxent.core.cumulants import normalise
-from maxent.core.dual import Dual
 from maxent.core.existence.face import Face
 from maxent.core.existence.oracle import Finding
 from maxent.core.fit import onto_face
@@ -18,24 +17,19 @@ from maxent.core.solution import Solution
 from maxent.core.solvers.preconditioners import DENSE_LIMIT
 from maxent.distributions.answer import (
     MOST_ROUNDING,
-    Exponent,
     Fit,
-    Given,
-    Plane,
     fit_constraints,
-    report_by_moment,
     spoilt,
 )
 from maxent.distributions.constraints import Constraints
-from maxent.distributions.factored.redundancy import dependent
 from maxent.distributions.faint import fit_with_faint_cells
 from maxent.distributions.infeasible import infeasible
 from maxent.distributions.problem import on_points
+from maxent.distributions.reading import read_fit
 from maxent.errors import ConvergenceError
 from maxent.history import recording
 from maxent.linalg import (
     EPS,
-    TINY,
     Array,
     Matrix,
     Rows,
@@ -43,14 +37,12 @@ from maxent.linalg import (
     as_dense,
     as_rows,
     column_sums,
-    in_memory,
     largest,
-    placed,
     products,
     row_blocks,
     taken,
-    unwrapped,
 )
+from maxent.linalg.factor import dependent
 
 # With scores of this many deviations, the answer's own deviations may be far smaller than those
 # of all the points. Its residuals must then be within the next share of its own, or rounding.
@@ -206,68 +198,3 @@ def _require_resolved(constraints: Constraints, solution: Solution) -> None:
         contenders = dual.rows.reduce(_count_above, beta, highest - _NEGLIGIBLE_NATS - 4 * blur)
         if blur > max(tol, MOST_ROUNDING) and contenders > 1:
             raise spoilt()
-
-
-def _log_probabilities(block: Block, beta: Array, log_total: float, face: Face) -> Array:
-    logs = log_masses(block, beta)
-    logs -= log_total
-    if face.vanishing is not None:
-        logs[~face.survivors(block)] = -np.inf
-    return logs
-
-
-def _within(logs: Array, event: Array, values: Array) -> tuple[float, float] | None:
-    """The mean of the values in the event, and the log of its probability."""
-    if not (inside := event & (logs > -np.inf)).any():
-        return None
-    shares, log_mass = normalise(logs[inside])
-    return float(shares @ values[inside]), log_mass
-
-
-def _within_both(first: tuple[float, float], second: tuple[float, float]) -> tuple[float, float]:
-    means, log_masses = np.array([first, second]).T
-    shares, log_mass = normalise(log_masses)
-    return float(shares @ means), log_mass
-
-
-def read_fit(
-    constraints: Constraints,
-    dual: Pooled,
-    rows: Rows[Array] | None,
-    log_prior: Any,
-    solution: Solution,
-) -> Fit:
-    """A solution in the user's own units. `dual` is that of `rows`, before any of them vanished."""
-    beta = solution.point.beta
-    log_total = solution.point.loss + beta @ dual.target
-    logs = dual.rows.map(_log_probabilities, beta, log_total, solution.face)
-    logs = as_rows(log_prior).map(placed, rows, logs, -np.inf)
-    given = conditional_means(constraints, logs)
-    report = report_by_moment(constraints, solution.report, given)
-    # Rows in chunks are only reweighted, and weights have no formula at new points.
-    plane = None if logs.local is None else plane_of(dual, solution.face)
-    exponent = Exponent(solution.coefficients[0], dual.units.shift, -log_total, plane)
-    return Fit(unwrapped(logs), exponent, report, given)
-
-
-def conditional_means(constraints: Constraints, logs: Array | Rows[Array]) -> dict[int, Given]:
-    given = {}
-    for moment, (event, values) in constraints.events.items():
-        mean, log_mass = as_rows(logs).reduce(_within, event, values, combine=_within_both)
-        given[moment] = Given(mean, max(np.exp(log_mass), TINY))
-    return given
-
-
-def _scores(block: Block, direction: Array) -> Array:
-    return products(block.features.matrix, direction[None])[0]
-
-
-def plane_of(dual: Dual, face: Face) -> Plane | None:
-    if face.vanishing is None or face.direction is None:
-        return None
-    scores = in_memory(dual.rows.map(_scores, face.direction))
-    survivors = in_memory(dual.rows.map(face.survivors))
-    # With a free total, every point may lose its mass. The face is then the origin.
-    kept = scores[survivors] if survivors.any() else np.zeros(1)
-    ends = kept.min(), kept.max(), scores[~survivors].max(initial=-np.inf)
-    return Plane.of(face.direction, dual.units.factor, dual.units.shift, dual.scales, ends)

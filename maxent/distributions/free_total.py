@@ -23,8 +23,8 @@ from maxent.core.solution import Solution
 from maxent.core.standardise import standardise
 from maxent.distributions.answer import Exponent, Fit, fit_constraints, report_by_moment
 from maxent.distributions.constraints import Constraints, Evaluated
-from maxent.distributions.fitting import conditional_means, plane_of
 from maxent.distributions.infeasible import explain, never_occurs
+from maxent.distributions.reading import conditional_means, plane_of
 from maxent.errors import ConvergenceError, InfeasibleError
 from maxent.history import record, recording
 from maxent.linalg import Array, InMemory, Matrix, View, column_sums, products, wrap

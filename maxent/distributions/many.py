@@ -13,7 +13,7 @@ from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.core.solvers.batched import Batch, solve_batch
 from maxent.data import frames
 from maxent.data.labels import as_index, with_labels
-from maxent.data.numbers import as_numbers, reject_non_finite, spell
+from maxent.data.numbers import as_numbers, spell
 from maxent.distributions.constraints import Constraints, Evaluated
 from maxent.distributions.finite import Finite
 from maxent.distributions.fitting import fit_points
@@ -23,7 +23,7 @@ from maxent.distributions.points import Points
 from maxent.distributions.priors import either_prior
 from maxent.distributions.problem import on_points
 from maxent.errors import ConvergenceError, InfeasibleError
-from maxent.linalg import Array, View, as_dense, parallel
+from maxent.linalg import Array, as_dense, parallel
 from maxent.typing import Amounts, Feature, Prior, Shaped
 
 if TYPE_CHECKING:
@@ -255,11 +255,7 @@ class _Problems:
         possible = np.flatnonzero(is_possible)
         unbounded = np.full(self.targets.shape[1], np.inf)
         constraints = self._asking(-unbounded, unbounded)
-        names = self.features.targets.names
-        reject_non_finite(
-            View(constraints.matrix(len(points)), possible),
-            lambda row, j: f"The feature {names[j]!r} at {points.describe(possible[row])}",
-        )
+        constraints.require_finite(points, possible)
         even = on_points(constraints, np.where(is_possible, 0.0, -np.inf))
         units = even.dual.units
         # The target is then the features' mean, which is interior.

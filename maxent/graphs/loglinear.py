@@ -67,7 +67,8 @@ class LogLinear(FactoredDistribution, Nested):
         if not isinstance(large, LogLinear):
             raise TypeError(f"A log-linear model is nested in no {type(large).__name__}.")
         _require_same_table(self, large)
-        if (weights or default_meaning(self._cells.counts)) != "frequency":
+        meaning = default_meaning(self._cells.counts) if weights is None else weights
+        if meaning != "frequency":
             raise ValueError(
                 "The likelihood-ratio test needs counts. If these are, though not whole, pass "
                 "weights='frequency'. For sampling weights, see the larger model's summary().test."

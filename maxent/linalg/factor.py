@@ -11,6 +11,8 @@ from maxent.linalg.matrix import TINY, Array, add_diagonal
 # few digits, but a covariance or a determinant is a result.
 STEP_PIVOT = 1e-12
 RESULT_PIVOT = 1e-6
+# A covariance holds squares, so it shows a dependence only to half the digits.
+LEAST_VARIANCE = 1e-12
 
 _DAMPING_GROWTH = 100
 
@@ -75,3 +77,21 @@ def damped_cholesky(matrix: Array, least_pivot: float, scale: Array | None = Non
         damping *= _DAMPING_GROWTH
     diagonal = np.maximum(matrix.diagonal(), TINY)
     return Cholesky(np.eye(len(matrix)), diagonal**-0.5)
+
+
+def dependent(covariance: Array, spread: Array) -> Array:
+    """Which features have no variance left, given those before them."""
+    repeats = np.zeros(len(covariance), bool)
+    if cholesky(covariance, LEAST_VARIANCE, 1 / spread) is not None:
+        return repeats
+    matrix = covariance / spread / spread[:, None]
+    factor = np.zeros_like(matrix)
+    rank = 0
+    for j in range(len(matrix)):
+        row = matrix[j, j:] - factor[:rank, j] @ factor[:rank, j:]
+        if row[0] > LEAST_VARIANCE * max(matrix[j, j], 1):
+            factor[rank, j:] = row / np.sqrt(row[0])
+            rank += 1
+        else:
+            repeats[j] = True
+    return repeats

@@ -6,8 +6,9 @@ They need matplotlib, which is imported when the first one is drawn.
 from maxent.plots.classifiers import coefficients, penalty_path, penalty_scores
 from maxent.plots.distributions import distribution
 from maxent.plots.graphs import graph
-from maxent.plots.predictions import calibration, effect
+from maxent.plots.predictions import effect
 from maxent.plots.presence import response
+from maxent.plots.reliability import calibration
 from maxent.plots.weighting import balance, weights
 
 __all__ = [

@@ -64,6 +64,13 @@ def name_rows(ax: "Axes", labels: Sequence[str]) -> None:
     ax.set_ylim(len(labels) - 0.5, -0.5)
 
 
+def shown_classes(labels: list[Any], events: list[Any]) -> list[Any]:
+    """The classes to draw, each in a colour of its own. Of two, that is the event alone."""
+    if len(labels) > _COLOURS:
+        raise ValueError(f"At most {_COLOURS} classes can be drawn, not {len(labels):,}.")
+    return events if len(labels) == 2 else labels
+
+
 def point_ranges(ax: "Axes", middle: Array, low: Array, high: Array) -> list[Any]:
     """Draw (classes, rows) points with their intervals, hollow where there is none."""
     handles = []

@@ -24,8 +24,8 @@ from maxent.core.units import Units
 from maxent.distributions.constraints import Constraints
 from maxent.distributions.continuous.nodes import SPOILT, Nodes, Weighed
 from maxent.distributions.continuous.verdicts import stalled
-from maxent.distributions.fitting import read_fit
 from maxent.distributions.problem import on_points
+from maxent.distributions.reading import read_fit
 from maxent.errors import ConvergenceError
 from maxent.linalg import EPS, Array, Dense, InMemory
 

@@ -18,6 +18,7 @@ from maxent.distributions.factored.blocks import Completed, Scaling, make_blocks
 from maxent.distributions.factored.features import Features
 from maxent.distributions.factored.tree import Beliefs
 from maxent.linalg import TINY, Array, add_diagonal
+from maxent.linalg.factor import dependent
 
 # Several sets of tables are passed at once, up to this many numbers.
 _BATCH_ENTRIES = 1_000_000
@@ -270,7 +271,7 @@ class Factored(Objective):
         repeats = np.zeros(len(index), bool)
         if len(exact):
             spread = self.scales.spread[index[exact]]
-            repeats[exact] = redundancy.dependent(covariance[exact][:, exact], spread)
+            repeats[exact] = dependent(covariance[exact][:, exact], spread)
         return repeats
 
     def best_scores(self, direction: Array) -> Array:

@@ -22,10 +22,10 @@ from maxent.distributions.factored import programme
 from maxent.distributions.factored.dual import Factored
 from maxent.distributions.factored.margins import Implied, chained
 from maxent.distributions.factored.programme import Programme, clique_links, overlap_links
-from maxent.distributions.factored.redundancy import LEAST_VARIANCE
 from maxent.errors import ConvergenceError
 from maxent.history import record
 from maxent.linalg import EPS, TINY, Array, InMemory, wrap
+from maxent.linalg.factor import LEAST_VARIANCE
 
 # The exact tests are dear, so a fit gets this many times the ordinary steps to make them needless.
 _PATIENCE = 2.5

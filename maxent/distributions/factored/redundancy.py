@@ -8,10 +8,7 @@ from scipy import sparse
 
 from maxent.distributions.factored.features import Features
 from maxent.linalg import EPS, Array
-from maxent.linalg.factor import cholesky
 
-# A covariance holds squares, so it shows a dependence only to half the digits.
-LEAST_VARIANCE = 1e-12
 # What elimination leaves of a column that repeats others, as a share of its size.
 _LEFT_OVER = 256 * EPS
 
@@ -88,21 +85,3 @@ class _Echelon:
         scaled = {row: entry / size for row, entry in column.items()}
         self._columns.append((pivot, scaled, noise / abs(size)))
         return True
-
-
-def dependent(covariance: Array, spread: Array) -> Array:
-    """Which features have no variance left, given those before them."""
-    repeats = np.zeros(len(covariance), bool)
-    if cholesky(covariance, LEAST_VARIANCE, 1 / spread) is not None:
-        return repeats
-    matrix = covariance / spread / spread[:, None]
-    factor = np.zeros_like(matrix)
-    rank = 0
-    for j in range(len(matrix)):
-        row = matrix[j, j:] - factor[:rank, j] @ factor[:rank, j:]
-        if row[0] > LEAST_VARIANCE * max(matrix[j, j], 1):
-            factor[rank, j:] = row / np.sqrt(row[0])
-            rank += 1
-        else:
-            repeats[j] = True
-    return repeats

@@ -74,8 +74,7 @@ def _best_length(values: Array) -> float:
 
 
 def _exact_rows(features: Features, held: Array) -> Array:
-    lower, upper = features.layout.bounds
-    return np.flatnonzero((lower == upper) & (features.sigma == 0) & ~held)
+    return np.flatnonzero(features.is_exact & ~held)
 
 
 def first_guess(grid: ProbeGrid, held: Array) -> tuple[Array, Array]:
