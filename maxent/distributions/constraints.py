@@ -54,20 +54,6 @@ class Targets:
     def exact(cls, names: list[str], target: Array) -> "Targets":
         return cls(names, target, target, target, np.zeros(len(target)))
 
-    @classmethod
-    def joined(cls, parts: Sequence["Targets"]) -> "Targets":
-        """End to end, with any repeats of a name numbered."""
-        names = [name for own in parts for name in own.names]
-        if len(set(names)) < len(names):
-            names = _numbered(names)
-        elif len(parts) == 1:
-            return parts[0]
-        target, lower, upper, sigma = (
-            np.concatenate([[], *(getattr(own, column) for own in parts)])
-            for column in ("target", "lower", "upper", "sigma")
-        )
-        return cls(names, target, lower, upper, sigma, joined([own.noise for own in parts]))
-
     def times(self, factor: float) -> "Targets":
         """The targets and bounds in other units. The noise stays as it is."""
         lower = self.lower * factor
@@ -84,6 +70,20 @@ class Targets:
             active = np.where(pull > 0, "lower", np.where(pull < 0, "upper", ""))
             columns = {"lower": self.lower, "upper": self.upper, "active": active}
         return columns | {"sigma": self.sigma} if np.count_nonzero(self.sigma) else columns
+
+
+def joined_targets(parts: Sequence[Targets]) -> Targets:
+    """End to end, with any repeats of a name numbered."""
+    names = [name for own in parts for name in own.names]
+    if len(set(names)) < len(names):
+        names = _numbered(names)
+    elif len(parts) == 1:
+        return parts[0]
+    target, lower, upper, sigma = (
+        np.concatenate([[], *(getattr(own, column) for own in parts)])
+        for column in ("target", "lower", "upper", "sigma")
+    )
+    return Targets(names, target, lower, upper, sigma, joined([own.noise for own in parts]))
 
 
 def positions_of(parts: Sequence[Targets]) -> list[Array]:
@@ -170,7 +170,7 @@ class Constraints:
 
     @cached_property
     def targets(self) -> Targets:
-        return Targets.joined([part.targets for part in self.parts])
+        return joined_targets([part.targets for part in self.parts])
 
     @cached_property
     def moments(self) -> list[Array]:

@@ -17,6 +17,7 @@ from maxent.data.numbers import as_finite
 from maxent.distributions.constraints import (
     Constraint,
     Targets,
+    joined_targets,
     positions_of,
 )
 from maxent.distributions.distribution import Distribution
@@ -222,7 +223,7 @@ class _Path:
     def held_out(self, folds: int, whole: list[Any]) -> Array:
         """The χ² of each fold's targets under a fit to the others, summed, at each scale."""
         parts = [_Loosening(1 / self.scales[0])(targets) for _, targets in whole[0]._declared]
-        targets = Targets.joined(parts)
+        targets = joined_targets(parts)
         noisy = np.flatnonzero(targets.sigma)
         if folds > len(noisy):
             raise ValueError(

@@ -7,7 +7,7 @@ import numpy as np
 
 from maxent.core.covariance import Covariance
 from maxent.core.solvers.preconditioners import DENSE_LIMIT
-from maxent.distributions.constraints import Targets
+from maxent.distributions.constraints import Targets, joined_targets
 from maxent.distributions.continuous.density import Integrated
 from maxent.distributions.distribution import Distribution
 from maxent.distributions.factored.distribution import FactoredDistribution
@@ -70,7 +70,7 @@ def summarise(fitted: Distribution, request: Request, level: float) -> Summary:
 
     require_level(level)
     _require_summary(fitted, request)
-    targets = Targets.joined([own for _, own in fitted._declared])
+    targets = joined_targets([own for _, own in fitted._declared])
     with parallel():
         samples = sources.read_samples(fitted._sources(request), request, targets.names)
         try:
