@@ -10,7 +10,7 @@ from scipy import sparse
 from maxent.chunks import as_source
 from maxent.classifiers.inputs import read_matrix, shared_index
 from maxent.classifiers.labels import read_labels
-from maxent.classifiers.new_rows import refuse_shuffled_positions
+from maxent.classifiers.new_rows import refuse_shuffled_positions, require_width
 from maxent.data import frames
 from maxent.data.columns import Categories, missing_error, missing_in, read_categories, read_column
 from maxent.data.labels import as_table
@@ -112,11 +112,7 @@ class Variables:
             refuse_shuffled_positions(frames.column_names(X))
             X = frames.as_array(X)
         array = _as_array(X)
-        if array.shape[1] != len(self.levels):
-            raise ValueError(
-                f"X has {array.shape[1]} features, but PresenceMaxEnt is expecting "
-                f"{len(self.levels)} features as input."
-            )
+        require_width(array.shape[1], len(self.levels), "PresenceMaxEnt")
         return Cells(self.numeric, list(array.T), [])
 
 

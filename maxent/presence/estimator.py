@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.validation import check_is_fitted
 
+from maxent.classifiers.new_rows import record_columns
 from maxent.classifiers.reading import split_named
 from maxent.classifiers.selection import CoefficientsInUse
 from maxent.core.options import MAX_ITER, TOL, Options
@@ -79,6 +80,8 @@ class PresenceMaxEnt(ClassifierMixin, BaseEstimator):
     """
 
     coef_ = CoefficientsInUse()
+    n_features_in_: int
+    feature_names_in_: Array
 
     def __init__(
         self,
@@ -155,10 +158,8 @@ class PresenceMaxEnt(ClassifierMixin, BaseEstimator):
         names = pd.Index(surface.features.names(variables), name="feature")
         self.coef_ = pd.Series(surface.beta, names, name="coef")[surface.beta != 0]
         self.classes_ = np.array([0, 1])
-        self.n_features_in_ = len(variables.levels)
-        self.__dict__.pop("feature_names_in_", None)
-        if variables.has_names and all(isinstance(name, str) for name in variables.levels):
-            self.feature_names_in_ = np.array(list(variables.levels), object)
+        columns = list(variables.levels)
+        record_columns(self, len(columns), columns if variables.has_names else None)
 
     def _require_ready(self) -> None:
         check_is_fitted(self, "classes_")
