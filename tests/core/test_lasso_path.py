@@ -113,6 +113,17 @@ def test_every_strength_is_optimal_with_repeated_constant_and_separating_columns
         assert np.abs(misses.mean(axis=0)).max() < 1e-7
 
 
+def test_a_diagonal_that_fails_gives_way_to_a_hessian_and_not_to_single_fits(
+    monkeypatch, single_fits
+):
+    monkeypatch.setattr(runs, "_HESSIAN_PASSES", 0)
+    X, y = dense(200, 150)
+    path = me.logistic_path(X, y, strengths_for(X, y, weakest=1e-3))
+    # The first strength of each of the two paths.
+    assert len(single_fits) == 2
+    assert_is_the_cold_fits(path, X, y)
+
+
 def test_a_column_that_the_screening_missed_is_found(monkeypatch, single_fits):
     X, y = dense(80, 600)
     monkeypatch.setattr(runs.Runs, "_likely", lambda *_: np.array([0]))

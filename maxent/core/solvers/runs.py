@@ -11,6 +11,7 @@ from maxent.core.problem import Problem
 from maxent.core.solvers.extrapolation import PREDICTOR_POINTS, extrapolated
 from maxent.core.solvers.lockstep import SAFETY, Iterates, converge
 from maxent.core.solvers.newton import WORKING_SET
+from maxent.core.solvers.preconditioners import DENSE_LIMIT
 from maxent.core.solvers.proximal import DenseModel, DiagonalModel
 from maxent.core.solvers.working import Candidates, WorkingSet
 from maxent.linalg import Array
@@ -48,7 +49,7 @@ _MOST_ATTEMPTS = 8
 # A run is left to `fit` once more models than this have run out of rounds.
 _MOST_FAILURES = 1
 # A dense model holds several matrices. Each may have this share of the data's entries, or be small.
-_HESSIAN_SHARE = 0.2
+_HESSIAN_SHARE = 0.6
 _SMALL_HESSIAN = 600**2
 # It may take so many times the multiplications of a pass.
 _HESSIAN_PASSES = 2000
@@ -121,6 +122,7 @@ class Runs:
         self._gauged = coordinates[self._gauge_ridge * penalty.movable > 0]
         self._movable = penalty.movable
         self._entries = dual.cost.rows * dual.cost.entries
+        self._has_diagonal_failed = False
         self._whole: WorkingSet | None = None
         if self._size <= min(WORKING_SET, len(dual.block)):
             self._whole = WorkingSet(self._candidates, np.flatnonzero(self._movable))
@@ -206,6 +208,9 @@ class Runs:
         return Iterates(betas, gradients + ridges * betas, slopes, ridges, sums)
 
     def _can_be_dense(self, part: WorkingSet) -> bool:
+        if self._has_diagonal_failed:
+            # Otherwise `fit` would take each strength, with a whole Hessian of its own.
+            return len(part.index) <= DENSE_LIMIT
         entries = len(part.index) ** 2
         room = max(_HESSIAN_SHARE * self._entries, _SMALL_HESSIAN)
         pass_cost = part.row_entries * part.width * (_SPARSE_COST if part.is_sparse else 1)
@@ -243,7 +248,10 @@ class Runs:
             is_done = is_converged & is_met
             solved[run.rows] = run.iterates.betas
             whole.update(zip(run.rows.tolist(), gradients, strict=True))
-            failures += not is_converged.all()
+            if isinstance(run.model, DiagonalModel) and not self._has_diagonal_failed:
+                self._has_diagonal_failed = not is_converged.all()
+            else:
+                failures += not is_converged.all()
             run.keep(~is_done)
             if is_done.all() or failures > _MOST_FAILURES or not np.isfinite(gradients).all():
                 break
