@@ -33,6 +33,14 @@ from maxent.typing import ByRow, Frame
 
 Model = TypeVar("Model", bound=LinearModel)
 
+# What scikit-learn, statsmodels and fixest call things that go by another name here.
+_SPELLINGS = {
+    "sample_weight": "weights=",
+    "freq_weights": "weights=, and then summary(weights='frequency')",
+    "cluster": "summary(groups=)",
+    "cov_type": "summary(cov=)",
+}
+
 
 def logit(
     formula: str,
@@ -68,6 +76,7 @@ def logit(
     >>> me.logit("ill ~ dose", rows).coef_.round(3)
     array([[1.214]])
     """
+    _refuse_other_spellings(params)
     model = LogisticRegression(**params)
     with Watch():
         model._fit_sample(*_sample(model, formula, data, weights, offset, params))
@@ -100,6 +109,7 @@ def probit(
     >>> me.probit("ill ~ dose", rows).coef_.round(3)
     array([[0.76]])
     """
+    _refuse_other_spellings(params)
     model = ProbitRegression(**params)
     with Watch():
         model._fit_sample(*_sample(model, formula, data, weights, offset, params))
@@ -155,6 +165,7 @@ def conditional_logit(
             f"counts must be True or False, not {type(counts).__name__}. The counts themselves "
             "are the formula's outcome."
         )
+    _refuse_other_spellings(params)
     model = ConditionalLogit(**params)
     require_in_memory(data)
     source = Source(data)
@@ -171,6 +182,11 @@ def conditional_logit(
     )
     offset_column = offset if is_column_name(offset, data) else None
     return model._fit_sample(sample, group_column, offset_column, bool(counts))
+
+
+def _refuse_other_spellings(params: Mapping[str, object]) -> None:
+    for name in params.keys() & _SPELLINGS.keys():
+        raise TypeError(f"A fit by formula takes no {name}=. Use {_SPELLINGS[name]}.")
 
 
 def _caller(depth: int) -> Mapping[str, Any]:

@@ -272,7 +272,8 @@ def _shown(labels: Labels) -> str:
 def _difference(missing: list[Any], strays: list[Any]) -> str:
     if not missing:
         return f"Leave out {_shown(strays)}."
-    return f"It has no value for {_shown(missing)}.{lookalike(missing[0], strays)}"
+    spare = f" Nothing matches its {_shown(strays)}." if strays else ""
+    return f"It has no value for {_shown(missing)}.{lookalike(missing[0], strays)}{spare}"
 
 
 def is_renaming(labels: Sequence[Any], names: Sequence[Any]) -> bool:

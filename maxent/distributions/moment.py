@@ -450,6 +450,7 @@ def _per_column(value: Any, what: str, width: int) -> Array:
             f"{what} has shape {numbers.shape}, but the feature has {width} column(s). Give one "
             "value, or one per column."
         )
-    if np.isnan(numbers).any():
-        raise ValueError(f"{what} is NaN.")
+    if len(gaps := np.flatnonzero(np.isnan(numbers))):
+        where = f" in column {gaps[0]}, counting from 0" if numbers.size > 1 else ""
+        raise ValueError(f"{what} is NaN{where}.")
     return numbers.ravel() if numbers.ndim else np.full(width, numbers)

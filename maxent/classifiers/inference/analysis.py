@@ -151,6 +151,8 @@ class ClassifierAnalysis(Analysis):
         index, effects, errors, notes = marginal_effects(self.training, self.beta, self.covariance)
         columns = {"effect": effects} | wald_columns(effects, errors, level)
         table = pd.DataFrame(columns, index)
+        blanks = np.where(np.isnan(errors), self.why_blank, "").tolist()
+        notes = [note or blank for note, blank in zip(notes, blanks, strict=True)]
         return table.assign(note=notes) if any(notes) else table
 
     @cached_property
