@@ -133,6 +133,16 @@ def test_common_factors_of_wide_columns_cost_few_steps(fit_intercept):
     assert_allclose((y - model.predict_proba(X)[:, 1]) @ X, model.coef_[0], atol=1e-3)
 
 
+def test_several_classes_share_the_common_factors():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 2500)) + rng.normal(size=(1000, 5)) @ rng.normal(size=(5, 2500))
+    y = draw_labels(rng, X[:, :4] / 2)
+    model = me.LogisticRegression(l2=50).fit(X, y)
+    assert "common factors" in model.report_.history
+    assert model.n_iter_ < 60
+    assert_allclose((np.eye(4)[y] - model.predict_proba(X)).T @ X, 100 * model.coef_, atol=1e-4)
+
+
 @pytest.mark.parametrize("arrange", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("is_separated", [False, True])
 def test_many_classes_get_the_errors_and_the_proof_of_few(arrange, is_separated, monkeypatch):

@@ -97,15 +97,23 @@ def _by_run(values: Array) -> Array:
 def candidate(dual: "Dual", penalty: Penalty) -> Candidate | None:
     cost = dual.cost
     count = min(cost.rows, _SAMPLE_ROWS)
-    is_large = dual.size > _LEAST_RUNS * _RUN and count > _LEAST_ROWS
+    is_large = dual.size // cost.scores > _LEAST_RUNS * _RUN and count > _LEAST_ROWS
     if cost.is_sparse or not (is_large and penalty.is_smooth):
         return None
     build = partial(_build, dual, penalty, count)
     return Candidate(_PASSES * count / cost.rows, build, is_lasting=True)
 
 
+def _variances(block: Block, features: Features, cumulant: Cumulant, beta: Array) -> Array:
+    """Each row's curvature. Of several classes, it is the mean over their contrasts."""
+    curvature = cumulant.curvature(block.scores(features, beta), block)
+    if curvature.ndim == 1:
+        return curvature
+    return (curvature * (1 - curvature / block.weights)).sum(axis=0).clip(0) / features.width
+
+
 def _column_sums(block: Block, features: Features, cumulant: Cumulant, beta: Array) -> Array:
-    return features.rmatvec(cumulant.curvature(block.scores(features, beta), block))
+    return features.matrix.rmatvec(_variances(block, features, cumulant, beta)[None])[0]
 
 
 def _columns(features: Features, first: int) -> Array:
@@ -119,19 +127,19 @@ def _sums(
     block: Block, features: Features, cumulant: Cumulant, beta: Array, first: int
 ) -> tuple[Array, Array]:
     """The weighted sum of each column, and the Gram matrix of each run."""
-    variances = cumulant.curvature(block.scores(features, beta), block)
+    variances = _variances(block, features, cumulant, beta)
     data = _columns(features, first)
     rows, columns = data.shape
     scaled = np.zeros((rows, columns + -columns % _RUN), np.float32)
     np.multiply(data, np.sqrt(variances)[:, None], out=scaled[:, :columns], casting="same_kind")
     runs = scaled.reshape(rows, -1, _RUN).transpose(1, 0, 2)
-    return features.rmatvec(variances), (runs.mT @ runs).astype(float)
+    return features.matrix.rmatvec(variances[None])[0], (runs.mT @ runs).astype(float)
 
 
 def _standardised(block: Block, dual: "Dual", beta: Array, means: Array, sizes: Array) -> Array:
     """Rows whose own products add up to the correlations of the Hessian, in single precision."""
     features = block.features.load()
-    variances = dual.cumulant.curvature(block.scores(features, beta), block)
+    variances = _variances(block, features, dual.cumulant, beta)
     columns = _columns(features, int(dual.units.has_intercept))
     rows = np.subtract(columns, means, out=np.empty(columns.shape, np.float32), casting="same_kind")
     rows /= sizes.astype(np.float32)
@@ -176,9 +184,9 @@ def _has_factors(correlations: Array, columns: int, count: int) -> bool:
 def _build(dual: "Dual", penalty: Penalty, count: int, beta: Array) -> Preconditioner:
     small, missed = sample(dual, count)
     first = int(dual.units.has_intercept)
-    columns = dual.size - first
+    columns = len(dual.units.factor) - first
     sums, grams = small.total(_sums, dual.cumulant, beta, first)
-    ridge = penalty.ridge + missed
+    ridge = (penalty.ridge + missed)[: first + columns]
     each = np.arange(_RUN)
     grams[:, each, each] *= 1 + _SINGLE_ROUNDING
     grams[:, each, each] += _by_run(ridge[first:]) + TINY
@@ -217,6 +225,6 @@ def _correlations(grams: Array, count: int) -> Array:
 def _means(dual: "Dual", sampled: Array, noise: Array, beta: Array) -> Array:
     """The columns' weighted means. The sampling errors of so many would add up, and cost steps."""
     if (sampled**2 < _CHANCE**2 * noise).all():
-        return np.zeros(dual.size)
+        return np.zeros(len(sampled) + 1)
     sums = dual.total(_column_sums, dual.cumulant, beta)
     return np.append(0, sums[1:] / max(sums[0], TINY))

@@ -103,7 +103,12 @@ def _structured(dual: "Dual", penalty: Penalty) -> list[Candidate]:
     count = cost.rows if cost.is_sparse else min(count, cost.rows)
     diagonal = Candidate(2 * count / cost.rows, partial(_diagonal, dual, penalty, count))
     columns = dual.size // cost.scores
-    if cost.scores == 1 or not penalty.is_smooth or columns * cost.scores**0.5 > DENSE_LIMIT:
+    if cost.scores == 1 or not penalty.is_smooth:
+        return [diagonal]
+    if (by_runs := blocked.candidate(dual, penalty)) is not None:
+        build = partial(_factors_or_diagonal, by_runs, diagonal, cost.scores)
+        diagonal = Candidate(diagonal.cost + by_runs.cost / cost.scores, build)
+    if columns * cost.scores**0.5 > DENSE_LIMIT:
         return [diagonal]
     count = max(_KRONECKER_ROWS_PER_COLUMN * columns, cost.rows // _KRONECKER_SHARE)
     count = cost.rows if cost.is_sparse else min(count, cost.rows)
@@ -112,6 +117,15 @@ def _structured(dual: "Dual", penalty: Penalty) -> list[Candidate]:
     size = int(columns * cost.scores ** (1 / 3))
     kronecker = Candidate(cost.gram(size, share) + share, partial(_kronecker, dual, penalty, count))
     return [kronecker] if kronecker.cost < _CHEAP_KRONECKER else [diagonal, kronecker]
+
+
+def _factors_or_diagonal(
+    by_runs: Candidate, diagonal: Candidate, width: int, beta: Array
+) -> Preconditioner:
+    """One model for all the classes beats a diagonal for each only if it has common factors."""
+    if isinstance(shared := by_runs.build(beta), blocked.WithFactors):
+        return Rotated(np.eye(width), [shared] * width)
+    return diagonal.build(beta)
 
 
 def _diagonal(dual: "Dual", penalty: Penalty, count: int, beta: Array) -> Preconditioner:
