@@ -36,10 +36,10 @@ from maxent.core.existence.recession import Recession
 from maxent.core.existence.rows import oracle_for
 from maxent.core.features import Features, PerRow
 from maxent.core.merging import merged
-from maxent.core.objective import Objective, Pilot, Safeguard
+from maxent.core.objective import Condensed, Objective, Pilot, Safeguard
 from maxent.core.penalty import Penalty
 from maxent.core.scales import Scales
-from maxent.core.solvers import eliminated
+from maxent.core.solvers import eliminated, spanned
 from maxent.core.solvers.candidates import candidates
 from maxent.core.solvers.preconditioners import Candidate
 from maxent.core.units import Units
@@ -346,6 +346,9 @@ class Dual(Objective):
     def pilot(self) -> Pilot | None:
         # Targets that all the groups can meet may be out of a sample's reach.
         return sampling.pilot(self) if self.target is None else None
+
+    def condensed(self, penalty: Penalty) -> Condensed | None:
+        return spanned.condensed(self, penalty)
 
     def restricted(self, wanted: Array) -> tuple[Self, Array]:
         units = self.units

@@ -1,7 +1,7 @@
 """What `fit` asks of the smooth part of a problem."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self, TypeAlias
@@ -37,6 +37,13 @@ class Pilot(NamedTuple):
     """Keeps that minimiser finite."""
     tol: float
     """Its own error is about this large, so it is no use to go far below it."""
+
+
+class Condensed(NamedTuple):
+    objective: "Objective"
+    penalty: Penalty
+    widened: Callable[[Array], Array]
+    """Turns its β into that of the whole."""
 
 
 class Objective(ABC):
@@ -143,6 +150,10 @@ class Objective(ABC):
         return 1.0
 
     def pilot(self) -> Pilot | None:
+        return None
+
+    def condensed(self, penalty: Penalty) -> Condensed | None:
+        """A much smaller problem with the same scores at its minimum."""
         return None
 
     def restricted(self, wanted: Array) -> tuple[Self, Array] | None:

@@ -56,6 +56,7 @@ SUITES = {
         "20,000 × 2,000, independent": lambda: ridge(*normal(20_000, 2000)),
         "14,000 × 1,500, independent": lambda: ridge(*normal(14_000, 1500)),
         "14,000 × 1,500, low rank": lambda: ridge(*normal(14_000, 1500, rank=10)),
+        "300 × 10,000, low rank": lambda: ridge(*normal(300, 10_000, rank=10)),
         "100,000 × 50, 10 classes, independent": lambda: ridge(*normal(100_000, 50, 10)),
     },
     "lasso": {

@@ -133,6 +133,37 @@ def test_common_factors_of_wide_columns_cost_few_steps(fit_intercept):
     assert_allclose((y - model.predict_proba(X)[:, 1]) @ X, model.coef_[0], atol=1e-3)
 
 
+def _few_wide_rows(rows, columns, classes=2):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, columns))
+    X += rng.normal(size=(rows, 3)) @ rng.normal(0, 3**-0.5, (3, columns))
+    scores = X @ rng.normal(size=(columns, classes))
+    return X, draw_labels(rng, scores / scores.std(axis=0))
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize(("rows", "classes"), [(40, 2), (40, 4), (320, 2)])
+def test_few_wide_rows_are_fitted_in_their_span(rows, classes, fit_intercept):
+    X, y = _few_wide_rows(rows, 1500, classes)
+    X[:, 0] += 2000 * fit_intercept
+    X[:, 1] = 0
+    X[-1] = X[0]
+    weights = np.linspace(1, 2, rows)
+    l2 = np.linspace(0.5, 2, 1500)
+    model = me.LogisticRegression(l2=l2, fit_intercept=fit_intercept).fit(X, y, weights)
+    assert "start in the span of the rows" in model.report_.history
+    assert model.n_iter_ < 5
+    misses = (np.eye(classes)[y] - model.predict_proba(X)) * weights[:, None]
+    assert_allclose(misses.T[-len(model.coef_) :] @ X, 2 * l2 * model.coef_, atol=1e-5)
+
+
+def test_damping_ends_under_a_preconditioner_that_never_gives_a_full_step():
+    X, y = _few_wide_rows(40, 7000)
+    model = me.LogisticRegression(l2=0.5).fit(sparse.csr_array(X), y)
+    assert "damped steps" in model.report_.history
+    assert model.n_iter_ < 200
+
+
 def test_several_classes_share_the_common_factors():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1000, 2500)) + rng.normal(size=(1000, 5)) @ rng.normal(size=(5, 2500))

@@ -147,6 +147,11 @@ def _standardised(block: Block, dual: "Dual", beta: Array, means: Array, sizes: 
     return rows
 
 
+def strong_variance(variables: int, draws: int) -> float:
+    """A component of a correlation matrix is no chance well past the Marchenko–Pastur edge."""
+    return _STRONG_FACTOR * (1 + (variables / draws) ** 0.5) ** 2
+
+
 def _common_factors(small: "Dual", beta: Array, means: Array, squares: Array) -> Array:
     """F for which FᵀF is the strong part of the centred Hessian, and nowhere more than it."""
     deviations = np.sqrt(squares)
@@ -169,9 +174,7 @@ def _common_factors(small: "Dual", beta: Array, means: Array, squares: Array) ->
         sketch = (axes[:, is_real] / np.sqrt(lengths[is_real])).T @ sketch
     products = correlations_times(sketch)
     variances, axes = np.linalg.eigh(products @ sketch.T)
-    # The edge of the Marchenko–Pastur law.
-    by_chance = (1 + (columns / small.cost.rows) ** 0.5) ** 2
-    is_strong = variances > _STRONG_FACTOR * by_chance
+    is_strong = variances > strong_variance(columns, small.cost.rows)
     shares = (1 - _UNEXPLAINED) / variances[is_strong]
     return (axes[:, is_strong] * np.sqrt(shares)).T @ products * deviations
 

@@ -15,6 +15,9 @@ from maxent.history import record
 from maxent.linalg import EPS, TINY, Array, NonFiniteError, largest
 
 _PILOT_STEPS = 20
+# A condensed problem is solved so much more exactly that the whole seldom needs a step.
+_CONDENSED_TOL_SHARE = 0.01
+_CONDENSED_STEPS = 300
 # A decrement that falls by less than this has stalled.
 _STALL = 0.7
 # A point this near, in standard deviations, has nothing to gain from one more step.
@@ -75,6 +78,11 @@ def solve_pilot(problem: Problem, start: Array) -> tuple[Problem, Array] | None:
 
 def head_start(problem: Problem) -> Array:
     """The best start that can be had cheaply, with no earlier solution."""
+    if (condensed := problem.objective.condensed(problem.penalty)) is not None:
+        record("start in the span of the rows")
+        small = Problem(condensed.objective, condensed.penalty, _CONDENSED_TOL_SHARE * problem.tol)
+        state = minimise(small, condensed.objective.start(), _CONDENSED_STEPS)
+        return condensed.widened(state.point.beta)
     start = problem.objective.guess(problem.penalty)
     pilot = solve_pilot(problem, start)
     return start if pilot is None else pilot[1]

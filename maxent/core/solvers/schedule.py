@@ -23,8 +23,10 @@ _WILD_SHARE = 1 / 30
 # Damping then grows by this, or to what allows a step of so many times the one that worked.
 _DAMPING_GROWTH = 4
 _TRUSTED_MULTIPLE = 3
-# It fades by this with each full step, and ends with one of fewer deviations than this.
+# It fades by this with each full step, or one that asks for fewer deviations than the next, since a
+# rough preconditioner may never give a full one. It ends with a step of fewer than the last.
 _DAMPING_FADE = 0.2
+_TAME_LENGTH = 1
 _SETTLED_LENGTH = 1e-3
 # A preconditioner may cost this many passes for each step so far.
 _COST_PER_STEP = 4
@@ -124,7 +126,7 @@ class Schedule:
         if gone < _WILD_SHARE * asked and asked > _WILD_LENGTH and after.excess > 1:
             enough = largest(after.residual / spread) / max(_TRUSTED_MULTIPLE * gone, 1)
             self.damping = max(_DAMPING_GROWTH * self.damping, enough)
-        elif self.damping and gone > asked / 2:
+        elif self.damping and (gone > asked / 2 or asked < _TAME_LENGTH):
             self.damping *= _DAMPING_FADE * (after.excess > 1 and gone > _SETTLED_LENGTH)
 
     def _next_level(self, trail: list[float], spent: int) -> int | None:
