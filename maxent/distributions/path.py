@@ -39,7 +39,8 @@ class SolutionPath(Displayed, Generic[Result_co]):
     Attributes
     ----------
     distributions : list
-        One for each scale, in the order of the scales.
+        One for each scale, in the order of the scales. Its `report.chi2` is against the scaled
+        errors. `table` has the misfit against those that were declared.
     """
 
     distributions: list[Result_co]
