@@ -1,11 +1,12 @@
 """Race `reweight` and `balance` against their peers, from frame to weights.
 
-python -m tests.benchmarks weighting [raking] [balancing] [memory] [bounds] [areas] [after_areas]
-[intervals] [designs]
+python -m tests.benchmarks.weighting [raking] [balancing] [memory] [bounds] [areas] [after_areas]
+[intervals] [designs] [clusters]
 """
 
 import contextlib
 import io
+import sys
 import tracemalloc
 import warnings
 from functools import partial
@@ -303,8 +304,30 @@ def designs(repeats=1000, homes=300):
         print(f"{name}, {repeats:,} samples of {homes}: {coverage(*case, repeats, homes):.1%}")
 
 
+def clusters(repeats=1000):
+    """Coverage when the rows of a cluster share much of their covariate and of their residual."""
+
+    def draw(rng, count):
+        cluster = np.repeat(np.arange(count), rng.geometric(0.1, count))
+        x, noise = rng.normal(size=(2, count))[:, cluster] + rng.normal(size=(2, len(cluster)))
+        sex = rng.choice(["f", "m"], len(cluster))
+        return pd.DataFrame({"cluster": cluster, "sex": sex, "x": x, "y": x + noise})
+
+    def mean(rows):
+        weighted = me.reweight(rows, margins={"sex": {"f": 1, "m": 1}}, means={"x": 0})
+        return weighted.mean("y", clusters="cluster")
+
+    for count in 15, 40, 200:
+        rate = coverage(draw, mean, 0.0, repeats, count)
+        print(f"{repeats:,} samples of {count} clusters: {rate:.1%}")
+
+
 def main(parts=()):
     warnings.simplefilter("ignore")
-    for part in raking, balancing, memory, bounds, areas, after_areas, intervals, designs:
+    for part in raking, balancing, memory, bounds, areas, after_areas, intervals, designs, clusters:
         if not parts or part.__name__ in parts:
             part()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

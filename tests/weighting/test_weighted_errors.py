@@ -142,3 +142,20 @@ SIMULATIONS = {
 def test_intervals_cover_the_truth_at_their_rate(name):
     # Three standard errors of a share of 400.
     assert coverage(*SIMULATIONS[name], repeats=400) == pytest.approx(0.95, abs=0.033)
+
+
+def test_a_clustered_error_under_bounds_is_that_of_refitting_the_weights():
+    """R's survey lets rows at a bound respond to the targets, so it is no oracle here."""
+    rng = np.random.default_rng(0)
+    count, step = 20, 1e-4
+    cluster = np.arange(2000) % count
+    x = rng.normal(size=count)[cluster] + rng.normal(size=2000)
+    rows = pd.DataFrame({"x": x, "y": x**2})
+
+    def total(base):
+        targets = {"means": {"x": x.mean() + 0.3}, "total": 1, "bounds": (0.7, 1.4)}
+        return me.reweight(rows, **targets, base_weights=base).total("y", clusters=cluster)
+
+    nudges = step * (cluster == np.arange(count)[:, None])
+    slopes = [(total(1 + n).estimate - total(1 - n).estimate) / (2 * step) for n in nudges]
+    assert total(None).se == pytest.approx(np.sqrt(count * np.var(slopes, ddof=1)), rel=0.01)
