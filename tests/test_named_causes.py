@@ -39,3 +39,43 @@ def test_labels_that_differ_are_named_on_both_sides():
 def test_a_missing_bound_is_placed():
     with pytest.raises(ValueError, match="is NaN in column 1,"):
         me.solve(me.Finite(range(3)), me.Moment(np.eye(3), lower=[0.1, np.nan, 0.1]))
+
+
+def test_a_missing_outcome_points_to_given(cohort):
+    with pytest.raises(ValueError, match="leave them out with given="):
+        me.reweight(cohort, means={"dose": 0}).mean(cohort.dose.shift())
+
+
+def test_labelled_targets_under_one_name_point_to_a_list():
+    calls = pd.Series({0.5: 0.7, 1.5: 0.2})
+
+    def fit(name):
+        payoffs = np.maximum(np.arange(3)[:, None] - calls.index.to_numpy(), 0)
+        return me.solve(me.Finite(range(3)), me.Moment(payoffs, calls, name=name))
+
+    with pytest.raises(ValueError, match="give name= a list"):
+        fit("call")
+    assert fit(list(calls.index)).probabilities == pytest.approx([0.4, 0.2, 0.4])
+
+
+@pytest.mark.parametrize("feature", [np.ones((2, 5)), lambda x: np.array([x, x**2])])
+def test_a_feature_on_its_side_is_told_to_transpose(feature):
+    with pytest.raises(ValueError, match="transpose it"):
+        me.solve(me.Finite(range(5)), me.Moment(feature, [1, 1]))
+
+
+@pytest.mark.parametrize(
+    ("form", "empty"), [({}, "0"), ({"log": True}, "-inf"), ({"epsilon": 1}, "inf")]
+)
+def test_a_gap_in_a_seed_gets_the_value_of_an_empty_cell(form, empty):
+    with pytest.raises(ValueError, match=f"must stay empty, give {empty}"):
+        me.fit_table([[np.nan, 1], [1, 1]], {0: [1, 1]}, **form)
+
+
+def test_a_matched_study_is_told_what_a_choice_model_lacks(cohort):
+    with pytest.raises(ValueError, match="Breslow's approximation"):
+        me.conditional_logit("ill ~ dose", cohort, group="clinic")
+    with pytest.raises(TypeError, match=r"no firth=.*l2="):
+        me.conditional_logit("ill ~ dose", cohort, group="clinic", firth=True)
+    with pytest.raises(ValueError, match="Leave it out, and give its column as group="):
+        me.conditional_logit("ill ~ dose + strata(clinic)", cohort, group="clinic")

@@ -309,7 +309,8 @@ def _read_wins(outcomes: list[Any], codes: Array, labels: Array, has_counts: boo
         raise ValueError(
             f"A group may have only one chosen row, but {wrong.sum():,} have more: group "
             f"{plain(labels[wrong][0])!r} has {counts[wrong][0]}. If each is a separate choice "
-            "from the whole group, pass counts=True."
+            "from the whole group, pass counts=True. For matched sets with several cases, that "
+            "is Breslow's approximation, which pulls odds ratios towards 1."
         )
     return chosen
 

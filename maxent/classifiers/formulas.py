@@ -166,6 +166,8 @@ def conditional_logit(
             "are the formula's outcome."
         )
     _refuse_other_spellings(params)
+    if "firth" in params:
+        raise TypeError("conditional_logit takes no firth=. For sparse sets, give a ridge as l2=.")
     model = ConditionalLogit(**params)
     require_in_memory(data)
     source = Source(data)

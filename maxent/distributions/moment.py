@@ -308,6 +308,9 @@ class Moment:
         if columns is None and self.name is None:
             of = "the feature's columns have no names (give name=, or use .to_numpy()), and"
             return by_label(value, names, what, of)
+        if columns is None and isinstance(self.name, str) and len(names) > 1:
+            of = "the feature's columns have no names (give name= a list, or use .to_numpy()), and"
+            return by_label(value, names, what, of)
         if columns is None or (self.name is not None and _has_only(value, names, columns, what)):
             columns = names if self.name is None or isinstance(self.name, str) else list(self.name)
         return by_label(value, columns, what, "the feature's columns")

@@ -241,9 +241,12 @@ class Points:
         names = frames.column_names(values) if frames.is_frame(values) else None
         values = as_stored(values, what)
         if values.ndim not in (1, 2) or values.shape[0] != len(self):
+            remedy = f" {_REMEDY}" if callable(feature) and vectorized else ""
+            if values.ndim == 2 and values.shape[1] == len(self):
+                remedy = f" If it has a column for each point, transpose it.{remedy}"
             raise ValueError(
                 f"{what} has shape {values.shape}, but {len(self)} points need ({len(self)},) or "
-                f"({len(self)}, m). " + (_REMEDY if callable(feature) and vectorized else "")
+                f"({len(self)}, m).{remedy}"
             )
         return values, names
 

@@ -212,7 +212,9 @@ def _count_gaps(values: Array) -> int:
     return len(values) - int(np.count_nonzero(np.isfinite(values)))
 
 
-def require_finite_rows(points: Points, values: Rows[Array], what: str) -> None:
+def require_finite_rows(
+    points: Points, values: Rows[Array], what: str, remedy: str = "leave them out"
+) -> None:
     if not (gaps := values.reduce(_count_gaps)):
         return
     where = ""
@@ -221,7 +223,7 @@ def require_finite_rows(points: Points, values: Rows[Array], what: str) -> None:
         where = f"is {spell(values.local[row])} at {points.describe(row)}, and "
     raise ValueError(
         f"{what} {where}is missing or infinite in {gaps:,} of {len(values):,} rows. Fill those "
-        "in, or leave them out."
+        f"in, or {remedy}."
     )
 
 

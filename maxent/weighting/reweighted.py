@@ -249,7 +249,8 @@ class Reweighted(diagnostics.Weighted):
             weights = weights.map(np.multiply, points.event(given, "given"))
         with parallel():
             values = inputs.read_numbers(points, column, what).map(_counted, weights)
-            inputs.require_finite_rows(points, values, what)
+            # Dropping the rows and fitting again would change the weights and the design.
+            inputs.require_finite_rows(points, values, what, "leave them out with given=")
             draws = Draws(points, *design, self._households)
             if by is not None:
                 codes, labels = inputs.read_groups(points, by, grouping_name(by))

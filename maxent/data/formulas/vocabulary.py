@@ -151,7 +151,7 @@ SPELLINGS = {
     "s": "For a spline, write bs(x, df=4).",
     "interaction": "Write a:b.",
     "ordered": "Write C(x, contr.poly).",
-    "strata": "Use conditional_logit(..., group=).",
+    "strata": "Leave it out, and give its column as group= of conditional_logit.",
     "cbind": "cbind(successes, failures) goes alone on the left side.",
     "T": "Write True.",
     "F": "Write False.",

@@ -146,6 +146,8 @@ def read_seed(layout: Layout, form: Form) -> Seed:
         index = np.unravel_index((logs(values) < np.inf).argmin(), values.shape)
         is_negative = form.to_log is None and values[index] < 0
         advice = " If it holds logarithms, pass log=True." if is_negative else ""
+        if np.isnan(values[index]):
+            advice = f" For a cell that must stay empty, give {form.zero:g}."
         raise ValueError(
             f"The seed is {values[index]:g} at {_place(layout.axes, index)}; {form.rule}.{advice}"
         )
