@@ -17,6 +17,7 @@ from maxent.core.penalty import Penalty
 from maxent.core.problem import Problem
 from maxent.core.report import Report
 from maxent.data.levels import lookalike
+from maxent.data.series import is_a
 from maxent.distributions.information import in_base
 from maxent.graphs.degrees import Classes, Forcing, find_forcing
 from maxent.graphs.inputs import require_simple
@@ -205,6 +206,7 @@ def graph_ensemble(
     require_simple(graph)
     if not len(graph):
         raise ValueError("The graph has no nodes.")
+    _refuse_blank_nodes(graph)
     _refuse_weightless(graph)
     classes = Classes.of(graph)
     forcing = find_forcing(graph, classes)
@@ -220,13 +222,30 @@ def graph_ensemble(
 
 
 def _refuse_weightless(graph: nx.Graph) -> None:
-    """A table of all pairs, read as a list of edges, gives the unlinked ones a weight of 0."""
+    """A table of all pairs, read as a list of edges, gives the unlinked ones 0 or NaN."""
     for u, v, weight in graph.edges(data="weight"):
-        if weight == 0:
+        if _is_blank(weight) or weight == 0:
+            found = "a missing weight" if _is_blank(weight) else "a weight of 0"
             raise ValueError(
-                f"The edge ({u!r}, {v!r}) has a weight of 0, but would count in a degree like any "
+                f"The edge ({u!r}, {v!r}) has {found}, but would count in a degree like any "
                 "other. Remove such edges or, if they are links, remove their weights."
             )
+
+
+def _refuse_blank_nodes(graph: nx.Graph) -> None:
+    """Each empty cell in a list of edges becomes a node, or they all become one hub."""
+    for node in filter(_is_blank, graph):
+        raise ValueError(
+            f"The graph has a node whose label is missing ({node!r}). Drop the rows with an empty "
+            "cell from the list of edges, and add any unlinked nodes with graph.add_nodes_from."
+        )
+
+
+def _is_blank(value: object) -> bool:
+    """NaN, NaT or NA. None is what networkx gives for an attribute that was never set."""
+    if value is None or type(value) in (int, str, tuple):
+        return False
+    return is_a(value, "pandas.api.typing", "NAType") or bool(value != value)
 
 
 def _names(classes: Classes) -> list[str]:
