@@ -15,7 +15,7 @@ from maxent.data.levels import as_labels, as_printed, encode_jointly, require_sa
 from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import named_in
 from maxent.distributions.discrete import DiscreteDistribution, mean_of_logs, never
-from maxent.distributions.distribution import read_only
+from maxent.distributions.distribution import check_count, read_only
 from maxent.distributions.expectation import expectation
 from maxent.distributions.information import effective_size, in_base
 from maxent.distributions.marginal import variable_name
@@ -244,6 +244,7 @@ class FiniteDistribution(DiscreteDistribution):
         -------
         ndarray or frame
         """
+        n = check_count(n)
         rng = np.random.default_rng(rng)
         count = len(checked(self._points))
         if 4 * n < count:

@@ -17,6 +17,7 @@ from maxent.distributions.answer import Exponent
 from maxent.distributions.assignments import Assignments, named_in
 from maxent.distributions.constraints import Constraints
 from maxent.distributions.discrete import DiscreteDistribution, mean_of_logs, never
+from maxent.distributions.distribution import check_count
 from maxent.distributions.expectation import expectation
 from maxent.distributions.factored.columns import VariableColumns
 from maxent.distributions.factored.lookup import FeatureTable
@@ -301,6 +302,7 @@ class FactoredDistribution(DiscreteDistribution):
         """
         import pandas as pd
 
+        n = check_count(n)
         rng = np.random.default_rng(rng)
         variables = self._variables
         codes: dict[int, Array] = {}
