@@ -66,6 +66,15 @@ def as_queries(x: Any, variables: Variables) -> Any:
     return as_table(x) if is_spelt else x
 
 
+def _is_by_sequence(weights: Any, samples: Any) -> bool:
+    """Whether each row's weight is labelled by its own text, as `value_counts` labels it."""
+    index = frames.index_of(weights)
+    if index is None or len(index) != len(samples):
+        return False
+    rows = as_labels(samples)
+    return rows.ndim == 1 and bool(index.isin([row for row in rows if isinstance(row, str)]).any())
+
+
 def read_alignment(samples: Any, graph: Any, weights: Any) -> Alignment:
     """Rows of no weight are left out, with any state that only they have."""
     if isinstance(samples, str | bytes | dict) or not hasattr(samples, "__len__"):
@@ -85,8 +94,8 @@ def read_alignment(samples: Any, graph: Any, weights: Any) -> Alignment:
     else:
         table = as_table(samples)
         names = inputs.array_variables(table.shape, graph)
-        rows = samples if frames.index_of(samples) is not None else table
-        shares = Points(rows).weights(weights, "weights")
+        is_labelled = frames.index_of(samples) is not None or _is_by_sequence(weights, samples)
+        shares = Points(samples if is_labelled else table).weights(weights, "weights")
         columns = list(table.T)
     if len(names) < 2:
         raise ValueError(
