@@ -81,6 +81,12 @@ def _has_labels(row: Any) -> bool:
     return index is not None and not frames.is_default_index(index)
 
 
+def by_field(values: Any, names: Labels) -> Any:
+    """A named tuple as a dict, if any field is among the names. Anything else is left as it is."""
+    fields = getattr(values, "_fields", ()) if isinstance(values, tuple) else ()
+    return values._asdict() if fields and not set(fields).isdisjoint(keys(names)) else values
+
+
 def by_label(
     values: Any,
     names: Labels,
@@ -95,7 +101,7 @@ def by_label(
     Parameters
     ----------
     values : dict, Series, or frame of one row or one column
-        A named tuple counts too, if its fields are the names.
+        A named tuple counts too, if any of its fields is a name.
     names : sequence
         The names, in the order wanted. They may repeat.
     what, of : str
@@ -106,8 +112,7 @@ def by_label(
         Whether other labels may be present, as when a fold lacks a class. They are still refused
         if a name is left out, since one of them may be that name misspelt.
     """
-    if isinstance(values, tuple) and set(getattr(values, "_fields", ())) == set(names):
-        return [getattr(values, name) for name in names]
+    values = by_field(values, names)
     if not is_labelled(values):
         return values
     labels, entries = _entries(values, names, what)

@@ -21,8 +21,9 @@ from maxent.distributions.listed import FiniteDistribution, log_masses_by_row
 from maxent.distributions.marginal import Marginal
 from maxent.distributions.masses import Masses
 from maxent.distributions.nesting import nesting_among
+from maxent.distributions.pairing import by_point_in, require_one_order
 from maxent.distributions.points import Points
-from maxent.distributions.priors import log_prior_at, on_every_point
+from maxent.distributions.priors import as_given, log_prior_at, on_every_point
 from maxent.distributions.rounding import reconcile
 from maxent.distributions.unchanged import sealed
 from maxent.linalg import Array, NonFiniteError
@@ -64,7 +65,7 @@ class Finite:
         options: Options,
         start: Distribution | None,
     ) -> FiniteDistribution:
-        constraints, evaluated, notes = self._evaluate(constraints)
+        constraints, evaluated, notes = self._evaluate(constraints, prior)
         log_prior = self._log_prior(prior)
         if prior is not None:
             log_prior = log_prior - normalise(log_prior)[1]
@@ -82,7 +83,7 @@ class Finite:
         options: Options,
         start: Distribution | None,
     ) -> Masses:
-        constraints, evaluated, notes = self._evaluate(constraints)
+        constraints, evaluated, notes = self._evaluate(constraints, prior)
         evaluated = _with_amounts(constraints, evaluated)
         log_prior = self._log_prior(on_every_point(prior, self.points))
         if isinstance(prior, Masses):
@@ -95,9 +96,10 @@ class Finite:
         )
 
     def _evaluate(
-        self, constraints: Sequence[Constraint]
+        self, constraints: Sequence[Constraint], prior: Prior | None
     ) -> tuple[list[Constraint], Constraints, tuple[str, ...]]:
         points = self.points = sealed(self.points)
+        require_one_order([*by_point_in(constraints), ("The prior", as_given(prior))], points)
         reconciled, notes = reconcile(constraints, nesting_among(constraints, points))
         return reconciled, Constraints.evaluate(reconciled, points), notes
 

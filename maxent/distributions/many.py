@@ -19,8 +19,9 @@ from maxent.distributions.finite import Finite
 from maxent.distributions.fitting import fit_points
 from maxent.distributions.infeasible import blaming_prior
 from maxent.distributions.moment import Moment
+from maxent.distributions.pairing import require_one_order
 from maxent.distributions.points import Points
-from maxent.distributions.priors import either_prior
+from maxent.distributions.priors import as_given, either_prior
 from maxent.distributions.problem import on_points
 from maxent.errors import ConvergenceError, InfeasibleError
 from maxent.linalg import Array, as_dense, parallel
@@ -119,6 +120,8 @@ def solve_many(
         raise TypeError(f"support must be Finite(points), not {type(support).__name__}.")
     if errors not in ("raise", "nan"):
         raise ValueError(f"errors must be 'raise' or 'nan', not {errors!r}.")
+    weights = as_given(either_prior(prior, log_prior))
+    require_one_order([("The feature", r), ("The prior", weights)], support.points)
     with parallel():
         features, rows, index = _read(support.points, r, targets, sigma)
         problems = _Problems(features, rows, index, _logs(support, prior, log_prior), options)

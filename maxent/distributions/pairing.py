@@ -4,13 +4,13 @@ A dict or an index may hold the points themselves, the labels of a frame's rows,
 one of its columns. This finds which, and leaves the matching to `data.labels`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from maxent.data import frames
-from maxent.data.labels import as_index, by_label, keys, level_order, rows_by_label
+from maxent.data.labels import as_index, by_field, by_label, keys, level_order, rows_by_label
 from maxent.data.levels import folded
 from maxent.errors import listing
 from maxent.linalg import Array
@@ -22,11 +22,15 @@ if TYPE_CHECKING:
 
 # So many of a column's values nearly always show that an index does not hold them all.
 _GLANCE = 16
+_SHOWN = 4
 _BY_POSITION = "To pair them by position, use .to_numpy()."
 
 
 def paired(values: Any, points: "Points", what: str) -> Any:
     """Values in the order of the points. Like any table to look up, they may have more labels."""
+    if isinstance(values, tuple) and (fields := getattr(values, "_fields", ())):
+        held = _holder(as_index(fields), points, what) if points.is_frame else points.data
+        values = by_field(values, _row_labels(points) if held is None else held)
     if isinstance(values, Mapping):
         names = _holder(as_index(list(values)), points, what) if points.is_frame else points.data
         names = _row_labels(points) if names is None else names
@@ -39,10 +43,58 @@ def paired(values: Any, points: "Points", what: str) -> Any:
         own = values.index
     names = _meant(own, points, what)
     if names is None:
+        if points.is_frame and points.index is None:
+            _refuse_shuffled_rows(own, len(points), what)
         return frames.aligned(values, points.index, what)
     if len(own) == len(names) and as_index(own).equals(_flat(names)):
         return values
     return rows_by_label(values, names, what, "the points", spare=True)
+
+
+def _refuse_shuffled_rows(own: Any, count: int, what: str) -> None:
+    """The rows of polars and Arrow count from 0, as they would in pandas."""
+    if _could_be_row_numbers(own) and _is_shuffled(own, np.arange(count)):
+        raise ValueError(
+            f"{what} has the row numbers as its index, in another order than the rows. To pair "
+            f"them by number, use .sort_index(). {_BY_POSITION}"
+        )
+
+
+def require_one_order(arguments: Iterable[tuple[str, Any]], points: "Points") -> None:
+    """Points with no index are paired by position, so these indexes must agree among themselves."""
+    if points.index is not None:
+        return
+    earlier: list[tuple[str, Any]] = []
+    for what, values in arguments:
+        own = frames.index_of(values)
+        if own is None or len(own) != len(points) or _meant(own, points, what) is not None:
+            continue
+        if any(own.equals(index) for _, index in earlier):
+            continue
+        for other, index in earlier:
+            try:
+                frames.aligned(values, index, what)
+            except ValueError:
+                raise ValueError(
+                    f"{what} is labelled {_first_labels(own)}, but {other[0].lower()}{other[1:]} "
+                    f"is labelled {_first_labels(index)}, and the points have no such labels. To "
+                    f"pair the two by label, use .loc[other.index]. {_BY_POSITION}"
+                ) from None
+        earlier.append((what, own))
+
+
+def by_point_in(constraints: Iterable[Any]) -> Iterator[tuple[str, Any]]:
+    """The arguments of these constraints that may give a value for each point."""
+    for number, constraint in enumerate(constraints):
+        yield f"The feature of constraint {number}", getattr(constraint, "r", None)
+        yield f"The event of constraint {number}", getattr(constraint, "given", None)
+        if not hasattr(constraint, "r"):
+            for variable in getattr(constraint, "variables", ()):
+                yield f"A variable of constraint {number}", variable
+
+
+def _first_labels(index: Any) -> str:
+    return listing(map(str, index), _SHOWN)
 
 
 def computed(values: Any, points: "Points", what: str) -> Any:
@@ -181,7 +233,7 @@ def _could_hold(own: Any, points: "Points") -> bool:
     if data.ndim == 2:
         return isinstance(own[0], tuple) and len(own[0]) == data.shape[1]
     if not points.is_numeric:
-        return not _could_be_row_numbers(own) or _is_spelt_among(own, data)
+        return not _could_be_row_numbers(own) or _is_spelt_among(own, data) or _are_years(own, data)
     if own.dtype.kind in "mM":
         return False
     if own.dtype.kind == "f" or (data == np.round(data)).all():
@@ -191,3 +243,7 @@ def _could_hold(own: Any, points: "Points") -> bool:
 
 def _is_spelt_among(own: Any, data: Any) -> bool:
     return not set(map(folded, keys(own))).isdisjoint(map(folded, keys(data)))
+
+
+def _are_years(own: Any, data: Any) -> bool:
+    return set(keys(own)) <= {getattr(point, "year", None) for point in keys(data)}

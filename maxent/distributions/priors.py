@@ -30,6 +30,11 @@ def either_prior(prior: Any, log_prior: Any) -> Any:
     return InLogs(log_prior)
 
 
+def as_given(prior: Any) -> Any:
+    """What was passed as `prior` or as `log_prior`."""
+    return prior.logs if isinstance(prior, InLogs) else prior
+
+
 def on_every_point(prior: Any, points: Points) -> Any:
     """A prior of one number as that mass at each point. Any other is returned as it is."""
     if isinstance(prior, InLogs):

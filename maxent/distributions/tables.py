@@ -19,11 +19,19 @@ def read_table(table: Any, variables: list[Any], what: str) -> tuple[list[Any], 
         levels = _oriented(table.index, variables)
         amounts = table
     elif isinstance(table, Mapping):
-        levels = list(table)
+        levels = [_in_order(level, variables) for level in table]
         amounts = list(table.values())
     else:
         raise TypeError(f"{what} is matched by label, so it must be a dict, a Series or a frame.")
     return _checked(levels, variables, what), amounts
+
+
+def _in_order(level: Any, variables: list[Any]) -> Any:
+    """The fields of a named tuple say which variable each part belongs to."""
+    fields = getattr(level, "_fields", ())
+    if not isinstance(level, tuple) or len(fields) != len(variables):
+        return level
+    return tuple(level[part] for part in level_order(fields, variables))
 
 
 def _oriented(index: Any, variables: list[Any]) -> list[Any]:

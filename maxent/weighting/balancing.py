@@ -15,6 +15,7 @@ from maxent.core.report import Report
 from maxent.data.frames import is_frame, is_name, is_series
 from maxent.data.levels import as_labels
 from maxent.distributions.distribution import read_only
+from maxent.distributions.pairing import require_one_order
 from maxent.distributions.points import Points
 from maxent.errors import InfeasibleError, listing
 from maxent.linalg import (
@@ -110,6 +111,7 @@ def balance(
     """
     options = Options("newton", tol, max_iter)
     points = inputs.read_frame(frame)
+    require_one_order([("The treatment", treatment), ("base_weights", base_weights)], points)
     limits = inputs.read_bounds(bounds)
     names = _read_names(covariates, treatment)
     allowed = _read_tolerance(tolerance, names)

@@ -13,6 +13,7 @@ from maxent.distributions.constraints import Constraints, Evaluated
 from maxent.distributions.distribution import read_only
 from maxent.distributions.marginal import Marginal
 from maxent.distributions.moment import Moment
+from maxent.distributions.pairing import by_point_in, require_one_order
 from maxent.distributions.points import Points
 from maxent.distributions.unchanged import Borrowed
 from maxent.linalg import Array, NonFiniteError, Rows, View, parallel, wrap
@@ -105,6 +106,9 @@ def reweight(
     _require_in_memory(points, by=by, together=together)
     limits = inputs.read_bounds(bounds)
     marginals, moments = _sort_constraints(constraints)
+    if points.source.is_in_memory:
+        by_row = {"base_weights": base_weights, "by": by, "together": together}
+        require_one_order([*by_row.items(), *by_point_in([*moments, *marginals])], points)
     asked = Asked(margin_tables(margins, points), marginals, means, totals, total)
     fitted: Raked | Areas
     with parallel():
