@@ -116,7 +116,7 @@ def by_label(
     if not is_labelled(values):
         return values
     labels, entries = _entries(values, names, what)
-    if _stand_for_positions(labels, names):
+    if stand_for_positions(labels, names):
         return entries
     found = positions(labels, names, what, of, partial=default is not _REQUIRED, spare=spare)
     return [default if position == _LEFT_OUT else entries[position] for position in found]
@@ -124,7 +124,7 @@ def by_label(
 
 def columns_by_label(table: Any, names: Labels, what: str, of: str, *, spare: bool = False) -> Any:
     """A frame with one column for each name, in order. Any other table is returned as it is."""
-    if not frames.is_frame(table) or _stand_for_positions(frames.column_labels(table), names):
+    if not frames.is_frame(table) or stand_for_positions(frames.column_labels(table), names):
         return table
     labels = frames.column_names(table)
     found = positions(labels, names, what, of, spare=spare)
@@ -134,7 +134,7 @@ def columns_by_label(table: Any, names: Labels, what: str, of: str, *, spare: bo
 def rows_by_label(table: Any, names: Labels, what: str, of: str, *, spare: bool = False) -> Any:
     """A pandas object with one row for each name, in order. Anything else is returned as it is."""
     index = frames.index_of(table)
-    if index is None or _stand_for_positions(index, names):
+    if index is None or stand_for_positions(index, names):
         return table
     return frames.take(table, np.array(positions(index, names, what, of, spare=spare), np.intp))
 
@@ -237,7 +237,7 @@ def as_dict(values: Any, what: str) -> dict[Any, Any]:
     return dict(zip(labels, entries, strict=True))
 
 
-def _stand_for_positions(labels: Any, names: Labels) -> bool:
+def stand_for_positions(labels: Any, names: Labels) -> bool:
     if len(labels) != len(names) or not frames.is_default_index(labels):
         return False
     return set(keys(names)) != set(range(len(names)))

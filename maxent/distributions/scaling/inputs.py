@@ -1,7 +1,7 @@
 """Read a seed and its margins, and give the result the seed's labels."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -12,7 +12,16 @@ from scipy import sparse
 
 from maxent.data import frames
 from maxent.data.counts import total_along, with_row_labels
-from maxent.data.labels import by_label, is_labelled, keys, positions, require_distinct, with_labels
+from maxent.data.labels import (
+    by_field,
+    by_label,
+    is_labelled,
+    keys,
+    positions,
+    require_distinct,
+    stand_for_positions,
+    with_labels,
+)
 from maxent.data.numbers import as_numbers
 from maxent.distributions.scaling.kernel import Seed
 from maxent.distributions.scaling.margins import Axis, Margin, Margins, blocks
@@ -115,7 +124,10 @@ def _of_pandas(seed: Any, values: Array, zero: float) -> Layout:
     _require_size(shape)
     cells = np.full(shape, zero)
     cells[codes] = values
-    axes = _axes(index.names, labels)
+    axes = [
+        replace(axis, has_one_order=index.nlevels == 1 or axis.labels.is_monotonic_increasing)
+        for axis in _axes(index.names, labels)
+    ]
     return Layout(cells, axes, lambda table: pd.Series(table[codes], index, name=seed.name))
 
 
@@ -214,6 +226,7 @@ def _read_margin(kept: list[int], given: Any, axes: Sequence[Axis]) -> Margin:
     if not 0 < sums.sum() < np.inf:
         raise ValueError(f"{what} adds up to {sums.sum():g}; that must be positive and finite.")
     _refuse_totals(sums, own, what)
+    _refuse_two_orders(given, sums, own, what)
     return Margin(tuple(sorted(kept)), sums.transpose(np.argsort(kept)).reshape(spread))
 
 
@@ -229,6 +242,21 @@ def _refuse_other_axes(given: Any, own: Sequence[Axis], axes: Sequence[Axis], wh
         )
 
 
+def _refuse_two_orders(given: Any, sums: Array, axes: Sequence[Axis], what: str) -> None:
+    """A long seed meets its labels in one order, and `groupby` and `unstack` sort them."""
+    for number, axis in enumerate(axes):
+        if axis.has_one_order or not np.ptp(sums, axis=number).any():
+            continue
+        index = frames.index_of(given)
+        is_in_order = index is not None and stand_for_positions(index, axis.labels)
+        if is_in_order or not is_labelled(with_labels(by_field(given, axis.labels))):
+            raise ValueError(
+                f"{what} has no labels, and the seed lists {axis.name!r} as "
+                f"{listing(map(repr, axis.labels))}, so the sums could be in that order or in "
+                "sorted order. Give them as a dict or a Series by label."
+            )
+
+
 def _refuse_totals(sums: Array, axes: Sequence[Axis], what: str) -> None:
     for number, axis in enumerate(axes):
         if (position := total_along(axis.labels, sums, number)) is not None:
@@ -240,6 +268,8 @@ def _refuse_totals(sums: Array, axes: Sequence[Axis], what: str) -> None:
 
 def _in_order(given: Any, axes: Sequence[Axis], what: str) -> Any:
     """Labelled sums in the order of the seed's labels. Others are returned as they are."""
+    if len(axes) == 1:
+        given = by_field(given, axes[0].labels)
     if not is_labelled(given):
         return given
     index = frames.index_of(given)

@@ -52,6 +52,8 @@ class Axis:
     name: str
     labels: Any
     """A range, or a pandas index."""
+    has_one_order: bool = True
+    """Whether sums without labels can only be meant in this order."""
 
 
 @dataclass(frozen=True)
