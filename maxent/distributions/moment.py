@@ -264,14 +264,15 @@ class Moment:
     def values_at(self, points: Points, fitted: Targets) -> Evaluated:
         # A list of values makes one column, and a list of names makes one for each.
         r = self.r
+        label = fitted.names[0] if fitted.names else self._label("r")
         if isinstance(r, list | range) and len(r) == len(fitted.names):
             r = Names(r) if all(map(frames.is_name, r)) else r
         if not (_is_portable(r, points) and _is_portable(self.given, points)):
             raise ValueError(
-                f"{fitted.names[0]!r} was given as an array, so it has no value at other points. "
+                f"{label!r} was given as an array, so it has no value at other points. "
                 "Declare it as a function or a column name."
             )
-        values, columns, event = self._read(points, fitted.names[0], r)
+        values, columns, event = self._read(points, label, r)
         if columns is not None and (self.name is None or isinstance(self.name, str)):
             names = self._names(self._label(""), len(columns), columns)
             if len(fitted.names) > 1 and names != fitted.names:
@@ -317,7 +318,7 @@ class Moment:
 
     def _refuse_two_orders(self, label: str, names: list[str], columns: list[Any] | None) -> None:
         """Beside labelled targets in another order than the columns, a list could follow either."""
-        given = {option: getattr(self, option) for option in _BY_COLUMN}
+        given = {option: with_labels(getattr(self, option)) for option in _BY_COLUMN}
         listed = [o for o, value in given.items() if _is_list(value)]
         labelled = [option for option in _TARGETS if is_labelled(given[option])]
         if len(names) < 2 or not (listed and labelled):
@@ -346,7 +347,7 @@ class Moment:
             return Targets.exact(names, np.full(width, float(self.target)))
 
         def read(option: str, default: float) -> Array:
-            value = getattr(self, option)
+            value = with_labels(getattr(self, option))
             if value is None:
                 return np.full(width, default)
             what = f"The {option} of {label!r}"
@@ -437,7 +438,7 @@ def _has_only(value: Any, names: list[str], columns: list[Any], what: str) -> bo
 
 def _is_list(value: Any) -> bool:
     """Whether these are several values, known by their positions alone."""
-    if hasattr(value, "_fields") or is_labelled(with_labels(value)):
+    if hasattr(value, "_fields") or is_labelled(value):
         return False
     return (
         isinstance(value, list | tuple)

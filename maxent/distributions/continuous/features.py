@@ -238,7 +238,7 @@ class Features:
         for part, moments in zip(stated.parts, stated.moments, strict=True):
             rows = stated.coordinate(moments)
             values = table[rows] + stated.centre[rows, None]
-            event = None if part.event is None else events[moments[0]]
+            event = None if part.event is None or not len(moments) else events[moments[0]]
             parts.append(Evaluated(values.T, part.targets, event))
         return Constraints(parts)
 
