@@ -8,7 +8,7 @@ import numpy as np
 
 from maxent.data import singles
 from maxent.data.levels import plain
-from maxent.distributions.points import Points
+from maxent.distributions.points import Points, are_long_integers
 from maxent.errors import listing
 from maxent.linalg import Array
 
@@ -75,12 +75,20 @@ class Assignments(Points):
             for column in map(self.labels, self._arguments)
         ]
 
+    @cached_property
+    def _has_long_integers(self) -> bool:
+        return any(are_long_integers(self.labels(name)) for name in self._arguments)
+
+    def _exact_argument(self) -> Any:
+        columns = zip(map(self.labels, self._arguments), self._argument, strict=True)
+        return [own.astype(object) if are_long_integers(own) else wide for own, wide in columns]
+
     def _call(self, function: Any, what: str, vectorized: bool) -> Any:
         _refuse_other_order(function, list(self._arguments), what)
         return super()._call(lambda arguments: function(*arguments), what, vectorized)
 
     def _one_by_one(self) -> Any:
-        return zip(*(column.tolist() for column in self._argument), strict=True)
+        return zip(*(column.tolist() for column in self._exact_argument()), strict=True)
 
 
 def _refuse_other_order(function: Any, over: list[Any], what: str) -> None:

@@ -1,6 +1,8 @@
 """A list of points, and the values that features take on them."""
 
 from collections.abc import Mapping, Sized
+from contextlib import suppress
+from decimal import Decimal
 from functools import cached_property, partial
 from itertools import chain, islice
 from typing import Any
@@ -8,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from maxent.data import frames, singles
-from maxent.data.levels import as_labels, plain
+from maxent.data.levels import EXACT_FLOATS, as_labels, plain
 from maxent.data.numbers import as_stored, as_weights
 from maxent.data.series import is_a
 from maxent.data.sources import Source
@@ -89,6 +91,27 @@ def _as_array(points: Any) -> Array:
     return labels
 
 
+def are_long_integers(values: Array) -> bool:
+    """Whether floats would round them. Python's integers neither round nor overflow."""
+    if values.dtype.kind not in "iu" or not values.size:
+        return False
+    return max(int(values.max()), -int(values.min())) > EXACT_FLOATS
+
+
+def _are_decimals(values: Array) -> bool:
+    """NumPy and pandas hold them as objects, and Decimal("0.3") <= 0.3 is False."""
+    is_objects = values.dtype == object and values.size > 0
+    return is_objects and all(isinstance(value, Decimal) for value in values.flat)
+
+
+def _without_decimals(frame: Any) -> Any:
+    if frames.index_of(frame) is None:
+        return frame
+    objects = (name for name, kind in frame.dtypes.items() if kind == np.dtype(object))
+    names = [name for name in objects if _are_decimals(frame[name].dropna().to_numpy())]
+    return frame.astype(dict.fromkeys(names, float)) if names else frame
+
+
 class Points:
     """Labels, an (n,) or (n, d) array, or the rows of a frame."""
 
@@ -137,11 +160,19 @@ class Points:
     @cached_property
     def _argument(self) -> Any:
         if self.is_frame:
-            return frames.with_float_columns(self.data)
-        argument = self.data.astype(float, copy=False) if self.is_numeric else self.data
+            return frames.with_float_columns(_without_decimals(self.data))
+        are_numbers = self.is_numeric or _are_decimals(self.data)
+        argument = self.data.astype(float, copy=False) if are_numbers else self.data
         argument = argument.view()
         argument.flags.writeable = False
         return argument
+
+    @cached_property
+    def _has_long_integers(self) -> bool:
+        return not self.is_frame and are_long_integers(self.data)
+
+    def _exact_argument(self) -> Any:
+        return self.data.astype(object)
 
     @property
     def is_numeric(self) -> bool:
@@ -295,7 +326,8 @@ class Points:
     def _as_stored(self, function: Any, what: str) -> Any:
         """A function's values on float32 as the caller has it."""
         if self.is_frame:
-            argument = frames.detached(frames.with_float_columns(self.data, widens_floats=False))
+            stored = frames.with_float_columns(_without_decimals(self.data), widens_floats=False)
+            argument = frames.detached(stored)
         else:
             argument = self.data.copy()
         with np.errstate(all="ignore"):
@@ -318,6 +350,10 @@ class Points:
         with np.errstate(all="ignore"):
             if not vectorized:
                 return [function(point) for point in self._one_by_one()]
+            if self._has_long_integers:
+                # NumPy's own functions, such as log, take only the floats.
+                with suppress(TypeError, ValueError, AttributeError, IndexError, ArithmeticError):
+                    return function(self._exact_argument())
             try:
                 # Its own frame, so that no change reaches the caller or the next function.
                 return function(
@@ -329,6 +365,8 @@ class Points:
     def _one_by_one(self) -> Any:
         if self.is_frame:
             return frames.rows(self._argument)
+        if self._has_long_integers and self.data.ndim == 1:
+            return self.data.tolist()
         return (
             self._argument.tolist()
             if self._argument.dtype.kind in "fUb" and self.data.ndim == 1

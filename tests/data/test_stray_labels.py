@@ -1,6 +1,7 @@
 """Labels in unusual places are still matched or refused, and blanks are still missing values."""
 
 from collections import namedtuple
+from decimal import Decimal
 
 import networkx as nx
 import numpy as np
@@ -97,3 +98,55 @@ def test_potts_weights_may_be_labelled_by_sequence():
 def test_the_number_of_draws_is_checked(support, n):
     with pytest.raises(ValueError, match="n must be a whole number"):
         me.solve(support).sample(n)
+
+
+def test_a_list_of_one_series_is_a_labelled_target():
+    support = me.Finite(pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1]}))
+    target = [pd.Series({"b": 0.2, "a": 0.7})]
+    assert_allclose(me.solve(support, me.Moment(["a", "b"], target)).mean(), [0.7, 0.2], 1e-6)
+    with pytest.raises(ValueError, match="could follow either"):
+        me.solve(support, me.Moment(["a", "b"], target, sigma=[0.1, 0.2]))
+
+
+def test_a_named_tuple_gives_sums_by_label():
+    seed = pd.DataFrame(1.0, ["a", "b"], ["x", "y"])
+    assert_allclose(me.fit_table(seed, {0: Backwards(6, 2)}).table, [[1, 1], [3, 3]])
+
+
+def test_sums_for_an_unsorted_long_seed_need_labels():
+    seed = pd.Series(1.0, pd.MultiIndex.from_product([["b", "a"], ["x", "y"]]))
+    for sums in [2, 6], pd.Series([2, 6]):
+        with pytest.raises(ValueError, match="in that order or in sorted order"):
+            me.fit_table(seed, {0: sums})
+    assert_allclose(me.fit_table(seed, {0: {"a": 2, "b": 6}}).table, [3, 3, 1, 1])
+    assert_allclose(me.fit_table(seed, {0: [4, 4], 1: [2, 6]}).table, [1, 3, 1, 3])
+
+
+@pytest.mark.parametrize("vectorized", [True, False])
+def test_a_function_gets_every_digit_of_a_long_integer(vectorized):
+    support = me.Finite([2**60 + 1, 2**60 + 2, 4, 5])
+    odd = me.Moment(lambda x: x % 2, 0.8, vectorized=vectorized)
+    fit = me.solve(support, odd)
+    assert_allclose(fit.probabilities, [0.4, 0.1, 0.1, 0.4], 1e-6)
+    assert fit.expect(lambda x: x**2) == pytest.approx(2.0**119)
+    pair = me.Product({"a": [2**60 + 1, 2**60 + 2], "b": [0, 1]})
+    both = me.Moment(lambda a, b: a % 2 * b, 0.4, over=["a", "b"], vectorized=vectorized)
+    assert_allclose(me.solve(pair, both).marginal("a"), [0.6, 0.4], 1e-6)
+    assert fit.expect(np.log2) == pytest.approx(30.2 + 0.4 * np.log2(5))
+
+
+@pytest.mark.parametrize("given", [None, lambda x: x > 0.5])
+def test_a_feature_of_no_columns_constrains_nothing(given):
+    nothing = me.Moment(lambda x: np.zeros((len(x), 0)), [], given=given)
+    assert me.solve(me.Interval(0, 1), nothing).mean() == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_decimals_reach_a_function_as_floats(library):
+    amounts = [Decimal("0.1"), Decimal("0.3"), Decimal("0.5")]
+    for points, step in (
+        (library.DataFrame({"k": amounts}), lambda f: f["k"] <= 0.3),
+        (library.Series(amounts), lambda x: x <= 0.3),
+    ):
+        fit = me.solve(me.Finite(points), me.Moment(step, 0.5))
+        assert_allclose(fit.probabilities, [0.25, 0.25, 0.5], 1e-6)
