@@ -17,7 +17,7 @@ SomeDual = TypeVar("SomeDual", bound="Dual")
 PILOT_SHARE = 16
 PILOT_ROWS_PER_COLUMN = 25
 # With many classes it also needs so many rows for each parameter, or it would be separated.
-_PILOT_ROWS_PER_PARAMETER = 4
+PILOT_ROWS_PER_PARAMETER = 4
 # A pass of fewer nanoseconds costs less than setting up a pilot.
 PILOT_PASS_TIME = 1e6
 # About one over the root of a pilot's rows.
@@ -62,7 +62,7 @@ def pilot(dual: "Dual") -> Pilot | None:
     cost = dual.cost
     count = cost.rows // PILOT_SHARE if dual.is_in_memory else len(dual.resident)
     columns = dual.size // cost.scores
-    needed = max(PILOT_ROWS_PER_COLUMN * columns, _PILOT_ROWS_PER_PARAMETER * dual.size)
+    needed = max(PILOT_ROWS_PER_COLUMN * columns, PILOT_ROWS_PER_PARAMETER * dual.size)
     if not 0 < needed <= count or cost.pass_time < PILOT_PASS_TIME:
         return None
     small, missed = sample(dual, count, is_copied=True)

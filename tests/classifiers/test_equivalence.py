@@ -193,6 +193,7 @@ ROUTES = {
     "start from a pilot fit": [
         (sampling, "PILOT_PASS_TIME", 0),
         (sampling, "PILOT_ROWS_PER_COLUMN", 2),
+        (sampling, "PILOT_ROWS_PER_PARAMETER", 1),
     ],
     "sampled Hessian": [
         (candidates, "NEWTON_PASS_TIME", 0),
