@@ -169,6 +169,11 @@ class Box:
     bounds: Array
 
     def __init__(self, bounds: Iterable[Collection[float]]) -> None:
+        if is_labelled(bounds) and not is_series(bounds):
+            raise TypeError(
+                "A Box's coordinates have no names, so its bounds cannot be a dict or a frame. "
+                "Give a list with a (low, high) for each."
+            )
         ends = as_numbers(list(bounds), "The bounds of a Box").astype(float)
         if ends.ndim != 2 or ends.shape[1] != 2 or not len(ends):
             raise ValueError(
