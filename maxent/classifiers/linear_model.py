@@ -200,6 +200,8 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         if not len(terms):
             raise ValueError("The model has no terms, not even an intercept.")
         reference = self._reference_position(rows.classes, sample)
+        if reference and len(rows.classes) == 2:
+            self._penalties(terms).require_unsigned(*rows.classes.tolist())
         if offset is not None:
             offset = sample.matrices.map(
                 _offset_scores, offset, rows.classes, reference, sample.index, rows.is_sorted

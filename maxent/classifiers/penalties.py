@@ -58,6 +58,17 @@ class Penalties:
             raise ValueError(f"The variance of {name!r} is beyond a float's range. Rescale it.")
         return replace(self, l2=l2, l1=self.l1 * deviations, is_standardized=False)
 
+    def require_unsigned(self, first: Any, second: Any) -> None:
+        """Refuse what has a direction, where `coef_` and the summary have opposite signs."""
+        is_lopsided = self.bounds is not None and (self.bounds[0] != -self.bounds[1]).any()
+        if is_lopsided or self.centre is not None:
+            raise ValueError(
+                f"{'bounds' if is_lopsided else 'prior_mean'} could be meant for coef_, which has "
+                f"the log-odds of {second!r}, or for the summary, which has those of {first!r} "
+                f"since the reference is {second!r}. Make the outcome y == {first!r}, to restrain "
+                f"the log-odds of {first!r}; or pass reference={first!r}, for those of {second!r}."
+            )
+
     def require_symmetric(self) -> None:
         """Refuse what has no meaning for three or more classes."""
         for name, value in ("prior_mean", self.centre), ("bounds", self.bounds):

@@ -336,3 +336,23 @@ def test_a_key_may_be_typed_as_it_was_in_the_formula(term):
     frame["y"] = rng.random(60) < 0.5
     assert me.logit(f"y ~ {term}", frame, bounds={term: (2, 2)}).coef_.tolist() == [[2]]
     assert me.logit(f"y ~ {term}", frame).summary().test(term).df == 1
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda X, y, **given: me.LogisticRegression(l2=1, **given).fit(X, y),
+        lambda X, y, **given: me.ProbitRegression(l2=1, **given).fit(X, y),
+        lambda X, y, **given: me.LogisticRegressionCV([1.0], cv=2, **given).fit(X, y),
+        lambda X, y, **given: me.logistic_path(X, y, [1.0], 0, **given),
+    ],
+)
+@pytest.mark.parametrize("signed", [{"bounds": (0, None)}, {"prior_mean": 1.0}])
+def test_a_direction_is_refused_where_coef_and_the_summary_differ_in_sign(fit, signed):
+    X = np.arange(8.0)[:, None]
+    y = pd.Categorical.from_codes([0, 0, 1, 0, 1, 0, 1, 1], ["good", "bad"])
+    with pytest.raises(ValueError, match="Make the outcome y == 'bad'"):
+        fit(X, y, **signed)
+    fit(X, y == "bad", **signed)
+    fit(X, y, reference="bad", **signed)
+    fit(X, y, bounds=(-1, 1))
