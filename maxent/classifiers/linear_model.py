@@ -132,6 +132,7 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
 
     def _read_sample(self, X: Any, **beside: Any) -> Sample:
         if self.formula is None:
+            self._refuse_losing_formula("Another fit", ValueError)
             return read_sample(X, bool(self.fit_intercept), self.missing, **beside)
         return from_right_side(self.formula, X, bool(self.fit_intercept), self.missing, **beside)
 
@@ -283,12 +284,15 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         return "l1" if self._is_lasso() else None
 
     def __sklearn_clone__(self) -> Self:
+        self._refuse_losing_formula("A clone", TypeError)
+        return super().__sklearn_clone__()
+
+    def _refuse_losing_formula(self, what: str, error: type[Exception]) -> None:
         if self._formula is not None:
-            raise TypeError(
-                f"A clone would lose the formula {self._formula!r}, and fit every column that it "
+            raise error(
+                f"{what} would lose the formula {self._formula!r}, and fit every column that it "
                 f"is given. Pass {type(self).__name__}(formula=...), with the right side alone."
             )
-        return super().__sklearn_clone__()
 
     def _is_lasso(self) -> bool:
         return has_lasso(self.l1)

@@ -11,13 +11,17 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cros
 import maxent as me
 
 
-def test_a_clone_is_refused_until_a_plain_fit():
+def test_a_clone_or_a_fit_that_would_lose_the_formula_is_refused():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 3)), columns=["a", "b", "c"])
     frame["y"] = frame["c"] > 0
     model = me.logit("y ~ a", frame, l2=2.0)
     with pytest.raises(TypeError, match="lose the formula 'y ~ a'"):
         cross_val_score(model, frame, frame["y"])
-    assert clone(model.fit(frame[["a", "b"]], frame["y"])).l2 == 2
+    with pytest.raises(ValueError, match="Another fit would lose the formula 'y ~ a'"):
+        model.fit(frame[["a", "b"]], frame["y"])
+    model.set_params(formula="a").fit(frame[["a", "b"]], frame["y"])
+    assert model.terms_ == ["a"]
+    assert clone(model).l2 == 2
     with pytest.raises(ValueError, match="another spelling of 'a'"):
         me.logit("y ~ A", frame)
 
