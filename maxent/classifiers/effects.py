@@ -110,6 +110,15 @@ class _Averager:
         self.shape = shown, 1 + model.has_gradients * model.coef.size
 
     def effects(self) -> Iterator[Effect]:
+        offset = self.sample.offset_column
+        for effect in self._through_terms():
+            if offset is not None and effect.name == str(offset):
+                # The averages hold the offset still, so they would give a part of the effect.
+                yield Effect(effect.name, np.full(self.shape, np.nan), "it is also the offset")
+            else:
+                yield effect
+
+    def _through_terms(self) -> Iterator[Effect]:
         if self.tables is None:
             names = self.terms[self.first :]
             yield from map(Effect, names, self._lone_slopes(np.arange(len(names))))

@@ -80,7 +80,7 @@ def logit(
     model = LogisticRegression(**params)
     with Watch():
         model._fit_sample(*_sample(model, formula, data, weights, offset, params))
-    return _remember(model, formula, data, weights, offset)
+    return _remember(model, formula, data, weights)
 
 
 def probit(
@@ -113,7 +113,7 @@ def probit(
     model = ProbitRegression(**params)
     with Watch():
         model._fit_sample(*_sample(model, formula, data, weights, offset, params))
-    return _remember(model, formula, data, weights, offset)
+    return _remember(model, formula, data, weights)
 
 
 def conditional_logit(
@@ -211,9 +211,12 @@ def _sample(
         raise ValueError("The formula decides on the intercept: write '- 1' to leave it out.")
     model.fit_intercept = formula.has_intercept
     given = {"sample_weight": weights, "offset": offset}
+    offset_column = offset if is_column_name(offset, data) else None
     if not source.is_in_memory:
-        return from_columns(formula, source, model.missing, **given), None
+        sample = from_columns(formula, source, model.missing, **given)
+        return replace(sample, offset_column=offset_column), None
     sample = from_formula(formula, source, _caller(3), model.missing, **given)
+    sample = replace(sample, offset_column=offset_column)
     beside = dict(sample.beside)
     outcomes = beside.pop("y").local
     if len(outcomes) == 1:
@@ -225,8 +228,7 @@ def _sample(
     return replace(sample, beside=beside | {"counts": counts}), classes
 
 
-def _remember(model: Model, formula: str, data: Any, weights: Any, offset: Any) -> Model:
+def _remember(model: Model, formula: str, data: Any, weights: Any) -> Model:
     model._formula = formula
     model._weights_column = weights if is_column_name(weights, data) else None
-    model._offset_column = offset if is_column_name(offset, data) else None
     return model

@@ -168,3 +168,16 @@ def test_a_slope_is_exact_where_it_changes_far_faster_than_the_variable(start):
     slopes = model.predict_proba(frame).prod(axis=1) * model.coef_[0, 0] / (frame.income + start)
     effect = model.summary().marginal_effects.effect["income"]
     assert effect == pytest.approx(slopes.mean(), rel=1e-4)
+
+
+@pytest.mark.parametrize("right", ["x + z", "x + log(z)"])
+def test_a_variable_that_is_also_the_offset_gets_no_partial_effect(right):
+    frame = table()
+    for model in (
+        me.logit(f"y ~ {right}", frame, offset="z"),
+        me.LogisticRegression(formula=right).fit(frame, "y", offset="z"),
+    ):
+        effects = model.summary().marginal_effects
+        assert np.isnan(effects.effect["z"])
+        assert effects.note["z"] == "it is also the offset"
+        assert np.isfinite(effects.effect["x"])
