@@ -44,3 +44,21 @@ def test_fine_rounding_does_not_give_a_slope_of_zero(rows, term):
 def test_a_formula_compares_float32_with_the_decimal_that_it_prints_as(rows, term):
     rows["f"] = (rows.k / 10).astype("float32")
     assert_allclose(me.logit(f"y ~ {term}", rows).coef_, me.logit("y ~ I(k == 1)", rows).coef_)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "I(span.dt.days**5)",
+        "I(days.astype(int)**5)",
+        "I(days.astype(int)**3 * days**2)",
+        "np.power(span.dt.days, 5)",
+        "span.dt.days.pow(5)",
+    ],
+)
+def test_integers_that_the_code_makes_do_not_overflow(rows, term):
+    rows["days"] = 200 * np.arange(len(rows))
+    rows["span"] = pd.to_timedelta(rows.days, "D")
+    rows["wanted"] = rows.days.astype(float) ** 5
+    found, wanted = (me.logit(f"y ~ {right}", rows) for right in (term, "wanted"))
+    assert_allclose(found.predict_proba(rows), wanted.predict_proba(rows))

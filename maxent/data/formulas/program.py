@@ -116,7 +116,9 @@ class Program:
         names = self._names()
         # Copies, since code may change its arguments in place.
         names |= {placeholder(position): series.copy() for position, series in enumerate(columns)}
-        return run(self._source, names, learned, len(columns[0]) if is_learning else None)
+        # Integer columns are run as they are, and `Transform` compares that with wider types.
+        is_wide = not any(series.dtype.kind in "iu" for series in columns)
+        return run(self._source, names, learned, len(columns[0]) if is_learning else None, is_wide)
 
 
 def _options(tree: ast.expr) -> set[ast.expr]:

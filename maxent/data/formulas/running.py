@@ -26,6 +26,10 @@ Learned = dict[tuple[str, int], Any]
 
 _SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _ARITHMETIC = {ast.Add: "add", ast.Sub: "sub", ast.USub: "neg"}
+_PRODUCTS = {ast.Mult: "mul", ast.Pow: "pow"}
+_PRODUCT_UFUNCS = (np.multiply, np.power, np.square)
+_PRODUCT_METHODS = ("mul", "multiply", "pow")
+_INTEGER_LIMIT = 2.0**63
 _COMPARISONS = {
     ast.Eq: "eq",
     ast.NotEq: "ne",
@@ -40,11 +44,16 @@ _LOGIC = {ast.BitXor: "xor", ast.Invert: "invert"}
 _CONNECTIVES = {ast.BitAnd: "and_", ast.BitOr: "or_"}
 
 
-def run(source: str, names: dict[str, Any], learned: Learned, training_rows: int | None) -> Any:
-    """`training_rows` is None once there is nothing more to learn."""
+def run(
+    source: str, names: dict[str, Any], learned: Learned, training_rows: int | None, is_wide: bool
+) -> Any:
+    """`training_rows` is None once there is nothing more to learn.
+
+    If `is_wide`, a product of integers that would overflow is made of floats.
+    """
     code, expects_gaps = _compiled(source)
     with np.errstate(all="ignore"):
-        return eval(code, names | {"_run": _Run(learned, training_rows, expects_gaps)})
+        return eval(code, names | {"_run": _Run(learned, training_rows, expects_gaps, is_wide)})
 
 
 @lru_cache(1024)
@@ -87,6 +96,7 @@ class _Instrumented(ast.NodeTransformer):
         sides = [node.left, node.right] if isinstance(node, ast.BinOp) else [node.operand]
         methods: dict[str, dict[Any, str]]
         methods = {"arithmetic": _ARITHMETIC, "logic": _LOGIC, "connect": _CONNECTIVES}
+        methods["product"] = _PRODUCTS
         for method, names in methods.items():
             if type(node.op) in names:
                 return self._send(method, ast.Constant(names[type(node.op)]), *sides)
@@ -106,6 +116,7 @@ class _Run:
     learned: Learned
     training_rows: int | None
     expects_gaps: bool
+    is_wide: bool
 
     def summary(self, site: int, compute: Callable[[], Any]) -> Any:
         if ("summary", site) in self.learned:
@@ -121,8 +132,12 @@ class _Run:
         if function is pd.cut or function is pd.qcut:
             return partial(self._bin, site, function)
         if isinstance(function, np.ufunc):
-            return partial(_call_ufunc, function)
+            call = partial(_call_ufunc, function)
+            return partial(self._multiplied, call) if function in _PRODUCT_UFUNCS else call
         is_method = isinstance(getattr(function, "__self__", None), pd.Series)
+        if is_method and function.__name__ in _PRODUCT_METHODS:
+            method = getattr(pd.Series, function.__name__)
+            return partial(self._multiplied, method, function.__self__)
         if is_method and function.__name__ in _COMPARING_METHODS:
             return partial(self._call_comparison, function.__self__, function.__name__)
         if function is np.where:
@@ -178,6 +193,17 @@ class _Run:
     def arithmetic(self, name: str, *sides: Any) -> Any:
         """Count booleans as 0 and 1. To pandas, their sum is `or`."""
         return getattr(operator, name)(*map(_counted, sides))
+
+    def product(self, name: str, *sides: Any) -> Any:
+        return self._multiplied(getattr(operator, name), *sides)
+
+    def _multiplied(self, function: Any, *sides: Any, **options: Any) -> Any:
+        """Code makes integers of its own, as in x.dt.days, which no cast of a column reaches."""
+        value = function(*sides, **options)
+        if not (self.is_wide and _holds_integers(value)):
+            return value
+        floats = function(*(s * 1.0 if _holds_integers(s) else s for s in sides), **options)
+        return floats if np.any(abs(floats) >= _INTEGER_LIMIT) else value
 
     def connect(self, name: str, *sides: Any) -> Any:
         """Between columns, & and | work bit by bit, so that 2 & True is false."""
@@ -235,6 +261,10 @@ def _as_typed(values: Any, constants: list[Any]) -> Any:
 
 def _is_boolean(value: Any) -> bool:
     return isinstance(value, bool) or getattr(getattr(value, "dtype", None), "kind", "") == "b"
+
+
+def _holds_integers(value: Any) -> bool:
+    return isinstance(value, pd.Series | np.ndarray) and value.dtype.kind in "iu"
 
 
 def _counted(value: Any) -> Any:
