@@ -165,8 +165,6 @@ class ChunkedArray(Chunked):
         return meta_from_array(self.data)
 
     def _paired(self, values: Any, what: str) -> Rows[Any]:
-        import dask.array as da
-
         if isinstance(values, str):
             raise ValueError(f"{what} can name a column only if X is a frame. Pass an array.")
         if is_dask(values) and not is_dask_array(values):
@@ -176,17 +174,23 @@ class ChunkedArray(Chunked):
                 f"a column as {what}; or, to pair by position, pass its .to_dask_array()."
             )
         frames.require_unmoved(self.data, frames.index_of(values), what)
+        frames.require_sorted_alike(self.data, values, what)
+        return self._by_position(values, what)
+
+    def _by_position(self, values: Any, what: str) -> Rows[Any]:
+        import dask.array as da
+
         if frames.is_frame(values):
             import pandas as pd
 
             # Each chunk keeps the labels of the columns, by which it is read.
             names = frames.column_labels(values)
-            return self._paired(frames.as_array(values), what).map(pd.DataFrame, None, names)
+            return self._by_position(frames.as_array(values), what).map(pd.DataFrame, None, names)
         if frames.index_of(values) is not None and values.dtype.name == "category":
             import pandas as pd
 
             # And the order of the categories, which sets the reference class.
-            return self._paired(as_labels(values), what).map(pd.Series, None, values.dtype)
+            return self._by_position(as_labels(values), what).map(pd.Series, None, values.dtype)
         shuffles = shuffling_tasks(values) if is_dask(values) else set()
         if shuffles != shuffling_tasks(self.data):
             raise ValueError(f"{what} cannot be paired with the rows, {_REORDERED}")

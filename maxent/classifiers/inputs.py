@@ -153,6 +153,8 @@ def shared_index(X: Any, **beside: Any) -> Any:
     indexes = [] if (index := frames.index_of(X)) is None else [index]
     for name, values in beside.items():
         require_in_order(values, name)
+        if not frames.is_dask(X):
+            frames.require_sorted_alike(X, values, name)
         for index in indexes:
             frames.aligned(values, index, name)
         if (own := frames.index_of(values)) is not None:

@@ -62,12 +62,38 @@ def require_unmoved(array: Any, index: Any, what: str) -> None:
     """`dd.from_pandas` sorts rows, so an array taken from its result has left an unsorted index."""
     if index is None or not is_dask(array) or index.is_monotonic_increasing:
         return
-    if any("frompandas" in str(key) for key in array.__dask_graph__()):
+    if _pandas_parts(array):
         raise ValueError(
             f"{what} cannot be paired with the rows, since one of the two is an array from "
             "dd.from_pandas, which sorts by the index, and the other has an index that is not "
             "sorted. Take both from one frame, or call .sort_index() on the one in memory."
         )
+
+
+def require_sorted_alike(rows: Any, values: Any, what: str) -> None:
+    """With no index on either side, nothing shows whether `dd.from_pandas` moved one of them."""
+    if index_of(rows) is not None or index_of(values) is not None:
+        return
+    first, second = _pandas_parts(rows), _pandas_parts(values)
+    if first and second:
+        return
+    # Rows that were shuffled or chosen from others have lost their RangeIndex.
+    indexes = (index_of(getattr(part, "value", part)) for part in first or second)
+    if not all(index is None or is_a(index, "pandas", "RangeIndex") for index in indexes):
+        raise ValueError(
+            f"{what} cannot be paired with the rows, since one of the two is an array from "
+            "dd.from_pandas, which sorts by the index, and the other has no index to show that it "
+            "is in that order. Take both from one frame, or call .reset_index(drop=True) before "
+            "dd.from_pandas."
+        )
+
+
+def _pandas_parts(array: Any) -> list[Any]:
+    """The tasks that hold the partitions which `dd.from_pandas` gave to an array."""
+    if not is_dask(array) or _is_dask_table(array):
+        return []
+    graph = array.__dask_graph__()
+    return [graph[key] for key in graph if "frompandas" in str(key)]
 
 
 def _is_arrow(frame: Any) -> bool:

@@ -60,3 +60,19 @@ def test_rows_that_dask_has_not_moved_pair_by_position():
         (da.from_array(SHUFFLED[["a", "b"]].to_numpy(), 70), SHUFFLED.y),
     ):
         assert_allclose(me.LogisticRegression().fit(rows, y).coef_, expected, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        lambda frame: (frame[["a", "b"]].values, SHUFFLED.y.to_numpy()),
+        lambda frame: (frame[["a", "b"]].values, da.from_array(SHUFFLED.y.to_numpy(), 50)),
+        lambda frame: (SHUFFLED[["a", "b"]].to_numpy(), frame.y.to_dask_array(lengths=True)),
+    ],
+)
+def test_an_array_that_dask_may_have_sorted_is_not_paired_with_a_bare_one(pair):
+    with pytest.raises(ValueError, match=r"reset_index\(drop=True\) before"):
+        me.LogisticRegression().fit(*pair(FRAME))
+    renumbered = dd.from_pandas(SHUFFLED.reset_index(drop=True), npartitions=3)
+    model = me.LogisticRegression().fit(*pair(renumbered))
+    assert_allclose(model.coef_, me.LogisticRegression().fit(X, TABLE.y).coef_, atol=1e-6)
