@@ -1,6 +1,7 @@
 """Call users' own feature function r(X, label), and read what it returns by its labels."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,6 +58,9 @@ def read_features(
 ) -> tuple[list[Any], Schema]:
     """The (n, m) features of each label. Named columns follow `names`, or else the first seen."""
     results = [_call(function, X, label) for label in labels]
+    if len({_place(result) for result, _ in results}) < len(results):
+        # A function that fills one buffer has by now overwritten its earlier answers.
+        results = [deepcopy(_call(function, X, label)) for label in labels]
     columns = next((_column_labels(result) for result, _ in results if _has_names(result)), None)
     if isinstance(names, Mapping | set | frozenset) or is_indexed_by(names, columns or []):
         raise TypeError("feature_names must be a list, in the order of the features.")
@@ -65,6 +69,10 @@ def read_features(
     empty = frames.take(X, np.arange(0)) if _has_distinct_columns(X) else None
     parts = [_as_matrix(result, what, count_rows(X), columns) for result, what in results]
     return parts, Schema(empty, columns)
+
+
+def _place(result: Any) -> int:
+    return result.ctypes.data if isinstance(result, np.ndarray) else id(result)
 
 
 def read_allowed(function: Function | None, X: Any, classes: Array) -> Array | None:
