@@ -39,6 +39,7 @@ class CandidateClassifier(ScoringClassifier):
         offset = self._offset_for(X, offset)
         index = frames.index_of(X)
         X = self._schema.conform(X)
+        self._witness.require_same_features(self.features, X)
         allowed = read_allowed(self.allowed, X, self.classes_)
         shifts = read_shifts(offset, count_rows(X), self.classes_, index, allowed, self._is_sorted)
         if allowed is not None:

@@ -21,6 +21,7 @@ from maxent.classifiers.pairs import Pairs
 from maxent.classifiers.reading import split_named, without_columns
 from maxent.classifiers.samples import Beside, sample_of
 from maxent.classifiers.summary import Summarised
+from maxent.classifiers.witness import Witness
 from maxent.core.options import MAX_ITER, TOL
 from maxent.core.standardise import Declared
 from maxent.data import frames
@@ -246,7 +247,7 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
         declared = self._declared(targets, pairs.terms)
         fitted = self._solve(lambda: pairs.declared(declared), rows, lambda: pairs.name_bad(rows))
         self.beta_ = fitted.coefficients[0]
-        self._schema = schema
+        self._keep(X, pairs, schema)
         self._expect(None, None, listed)
         self._training: Training | None = None
         return self
@@ -264,9 +265,18 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
         )
         self.report_ = informative.over_all_rows(fitted.report)
         self.beta_ = fitted.coefficients[0]
-        self._schema = schema
+        self._keep(X, pairs, schema)
         self._training = FeatureTraining(self, fitted, informative.rows, sample, informative.tally)
         self._training.left_out = informative.left_out
+
+    def _keep(self, X: Any, pairs: Pairs, schema: Schema) -> None:
+        """Record what prediction needs, to read the features as the fit did."""
+        with np.errstate(all="ignore"):
+            scores = pairs.matrix.load().matvec(self.beta_[None]).reshape(-1, len(pairs.classes)).T
+        if pairs.allowed is not None:
+            scores = np.where(pairs.allowed, scores, np.nan)
+        self._schema = schema
+        self._witness = Witness(self.features, schema, X, pairs.classes, self.beta_, scores)
 
     def _read_pairs(self, X: Any, classes: Array, allowed: Array | None) -> tuple[Pairs, Schema]:
         parts, schema = read_features(self.features, X, classes.tolist(), self.feature_names)
