@@ -33,7 +33,8 @@ def _as_dummies(encoder: Any) -> tuple[Layout, Any]:
         raise ValueError(
             "Cannot save a formula that holds Python code, since loading would have to run it. "
             "Compute those terms as columns first; plain columns, C() and interactions can "
-            "be saved."
+            "be saved, if the formula codes each column in one way: not as both k and C(k), or "
+            "with two references."
         )
     coded = [factor for term in encoder.terms for factor in term if factor.basis]
     if not coded:

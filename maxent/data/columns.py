@@ -103,7 +103,8 @@ def read_numbers(series: Any, name: Hashable) -> Array:
     """A column that held numbers in the fit."""
     if isinstance(column := read_column(series, name), Categories):
         raise ValueError(
-            f"Column {name!r} held numbers in the fit, but now holds {column.levels[0]!r}."
+            f"Column {name!r} held numbers in the fit, but now holds {column.levels[0]!r}. "
+            "Convert it from text or categories to numbers."
         )
     return column
 
