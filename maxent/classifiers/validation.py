@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics import get_scorer
+from sklearn.metrics import check_scoring, get_scorer
 
 from maxent.classifiers.design import Design, Observed, per_class
 from maxent.classifiers.fitting import Fitted, fit_design
@@ -166,6 +166,8 @@ class LogisticRegressionCV(AlongPath, LogisticRegression):
         super()._require_options()
         if self.rule not in ("best", "1se"):
             raise ValueError(f"rule must be 'best' or '1se', not {self.rule!r}.")
+        if callable(self.scoring):
+            check_scoring(self, self.scoring)  # it tells a metric from a scorer
 
     def _read_rows(self, sample: Any, classes: Any) -> Cases:
         rows = super()._read_rows(sample, classes)

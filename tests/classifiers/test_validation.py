@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.metrics import get_scorer
+from sklearn.metrics import get_scorer, log_loss
 from sklearn.model_selection import GroupKFold, PredefinedSplit, StratifiedKFold
 
 import maxent as me
@@ -96,3 +96,9 @@ def test_splits_mean_the_users_own_rows():
     assert model.scores_[0, 0] == pytest.approx(
         get_scorer("neg_log_loss")(alone, frame[test], frame.y[test]), abs=1e-5
     )
+
+
+def test_a_metric_is_refused_as_a_scorer():
+    model = me.LogisticRegressionCV(scoring=log_loss)
+    with pytest.raises(ValueError, match="make_scorer"):
+        model.fit([[0], [1]] * 10, [0, 0, 1, 1] * 5)
