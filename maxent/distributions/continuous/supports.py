@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from maxent.core.options import Options
+from maxent.data.labels import is_labelled
 from maxent.data.numbers import as_finite, as_numbers
+from maxent.data.series import is_series
 from maxent.distributions.constraints import Constraint
 from maxent.distributions.continuous.features import Features, least_width
 from maxent.distributions.continuous.line.arms import Arms, Line
