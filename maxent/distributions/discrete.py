@@ -71,7 +71,9 @@ class DiscreteDistribution(Distribution, ABC):
 
 
 def never(variable: Any, value: Any, levels: Any) -> ValueError:
-    return ValueError(f"{variable!r} is never {value!r}.{lookalike(value, levels)}")
+    several = " A condition takes one value; for several, use expect with given=."
+    remark = several if isinstance(value, tuple | list) else lookalike(value, levels)
+    return ValueError(f"{variable!r} is never {value!r}.{remark}")
 
 
 def mean_of_logs(probabilities: Array, logs: Array) -> float:

@@ -335,7 +335,10 @@ def _rows_asked(x: Any, support: Any) -> tuple[Points, tuple[int, ...]]:
         return Points(frames.like(x, support)), (len(x),)
     if not is_labelled(x):
         raise TypeError("The support is a frame, so give a frame, or a dict for one row.")
-    return Points(frames.like(pd.DataFrame([as_dict(x, "x")]), support)), ()
+    row = as_dict(x, "x")
+    if row and all(isinstance(v, np.ndarray | list) or frames.is_series(v) for v in row.values()):
+        raise TypeError("A dict gives one row, but this one holds columns. Make it a frame.")
+    return Points(frames.like(pd.DataFrame([row]), support)), ()
 
 
 def _coordinates_asked(x: Any, width: int) -> tuple[Points, tuple[int, ...]]:

@@ -150,3 +150,18 @@ def test_decimals_reach_a_function_as_floats(library):
     ):
         fit = me.solve(me.Finite(points), me.Moment(step, 0.5))
         assert_allclose(fit.probabilities, [0.25, 0.25, 0.5], 1e-6)
+
+
+def test_input_in_another_layout_is_told_the_right_one():
+    with pytest.raises(TypeError, match="coordinates have no names"):
+        me.Box({"a": (0, 1)})
+    fit = me.solve(me.Finite(pd.DataFrame(ROWS)))
+    with pytest.raises(TypeError, match="this one holds columns"):
+        fit.log_ratio(ROWS)
+    with pytest.raises(ValueError, match="A condition takes one value"):
+        fit.condition({"sex": ["f", "m"]})
+
+
+def test_potts_takes_the_bytes_that_it_was_fitted_to():
+    fit = me.potts([b"AA", b"AC", b"CA", b"CC"], weights=[10, 20, 30, 40])
+    assert_allclose([fit.pmf(b"AC"), *fit.pmf([b"CA", b"CC"])], [0.2, 0.3, 0.4], 1e-6)

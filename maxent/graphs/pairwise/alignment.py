@@ -58,11 +58,12 @@ def as_queries(x: Any, variables: Variables) -> Any:
     """Points as `logpmf` takes them, which may be strings if the states are letters."""
     if not all(isinstance(state, str) and len(state) == 1 for state in variables.levels[0]):
         return x
+    x = x.decode() if isinstance(x, bytes) else x
     if isinstance(x, str):
         return list(x.rstrip("\r\n"))
     if frames.is_frame(x := with_labels(x)) or not (isinstance(x, list | tuple) or np.ndim(x) == 1):
         return x
-    is_spelt = len(x) > 0 and all(isinstance(row, str) and len(row) > 1 for row in x)
+    is_spelt = len(x) > 0 and all(isinstance(row, str | bytes) and len(row) > 1 for row in x)
     return as_table(x) if is_spelt else x
 
 
