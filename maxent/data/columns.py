@@ -11,7 +11,14 @@ import numpy as np
 
 from maxent.data import frames
 from maxent.data import series as native
-from maxent.data.levels import as_labels, encode, lookalike, plain, require_one_spelling
+from maxent.data.levels import (
+    as_labels,
+    encode,
+    lookalike,
+    plain,
+    require_one_spelling,
+    respellings,
+)
 from maxent.data.numbers import as_numbers
 from maxent.errors import listing
 from maxent.linalg import Array
@@ -36,7 +43,10 @@ class Categories:
     def recode(
         self, levels: tuple[Any, ...], name: Hashable, unseen: str = "raise"
     ) -> "Categories":
-        """The same labels under other levels. With unseen="reference", a new one is the first."""
+        """The same labels under other levels. With unseen="reference", a new one is the first.
+
+        Another spelling of a level is then that level, since a fit cannot hold both.
+        """
         if levels == self.levels:
             return self
         position = {level: code for code, level in enumerate(levels)}
@@ -45,6 +55,7 @@ class Categories:
                 f"Column {name!r} has the level {listing(map(repr, new))}, which the fit never saw."
                 f"{lookalike(new[0], levels)} Correct it, or fit with unseen='reference'."
             )
+        position |= {label: position[twin] for label, twin in respellings(new, levels).items()}
         codes = np.array([position.get(level, 0) for level in self.levels], np.int32)
         return Categories(codes[self.codes], levels)
 

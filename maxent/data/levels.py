@@ -136,6 +136,18 @@ def lookalike(label: Any, levels: Iterable[Any]) -> str:
     return f" Is {plain(label)!r} another spelling of {twins[0]!r}?" if twins else ""
 
 
+def respellings(new: Sequence[Any], levels: Iterable[Any]) -> dict[Any, Any]:
+    """The level that each new label is another spelling of, for those with exactly one."""
+    if not len(new):
+        return {}
+    spelt: dict[Any, Any] = {}
+    for level in levels:
+        if level is not None:
+            spelling = folded(level)
+            spelt[spelling] = None if spelling in spelt else level
+    return {label: twin for label in new if (twin := spelt.get(folded(label))) is not None}
+
+
 def _untyped(label: Any) -> Any:
     """The number or the truth value that text spells, if it spells one."""
     if isinstance(label, tuple):

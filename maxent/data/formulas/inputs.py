@@ -1,6 +1,6 @@
 """Columns as a formula's code is given them: pandas series, whatever the frame was."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 from datetime import date, timedelta
 from numbers import Number
@@ -11,7 +11,7 @@ import pandas as pd
 
 from maxent.data import series as native
 from maxent.data.columns import Categories
-from maxent.data.levels import folded, lookalike, plain
+from maxent.data.levels import folded, lookalike, plain, respellings
 from maxent.errors import listing
 
 _LARGEST_INTEGER = np.iinfo(np.int64).max
@@ -94,6 +94,8 @@ class Input:
         series = _as_type(as_series(column), self.dtype, name, unseen)
         if self.labels and unseen == "raise":
             self._refuse_misspellings(series, name)
+        elif self.labels:
+            series = _respelt(series, self.labels)
         return series
 
     def _refuse_misspellings(self, series: pd.Series, name: Hashable) -> None:
@@ -104,6 +106,11 @@ class Input:
                     f"Column {name!r} has the level {label!r}, which the fit never saw."
                     f"{lookalike(label, self.labels)}"
                 )
+
+
+def _respelt(series: pd.Series, levels: Collection[Any]) -> pd.Series:
+    twins = respellings([own for own in series.dropna().unique() if own not in levels], levels)
+    return series.astype(object).map(lambda own: twins.get(own, own)) if twins else series
 
 
 def _as_type(series: pd.Series, dtype: Any, name: Hashable, unseen: str) -> pd.Series:
@@ -145,4 +152,7 @@ def _among_categories(series: pd.Series, dtype: Any, name: Hashable, unseen: str
             f"Column {name!r} has the level {new}, which the fit never saw. Correct it, or fit "
             "with unseen='reference'."
         )
+    if is_new.any():
+        codes = dtype.categories.get_indexer(_respelt(series.astype(object), dtype.categories))
+        is_new &= codes < 0
     return pd.Series(pd.Categorical.from_codes(np.where(is_new, 0, codes), dtype=dtype))

@@ -1,0 +1,30 @@
+"""What is spelt as another library spells it gives that answer, or an error."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import maxent as me
+
+
+@pytest.fixture
+def rows():
+    rng = np.random.default_rng(0)
+    flags = {name: rng.random(200) < 0.5 for name in "ybc"}
+    labels = {"g": rng.choice(list("pqr"), 200), "k": rng.integers(1, 4, 200)}
+    return pd.DataFrame({"x": rng.normal(size=200), **flags, **labels})
+
+
+@pytest.mark.parametrize("kind", ["str", "category"])
+@pytest.mark.parametrize("term", ["g", "relevel(g, 'q')", "I(g == 'q')", "g + x:I(g == 'q')"])
+def test_another_spelling_of_a_level_is_not_the_reference(rows, term, kind):
+    model = me.logit(f"y ~ {term}", rows.astype({"g": kind}), unseen="reference")
+    shouted = rows.assign(g=rows.g.str.upper() + " ")
+    np.testing.assert_array_equal(model.predict_proba(shouted), model.predict_proba(rows))
+
+
+def test_codes_read_back_as_text_are_not_the_reference(rows):
+    model = me.logit("y ~ C(k)", rows, unseen="reference")
+    shares = rows.groupby("k").y.mean()
+    new = pd.DataFrame({"k": ["3", "2", "9"]})
+    np.testing.assert_allclose(model.predict_proba(new)[:, 1], shares[[3, 2, 1]], atol=1e-7)
