@@ -28,3 +28,15 @@ def test_codes_read_back_as_text_are_not_the_reference(rows):
     shares = rows.groupby("k").y.mean()
     new = pd.DataFrame({"k": ["3", "2", "9"]})
     np.testing.assert_allclose(model.predict_proba(new)[:, 1], shares[[3, 2, 1]], atol=1e-7)
+
+
+@pytest.mark.parametrize(("method", "sign"), [("add", "+"), ("radd", "+"), ("sub", "-")])
+def test_methods_count_booleans_as_operators_do(rows, method, sign):
+    expected = me.logit(f"y ~ I(1 * b {sign} 1 * c)", rows).coef_
+    np.testing.assert_array_equal(me.logit(f"y ~ b.{method}(c)", rows).coef_, expected)
+
+
+@pytest.mark.parametrize("term", ["I(k * 2)", "I(2 * k)", "k.mul(2)"])
+def test_numbers_stored_as_text_are_not_repeated(rows, term):
+    with pytest.raises(ValueError, match="stored as text"):
+        me.logit(f"y ~ {term}", rows.astype({"k": str}))

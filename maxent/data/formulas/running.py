@@ -29,6 +29,7 @@ _ARITHMETIC = {ast.Add: "add", ast.Sub: "sub", ast.USub: "neg"}
 _PRODUCTS = {ast.Mult: "mul", ast.Pow: "pow"}
 _PRODUCT_UFUNCS = (np.multiply, np.power, np.square)
 _PRODUCT_METHODS = ("mul", "multiply", "pow")
+_ARITHMETIC_METHODS = ("add", "radd", "sub", "subtract", "rsub")
 _INTEGER_LIMIT = 2.0**63
 _COMPARISONS = {
     ast.Eq: "eq",
@@ -138,6 +139,8 @@ class _Run:
         if is_method and function.__name__ in _PRODUCT_METHODS:
             method = getattr(pd.Series, function.__name__)
             return partial(self._multiplied, method, function.__self__)
+        if is_method and function.__name__ in _ARITHMETIC_METHODS:
+            return getattr(_counted(function.__self__), function.__name__)
         if is_method and function.__name__ in _COMPARING_METHODS:
             return partial(self._call_comparison, function.__self__, function.__name__)
         if function is np.where:
@@ -199,6 +202,11 @@ class _Run:
 
     def _multiplied(self, function: Any, *sides: Any, **options: Any) -> Any:
         """Code makes integers of its own, as in x.dt.days, which no cast of a column reaches."""
+        if any(map(_holds_numerals, sides)):
+            raise ValueError(
+                "It multiplies numbers stored as text, which would repeat the text. "
+                "Convert them first, as in x.astype(float)"
+            )
         value = function(*sides, **options)
         if not (self.is_wide and _holds_integers(value)):
             return value
@@ -265,6 +273,14 @@ def _is_boolean(value: Any) -> bool:
 
 def _holds_integers(value: Any) -> bool:
     return isinstance(value, pd.Series | np.ndarray) and value.dtype.kind in "iu"
+
+
+def _holds_numerals(value: Any) -> bool:
+    if not isinstance(value, pd.Series) or value.dtype.kind != "O":
+        return False
+    labels = value.dropna().unique()
+    is_text = len(labels) > 0 and all(isinstance(label, str) for label in labels)
+    return is_text and bool(pd.to_numeric(pd.Series(labels, dtype=object), "coerce").notna().all())
 
 
 def _counted(value: Any) -> Any:
