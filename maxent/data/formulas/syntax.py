@@ -4,7 +4,7 @@ Each column or piece of code is replaced by a stand-in before formulaic expands 
 algebra never sees an awkward name.
 """
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -173,8 +173,19 @@ class _RightSide:
                 reason = reason.replace(f"`{name}`", f"`{factor}`")
             raise ValueError(reason) from None
         terms = dict.fromkeys(self._term(term) for term in expanded)
+        if "%in%" in self._text:
+            self._check_nesting(terms)
         has_intercept = () in terms
         return Formula(text, outcomes, tuple(filter(None, terms)), has_intercept, nestings)
+
+    def _check_nesting(self, terms: Iterable[Term]) -> None:
+        """To formulaic, x %in% g is g/x. To R it is x:g, without g itself."""
+        crossed: Any = formulaic.Formula(self._text.replace("%in%", ":"))
+        if set(map(frozenset, terms)) != {frozenset(self._term(term)) for term in crossed}:
+            raise ValueError(
+                "R and formulaic read this %in% differently. Write x:g for R's x %in% g, or g/x "
+                "to have g as a term too."
+            )
 
     def _term(self, term: Any) -> Term:
         names = [factor.expr for factor in term.factors]
