@@ -13,6 +13,7 @@ from maxent.classifiers.labels import read_labels
 from maxent.classifiers.samples import Sample
 from maxent.data import frames
 from maxent.data.levels import encode, require_identifiers
+from maxent.data.series import is_a
 from maxent.linalg import Array
 
 # A class that a training fold lacks joins it only if that changes the fold little.
@@ -29,9 +30,11 @@ def read_folds(cv: Any, sample: Sample, rows: Cases) -> list[Fold]:
     groups = _groups(cv, sample)
     splitter = check_cv(cv, y, classifier=True)
     is_listed = isinstance(splitter, PredefinedSplit) or not (_is_count(cv) or hasattr(cv, "split"))
+    positions = np.arange(count)
     if is_listed and sample.kept is not None:
         # Splits that the user wrote out count the rows that were dropped.
-        origin = np.flatnonzero(sample.kept)[origin]
+        positions = np.flatnonzero(sample.kept)
+        origin = positions[origin]
         count = len(sample.kept)
     X = sample.matrix.load().stored() if sample.frame is None else sample.frame
     with warnings.catch_warnings():
@@ -43,12 +46,32 @@ def read_folds(cv: Any, sample: Sample, rows: Cases) -> list[Fold]:
     for side in chain.from_iterable(splits):
         if frames.index_of(side) is not None and side.dtype.kind == "b":
             sample.label_rows(side, "a split of cv")  # refuses a mask in another order
+        elif _is_pandas(side) and side.dtype.kind != "b":
+            _refuse_labels(side, sample.index, positions, count)
     folds = [(_cells(origin, count, train), _cells(origin, count, test)) for train, test in splits]
     if not all(len(test) for _, test in folds):
         raise ValueError("A test fold has no rows with positive weight. Use fewer folds.")
     folds = [_with_rare_classes(rows, *fold) for fold in folds]
     # A fold that tested rare classes alone has nothing left to score.
     return [(train, test) for train, test in folds if len(test)] or folds
+
+
+def _is_pandas(side: Any) -> bool:
+    return is_a(side, "pandas", "Index") or is_a(side, "pandas", "Series")
+
+
+def _refuse_labels(side: Any, index: Any, positions: Array, count: int) -> None:
+    """frame.index[mask] holds labels, which as positions would be other rows."""
+    if index is None or index.nlevels > 1:
+        return
+    by_label = index.isin(side)
+    # The labels of rows that were dropped for missing values are no longer in the index.
+    could_be_labels = side[~side.isin(index)].nunique() <= count - len(positions)
+    if could_be_labels and (by_label != np.isin(positions, side)).any():
+        raise ValueError(
+            "A split of cv holds labels of the frame's index, but splits are positions. Pass "
+            "frame.index.isin(labels) for those rows or, if they are positions, .to_numpy()."
+        )
 
 
 def _is_count(cv: Any) -> bool:

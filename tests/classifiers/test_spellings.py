@@ -40,3 +40,18 @@ def test_methods_count_booleans_as_operators_do(rows, method, sign):
 def test_numbers_stored_as_text_are_not_repeated(rows, term):
     with pytest.raises(ValueError, match="stored as text"):
         me.logit(f"y ~ {term}", rows.astype({"k": str}))
+
+
+@pytest.mark.parametrize("has_gaps", [False, True])
+def test_index_labels_are_not_taken_for_the_positions_of_a_split(rows, has_gaps):
+    rows = rows.assign(x=rows.x.mask(has_gaps & (rows.k == 1)))
+
+    def scores(frame, *split):
+        model = me.LogisticRegressionCV([1.0], cv=[split], missing="drop")
+        return model.fit(frame[["x"]], frame.y).scores_
+
+    expected = scores(rows, rows.b, ~rows.b)
+    np.testing.assert_array_equal(scores(rows, rows.index[rows.b], rows.index[~rows.b]), expected)
+    ordered = rows.sort_values("g")
+    with pytest.raises(ValueError, match="labels of the frame's index"):
+        scores(ordered, ordered.index[ordered.b], ordered.index[~ordered.b])
