@@ -7,6 +7,7 @@ import numpy as np
 
 from maxent.classifiers.design import Design, Terms
 from maxent.classifiers.keys import by_key
+from maxent.data import frames
 from maxent.data.labels import as_dict, is_labelled
 from maxent.data.numbers import as_finite, as_numbers
 from maxent.linalg import Array
@@ -170,6 +171,8 @@ def _bounds(bounds: Any, terms: Terms) -> tuple[Array, Array] | None:
 
 def _is_pair(value: Any) -> bool:
     """Whether it has two ends, each a single value."""
+    if (index := frames.index_of(value)) is not None and index.dtype.kind not in "iu":
+        return False  # its labels need not list the low end first
     is_listed = isinstance(value, tuple | list) or np.ndim(value) == 1
     return is_listed and len(value) == 2 and not any(map(np.iterable, value))
 

@@ -55,3 +55,9 @@ def test_index_labels_are_not_taken_for_the_positions_of_a_split(rows, has_gaps)
     ordered = rows.sort_values("g")
     with pytest.raises(ValueError, match="labels of the frame's index"):
         scores(ordered, ordered.index[ordered.b], ordered.index[~ordered.b])
+
+
+def test_a_pair_of_bounds_with_labels_is_refused_by_name(rows):
+    model = me.LogisticRegression(bounds={"x": pd.Series({"high": 1, "low": 0})})
+    with pytest.raises(ValueError, match="bounds must be"):
+        model.fit(rows[["x"]], rows.y)
