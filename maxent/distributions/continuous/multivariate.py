@@ -80,6 +80,7 @@ class BoxDistribution(HasDensity):
             rule = self._lay(features, probes_between=not is_smooth)
             if isinstance(rule, Cells) and not is_smooth:
                 rule = rule.upright_for(wanted, tol) if is_upright else rule
+                rule.loosen(tol)
                 rule.cut_at_steps(wanted)
             return rule
 

@@ -54,10 +54,11 @@ def test_a_rectangle_under_a_correlated_normal():
     assert_allclose(fitted.expect(lambda x: (x > 0).all(axis=1)), np.arccos(-0.8) / 2 / np.pi, 1e-7)
 
 
-def test_a_small_disc_is_right_to_the_tol_that_it_is_given():
+@pytest.mark.parametrize("centre", [[0.7, -0.4], [-0.6, -0.9]])
+def test_a_small_disc_is_right_to_the_tol_that_it_is_given(centre):
     fitted = me.solve(PLANE, Moment(np.square, 1))
-    found = fitted.expect(lambda x: np.hypot(*(x - [0.7, -0.4]).T) < 0.01, tol=1e-2)
-    assert_allclose(found, stats.ncx2.cdf(1e-4, 2, 0.65), rtol=2e-2)
+    found = fitted.expect(lambda x: np.hypot(*(x - centre).T) < 0.01, tol=1e-2)
+    assert_allclose(found, stats.ncx2.cdf(1e-4, 2, np.dot(centre, centre)), rtol=1e-2)
 
 
 def test_a_small_event_in_many_dimensions_is_not_called_impossible():

@@ -42,6 +42,8 @@ _MOST_INSET = 1e-3
 _FIRST_GOAL = 1e-3
 _GOAL_SHARE = 0.1
 _LEAST_GOAL = 1e-18
+# The many cells along the edge of an event may each have an error of this share of `tol`.
+_EDGE_GOAL_SHARE = 1e-4
 # Each sharpening lowers the goal by at most the first factor, and then by the second until some
 # cell is halved.
 _MOST_SHARPENING = 1e-3
@@ -372,6 +374,20 @@ class Cells(Cubature):
 
     def _table_at(self, u: Array) -> Array:
         return self.features(self.frame.place(2 * np.sinh(u / 2))[0])
+
+    def loosen(self, tol: float) -> None:
+        """The edge of an event would take every spare node, if it had to meet the fit's goal."""
+        self.goal = max(self.goal, _EDGE_GOAL_SHARE * tol)
+
+    def _follow(self, at: Weighed, check: Nodes, finer: Weighed, rows: slice, tol: float) -> bool:
+        def sums(nodes: Nodes, shares: Array) -> Array:
+            terms = nodes.table[rows.start : -1] * shares / at.allowance(1.0)[rows.start :, None]
+            return terms.reshape(len(terms), len(self.ends), -1).sum(axis=2)
+
+        gaps = np.abs(sums(check, finer.shares) - sums(self.nodes, at.shares)).max(axis=0)
+        is_missed = gaps > _GOAL_SHARE * tol + 4 * self.blur(at)
+        once = iter([is_missed[:, None] * (1 + partition.widths(self.ends))])
+        return self._halve(lambda _: next(once, None))
 
     def _u_of(self, cell: Array, place: Array) -> Array:
         low, high = self.ends[cell].T

@@ -273,7 +273,10 @@ class Cubature(Rule):
             return None
         if self.probes_between and self._probe(at, rows, tol):
             return None
-        finer = self.check(1).weigh(at.beta)
+        check = self.check(1)
+        finer = check.weigh(at.beta)
+        if self.probes_between and self._follow(at, check, finer, rows, tol):
+            return None
         shift = np.maximum(np.abs(finer.mean - at.mean) - at.allowance(0.0), 0)
         error = (shift / at.allowance(1.0))[rows.start :].max()
         if error > tol + 4 * self.blur(at):
@@ -281,6 +284,10 @@ class Cubature(Rule):
                 raise out_of_reach(error, tol, _ADVICE)
             return None
         return finer.mean
+
+    def _follow(self, at: Weighed, check: Nodes, finer: Weighed, rows: slice, tol: float) -> bool:
+        """Add nodes where a check sees a sliver of an event that these miss. True if it did."""
+        return False
 
     def rays(self, at: Weighed) -> Rays:
         """Straight lines from typical points, along the open axes and in random directions."""
