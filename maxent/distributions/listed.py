@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from maxent.core.cumulants import normalise
 from maxent.data import frames, singles
+from maxent.data.grids import grid_of, on_grid
 from maxent.data.labels import as_dict, as_index, by_position, is_labelled, keys, with_labels
 from maxent.data.levels import as_labels, as_printed, encode_jointly, require_same_type
 from maxent.data.numbers import as_numbers
@@ -66,7 +68,7 @@ class FiniteDistribution(DiscreteDistribution):
         if own.data.ndim == 2:
             return _coordinates_asked(x, own.data.shape[1])
         if (
-            isinstance(x, str)
+            isinstance(x, str | bytes)
             or not np.iterable(x)
             or (own.data.dtype == object and isinstance(x, tuple | frozenset))
         ):
@@ -104,6 +106,10 @@ class FiniteDistribution(DiscreteDistribution):
         np.logaddexp.at(log_masses, codes, self._log_probabilities)
         return distinct, log_masses
 
+    @cached_property
+    def _grids(self) -> dict[Any, Array]:
+        return {name: grid_of(self._points.labels(name)) for name in self._points.variables}
+
     def logpmf(self, x: Outcomes) -> Shaped:
         """The log probability of a point, or of each of several. Repeats of a point are summed.
 
@@ -119,10 +125,23 @@ class FiniteDistribution(DiscreteDistribution):
         points, shape = self._queries(x)
         distinct, log_masses = self._log_masses
         found = distinct.get_indexer(_keys(points, self._points))
+        logs = log_masses[found]
         if (found < 0).any():
-            for name in self._points.variables:
-                require_same_type(points.labels(name)[found < 0], self._points.labels(name))
-        return log_masses[found].reshape(shape)[()]
+            logs[found < 0] = self._log_masses_of_strays(points, found < 0)
+        return logs.reshape(shape)[()]
+
+    def _log_masses_of_strays(self, points: Points, rows: Array) -> Array:
+        """Rows that equal no point may be rounded, missing or mistyped, as well as off them."""
+        import pandas as pd
+
+        own = self._points
+        asked = {name: labels[rows] for name, labels in _spelt_like(points, own).items()}
+        for name in own.variables:
+            require_same_type(points.labels(name)[rows], own.labels(name))
+        distinct, log_masses = self._log_masses
+        found = distinct.get_indexer(_joined(map(on_grid, asked.values(), self._grids.values())))
+        is_missing = np.any([pd.isna(labels) for labels in asked.values()], axis=0)
+        return np.where(is_missing & (found < 0), np.nan, log_masses[found])
 
     def entropy(self, base: float | None = None) -> float:
         """The entropy over the rows, so a repeated point counts each time. In nats by default.
@@ -213,6 +232,7 @@ class FiniteDistribution(DiscreteDistribution):
         own = points.labels(_numeric_coordinates(points)[0]) if points.is_frame else points.data
         is_single = getattr(x, "dtype", None) == np.float32
         x = singles.spelt_like(as_numbers(x, "x").astype(np.float32 if is_single else float), own)
+        x = on_grid(np.asarray(x), values[np.diff(values, prepend=-np.inf) > 0], typed_only=True)
         below = np.concatenate([[0], cumulative])[np.searchsorted(values, x, "right")]
         return np.where(np.isnan(x), np.nan, below)[()]
 
@@ -318,12 +338,20 @@ def _has_text(labels: Array) -> bool:
 
 
 def _keys(points: Points, support: Points) -> pd.Index:
-    import pandas as pd
+    return _joined(_spelt_like(points, support).values())
 
+
+def _spelt_like(points: Points, support: Points) -> dict[Any, Array]:
     asked = {name: points.labels(name) for name in support.variables}
     if support.has_float32 or points.has_float32:
         asked = {name: singles.spelt_like(own, support.labels(name)) for name, own in asked.items()}
-    columns = list(map(as_index, asked.values()))
+    return asked
+
+
+def _joined(variables: Iterable[Array]) -> pd.Index:
+    import pandas as pd
+
+    columns = list(map(as_index, variables))
     return pd.MultiIndex.from_arrays(columns) if len(columns) > 1 else columns[0]
 
 

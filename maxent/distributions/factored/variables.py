@@ -9,6 +9,7 @@ import numpy as np
 
 from maxent.data import frames, singles
 from maxent.data.counts import is_tally
+from maxent.data.grids import grid_of, on_grid
 from maxent.data.labels import as_dict, as_index, keys, require_distinct, with_labels
 from maxent.data.levels import as_labels, encode, lookalike, plain, require_same_type
 from maxent.distributions.assignments import Assignments
@@ -90,7 +91,8 @@ class Variables:
         if (is_new := found < 0).any():
             require_same_type(seen[is_new], levels)
             # An index also finds a date by its text, as on a list of points.
-            found[is_new] = as_index(levels).get_indexer(as_index(seen[is_new]))
+            meant = as_index(on_grid(seen[is_new], grid_of(levels)))
+            found[is_new] = as_index(levels).get_indexer(meant)
         return found[codes]
 
     def queries(self, x: Any) -> tuple[Assignments, tuple[int, ...]]:
