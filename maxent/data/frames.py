@@ -336,6 +336,10 @@ def _is_renumbered(own: Any, index: Any) -> bool:
     """Whether one side is just 0, 1, 2, …, and pairing by label could give nothing else."""
     if not (own.equals(_positions(own)) or index.equals(_positions(index))):
         return False
+    if own.nlevels > 1:
+        # `groupby(...).apply` keeps the rows' numbers as one level, in the order of the groups.
+        levels = map(own.get_level_values, range(own.nlevels))
+        return all(_is_renumbered(level, index) for level in levels if level.is_unique)
     own = as_row_numbers(own)
     index = as_row_numbers(index)
     if own.dtype.kind in "mM" or index.dtype.kind in "mM":

@@ -142,10 +142,15 @@ def rows_by_label(table: Any, names: Labels, what: str, of: str, *, spare: bool 
 def by_position(values: Any, width: int, what: str) -> Any:
     """Points whose coordinates have no names. Labels that are the positions put them in order."""
     names = range(width)
+    numerals = list(map(str, names))  # as a file gives them back
     if frames.is_frame(values):
+        if set(frames.column_names(values)) == set(numerals):
+            return frames.select(values, numerals)
         is_numbered = set(frames.column_names(values)) == set(names)
         return columns_by_label(values, names, what, "the coordinates") if is_numbered else values
     index = frames.index_of(values)
+    if index is not None and set(index) == set(numerals):
+        return by_label(values, numerals, what, "the coordinates")
     if isinstance(values, Mapping) or (index is not None and set(index) == set(names)):
         return by_label(values, names, what, "the coordinates")
     return values

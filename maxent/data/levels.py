@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -149,11 +150,13 @@ def respellings(new: Sequence[Any], levels: Iterable[Any]) -> dict[Any, Any]:
 
 
 def _untyped(label: Any) -> Any:
-    """The number or the truth value that text spells, if it spells one."""
+    """The number or the truth value that a label spells, or else its text."""
     if isinstance(label, tuple):
         return tuple(map(_untyped, label))
-    if not isinstance(label, str):
+    if label is None or isinstance(label, Number):
         return label
+    # A file holds an interval or a period as it prints, and HDF5 holds text as bytes.
+    label = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
     try:
         return Decimal(label) if label.strip().isdecimal() else float(label)
     except ValueError:
