@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,10 @@ _UNHEADED = ("Unnamed: 0", "")
 _SHORTEST_RUN = 3
 # Counts in no order rise through this many rows less than once in a hundred tables.
 _SHORTEST_RISE = 5
+# Where this many pairs of observations should share a cell, none do less than once in a thousand.
+_MEETINGS = 7
+# Observations repeat within so many rows, which spares a pass over the rest.
+_GLANCE = 1000
 # Headings that name a variable or an amount, as the levels at the head of a two-way table do not.
 _VARIABLES = {
     *("age", "bin", "category", "class", "code", "day", "dose", "face", "grade", "group", "hour"),
@@ -168,6 +173,41 @@ def counts_column(frame: Any) -> Any:
         if _are_cells(before) or (after and _are_cells(before + after)):
             return name
     return None
+
+
+def counts_beside(frame: Any, variables: list[Any]) -> Any:
+    """A column that could hold counts, under any name, if the rows are cells of these variables."""
+    names = frames.column_names(frame)
+    kinds = {name: series.kind(frames.column(frame, name)) for name in names}
+    numeric = [name for name in names if kinds[name] == "number" and name not in variables]
+    if not numeric:
+        return None
+    start = frames.take_rows(frame, np.arange(min(len(frame), _GLANCE)))
+    is_table = _tell_rows_apart(_labels(start, variables)) and _fill_cells(frame, variables)
+    if not is_table:
+        # The table may have more variables than the model, which sums over them.
+        others = [name for name in names if name != numeric[-1]]
+        with suppress(TypeError):  # a column of lists is no variable
+            few = 2 ** len(others) <= len(frame)
+            is_table = few and _tell_rows_apart(_labels(start, others)) and _is_grid(frame, others)
+    if not is_table:
+        return None
+    columns = ((name, as_numbers(frames.column(frame, name), "counts")) for name in numeric[::-1])
+    return next((name for name, amounts in columns if (amounts >= 0).all()), None)
+
+
+def _labels(frame: Any, names: list[Any]) -> list[Array]:
+    return [as_labels(frames.column(frame, name)) for name in names]
+
+
+def _fill_cells(frame: Any, names: list[Any]) -> bool:
+    """Whether each row has a cell to itself, and too few cells are empty for that to be chance."""
+    variables = _labels(frame, names)
+    if not _are_cells(variables):
+        return False
+    rows = len(frame)
+    cells = math.prod(int(_group_codes([labels], rows).max()) + 1 for labels in variables)
+    return 1 < cells == rows or math.comb(rows, 2) >= _MEETINGS * cells
 
 
 def _tell_rows_apart(variables: list[Array]) -> bool:

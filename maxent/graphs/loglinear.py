@@ -15,7 +15,7 @@ from scipy.special import chdtrc
 from maxent.core.options import MAX_ITER, TOL
 from maxent.data import frames
 from maxent.data.columns import Categories, missing_error, missing_rows, read_categories
-from maxent.data.counts import counts_column, total_rows
+from maxent.data.counts import counts_beside, counts_column, total_rows
 from maxent.data.levels import encode
 from maxent.distributions.assignments import named_in
 from maxent.distributions.factored.distribution import FactoredDistribution
@@ -230,7 +230,9 @@ def _counted_rows(frame: Any, variables: list[Any], counts: Any) -> tuple[Any, A
     """The rows that are not totals of others, and the count of each."""
     weights = Points(frame).weights(counts, "counts")
     if counts is None:
-        if (name := counts_column(frame)) is not None and name not in variables:
+        if (name := counts_column(frame)) is None or name in variables:
+            name = counts_beside(frame, variables)
+        if name is not None:
             raise ValueError(
                 f"The frame has a row for each cell, and {name!r} seems to hold its count. Pass "
                 f"counts={name!r} or, if each row is one observation, leave that column out."
