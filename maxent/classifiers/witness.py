@@ -39,6 +39,10 @@ class Witness:
         # A tagger reads a word's neighbours on purpose. A mean or a code ignores the order.
         self._reads_batch = reads_others and bool(holds(np.arange(count)[::-1]))
 
+    def __getstate__(self) -> dict[str, Any]:
+        # A pickle may be shared, and must not give away training rows.
+        return vars(self) | {"_rows": None}
+
     def _scores(self, function: Function, X: Any, rows: Array | None = None) -> Array | None:
         """None if the function cannot be run on these rows, which then show nothing."""
         try:

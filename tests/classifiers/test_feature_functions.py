@@ -1,5 +1,7 @@
 """Feature functions whose values depend on more than a row and a label."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,6 +48,18 @@ def test_a_tagger_may_read_the_previous_word():
     model = me.ConditionalMaxEnt(features).fit(list(ROWS.g), Y)
     share = Y[ROWS.g.shift() == "a"].mean()
     assert_allclose(model.predict_proba(["a", "b"])[:, 1], [0.5, share], rtol=1e-6)
+
+
+def _length(words, label):
+    return [[len(word) * label] for word in words]
+
+
+def test_a_pickle_holds_no_training_row():
+    words = ["private" + "!" * (row % 5) for row in range(len(Y))]
+    model = me.ConditionalMaxEnt(_length).fit(words, Y)
+    stored = pickle.dumps(model)
+    assert b"private" not in stored
+    assert_allclose(pickle.loads(stored).predict_proba(["new"]), model.predict_proba(["new"]))
 
 
 def test_a_function_that_has_changed_is_refused():
