@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Hashable, Iterable
+from functools import cache
 from typing import Any
 
 import narwhals as nw
@@ -90,10 +91,18 @@ def require_sorted_alike(rows: Any, values: Any, what: str) -> None:
 
 def _pandas_parts(array: Any) -> list[Any]:
     """The tasks that hold the partitions which `dd.from_pandas` gave to an array."""
-    if not is_dask(array) or _is_dask_table(array):
+    if not is_dask(array) or _is_dask_table(array) or "dask.dataframe" not in sys.modules:
         return []
     graph = array.__dask_graph__()
-    return [graph[key] for key in graph if "frompandas" in str(key)]
+    kind = _pandas_kind()
+    return [graph[key] for key in graph if kind in str(key)]
+
+
+@cache
+def _pandas_kind() -> str:
+    """What Dask calls those tasks, learnt by having it plan one."""
+    probe = sys.modules["dask.dataframe"].from_pandas(sys.modules["pandas"].Series([0]), 1)
+    return sys.modules["dask.utils"].key_split(probe.__dask_keys__()[0])
 
 
 def _is_arrow(frame: Any) -> bool:
