@@ -66,16 +66,18 @@ class Classes:
 def _read_sides(graph: Any) -> tuple[Array | None, tuple[Any, ...]]:
     """Each node's side, and the sides' names, if every node has networkx's `bipartite`."""
     given = dict(graph.nodes(data="bipartite"))
-    if bare := [node for node, side in given.items() if side is None]:
+    bare = [node for node, side in given.items() if side is None]
+    if len(bare) == len(given):
+        return None, ()
+    if bare:
         # A projection that has gained nodes has edges within its one side.
-        is_ordinary = any(given[u] is not None and given[u] == given[v] for u, v in graph.edges)
-        if len(bare) == len(given) or is_ordinary:
+        if any(given[u] is not None and given[u] == given[v] for u, v in graph.edges):
             return None, ()
         raise ValueError(
             f"Some nodes have the bipartite attribute, but not {listing(map(repr, bare))}. Give "
             "every node its side, or remove the attribute for the ordinary ensemble."
         )
-    labels = as_labels([side for _, side in graph.nodes(data="bipartite")])
+    labels = as_labels(list(given.values()))
     sides, levels = encode(labels, "The nodes' bipartite attribute")
     names = tuple(map(plain, levels))
     # A projection onto one side keeps the attribute, and is an ordinary graph.

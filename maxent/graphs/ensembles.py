@@ -223,6 +223,9 @@ def graph_ensemble(
 
 def _refuse_weightless(graph: nx.Graph) -> None:
     """A table of all pairs, read as a list of edges, gives the unlinked ones 0 or NaN."""
+    # Most graphs' edges have no attributes, which is far quicker to see than their weights.
+    if not any(any(others.values()) for _, others in graph.adjacency()):
+        return
     for u, v, weight in graph.edges(data="weight"):
         if _is_blank(weight) or weight == 0:
             found = "a missing weight" if _is_blank(weight) else "a weight of 0"
