@@ -214,7 +214,7 @@ JOBS = (
         "solve_many, moments": (partial(batch, points=2000), {"moments": 1}),
         "balance of arms": (arms, {"rows": 3000, "columns": 2}),
         "species": (presence, {"background": 1500, "presences": 30}),
-        "species, hinges": (hinges, {"variables": 3}),
+        "species, hinges": (hinges, {"variables": 5}),
         "pseudolikelihood": (
             partial(pairwise, method="pseudolikelihood"),
             {"rows": 2000, "sites": 4},

@@ -73,14 +73,17 @@ def _classifier_jobs(arrange, rows):
     X, model = arrange(plain), me.LogisticRegression()
     peer = linear_model.LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-8)
     is_lazy = hasattr(X, "compute")
-    model.fit(X, y), peer.fit(_computed(X), y)
+    training = X, y
+    if isinstance(X, dd.DataFrame):  # which pairs only with its own columns
+        training = dd.from_pandas(_frame(plain).assign(y=y), X.npartitions), "y"
+    model.fit(*training), peer.fit(_computed(X), y)
     return {
-        "fit": (lambda: model.fit(X, y), None if is_lazy else lambda: peer.fit(X, y)),
+        "fit": (lambda: model.fit(*training), None if is_lazy else lambda: peer.fit(X, y)),
         "predict_proba": (
             lambda: _computed(model.predict_proba(X)),
             None if is_lazy else lambda: peer.predict_proba(X),
         ),
-        "fit and summary": (lambda: str(model.fit(X, y).summary("HC0")), None),
+        "fit and summary": (lambda: str(model.fit(*training).summary("HC0")), None),
     }
 
 
