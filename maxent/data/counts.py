@@ -15,7 +15,7 @@ from maxent.linalg import Array
 
 # How far, as a share, each name's amounts may be from the others' sum. Published totals are rounded
 # apart from their cells. "All" may be an answer, beside "some" and "none", so it must be exact.
-_TOTALS = {"all": 1e-5, "total": 0.02, "totals": 0.02, "grand total": 0.02, "sum": 0.02}
+_TOTALS = {"all": 1e-5} | dict.fromkeys(("total", "totals", "grand total", "sum", "overall"), 0.02)
 # What pandas, polars, Arrow and R call the last column when they count rows.
 _AMOUNTS = {"count", "counts", "count_all", "proportion", "len", "size", "freq"}
 # What `melt` and people call it. These may also be a column of a two-way table.
@@ -46,8 +46,9 @@ _UNDECIDED = {"maybe", "unsure", "undecided", "unknown", "other", "missing", "na
 
 
 def _total_name(label: Any) -> str | None:
-    if isinstance(label, tuple) and all(isinstance(part, str) and not part for part in label[1:]):
-        label = label[0] if label else None  # pandas pads the total of nested labels with blanks
+    if isinstance(label, tuple):
+        # pandas pads the total of nested labels with blanks, and may put the values' name first.
+        label = next((part for part in reversed(label) if not isinstance(part, str) or part), None)
     return folded(label) if isinstance(label, str) and folded(label) in _TOTALS else None
 
 
@@ -127,6 +128,8 @@ def amounts_only(table: Any, what: str) -> Any:
     if frames.is_frame(table):
         if _is_long(table, what):
             table = _by_labels(table)
+        elif _is_column_of_cells(table):
+            table = table.iloc[:, 0]
         else:
             table = without_total_column(with_row_labels(table, what))
     if (index := frames.index_of(table)) is None:
@@ -136,6 +139,13 @@ def amounts_only(table: Any, what: str) -> Any:
         return table[~are_totals(levels, table)]
     position = total_along(index, table, axis=0)
     return table if position is None else table[np.arange(len(table)) != position]
+
+
+def _is_column_of_cells(table: Any) -> bool:
+    """As `value_counts().to_frame()` is. A crosstab of one column names that axis."""
+    index = frames.index_of(table)
+    is_column = index is not None and table.shape[1] == 1 and table.columns.names == [None]
+    return is_column and index.nlevels > 1
 
 
 def _variables(labels: list[Any]) -> list[Array]:
@@ -347,9 +357,14 @@ def _is_long(table: Any, what: str) -> bool:
         )
     if last == 0:
         return True
-    if folded(last) in _VAGUE_AMOUNTS:
-        return _is_grid(table, variables)
-    return folded(last) in _AMOUNTS
+    if folded(last) in _AMOUNTS or (folded(last) in _VAGUE_AMOUNTS and _is_grid(table, variables)):
+        return True
+    if len(variables) > 1 and _fill_cells(table, variables):
+        raise ValueError(
+            f"{what} could be a two-way table, or labels beside their counts in {last!r}. For the "
+            "first, use .to_numpy(); for the second, name that column 'count'."
+        )
+    return False
 
 
 def _by_labels(table: Any) -> Any:

@@ -109,3 +109,22 @@ def test_a_dict_is_not_a_list_of_names(rows):
         me.balance(rows, "y", {"k": 2})
     with pytest.raises(TypeError, match="values of a dict"):
         me.ConditionalMaxEnt(lambda X, y: X, classes={0: "no", 1: "yes"}).fit([[0], [1]], [0, 1])
+
+
+def test_a_column_of_cells_is_the_table_that_its_index_labels(rows):
+    plain = pd.crosstab(rows.k, rows.y).to_numpy()
+    tables = [
+        rows[["k", "y"]].value_counts().to_frame(),
+        rows.groupby(["k", "y"]).agg(n=("a", "size")),
+        rows.pivot_table(index="k", columns="y", values=["a"], aggfunc="count", margins=True),
+        pd.crosstab(rows.k, rows.y, margins=True, margins_name="Overall"),
+    ]
+    for measure in me.entropy, me.conditional_entropy, me.mutual_information:
+        assert list(map(measure, tables)) == pytest.approx([measure(plain)] * len(tables))
+
+
+@pytest.mark.parametrize("labels", [int, str])
+def test_labels_beside_counts_of_any_name_are_not_counts(rows, labels):
+    cells = rows.astype({"k": labels, "y": labels}).groupby(["k", "y"]).size()
+    with pytest.raises(ValueError, match="beside their counts in 'patients'"):
+        me.mutual_information(cells.reset_index(name="patients"))
