@@ -244,3 +244,22 @@ def test_a_separation_with_no_direction_left_is_not_named(monkeypatch):
     monkeypatch.setattr(search, "cancel", lambda vector, *_: 0 * vector)
     with pytest.raises(me.ConvergenceError, match="nearly collinear"):
         me.LogisticRegression().fit([[0], [0], [0], [1], [1]], [0, 1, 0, 1, 1])
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_the_mean_of_a_peaked_distribution_is_never_infeasible(seed):
+    """Most of the mass is on a vertex, some on an edge from it, and next to none elsewhere."""
+    rng = np.random.default_rng(seed)
+    points = rng.standard_normal((4, 3))
+    masses = np.array([1, 10 ** -rng.uniform(5, 10), *10 ** -rng.uniform(13, 17, 2)])
+    masses /= masses.sum()
+    fitted = me.solve(me.Finite(range(4)), me.Moment(points, masses @ points))
+    assert_allclose(fitted.pmf(range(4)), masses, atol=1e-7)
+
+
+def test_a_programme_that_rounding_defeats_still_ends():
+    powers = np.arange(4.0)[:, None] ** [1, 2, 3]
+    masses = np.array([1e-8, 0.75, 0.25, 1e-13])
+    masses /= masses.sum()
+    fitted = me.solve(me.Finite(range(4)), me.Moment(powers, masses @ powers))
+    assert_allclose(fitted.pmf(range(4)), masses, atol=1e-7)

@@ -157,7 +157,19 @@ def test_few_wide_rows_are_fitted_in_their_span(rows, classes, fit_intercept):
     assert_allclose(misses.T[-len(model.coef_) :] @ X, 2 * l2 * model.coef_, atol=1e-5)
 
 
-def test_damping_ends_under_a_preconditioner_that_never_gives_a_full_step():
+@pytest.mark.parametrize("standardize", [False, True])
+def test_few_long_sparse_rows_are_fitted_as_dense_ones_are(standardize):
+    X = sparse.random(4, 5000, 0.2, random_state=0)
+    X = sparse.vstack([X, X]).tocsr()
+    y = [0, 1, 2, 3, 4, 0, 1, 2]
+    model = me.LogisticRegression(l2=0.01, standardize=standardize)
+    expected = model.fit(X.toarray(), y).coef_
+    assert "start in the span of the rows" in model.fit(X, y).report_.history
+    assert_allclose(model.coef_, expected, atol=1e-7)
+
+
+def test_damping_ends_under_a_preconditioner_that_never_gives_a_full_step(monkeypatch):
+    monkeypatch.setattr("maxent.core.solvers.spanned._MOST_ROWS", 0)
     X, y = _few_wide_rows(40, 7000)
     model = me.LogisticRegression(l2=0.5).fit(sparse.csr_array(X), y)
     assert "damped steps" in model.report_.history

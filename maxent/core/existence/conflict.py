@@ -1,7 +1,6 @@
 """Explain infeasible targets: which of them conflict, and what could be met instead."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -11,6 +10,7 @@ from maxent.core.penalty import Penalty
 from maxent.core.scales import Scales
 from maxent.errors import InfeasibleError, listing
 from maxent.linalg import EPS, TINY, Array
+from maxent.linalg.programme import non_negative_fit
 
 # The search holds dense points of this many coordinates.
 _MOST_CONSTRAINTS = 1000
@@ -29,9 +29,6 @@ _NEAREST_GAIN = 1e-9
 _DECIDING_GAIN = 0.9
 # A mixture with less mass than a half is too far from the targets for its mass to be in doubt.
 _HALF_MASS = 0.5
-_NNLS_STEPS_PER_LINE = 30
-_NNLS_TOL = 1e-7
-_BVLS_TOL = 1e-14
 
 Event = tuple[int, float]
 """The coordinate of an indicator, and the α that it is measured from."""
@@ -90,18 +87,6 @@ class Conflict:
         return error
 
 
-def _non_negative_fit(system: Array, goal: Array) -> Array:
-    from scipy.optimize import lsq_linear, nnls
-
-    # On tied columns, nnls can stop short and report success, so its answer is checked.
-    with suppress(RuntimeError):
-        mix = nnls(system, goal, maxiter=_NNLS_STEPS_PER_LINE * sum(system.shape))[0]
-        slopes = (system @ mix - goal) @ system
-        if max(-slopes.min(), abs(slopes @ mix)) <= _NNLS_TOL * max(1, np.abs(system).max()):
-            return mix
-    return lsq_linear(system, goal, (0, np.inf), method="bvls", tol=_BVLS_TOL).x
-
-
 class _Hull:
     """The attainable values of E[r] − α, known through a growing pool of its points.
 
@@ -154,7 +139,7 @@ class _Hull:
         for _ in range(_ROUNDS):
             # Asking for mass 1 by least squares finds the nearest point, only shrunk.
             system = np.hstack([columns(self._pool), slack])
-            mix = _non_negative_fit(system, goal)
+            mix = non_negative_fit(system, goal)
             error = system @ mix - goal
             if error[-1] > -_HALF_MASS:
                 if np.linalg.norm(error[:-1]) <= rounding * mix.sum():

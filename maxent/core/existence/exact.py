@@ -4,12 +4,12 @@ Rows come scaled so that each entry is good to about `rounding`. No solver's wor
 direction counts only once it has been checked against every row.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from maxent.linalg import TINY, Array, triangle
-from maxent.linalg.programme import linear_programme
+from maxent.linalg.programme import linear_programme, non_negative_fit
 
 _NEWTON_STEPS = 60
 # Rounding can give a resting row this many roundings of margin. A row counts as rising only at
@@ -117,6 +117,41 @@ def resolve(rows: Array, rounding: float, hint: Array) -> Resolution:
     condition = lengths.max(initial=1) / lengths.min(initial=np.inf)
     blur = rounding * np.hstack([first_basis, basis])
     return Resolution(strict, direction, face_null, null, condition, blur, is_proved)
+
+
+def rebalanced(found: Resolution, rows: Array, rounding: float) -> Resolution:
+    """The same answer, unless some masses balance rows that it takes to rise.
+
+    A target near a vertex makes that vertex's row short, so that rounding turns it far. A direction
+    that leaves it at rest can then seem to raise the other rows of the target's own face.
+    """
+    margins = rows[found.strict] @ found.direction
+    if (margins > rise_limit(found.direction, rounding)).all():
+        return found
+    resting = _balanced_rows(rows, rounding)
+    if not (resting & found.strict).any():
+        return found
+    free = whiten(rows[resting], rounding)[1]
+    strict = np.zeros(len(rows), bool)
+    direction = np.zeros(rows.shape[1])
+    if free.size and not resting.all():
+        others = rows[~resting] @ free
+        within = rebalanced(resolve(others, rounding, found.direction @ free), others, rounding)
+        strict[~resting] = within.strict
+        direction = free @ within.direction
+    basis, face_null = whiten(rows[~strict], rounding)
+    blur = rounding * np.hstack([whiten(rows, rounding)[0], basis])
+    return replace(found, strict=strict, direction=direction, face_null=face_null, blur=blur)
+
+
+def _balanced_rows(rows: Array, rounding: float) -> Array:
+    """The rows with mass in the shortest mean of rows, if no direction can raise that mean."""
+    system = np.vstack([rows.T, np.ones(len(rows))])
+    wanted = np.append(np.zeros(rows.shape[1]), 1.0)
+    masses = non_negative_fit(system, wanted)
+    if np.linalg.norm(masses @ rows) > _REST * _RISING * rounding:
+        return np.zeros(len(rows), bool)
+    return masses > rounding
 
 
 def _search(rows: Array, basis: Array, rounding: float, hint: Array) -> tuple[Array | None, bool]:

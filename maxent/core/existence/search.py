@@ -150,12 +150,20 @@ def _resolved(
     A target that is a long sum can miss a face by too much to lie on it and too little to be
     refuted. Steps would chase that gap for ever, so it counts as rounding.
     """
-    found = exact.resolve(rows, rounding, hint)
-    if has_targets and found.is_ambiguous:
-        coarser = rounding * exact.AMBIGUITY
-        if not (forgiving := exact.resolve(rows, coarser, hint)).is_ambiguous:
-            return forgiving, coarser
-    return found, rounding
+    if not has_targets:
+        return exact.resolve(rows, rounding, hint), rounding
+
+    def answer(rounding: float) -> tuple[exact.Resolution, float]:
+        return exact.rebalanced(exact.resolve(rows, rounding, hint), rows, rounding), rounding
+
+    coarser = rounding * exact.AMBIGUITY
+    try:
+        finest = answer(rounding)
+    except ConvergenceError:  # such a gap can defeat the linear programme too
+        return answer(coarser)
+    if finest[0].is_ambiguous and not (forgiving := answer(coarser))[0].is_ambiguous:
+        return forgiving
+    return finest
 
 
 def _first_rows(cone: Cone, candidates: Array, size: int) -> Array:

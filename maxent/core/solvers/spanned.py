@@ -1,4 +1,4 @@
-"""A ridge fit of few dense rows and many columns, made in the span of the rows.
+"""A ridge fit of few long rows and many columns, made in the span of the rows.
 
 The ridge leaves nothing of β outside that span, so a model with a column for each row has the same
 fit (Hastie and Tibshirani, 2004). Its answer is a start for the whole.
@@ -76,7 +76,7 @@ def condensed(dual: "Dual", penalty: Penalty) -> Condensed | None:
 
 def _is_wide(dual: "Dual") -> bool:
     cost = dual.cost
-    if cost.is_sparse or cost.rows > _MOST_ROWS or not dual.is_in_memory:
+    if cost.rows > _MOST_ROWS or not dual.is_in_memory:
         return False
     is_classifier = dual.target is None and isinstance(dual.block.features, PerRow | PerClass)
     return is_classifier and cost.entries >= max(_LEAST_COLUMNS_PER_ROW * cost.rows, _LEAST_COLUMNS)
@@ -105,6 +105,9 @@ def _row_products(matrix: Matrix, ridge: Array) -> Array:
     """Those of each pair of rows, without any intercept and with each column over its ridge."""
     source = matrix.source if isinstance(matrix, WithIntercept) else matrix
     first = source.shape[1] - len(ridge)
+    if source.is_sparse:
+        rows = source.load().stored()[:, first:]
+        return (rows.multiply(1 / ridge) @ rows.T).toarray()
 
     def of_some(start: int) -> Array:
         columns = np.arange(start, min(start + _COLUMNS_AT_A_TIME, len(ridge)))
