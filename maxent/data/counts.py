@@ -212,12 +212,14 @@ def _labels(frame: Any, names: list[Any]) -> list[Array]:
 
 def _fill_cells(frame: Any, names: list[Any]) -> bool:
     """Whether each row has a cell to itself, and too few cells are empty for that to be chance."""
-    variables = _labels(frame, names)
-    if not _are_cells(variables):
-        return False
     rows = len(frame)
-    cells = math.prod(int(_group_codes([labels], rows).max()) + 1 for labels in variables)
-    return 1 < cells == rows or math.comb(rows, 2) >= _MEETINGS * cells
+    most = math.comb(rows, 2) / _MEETINGS
+    cells = 1
+    for name in names:
+        cells *= int(_group_codes(_labels(frame, [name]), rows).max(initial=0)) + 1
+        if cells > max(rows, most):
+            return False  # which spares the other columns of a wide table
+    return (1 < cells == rows or cells <= most) and _are_cells(_labels(frame, names))
 
 
 def _tell_rows_apart(variables: list[Array]) -> bool:
@@ -350,16 +352,12 @@ def _is_long(table: Any, what: str) -> bool:
     *variables, last = names
     if not all(isinstance(name, str) for name in variables):
         return False
-    if last == "n" and variables != ["y"]:
-        raise ValueError(
-            f"{what} could be a two-way table, or labels beside their counts in 'n'. For the "
-            "first, use .to_numpy(); for the second, name that column 'count'."
-        )
     if last == 0:
         return True
     if folded(last) in _AMOUNTS or (folded(last) in _VAGUE_AMOUNTS and _is_grid(table, variables)):
         return True
-    if len(variables) > 1 and _fill_cells(table, variables):
+    is_named_n = last == "n" and variables != ["y"]
+    if is_named_n or (len(variables) > 1 and _fill_cells(table, variables)):
         raise ValueError(
             f"{what} could be a two-way table, or labels beside their counts in {last!r}. For the "
             "first, use .to_numpy(); for the second, name that column 'count'."
