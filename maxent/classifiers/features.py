@@ -168,7 +168,7 @@ def _in_row_order(result: Any, X: Any, what: str) -> Any:
         return result
     if frames.is_default_index(own):
         # It may be sorted or newly made. That matters if X has the same labels in another order.
-        return frames.aligned(result, index, what)
+        return frames.aligned(result, index, what, is_computed=True)
     if index is None:
         # Rows without labels get 0, 1, 2, … when the function makes a frame of them.
         is_reordered = _is_permutation(own) and not _is_looked_up(own, X)

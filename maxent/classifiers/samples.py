@@ -129,7 +129,7 @@ def _is_renumbered(own: Any, index: Any, rows: Array) -> bool:
     """`frames.aligned`'s rule, for an index of all the rows beside one of those that were kept."""
     if own is None or index is None:
         return False
-    if frames.as_row_numbers(index).isin(numbers := frames.as_row_numbers(own)).all():
+    if frames.as_row_numbers(index).isin(numbers := frames.as_row_numbers(own)).any():
         return numbers[rows].equals(frames.as_row_numbers(index))
     return frames.is_default_index(own) or np.array_equal(index, rows)
 

@@ -317,11 +317,12 @@ def _fits_a_float(integers: Any) -> bool:
     return not len(known) or max(int(known.max()), -int(known.min())) <= EXACT_FLOATS
 
 
-def aligned(values: Any, index: Any, what: str) -> Any:
+def aligned(values: Any, index: Any, what: str, *, is_computed: bool = False) -> Any:
     """Check that pairing a pandas object with rows by position also pairs them by index.
 
     Where the two disagree, either could be meant: a shuffled frame beside a freshly made series
-    looks just like a frame beside a series that was sorted on its own.
+    looks just like a frame beside a series that was sorted on its own. Values that a
+    function computed from these very rows cannot be those of other rows, only in another order.
     """
     if _is_dask_table(values):
         raise ValueError(
@@ -332,7 +333,9 @@ def aligned(values: Any, index: Any, what: str) -> Any:
         return values
     require_unmoved(values, index, what)
     own = index_of(values)
-    if own is None or len(own) != len(index) or own.equals(index) or _is_renumbered(own, index):
+    if own is None or len(own) != len(index) or own.equals(index):
+        return values
+    if _is_renumbered(own, index, is_computed):
         return values
     what = what.replace("The ", "the ", 1)
     raise ValueError(
@@ -341,19 +344,20 @@ def aligned(values: Any, index: Any, what: str) -> Any:
     )
 
 
-def _is_renumbered(own: Any, index: Any) -> bool:
+def _is_renumbered(own: Any, index: Any, is_computed: bool) -> bool:
     """Whether one side is just 0, 1, 2, …, and pairing by label could give nothing else."""
     if not (own.equals(_positions(own)) or index.equals(_positions(index))):
         return False
     if own.nlevels > 1:
         # `groupby(...).apply` keeps the rows' numbers as one level, in the order of the groups.
         levels = map(own.get_level_values, range(own.nlevels))
-        return all(_is_renumbered(level, index) for level in levels if level.is_unique)
+        return all(_is_renumbered(level, index, is_computed) for level in levels if level.is_unique)
     own = as_row_numbers(own)
     index = as_row_numbers(index)
     if own.dtype.kind in "mM" or index.dtype.kind in "mM":
         return True  # pandas would compare dates with numbers one by one, as objects
-    return own.equals(index) or not own.isin(index).all()
+    shared = own.isin(index)
+    return own.equals(index) or not (shared.all() if is_computed else shared.any())
 
 
 def as_row_numbers(index: Any) -> Any:

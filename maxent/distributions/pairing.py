@@ -101,7 +101,7 @@ def computed(values: Any, points: "Points", what: str) -> Any:
     """What a function returned. Its index may be left from a look-up, so it orders nothing."""
     own = frames.index_of(values)
     if own is None or points.is_frame:
-        return frames.aligned(values, points.index, what)
+        return frames.aligned(values, points.index, what, is_computed=True)
     if not frames.is_default_index(own) and _is_shuffled(own, points.data):
         raise ValueError(
             f"{what} returned a value for each point under an index in another order. To pair "
