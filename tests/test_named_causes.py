@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import maxent as me
@@ -79,3 +80,34 @@ def test_a_matched_study_is_told_what_a_choice_model_lacks(cohort):
         me.conditional_logit("ill ~ dose", cohort, group="clinic", firth=True)
     with pytest.raises(ValueError, match="Leave it out, and give its column as group="):
         me.conditional_logit("ill ~ dose + strata(clinic)", cohort, group="clinic")
+
+
+@pytest.mark.parametrize(
+    ("term", "hint"), [("I(clinic == c('a', 'b'))", "isin"), ("poly(dose, dose)", "one number")]
+)
+def test_a_term_that_cannot_run_gets_the_spelling_that_does(cohort, term, hint):
+    with pytest.raises(ValueError, match=hint):
+        me.logit(f"ill ~ {term}", cohort)
+
+
+@pytest.mark.parametrize("option", ["clusters", "strata"])
+def test_a_design_that_cannot_be_read_is_named(cohort, option):
+    result = me.reweight(cohort, means={"dose": 0})
+    with pytest.raises(ValueError, match=f"index of '{option}' does not match"):
+        result.mean("ill", **{option: cohort.clinic[::-1]})
+    with pytest.raises(ValueError, match=f"'{option}' needs .* list their names"):
+        result.mean("ill", **{option: [cohort.clinic, cohort.ill]})
+
+
+def test_a_nested_dict_as_a_crossed_margin_points_to_a_frame(cohort):
+    table = pd.crosstab(cohort.clinic, cohort.ill).to_dict()
+    with pytest.raises(ValueError, match="dict of dicts"):
+        me.reweight(cohort, margins={("clinic", "ill"): table})
+
+
+def test_a_polars_expression_as_a_feature_points_to_a_function():
+    with pytest.raises(TypeError, match="goes in a function"):
+        me.Moment(pl.col("x") ** 2, 2)
+    square = me.Moment(lambda f: f.select(pl.col("x") ** 2), 2)
+    fit = me.solve(me.Finite(pl.DataFrame({"x": [1, 2]})), square)
+    assert fit.probabilities == pytest.approx([2 / 3, 1 / 3])

@@ -38,7 +38,7 @@ class Assignments(Points):
         """The same points, of which a function receives these variables."""
         return Assignments(self.columns, named_in(over, self.columns))
 
-    def labels(self, variable: Any) -> Array:
+    def labels(self, variable: Any, what: str = "") -> Array:
         return self.columns[variable]
 
     def _are_values(self, names: list[Any]) -> bool:

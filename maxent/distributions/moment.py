@@ -15,6 +15,7 @@ from maxent.data import frames
 from maxent.data.counts import refuse_tally
 from maxent.data.labels import as_dict, by_label, is_labelled, positions, with_labels
 from maxent.data.numbers import as_numbers
+from maxent.data.series import is_a
 from maxent.distributions.assignments import Assignments, named_in
 from maxent.distributions.constraints import Evaluated, Targets
 from maxent.distributions.expectation import weighted_mean
@@ -103,6 +104,8 @@ class Moment:
     _adjust: Callable[[Targets], Targets] | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
+        if any(is_a(feature, "polars", "Expr") for feature in (self.r, self.given)):
+            raise TypeError("A polars expression goes in a function: lambda f: f.select(it).")
         is_bounded = self.lower is not None or self.upper is not None
         if (self.target is not None) == is_bounded:
             raise ValueError("A Moment needs either a target or bounds (lower=, upper=), not both.")

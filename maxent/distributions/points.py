@@ -147,8 +147,9 @@ class Points:
 
     def label_rows(self, variable: Any, what: str) -> Rows[Any]:
         """A label for each row. A frame's column keeps its type, and so any categories."""
-        is_column = frames.is_name(variable)
-        return InMemory(frames.column(self.data, variable) if is_column else self.labels(variable))
+        if frames.is_name(variable):
+            return InMemory(frames.column(self.data, variable))
+        return InMemory(self.labels(variable, what))
 
     def __len__(self) -> int:
         return len(self.data)
@@ -193,22 +194,24 @@ class Points:
             return f"row {row if self.index is None else plain(self.index[row])!r}"
         return f"point {plain(self.data[row])!r}"
 
-    def labels(self, variable: Any) -> Array:
+    def labels(self, variable: Any, what: str = "The variable") -> Array:
         """The label of each point under a variable: a name, a position, a function or an array."""
         if variable is None and self.variables == [None]:
             return self.data
         if callable(variable):
-            values = self._computed(variable, "The variable", True)
+            values = self._computed(variable, what, True)
         elif not frames.is_name(variable):
-            values = paired(variable, self, "The variable")
+            values = paired(variable, self, what)
         elif self.is_frame:
             values = frames.column(self.data, variable)
         else:
             values = self._coordinate(variable)
         labels = as_labels(values)
         if labels.shape != (len(self),):
+            are_several = labels.ndim > 1 or any(map(frames.is_series, labels[:1]))
+            remedy = " To cross several, make them columns and list their names." * are_several
             raise ValueError(
-                f"A variable needs {len(self)} labels, one per point, not {labels.shape}."
+                f"{what} needs {len(self)} labels, one per point, not {labels.shape}.{remedy}"
             )
         return labels
 

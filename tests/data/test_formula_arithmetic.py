@@ -31,6 +31,18 @@ def test_an_argument_that_numpy_would_overwrite_is_refused(rows, term):
         me.logit(f"y ~ {term}", rows)
 
 
+@pytest.mark.parametrize("name", ["sum", "mean", "max", "np.sum"])
+def test_a_summary_of_two_columns_is_refused(rows, name):
+    with pytest.raises(ValueError, match="summarises one column"):
+        me.logit(f"y ~ {name}(a, b)", rows)
+
+
+def test_a_summary_takes_a_list_of_columns_or_other_summaries(rows):
+    found = me.logit("y ~ sum([a, b]) + I(c / max(c.max(), 1))", rows).coef_
+    rows = rows.assign(both=rows.a + rows.b, share=rows.c / rows.c.max())
+    assert_allclose(found, me.logit("y ~ both + share", rows).coef_)
+
+
 @pytest.mark.parametrize("term", ["a.astype('float32')", "a.round(6)"])
 def test_fine_rounding_does_not_give_a_slope_of_zero(rows, term):
     effects = me.logit(f"y ~ {term}", rows).summary().marginal_effects

@@ -30,6 +30,7 @@ _PRODUCTS = {ast.Mult: "mul", ast.Pow: "pow"}
 _PRODUCT_UFUNCS = (np.multiply, np.power, np.square)
 _PRODUCT_METHODS = ("mul", "multiply", "pow")
 _ARITHMETIC_METHODS = ("add", "radd", "sub", "subtract", "rsub")
+_SUMMARIES = (sum, min, max, np.sum, np.prod, np.min, np.max, np.mean, np.median)
 _INTEGER_LIMIT = 2.0**63
 _COMPARISONS = {
     ast.Eq: "eq",
@@ -145,6 +146,8 @@ class _Run:
             return partial(self._call_comparison, function.__self__, function.__name__)
         if function is np.where:
             return _choose
+        if any(function is summary for summary in _SUMMARIES):
+            return partial(_summarise, function)
         return function
 
     def _bin(self, site: int, function: Any, *arguments: Any, **options: Any) -> Any:
@@ -242,6 +245,16 @@ def _call_ufunc(function: np.ufunc, *values: Any, **options: Any) -> Any:
         return function(*values, **options)
     # NumPy would take a boolean's exponential in half precision.
     return function(*map(_counted, values), **options)
+
+
+def _summarise(function: Any, *values: Any, **options: Any) -> Any:
+    """Python's sum(a, b) would be b plus the total of a."""
+    if any(isinstance(value, pd.Series) for value in values[1:]):
+        raise ValueError(
+            f"{function.__name__} summarises one column. To join several in each row, write "
+            "I(a + b), I((a + b) / 2), pmin(a, b) or pmax(a, b)"
+        )
+    return function(*values, **options)
 
 
 def _choose(*arguments: Any) -> Any:

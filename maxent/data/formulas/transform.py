@@ -32,6 +32,8 @@ _HINTS = {
     "to Python scalars": "Use NumPy's function, which takes a whole column.",
     "convert the series": "Use NumPy's function, which takes a whole column.",
     "not Series": "Use NumPy's function, which takes a whole column.",
+    "Lengths must match": "For a choice of values, write I(g.isin(['a', 'b'])).",
+    "interpreted as an integer": "A degree or a count is one number, as in poly(x, 2).",
 }
 
 
