@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.feature_selection import SelectFromModel
 
 import maxent as me
 
@@ -111,3 +112,9 @@ def test_a_polars_expression_as_a_feature_points_to_a_function():
     square = me.Moment(lambda f: f.select(pl.col("x") ** 2), 2)
     fit = me.solve(me.Finite(pl.DataFrame({"x": [1, 2]})), square)
     assert fit.probabilities == pytest.approx([2 / 3, 1 / 3])
+
+
+def test_a_selector_is_refused_where_the_terms_only_happen_to_number_as_the_columns(cohort):
+    X = cohort[["dose", "clinic"]].assign(country="UK")[["country", "dose", "clinic"]]
+    with pytest.raises(ValueError, match="one coefficient for each column"):
+        SelectFromModel(me.LogisticRegression(l2=1)).fit(X, cohort.ill).get_support()

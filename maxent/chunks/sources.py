@@ -27,6 +27,7 @@ from maxent.chunks.tasks import (
 from maxent.data import frames
 from maxent.data.frames import is_dask
 from maxent.data.levels import EXACT_FLOATS, as_labels
+from maxent.data.order import require_numbered_alike, require_sorted_alike, require_unmoved
 from maxent.data.sources import Source
 from maxent.linalg import Rows
 
@@ -44,6 +45,7 @@ def _with_known_chunks(array: Any) -> Any:
 
 
 def _by_name(what: str) -> str:
+    what = what.replace("The ", "the ", 1)
     return f"Keep {what} in a column of the frame from the start, and pass that column's name."
 
 
@@ -81,7 +83,15 @@ def _is_own(values: Any, frame: Any) -> bool:
         return type(frame.assign(probe=column).expr)
 
     stranger = dd.from_dict({"stranger": [0]}, npartitions=1)["stranger"]
+    if _samplings(values) != _samplings(frame):
+        return False  # Dask takes a sample for its source's own, though the rows have moved
     return plan(values.index.to_series()) is plan(0) is not plan(stranger)
+
+
+def _samplings(table: Any) -> set[Any]:
+    """The calls of `sample` behind a table."""
+    kind = type(table.sample(frac=1).expr)
+    return {step.__dask_keys__()[0] for step in table.expr.walk() if type(step) is kind}
 
 
 def _cheapest_column(frame: Any) -> Any:
@@ -173,8 +183,8 @@ class ChunkedArray(Chunked):
                 f"they are those of a Dask Series or frame. Pass the frame as X, with the name of "
                 f"a column as {what}; or, to pair by position, pass its .to_dask_array()."
             )
-        frames.require_unmoved(self.data, frames.index_of(values), what)
-        frames.require_sorted_alike(self.data, values, what)
+        require_unmoved(self.data, frames.index_of(values), what)
+        require_sorted_alike(self.data, values, what)
         return self._by_position(values, what)
 
     def _by_position(self, values: Any, what: str) -> Rows[Any]:
@@ -269,6 +279,7 @@ class ChunkedFrame(Chunked):
         if not is_own:
             _require_labels_kept(self.data, what)
             _require_labels_kept(values, what)
+            require_numbered_alike(self.data, values, what)
             _require_distinct(self._has_distinct_labels, what)
         return values
 
@@ -276,6 +287,7 @@ class ChunkedFrame(Chunked):
         import dask.dataframe as dd
 
         _require_labels_kept(self.data, what)
+        require_numbered_alike(self.data, values, what)
         _require_length(len(values), sum(self._lengths), what)
         _require_distinct(values.index.is_unique, what)
         pieces = [values.iloc[a:b] for a, b in pairwise(accumulate(self._lengths, initial=0))]

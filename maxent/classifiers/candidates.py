@@ -37,7 +37,7 @@ class CandidateClassifier(ScoringClassifier):
         """The features of each class, and (k, n) shifts that are −inf where it is not allowed."""
         self._require_fitted()
         offset = self._offset_for(X, offset)
-        index = frames.index_of(X)
+        index = frames.row_index(X)
         X = self._schema.conform(X)
         self._witness.require_same_features(self.features, X)
         allowed = read_allowed(self.allowed, X, self.classes_)

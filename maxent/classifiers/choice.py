@@ -24,6 +24,7 @@ from maxent.data import frames
 from maxent.data.columns import Categories
 from maxent.data.levels import as_labels, encode, plain, require_identifiers
 from maxent.data.numbers import as_finite, as_weights, one_number_each, reject_non_finite
+from maxent.data.order import aligned, one_label_each
 from maxent.data.sources import by_name
 from maxent.linalg import Array, InMemory, Matrix
 from maxent.typing import Amounts, ByRow, Data, Limits
@@ -242,7 +243,7 @@ def _likeliest(logs: Array, codes: Array) -> Array:
 
 def _read_groups(group: Any, count: int, index: Any) -> tuple[Array, Array]:
     require_in_order(group, "group")
-    codes, labels = encode(frames.one_label_each(group, count, "group", index), "group")
+    codes, labels = encode(one_label_each(group, count, "group", index), "group")
     require_identifiers(labels, "group")
     return codes, labels
 
@@ -265,7 +266,7 @@ def _read_offset(offset: Any, count: int, index: Any) -> Array | None:
     if offset is None:
         return None
     require_in_order(offset, "offset")
-    return one_number_each(frames.aligned(offset, index, "offset"), "offset", count)
+    return one_number_each(aligned(offset, index, "offset"), "offset", count)
 
 
 def _as_numbers(outcome: Any) -> Array:

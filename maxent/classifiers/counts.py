@@ -13,6 +13,7 @@ from maxent.data.counts import without_total_column
 from maxent.data.labels import by_label, columns_by_label, is_indexed_by, is_renaming, with_labels
 from maxent.data.levels import as_labels, plain
 from maxent.data.numbers import as_finite, as_numbers
+from maxent.data.order import aligned
 from maxent.linalg import Array, InMemory
 
 
@@ -23,7 +24,7 @@ def read_count_table(
 
     The values are still to be checked, by `as_counts`.
     """
-    counts = with_labels(frames.aligned(counts, index, "counts"))
+    counts = aligned(with_labels(counts), index, "counts")
     if frames.is_frame(counts):
         counts, classes = _named_counts(counts, classes)
     table = as_numbers(counts, "counts")

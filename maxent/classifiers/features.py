@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from maxent.classifiers.new_rows import refuse_shuffled_positions
 from maxent.data import frames
 from maxent.data.labels import (
     columns_by_label,
     is_indexed_by,
     is_renaming,
     rows_by_label,
-    with_labels,
+    stacked,
 )
 from maxent.data.levels import as_labels, plain
 from maxent.data.numbers import as_numbers, as_stored
+from maxent.data.order import aligned
 from maxent.errors import listing
 from maxent.linalg import Array
 
@@ -48,7 +50,12 @@ class Schema:
 
     def conform(self, X: Any) -> Any:
         """New rows with their columns as the function knows them."""
-        if self.empty is None or not frames.is_frame(X):
+        if self.empty is not None:
+            X = stacked(X)
+        if not frames.is_frame(X):
+            return X
+        if self.empty is None:
+            refuse_shuffled_positions(_column_labels(X))
             return X
         return X if _is_alike(X, self.empty) else frames.like(X, self.empty)
 
@@ -142,7 +149,7 @@ def _call(function: Function, X: Any, label: Any, name: str = "features") -> tup
         return _in_row_order(result, X, what), what
     if _was_reordered(given, X):
         raise ValueError(f"{what} reorders the rows of X in place. Leave them in their order.")
-    return with_labels(result), what
+    return stacked(result), what
 
 
 def _was_reordered(given: Any, X: Any) -> bool:
@@ -152,13 +159,23 @@ def _was_reordered(given: Any, X: Any) -> bool:
 
 def _protected(X: Any) -> Any:
     """X in a form through which neither the caller's data nor the next call can be changed."""
-    if frames.is_frame(X) or frames.index_of(X) is not None:
-        return frames.detached(X)
+    if frames.is_frame(X):
+        return frames.lent(frames.with_wide_integers(X))
+    if frames.index_of(X) is not None:
+        return frames.lent(_widened(X))
     if isinstance(X, np.ndarray):
-        view = X.view()
+        # Most of NumPy's functions drop a mask, and would read what lies under it.
+        view = _widened(as_labels(X) if np.ma.is_masked(X) else X).view()
         view.flags.writeable = False
         return view
     return X.copy() if sparse.issparse(X) or type(X) is list else X
+
+
+def _widened(values: Any) -> Any:
+    """Small or unsigned integers would wrap in a square or a difference."""
+    kind = values.dtype
+    is_narrow = isinstance(kind, np.dtype) and kind.kind in "iu" and kind.itemsize < 8
+    return values.astype(np.int64) if is_narrow else values
 
 
 def _in_row_order(result: Any, X: Any, what: str) -> Any:
@@ -168,7 +185,7 @@ def _in_row_order(result: Any, X: Any, what: str) -> Any:
         return result
     if frames.is_default_index(own):
         # It may be sorted or newly made. That matters if X has the same labels in another order.
-        return frames.aligned(result, index, what, is_computed=True)
+        return aligned(result, index, what, is_computed=True)
     if index is None:
         # Rows without labels get 0, 1, 2, … when the function makes a frame of them.
         is_reordered = _is_permutation(own) and not _is_looked_up(own, X)

@@ -21,6 +21,7 @@ from maxent.data.numbers import (
     as_weights,
     require_some_weight,
 )
+from maxent.data.order import aligned, require_sorted_alike
 from maxent.data.parts import codes_among
 from maxent.errors import listing
 from maxent.linalg import Array, InMemory, Matrix, Rows, in_memory, wrap
@@ -96,7 +97,7 @@ def read_rows(
     """`distinct` has each label once, and is needed if the labels are not in memory."""
     if distinct is None:
         labels = None if y is None else in_memory(y)
-        found, classes = read_labels(frames.aligned(labels, index, "y"), count)
+        found, classes = read_labels(aligned(labels, index, "y"), count)
         codes: Rows[Array] = InMemory(found)
     else:
         assert y is not None
@@ -116,7 +117,7 @@ def part_weights(values: Any, count: int, index: Any) -> Array:
     """The weights of one part's rows, which may all be 0."""
     require_in_order(values, "sample_weight")
     values = np.full(count, values) if is_one_number(values) else values
-    return as_non_negative(frames.aligned(values, index, "sample_weight"), "sample_weight", count)
+    return as_non_negative(aligned(values, index, "sample_weight"), "sample_weight", count)
 
 
 def _labelled(codes: Array, weights: Any, index: Any) -> Labelled:
@@ -131,7 +132,7 @@ def read_candidates(y: Any, count: int, index: Any, sample_weight: Any, listed: 
     if declared is None:
         weights = None if sample_weight is None else InMemory(sample_weight)
         return read_rows(InMemory(y), count, index, weights)
-    codes, seen = read_labels(frames.aligned(y, index, "y"), count)
+    codes, seen = read_labels(aligned(y, index, "y"), count)
     classes = read_labels(declared, len(declared))[1]
     _require_two(classes)
     given = 1 if sample_weight is None else sample_weight
@@ -150,14 +151,14 @@ def require_in_order(values: Any, what: str) -> None:
 
 def shared_index(X: Any, **beside: Any) -> Any:
     """The index of the rows, after a check that all that has one agrees on their order."""
-    indexes = [] if (index := frames.index_of(X)) is None else [index]
+    indexes = [] if (index := frames.row_index(X)) is None else [index]
     for name, values in beside.items():
         require_in_order(values, name)
         if not frames.is_dask(X):
-            frames.require_sorted_alike(X, values, name)
+            require_sorted_alike(X, values, name)
         for index in indexes:
-            frames.aligned(values, index, name)
-        if (own := frames.index_of(values)) is not None:
+            aligned(values, index, name)
+        if (own := frames.row_index(values)) is not None:
             indexes.append(own)
     return indexes[0] if indexes else None
 

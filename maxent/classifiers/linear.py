@@ -55,7 +55,7 @@ class LinearClassifier(ScoringClassifier):
             return None
         classes = self.classes_
         reference = classes.tolist().index(self.reference_)
-        index = frames.index_of(X)
+        index = frames.row_index(X)
         shifts = read_linear_offset(offset, count, classes, reference, index, self._is_sorted)
         return shifts if len(classes) > 2 else shifts[1:] - shifts[:1]
 

@@ -8,6 +8,7 @@ from maxent.classifiers.inputs import require_in_order
 from maxent.data import frames
 from maxent.data.labels import columns_by_label, with_labels
 from maxent.data.numbers import as_finite, as_numbers
+from maxent.data.order import aligned
 from maxent.linalg import Array
 
 
@@ -38,7 +39,7 @@ def read_offset(
     Those outside the (k, n) mask `allowed` are not read.
     """
     require_in_order(offset, "offset")
-    frames.aligned(offset, index, "offset")
+    aligned(offset, index, "offset")
     k = len(classes)
     # A fold may lack a class, so spare columns are no mistake.
     offset = columns_by_label(with_labels(offset), classes, "offset", "the classes", spare=True)

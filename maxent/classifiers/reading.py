@@ -69,7 +69,7 @@ def split_named(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
 
 
 def without_columns(frame: Any, names: Sequence[Hashable]) -> Any:
-    return frames.select(frame, [name for name in frames.column_names(frame) if name not in names])
+    return frames.select(frame, [name for name in frames.all_names(frame) if name not in names])
 
 
 def names_in(beside: dict[str, Any]) -> list[str]:

@@ -8,14 +8,14 @@ from maxent.classifiers.design import Terms
 from maxent.classifiers.reading import read_sample
 from maxent.core.block import Block
 from maxent.core.features import PerRow
-from maxent.data import frames
 from maxent.data.numbers import one_number_each
+from maxent.data.order import aligned
 from maxent.linalg import Matrix, Rows
 
 
 def _block(matrix: Matrix, y: Any, index: Any, population: int) -> Block:
     count = matrix.shape[0]
-    outcome = one_number_each(frames.aligned(y, index, "y"), "y", count)
+    outcome = one_number_each(aligned(y, index, "y"), "y", count)
     return Block(PerRow(matrix), np.full(count, 1 / population), outcome)
 
 

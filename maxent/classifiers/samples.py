@@ -15,6 +15,7 @@ from maxent.data import frames
 from maxent.data.columns import Categories
 from maxent.data.layout import Table, levels_of
 from maxent.data.levels import as_labels
+from maxent.data.order import as_row_numbers, one_label_each
 from maxent.data.parts import distinct_labels
 from maxent.data.sources import Source
 from maxent.linalg import Array, InMemory, Matrix, Rows, in_memory
@@ -112,13 +113,13 @@ class Sample:
     def label_rows(self, values: Any, what: str) -> Array:
         """A label for each row, from values for all the user's rows or for those kept."""
         require_in_order(values, what)
-        index = frames.index_of(self.frame)
+        index = frames.row_index(self.frame)
         if self.kept is not None and len(values) == len(self.kept):
             rows = np.flatnonzero(self.kept)
             if _is_renumbered(frames.index_of(values), index, rows):
                 values = as_labels(values)
             values = frames.take(values, rows)
-        return frames.one_label_each(values, self.matrix.shape[0], what, self.index)
+        return one_label_each(values, self.matrix.shape[0], what, self.index)
 
 
 def sample_of(matrix: Matrix, beside: Beside, *rest: Any) -> Sample:
@@ -126,11 +127,11 @@ def sample_of(matrix: Matrix, beside: Beside, *rest: Any) -> Sample:
 
 
 def _is_renumbered(own: Any, index: Any, rows: Array) -> bool:
-    """`frames.aligned`'s rule, for an index of all the rows beside one of those that were kept."""
+    """`aligned`'s rule, for an index of all the rows beside one of those that were kept."""
     if own is None or index is None:
         return False
-    if frames.as_row_numbers(index).isin(numbers := frames.as_row_numbers(own)).any():
-        return numbers[rows].equals(frames.as_row_numbers(index))
+    if as_row_numbers(index).isin(numbers := as_row_numbers(own)).any():
+        return numbers[rows].equals(as_row_numbers(index))
     return frames.is_default_index(own) or np.array_equal(index, rows)
 
 

@@ -15,8 +15,8 @@ def follows_columns(terms: Terms, columns: list[Any]) -> bool:
     if not terms.columns == len(layout.terms) == len(columns):
         return False
     return all(
-        {name for factor in term for name in factor.columns} == {column}
-        for term, column in zip(layout.terms, columns, strict=True)
+        {name for factor in term for name in factor.columns} == {column} and len(span) == 1
+        for term, span, column in zip(layout.terms, layout.spans, columns, strict=True)
     )
 
 

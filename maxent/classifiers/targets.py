@@ -58,6 +58,7 @@ def _rows_and_classes(targets: Any, codes: Array, labels: Array, terms: Terms) -
     """The rows that were given, and the place of each among the sorted classes."""
     count = len(labels)
     places: Any = codes
+    targets = frames.with_index(targets)
     if _is_by_class_and_term(targets, terms):
         index = frames.index_of(targets)
         is_positional = index is None or frames.is_default_index(index)

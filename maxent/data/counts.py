@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from maxent.data import frames, series
+from maxent.data.labels import with_labels
 from maxent.data.levels import as_labels, folded
 from maxent.data.numbers import as_numbers
 from maxent.linalg import Array
@@ -20,6 +21,7 @@ _TOTALS = {"all": 1e-5} | dict.fromkeys(("total", "totals", "grand total", "sum"
 _AMOUNTS = {"count", "counts", "count_all", "proportion", "len", "size", "freq"}
 # What `melt` and people call it. These may also be a column of a two-way table.
 _VAGUE_AMOUNTS = {"value", "total", "sum", "frequency"}
+_AGGREGATE = re.compile(r".+_(count|sum)")
 # What readers call the row labels that pandas or R wrote to a CSV file with no heading.
 _UNHEADED = ("Unnamed: 0", "")
 # Fewer consecutive numbers than this are too often counts to be taken for labels.
@@ -122,7 +124,7 @@ def without_total_column(table: Any) -> Any:
 
 def amounts_only(table: Any, what: str) -> Any:
     """A labelled table without its totals. A frame of labels and amounts becomes a Series."""
-    if isinstance(table, Mapping):
+    if isinstance(table := with_labels(table, keeps_names=True), Mapping):
         is_total = are_totals(_variables(list(table)), list(table.values()))
         return {key: table[key] for key, drop in zip(table, is_total, strict=True) if not drop}
     if frames.is_frame(table):
@@ -174,6 +176,7 @@ def counts_column(frame: Any) -> Any:
     for position, name in reversed(list(enumerate(names))):
         is_unnamed = name == 0 and 1 not in names
         is_named_so = folded(name) in _AMOUNTS | _VAGUE_AMOUNTS or name == "n" or is_unnamed
+        is_named_so = is_named_so or _is_aggregate(name, names)
         if not is_named_so or series.kind(frames.column(frame, name)) != "number":
             continue
         before = [as_labels(frames.column(frame, other)) for other in names[:position]]
@@ -183,6 +186,11 @@ def counts_column(frame: Any) -> Any:
         if _are_cells(before) or (after and _are_cells(before + after)):
             return name
     return None
+
+
+def _is_aggregate(name: Any, names: list[Any]) -> bool:
+    """Whether it alone is named as Arrow names what `group_by` adds up, as in k_count."""
+    return [own for own in names if _AGGREGATE.fullmatch(str(own))] == [name]
 
 
 def counts_beside(frame: Any, variables: list[Any]) -> Any:
@@ -263,11 +271,28 @@ def with_row_labels(table: Any, what: str) -> Any:
         cells = {name: as_labels(frames.column(table, name)) for name in rest}
         return pd.DataFrame(cells, pd.Index(labels, name=None if first in _UNHEADED else first))
     if _could_label_rows(table, column):
-        raise ValueError(
-            f"{what} could hold amounts in its column {first!r}, or the labels of its rows. For "
-            f"amounts, use .to_numpy(); for labels, use pandas' .set_index({first!r})."
-        )
+        raise _could_be_labels(first, what)
+    if _ends_in_labels(table):
+        raise _could_be_labels(names[-1], what)
     return table
+
+
+def _could_be_labels(name: Any, what: str) -> ValueError:
+    return ValueError(
+        f"{what} could hold amounts in its column {name!r}, or the labels of its rows. For "
+        f"amounts, use .to_numpy(); for labels, use pandas' .set_index({name!r})."
+    )
+
+
+def _ends_in_labels(table: Any) -> bool:
+    """Parquet stores a named index after the cells, and polars does not say that it was one."""
+    *rest, last = frames.column_names(table)
+    column = frames.column(table, last)
+    if frames.index_of(table) is not None or series.kind(column) != "number" or _total_name(last):
+        return False
+    is_variable = _names_variable(last) and not any(map(_names_variable, rest))
+    stands_apart = is_variable or (all(map(_is_numeral, rest)) and not _is_numeral(last))
+    return stands_apart and _tell_rows_apart([as_labels(column)])
 
 
 def _could_label_rows(table: Any, column: Any) -> bool:
@@ -357,7 +382,8 @@ def _is_long(table: Any, what: str) -> bool:
     if folded(last) in _AMOUNTS or (folded(last) in _VAGUE_AMOUNTS and _is_grid(table, variables)):
         return True
     is_named_n = last == "n" and variables != ["y"]
-    if is_named_n or (len(variables) > 1 and _fill_cells(table, variables)):
+    is_summed = _is_aggregate(last, names) and _tell_rows_apart(_labels(table, variables))
+    if is_named_n or is_summed or (len(variables) > 1 and _fill_cells(table, variables)):
         raise ValueError(
             f"{what} could be a two-way table, or labels beside their counts in {last!r}. For the "
             "first, use .to_numpy(); for the second, name that column 'count'."

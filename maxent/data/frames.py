@@ -3,7 +3,6 @@
 import re
 import sys
 from collections.abc import Hashable, Iterable
-from functools import cache
 from typing import Any
 
 import narwhals as nw
@@ -43,7 +42,9 @@ def is_frame(data: Any) -> bool:
                 f"A {library} {kind} cannot be read. Make it a pandas, polars or pyarrow frame in "
                 f"memory first, with {remedy}."
             )
-    if _is_dask_table(data):
+    if is_a(data, "polars", "Series") and data.dtype == sys.modules["polars"].Struct:
+        raise TypeError("A polars Series of structs cannot be read. Pass its .struct.unnest().")
+    if is_dask_table(data):
         raise TypeError(
             f"A Dask {type(data).__name__} cannot be read here, since its labels would be lost. "
             "Pass the result of .compute()."
@@ -55,54 +56,8 @@ def is_dask(data: Any) -> bool:
     return hasattr(type(data), "__dask_graph__")
 
 
-def _is_dask_table(data: Any) -> bool:
+def is_dask_table(data: Any) -> bool:
     return is_dask(data) and hasattr(type(data), "index")
-
-
-def require_unmoved(array: Any, index: Any, what: str) -> None:
-    """`dd.from_pandas` sorts rows, so an array taken from its result has left an unsorted index."""
-    if index is None or not is_dask(array) or index.is_monotonic_increasing:
-        return
-    if _pandas_parts(array):
-        raise ValueError(
-            f"{what} cannot be paired with the rows, since one of the two is an array from "
-            "dd.from_pandas, which sorts by the index, and the other has an index that is not "
-            "sorted. Take both from one frame, or call .sort_index() on the one in memory."
-        )
-
-
-def require_sorted_alike(rows: Any, values: Any, what: str) -> None:
-    """With no index on either side, nothing shows whether `dd.from_pandas` moved one of them."""
-    if index_of(rows) is not None or index_of(values) is not None:
-        return
-    first, second = _pandas_parts(rows), _pandas_parts(values)
-    if first and second:
-        return
-    # Rows that were shuffled or chosen from others have lost their RangeIndex.
-    indexes = (index_of(getattr(part, "value", part)) for part in first or second)
-    if not all(index is None or is_a(index, "pandas", "RangeIndex") for index in indexes):
-        raise ValueError(
-            f"{what} cannot be paired with the rows, since one of the two is an array from "
-            "dd.from_pandas, which sorts by the index, and the other has no index to show that it "
-            "is in that order. Take both from one frame, or call .reset_index(drop=True) before "
-            "dd.from_pandas."
-        )
-
-
-def _pandas_parts(array: Any) -> list[Any]:
-    """The tasks that hold the partitions which `dd.from_pandas` gave to an array."""
-    if not is_dask(array) or _is_dask_table(array) or "dask.dataframe" not in sys.modules:
-        return []
-    graph = array.__dask_graph__()
-    kind = _pandas_kind()
-    return [graph[key] for key in graph if kind in str(key)]
-
-
-@cache
-def _pandas_kind() -> str:
-    """What Dask calls those tasks, learnt by having it plan one."""
-    probe = sys.modules["dask.dataframe"].from_pandas(sys.modules["pandas"].Series([0]), 1)
-    return sys.modules["dask.utils"].key_split(probe.__dask_keys__()[0])
 
 
 def _is_arrow(frame: Any) -> bool:
@@ -115,11 +70,53 @@ def index_of(data: Any) -> Any:
     return data.index if pandas and isinstance(data, (pandas.Series, pandas.DataFrame)) else None
 
 
+def row_index(data: Any) -> Any:
+    """The labels of the rows: a pandas index, also where Arrow or Parquet stored it. Or None."""
+    if (index := index_of(data)) is not None or not _is_indexless(data):
+        return index
+    return _index_from(data, list(filter(is_stored_index, all_names(data))))
+
+
+def with_index(table: Any) -> Any:
+    """A table of values that was stored with its pandas index, as that pandas frame again.
+
+    Only Arrow records which named columns were the index. Anything else is returned as it is.
+    """
+    if not _is_indexless(table):
+        return table
+    recorded = (_is_arrow(table) and table.schema.pandas_metadata) or {}
+    named = [name for name in recorded.get("index_columns", ()) if isinstance(name, str)]
+    levels = [name for name in all_names(table) if name in named or is_stored_index(name)]
+    if not 0 < len(levels) < table.shape[1]:
+        return table
+    import pandas as pd
+
+    cells = {name: column(table, name) for name in column_names(table) if name not in levels}
+    values = {name: as_labels(part) for name, part in cells.items()}
+    return pd.DataFrame(values, _index_from(table, levels))
+
+
+def _is_indexless(data: Any) -> bool:
+    return is_a(data, "polars", "DataFrame") or _is_arrow(data)
+
+
+def _index_from(frame: Any, levels: list[str]) -> Any:
+    if not levels:
+        return None
+    import pandas as pd
+
+    names = [None if is_stored_index(name) else name for name in levels]
+    parts = [as_labels(column(frame, name)) for name in levels]
+    if len(parts) == 1:
+        return pd.Index(parts[0], name=names[0])
+    return pd.MultiIndex.from_arrays(parts, names=names)
+
+
 def is_default_index(labels: Any) -> bool:
     """Whether these are the labels that pandas gives when there are none: 0, 1, 2, … unnamed."""
     if not is_a(labels, "pandas", "Index") or labels.name is not None:
         return False
-    return labels.dtype.kind == "i" and labels.equals(_positions(labels))
+    return labels.dtype.kind == "i" and labels.equals(row_numbers(labels))
 
 
 def all_names(frame: Any) -> Any:
@@ -251,6 +248,18 @@ def detached(frame: Any) -> Any:
     return snapshot(frame)
 
 
+def lent(frame: Any) -> Any:
+    """A frame for a user's function. pandas lets it write to a categorical or nullable column."""
+    own = detached(frame)
+    if is_a(own, "pandas", "Series"):
+        return own.copy()
+    if index_of(own) is not None:
+        for position, kind in enumerate(own.dtypes):
+            if not isinstance(kind, np.dtype):
+                own.isetitem(position, own.iloc[:, position].array.copy())
+    return own
+
+
 def like(frame: Any, model: Any) -> Any:
     """The frame's columns that the model has, in its order, its library and its categories."""
     names = [name for name in column_names(model) if has_column(frame, name)]
@@ -312,75 +321,25 @@ def with_float_columns(frame: Any, widens_floats: bool = True) -> Any:
     return table.with_columns(*narrow).to_native() if narrow else snapshot(frame)
 
 
+def with_wide_integers(frame: Any) -> Any:
+    """The frame with signed integers of 64 bits, so that a square or a difference cannot wrap."""
+    if index_of(frame) is not None and not frame.columns.is_unique:
+        return frame  # narwhals takes no such frame
+    table = nw.from_native(frame, eager_only=True)
+    narrow = [
+        table.get_column(name).cast(nw.Int64)
+        for name, kind in table.schema.items()
+        if kind.is_integer() and kind != nw.Int64 and _fits_a_float(table.get_column(name))
+    ]
+    return table.with_columns(*narrow).to_native() if narrow else frame
+
+
 def _fits_a_float(integers: Any) -> bool:
     known = integers.drop_nulls()
     return not len(known) or max(int(known.max()), -int(known.min())) <= EXACT_FLOATS
 
 
-def aligned(values: Any, index: Any, what: str, *, is_computed: bool = False) -> Any:
-    """Check that pairing a pandas object with rows by position also pairs them by index.
-
-    Where the two disagree, either could be meant: a shuffled frame beside a freshly made series
-    looks just like a frame beside a series that was sorted on its own. Values that a
-    function computed from these very rows cannot be those of other rows, only in another order.
-    """
-    if _is_dask_table(values):
-        raise ValueError(
-            f"{what} is in Dask, which may have moved its rows, and the other rows are in memory. "
-            "Pass the result of .compute(), once you know that the two are in one order."
-        )
-    if index is None:
-        return values
-    require_unmoved(values, index, what)
-    own = index_of(values)
-    if own is None or len(own) != len(index) or own.equals(index):
-        return values
-    if _is_renumbered(own, index, is_computed):
-        return values
-    what = what.replace("The ", "the ", 1)
-    raise ValueError(
-        f"The index of {what} does not match the index of the rows, in order. To pair them by "
-        "label, use .loc[frame.index]; to pair them by position, use .to_numpy()."
-    )
-
-
-def _is_renumbered(own: Any, index: Any, is_computed: bool) -> bool:
-    """Whether one side is just 0, 1, 2, …, and pairing by label could give nothing else."""
-    if not (own.equals(_positions(own)) or index.equals(_positions(index))):
-        return False
-    if own.nlevels > 1:
-        # `groupby(...).apply` keeps the rows' numbers as one level, in the order of the groups.
-        levels = map(own.get_level_values, range(own.nlevels))
-        return all(_is_renumbered(level, index, is_computed) for level in levels if level.is_unique)
-    own = as_row_numbers(own)
-    index = as_row_numbers(index)
-    if own.dtype.kind in "mM" or index.dtype.kind in "mM":
-        return True  # pandas would compare dates with numbers one by one, as objects
-    shared = own.isin(index)
-    return own.equals(index) or not (shared.all() if is_computed else shared.any())
-
-
-def as_row_numbers(index: Any) -> Any:
-    """An index of numbers that were stored as text, as numbers. Any other is returned as it is."""
-    import pandas as pd
-
-    if not (len(index) and isinstance(index[0], str) and index[0].strip().isdigit()):
-        return index
-    return pd.Index(pd.to_numeric(np.asarray(index, object), errors="coerce"))
-
-
-def one_label_each(values: Any, count: int, what: str, index: Any) -> Array:
-    labels = as_labels(aligned(values, index, what))
-    if labels.shape != (count,):
-        is_names = isinstance(values, list) and all(isinstance(own, str) for own in values)
-        remedy = " If those name columns, combine them into one." if is_names else ""
-        raise ValueError(
-            f"{what} must have {count} labels, one per row, not shape {labels.shape}.{remedy}"
-        )
-    return labels
-
-
-def _positions(index: Any) -> Any:
+def row_numbers(index: Any) -> Any:
     import pandas as pd
 
     return pd.RangeIndex(len(index))

@@ -36,7 +36,12 @@ def is_labelled(values: Any) -> bool:
     return has_index or isinstance(values, Mapping) or frames.is_frame(values)
 
 
-def with_labels(rows: Any, keeps_names: bool = False) -> Any:
+def with_labels(values: Any, keeps_names: bool = False) -> Any:
+    """A table of values as a frame, if it is a list of labelled rows, and with any stored index."""
+    return frames.with_index(stacked(values, keeps_names))
+
+
+def stacked(rows: Any, keeps_names: bool = False) -> Any:
     """A list of labelled rows, such as Series or named tuples, as a frame.
 
     With `keeps_names`, the names of the Series label the rows.
@@ -70,7 +75,7 @@ def as_table(X: Any) -> Any:
     if is_records or (isinstance(X, Mapping) and not sparse.issparse(X)):
         kind = "a list of dicts" if is_records else "a dict"
         raise TypeError(f"X is {kind}. Make it a frame first, as with pandas.DataFrame(X).")
-    return with_labels(X)
+    return stacked(X)
 
 
 def _has_labels(row: Any) -> bool:
@@ -133,6 +138,7 @@ def columns_by_label(table: Any, names: Labels, what: str, of: str, *, spare: bo
 
 def rows_by_label(table: Any, names: Labels, what: str, of: str, *, spare: bool = False) -> Any:
     """A pandas object with one row for each name, in order. Anything else is returned as it is."""
+    table = frames.with_index(table)
     index = frames.index_of(table)
     if index is None or stand_for_positions(index, names):
         return table
@@ -197,6 +203,14 @@ def level_order(levels: Labels, names: Labels) -> list[int]:
     return [named[j] if j in named else next(rest) for j in range(len(names))]
 
 
+def in_order(level: Any, variables: Labels) -> Any:
+    """The fields of a named tuple say which variable each part belongs to."""
+    fields = getattr(level, "_fields", ())
+    if not isinstance(level, tuple) or len(fields) != len(variables):
+        return level
+    return tuple(level[part] for part in level_order(fields, variables))
+
+
 def require_distinct(labels: Labels, what: str) -> None:
     if len(set(labels)) < len(labels):
         repeated = next(label for label, count in Counter(labels).items() if count > 1)
@@ -252,6 +266,7 @@ def _entries(values: Any, names: Labels, what: str) -> tuple[Any, list[Any]]:
     """The labels, and the value under each."""
     if isinstance(values, Mapping):
         return list(values), list(values.values())
+    values = frames.with_index(values)
     index = frames.index_of(values)
     if not frames.is_frame(values):
         return index, list(values)

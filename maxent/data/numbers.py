@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from maxent.data import frames, series
+from maxent.data.order import aligned
 from maxent.linalg import Array, Matrix, Rows, as_rows, row_blocks
 
 
@@ -83,7 +84,7 @@ def as_non_negative(values: Any, what: str, count: int | None = None) -> Array:
 
 def as_weights(values: Any, count: int, what: str, index: Any = None) -> Array:
     """One finite, non-negative weight per row, not all zero."""
-    weights = as_non_negative(frames.aligned(values, index, what), what, count)
+    weights = as_non_negative(aligned(values, index, what), what, count)
     require_some_weight(weights.sum(), what)
     return weights
 

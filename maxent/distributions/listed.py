@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,9 +12,22 @@ import numpy as np
 from maxent.core.cumulants import normalise
 from maxent.data import frames, singles
 from maxent.data.grids import grid_of, on_grid
-from maxent.data.labels import as_dict, as_index, by_position, is_labelled, keys, with_labels
+from maxent.data.labels import (
+    as_dict,
+    as_index,
+    by_label,
+    by_position,
+    columns_by_label,
+    in_order,
+    is_indexed_by,
+    is_labelled,
+    keys,
+    level_order,
+    stacked,
+)
 from maxent.data.levels import as_labels, as_printed, encode_jointly, require_same_type
 from maxent.data.numbers import as_numbers
+from maxent.data.series import is_a
 from maxent.distributions.assignments import named_in
 from maxent.distributions.discrete import DiscreteDistribution, mean_of_logs, never
 from maxent.distributions.distribution import check_count, read_only
@@ -65,6 +78,8 @@ class FiniteDistribution(DiscreteDistribution):
         own = self._points
         if own.is_frame:
             return _rows_asked(x, own.data)
+        if len(own.level_names) > 1:
+            x = _by_part(x, own.level_names)
         if own.data.ndim == 2:
             return _coordinates_asked(x, own.data.shape[1])
         if (
@@ -359,7 +374,7 @@ def _rows_asked(x: Any, support: Any) -> tuple[Points, tuple[int, ...]]:
     """New rows, laid out as the support is, since a feature may take columns by position."""
     import pandas as pd
 
-    if frames.is_frame(x := with_labels(x)):
+    if frames.is_frame(x := stacked(x)):
         return Points(frames.like(x, support)), (len(x),)
     if not is_labelled(x):
         raise TypeError("The support is a frame, so give a frame, or a dict for one row.")
@@ -369,8 +384,22 @@ def _rows_asked(x: Any, support: Any) -> tuple[Points, tuple[int, ...]]:
     return Points(frames.like(pd.DataFrame([row]), support)), ()
 
 
+def _by_part(x: Any, names: Sequence[Any]) -> Any:
+    """Labelled points as tuples, for a support of tuples whose parts have these names."""
+    if is_a(x, "pandas", "MultiIndex"):
+        return x.reorder_levels(level_order(x.names, names)) if x.nlevels == len(names) else x
+    if None in names:
+        return x
+    if frames.is_frame(x := stacked(x)):
+        parts = columns_by_label(x, names, "x", "the parts of a point", spare=True)
+        return [tuple(row.values()) for row in frames.rows(parts)]
+    if isinstance(x, Mapping) or is_indexed_by(x, list(names)):
+        return tuple(by_label(x, names, "x", "the parts of a point"))
+    return in_order(x, names)
+
+
 def _coordinates_asked(x: Any, width: int) -> tuple[Points, tuple[int, ...]]:
-    rows = _exactly(by_position(with_labels(x), width, "x"))
+    rows = _exactly(by_position(stacked(x), width, "x"))
     if rows.shape[-1:] != (width,):
         raise ValueError(f"A point has {width} coordinates, not shape {rows.shape}.")
     return Points(rows.reshape(-1, width)), rows.shape[:-1]

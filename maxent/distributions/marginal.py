@@ -10,13 +10,13 @@ import numpy as np
 from scipy import sparse
 
 from maxent.data import frames
-from maxent.data.labels import keys
+from maxent.data.labels import as_index, keys
 from maxent.data.levels import as_printed, encode_jointly, lookalike
 from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import named_in
 from maxent.distributions.constraints import Evaluated, Targets
 from maxent.distributions.points import Points
-from maxent.distributions.tables import read_table
+from maxent.distributions.tables import other_axes, read_table
 from maxent.errors import InfeasibleError, listing
 from maxent.linalg import Array
 from maxent.typing import Amounts, Function, NameOrNames
@@ -55,6 +55,7 @@ class Marginal:
                 raise ValueError(f"{what} gives {amount:g} to {level!r}; it must be 0 or more.")
         if not amounts.any():
             raise ValueError(f"{what} has no positive amount.")
+        self._other_axes = other_axes(table, self.variables)
         self.amounts = amounts
         self.total = float(amounts.sum())
         self.shares = amounts / self.total
@@ -97,6 +98,21 @@ class Marginal:
                 [self.level_name(absent[0])],
             )
 
+    def refuse_other_column(self, points: Points) -> None:
+        """Where two columns have the same levels, only its name shows whose table this is."""
+        if not (self._other_axes and points.is_frame and points.source.is_in_memory):
+            return
+        for name, levels in self._other_axes.items():
+            if not frames.has_column(points.data, name):
+                continue
+            other = as_index(points.labels(name))
+            is_copied = any(other.equals(as_index(points.labels(v))) for v in self.variables)
+            if other.isin(as_index(levels)).all() and not is_copied:
+                raise ValueError(
+                    f"The table for {listing(self.names)} has labels named {name!r}, as another "
+                    "column is. Give it under that column, or rename them with .rename_axis."
+                )
+
     def _indicators(self, points: Points, must_cover: bool) -> Any:
         codes, levels = encode_jointly([points.labels(v) for v in self.variables], self.names)
         rows = self.positions(levels)
@@ -109,6 +125,7 @@ class Marginal:
         return Targets.exact([self.level_name(level) for level in self.levels], self.shares)
 
     def evaluate(self, points: Points, default_name: str) -> Evaluated:
+        self.refuse_other_column(points)
         return Evaluated(self._indicators(points, must_cover=True), self.targets())
 
     def values_at(self, points: Points, fitted: Targets) -> Evaluated:

@@ -13,7 +13,7 @@ import numpy as np
 
 from maxent.data import frames
 from maxent.data.counts import refuse_tally
-from maxent.data.labels import as_dict, by_label, is_labelled, positions, with_labels
+from maxent.data.labels import as_dict, by_label, is_indexed_by, is_labelled, positions, with_labels
 from maxent.data.numbers import as_numbers
 from maxent.data.series import is_a
 from maxent.distributions.assignments import Assignments, named_in
@@ -260,9 +260,31 @@ class Moment:
                 "out such constants first."
             )
         values, columns, event = self._read(points, label)
+        self._refuse_two_layouts(points, label)
         width = len(columns or [label]) if isinstance(values, Rows) else values.shape[1]
         targets = self.targets(label, width, columns)
         return Evaluated(values, targets if self._adjust is None else self._adjust(targets), event)
+
+    def _refuse_two_layouts(self, points: Points, label: str) -> None:
+        """A function that takes columns by position may be meant for the samples or the points."""
+        if not (self._sample_columns and type(points) is Points and points.is_frame):
+            return
+        shared = [name for name in points.variables if name in self._sample_columns]
+        if shared == list(self._sample_columns) or not callable(self.r):
+            return
+        some = Points(points.take(uneven_rows(len(points), _PROBED_SAMPLES)))
+        try:
+            first, second = (
+                np.sort(as_dense(layout._read(some, label)[0]), axis=1)
+                for layout in (self, self._with(_sample_columns=shared))
+            )
+        except (ValueError, TypeError, LookupError):  # so it was written for the samples
+            return
+        if first.shape == second.shape and not np.allclose(first, second, _ROUNDING, 0, True):
+            raise ValueError(
+                f"{label!r} takes columns by position, and the samples have them in another order "
+                "than the support. Take them by name, or give both one order."
+            )
 
     def values_at(self, points: Points, fitted: Targets) -> Evaluated:
         # A list of values makes one column, and a list of names makes one for each.
@@ -285,9 +307,16 @@ class Moment:
                 values = values[:, order]
         return Evaluated(values, fitted, event)
 
+    def _listed_names(self, columns: list[Any] | None) -> Any:
+        if columns is None or not (
+            isinstance(self.name, Mapping) or is_indexed_by(self.name, columns)
+        ):
+            return self.name
+        return by_label(self.name, columns, "name", "the feature's columns")
+
     def _names(self, label: str, width: int, columns: list[Any] | None) -> list[str]:
         if self.name is not None and not isinstance(self.name, str):
-            names = [str(name) for name in self.name]
+            names = [str(name) for name in self._listed_names(columns)]
             if len(names) != width:
                 raise ValueError(f"There are {len(names)} names for a feature of {width} columns.")
             return names
@@ -316,7 +345,8 @@ class Moment:
             of = "the feature's columns have no names (give name= a list, or use .to_numpy()), and"
             return by_label(value, names, what, of)
         if columns is None or (self.name is not None and _has_only(value, names, columns, what)):
-            columns = names if self.name is None or isinstance(self.name, str) else list(self.name)
+            is_listed = not (self.name is None or isinstance(self.name, str))
+            columns = list(self._listed_names(columns)) if is_listed else names
         return by_label(value, columns, what, "the feature's columns")
 
     def _refuse_two_orders(self, label: str, names: list[str], columns: list[Any] | None) -> None:

@@ -10,8 +10,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from maxent.data import frames
-from maxent.data.labels import as_index, by_field, by_label, keys, level_order, rows_by_label
+from maxent.data.labels import (
+    as_index,
+    by_field,
+    by_label,
+    in_order,
+    keys,
+    level_order,
+    rows_by_label,
+)
 from maxent.data.levels import folded
+from maxent.data.order import aligned
 from maxent.errors import listing
 from maxent.linalg import Array
 
@@ -31,13 +40,15 @@ def paired(values: Any, points: "Points", what: str) -> Any:
     if isinstance(values, tuple) and (fields := getattr(values, "_fields", ())):
         held = _holder(as_index(fields), points, what) if points.is_frame else points.data
         values = by_field(values, _row_labels(points) if held is None else held)
+    if isinstance(values, Mapping) and len(points.level_names) > 1:
+        values = {in_order(key, points.level_names): value for key, value in values.items()}
     if isinstance(values, Mapping):
         names = _holder(as_index(list(values)), points, what) if points.is_frame else points.data
         names = _row_labels(points) if names is None else names
         return by_label(values, names, what, "the points", spare=True)
-    own = frames.index_of(values)
+    own = frames.index_of(values := frames.with_index(values))
     if own is None:
-        return frames.aligned(values, points.index, what)
+        return aligned(values, points.index, what)
     if not points.is_frame and own.nlevels == len(points.level_names) > 1:
         values = values.reorder_levels(level_order(own.names, points.level_names))
         own = values.index
@@ -45,7 +56,7 @@ def paired(values: Any, points: "Points", what: str) -> Any:
     if names is None:
         if points.is_frame and points.index is None:
             _refuse_shuffled_rows(own, len(points), what)
-        return frames.aligned(values, points.index, what)
+        return aligned(values, points.index, what)
     if len(own) == len(names) and as_index(own).equals(_flat(names)):
         return values
     return rows_by_label(values, names, what, "the points", spare=True)
@@ -66,14 +77,14 @@ def require_one_order(arguments: Iterable[tuple[str, Any]], points: "Points") ->
         return
     earlier: list[tuple[str, Any]] = []
     for what, values in arguments:
-        own = frames.index_of(values)
+        own = frames.index_of(values := frames.with_index(values))
         if own is None or len(own) != len(points) or _meant(own, points, what) is not None:
             continue
         if any(own.equals(index) for _, index in earlier):
             continue
         for other, index in earlier:
             try:
-                frames.aligned(values, index, what)
+                aligned(values, index, what)
             except ValueError:
                 raise ValueError(
                     f"{what} is labelled {_first_labels(own)}, but {other[0].lower()}{other[1:]} "
@@ -101,7 +112,9 @@ def computed(values: Any, points: "Points", what: str) -> Any:
     """What a function returned. Its index may be left from a look-up, so it orders nothing."""
     own = frames.index_of(values)
     if own is None or points.is_frame:
-        return frames.aligned(values, points.index, what, is_computed=True)
+        # A function does not see a stored index as one, so a pandas result cannot carry it.
+        index = points.index if own is None else frames.index_of(points.data)
+        return aligned(values, index, what, is_computed=True)
     if not frames.is_default_index(own) and _is_shuffled(own, points.data):
         raise ValueError(
             f"{what} returned a value for each point under an index in another order. To pair "

@@ -1,6 +1,6 @@
 """A list of points, and the values that features take on them."""
 
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping, Sequence, Sized
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property, partial
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from maxent.data import frames, singles
+from maxent.data.labels import as_table, stacked
 from maxent.data.levels import EXACT_FLOATS, as_labels, plain
 from maxent.data.numbers import as_stored, as_weights
 from maxent.data.series import is_a
@@ -112,17 +113,28 @@ def _without_decimals(frame: Any) -> Any:
     return frame.astype(dict.fromkeys(names, float)) if names else frame
 
 
+def _part_names(points: Any) -> list[Any]:
+    """What a MultiIndex or a list of named tuples calls the parts of a point."""
+    if is_a(points, "pandas", "MultiIndex"):
+        return list(points.names)
+    is_listed = isinstance(points, list | tuple) and len(points) > 0
+    return list(getattr(points[0], "_fields", ())) if is_listed else []
+
+
 class Points:
     """Labels, an (n,) or (n, d) array, or the rows of a frame."""
 
     fingerprint = 0
     """What the points held at the fit, as `unchanged.sealed` records it."""
+    level_names: Sequence[Any] = ()
 
     def __init__(self, points: Any) -> None:
+        if isinstance(points, np.ndarray) and points.dtype.names:
+            points = as_table(points)
         self.is_frame = frames.is_frame(points)
-        self.index = frames.index_of(points)
+        self.index = frames.row_index(points)
         self.data = points if self.is_frame else _as_array(points)
-        self.level_names = points.names if is_a(points, "pandas", "MultiIndex") else []
+        self.level_names = _part_names(points)
         self._is_borrowed = hasattr(points, "__array__")
 
     def kept(self) -> "Points":
@@ -137,7 +149,7 @@ class Points:
     def is_shared(self) -> bool:
         """Whether `kept` leaves the numbers where they are. polars and Arrow never copy them."""
         if self.is_frame:
-            return self.index is None or self.data.size > COPIED_ENTRIES
+            return frames.index_of(self.data) is None or self.data.size > COPIED_ENTRIES
         is_large = self.data.size > COPIED_ENTRIES
         return self._is_borrowed and is_large and self.data.dtype.kind in "biuf"
 
@@ -191,7 +203,7 @@ class Points:
 
     def describe(self, row: int) -> str:
         if self.is_frame:
-            return f"row {row if self.index is None else plain(self.index[row])!r}"
+            return f"row {plain(row if self.index is None else self.index[row])!r}"
         return f"point {plain(self.data[row])!r}"
 
     def labels(self, variable: Any, what: str = "The variable") -> Array:
@@ -330,7 +342,7 @@ class Points:
         """A function's values on float32 as the caller has it."""
         if self.is_frame:
             stored = frames.with_float_columns(_without_decimals(self.data), widens_floats=False)
-            argument = frames.detached(stored)
+            argument = frames.lent(stored)
         else:
             argument = self.data.copy()
         with np.errstate(all="ignore"):
@@ -352,18 +364,20 @@ class Points:
         # A feature may be undefined where the prior is zero; values that count are checked later.
         with np.errstate(all="ignore"):
             if not vectorized:
-                return [function(point) for point in self._one_by_one()]
+                return self._by_row(stacked([function(point) for point in self._one_by_one()]))
             if self._has_long_integers:
                 # NumPy's own functions, such as log, take only the floats.
                 with suppress(TypeError, ValueError, AttributeError, IndexError, ArithmeticError):
                     return function(self._exact_argument())
             try:
                 # Its own frame, so that no change reaches the caller or the next function.
-                return function(
-                    frames.detached(self._argument) if self.is_frame else self._argument
-                )
+                return function(frames.lent(self._argument) if self.is_frame else self._argument)
             except (TypeError, ValueError, AttributeError, IndexError) as error:
                 raise TypeError(f"{what} failed on the points ({error}). {_REMEDY}") from error
+
+    def _by_row(self, values: Any) -> Any:
+        index = frames.index_of(self.data)
+        return values.set_axis(index) if frames.is_frame(values) and index is not None else values
 
     def _one_by_one(self) -> Any:
         if self.is_frame:

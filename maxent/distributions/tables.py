@@ -5,7 +5,7 @@ from numbers import Real
 from typing import Any
 
 from maxent.data import frames, series
-from maxent.data.labels import level_order, require_distinct
+from maxent.data.labels import in_order, level_order, require_distinct
 from maxent.data.levels import as_labels, plain
 from maxent.data.numbers import as_numbers
 from maxent.errors import listing
@@ -13,13 +13,13 @@ from maxent.errors import listing
 
 def read_table(table: Any, variables: list[Any], what: str) -> tuple[list[Any], Any]:
     """The levels, which are tuples for several variables, and the amount of each."""
-    if frames.is_frame(table):
+    if frames.is_frame(table := frames.with_index(table)):
         levels, amounts = _read_frame(table, variables, what)
     elif frames.index_of(table) is not None:
         levels = _oriented(table.index, variables)
         amounts = table
     elif isinstance(table, Mapping):
-        levels = [_in_order(level, variables) for level in table]
+        levels = [in_order(level, variables) for level in table]
         amounts = list(table.values())
         if any(isinstance(amount, Mapping) for amount in amounts):
             raise ValueError(
@@ -31,12 +31,16 @@ def read_table(table: Any, variables: list[Any], what: str) -> tuple[list[Any], 
     return _checked(levels, variables, what), amounts
 
 
-def _in_order(level: Any, variables: list[Any]) -> Any:
-    """The fields of a named tuple say which variable each part belongs to."""
-    fields = getattr(level, "_fields", ())
-    if not isinstance(level, tuple) or len(fields) != len(variables):
-        return level
-    return tuple(level[part] for part in level_order(fields, variables))
+def other_axes(table: Any, variables: list[Any]) -> dict[Any, Any]:
+    """The labels under each name that a pandas table has for them, and that is no variable."""
+    if frames.index_of(table) is None or not all(map(frames.is_name, variables)):
+        return {}
+    return {
+        name: axis.get_level_values(level)
+        for axis in table.axes
+        for level, name in enumerate(axis.names)
+        if name is not None and name not in variables
+    }
 
 
 def _oriented(index: Any, variables: list[Any]) -> list[Any]:

@@ -14,6 +14,7 @@ from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import named_in
 from maxent.distributions.marginal import Marginal
 from maxent.distributions.points import Points
+from maxent.distributions.tables import other_axes
 from maxent.errors import InfeasibleError, listing
 from maxent.linalg import Array, in_memory
 from maxent.weighting.inputs import lists_columns, naming_gaps, read_labels, read_total
@@ -112,6 +113,12 @@ def _joint(variables: list[Any], table: Any, areas: Partition) -> Marginal:
             f"{areas.name!r} is in by=, so it cannot have a margin too. Give each value's size in "
             "the other margins, or in total=."
         )
+    inner = table.values() if isinstance(table, Mapping) else ()
+    if any(areas.name in other_axes(own, variables) for own in inner):
+        raise ValueError(
+            f"With by=, a dict of tables has a key for each value of {areas.name!r}, but these "
+            "tables are themselves indexed by it. Pass them as one frame."
+        )
     try:
         return Marginal([areas.name, *variables], _flattened(table, len(variables)))
     except ValueError as error:
@@ -168,7 +175,7 @@ def _columns(table: Any, areas: Partition, what: str) -> dict[Any, Any]:
     """Each column of a frame with a row for each area, or each entry of a dict."""
     if not frames.is_frame(table):
         return {} if table is None else as_dict(table, what)
-    names = frames.column_names(table)
+    names = frames.column_names(table := frames.with_index(table))
     if areas.name not in names and frames.index_of(table) is not None:
         return {name: table[name] for name in names}
     import pandas as pd

@@ -62,7 +62,7 @@ def read_frame(frame: Any, may_be_elsewhere: bool = False) -> Points:
     # Changing the frame later must not pair the weights with other rows.
     points = Points(frames.detached(frame))
     # polars and Arrow go on reading the NumPy arrays that a frame was made from.
-    return sealed(points) if points.index is None else points
+    return sealed(points) if frames.index_of(frame) is None else points
 
 
 def unchanged(points: Points) -> Points:

@@ -39,6 +39,8 @@ def _named(marginals: Sequence[Marginal]) -> dict[Any, tuple[Any, str]]:
 
 def read_variables(marginals: Sequence[Marginal], points: Points) -> dict[Any, Labels]:
     """The margins' columns by key, each read once."""
+    for marginal in marginals:
+        marginal.refuse_other_column(points)
     named = _named(marginals)
     return dict(zip(named, read_all_labels(points, [*named.values()]), strict=True))
 

@@ -93,7 +93,7 @@ INTERNAL = {
     *(f"{support}.fit" for support in ("Finite", "Product", "Interval", "Integers", "Box")),
     *(f"Moment.{name}" for name in ("evaluate", "targets", "values_at", "variables")),
     *(f"Marginal.{name}" for name in ("evaluate", "level_name", "positions", "values_at")),
-    *("Marginal.require_support", "Marginal.with_shares"),
+    *("Marginal.refuse_other_column", "Marginal.require_support", "Marginal.with_shares"),
     *("FittedTable", "ManyDistributions", "Ising", "Potts", *SAMPLED.split()),
     *("SolutionPath", "Moment.adjusted", "Finite.fit_masses", "Targets.times"),
     *("Targets.columns", "Targets.exact"),

@@ -74,3 +74,37 @@ def test_integers_that_the_code_makes_do_not_overflow(rows, term):
     rows["wanted"] = rows.days.astype(float) ** 5
     found, wanted = (me.logit(f"y ~ {right}", rows) for right in (term, "wanted"))
     assert_allclose(found.predict_proba(rows), wanted.predict_proba(rows))
+
+
+@pytest.mark.parametrize(
+    ("term", "cause"),
+    [
+        ("ifelse(said, a, 0)", "for true or false"),
+        ("np.where(said.astype('category'), a, 0)", "for true or false"),
+        ("np.logical_and(said, a > 0)", "for true or false"),
+        ("I(said == 1)", "no text equals"),
+        ("I(said == TRUE)", "no text equals"),
+        ("I(k == (1 or 2))", "choice of values"),
+    ],
+)
+def test_a_test_that_would_mean_something_else_is_refused(rows, term, cause):
+    rows["said"] = np.where(rows.b > 0, "yes", "no")
+    with pytest.raises(ValueError, match=cause):
+        me.logit(f"y ~ {term}", rows)
+
+
+@pytest.mark.parametrize(
+    "term", ["I(dose**0.85)", "I(1 + dose**0.95)", "I(dose * log(dose + (dose == 0)))"]
+)
+def test_a_slope_that_grows_slowly_without_end_gets_no_effect(rows, term):
+    rows["dose"] = rows.a.clip(0)
+    effects = me.logit(f"y ~ {term}", rows).summary().marginal_effects
+    assert np.isnan(effects.effect["dose"])
+    assert "infinitely steep" in effects.note["dose"]
+
+
+def test_a_group_mean_is_seen_though_no_training_group_has_two_rows(rows):
+    rows["home"] = np.arange(len(rows))
+    model = me.logit("y ~ a.groupby(home).transform('mean')", rows)
+    with pytest.raises(ValueError, match="depends on the other rows"):
+        model.predict(pd.DataFrame({"a": [-2.0, 2], "home": 500}))

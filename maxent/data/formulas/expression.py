@@ -123,6 +123,11 @@ def _parse(text: str) -> tuple[ast.expr, dict[str, str]]:
                 f"In {text}, | or & between two numbers makes one number of their bits. For a "
                 "choice of values, write I(k.isin([1, 3]))."
             )
+        if isinstance(node, ast.BoolOp) and isinstance(node.values[0], ast.Constant):
+            raise ValueError(
+                f"In {text}, Python's 'or' and 'and' give one of the values that they join. For a "
+                "choice of values, write I(k.isin([1, 3]))."
+            )
     return tree, quoted
 
 

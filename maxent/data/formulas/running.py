@@ -242,6 +242,8 @@ def _call_ufunc(function: np.ufunc, *values: Any, **options: Any) -> Any:
             "several, write pmin(a, b, c), pmax(a, b, c), I(a | b | c) or I(a + b + c)"
         )
     if function.__name__.startswith(_LOGICAL_UFUNCS):
+        for value in values:
+            _refuse_text_as_test(value)
         return function(*values, **options)
     # NumPy would take a boolean's exponential in half precision.
     return function(*map(_counted, values), **options)
@@ -259,12 +261,26 @@ def _summarise(function: Any, *values: Any, **options: Any) -> Any:
 
 def _choose(*arguments: Any) -> Any:
     """np.where, which would turn the numbers into text, or fail, if one side is text."""
+    _refuse_text_as_test(arguments[0])
     kinds = {getattr(side, "dtype", np.asarray(side).dtype).kind for side in arguments[1:]}
     if "U" in kinds and kinds & set("biuf"):
         raise ValueError(
             "It gives numbers in some rows and text in others. Make both numbers, or both text"
         )
     return np.where(*arguments)
+
+
+def _refuse_text_as_test(test: Any) -> None:
+    """To NumPy any text is true, even "no"."""
+    values = np.asarray(test)
+    if values.dtype.kind in "OU" and (text := _first_text(pd.unique(values.ravel()))) is not None:
+        raise ValueError(
+            f"It takes text, such as {text!r}, for true or false. Compare it, as in g == {text!r}"
+        )
+
+
+def _first_text(labels: Any) -> str | None:
+    return next((str(label) for label in labels if isinstance(label, str)), None)
 
 
 def _as_typed(values: Any, constants: list[Any]) -> Any:
@@ -326,3 +342,9 @@ def _refuse_misspelling(values: Any, constants: list[Any]) -> None:
         for constant in constants:
             if constant not in labels and (twin := lookalike(constant, unlisted)):
                 raise ValueError(f"No row has {constant!r}.{twin} Use that")
+        are_numbers = constants and all(isinstance(constant, Number) for constant in constants)
+        if are_numbers and labels and all(isinstance(label, str) for label in labels):
+            raise ValueError(
+                f"It compares text, such as {min(labels)!r}, with {constants[0]!r}, which no text "
+                "equals. Compare it with a label"
+            )

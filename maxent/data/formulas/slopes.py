@@ -14,6 +14,7 @@ _STEP = 1e-6
 # or at a cusp they never do.
 _SHORTER = 100
 _MOST_SHORTENINGS = 5
+_MOST_STEEPENINGS = 3
 _AGREEMENT = 1e-5
 # The search for a jump cuts each stretch into parts, and follows the one that is least like the
 # others, until little but rounding is left of it.
@@ -82,6 +83,7 @@ class Curve:
         slopes = _ratio(rises[0] - rises[1], runs[0] - runs[1])
         is_changing = slopes.any(axis=0)
         tolerance = _AGREEMENT * np.abs(slopes).max(axis=0)
+        steepenings = np.zeros(len(rows), int)
         for _ in range(_MOST_SHORTENINGS):
             before = _ratio(rises, runs)
             step = step / _SHORTER
@@ -89,7 +91,11 @@ class Curve:
                 break
             rises, runs = self._sides(centre, rows, step)
             gaps = np.abs(rises - before * runs)
-            is_open = (gaps > tolerance * np.abs(runs) + rounding).any(axis=(0, 2))
+            # Where a slope grows with each shortening, rounding would in the end hide that.
+            slack = rounding * (steepenings < _MOST_STEEPENINGS)[:, None]
+            is_open = (gaps > tolerance * np.abs(runs) + slack).any(axis=(0, 2))
+            is_steeper = np.abs(rises) - np.abs(before * runs) > tolerance * np.abs(runs)
+            steepenings = (steepenings + is_steeper.any(axis=(0, 2)))[is_open]
             if not is_open.any():
                 self._refuse_jumps(np.ptp(centre, axis=0))
                 if (is_changing & ~slopes.any(axis=0)).any():

@@ -148,7 +148,23 @@ class Transform:
         # A row is paired with itself, since code may squeeze one row into a number.
         alone = [np.array([row, row]) for row in _spread(everyone, _ROWS_TRIED_ALONE)]
         batches = [everyone, everyone[::-1], *alone]
-        return all(self._gives(take(columns, rows), expected[rows]) for rows in batches)
+        if not all(self._gives(take(columns, rows), expected[rows]) for rows in batches):
+            return False
+        positions = range(len(columns)) if len(columns) > 1 else ()
+        return all(self._holds_beside_twins(columns, expected, moved) for moved in positions)
+
+    def _holds_beside_twins(
+        self, columns: Sequence[pd.Series], expected: Array, moved: int
+    ) -> bool:
+        """Rows that differ in one column alone share a group, though few training rows may."""
+        everyone = np.arange(len(expected))
+        twice = take(columns, np.tile(everyone, 2))
+        (twice[moved],) = take([columns[moved]], np.r_[everyone, np.roll(everyone, 1)])
+        try:
+            found = self.evaluate(twice).array()
+        except ValueError:  # the code need not be defined on rows that were made up
+            return True
+        return not _differs(expected, found[: len(expected)]).any()
 
     def evaluate(self, columns: Sequence[pd.Series]) -> Values:
         """The values, with no check on the batch."""

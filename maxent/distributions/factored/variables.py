@@ -10,8 +10,9 @@ import numpy as np
 from maxent.data import frames, singles
 from maxent.data.counts import is_tally
 from maxent.data.grids import grid_of, on_grid
-from maxent.data.labels import as_dict, as_index, keys, require_distinct, with_labels
+from maxent.data.labels import as_dict, as_index, keys, require_distinct, stacked
 from maxent.data.levels import as_labels, encode, lookalike, plain, require_same_type
+from maxent.data.order import aligned
 from maxent.distributions.assignments import Assignments
 from maxent.errors import listing
 from maxent.linalg import Array
@@ -109,7 +110,7 @@ class Variables:
             return as_dict(x, "x")
         if isinstance(x, tuple) and set(self.names) <= set(getattr(x, "_fields", ())):
             return {name: getattr(x, name) for name in self.names}
-        table = with_labels(x)
+        table = stacked(x)
         return table if table is not x and any(name in table for name in self.names) else x
 
     def _by_name(self, x: Any) -> Sequence[Array]:
@@ -121,7 +122,7 @@ class Variables:
             )
         indexes = (frames.index_of(x[name]) for name in self.names)
         index = next((found for found in indexes if found is not None), None)
-        given_for = (frames.aligned(x[name], index, repr(name)) for name in self.names)
+        given_for = (aligned(x[name], index, repr(name)) for name in self.names)
         return np.broadcast_arrays(*map(_column, given_for))
 
     def _by_position(self, x: Any) -> Sequence[Array]:

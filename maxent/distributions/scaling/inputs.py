@@ -207,10 +207,9 @@ def _read_margin(kept: list[int], given: Any, axes: Sequence[Axis]) -> Margin:
     what = f"The margin for {' × '.join(axis.name for axis in own)}"
     shape = tuple(len(axis.labels) for axis in own)
     spread = tuple(len(axis.labels) if a in kept else 1 for a, axis in enumerate(axes))
+    given = with_labels(given, keeps_names=True)
     _refuse_other_axes(given, own, axes, what)
-    sums = as_numbers(_in_order(with_labels(given, keeps_names=True), own, what), what).astype(
-        float
-    )
+    sums = as_numbers(_in_order(given, own, what), what).astype(float)
     if sums.shape == spread != shape and kept == sorted(kept):
         sums = sums.reshape(shape)
     if sums.shape != shape:
@@ -249,7 +248,7 @@ def _refuse_two_orders(given: Any, sums: Array, axes: Sequence[Axis], what: str)
             continue
         index = frames.index_of(given)
         is_in_order = index is not None and stand_for_positions(index, axis.labels)
-        if is_in_order or not is_labelled(with_labels(by_field(given, axis.labels))):
+        if is_in_order or not is_labelled(by_field(given, axis.labels)):
             raise ValueError(
                 f"{what} has no labels, and the seed lists {axis.name!r} as "
                 f"{listing(map(repr, axis.labels))}, so the sums could be in that order or in "

@@ -1,0 +1,99 @@
+"""Names that come in other things than frames, and tables that name another column."""
+
+from collections import namedtuple
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+
+import maxent as me
+
+CELLS = pd.MultiIndex.from_product([[0, 1], [0, 1]], names=["i", "j"])
+GRID = CELLS.to_frame(index=False)
+Swapped = namedtuple("Swapped", ["j", "i"])
+
+
+@pytest.mark.parametrize(
+    "points", [CELLS, list(GRID.itertuples(index=False)), GRID.to_records(index=False)]
+)
+@pytest.mark.parametrize(
+    "asked",
+    [
+        pd.DataFrame({"j": [1], "i": [0]}),
+        {"j": 1, "i": 0},
+        pd.Series({"j": 1, "i": 0}),
+        [Swapped(1, 0)],
+    ],
+)
+def test_new_points_are_read_by_the_names_of_a_supports_parts(points, asked):
+    assert_allclose(me.solve(me.Finite(points), prior=[1, 2, 3, 4]).pmf(asked), 0.2)
+
+
+def test_named_tuples_as_keys_are_read_by_their_fields():
+    prior = {Swapped(j, i): 1 + 2 * i + j for i, j in CELLS}
+    assert_allclose(me.solve(me.Finite(CELLS), prior=prior).probabilities, [0.1, 0.2, 0.3, 0.4])
+
+
+def test_labelled_rows_from_a_function_of_one_point_are_read_by_label():
+    moment = me.Moment(lambda row: pd.Series(row).sort_values(), [0.2, 0.7], vectorized=False)
+    assert_allclose(me.solve(me.Finite(GRID.set_axis([3, 2, 1, 0])), moment).mean(), [0.2, 0.7])
+
+
+def test_a_list_of_series_is_a_table_by_label():
+    rows = [pd.Series({"a": 1, "b": 3}), pd.Series({"a": 2, "b": 2})]
+    assert me.kl_divergence(rows, [row[::-1] for row in rows]) == 0
+
+
+@pytest.mark.parametrize("kind", [dict, pd.Series])
+def test_names_by_column_are_read_by_label(kind):
+    moment = me.Moment(["i", "j"], [0.2, 0.7], name=kind({"j": "J", "i": "I"}))
+    assert me.solve(me.Finite(GRID), moment).report.table.target.to_dict() == {"I": 0.2, "J": 0.7}
+
+
+def test_a_series_of_structs_is_refused():
+    with pytest.raises(TypeError, match="unnest"):
+        me.solve(me.Finite(GRID), me.Moment(["i", "j"], pl.Series([{"j": 0.2, "i": 0.7}])))
+
+
+def test_a_function_by_position_is_refused_where_samples_and_support_disagree():
+    samples = pd.DataFrame({"j": [1, 1, 1, 0], "i": [0, 0, 0, 1]})
+    with pytest.raises(ValueError, match="takes columns by position"):
+        me.solve(me.Finite(GRID), me.Moment.from_samples(lambda f: f @ [0.8, 0.2], samples))
+    fit = me.solve(me.Finite(GRID), me.Moment.from_samples(lambda f: f.to_numpy(), samples))
+    assert_allclose(fit.mean(), [0.25, 0.75])
+
+
+def test_a_margin_that_is_named_for_another_column_is_refused():
+    of_j = pd.Series([1, 3]).rename_axis("j")
+    with pytest.raises(ValueError, match="named 'j', as another column"):
+        me.reweight(GRID, margins={"i": of_j})
+    with pytest.raises(ValueError, match="named 'j', as another column"):
+        me.solve(me.Finite(GRID), me.Marginal("i", of_j))
+    with pytest.raises(ValueError, match="themselves indexed by it"):
+        me.reweight(GRID, margins={"i": {0: of_j, 1: of_j}}, by="j")
+
+
+@pytest.mark.parametrize("source", [[3, 17, 25, 40], [0, 0, 1, 1]])
+def test_a_margin_may_keep_the_name_of_the_column_that_it_was_made_from(source):
+    table = pd.Series([2, 6]).rename_axis("age")
+    assert_allclose(
+        me.reweight(GRID.assign(age=source), margins={"i": table}).weights, [1, 1, 3, 3]
+    )
+
+
+def test_totals_of_99_and_101_are_rounding():
+    result = me.reweight(GRID, margins={"i": {0: 33, 1: 66}, "j": {0: 50.5, 1: 50.5}})
+    assert_allclose(result.weights / result.weights.sum(), np.array([1, 1, 2, 2]) / 6)
+
+
+@pytest.mark.parametrize("how", ["count", "sum"])
+def test_arrows_grouped_counts_are_not_read_as_a_variable(how):
+    rows = pa.table({"k": [1, 1, 1, 2, 3, 3], "t": [0, 1, 1, 0, 0, 1], "w": [1] * 6})
+    grouped = rows.group_by(["k", "t"]).aggregate([("w", how)])
+    with pytest.raises(ValueError, match=f"'w_{how}'"):
+        me.mutual_information(grouped)
+    with pytest.raises(ValueError, match=f"'w_{how}'"):
+        me.loglinear(grouped, [["k"], ["t"]])
