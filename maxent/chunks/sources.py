@@ -6,7 +6,7 @@ row once and agrees with its own. Nothing else shows that two collections have t
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate, pairwise
 from numbers import Real
 from operator import getitem
@@ -55,7 +55,7 @@ def _matched(values: Any, rows: Any, what: str) -> Any:
             f"{what} has {len(values):,} rows there, but the frame has {len(rows):,}. "
             + _by_name(what)
         )
-    if not values.index.equals(rows.index):
+    if not frames.is_same_index(values.index, rows.index):
         raise ValueError(
             f"The index of {what} does not match the index of the rows, in order. {_by_name(what)}"
         )
@@ -83,15 +83,30 @@ def _is_own(values: Any, frame: Any) -> bool:
         return type(frame.assign(probe=column).expr)
 
     stranger = dd.from_dict({"stranger": [0]}, npartitions=1)["stranger"]
-    if _samplings(values) != _samplings(frame):
-        return False  # Dask takes a sample for its source's own, though the rows have moved
     return plan(values.index.to_series()) is plan(0) is not plan(stranger)
 
 
-def _samplings(table: Any) -> set[Any]:
-    """The calls of `sample` behind a table."""
-    kind = type(table.sample(frac=1).expr)
-    return {step.__dask_keys__()[0] for step in table.expr.walk() if type(step) is kind}
+@cache
+def _moving_kinds() -> set[type]:
+    """The steps that move rows even within one partition, learnt by having Dask plan each."""
+    import dask.dataframe as dd
+
+    probe = dd.from_dict({"key": [0]}, npartitions=1)
+    moved = (
+        probe.sample(frac=1),
+        probe.sort_values("key"),
+        probe.merge(probe),
+        probe.set_index("key"),
+    )
+    return {type(table.expr) for table in moved}
+
+
+def _moves(table: Any) -> set[Any]:
+    """The steps behind a table that may have moved its rows, and then numbered them anew."""
+    from dask.base import tokenize
+
+    steps = table.expr.walk() if is_dask(table) else ()
+    return {tokenize(step) for step in steps if type(step) in _moving_kinds()}
 
 
 def _cheapest_column(frame: Any) -> Any:
@@ -267,7 +282,10 @@ class ChunkedFrame(Chunked):
 
         if isinstance(values, dd.Index):
             values = values.to_series()
+        _require_moved_alike(self.data, values, what)
         is_own = _is_own(values, self.data)
+        if len({table.index.dtype.kind in "iuf" for table in (values, self.data)}) > 1:
+            raise ValueError(f"The index of {what} is of another type. {_by_name(what)}")
         if values.known_divisions and self.data.known_divisions:
             if values.divisions != self.data.divisions:
                 values = values.repartition(divisions=self.data.divisions, force=True)
@@ -288,6 +306,7 @@ class ChunkedFrame(Chunked):
 
         _require_labels_kept(self.data, what)
         require_numbered_alike(self.data, values, what)
+        _require_moved_alike(self.data, values, what)
         _require_length(len(values), sum(self._lengths), what)
         _require_distinct(values.index.is_unique, what)
         pieces = [values.iloc[a:b] for a, b in pairwise(accumulate(self._lengths, initial=0))]
@@ -343,6 +362,16 @@ def _require_labels_kept(table: Any, what: str) -> None:
         raise ValueError(
             f"{what} cannot be paired with the rows, since it is not a column of their frame, and "
             f"a merge, sort or shuffle in Dask has moved one of the two. {_by_name(what)}"
+        )
+
+
+def _require_moved_alike(frame: Any, values: Any, what: str) -> None:
+    """A move may end in new numbers, which match any others. `set_index` gives labels a name."""
+    is_named = frame.index.name is not None and frame.index.name == values.index.name
+    if _moves(frame) != _moves(values) and not (is_named and frame.known_divisions):
+        raise ValueError(
+            f"{what} cannot be paired with the rows, since a merge, sort or sample in Dask has "
+            f"moved one of the two. {_by_name(what)}"
         )
 
 

@@ -19,6 +19,7 @@ from maxent.classifiers.keys import by_term
 from maxent.classifiers.labels import declared_classes, is_sorted, places_among, read_classes
 from maxent.classifiers.pairs import Pairs
 from maxent.classifiers.reading import split_named, without_columns
+from maxent.classifiers.recoding import refuse_codes, require_some_contrast
 from maxent.classifiers.samples import Beside, sample_of
 from maxent.classifiers.summary import Summarised
 from maxent.classifiers.witness import Witness
@@ -147,6 +148,7 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
         -------
         self
         """
+        refuse_codes("features")
         X, y, sample_weight = split_named(X, y, sample_weight)
         index = shared_index(X, y=y, sample_weight=sample_weight, offset=offset)
         count = count_rows(X)
@@ -258,7 +260,7 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
         count = count_rows(X)
         source = Source(frames.snapshot(X)) if frames.is_frame(X) else None
         sample = sample_of(Dense(np.empty((count, 0))), beside, source)
-        pairs, schema = self._read_pairs(X, rows.classes, allowed)
+        pairs, schema = self._read_pairs(X, rows.classes, allowed, has_outcomes=True)
         informative = pairs.informative(rows, shifts)
         fitted = self._solve(
             informative.make_design, informative.rows, lambda: pairs.name_bad(rows)
@@ -278,8 +280,12 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
         self._schema = schema
         self._witness = Witness(self.features, schema, X, pairs.classes, self.beta_, scores)
 
-    def _read_pairs(self, X: Any, classes: Array, allowed: Array | None) -> tuple[Pairs, Schema]:
+    def _read_pairs(
+        self, X: Any, classes: Array, allowed: Array | None, has_outcomes: bool = False
+    ) -> tuple[Pairs, Schema]:
         parts, schema = read_features(self.features, X, classes.tolist(), self.feature_names)
+        if self.classes is None and has_outcomes:
+            require_some_contrast(parts, classes)
         matrix = interleave(parts)
         width = matrix.shape[1]
         if self.feature_names is not None and len(self.feature_names) != width:

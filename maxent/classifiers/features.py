@@ -14,6 +14,7 @@ from maxent.data.labels import (
     columns_by_label,
     is_indexed_by,
     is_renaming,
+    level_order,
     rows_by_label,
     stacked,
 )
@@ -149,7 +150,12 @@ def _call(function: Function, X: Any, label: Any, name: str = "features") -> tup
         return _in_row_order(result, X, what), what
     if _was_reordered(given, X):
         raise ValueError(f"{what} reorders the rows of X in place. Leave them in their order.")
-    return stacked(result), what
+    return aligned(stacked(result), _stored_order(result, X), what), what
+
+
+def _stored_order(result: Any, X: Any) -> Any:
+    """The index that a polars or pyarrow result must have, if it holds one as a column."""
+    return None if frames.row_index(result) is None else frames.row_index(X)
 
 
 def _was_reordered(given: Any, X: Any) -> bool:
@@ -181,6 +187,9 @@ def _widened(values: Any) -> Any:
 def _in_row_order(result: Any, X: Any, what: str) -> Any:
     own = result.index
     index = frames.index_of(X)
+    if index is not None and frames.are_swapped(own, index):
+        result = result.reorder_levels(level_order(own.names, index.names))
+        own = result.index
     if len(own) != count_rows(X) or (index is not None and own.equals(index)):
         return result
     if frames.is_default_index(own):

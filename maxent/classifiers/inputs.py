@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from maxent.classifiers.labels import declared_classes, places_among, read_labels
+from maxent.classifiers.recoding import refuse_codes
 from maxent.classifiers.references import Crosstab
 from maxent.data import frames
 from maxent.data.labels import by_label, is_labelled
@@ -224,6 +225,7 @@ def _class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:
         raise ValueError(
             f"class_weight must be 'balanced', a dict, a Series or None, not {class_weight!r}."
         )
+    refuse_codes("class_weight")
     # A fold may lack a class, so spare labels are no mistake.
     given = by_label(
         class_weight, classes.tolist(), "class_weight", "the classes", default=1, spare=True

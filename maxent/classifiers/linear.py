@@ -81,6 +81,8 @@ class LinearClassifier(ScoringClassifier):
     def _factors(self, X: Any) -> tuple[Matrix, Array]:
         """A matrix and coefficients whose product is that of X and `coef_`."""
         is_csc = sparse.issparse(X) and X.format == "csc" and X.dtype.kind in "biuf"
+        # SciPy adds repeated booleans and small integers in their own type.
+        is_csc = is_csc and (X.dtype.kind == "f" or X.has_canonical_format)
         # CSC has no blocks of rows, and one product costs less than converting it.
         fits = is_csc and self._encoder is None and X.shape[0] and X.shape[1] == self._terms.columns
         if fits and np.isfinite(scores := X @ self.coef_.T).all():

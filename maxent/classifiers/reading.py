@@ -93,7 +93,7 @@ def read_sample(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sam
     require_policy(missing, is_frame=False)
     if source.is_in_memory:
         return sample_of(read_matrix(source.data), rows)
-    shared_index(None, **beside)
+    shared_index(source.data, **beside)
     count, width = source.data.shape
     _require_some(count, width, source.data.shape)
     entries = source.rows.reduce(_stored) / count if sparse.issparse(source.schema) else width

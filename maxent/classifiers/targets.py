@@ -8,7 +8,7 @@ import numpy as np
 from maxent.classifiers.design import Terms
 from maxent.classifiers.labels import read_classes
 from maxent.data import frames
-from maxent.data.labels import by_label, columns_by_label, is_labelled, positions
+from maxent.data.labels import by_label, columns_by_label, is_labelled, positions, with_labels
 from maxent.data.numbers import as_finite, reject_non_finite
 from maxent.errors import InfeasibleError
 from maxent.linalg import Array, Matrix, WithIntercept, column_sums
@@ -58,9 +58,10 @@ def _rows_and_classes(targets: Any, codes: Array, labels: Array, terms: Terms) -
     """The rows that were given, and the place of each among the sorted classes."""
     count = len(labels)
     places: Any = codes
-    targets = frames.with_index(targets)
+    is_listed = isinstance(targets, list | tuple)  # so its rows have no labels
+    targets = with_labels(targets)
     if _is_by_class_and_term(targets, terms):
-        index = frames.index_of(targets)
+        index = None if is_listed else frames.index_of(targets)
         is_positional = index is None or frames.is_default_index(index)
         if index is not None and (not is_positional or set(index) <= set(labels.tolist())):
             places = positions(labels, list(index), "targets", "its rows", spare=True)

@@ -16,6 +16,7 @@ from maxent.data.series import is_series as is_series
 from maxent.errors import listing
 from maxent.linalg import Array
 
+COPIED_ENTRIES = 1_000_000
 _PLAIN_POLARS = re.compile(r"(Float|U?Int)(8|16|32|64)")
 # What Arrow and Parquet call a pandas index that has no name. pandas makes it an index again.
 _STORED_INDEX = re.compile(r"__index_level_\d+__")
@@ -110,6 +111,21 @@ def _index_from(frame: Any, levels: list[str]) -> Any:
     if len(parts) == 1:
         return pd.Index(parts[0], name=names[0])
     return pd.MultiIndex.from_arrays(parts, names=names)
+
+
+def are_swapped(first: Any, second: Any) -> bool:
+    """Whether two indexes have a level of one name in different places.
+
+    Their tuples may still be equal, as those of origin × destination and the reverse are.
+    """
+    if first.nlevels == 1 or first.nlevels != getattr(second, "nlevels", 1):
+        return False
+    pairs = zip(first.names, second.names, strict=True)
+    return any(own is not None and own != other and own in second.names for own, other in pairs)
+
+
+def is_same_index(first: Any, second: Any) -> bool:
+    return first.equals(second) and not are_swapped(first, second)
 
 
 def is_default_index(labels: Any) -> bool:
@@ -249,15 +265,22 @@ def detached(frame: Any) -> Any:
 
 
 def lent(frame: Any) -> Any:
-    """A frame for a user's function. pandas lets it write to a categorical or nullable column."""
-    own = detached(frame)
-    if is_a(own, "pandas", "Series"):
-        return own.copy()
-    if index_of(own) is not None:
-        for position, kind in enumerate(own.dtypes):
-            if not isinstance(kind, np.dtype):
-                own.isetitem(position, own.iloc[:, position].array.copy())
+    """A frame for a user's function, through which the caller's cannot be changed."""
+    if index_of(frame) is None:
+        return snapshot(frame)
+    if frame.ndim == 1:
+        return frame.copy()
+    own = frame.copy() if frame.size <= COPIED_ENTRIES else _with_own_extensions(detached(frame))
+    own.columns = own.columns.copy(deep=True)
     return own
+
+
+def _with_own_extensions(frame: Any) -> Any:
+    """pandas guards plain columns from `.values[...] = `, but not categorical or nullable ones."""
+    for position, kind in enumerate(frame.dtypes):
+        if not isinstance(kind, np.dtype):
+            frame.isetitem(position, frame.iloc[:, position].array.copy())
+    return frame
 
 
 def like(frame: Any, model: Any) -> Any:

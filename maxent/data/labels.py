@@ -206,7 +206,7 @@ def level_order(levels: Labels, names: Labels) -> list[int]:
 def in_order(level: Any, variables: Labels) -> Any:
     """The fields of a named tuple say which variable each part belongs to."""
     fields = getattr(level, "_fields", ())
-    if not isinstance(level, tuple) or len(fields) != len(variables):
+    if not (fields and isinstance(level, tuple)) or len(fields) != len(variables):
         return level
     return tuple(level[part] for part in level_order(fields, variables))
 

@@ -6,7 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from maxent.data.frames import index_of, is_dask, is_dask_table, row_index, row_numbers
+from maxent.data.frames import (
+    index_of,
+    is_dask,
+    is_dask_table,
+    is_same_index,
+    row_index,
+    row_numbers,
+)
 from maxent.data.levels import as_labels
 from maxent.data.series import is_a
 from maxent.linalg import Array
@@ -28,7 +35,7 @@ def aligned(values: Any, index: Any, what: str, *, is_computed: bool = False) ->
         return values
     require_unmoved(values, index, what)
     own = row_index(values)
-    if own is None or len(own) != len(index) or own.equals(index):
+    if own is None or len(own) != len(index) or is_same_index(own, index):
         return values
     if _is_renumbered(own, index, is_computed):
         return values
@@ -88,8 +95,8 @@ def require_unmoved(array: Any, index: Any, what: str) -> None:
 
 
 def require_sorted_alike(rows: Any, values: Any, what: str) -> None:
-    """With no index on either side, nothing shows whether `dd.from_pandas` moved one of them."""
-    if index_of(rows) is not None or index_of(values) is not None:
+    """With no labels on either side, nothing shows whether `dd.from_pandas` moved one of them."""
+    if not all(index is None or _is_new(index) for index in map(index_of, (rows, values))):
         return
     first, second = _pandas_parts(rows), _pandas_parts(values)
     if first and second:
@@ -97,7 +104,7 @@ def require_sorted_alike(rows: Any, values: Any, what: str) -> None:
     if _may_be_sorted(first or second):
         raise ValueError(
             f"{what} cannot be paired with the rows, since one of the two is an array from "
-            "dd.from_pandas, which sorts by the index, and the other has no index to show that it "
+            "dd.from_pandas, which sorts by the index, and the other has no labels to show that it "
             "is in that order. Take both from one frame, or call .reset_index(drop=True) before "
             "dd.from_pandas."
         )
@@ -108,13 +115,17 @@ def require_numbered_alike(frame: Any, values: Any, what: str) -> None:
     for moved, other in (frame, values), (values, frame):
         parts = _pandas_parts(moved, is_table=True)
         own = _indexes(_pandas_parts(other, is_table=True) if is_dask(other) else [other])
-        is_new = bool(own) and all(is_a(index, "pandas", "RangeIndex") for index in own)
-        if is_new and own[0].name is None and _may_be_sorted(parts):
+        if own and all(map(_is_new, own)) and _may_be_sorted(parts):
             raise ValueError(
                 f"{what} cannot be paired with the rows, since one of the two has the default "
                 "index, and dd.from_pandas may have sorted the other into that order. Make it a "
                 "column of the pandas frame, and pass that column's name."
             )
+
+
+def _is_new(index: Any) -> bool:
+    """Whether pandas may have given these labels to rows in any order."""
+    return is_a(index, "pandas", "RangeIndex") and index.name is None
 
 
 def _indexes(parts: list[Any]) -> list[Any]:

@@ -9,7 +9,7 @@ from maxent.distributions.continuous.density import HasDensity, Integrated
 from maxent.distributions.discrete import mean_of_logs
 from maxent.distributions.distribution import Distribution
 from maxent.distributions.factored.distribution import FactoredDistribution
-from maxent.distributions.listed import FiniteDistribution, repeats
+from maxent.distributions.listed import FiniteDistribution, log_masses_at, repeats
 from maxent.distributions.unchanged import are_same, checked
 from maxent.errors import listing
 from maxent.linalg import Array
@@ -42,12 +42,12 @@ def _from_listed(p: FiniteDistribution, q: Any) -> float:
     if isinstance(q, FiniteDistribution) and are_same(points, checked(q._points)):
         # On the same rows, repeats of a point stay apart, as they do in `entropy`.
         return _mean_log_ratio(p._log_probabilities, p._log_probabilities, q._log_probabilities)
-    return _mean_log_ratio(p._log_probabilities, p.logpmf(points.data), q.logpmf(points.data))
+    return _mean_log_ratio(p._log_probabilities, p.logpmf(points.data), log_masses_at(q, points))
 
 
 def _to_listed(p: Any, q: FiniteDistribution) -> float:
     points = checked(q._points)
-    logs = p.logpmf(points.data)
+    logs = log_masses_at(p, points)
     shares = logs - np.log(repeats(points))
     if np.exp(shares).sum() < 1 - _TOTAL_ROUNDING:
         return np.inf

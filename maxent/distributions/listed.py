@@ -413,11 +413,19 @@ def _exactly(x: Any) -> Array:
     return as_labels(nested.ravel().tolist()).reshape(nested.shape)
 
 
+def log_masses_at(fit: Any, points: Points) -> Any:
+    """A fit's `logpmf` at the points of another support."""
+    if not isinstance(fit, FiniteDistribution):
+        return fit.logpmf(points.asked_of(getattr(fit, "variables", ())))
+    own = fit._points
+    return fit.logpmf(points.asked_of(own.variables if own.is_frame else own.level_names))
+
+
 def log_masses_by_row(prior: DiscreteDistribution, points: Points) -> Array:
     """A fitted distribution as a prior. The repeats of a point share its mass."""
     if isinstance(prior, FiniteDistribution) and are_same(checked(prior._points), points):
         return prior._log_probabilities
-    logs = np.asarray(prior.logpmf(points.data))
+    logs = np.asarray(log_masses_at(prior, points))
     if logs.shape != (len(points),):
         raise ValueError(f"The prior needs one value per point, not shape {logs.shape}.")
     return logs - np.log(repeats(points))

@@ -234,6 +234,8 @@ class Moment:
     ) -> tuple[Any, list[Any] | None, Array | None]:
         if self._sample_columns and type(points) is Points and points.is_frame:
             points = _in_order(points, self._sample_columns)
+        elif self._sample_columns and type(points) is Points:
+            _require_parts_in_order(points.level_names, self._sample_columns, label)
         if self.over is not None:
             if not isinstance(points, Assignments):
                 raise ValueError(
@@ -461,6 +463,14 @@ def _in_order(points: Points, columns: Sequence[Any]) -> Points:
     if own == list(columns) or not set(columns) <= set(own):
         return points
     return Points(frames.select(points.data, columns))
+
+
+def _require_parts_in_order(parts: Sequence[Any], columns: Sequence[Any], label: str) -> None:
+    if set(parts) == set(columns) and list(parts) != list(columns):
+        raise ValueError(
+            f"The samples of {label!r} have the columns {list(columns)}, but the parts of a point "
+            f"are {list(parts)}. Give both one order."
+        )
 
 
 def _has_only(value: Any, names: list[str], columns: list[Any], what: str) -> bool:

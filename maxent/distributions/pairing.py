@@ -15,6 +15,7 @@ from maxent.data.labels import (
     by_field,
     by_label,
     in_order,
+    is_labelled,
     keys,
     level_order,
     rows_by_label,
@@ -40,8 +41,11 @@ def paired(values: Any, points: "Points", what: str) -> Any:
     if isinstance(values, tuple) and (fields := getattr(values, "_fields", ())):
         held = _holder(as_index(fields), points, what) if points.is_frame else points.data
         values = by_field(values, _row_labels(points) if held is None else held)
-    if isinstance(values, Mapping) and len(points.level_names) > 1:
-        values = {in_order(key, points.level_names): value for key, value in values.items()}
+    if isinstance(values, Mapping):
+        parts = points.variables if points.is_frame else points.level_names
+        values = {in_order(key, parts): value for key, value in values.items()}
+    if isinstance(values, list | tuple) and len(values):
+        _refuse_listed_series(values[0], what)
     if isinstance(values, Mapping):
         names = _holder(as_index(list(values)), points, what) if points.is_frame else points.data
         names = _row_labels(points) if names is None else names
@@ -49,8 +53,8 @@ def paired(values: Any, points: "Points", what: str) -> Any:
     own = frames.index_of(values := frames.with_index(values))
     if own is None:
         return aligned(values, points.index, what)
-    if not points.is_frame and own.nlevels == len(points.level_names) > 1:
-        values = values.reorder_levels(level_order(own.names, points.level_names))
+    if own.nlevels == len(parts := _part_names(own, points)) > 1:
+        values = values.reorder_levels(level_order(own.names, parts))
         own = values.index
     names = _meant(own, points, what)
     if names is None:
@@ -60,6 +64,23 @@ def paired(values: Any, points: "Points", what: str) -> Any:
     if len(own) == len(names) and as_index(own).equals(_flat(names)):
         return values
     return rows_by_label(values, names, what, "the points", spare=True)
+
+
+def _part_names(own: Any, points: "Points") -> Any:
+    """The names of what the levels of this index may stand for, in the points' order."""
+    if not points.is_frame:
+        return points.level_names
+    if points.index is not None and points.index.nlevels == own.nlevels:
+        return points.index.names
+    return points.variables
+
+
+def _refuse_listed_series(first: Any, what: str) -> None:
+    if frames.is_series(first) and is_labelled(first) and not frames.is_default_index(first.index):
+        raise TypeError(
+            f"{what} is a list of Series, which could be rows or columns. Make it a frame, with "
+            "pandas.DataFrame(rows) or pandas.concat(columns, axis=1)."
+        )
 
 
 def _refuse_shuffled_rows(own: Any, count: int, what: str) -> None:
@@ -80,7 +101,7 @@ def require_one_order(arguments: Iterable[tuple[str, Any]], points: "Points") ->
         own = frames.index_of(values := frames.with_index(values))
         if own is None or len(own) != len(points) or _meant(own, points, what) is not None:
             continue
-        if any(own.equals(index) for _, index in earlier):
+        if any(frames.is_same_index(own, index) for _, index in earlier):
             continue
         for other, index in earlier:
             try:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from maxent.data import frames, singles
+from maxent.data.frames import COPIED_ENTRIES
 from maxent.data.labels import as_table, stacked
 from maxent.data.levels import EXACT_FLOATS, as_labels, plain
 from maxent.data.numbers import as_stored, as_weights
@@ -18,7 +19,6 @@ from maxent.data.sources import Source
 from maxent.distributions.pairing import computed, paired
 from maxent.linalg import Array, InMemory, Rows
 
-COPIED_ENTRIES = 1_000_000
 # A fit holds about ten numbers for each point, so this many take some 8 GB.
 _MOST_IN_A_RANGE = 100_000_000
 # An iterator has no length, and its items are Python objects of some 40 to 400 bytes.
@@ -198,6 +198,14 @@ class Points:
             return frames.column_names(self.data)
         return [None] if self.data.ndim == 1 else list(range(self.data.shape[1]))
 
+    def asked_of(self, names: Sequence[Any]) -> Any:
+        """The points for a distribution with these variables: by name, if their parts have them."""
+        if len(self.level_names) < 2 or set(self.level_names) != set(names) - {None}:
+            return self.data
+        import pandas as pd
+
+        return pd.DataFrame({name: self.labels(j) for j, name in enumerate(self.level_names)})
+
     def take(self, rows: Array) -> Any:
         return frames.take_rows(self.data, rows) if self.is_frame else self.data[rows]
 
@@ -228,6 +236,8 @@ class Points:
         return labels
 
     def _coordinate(self, position: Any) -> Any:
+        if isinstance(position, str) and position in self.level_names:
+            position = self.level_names.index(position)
         if isinstance(position, int | np.integer):
             if self.data.ndim == 2 and -self.data.shape[1] <= position < self.data.shape[1]:
                 return self.data[:, position]

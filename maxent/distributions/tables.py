@@ -51,6 +51,11 @@ def _oriented(index: Any, variables: list[Any]) -> list[Any]:
 
 def _read_frame(table: Any, variables: list[Any], what: str) -> tuple[list[Any], Any]:
     index = frames.index_of(table)
+    names = set(filter(frames.is_name, variables))
+    is_crosstab = index is not None and {*index.names, *table.columns.names} == names
+    # A level may be spelt like a variable, so a crosstab's columns are not searched for one.
+    if is_crosstab and (found := _read_by_axes(table, variables, may_be_amounts=False)):
+        return found
     if index is not None and _is_split(table, variables):
         table = table.reset_index()
     columns = frames.column_names(table)

@@ -143,5 +143,9 @@ def are_same(first: Points, second: Points) -> bool:
         return True
     if len(first) != len(second) or set(first.variables) != set(second.variables):
         return False
+    if first.level_names != second.level_names and set(first.level_names) == set(
+        second.level_names
+    ):
+        return False
     pairs = ((first.labels(name), second.labels(name)) for name in first.variables)
     return all(as_index(mine).equals(as_index(theirs)) for mine, theirs in pairs)

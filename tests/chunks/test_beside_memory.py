@@ -55,8 +55,9 @@ def test_rows_that_dask_has_sorted_are_not_paired_with_the_unsorted_ones(rows, y
 def test_rows_that_dask_has_not_moved_pair_by_position():
     expected = me.LogisticRegression().fit(X, TABLE.y).coef_
     for rows, y in (
-        (FRAME[["a", "b"]].values, TABLE.y),
-        (X, FRAME.y.to_dask_array(lengths=True)),
+        (FRAME[["a", "b"]].values, FRAME.y.values),
+        (FRAME[["a", "b"]].values, SHUFFLED.y.sort_index()),
+        (SHUFFLED[["a", "b"]].sort_index(), FRAME.y.to_dask_array(lengths=True)),
         (da.from_array(SHUFFLED[["a", "b"]].to_numpy(), 70), SHUFFLED.y),
     ):
         assert_allclose(me.LogisticRegression().fit(rows, y).coef_, expected, atol=1e-7)

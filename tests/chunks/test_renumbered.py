@@ -33,3 +33,33 @@ def test_a_sample_pairs_with_its_own_columns_and_not_with_its_sources(rows):
         me.LogisticRegression().fit(moved[["x"]], frame.y)
     found = me.LogisticRegression().fit(moved[["x"]], moved.y).coef_
     assert_allclose(found, me.logit("y ~ x", rows).coef_)
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        lambda frame: frame.sort_values("x", ignore_index=True),
+        lambda frame: frame.merge(pd.DataFrame({"y": [False, True]}), how="outer"),
+        lambda frame: frame.set_index("id"),
+    ],
+)
+def test_rows_that_moved_within_one_partition_pair_only_with_their_own_columns(rows, move):
+    frame = dd.from_pandas(rows.assign(id=np.arange(200)[::-1]), 1)
+    moved = move(frame)
+    for y in frame.y, rows.y:
+        with pytest.raises(ValueError, match="has moved one of the two"):
+            me.LogisticRegression().fit(moved[["x"]], y)
+    found = me.LogisticRegression().fit(moved[["x"]], moved.y).coef_
+    assert_allclose(found, me.logit("y ~ x", rows).coef_)
+
+
+def test_a_default_index_is_refused_beside_an_array_that_dask_sorted(rows):
+    X = dd.from_pandas(rows[["x"]].set_axis(np.arange(200)[::-1]), 2).to_dask_array(lengths=True)
+    with pytest.raises(ValueError, match="sorts by the index"):
+        me.LogisticRegression().fit(X, rows.y)
+
+
+def test_an_index_of_another_type_is_named(rows):
+    X = dd.from_pandas(rows[["x"]].rename("{:03}".format), 2)
+    with pytest.raises(ValueError, match="of another type"):
+        me.LogisticRegression().fit(X, dd.from_pandas(rows.y, 2))

@@ -108,3 +108,47 @@ def test_a_group_mean_is_seen_though_no_training_group_has_two_rows(rows):
     model = me.logit("y ~ a.groupby(home).transform('mean')", rows)
     with pytest.raises(ValueError, match="depends on the other rows"):
         model.predict(pd.DataFrame({"a": [-2.0, 2], "home": 500}))
+
+
+@pytest.mark.parametrize(
+    ("term", "cause"),
+    [
+        ("I(a / np.sum([b, c]))", "summarises one column"),
+        ("I(a * np.max(b, 0))", "summarises one column"),
+        ("I(a * np.any([b > 0, c > 0]))", "summarises one column"),
+        ("I((1 in k) & (a > 0))", "whole column"),
+        ("ifelse((a > 0) is True, b, c)", "whole column"),
+        ("I(hour > '12')", "stored as text"),
+        ("I(hour > 12)", "stored as text"),
+        ("hour.between('9', '12')", "stored as text"),
+    ],
+)
+def test_code_that_would_not_work_row_by_row_on_numbers_is_refused(rows, term, cause):
+    rows["hour"] = (np.arange(120) % 24).astype(str)
+    with pytest.raises(ValueError, match=cause):
+        me.logit(f"y ~ {term}", rows)
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+@pytest.mark.parametrize(
+    ("term", "plain"),
+    [
+        ("I(day.dt.isocalendar().week - 9)", "I(week - 9)"),
+        ("day.isin(texts)", "I(step % 3 == 0)"),
+        ("day.isin(dates)", "I(step % 3 == 0)"),
+        ("I((day == dates[1]) | (a > 0))", "I((step == 3) | (a > 0))"),
+        ("day.between(texts[1], texts[9], 'left')", "step.between(3, 26)"),
+        ("I(ifelse(a > 0, grade, 'low') > 'low')", "I((a > 0) & (k > 1))"),
+        ("I(code > '012')", "I(step > 12)"),
+        ("np.sum([a, b], axis=0)", "I(a + b)"),
+    ],
+)
+def test_code_on_dates_and_ordered_labels_means_what_it_says(rows, term, plain, zone):
+    rows["step"] = np.arange(120)
+    rows["week"] = 1 + rows.step // 7
+    rows["day"] = pd.date_range("2024-01-01", periods=120, tz=zone)
+    rows["code"] = rows.step.map("{:03}".format)
+    rows["grade"] = pd.Categorical.from_codes(rows.k - 1, ["low", "mid", "high"], ordered=True)
+    dates = rows.day.dt.date[::3].tolist()
+    texts = list(map(str, dates))  # noqa: F841 (the formula reads it)
+    assert_allclose(me.logit(f"y ~ {term}", rows).coef_, me.logit(f"y ~ {plain}", rows).coef_)

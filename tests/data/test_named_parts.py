@@ -97,3 +97,71 @@ def test_arrows_grouped_counts_are_not_read_as_a_variable(how):
         me.mutual_information(grouped)
     with pytest.raises(ValueError, match=f"'w_{how}'"):
         me.loglinear(grouped, [["k"], ["t"]])
+
+
+AMOUNTS = pd.Series([1.0, 6, 2, 1], CELLS)
+SHARES = [0.1, 0.6, 0.2, 0.1]
+# The same tuples in the same order, which mean other cells.
+TRANSPOSED = AMOUNTS.swaplevel().sort_index()
+
+
+@pytest.mark.parametrize("points", [CELLS, GRID, pd.DataFrame({"x": range(4)}, CELLS)])
+@pytest.mark.parametrize("names", [["j", "i"], ["j", None]])
+def test_the_levels_of_an_index_are_matched_by_name(points, names):
+    prior = TRANSPOSED.rename_axis(names)
+    assert_allclose(me.solve(me.Finite(points), prior=prior).probabilities, SHARES)
+
+
+def test_named_tuples_as_keys_are_matched_to_a_frames_columns():
+    prior = {Swapped(*cell): amount for cell, amount in TRANSPOSED.items()}
+    assert_allclose(me.solve(me.Finite(GRID), prior=prior).probabilities, SHARES)
+
+
+def test_a_classifier_refuses_weights_whose_levels_are_swapped():
+    X = pd.DataFrame({"x": [0, 0, 1, 1]}, CELLS)
+    with pytest.raises(ValueError, match="index of sample_weight does not match"):
+        me.LogisticRegression().fit(X, [0, 1, 0, 1], sample_weight=TRANSPOSED)
+
+
+def test_features_and_sums_whose_levels_are_swapped_are_read_by_name():
+    X = AMOUNTS.to_frame("x")
+    fits = [
+        me.ConditionalMaxEnt(lambda X, label, f=f: f(X.x) * label).fit(X, [0, 1, 0, 1]).beta_
+        for f in (lambda x: x, lambda x: x.swaplevel().sort_index())
+    ]
+    assert_allclose(*fits)
+    table = me.fit_table(pd.DataFrame(1.0, CELLS, ["a", "b"]), {0: TRANSPOSED}).table
+    assert_allclose(table.sum(axis=1), AMOUNTS)
+
+
+@pytest.mark.parametrize(
+    "support",
+    [
+        me.Product({"j": [0, 1], "i": [0, 1]}),
+        me.Finite(TRANSPOSED.index),
+        me.Finite(GRID[["j", "i"]]),
+    ],
+)
+def test_two_results_meet_by_the_names_of_their_parts(support):
+    first = me.solve(me.Finite(CELLS), prior=AMOUNTS)
+    second = me.solve(support, me.Marginal(["i", "j"], AMOUNTS))
+    assert me.kl_divergence(first, second) == pytest.approx(0, abs=1e-12)
+    assert me.kl_divergence(second, first) == pytest.approx(0, abs=1e-12)
+    assert_allclose(me.solve(me.Finite(CELLS), prior=second).probabilities, SHARES)
+
+
+def test_samples_in_another_order_than_a_points_parts_are_refused():
+    with pytest.raises(ValueError, match="Give both one order"):
+        me.solve(me.Finite(CELLS), me.Moment.from_samples(np.asarray, GRID[["j", "i"]]))
+
+
+def test_a_list_of_series_is_refused_as_a_feature():
+    counts = pd.Series({"a": 3, "b": 1})
+    with pytest.raises(TypeError, match="rows or columns"):
+        me.solve(me.Finite(["a", "b"])).expect([counts, counts[::-1]])
+
+
+def test_a_crosstab_may_have_a_level_that_is_spelt_like_a_variable():
+    rows = GRID.assign(j=["i", "k", "i", "k"])
+    table = pd.DataFrame([[1, 6], [2, 1]], columns=["i", "k"]).rename_axis(index="i", columns="j")
+    assert_allclose(me.reweight(rows, margins={("i", "j"): table}).weights, AMOUNTS)

@@ -19,8 +19,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from maxent.data.formulas import guards
 from maxent.data.formulas.expression import GAP_TESTS, PLACEHOLDER, syntax_tree
-from maxent.data.levels import folded, lookalike, plain
+from maxent.data.formulas.vocabulary import ifelse
+from maxent.data.levels import plain
 
 Learned = dict[tuple[str, int], Any]
 
@@ -30,7 +32,10 @@ _PRODUCTS = {ast.Mult: "mul", ast.Pow: "pow"}
 _PRODUCT_UFUNCS = (np.multiply, np.power, np.square)
 _PRODUCT_METHODS = ("mul", "multiply", "pow")
 _ARITHMETIC_METHODS = ("add", "radd", "sub", "subtract", "rsub")
-_SUMMARIES = (sum, min, max, np.sum, np.prod, np.min, np.max, np.mean, np.median)
+_SUMMARIES = (
+    *(sum, min, max, np.sum, np.prod, np.min, np.max, np.amin, np.amax, np.any, np.all),
+    *(np.mean, np.median, np.std, np.var, np.nansum, np.nanmin, np.nanmax, np.nanmean),
+)
 _INTEGER_LIMIT = 2.0**63
 _COMPARISONS = {
     ast.Eq: "eq",
@@ -41,7 +46,6 @@ _COMPARISONS = {
     ast.GtE: "ge",
 }
 _COMPARING_METHODS = {*_COMPARISONS.values(), "between", "isin"}
-_LOGICAL_UFUNCS = ("logical", "bitwise", "invert")
 _LOGIC = {ast.BitXor: "xor", ast.Invert: "invert"}
 _CONNECTIVES = {ast.BitAnd: "and_", ast.BitOr: "or_"}
 
@@ -108,6 +112,10 @@ class _Instrumented(ast.NodeTransformer):
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         self.generic_visit(node)
+        if len(node.ops) == 1 and isinstance(node.ops[0], ast.In | ast.NotIn | ast.Is | ast.IsNot):
+            node.comparators = [self._send("whole", *node.comparators)]
+            if isinstance(node.ops[0], ast.Is | ast.IsNot):
+                node.left = self._send("whole", node.left)
         if len(node.ops) > 1 or (name := _COMPARISONS.get(type(node.ops[0]))) is None:
             return node
         return self._send("compare", ast.Constant(name), node.left, *node.comparators)
@@ -123,7 +131,7 @@ class _Run:
     def summary(self, site: int, compute: Callable[[], Any]) -> Any:
         if ("summary", site) in self.learned:
             return self.learned["summary", site]
-        value = _widened(compute())
+        value = guards.widened(compute())
         if self.training_rows is not None and _is_summary(value, self.training_rows):
             self.learned["summary", site] = deepcopy(value)
         return value
@@ -134,27 +142,29 @@ class _Run:
         if function is pd.cut or function is pd.qcut:
             return partial(self._bin, site, function)
         if isinstance(function, np.ufunc):
-            call = partial(_call_ufunc, function)
+            call = partial(guards.call_ufunc, function)
             return partial(self._multiplied, call) if function in _PRODUCT_UFUNCS else call
         is_method = isinstance(getattr(function, "__self__", None), pd.Series)
         if is_method and function.__name__ in _PRODUCT_METHODS:
             method = getattr(pd.Series, function.__name__)
             return partial(self._multiplied, method, function.__self__)
         if is_method and function.__name__ in _ARITHMETIC_METHODS:
-            return getattr(_counted(function.__self__), function.__name__)
+            return getattr(guards.counted(function.__self__), function.__name__)
         if is_method and function.__name__ in _COMPARING_METHODS:
             return partial(self._call_comparison, function.__self__, function.__name__)
         if function is np.where:
-            return _choose
+            return guards.choose
+        if function is ifelse:
+            return guards.choose_in_order
         if any(function is summary for summary in _SUMMARIES):
-            return partial(_summarise, function)
+            return partial(guards.summarise, function)
         return function
 
     def _bin(self, site: int, function: Any, *arguments: Any, **options: Any) -> Any:
         given = inspect.signature(function).bind(*arguments, **options).arguments
         if function is pd.cut and np.ndim(given["bins"]):
             edges = np.asarray(given["bins"]).tolist()
-            binned = function(**given | {"x": _as_typed(given["x"], edges)})
+            binned = function(**given | {"x": guards.as_typed(given["x"], edges)})
         else:
             binned = self._learned_bins(site, function, given)
         if not self.expects_gaps and (gaps := np.asarray(pd.isna(binned))).any():
@@ -174,6 +184,14 @@ class _Run:
         labels = pd.Categorical.from_codes(codes.fillna(-1).astype(int), dtype=dtype)
         return pd.Series(labels, codes.index)
 
+    def whole(self, side: Any) -> Any:
+        if isinstance(side, pd.Series):
+            raise ValueError(
+                "Python's 'in' and 'is' give one answer for a whole column. Write g.isin([...]), "
+                "g.str.contains('a'), b == True or x.isna()"
+            )
+        return side
+
     def compare(self, name: str, left: Any, right: Any) -> Any:
         """pandas would answer False for a missing value, and for text against a number."""
         for side, other in (left, right), (right, left):
@@ -182,38 +200,47 @@ class _Run:
                     raise ValueError(
                         "It compares a value that is missing or undefined in some rows"
                     )
+                if name not in ("eq", "ne"):
+                    guards.refuse_order_of_numerals(side, [other])
                 if self.training_rows is not None and np.isscalar(other):
-                    _refuse_misspelling(side, [other])
-        return getattr(operator, name)(_as_typed(left, [right]), _as_typed(right, [left]))
+                    guards.refuse_misspelling(side, [other])
+        left, right = guards.as_time(left, right), guards.as_time(right, left)
+        return getattr(operator, name)(
+            guards.as_typed(left, [right]), guards.as_typed(right, [left])
+        )
 
     def _call_comparison(
         self, column: pd.Series, method: str, *arguments: Any, **options: Any
     ) -> Any:
         constants: list[Any] = []
+        if column.dtype.kind == "M":
+            arguments = tuple(guards.as_time(given, column) for given in arguments)
         for given in *arguments, *options.values():
             constants.extend(given if isinstance(given, list | tuple | set) else [given])
         if self.training_rows is not None and method in ("isin", "eq", "ne"):
-            _refuse_misspelling(column, list(filter(np.isscalar, constants)))
-        return getattr(_as_typed(column, constants), method)(*arguments, **options)
+            guards.refuse_misspelling(column, list(filter(np.isscalar, constants)))
+        if method not in ("isin", "eq", "ne"):
+            guards.refuse_order_of_numerals(column, constants)
+        return getattr(guards.as_typed(column, constants), method)(*arguments, **options)
 
     def arithmetic(self, name: str, *sides: Any) -> Any:
         """Count booleans as 0 and 1. To pandas, their sum is `or`."""
-        return getattr(operator, name)(*map(_counted, sides))
+        return getattr(operator, name)(*map(guards.counted, sides))
 
     def product(self, name: str, *sides: Any) -> Any:
         return self._multiplied(getattr(operator, name), *sides)
 
     def _multiplied(self, function: Any, *sides: Any, **options: Any) -> Any:
         """Code makes integers of its own, as in x.dt.days, which no cast of a column reaches."""
-        if any(map(_holds_numerals, sides)):
+        if any(map(guards.holds_numerals, sides)):
             raise ValueError(
                 "It multiplies numbers stored as text, which would repeat the text. "
                 "Convert them first, as in x.astype(float)"
             )
         value = function(*sides, **options)
-        if not (self.is_wide and _holds_integers(value)):
+        if not (self.is_wide and guards.holds_integers(value)):
             return value
-        floats = function(*(s * 1.0 if _holds_integers(s) else s for s in sides), **options)
+        floats = function(*(s * 1.0 if guards.holds_integers(s) else s for s in sides), **options)
         return floats if np.any(abs(floats) >= _INTEGER_LIMIT) else value
 
     def connect(self, name: str, *sides: Any) -> Any:
@@ -228,123 +255,14 @@ class _Run:
         return getattr(operator, name)(*sides)
 
     def logic(self, name: str, *sides: Any) -> Any:
-        if all(map(_is_boolean, sides)):
+        if all(map(guards.is_boolean, sides)):
             return getattr(np, "logical_xor" if name == "xor" else "logical_not")(*sides)
         if name == "xor":
             raise ValueError("In Python ^ is not a power. Write **, as in I(x**2)")
         raise ValueError("~ means 'not' for booleans only. For 0 and 1, write I(x == 0)")
 
 
-def _call_ufunc(function: np.ufunc, *values: Any, **options: Any) -> Any:
-    if len(values) > function.nin:  # NumPy would write its answer into the next one
-        raise ValueError(
-            f"{function.__name__} takes {function.nin} value(s), not {len(values)}. To join "
-            "several, write pmin(a, b, c), pmax(a, b, c), I(a | b | c) or I(a + b + c)"
-        )
-    if function.__name__.startswith(_LOGICAL_UFUNCS):
-        for value in values:
-            _refuse_text_as_test(value)
-        return function(*values, **options)
-    # NumPy would take a boolean's exponential in half precision.
-    return function(*map(_counted, values), **options)
-
-
-def _summarise(function: Any, *values: Any, **options: Any) -> Any:
-    """Python's sum(a, b) would be b plus the total of a."""
-    if any(isinstance(value, pd.Series) for value in values[1:]):
-        raise ValueError(
-            f"{function.__name__} summarises one column. To join several in each row, write "
-            "I(a + b), I((a + b) / 2), pmin(a, b) or pmax(a, b)"
-        )
-    return function(*values, **options)
-
-
-def _choose(*arguments: Any) -> Any:
-    """np.where, which would turn the numbers into text, or fail, if one side is text."""
-    _refuse_text_as_test(arguments[0])
-    kinds = {getattr(side, "dtype", np.asarray(side).dtype).kind for side in arguments[1:]}
-    if "U" in kinds and kinds & set("biuf"):
-        raise ValueError(
-            "It gives numbers in some rows and text in others. Make both numbers, or both text"
-        )
-    return np.where(*arguments)
-
-
-def _refuse_text_as_test(test: Any) -> None:
-    """To NumPy any text is true, even "no"."""
-    values = np.asarray(test)
-    if values.dtype.kind in "OU" and (text := _first_text(pd.unique(values.ravel()))) is not None:
-        raise ValueError(
-            f"It takes text, such as {text!r}, for true or false. Compare it, as in g == {text!r}"
-        )
-
-
-def _first_text(labels: Any) -> str | None:
-    return next((str(label) for label in labels if isinstance(label, str)), None)
-
-
-def _as_typed(values: Any, constants: list[Any]) -> Any:
-    """Values in which float32's 0.1, which widening made 0.10000000149, equals a constant 0.1."""
-    if not isinstance(values, pd.Series) or values.dtype.kind != "f":
-        return values
-    for constant in constants:
-        if type(constant) is float:
-            single = np.float32(constant)
-            is_its_spelling = float(str(single)) == constant
-            if is_its_spelling and float(single) != constant and single % 1:
-                values = values.mask(values.to_numpy() == float(single), constant)
-    return values
-
-
-def _is_boolean(value: Any) -> bool:
-    return isinstance(value, bool) or getattr(getattr(value, "dtype", None), "kind", "") == "b"
-
-
-def _holds_integers(value: Any) -> bool:
-    return isinstance(value, pd.Series | np.ndarray) and value.dtype.kind in "iu"
-
-
-def _holds_numerals(value: Any) -> bool:
-    if not isinstance(value, pd.Series) or value.dtype.kind != "O":
-        return False
-    labels = value.dropna().unique()
-    is_text = len(labels) > 0 and all(isinstance(label, str) for label in labels)
-    return is_text and bool(pd.to_numeric(pd.Series(labels, dtype=object), "coerce").notna().all())
-
-
-def _counted(value: Any) -> Any:
-    return value * 1 if _is_boolean(value) else value
-
-
-def _widened(value: Any) -> Any:
-    """Small integers, such as those of day.dt.year, would overflow in a power."""
-    is_column = isinstance(value, pd.Series | np.ndarray) and isinstance(value.dtype, np.dtype)
-    is_small = is_column and value.dtype.kind in "iu" and value.dtype.itemsize < 8
-    return value.astype(np.int64) if is_small else value
-
-
 def _is_summary(value: Any, rows: int) -> bool:
     if isinstance(value, np.ndarray | pd.Series | pd.Index):
         return value.size < rows
     return isinstance(value, Number | str | np.generic | date | timedelta)
-
-
-def _refuse_misspelling(values: Any, constants: list[Any]) -> None:
-    """A list may hold several spellings of a label, if one of them is the rows' own."""
-    if values.dtype.kind in "biuf":
-        numbers = {folded(constant) for constant in constants if not isinstance(constant, str)}
-        for constant in constants:
-            if isinstance(constant, str) and folded(constant) not in numbers:
-                raise ValueError(f"It compares numbers with the text {constant!r}. Drop the quotes")
-    elif values.dtype.kind in "OU":
-        labels = set(pd.unique(values.ravel() if isinstance(values, np.ndarray) else values))
-        unlisted = labels - set(constants)
-        for constant in constants:
-            if constant not in labels and (twin := lookalike(constant, unlisted)):
-                raise ValueError(f"No row has {constant!r}.{twin} Use that")
-        are_numbers = constants and all(isinstance(constant, Number) for constant in constants)
-        if are_numbers and labels and all(isinstance(label, str) for label in labels):
-            raise ValueError(
-                f"It compares text, such as {min(labels)!r}, with {constants[0]!r}, which no text "
-                "equals. Compare it with a label"
-            )

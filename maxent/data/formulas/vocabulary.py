@@ -81,6 +81,10 @@ def exp10(x: Any) -> Any:
     return np.power(10.0, x)
 
 
+def ifelse(test: Any, yes: Any, no: Any) -> Any:
+    return np.where(test, yes, no)
+
+
 def pmin(*values: Any) -> Any:
     return reduce(np.minimum, values)
 
@@ -108,7 +112,7 @@ _ELEMENTWISE = {
     "hashed": hashed,
     "log": log,
     "exp10": exp10,
-    "ifelse": np.where,
+    "ifelse": ifelse,
     "pmin": pmin,
     "pmax": pmax,
     "ceiling": np.ceil,
@@ -140,7 +144,7 @@ MULTIPLYING = (np.multiply, np.power, np.square, np.reciprocal, np.left_shift, t
 """The row-wise functions whose results may not fit in the integers that they are given."""
 
 _LEARNING = ("bs", "cc", "cr", "cs", "center", "scale", "standardize", "poly")
-_ROWWISE = [*_ELEMENTWISE.values(), *(VOCABULARY[name] for name in _LEARNING)]
+_ROWWISE = [np.where, *_ELEMENTWISE.values(), *(VOCABULARY[name] for name in _LEARNING)]
 
 SPELLINGS = {
     "offset": "Put the offset in a column, and pass offset='its name'.",

@@ -274,7 +274,7 @@ def _in_order(given: Any, axes: Sequence[Axis], what: str) -> Any:
     index = frames.index_of(given)
     if len(axes) == 1:
         labels = axes[0].labels
-        if index is not None and given.ndim == 1 and index.equals(labels):
+        if index is not None and given.ndim == 1 and frames.is_same_index(index, labels):
             return given
         require_distinct(keys(labels), f"The seed's axis {axes[0].name!r}")
         if index is not None and index.nlevels > 1 and set(index.names) == _level_names(labels):

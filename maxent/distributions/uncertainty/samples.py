@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
+from maxent.data.frames import COPIED_ENTRIES
 from maxent.data.labels import as_index
-from maxent.distributions.points import COPIED_ENTRIES, Points
+from maxent.distributions.points import Points
 from maxent.distributions.unchanged import are_same, checksum
 from maxent.linalg import Array, Matrix, Stack, View, as_dense, moments, wrap
 

@@ -1,0 +1,53 @@
+"""Notice labels that were replaced on the way to a model which needs the user's own.
+
+To predict probabilities, scikit-learn's `cross_val_predict` fits to the codes 0, 1, 2, … . And
+polars and pyarrow turn integer labels into text when they make them the names of columns.
+"""
+
+import sys
+from collections.abc import Sequence
+from types import FrameType
+from typing import Any
+
+import numpy as np
+from sklearn.preprocessing import LabelEncoder
+
+from maxent.errors import listing
+from maxent.linalg import Array
+
+
+def refuse_codes(what: str) -> None:
+    """Only its own variables show that `cross_val_predict` has changed the labels."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code.co_name != "cross_val_predict":
+        frame = frame.f_back
+    for local in () if frame is None else frame.f_locals.values():
+        labels = local.classes_.tolist() if isinstance(local, LabelEncoder) else []
+        if labels != list(range(len(labels))):
+            raise ValueError(
+                f"cross_val_predict has replaced the labels {listing(map(repr, labels))} by 0, 1, "
+                f"…, which {what} would take for the labels. Code y so yourself, in sorted order, "
+                f"and write {what} for those codes."
+            )
+
+
+def require_some_contrast(parts: Sequence[Any], classes: Array) -> None:
+    """Features that were written for other labels are often the same for all of these."""
+    labels = classes.tolist()
+    are_codes = classes.dtype.kind in "iu" and labels == list(range(len(labels)))
+    are_headings = all(isinstance(label, str) and label.isdigit() for label in labels)
+    if (are_codes or are_headings) and all(_are_equal(parts[0], part) for part in parts[1:]):
+        raise ValueError(
+            f"features gives the same values for each of the labels {listing(map(repr, labels))}. "
+            "If it expects others, note that cross_val_predict recodes labels, and that column "
+            "names may be text. If this is meant, list the labels in classes=."
+        )
+
+
+def _are_equal(first: Any, second: Any) -> bool:
+    if first.shape != second.shape or type(first) is not type(second):
+        return False
+    if isinstance(first, np.ndarray):
+        # The first row nearly always settles it.
+        return np.array_equal(first[:1], second[:1]) and np.array_equal(first, second)
+    return not (first != second).nnz

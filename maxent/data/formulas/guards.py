@@ -1,0 +1,167 @@
+"""Single operations in a formula's code that NumPy or pandas would quietly read in another way."""
+
+from datetime import date
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from maxent.data.levels import folded, lookalike
+
+_EXTREMES = (np.min, np.max, np.amin, np.amax)
+# What `between` takes to say which of its ends count.
+_BOUNDS = ("both", "neither", "left", "right")
+_LOGICAL_UFUNCS = ("logical", "bitwise", "invert")
+
+
+def call_ufunc(function: np.ufunc, *values: Any, **options: Any) -> Any:
+    if len(values) > function.nin:  # NumPy would write its answer into the next one
+        raise ValueError(
+            f"{function.__name__} takes {function.nin} value(s), not {len(values)}. To join "
+            "several, write pmin(a, b, c), pmax(a, b, c), I(a | b | c) or I(a + b + c)"
+        )
+    if function.__name__.startswith(_LOGICAL_UFUNCS):
+        for value in values:
+            _refuse_text_as_test(value)
+        return function(*values, **options)
+    # NumPy would take a boolean's exponential in half precision.
+    return function(*map(counted, values), **options)
+
+
+def summarise(function: Any, *values: Any, **options: Any) -> Any:
+    """Python's sum(a, b) would be b plus the total of a."""
+    first, *rest = values or [None]
+    is_list = isinstance(first, list | tuple) and any(isinstance(v, pd.Series) for v in first)
+    is_pooled = is_list and function is not sum and not rest and "axis" not in options
+    # np.max(x, 0) takes the 0 for an axis.
+    is_floored = function in _EXTREMES and isinstance(first, pd.Series) and bool(rest)
+    if is_pooled or is_floored or any(isinstance(value, pd.Series) for value in rest):
+        raise ValueError(
+            f"{function.__name__} summarises one column. To join several values in each row, write "
+            "I(a + b), I((a + b) / 2), I(a | b), pmin(a, b) or pmax(a, 0)"
+        )
+    return function(*values, **options)
+
+
+def choose(*arguments: Any) -> Any:
+    """np.where, which would turn the numbers into text, or fail, if one side is text."""
+    _refuse_text_as_test(arguments[0])
+    kinds = {getattr(side, "dtype", np.asarray(side).dtype).kind for side in arguments[1:]}
+    if "U" in kinds and kinds & set("biuf"):
+        raise ValueError(
+            "It gives numbers in some rows and text in others. Make both numbers, or both text"
+        )
+    return np.where(*arguments)
+
+
+def choose_in_order(test: Any, yes: Any, no: Any) -> Any:
+    """Levels keep any order that they had, so that they do not come to be compared as text."""
+    chosen = choose(test, yes, no)
+    for side, other in (yes, no), (no, yes):
+        kind = getattr(side, "dtype", None)
+        if isinstance(kind, pd.CategoricalDtype) and kind.ordered:
+            is_level = isinstance(other, str) and other in kind.categories
+            if is_level or (isinstance(other, pd.Series) and other.dtype == kind):
+                return pd.Series(chosen, side.index, kind)
+    return chosen
+
+
+def _refuse_text_as_test(test: Any) -> None:
+    """To NumPy any text is true, even "no"."""
+    values = np.asarray(test)
+    if values.dtype.kind in "OU" and (text := _first_text(pd.unique(values.ravel()))) is not None:
+        raise ValueError(
+            f"It takes text, such as {text!r}, for true or false. Compare it, as in g == {text!r}"
+        )
+
+
+def _first_text(labels: Any) -> str | None:
+    return next((str(label) for label in labels if isinstance(label, str)), None)
+
+
+def as_typed(values: Any, constants: list[Any]) -> Any:
+    """Values in which float32's 0.1, which widening made 0.10000000149, equals a constant 0.1."""
+    if not isinstance(values, pd.Series) or values.dtype.kind != "f":
+        return values
+    for constant in constants:
+        if type(constant) is float:
+            single = np.float32(constant)
+            is_its_spelling = float(str(single)) == constant
+            if is_its_spelling and float(single) != constant and single % 1:
+                values = values.mask(values.to_numpy() == float(single), constant)
+    return values
+
+
+def as_time(constant: Any, values: Any) -> Any:
+    """Beside times, a date or its text as a time. pandas may find it equal to none of them."""
+    if not isinstance(values, pd.Series) or values.dtype.kind != "M":
+        return constant
+    if isinstance(constant, list | tuple | set | frozenset | np.ndarray | pd.Index):
+        return [as_time(item, values) for item in constant]
+    if not isinstance(constant, str | date) or constant in _BOUNDS:
+        return constant
+    time = pd.Timestamp(str(constant) if isinstance(constant, str) else constant)
+    return time.tz_localize(values.dt.tz) if time.tz is None else time
+
+
+def refuse_order_of_numerals(values: Any, constants: list[Any]) -> None:
+    """As text, "9" comes after "12". Codes of one length are in the same order either way."""
+    if not holds_numerals(values) or isinstance(values.dtype, pd.CategoricalDtype):
+        return
+    bounds = [bound for bound in constants if np.isscalar(bound) and bound not in _BOUNDS]
+    texts = [*values.dropna().unique(), *bounds]
+    are_codes = all(isinstance(text, str) and text.isdigit() for text in texts)
+    if not (are_codes and len({len(str(text)) for text in texts}) == 1):
+        raise ValueError(
+            "It orders numbers stored as text, where '9' comes after '12'. Convert them first, as "
+            "in x.astype(float)"
+        )
+
+
+def is_boolean(value: Any) -> bool:
+    return isinstance(value, bool) or getattr(getattr(value, "dtype", None), "kind", "") == "b"
+
+
+def holds_integers(value: Any) -> bool:
+    return isinstance(value, pd.Series | np.ndarray) and value.dtype.kind in "iu"
+
+
+def holds_numerals(value: Any) -> bool:
+    if not isinstance(value, pd.Series) or value.dtype.kind != "O":
+        return False
+    labels = value.dropna().unique()
+    is_text = len(labels) > 0 and all(isinstance(label, str) for label in labels)
+    return is_text and bool(pd.to_numeric(pd.Series(labels, dtype=object), "coerce").notna().all())
+
+
+def counted(value: Any) -> Any:
+    return value * 1 if is_boolean(value) else value
+
+
+def widened(value: Any) -> Any:
+    """Small integers, such as those of day.dt.year, would overflow in a power."""
+    if not (holds_integers(value) and value.dtype.itemsize < 8):
+        return value
+    return value.astype(np.int64 if isinstance(value.dtype, np.dtype) else "Int64")
+
+
+def refuse_misspelling(values: Any, constants: list[Any]) -> None:
+    """A list may hold several spellings of a label, if one of them is the rows' own."""
+    if values.dtype.kind in "biuf":
+        numbers = {folded(constant) for constant in constants if not isinstance(constant, str)}
+        for constant in constants:
+            if isinstance(constant, str) and folded(constant) not in numbers:
+                raise ValueError(f"It compares numbers with the text {constant!r}. Drop the quotes")
+    elif values.dtype.kind in "OU":
+        labels = set(pd.unique(values.ravel() if isinstance(values, np.ndarray) else values))
+        unlisted = labels - set(constants)
+        for constant in constants:
+            if constant not in labels and (twin := lookalike(constant, unlisted)):
+                raise ValueError(f"No row has {constant!r}.{twin} Use that")
+        are_numbers = constants and all(isinstance(constant, Number) for constant in constants)
+        if are_numbers and labels and all(isinstance(label, str) for label in labels):
+            raise ValueError(
+                f"It compares text, such as {min(labels)!r}, with {constants[0]!r}, which no text "
+                "equals. Compare it with a label"
+            )
