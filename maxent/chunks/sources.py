@@ -20,6 +20,7 @@ from maxent.chunks.tasks import (
     as_dask_array,
     as_dask_series,
     is_dask_array,
+    is_sampled,
     reduced,
     repeatable,
     shuffling_tasks,
@@ -219,6 +220,11 @@ class ChunkedArray(Chunked):
         shuffles = shuffling_tasks(values) if is_dask(values) else set()
         if shuffles != shuffling_tasks(self.data):
             raise ValueError(f"{what} cannot be paired with the rows, {_REORDERED}")
+        if is_sampled(values) != is_sampled(self.data):
+            raise ValueError(
+                f"{what} cannot be paired with the rows, since just one of the two comes from "
+                ".sample(). Take both from the sample."
+            )
         values = _with_known_chunks(values) if is_dask(values) else as_labels(values)
         _require_length(values.shape[0] if values.ndim else 1, len(self.rows), what)
         chunks = self.data.chunks[0], *values.shape[1:]
@@ -368,6 +374,12 @@ def _require_labels_kept(table: Any, what: str) -> None:
 def _require_moved_alike(frame: Any, values: Any, what: str) -> None:
     """A move may end in new numbers, which match any others. `set_index` gives labels a name."""
     is_named = frame.index.name is not None and frame.index.name == values.index.name
+    is_renamed = frame.index.dtype.kind == "i" and frame.index.name != values.index.name
+    if is_renamed and None in (frame.index.name, values.index.name):
+        raise ValueError(
+            f"{what} cannot be paired with the rows, since one of the two has row numbers and the "
+            f"other a named index, as if set_index has moved one of the two. {_by_name(what)}"
+        )
     if _moves(frame) != _moves(values) and not (is_named and frame.known_divisions):
         raise ValueError(
             f"{what} cannot be paired with the rows, since a merge, sort or sample in Dask has "

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from maxent.classifiers.features import count_rows, read_allowed
+from maxent.classifiers.inputs import shared_index
 from maxent.classifiers.offsets import read_offset, require_named_offset
 from maxent.classifiers.scoring import ScoringClassifier, accuracy, log_probabilities, probabilities
-from maxent.data import frames
 from maxent.data.labels import with_labels
 from maxent.data.levels import plain
 from maxent.data.sources import by_name
@@ -37,7 +37,7 @@ class CandidateClassifier(ScoringClassifier):
         """The features of each class, and (k, n) shifts that are −inf where it is not allowed."""
         self._require_fitted()
         offset = self._offset_for(X, offset)
-        index = frames.row_index(X)
+        index = shared_index(X, offset=offset)
         X = self._schema.conform(X)
         self._witness.require_same_features(self.features, X)
         allowed = read_allowed(self.allowed, X, self.classes_)

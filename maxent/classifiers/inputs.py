@@ -13,6 +13,7 @@ from maxent.classifiers.labels import declared_classes, places_among, read_label
 from maxent.classifiers.recoding import refuse_codes
 from maxent.classifiers.references import Crosstab
 from maxent.data import frames
+from maxent.data.keyed import refuse_other_keys
 from maxent.data.labels import by_label, is_labelled
 from maxent.data.levels import plain, require_one_spelling
 from maxent.data.numbers import (
@@ -160,6 +161,8 @@ def shared_index(X: Any, **beside: Any) -> Any:
         for index in indexes:
             aligned(values, index, name)
         if (own := frames.row_index(values)) is not None:
+            if not frames.is_dask(X):
+                refuse_other_keys(own, X, name)
             indexes.append(own)
     return indexes[0] if indexes else None
 

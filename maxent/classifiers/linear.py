@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from maxent.chunks import as_source, is_in_memory
+from maxent.classifiers.inputs import shared_index
 from maxent.classifiers.new_rows import matrix_for_prediction, require_width
 from maxent.classifiers.offsets import read_linear_offset
 from maxent.classifiers.reading import paired
@@ -55,7 +56,7 @@ class LinearClassifier(ScoringClassifier):
             return None
         classes = self.classes_
         reference = classes.tolist().index(self.reference_)
-        index = frames.row_index(X)
+        index = shared_index(X, offset=offset)
         shifts = read_linear_offset(offset, count, classes, reference, index, self._is_sorted)
         return shifts if len(classes) > 2 else shifts[1:] - shifts[:1]
 

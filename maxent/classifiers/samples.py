@@ -13,6 +13,7 @@ from maxent.classifiers.labels import declared_classes
 from maxent.classifiers.references import Crosstab
 from maxent.data import frames
 from maxent.data.columns import Categories
+from maxent.data.keyed import refuse_other_keys
 from maxent.data.layout import Table, levels_of
 from maxent.data.levels import as_labels
 from maxent.data.order import as_row_numbers, one_label_each
@@ -114,6 +115,7 @@ class Sample:
         """A label for each row, from values for all the user's rows or for those kept."""
         require_in_order(values, what)
         index = frames.row_index(self.frame)
+        refuse_other_keys(frames.index_of(values), self.frame, what)
         if self.kept is not None and len(values) == len(self.kept):
             rows = np.flatnonzero(self.kept)
             if _is_renumbered(frames.index_of(values), index, rows):

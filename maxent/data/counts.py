@@ -124,7 +124,7 @@ def without_total_column(table: Any) -> Any:
 
 def amounts_only(table: Any, what: str) -> Any:
     """A labelled table without its totals. A frame of labels and amounts becomes a Series."""
-    if isinstance(table := with_labels(table, keeps_names=True), Mapping):
+    if isinstance(table := _by_fields(with_labels(table, keeps_names=True)), Mapping):
         is_total = are_totals(_variables(list(table)), list(table.values()))
         return {key: table[key] for key, drop in zip(table, is_total, strict=True) if not drop}
     if frames.is_frame(table):
@@ -141,6 +141,18 @@ def amounts_only(table: Any, what: str) -> Any:
         return table[~are_totals(levels, table)]
     position = total_along(index, table, axis=0)
     return table if position is None else table[np.arange(len(table)) != position]
+
+
+def _by_fields(table: Any) -> Any:
+    """A named tuple as a dict, and a dict by named tuples as a Series whose levels have names."""
+    if isinstance(table, tuple) and hasattr(table, "_asdict"):
+        return table._asdict() if all(map(np.isscalar, table)) else table
+    fields = {getattr(key, "_fields", ()) for key in table} if isinstance(table, Mapping) else ()
+    if len(fields) != 1 or () in fields:
+        return table
+    import pandas as pd
+
+    return pd.Series(list(table.values()), pd.MultiIndex.from_tuples(table, names=min(fields)))
 
 
 def _is_column_of_cells(table: Any) -> bool:

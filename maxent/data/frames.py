@@ -231,23 +231,26 @@ def as_array(frame: Any) -> Array:
     """Any frame as an array. If its columns are not all numbers, it holds objects."""
     if (plain := as_one_array(frame)) is not None:
         return plain
-    parts = [series.values(part) for part in _each_column(frame)]
+    parts = [series.values(part) for _, part in each_column(frame)]
     kind = None if all(part.dtype.kind in "biuf" for part in parts) else object
     return np.array(parts, kind).reshape(len(parts), len(frame)).T
 
 
 def plain_columns(frame: Any) -> list[Array]:
     """The columns that may be views of a NumPy array from which the frame was made."""
-    arrays = (series.values(part) for part in _each_column(frame) if series.kind(part) == "number")
+    arrays = (
+        series.values(part) for _, part in each_column(frame) if series.kind(part) == "number"
+    )
     return [array for array in arrays if array.dtype != object]
 
 
-def _each_column(frame: Any) -> Iterable[Any]:
+def each_column(frame: Any) -> Iterable[tuple[Any, Any]]:
+    """The name and the values of each column that holds data, with any repeats."""
     if index_of(frame) is not None:
-        return (part for _, part in frame.items())
+        return frame.items()
     parts = frame.columns if _is_arrow(frame) else frame.get_columns()
     named = zip(all_names(frame), parts, strict=True)
-    return (part for name, part in named if not is_stored_index(name))
+    return ((name, part) for name, part in named if not is_stored_index(name))
 
 
 def snapshot(frame: Any) -> Any:
@@ -301,6 +304,16 @@ def like(frame: Any, model: Any) -> Any:
         if kind.name == "category" and name in names
     }
     return frame.astype(dict.fromkeys(declared, object)).astype(declared) if declared else frame
+
+
+def typed_like(frame: Any, model: Any) -> Any:
+    """As `like`, but a column is also categorical only if the model's is."""
+    frame = like(frame, model)
+    names = [name for name, part in each_column(frame) if series.kind(part) == "category"]
+    if index_of(frame) is not None:
+        plain = [name for name in names if series.kind(model[name]) != "category"]
+        return frame.astype({name: frame[name].cat.categories.dtype for name in plain})
+    return frame if _is_arrow(frame) else frame.cast({name: model.schema[name] for name in names})
 
 
 def _covering(categorical: Any, values: Any) -> Any:

@@ -99,9 +99,7 @@ def require_sorted_alike(rows: Any, values: Any, what: str) -> None:
     if not all(index is None or _is_new(index) for index in map(index_of, (rows, values))):
         return
     first, second = _pandas_parts(rows), _pandas_parts(values)
-    if first and second:
-        return
-    if _may_be_sorted(first or second):
+    if _may_be_sorted(first + second) and not _have_same_labels(first, second):
         raise ValueError(
             f"{what} cannot be paired with the rows, since one of the two is an array from "
             "dd.from_pandas, which sorts by the index, and the other has no labels to show that it "
@@ -115,12 +113,24 @@ def require_numbered_alike(frame: Any, values: Any, what: str) -> None:
     for moved, other in (frame, values), (values, frame):
         parts = _pandas_parts(moved, is_table=True)
         own = _indexes(_pandas_parts(other, is_table=True) if is_dask(other) else [other])
-        if own and all(map(_is_new, own)) and _may_be_sorted(parts):
+        # Dask numbers the rows of an array or of a file anew.
+        is_new = all(map(_is_new, own)) and other.index.dtype.kind == "i" and not other.index.name
+        if is_new and _may_be_sorted(parts):
             raise ValueError(
                 f"{what} cannot be paired with the rows, since one of the two has the default "
                 "index, and dd.from_pandas may have sorted the other into that order. Make it a "
                 "column of the pandas frame, and pass that column's name."
             )
+
+
+def _have_same_labels(first: list[Any], second: list[Any]) -> bool:
+    """Whether `dd.from_pandas` left the rows of both in one order, from indexes of one sort."""
+    sides = _indexes(first), _indexes(second)
+    if not all(sides) or _may_be_sorted(first) != _may_be_sorted(second):
+        return False
+    # An array may read one frame twice, for different columns.
+    mine, theirs = (indexes[0].append(indexes[1:]).unique() for indexes in sides)
+    return is_same_index(mine, theirs)
 
 
 def _is_new(index: Any) -> bool:
@@ -150,7 +160,8 @@ def _pandas_parts(array: Any, is_table: bool = False) -> list[Any]:
         return []
     graph = array.__dask_graph__()
     kind = _pandas_kind()
-    return [graph[key] for key in graph if kind in str(key)]
+    keys = sorted((key for key in graph if kind in str(key)), key=lambda key: key[1:2])
+    return [graph[key] for key in keys]
 
 
 @cache

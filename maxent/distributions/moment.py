@@ -19,6 +19,7 @@ from maxent.data.series import is_a
 from maxent.distributions.assignments import Assignments, named_in
 from maxent.distributions.constraints import Evaluated, Targets
 from maxent.distributions.expectation import weighted_mean
+from maxent.distributions.layouts import require_one_meaning
 from maxent.distributions.noise import Noise, read_covariance
 from maxent.distributions.points import Names, Points, names_columns
 from maxent.distributions.uncertainty.samples import Draws, Identity, Tallied, condensed
@@ -98,6 +99,8 @@ class Moment:
     over: NameOrNames | None = None
     vectorized: bool = True
     _sample_columns: Sequence[Any] = field(default=(), init=False, repr=False)
+    _no_samples: Any = field(default=None, init=False, repr=False)
+    """Their frame without its rows, which keeps the types of the columns."""
     _draws: Draws | Tallied | None = field(default=None, init=False, repr=False)
     _only_on: Identity | None = field(default=None, init=False, repr=False)
     """The samples, if the feature or the event would be another function on other points."""
@@ -169,8 +172,10 @@ class Moment:
         )
         reads_others = moment._reads_others(whole, values, columns, event)
         draws = Draws.of(whole, values, target, None if weights is None else shares, event)
+        is_frame = whole.is_frame and moment.over is None
         return moment._with(
             _sample_columns=points.variables if points.is_frame else (),
+            _no_samples=frames.take(whole.data, np.arange(0)) if is_frame else None,
             _draws=draws,
             _only_on=draws.identity if reads_others else None,
         )
@@ -262,31 +267,13 @@ class Moment:
                 "out such constants first."
             )
         values, columns, event = self._read(points, label)
-        self._refuse_two_layouts(points, label)
+        has_function = callable(self.r) or callable(self.given)
+        if self._no_samples is not None and has_function and type(points) is Points:
+            read = partial(self._with(_sample_columns=())._read, label=label)
+            require_one_meaning(read, points, self._no_samples, label)
         width = len(columns or [label]) if isinstance(values, Rows) else values.shape[1]
         targets = self.targets(label, width, columns)
         return Evaluated(values, targets if self._adjust is None else self._adjust(targets), event)
-
-    def _refuse_two_layouts(self, points: Points, label: str) -> None:
-        """A function that takes columns by position may be meant for the samples or the points."""
-        if not (self._sample_columns and type(points) is Points and points.is_frame):
-            return
-        shared = [name for name in points.variables if name in self._sample_columns]
-        if shared == list(self._sample_columns) or not callable(self.r):
-            return
-        some = Points(points.take(uneven_rows(len(points), _PROBED_SAMPLES)))
-        try:
-            first, second = (
-                np.sort(as_dense(layout._read(some, label)[0]), axis=1)
-                for layout in (self, self._with(_sample_columns=shared))
-            )
-        except (ValueError, TypeError, LookupError):  # so it was written for the samples
-            return
-        if first.shape == second.shape and not np.allclose(first, second, _ROUNDING, 0, True):
-            raise ValueError(
-                f"{label!r} takes columns by position, and the samples have them in another order "
-                "than the support. Take them by name, or give both one order."
-            )
 
     def values_at(self, points: Points, fitted: Targets) -> Evaluated:
         # A list of values makes one column, and a list of names makes one for each.

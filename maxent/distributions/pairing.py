@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from maxent.data import frames
+from maxent.data.keyed import refuse_other_keys
 from maxent.data.labels import (
     as_index,
     by_field,
@@ -47,7 +48,11 @@ def paired(values: Any, points: "Points", what: str) -> Any:
     if isinstance(values, list | tuple) and len(values):
         _refuse_listed_series(values[0], what)
     if isinstance(values, Mapping):
-        names = _holder(as_index(list(values)), points, what) if points.is_frame else points.data
+        names = (
+            _holder(as_index(list(values)), points, what, is_dict=True)
+            if points.is_frame
+            else points.data
+        )
         names = _row_labels(points) if names is None else names
         return by_label(values, names, what, "the points", spare=True)
     own = frames.index_of(values := frames.with_index(values))
@@ -60,7 +65,9 @@ def paired(values: Any, points: "Points", what: str) -> Any:
     if names is None:
         if points.is_frame and points.index is None:
             _refuse_shuffled_rows(own, len(points), what)
-        return aligned(values, points.index, what)
+        values = aligned(values, points.index, what)
+        refuse_other_keys(own, points.data, what)
+        return values
     if len(own) == len(names) and as_index(own).equals(_flat(names)):
         return values
     return rows_by_label(values, names, what, "the points", spare=True)
@@ -214,7 +221,7 @@ def _column_meant(own: Any, points: "Points", what: str) -> Any:
     return None
 
 
-def _holder(labels: "pd.Index", points: "Points", what: str) -> Any:
+def _holder(labels: "pd.Index", points: "Points", what: str, is_dict: bool = False) -> Any:
     """The column of a frame, or its index, that holds these labels. None if none holds any."""
     columns = {repr(name): as_index(points.labels(name)) for name in points.variables}
     has_tuples = len(labels) > 0 and isinstance(labels[0], tuple)
@@ -224,14 +231,17 @@ def _holder(labels: "pd.Index", points: "Points", what: str) -> Any:
     known = labels.unique()
     shares = {name: _found(known, column).mean() for name, column in columns.items()}
     covered = [name for name, share in shares.items() if share == 1]
-    if any(columns[name].equals(labels) for name in covered):
+    if not is_dict and any(columns[name].equals(labels) for name in covered):
         return labels
+    # The order of a dict's keys says nothing, but a column that has them all is the likelier.
+    whole = [name for name in covered if is_dict and columns[name].nunique() == len(known)]
+    covered = whole or covered
     if any(not columns[name].equals(columns[covered[0]]) for name in covered):
         raise ValueError(
             f"{what} has labels that could be those of {listing(covered)}. Give a Series whose "
             "index is named for one column, or a value for each row."
         )
-    nearest = max(shares, key=shares.__getitem__)
+    nearest = covered[0] if covered else max(shares, key=shares.__getitem__)
     if has_tuples and not shares[nearest]:
         raise ValueError(
             f"{what} has labels of several parts, such as {labels[0]!r}. Give a Series whose index "

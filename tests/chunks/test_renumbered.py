@@ -63,3 +63,38 @@ def test_an_index_of_another_type_is_named(rows):
     X = dd.from_pandas(rows[["x"]].rename("{:03}".format), 2)
     with pytest.raises(ValueError, match="of another type"):
         me.LogisticRegression().fit(X, dd.from_pandas(rows.y, 2))
+
+
+def test_values_from_an_array_are_refused_beside_rows_that_dask_sorted(rows):
+    shuffled = rows.sample(frac=1, random_state=0)
+    X = dd.from_pandas(shuffled[["x"]], 1)
+    with pytest.raises(ValueError, match="may have sorted"):
+        me.LogisticRegression().fit(X, dd.from_array(shuffled.y.to_numpy()))
+
+
+def test_two_arrays_from_pandas_must_have_been_sorted_alike(rows):
+    shuffled = rows.sample(frac=1, random_state=0)
+    X = dd.from_pandas(shuffled[["x"]], 2).values
+    for y in (
+        dd.from_pandas(shuffled.y, 2, sort=False),
+        dd.from_pandas(shuffled.y.reset_index(drop=True), 2),
+    ):
+        with pytest.raises(ValueError, match="sorts by the index"):
+            me.LogisticRegression().fit(X, y.values)
+    found = me.LogisticRegression().fit(X, dd.from_pandas(shuffled.y, 3).values).coef_
+    assert_allclose(found, me.logit("y ~ x", rows).coef_)
+
+
+def test_an_array_from_a_sample_pairs_only_with_another(rows):
+    frame = dd.from_pandas(rows, 2)
+    moved = frame.sample(frac=1, random_state=0)
+    with pytest.raises(ValueError, match="just one of the two"):
+        me.LogisticRegression().fit(moved[["x"]].values, frame.y.values)
+    found = me.LogisticRegression().fit(moved[["x"]].values, moved.y.values).coef_
+    assert_allclose(found, me.logit("y ~ x", rows).coef_)
+
+
+def test_a_persisted_index_of_identifiers_does_not_match_row_numbers(rows):
+    frame = dd.from_pandas(rows.assign(id=np.arange(200)[::-1]), 2)
+    with pytest.raises(ValueError, match="a named index"):
+        me.LogisticRegression().fit(frame.set_index("id").persist()[["x"]], frame.y)

@@ -152,3 +152,18 @@ def test_code_on_dates_and_ordered_labels_means_what_it_says(rows, term, plain, 
     dates = rows.day.dt.date[::3].tolist()
     texts = list(map(str, dates))  # noqa: F841 (the formula reads it)
     assert_allclose(me.logit(f"y ~ {term}", rows).coef_, me.logit(f"y ~ {plain}", rows).coef_)
+
+
+@pytest.mark.parametrize(
+    ("term", "cause"),
+    [
+        ("I((k == 1) | 2)", "with the number 2"),
+        ("I(a == np.nan)", "isna"),
+        ("I(day > '2024')", "first day"),
+        ("I('2024-02' == day)", "first day"),
+    ],
+)
+def test_a_constant_that_would_be_taken_for_another_is_refused(rows, term, cause):
+    rows["day"] = pd.date_range("2023-12-01", periods=120)
+    with pytest.raises(ValueError, match=cause):
+        me.logit(f"y ~ {term}", rows)

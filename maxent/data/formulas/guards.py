@@ -1,5 +1,6 @@
 """Single operations in a formula's code that NumPy or pandas would quietly read in another way."""
 
+import re
 from datetime import date
 from numbers import Number
 from typing import Any
@@ -12,6 +13,7 @@ from maxent.data.levels import folded, lookalike
 _EXTREMES = (np.min, np.max, np.amin, np.amax)
 # What `between` takes to say which of its ends count.
 _BOUNDS = ("both", "neither", "left", "right")
+_PERIOD = re.compile(r"\d{4}(-\d\d?|Q\d)?")
 _LOGICAL_UFUNCS = ("logical", "bitwise", "invert")
 
 
@@ -55,7 +57,7 @@ def choose(*arguments: Any) -> Any:
     return np.where(*arguments)
 
 
-def choose_in_order(test: Any, yes: Any, no: Any) -> Any:
+def ifelse(test: Any, yes: Any, no: Any) -> Any:
     """Levels keep any order that they had, so that they do not come to be compared as text."""
     chosen = choose(test, yes, no)
     for side, other in (yes, no), (no, yes):
@@ -103,6 +105,15 @@ def as_time(constant: Any, values: Any) -> Any:
         return constant
     time = pd.Timestamp(str(constant) if isinstance(constant, str) else constant)
     return time.tz_localize(values.dt.tz) if time.tz is None else time
+
+
+def refuse_period(values: Any, constant: Any) -> None:
+    """pandas takes a year or a month for its first instant."""
+    if values.dtype.kind == "M" and isinstance(constant, str) and _PERIOD.fullmatch(constant):
+        raise ValueError(
+            f"It would take {constant!r} for its first day. Write a whole date, or compare "
+            "day.dt.year or day.dt.month"
+        )
 
 
 def refuse_order_of_numerals(values: Any, constants: list[Any]) -> None:

@@ -155,7 +155,7 @@ class _Run:
         if function is np.where:
             return guards.choose
         if function is ifelse:
-            return guards.choose_in_order
+            return guards.ifelse
         if any(function is summary for summary in _SUMMARIES):
             return partial(guards.summarise, function)
         return function
@@ -200,6 +200,10 @@ class _Run:
                     raise ValueError(
                         "It compares a value that is missing or undefined in some rows"
                     )
+                if other is None or (isinstance(other, float) and np.isnan(other)):
+                    raise ValueError("No value equals a missing one. Write x.isna()")
+                if name not in (("ge", "lt") if side is left else ("le", "gt")):
+                    guards.refuse_period(side, other)
                 if name not in ("eq", "ne"):
                     guards.refuse_order_of_numerals(side, [other])
                 if self.training_rows is not None and np.isscalar(other):
@@ -252,6 +256,12 @@ class _Run:
                         "& and | join booleans, or 0 and 1. For other numbers, write a "
                         "comparison, as in I((x != 0) & b), or np.bitwise_and(x, b) for bits"
                     )
+        numbers = [side for side in sides if isinstance(side, int) and side not in (0, 1)]
+        if numbers and any(map(guards.is_boolean, sides)):
+            raise ValueError(
+                f"It joins a test with the number {numbers[0]}. For a choice of values, write "
+                "I(k.isin([1, 3]))"
+            )
         return getattr(operator, name)(*sides)
 
     def logic(self, name: str, *sides: Any) -> Any:
