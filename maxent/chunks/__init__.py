@@ -4,7 +4,7 @@ from typing import Any
 
 from maxent.chunks.points import ChunkedPoints
 from maxent.chunks.sources import ChunkedArray, ChunkedFrame
-from maxent.chunks.tasks import is_dask_array
+from maxent.chunks.tasks import is_dask_array, is_sampled, shuffling_tasks
 from maxent.data.frames import is_dask
 from maxent.data.sources import Source
 from maxent.distributions.points import Points
@@ -13,6 +13,15 @@ from maxent.distributions.points import Points
 def is_in_memory(data: Any) -> bool:
     """For an entry point that takes nothing else, and so should read nothing to refuse it."""
     return not is_dask(data)
+
+
+def require_in_place(values: Any, what: str) -> None:
+    """For values that pair by position with rows in memory."""
+    if is_dask_array(values) and (shuffling_tasks(values) or is_sampled(values)):
+        raise ValueError(
+            f"{what} comes from a merge, sort or sample in Dask, which has moved its rows, and the "
+            "other rows are in memory. Take both from one frame."
+        )
 
 
 def as_source(data: Any) -> Source:

@@ -174,6 +174,8 @@ def _protected(X: Any) -> Any:
         view = _widened(as_labels(X) if np.ma.is_masked(X) else X).view()
         view.flags.writeable = False
         return view
+    if type(X) is list and np.ma.MaskedArray in set(map(type, X)):
+        return [as_labels(row) if np.ma.is_masked(row) else row for row in X]
     return X.copy() if sparse.issparse(X) or type(X) is list else X
 
 

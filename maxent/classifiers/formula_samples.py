@@ -10,6 +10,7 @@ from maxent.classifiers.reading import laid_out, names_in, offset_name, paired, 
 from maxent.classifiers.samples import Sample, names_a_column
 from maxent.data import frames
 from maxent.data.columns import missing_error, missing_rows, read_categories
+from maxent.data.gaps import GAP_LEVEL
 from maxent.data.layout import Table, levels_of
 from maxent.data.parts import read_table
 from maxent.data.sources import Source, by_name
@@ -58,6 +59,12 @@ def _marked(formula: Any, rows: Complete) -> Any:
             raise ValueError(
                 f"The term {factor} looks for the gaps in {both[0]!r}, but missing='indicator' "
                 "would fill them for another term. Deal with them in every term, or in none."
+            )
+        labelled = [name for name in factor.columns if name in rows.gaps.levels]
+        if labelled and not (factor.is_plain or factor.codes_a_column):
+            raise ValueError(
+                f"The term {factor} would take the level {GAP_LEVEL!r}, which missing='indicator' "
+                f"gives to the gaps in {labelled[0]!r}, for data. Make the term a column."
             )
     return formula.with_columns(rows.markers)
 
@@ -109,9 +116,16 @@ def from_columns(formula: Any, source: Source, missing: str, **beside: Any) -> S
     if not formula.variables:
         raise ValueError("A model on a Dask frame needs at least one column.")
     tables, levels = weighed_levels(rows, tables, {name: found[name] for name in formula.variables})
+    numbers = {
+        n
+        for n in levels
+        if levels[n] is None and n in source.schema and source.schema[n].dtype.kind != "b"
+    }
+    formula.refuse_ratios(lambda factor: factor.source is None and factor.columns[0] in numbers)
     if (layout := formula.layout(levels)) is None:
         raise ValueError(
-            "On a Dask frame, a formula's terms must be columns, C(column) and their products. "
+            "On a Dask frame, a formula's terms must be columns, C(column) and their products, "
+            "with each column written in one way. "
             "Add a transformed column to the frame first."
         )
     sample = replace(laid_out(source, rows, layout, tables), formula=formula)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from maxent.chunks import require_in_place
 from maxent.classifiers.labels import declared_classes, places_among, read_labels
 from maxent.classifiers.recoding import refuse_codes
 from maxent.classifiers.references import Crosstab
@@ -157,6 +158,7 @@ def shared_index(X: Any, **beside: Any) -> Any:
     for name, values in beside.items():
         require_in_order(values, name)
         if not frames.is_dask(X):
+            require_in_place(values, name)
             require_sorted_alike(X, values, name)
         for index in indexes:
             aligned(values, index, name)

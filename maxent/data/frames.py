@@ -9,7 +9,7 @@ import narwhals as nw
 import numpy as np
 
 from maxent.data import series
-from maxent.data.levels import EXACT_FLOATS, as_labels, lookalike
+from maxent.data.levels import EXACT_FLOATS, as_labels, lookalike, plain
 from maxent.data.series import categories as categories
 from maxent.data.series import is_a
 from maxent.data.series import is_series as is_series
@@ -78,6 +78,24 @@ def row_index(data: Any) -> Any:
     return _index_from(data, list(filter(is_stored_index, all_names(data))))
 
 
+def _recorded_levels(table: Any) -> list[Any]:
+    """What Arrow knows of a pandas index: for each level, a column's name or a range."""
+    recorded = (_is_arrow(table) and table.schema.pandas_metadata) or {}
+    return list(recorded.get("index_columns", ()))
+
+
+def _recorded_range(table: Any) -> Any:
+    """Arrow stores evenly spaced labels as their ends, which hold only while it has those rows."""
+    for level in _recorded_levels(table):
+        if isinstance(level, dict):
+            import pandas as pd
+
+            index = pd.RangeIndex(level["start"], level["stop"], level["step"], name=level["name"])
+            if len(index) == len(table) and not is_default_index(index):
+                return index
+    return None
+
+
 def with_index(table: Any) -> Any:
     """A table of values that was stored with its pandas index, as that pandas frame again.
 
@@ -85,16 +103,15 @@ def with_index(table: Any) -> Any:
     """
     if not _is_indexless(table):
         return table
-    recorded = (_is_arrow(table) and table.schema.pandas_metadata) or {}
-    named = [name for name in recorded.get("index_columns", ()) if isinstance(name, str)]
+    named = _recorded_levels(table)
     levels = [name for name in all_names(table) if name in named or is_stored_index(name)]
-    if not 0 < len(levels) < table.shape[1]:
+    if len(levels) == table.shape[1] or (index := _index_from(table, levels)) is None:
         return table
     import pandas as pd
 
     cells = {name: column(table, name) for name in column_names(table) if name not in levels}
     values = {name: as_labels(part) for name, part in cells.items()}
-    return pd.DataFrame(values, _index_from(table, levels))
+    return pd.DataFrame(values, index)
 
 
 def _is_indexless(data: Any) -> bool:
@@ -103,13 +120,15 @@ def _is_indexless(data: Any) -> bool:
 
 def _index_from(frame: Any, levels: list[str]) -> Any:
     if not levels:
-        return None
+        return _recorded_range(frame)
     import pandas as pd
 
     names = [None if is_stored_index(name) else name for name in levels]
     parts = [as_labels(column(frame, name)) for name in levels]
     if len(parts) == 1:
-        return pd.Index(parts[0], name=names[0])
+        is_nested = series.kind(column(frame, levels[0])) == "nested"  # as tuples are stored
+        labels = list(map(plain, parts[0])) if is_nested else parts[0]
+        return pd.Index(labels, name=names[0], tupleize_cols=False)
     return pd.MultiIndex.from_arrays(parts, names=names)
 
 
@@ -229,8 +248,8 @@ def as_one_array(frame: Any) -> Array | None:
 
 def as_array(frame: Any) -> Array:
     """Any frame as an array. If its columns are not all numbers, it holds objects."""
-    if (plain := as_one_array(frame)) is not None:
-        return plain
+    if (whole := as_one_array(frame)) is not None:
+        return whole
     parts = [series.values(part) for _, part in each_column(frame)]
     kind = None if all(part.dtype.kind in "biuf" for part in parts) else object
     return np.array(parts, kind).reshape(len(parts), len(frame)).T
@@ -311,8 +330,8 @@ def typed_like(frame: Any, model: Any) -> Any:
     frame = like(frame, model)
     names = [name for name, part in each_column(frame) if series.kind(part) == "category"]
     if index_of(frame) is not None:
-        plain = [name for name in names if series.kind(model[name]) != "category"]
-        return frame.astype({name: frame[name].cat.categories.dtype for name in plain})
+        undeclared = [name for name in names if series.kind(model[name]) != "category"]
+        return frame.astype({name: frame[name].cat.categories.dtype for name in undeclared})
     return frame if _is_arrow(frame) else frame.cast({name: model.schema[name] for name in names})
 
 

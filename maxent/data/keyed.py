@@ -29,6 +29,12 @@ def refuse_other_keys(own: Any, frame: Any, what: str) -> None:
     is_same = index is not None and own.equals(index)
     if frames.is_default_index(own) or (is_same and own.names == index.names):
         return
+    if index is None and own.dtype.kind in "iu" and frames.is_default_index(own.sort_values()):
+        # The rows of polars and Arrow count from 0, as they would in pandas.
+        raise ValueError(
+            f"{what} has the row numbers as its index, in another order than the rows. To pair "
+            "them by number, use .sort_index(); to pair them by position, use .to_numpy()."
+        )
     if all(frames.has_column(frame, name) for name in own.names):
         levels = ((own.get_level_values(name), frames.column(frame, name)) for name in own.names)
         names = [] if all(_spelt(a).equals(_spelt(b)) for a, b in levels) else own.names

@@ -149,9 +149,10 @@ def by_position(values: Any, width: int, what: str) -> Any:
     """Points whose coordinates have no names. Labels that are the positions put them in order."""
     names = range(width)
     numerals = list(map(str, names))  # as a file gives them back
-    if frames.is_frame(values):
-        if set(frames.column_names(values)) == set(numerals):
-            return frames.select(values, numerals)
+    if frames.is_frame(values := stacked(values)):
+        for spelt in numerals, [f"column_{numeral}" for numeral in numerals]:  # or as polars does
+            if set(frames.column_names(values)) == set(spelt):
+                return frames.select(values, spelt)
         is_numbered = set(frames.column_names(values)) == set(names)
         return columns_by_label(values, names, what, "the coordinates") if is_numbered else values
     index = frames.index_of(values)

@@ -202,6 +202,8 @@ def _axis_names(table: Any) -> list[Any]:
     if frames.index_of(table) is None:
         return []
     axes = table.axes[:1] if table.shape[1:] == (1,) else table.axes
+    if table.ndim == 2 and len(table) == 1 and table.columns.nlevels > 1:
+        axes = [table.columns]  # one row of cells
     return [name for axis in axes for name in axis.names]
 
 

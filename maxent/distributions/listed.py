@@ -399,7 +399,7 @@ def _by_part(x: Any, names: Sequence[Any]) -> Any:
 
 
 def _coordinates_asked(x: Any, width: int) -> tuple[Points, tuple[int, ...]]:
-    rows = _exactly(by_position(stacked(x), width, "x"))
+    rows = _exactly(by_position(x, width, "x"))
     if rows.shape[-1:] != (width,):
         raise ValueError(f"A point has {width} coordinates, not shape {rows.shape}.")
     return Points(rows.reshape(-1, width)), rows.shape[:-1]

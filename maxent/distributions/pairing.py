@@ -63,8 +63,6 @@ def paired(values: Any, points: "Points", what: str) -> Any:
         own = values.index
     names = _meant(own, points, what)
     if names is None:
-        if points.is_frame and points.index is None:
-            _refuse_shuffled_rows(own, len(points), what)
         values = aligned(values, points.index, what)
         refuse_other_keys(own, points.data, what)
         return values
@@ -87,15 +85,6 @@ def _refuse_listed_series(first: Any, what: str) -> None:
         raise TypeError(
             f"{what} is a list of Series, which could be rows or columns. Make it a frame, with "
             "pandas.DataFrame(rows) or pandas.concat(columns, axis=1)."
-        )
-
-
-def _refuse_shuffled_rows(own: Any, count: int, what: str) -> None:
-    """The rows of polars and Arrow count from 0, as they would in pandas."""
-    if _could_be_row_numbers(own) and _is_shuffled(own, np.arange(count)):
-        raise ValueError(
-            f"{what} has the row numbers as its index, in another order than the rows. To pair "
-            f"them by number, use .sort_index(). {_BY_POSITION}"
         )
 
 

@@ -62,7 +62,9 @@ def array_variables(shape: tuple[int, ...], graph: Any) -> list[Any]:
 def _nodes_as_columns(graph: Any) -> list[Any]:
     """A graph made from edges lists its nodes as it met them, which says nothing of columns."""
     nodes = list(graph)
-    if all(isinstance(node, int | np.integer) for node in nodes) and nodes != sorted(nodes):
+    # An edge list in a file gives its numbers as text.
+    are_numbers = all(isinstance(node, int | np.integer) or str(node).isdecimal() for node in nodes)
+    if are_numbers and nodes != sorted(nodes, key=int):
         raise ValueError(
             f"The graph lists its nodes as {listing(nodes)}, so the array's columns could be in "
             "that order or in the order of the numbers. Pass a frame with a column for each node."

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from maxent.chunks import as_points, as_source
+from maxent.chunks import as_points, as_source, require_in_place
 from maxent.data import frames
 from maxent.data.columns import (
     Categories,
@@ -189,6 +189,7 @@ def read_numbers(points: Points, column: Any, what: str) -> Rows[Array]:
 
 def _whole_numbers(points: Points, column: Any, what: str) -> Array:
     if not is_name(column):
+        require_in_place(column, what)
         values = points.evaluate(column, what)[0]
         if not isinstance(values, np.ndarray) or values.size != len(points):
             raise ValueError(f"{what} must be one number per row, not shape {values.shape}.")

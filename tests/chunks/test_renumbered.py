@@ -98,3 +98,17 @@ def test_a_persisted_index_of_identifiers_does_not_match_row_numbers(rows):
     frame = dd.from_pandas(rows.assign(id=np.arange(200)[::-1]), 2)
     with pytest.raises(ValueError, match="a named index"):
         me.LogisticRegression().fit(frame.set_index("id").persist()[["x"]], frame.y)
+
+
+def test_rows_in_memory_are_refused_beside_an_array_that_dask_shuffled(rows):
+    y = dd.from_pandas(rows, 2).sort_values("x").y.to_dask_array(lengths=True)
+    for X in rows[["x"]], rows[["x"]].to_numpy():
+        with pytest.raises(ValueError, match="has moved its rows"):
+            me.LogisticRegression().fit(X, y)
+
+
+def test_a_ratio_is_refused_as_it_is_in_memory(rows):
+    frame = dd.from_pandas(rows.assign(z=rows.x**2, is_high=rows.x**2 > 1), 2)
+    with pytest.raises(ValueError, match="For the ratio"):
+        me.logit("y ~ x/z", frame)
+    assert me.logit("y ~ is_high/x", frame).terms_ == ["is_high", "is_high:x"]

@@ -22,8 +22,9 @@ def by_position(X, label):
 
 def test_what_lies_under_a_mask_is_not_read():
     masked = np.ma.masked_greater(X, 2)
-    with pytest.raises(ValueError, match="is NaN"):
-        me.ConditionalMaxEnt(by_position).fit(masked, Y)
+    for rows in masked, list(masked):
+        with pytest.raises(ValueError, match="is NaN"):
+            me.ConditionalMaxEnt(by_position).fit(rows, Y)
     with pytest.raises(ValueError, match="is NaN"):
         me.ConditionalMaxEnt(by_position).fit(X, Y).predict(masked)
 

@@ -167,3 +167,28 @@ def test_a_constant_that_would_be_taken_for_another_is_refused(rows, term, cause
     rows["day"] = pd.date_range("2023-12-01", periods=120)
     with pytest.raises(ValueError, match=cause):
         me.logit(f"y ~ {term}", rows)
+
+
+@pytest.mark.parametrize(
+    "term", ["g.str.contains('ing')", "g.astype('category').cat.codes", "I(g == 'law')"]
+)
+def test_code_does_not_read_the_level_that_stands_for_gaps(rows, term):
+    rows["g"] = rows.k.map({1: "law", 2: "nursing"})
+    with pytest.raises(ValueError, match="would take the level"):
+        me.logit(f"y ~ {term}", rows, missing="indicator")
+
+
+@pytest.mark.parametrize("term", ["factor(k)", "relevel(k, 1)", "C(relevel(k, 1))"])
+def test_every_way_of_marking_categories_gives_gaps_a_level(rows, term):
+    rows["k"] = rows.k.mask(rows.b > 1)
+    found, wanted = (me.logit(f"y ~ {own}", rows, missing="indicator") for own in (term, "C(k)"))
+    assert_allclose(found.coef_, wanted.coef_)
+
+
+@pytest.mark.parametrize("term", ["I(g == 'a')", "relevel(g.str.strip(), 'b')"])
+def test_a_new_label_means_the_same_in_a_categorical_column_as_in_text(rows, term):
+    rows["g"] = rows.k.map({1: "a", 2: "b", 3: "c"})
+    for kind in object, "category":
+        model = me.logit(f"y ~ {term}", rows.astype({"g": kind}), unseen="reference")
+        new, known = model.predict_proba(pd.DataFrame({"g": ["new", "b"]}))
+        assert_allclose(new, known)

@@ -2,6 +2,7 @@
 
 from collections import namedtuple
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -165,3 +166,27 @@ def test_a_crosstab_may_have_a_level_that_is_spelt_like_a_variable():
     rows = GRID.assign(j=["i", "k", "i", "k"])
     table = pd.DataFrame([[1, 6], [2, 1]], columns=["i", "k"]).rename_axis(index="i", columns="j")
     assert_allclose(me.reweight(rows, margins={("i", "j"): table}).weights, AMOUNTS)
+
+
+@pytest.mark.parametrize(
+    "asked", [pl.DataFrame({"column_1": [0.5], "column_0": [0.1]}), [pd.Series({1: 0.5, 0: 0.1})]]
+)
+def test_numbered_coordinates_are_put_in_order(asked):
+    box = me.Box(pd.Series({1: (0, 10), 0: (0, 1)}))
+    assert box.bounds.tolist() == [[0, 1], [0, 10]]
+    fit = me.solve(box, me.Moment(lambda x: x[:, 1], 2))
+    assert_allclose(fit.pdf(asked), fit.pdf([0.1, 0.5]))
+
+
+def test_the_levels_of_one_row_of_cells_are_matched_by_name():
+    assert me.kl_divergence(AMOUNTS, TRANSPOSED.to_frame().T) == 0
+
+
+def test_a_seed_whose_axes_are_named_by_each_others_numbers_is_refused():
+    with pytest.raises(ValueError, match="axis 0 is named 1"):
+        me.fit_table(AMOUNTS.rename_axis([1, 0]).unstack(), {0: [9, 1]})
+
+
+def test_nodes_that_are_digits_as_text_must_be_in_order_for_an_array():
+    with pytest.raises(ValueError, match="order of the numbers"):
+        me.ising(np.ones((4, 3)), graph=nx.parse_edgelist(["1 2", "0 1"]))

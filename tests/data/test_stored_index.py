@@ -70,3 +70,25 @@ def test_a_named_index_is_no_column_of_amounts():
 def test_polars_cannot_tell_a_named_index_from_amounts():
     with pytest.raises(ValueError, match=r"set_index\('dose'\)"):
         me.mutual_information(pl.from_arrow(pa.table(DOSES)))
+
+
+def test_arrow_keeps_evenly_spaced_labels_as_a_range():
+    ids = pd.RangeIndex(1, 4, name="id")
+    prior = pa.table(pd.DataFrame({"w": [1, 3, 6]}, ids))
+    assert_allclose(me.solve(me.Finite([3, 2, 1]), prior=prior).probabilities, [0.6, 0.3, 0.1])
+    fit = me.solve(me.Finite(prior), prior=pd.Series([6, 3, 1], ids[::-1]))
+    assert_allclose(fit.probabilities, [0.1, 0.3, 0.6])
+    with pytest.raises(ValueError, match="index of y does not match"):
+        me.LogisticRegression().fit(prior, pd.Series([0, 1, 0], ids[::-1]))
+    assert_allclose(me.solve(me.Finite([7, 8]), prior=prior.slice(1)).probabilities, [1 / 3, 2 / 3])
+
+
+def test_arrow_keeps_tuples_as_lists():
+    points = [(0, 1), (1, 0)]
+    prior = pa.table(pd.DataFrame({"w": [3, 1]}, pd.Index(points[::-1], tupleize_cols=False)))
+    assert_allclose(me.solve(me.Finite(points), prior=prior).probabilities, [0.25, 0.75])
+
+
+def test_shuffled_row_numbers_are_refused_beside_rows_with_no_index():
+    with pytest.raises(ValueError, match="row numbers as its index"):
+        me.LogisticRegression().fit(pl.DataFrame({"x": [0, 1, 2]}), pd.Series([0, 1, 0], [2, 0, 1]))

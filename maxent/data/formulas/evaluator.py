@@ -229,7 +229,10 @@ class Evaluator:
         self.transforms = transforms
         # Code that uses pandas' string methods is taken to deal with spellings itself.
         exact = columns_of(factor for factor in transforms if ".str." not in factor.label)
-        self.inputs = {n: Input.of(series[n], n in exact) for n in columns_of(transforms)}
+        coded = columns_of(factor for factor in transforms if ".cat." in factor.label)
+        self.inputs = {
+            n: Input.of(series[n], n in exact, n in coded) for n in columns_of(transforms)
+        }
         self.levels: dict[Hashable, tuple[Any, ...] | None] = dict.fromkeys(formula.variables)
         """Of each column that is categorical as it stands, with any chosen reference first."""
         for factor in sorted(self.factors, key=lambda factor: factor.is_plain):

@@ -15,6 +15,7 @@ GAP_TESTS = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_nu
 PLACEHOLDER = "_column_"
 _BRACKETS = "()[]{}"
 _HIDDEN = "\ue000\ue001\ue002\ue003\ue004\ue005"  # Unicode keeps these for private use
+_MARKERS = ("C", "factor", "relevel")
 _MODULES = ("np", "pd", "contr")
 _R_SPELLINGS = {
     "%in%": "For R's %in%, write I(g.isin(['a', 'b'])).",
@@ -39,9 +40,13 @@ class Expression:
 
     @property
     def codes_a_column(self) -> bool:
-        """Whether it is C(column), with or without contrasts."""
-        start = f"C({placeholder(0)}"
-        return len(self.columns) == 1 and str(self.source).startswith((f"{start})", f"{start},"))
+        """Whether it is C(column), factor(column) or relevel(column), with any options."""
+        node = syntax_tree(self.source or "None")
+        is_marked = False
+        while isinstance(node, ast.Call) and ast.unparse(node.func) in _MARKERS and node.args:
+            node = node.args[0]
+            is_marked = True
+        return is_marked and len(self.columns) == 1 and ast.unparse(node) == placeholder(0)
 
     def __str__(self) -> str:
         return self.label

@@ -78,12 +78,14 @@ class Input:
     dtype: Any
     labels: frozenset[Any]
     """Of text with few enough values to be categories."""
+    is_coded: bool = False
+    """Whether code reads the numbers of its categories."""
 
     @classmethod
-    def of(cls, series: pd.Series, keeps_labels: bool) -> "Input":
+    def of(cls, series: pd.Series, keeps_labels: bool, is_coded: bool) -> "Input":
         is_text = _sort(series.dtype) == "text" and series.dtype.name != "category"
         labels = series.dropna().unique() if is_text and keeps_labels else ()
-        return cls(series.dtype, frozenset(labels if len(labels) <= _MOST_LABELS else ()))
+        return cls(series.dtype, frozenset(labels if len(labels) <= _MOST_LABELS else ()), is_coded)
 
     def read(
         self, column: Any, name: Hashable, categories: Categories | None, unseen: str
@@ -91,12 +93,22 @@ class Input:
         """`categories` is the column as another term reads it, with new labels at the reference."""
         if categories is not None and _sort(self.dtype) == "text":
             column = pd.Series(categories.levels).iloc[categories.codes]
-        series = _as_type(as_series(column), self.dtype, name, unseen)
+        series = as_series(column)
+        series = _as_type(series, self._type_for(series, unseen), name, unseen)
         if self.labels and unseen == "raise":
             self._refuse_misspellings(series, name)
         elif self.labels:
             series = _respelt(series, self.labels)
         return series
+
+    def _type_for(self, series: pd.Series, unseen: str) -> Any:
+        """A new label reaches the code as it would in text, unless it needs a place in an order."""
+        dtype = self.dtype
+        if unseen == "raise" or dtype.name != "category" or dtype.ordered or self.is_coded:
+            return dtype
+        labels = _respelt(series.astype(object), dtype.categories).dropna().unique()
+        new = [label for label in labels if label not in dtype.categories]
+        return pd.CategoricalDtype([*dtype.categories, *new]) if new else dtype
 
     def _refuse_misspellings(self, series: pd.Series, name: Hashable) -> None:
         spellings = set(map(folded, self.labels))

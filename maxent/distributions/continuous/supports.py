@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence, Sized
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from maxent.core.options import Options
-from maxent.data.labels import is_labelled
+from maxent.data.labels import by_position, is_labelled
 from maxent.data.numbers import as_finite, as_numbers
 from maxent.data.series import is_series
 from maxent.distributions.constraints import Constraint
@@ -176,6 +176,8 @@ class Box:
                 "A Box's coordinates have no names, so its bounds cannot be a dict or a frame. "
                 "Give a list with a (low, high) for each."
             )
+        if is_labelled(bounds):
+            bounds = by_position(bounds, len(cast("Sized", bounds)), "The bounds of a Box")
         ends = as_numbers(list(bounds), "The bounds of a Box").astype(float)
         if ends.ndim != 2 or ends.shape[1] != 2 or not len(ends):
             raise ValueError(

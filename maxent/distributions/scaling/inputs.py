@@ -102,6 +102,12 @@ def _require_size(shape: Sequence[int]) -> None:
 
 def _axes(names: Sequence[Any], labels: Sequence[Any]) -> list[Axis]:
     """An axis goes by its own name, unless it has none or shares it."""
+    for axis, name in enumerate(names):
+        if isinstance(name, Integral) and name != axis and int(name) in range(len(names)):
+            raise ValueError(
+                f"The seed's axis {axis} is named {name}, so the key {name} of margins could mean "
+                "either. Name the axes by text, with .rename_axis."
+            )
     plain = ["row", "column"] if len(names) == 2 else [f"axis {a}" for a in range(len(names))]
     is_own = [isinstance(name, str) and list(names).count(name) == 1 for name in names]
     chosen = [names[a] if is_own[a] else plain[a] for a in range(len(names))]
