@@ -207,3 +207,12 @@ def test_auto_stays_exact_where_sampling_cannot_serve(monkeypatch, options):
     model = me.potts(copies, weights=[3000, 7000], sigma=0.01, rng=0, **options)
     assert model.report.status == "interior"
     assert_allclose(model.pmf(copies), [0.3, 0.7], atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", [13, 16, 18])
+def test_chains_on_a_few_sites_are_not_taken_to_remember_their_start(seed):
+    rng = np.random.default_rng(seed)
+    rows = (rng.random((400, 4)) < 0.4).astype(int)
+    rows[:, 1] = np.where(rng.random(400) < 0.6, rows[:, 0], rows[:, 1])
+    found = me.potts(rows, method="pseudolikelihood", rng=0).logpmf(rows[:5])
+    assert_allclose(found, me.potts(rows).logpmf(rows[:5]), atol=0.05)

@@ -95,7 +95,9 @@ class _Trial:
             return f"the variables {listing(map(repr, sticky))} still remember how they started"
         before = self._summaries(self._origin)
         after = summaries[:, :_REFERENCE_CHAINS]
-        if (_covariances(before, after) > _MOST_MEMORY * before.std(1) * after.std(1)).any():
+        # A summary that is constant but for rounding would otherwise seem to remember.
+        allowed = _MOST_MEMORY * before.std(1) * after.std(1) + _COINCIDENCES / _REFERENCE_CHAINS
+        if (_covariances(before, after) > allowed).any():
             return "chains from the samples stay in the mode in which they started"
         return None
 
