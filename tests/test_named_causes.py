@@ -118,3 +118,22 @@ def test_a_selector_is_refused_where_the_terms_only_happen_to_number_as_the_colu
     X = cohort[["dose", "clinic"]].assign(country="UK")[["country", "dose", "clinic"]]
     with pytest.raises(ValueError, match="one coefficient for each column"):
         SelectFromModel(me.LogisticRegression(l2=1)).fit(X, cohort.ill).get_support()
+
+
+@pytest.mark.parametrize(
+    ("term", "cause"),
+    [
+        ("I(C(clinic) * dose)", "go outermost"),
+        ("ifelse(dose > 0, 'a', factor(clinic))", "go outermost"),
+        ("np.isin(clinic, ['A', 'b'])", "another spelling"),
+    ],
+)
+def test_categories_in_the_wrong_place_or_spelling_are_named(cohort, term, cause):
+    with pytest.raises(ValueError, match=cause):
+        me.logit(f"ill ~ {term}", cohort)
+
+
+def test_dates_as_an_outcome_are_a_measurement(cohort):
+    days = pd.date_range("2020", periods=200).date[np.random.default_rng(0).integers(0, 200, 300)]
+    with pytest.raises(ValueError, match="continuous measurement"):
+        me.LogisticRegression().fit(cohort[["dose"]], days)

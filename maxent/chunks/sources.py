@@ -107,7 +107,26 @@ def _moves(table: Any) -> set[Any]:
     from dask.base import tokenize
 
     steps = table.expr.walk() if is_dask(table) else ()
-    return {tokenize(step) for step in steps if type(step) in _moving_kinds()}
+    return {tokenize(s) for s in steps if type(s) in _moving_kinds() or _numbers_groups(s)}
+
+
+@cache
+def _grouping_kinds() -> tuple[Any, tuple[type, ...]]:
+    """The step of `reset_index`, and those that gather rows, as groupby and nlargest do."""
+    import dask.dataframe as dd
+
+    probe = dd.from_dict({"key": [0], "value": [0]}, npartitions=1)
+    groups = probe.groupby("key")
+    largest = probe.nlargest(1, "key").expr
+    shared = next(kind for kind in type(groups.sum().expr).__mro__ if isinstance(largest, kind))
+    return type(probe.reset_index().expr), (shared, type(groups.median().expr))
+
+
+def _numbers_groups(step: Any) -> bool:
+    """Dask lists groups as it meets them, where pandas sorts them."""
+    renumbering, gathering = _grouping_kinds()
+    behind = step.walk() if type(step) is renumbering else ()
+    return any(issubclass(type(earlier), gathering) and earlier.ndim for earlier in behind)
 
 
 def _cheapest_column(frame: Any) -> Any:
@@ -382,7 +401,7 @@ def _require_moved_alike(frame: Any, values: Any, what: str) -> None:
         )
     if _moves(frame) != _moves(values) and not (is_named and frame.known_divisions):
         raise ValueError(
-            f"{what} cannot be paired with the rows, since a merge, sort or sample in Dask has "
+            f"{what} cannot be paired with the rows, since a merge, sort, sample or groupby has "
             f"moved one of the two. {_by_name(what)}"
         )
 

@@ -52,7 +52,7 @@ class Schema:
     def conform(self, X: Any) -> Any:
         """New rows with their columns as the function knows them."""
         if self.empty is not None:
-            X = stacked(X)
+            X = stacked(X, names=_column_labels(self.empty))
         if not frames.is_frame(X):
             return X
         if self.empty is None:
@@ -174,9 +174,15 @@ def _protected(X: Any) -> Any:
         view = _widened(as_labels(X) if np.ma.is_masked(X) else X).view()
         view.flags.writeable = False
         return view
-    if type(X) is list and np.ma.MaskedArray in set(map(type, X)):
-        return [as_labels(row) if np.ma.is_masked(row) else row for row in X]
-    return X.copy() if sparse.issparse(X) or type(X) is list else X
+    if type(X) in (list, tuple):
+        return type(X)(map(_own_row, X))
+    return X.copy() if sparse.issparse(X) else X
+
+
+def _own_row(row: Any) -> Any:
+    if type(row) in (dict, list, set, np.ndarray):
+        return row.copy()
+    return as_labels(row) if np.ma.is_masked(row) else row
 
 
 def _widened(values: Any) -> Any:

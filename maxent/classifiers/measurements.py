@@ -1,5 +1,6 @@
 """Tell a measurement from class labels, before a fit gives each of its values a class."""
 
+from datetime import date, timedelta
 from numbers import Number
 
 import numpy as np
@@ -56,6 +57,8 @@ def _class_sizes(part: Labelled, classes: int) -> Array:
 
 def _as_quantities(classes: Array) -> Array | None:
     """The classes as floats, if they are numbers, times or numbers stored as text."""
+    if classes.dtype == object and isinstance(classes[0], date | timedelta):
+        return 2.0 * np.arange(len(classes))  # times are never codes that run 0, 1, 2
     if classes.dtype == object and not isinstance(classes[0], Number | str):
         return None
     try:

@@ -42,18 +42,9 @@ def refuse_shuffled_positions(names: list[Any]) -> None:
         )
 
 
-def _by_numbers(rows: list[Any], columns: list[Any]) -> Any:
-    """Series with the default index have labels, if the fit had the columns 0, 1, 2, … ."""
-    import pandas as pd
-
-    return pd.DataFrame(rows) if set(columns) == set(range(len(columns))) else rows
-
-
 def matrix_for_prediction(X: Any, encoder: Any, unseen: str) -> Matrix:
     """A frame is read by column name, if the fit had names."""
-    X = as_table(X)
-    if isinstance(X, list) and encoder is not None and X and frames.index_of(X[0]) is not None:
-        X = _by_numbers(X, list(encoder.levels))
+    X = as_table(X, () if encoder is None else list(encoder.levels))
     is_numeric = encoder is None or (isinstance(encoder, Layout) and encoder.is_numeric)
     if is_numeric and not frames.is_frame(X):
         return read_matrix(X)

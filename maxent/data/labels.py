@@ -41,15 +41,20 @@ def with_labels(values: Any, keeps_names: bool = False) -> Any:
     return frames.with_index(stacked(values, keeps_names))
 
 
-def stacked(rows: Any, keeps_names: bool = False) -> Any:
+def stacked(rows: Any, keeps_names: bool = False, names: Labels = ()) -> Any:
     """A list of labelled rows, such as Series or named tuples, as a frame.
 
-    With `keeps_names`, the names of the Series label the rows.
+    With `keeps_names`, the names of the Series label the rows. Their default index counts as labels
+    only where the `names` that are wanted are 0, 1, 2, … too.
     """
     if not isinstance(rows, list | tuple):
         return rows
     kinds = set(map(type, rows))
-    if kinds <= _UNLABELLED or not any(map(_has_labels, rows)):
+    if kinds <= _UNLABELLED:
+        return rows
+    is_numbered = len(names) > 0 and set(names) == set(range(len(names)))
+    are_series = is_numbered and all(frames.index_of(row) is not None for row in rows)
+    if not (are_series or any(map(_has_labels, rows))):
         return rows
     import pandas as pd
 
@@ -65,7 +70,7 @@ def stacked(rows: Any, keeps_names: bool = False) -> Any:
     return pd.DataFrame([row._asdict() if hasattr(row, "_fields") else dict(row) for row in rows])
 
 
-def as_table(X: Any) -> Any:
+def as_table(X: Any, names: Labels = ()) -> Any:
     """Labelled rows or a record array as a frame, for a model that reads columns."""
     if isinstance(X, np.ndarray) and X.dtype.names and X.ndim == 1:
         import pandas as pd
@@ -75,7 +80,7 @@ def as_table(X: Any) -> Any:
     if is_records or (isinstance(X, Mapping) and not sparse.issparse(X)):
         kind = "a list of dicts" if is_records else "a dict"
         raise TypeError(f"X is {kind}. Make it a frame first, as with pandas.DataFrame(X).")
-    return stacked(X)
+    return stacked(X, names=names)
 
 
 def _has_labels(row: Any) -> bool:

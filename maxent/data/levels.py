@@ -1,6 +1,7 @@
 """Labels, and the integer codes that stand for them."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from decimal import Decimal
 from numbers import Number
 from typing import Any
@@ -167,11 +168,27 @@ def _text_in(label: Any) -> Any:
     return tuple(map(_text_in, label)) if isinstance(label, tuple) else isinstance(label, str)
 
 
+def _are_times(labels: Array) -> bool:
+    return (
+        len(labels) > 0
+        and isinstance(labels[0], datetime | np.datetime64)
+        and str(labels[0]) != "NaT"
+    )
+
+
 def require_same_type(asked: Array, levels: Array) -> None:
     """The text "1" is not off a support that holds 1: it was read as the wrong type."""
     kinds = {asked.dtype.kind, levels.dtype.kind}
     if kinds <= set("biufmM") or kinds == {"U"}:
         return
+    zones = {
+        getattr(side[0], "tzinfo", None) is None for side in (asked, levels) if _are_times(side)
+    }
+    if len(zones) > 1:
+        raise ValueError(
+            "Times with a time zone never equal those with none, and the support and these points "
+            "have one of each. Use .tz_localize."
+        )
     known = set(map(plain, levels))
     types = set(map(_text_in, known))
     by_value = {_untyped(level): level for level in known}

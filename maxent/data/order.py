@@ -112,10 +112,13 @@ def require_numbered_alike(frame: Any, values: Any, what: str) -> None:
     """Shuffled row numbers, once `dd.from_pandas` has sorted them, equal any default index."""
     for moved, other in (frame, values), (values, frame):
         parts = _pandas_parts(moved, is_table=True)
-        own = _indexes(_pandas_parts(other, is_table=True) if is_dask(other) else [other])
+        others = _pandas_parts(other, is_table=True)
+        own = _indexes(others if is_dask(other) else [other])
         # Dask numbers the rows of an array or of a file anew.
         is_new = all(map(_is_new, own)) and other.index.dtype.kind == "i" and not other.index.name
-        if is_new and _may_be_sorted(parts):
+        # On the way through an array, Dask fuses those tasks, and their labels cannot be seen.
+        is_hidden = bool(parts) and not _indexes(parts) and not others
+        if is_new and (is_hidden or _may_be_sorted(parts)):
             raise ValueError(
                 f"{what} cannot be paired with the rows, since one of the two has the default "
                 "index, and dd.from_pandas may have sorted the other into that order. Make it a "

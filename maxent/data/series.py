@@ -100,6 +100,11 @@ def values(series: Any) -> Array:
     if not _is_polars(series):
         # pandas takes several times as long to answer `np.asarray`.
         return series.to_numpy() if isinstance(series.dtype, np.dtype) else np.asarray(series)
+    if zone := getattr(series.dtype, "time_zone", None):
+        import pandas as pd
+
+        # NumPy's times have no zone, so these are objects, as those of pandas are.
+        return np.asarray(pd.DatetimeIndex(series.to_numpy(), tz="UTC").tz_convert(zone), object)
     # NumPy has no integers of 128 bits, and polars rounds those beside a null to floats.
     dtype = series.dtype
     if dtype.is_integer() and (series.null_count() or "128" in type(dtype).__name__):

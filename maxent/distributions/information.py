@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import product
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from maxent.data.counts import amounts_only
 from maxent.data.labels import is_labelled, keys, level_order, require_distinct
 from maxent.data.levels import as_labels, encode, folded, lookalike
 from maxent.data.numbers import as_finite
+from maxent.errors import listing
 from maxent.linalg import Array
 from maxent.typing import Amounts, HasPdf, HasPmf
 
@@ -184,11 +187,29 @@ def kl_divergence(
     q = amounts_only(q, "q")
     if is_labelled(p) and is_labelled(q) and not _have_same_axes(p, q):
         p, q = _by_label(p, q)
+    elif is_labelled(p) != is_labelled(q):
+        _require_plain_order(*((p, "p") if is_labelled(p) else (q, "q")))
     p = _table(p, "p")
     q = _table(q, "q")
     if p.shape != q.shape:
         raise ValueError(f"p has shape {p.shape}, but q has shape {q.shape}.")
     return in_base(max(rel_entr(p, q).sum(), 0), base)
+
+
+def _require_plain_order(table: Any, what: str) -> None:
+    """Beside an array, which is probably in the order of the labels."""
+    if frames.is_frame(table):
+        return
+    labels = keys(list(table) if isinstance(table, Mapping) else table.index)
+    are_numbers = all(isinstance(label, Real) for label in labels)
+    is_by_amount = getattr(table, "name", None) in ("count", "proportion")
+    with suppress(TypeError):  # labels of several types have no order
+        if (are_numbers or is_by_amount) and labels != sorted(labels):
+            raise ValueError(
+                f"{what} is labelled {listing(map(repr, labels))}, and the other table has no "
+                "labels, so it could be in that order or in sorted order. Label both or, to pair "
+                "them by position, pass two arrays."
+            )
 
 
 def _have_same_axes(p: Any, q: Any) -> bool:

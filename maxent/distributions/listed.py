@@ -374,7 +374,7 @@ def _rows_asked(x: Any, support: Any) -> tuple[Points, tuple[int, ...]]:
     """New rows, laid out as the support is, since a feature may take columns by position."""
     import pandas as pd
 
-    if frames.is_frame(x := stacked(x)):
+    if frames.is_frame(x := stacked(x, names=frames.column_names(support))):
         return Points(frames.like(x, support)), (len(x),)
     if not is_labelled(x):
         raise TypeError("The support is a frame, so give a frame, or a dict for one row.")

@@ -174,7 +174,7 @@ class Moment:
         draws = Draws.of(whole, values, target, None if weights is None else shares, event)
         is_frame = whole.is_frame and moment.over is None
         return moment._with(
-            _sample_columns=points.variables if points.is_frame else (),
+            _sample_columns=points.variables if points.is_frame else points.level_names,
             _no_samples=frames.take(whole.data, np.arange(0)) if is_frame else None,
             _draws=draws,
             _only_on=draws.identity if reads_others else None,

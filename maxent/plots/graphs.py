@@ -80,6 +80,8 @@ def _places(positions: Any, nodes: list[Any]) -> Mapping[Any, Any]:
             positions = {node: as_numbers(positions[node], "positions") for node in nodes}
         else:
             positions = rows_by_label(positions, nodes, "positions", "the variables", spare=True)
+            if set(frames.column_names(positions)) == {"x", "y"}:
+                positions = frames.select(positions, ["x", "y"])
             positions = as_numbers(positions, "positions")
     places = by_label(positions, nodes, "positions", "the variables", spare=True)
     if np.shape(places) != (len(nodes), 2):

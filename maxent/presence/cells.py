@@ -94,7 +94,7 @@ class Variables:
 
         Held-out rows may have new levels, since a level can lie wholly within one spatial fold.
         """
-        X = _in_memory(X)
+        X = _in_memory(X, list(self.levels))
         if not (self.has_names and frames.is_frame(X)):
             return self._by_position(X)
         columns = _complete(X, list(self.levels))
@@ -116,13 +116,13 @@ class Variables:
         return Cells(self.numeric, list(array.T), [])
 
 
-def _in_memory(X: Any) -> Any:
+def _in_memory(X: Any, names: Sequence[Hashable] = ()) -> Any:
     if not as_source(X).is_in_memory:
         raise TypeError(
             "PresenceMaxEnt takes no Dask collection. Pass the result of .compute() or, to "
             "predict, one chunk at a time."
         )
-    return as_table(X)
+    return as_table(X, names)
 
 
 def _as_array(X: Any) -> Array:

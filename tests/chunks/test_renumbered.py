@@ -112,3 +112,21 @@ def test_a_ratio_is_refused_as_it_is_in_memory(rows):
     with pytest.raises(ValueError, match="For the ratio"):
         me.logit("y ~ x/z", frame)
     assert me.logit("y ~ is_high/x", frame).terms_ == ["is_high", "is_high:x"]
+
+
+@pytest.mark.parametrize("how", ["mean", "max", "median"])
+def test_groups_that_were_numbered_anew_pair_only_with_their_own_columns(rows, how):
+    log = rows.astype(float).rename_axis("id").reset_index().sample(frac=1, random_state=0)
+    groups = dd.from_pandas(log.reset_index(drop=True), 1).groupby("id")
+    grouped = getattr(groups, how)().reset_index()
+    with pytest.raises(ValueError, match="has moved one of the two"):
+        me.LogisticRegression().fit(grouped[["x"]], rows.y)
+    found = me.LogisticRegression().fit(grouped[["x"]], grouped.y).coef_
+    assert_allclose(found, me.logit("y ~ x", rows).coef_)
+
+
+def test_a_frame_made_of_a_sorted_array_does_not_match_a_default_index(rows):
+    shuffled = rows.sample(frac=1, random_state=0)
+    X = dd.from_pandas(shuffled[["x"]], 2).to_dask_array(lengths=True)
+    with pytest.raises(ValueError, match="may have sorted"):
+        me.LogisticRegression().fit(dd.from_dask_array(X), shuffled.y.reset_index(drop=True))

@@ -119,3 +119,15 @@ def test_a_result_whose_stored_index_is_out_of_order_is_refused():
     model = me.ConditionalMaxEnt(lambda X, label: pa.table(X.sort_values("x") * label))
     with pytest.raises(ValueError, match="does not match"):
         model.fit(pd.DataFrame({"x": X[:, 0]}), Y)
+
+
+def test_a_function_gets_its_own_rows_of_a_list():
+    def halved(rows, label):
+        for row in rows:
+            row["x"] /= 2
+        return [label * row["x"] for row in rows]
+
+    rows = [{"x": x} for x in X[:, 0]]
+    found = me.ConditionalMaxEnt(halved).fit(rows, Y).beta_
+    assert_allclose(found, me.ConditionalMaxEnt(by_position).fit(X[:, 0] / 2, Y).beta_)
+    assert rows[0]["x"] == X[0, 0]

@@ -86,3 +86,23 @@ def test_named_tuples_in_a_divergence_are_read_by_their_fields():
     assert me.kl_divergence(Pair(b=1, a=3), {"a": 3, "b": 1}) == 0
     table = pd.Series([1, 6, 2, 1], pd.MultiIndex.from_product([[0, 1]] * 2, names=["a", "b"]))
     assert me.kl_divergence({Pair(b, a): n for (a, b), n in table.items()}, table) == 0
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_times_keep_their_zone_in_every_library(library):
+    times = pd.date_range("2024-01-01 09:00", periods=3, tz="America/New_York")
+    rows = pd.DataFrame({"t": times})
+    fit = me.solve(me.Finite(library(rows)), prior=pd.Series([2, 3, 5], times)[::-1])
+    assert_allclose(fit.probabilities, [0.2, 0.3, 0.5])
+    for asked in LIBRARIES:
+        assert_allclose(fit.pmf(asked(rows)), [0.2, 0.3, 0.5])
+    with pytest.raises(ValueError, match="time zone"):
+        fit.pmf(pd.DataFrame({"t": times.tz_localize(None)}))
+
+
+@pytest.mark.parametrize("faces", [[0, 1, 2], list("abc")])
+def test_counts_in_order_of_size_are_refused_beside_an_array(faces):
+    counts = pd.Series(np.repeat(faces, [1, 3, 6])).value_counts()
+    with pytest.raises(ValueError, match="in sorted order"):
+        me.kl_divergence(counts, [0.1, 0.3, 0.6])
+    assert me.kl_divergence([0.1, 0.3, 0.6], counts.sort_index()) == pytest.approx(0)

@@ -190,3 +190,21 @@ def test_a_seed_whose_axes_are_named_by_each_others_numbers_is_refused():
 def test_nodes_that_are_digits_as_text_must_be_in_order_for_an_array():
     with pytest.raises(ValueError, match="order of the numbers"):
         me.ising(np.ones((4, 3)), graph=nx.parse_edgelist(["1 2", "0 1"]))
+
+
+def test_series_in_a_list_are_read_by_label_where_the_names_are_numbers():
+    row = pd.Series([0, 1])
+    fit = me.solve(me.Product({1: [0, 1], 0: [0, 1]}), [me.Moment(1, 0.9), me.Moment(0, 0.2)])
+    assert_allclose(fit.pmf([row]), 0.72)
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.random((60, 2)), columns=[1, 0])
+    y = (rng.random(60) < X[1]).astype(int)
+    for model in me.PresenceMaxEnt(), me.ConditionalMaxEnt(lambda X, c: np.asarray(X) * c):
+        predict = getattr(model.fit(X, y), "predict_proba", model.predict)
+        assert_allclose(predict([row]), predict(row.to_frame().T))
+
+
+def test_samples_as_named_tuples_are_read_by_their_fields():
+    samples = [Swapped(j=0.6, i=0.2), Swapped(j=0.8, i=0.4)]
+    fit = me.solve(me.Finite(GRID), me.Moment.from_samples(lambda rows: rows, samples))
+    assert_allclose(fit.mean(), [0.3, 0.7])

@@ -245,6 +245,9 @@ def test_couplings_are_drawn_by_sign_and_size():
     assert_allclose(positive.get_segments(), [[(0, 0), (1, 0)]])
     assert_allclose(negative.get_segments(), [[(1, 0), (1, 1)]])
     assert positive.get_linewidth()[0] > negative.get_linewidth()[0]
+    swapped = pd.DataFrame(places, ["x", "y"]).T[["y", "x"]]
+    again = plots.graph(fitted, positions=swapped).collections[0]
+    assert_allclose(again.get_segments(), positive.get_segments())
     assert "infinite" in plots.graph(me.ising(spins[:4])).get_title()
     with pytest.raises(ValueError, match="no value for 'c'"):
         plots.graph(fitted, positions={MONEY: (0, 0), "b": (1, 0)})

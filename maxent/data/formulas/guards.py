@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from maxent.data.formulas.vocabulary import Marked
 from maxent.data.levels import folded, lookalike
 
 _EXTREMES = (np.min, np.max, np.amin, np.amax)
@@ -48,6 +49,8 @@ def summarise(function: Any, *values: Any, **options: Any) -> Any:
 
 def choose(*arguments: Any) -> Any:
     """np.where, which would turn the numbers into text, or fail, if one side is text."""
+    if any(isinstance(side, Marked) for side in arguments):
+        raise ValueError("C() and factor() go outermost, as in C(ifelse(test, a, b))")
     _refuse_text_as_test(arguments[0])
     kinds = {getattr(side, "dtype", np.asarray(side).dtype).kind for side in arguments[1:]}
     if "U" in kinds and kinds & set("biuf"):

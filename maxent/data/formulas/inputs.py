@@ -24,7 +24,7 @@ def as_series(column: Any) -> pd.Series:
     if isinstance(column, pd.Series) and not isinstance(column.dtype, pd.ArrowDtype):
         return with_plain_type(pd.Series(column.array, copy=True))
     if native.is_a(column, "polars", "Series") and native.kind(column) == "time":
-        values = np.array(column.to_list(), object)  # NumPy would lose the time zone
+        values = np.array(column.to_list(), object)  # as pandas would hold Python's own
     else:
         values = native.values(column)
     if (declared := native.categories(column)) is not None:

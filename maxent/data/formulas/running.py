@@ -152,6 +152,8 @@ class _Run:
             return getattr(guards.counted(function.__self__), function.__name__)
         if is_method and function.__name__ in _COMPARING_METHODS:
             return partial(self._call_comparison, function.__self__, function.__name__)
+        if function is np.isin:
+            return self._call_isin
         if function is np.where:
             return guards.choose
         if function is ifelse:
@@ -226,6 +228,11 @@ class _Run:
         if method not in ("isin", "eq", "ne"):
             guards.refuse_order_of_numerals(column, constants)
         return getattr(guards.as_typed(column, constants), method)(*arguments, **options)
+
+    def _call_isin(self, values: Any, choices: Any, **options: Any) -> Any:
+        if not isinstance(values, pd.Series) or options or not np.iterable(choices):
+            return np.isin(values, choices, **options)
+        return self._call_comparison(values, "isin", list(choices)).to_numpy()
 
     def arithmetic(self, name: str, *sides: Any) -> Any:
         """Count booleans as 0 and 1. To pandas, their sum is `or`."""

@@ -110,7 +110,7 @@ class Variables:
             return as_dict(x, "x")
         if isinstance(x, tuple) and set(self.names) <= set(getattr(x, "_fields", ())):
             return {name: getattr(x, name) for name in self.names}
-        table = stacked(x)
+        table = stacked(x, names=self.names)
         return table if table is not x and any(name in table for name in self.names) else x
 
     def _by_name(self, x: Any) -> Sequence[Array]:
