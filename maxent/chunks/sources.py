@@ -6,7 +6,7 @@ row once and agrees with its own. Nothing else shows that two collections have t
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import accumulate, pairwise
 from numbers import Real
 from operator import getitem
@@ -14,6 +14,13 @@ from typing import Any
 
 import numpy as np
 
+from maxent.chunks.plans import (
+    is_own,
+    is_reordered_by_tuning,
+    naming_advice,
+    require_labels_kept,
+    require_moved_alike,
+)
 from maxent.chunks.rows import Chunks, node_of
 from maxent.chunks.tasks import (
     Node,
@@ -22,7 +29,6 @@ from maxent.chunks.tasks import (
     is_dask_array,
     is_sampled,
     reduced,
-    repeatable,
     shuffling_tasks,
 )
 from maxent.data import frames
@@ -36,8 +42,6 @@ _REORDERED = (
     "since a merge, sort or shuffle in Dask can give them a new order each time it runs. Call "
     ".persist() on the whole frame, or store it, and take everything from the result."
 )
-# A step that orders each partition on its own shows in the first or last few rows.
-_ROWS_COMPARED = 1000
 
 
 def _with_known_chunks(array: Any) -> Any:
@@ -45,20 +49,15 @@ def _with_known_chunks(array: Any) -> Any:
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
 
 
-def _by_name(what: str) -> str:
-    what = what.replace("The ", "the ", 1)
-    return f"Keep {what} in a column of the frame from the start, and pass that column's name."
-
-
 def _matched(values: Any, rows: Any, what: str) -> Any:
     if len(values) != len(rows):
         raise ValueError(
             f"{what} has {len(values):,} rows there, but the frame has {len(rows):,}. "
-            + _by_name(what)
+            + naming_advice(what)
         )
     if not frames.is_same_index(values.index, rows.index):
         raise ValueError(
-            f"The index of {what} does not match the index of the rows, in order. {_by_name(what)}"
+            f"The index of {what} does not match the index of the rows, in order. {naming_advice(what)}"
         )
     return values
 
@@ -73,62 +72,6 @@ def _as_series(values: Any, rows: Any, name: str) -> Any:
     return pd.Series(values, rows.index, name=name)
 
 
-def _is_own(values: Any, frame: Any) -> bool:
-    """Whether Dask knows that these values were made from the frame's own partitions.
-
-    It then plans to assign them as it would a constant, and not as it would a stranger's column.
-    """
-    import dask.dataframe as dd
-
-    def plan(column: Any) -> type:
-        return type(frame.assign(probe=column).expr)
-
-    stranger = dd.from_dict({"stranger": [0]}, npartitions=1)["stranger"]
-    return plan(values.index.to_series()) is plan(0) is not plan(stranger)
-
-
-@cache
-def _moving_kinds() -> set[type]:
-    """The steps that move rows even within one partition, learnt by having Dask plan each."""
-    import dask.dataframe as dd
-
-    probe = dd.from_dict({"key": [0]}, npartitions=1)
-    moved = (
-        probe.sample(frac=1),
-        probe.sort_values("key"),
-        probe.merge(probe),
-        probe.set_index("key"),
-    )
-    return {type(table.expr) for table in moved}
-
-
-def _moves(table: Any) -> set[Any]:
-    """The steps behind a table that may have moved its rows, and then numbered them anew."""
-    from dask.base import tokenize
-
-    steps = table.expr.walk() if is_dask(table) else ()
-    return {tokenize(s) for s in steps if type(s) in _moving_kinds() or _numbers_groups(s)}
-
-
-@cache
-def _grouping_kinds() -> tuple[Any, tuple[type, ...]]:
-    """The step of `reset_index`, and those that gather rows, as groupby and nlargest do."""
-    import dask.dataframe as dd
-
-    probe = dd.from_dict({"key": [0], "value": [0]}, npartitions=1)
-    groups = probe.groupby("key")
-    largest = probe.nlargest(1, "key").expr
-    shared = next(kind for kind in type(groups.sum().expr).__mro__ if isinstance(largest, kind))
-    return type(probe.reset_index().expr), (shared, type(groups.median().expr))
-
-
-def _numbers_groups(step: Any) -> bool:
-    """Dask lists groups as it meets them, where pandas sorts them."""
-    renumbering, gathering = _grouping_kinds()
-    behind = step.walk() if type(step) is renumbering else ()
-    return any(issubclass(type(earlier), gathering) and earlier.ndim for earlier in behind)
-
-
 def _cheapest_column(frame: Any) -> Any:
     """A Series with the frame's rows. For the index alone, Dask may read every column."""
     # One partition is cheap anyway, and Dask fails to take a column of some, as after `nlargest`.
@@ -136,25 +79,6 @@ def _cheapest_column(frame: Any) -> Any:
         return frame.index.to_series()
     numeric = (name for name, kind in frame.dtypes.items() if kind.kind in "biuf")
     return frame[next(numeric, frame.columns[0])]
-
-
-def _is_reordered_by_tuning(frame: Any) -> bool:
-    """Whether rows move when Dask joins small files, as they do if a step sorts each partition."""
-    tuned = frame.to_delayed()
-    if len(tuned) == frame.npartitions:
-        return False
-    with repeatable():
-        plain = frame.to_delayed()
-    # A joined partition may be of one file, so both ends are looked at.
-    heads = [parts[0].head(_ROWS_COMPARED).compute() for parts in (tuned, plain)]
-    tails = [parts[-1].tail(_ROWS_COMPARED).compute().iloc[::-1] for parts in (tuned, plain)]
-    return not (_start_alike(*heads) and _start_alike(*tails))
-
-
-def _start_alike(*tables: Any) -> bool:
-    count = min(map(len, tables))
-    first, second = (table.iloc[:count].astype(object).reset_index(drop=True) for table in tables)
-    return bool(first.equals(second))
 
 
 class Chunked(Source, ABC):
@@ -298,7 +222,7 @@ class ChunkedFrame(Chunked):
         else:
             raise ValueError(
                 f"{what} cannot be paired with the rows, since it has no index, and Dask may have "
-                f"put a frame's rows in another order. {_by_name(what)}"
+                f"put a frame's rows in another order. {naming_advice(what)}"
             )
         return Chunks(self._source(table), self.blank).map(_matched, self.blank, what)
 
@@ -307,21 +231,21 @@ class ChunkedFrame(Chunked):
 
         if isinstance(values, dd.Index):
             values = values.to_series()
-        _require_moved_alike(self.data, values, what)
-        is_own = _is_own(values, self.data)
+        require_moved_alike(self.data, values, what)
+        has_same_source = is_own(values, self.data)
         if len({table.index.dtype.kind in "iuf" for table in (values, self.data)}) > 1:
-            raise ValueError(f"The index of {what} is of another type. {_by_name(what)}")
+            raise ValueError(f"The index of {what} is of another type. {naming_advice(what)}")
         if values.known_divisions and self.data.known_divisions:
             if values.divisions != self.data.divisions:
                 values = values.repartition(divisions=self.data.divisions, force=True)
         elif values.npartitions != self.data.npartitions:
             raise ValueError(
                 f"{what} has {values.npartitions} partitions, but the frame has "
-                f"{self.data.npartitions}. {_by_name(what)}"
+                f"{self.data.npartitions}. {naming_advice(what)}"
             )
-        if not is_own:
-            _require_labels_kept(self.data, what)
-            _require_labels_kept(values, what)
+        if not has_same_source:
+            require_labels_kept(self.data, what)
+            require_labels_kept(values, what)
             require_numbered_alike(self.data, values, what)
             _require_distinct(self._has_distinct_labels, what)
         return values
@@ -329,9 +253,9 @@ class ChunkedFrame(Chunked):
     def _from_pandas(self, values: Any, what: str) -> Any:
         import dask.dataframe as dd
 
-        _require_labels_kept(self.data, what)
+        require_labels_kept(self.data, what)
         require_numbered_alike(self.data, values, what)
-        _require_moved_alike(self.data, values, what)
+        require_moved_alike(self.data, values, what)
         _require_length(len(values), sum(self._lengths), what)
         _require_distinct(values.index.is_unique, what)
         pieces = [values.iloc[a:b] for a, b in pairwise(accumulate(self._lengths, initial=0))]
@@ -351,7 +275,7 @@ class ChunkedFrame(Chunked):
         return bool(labels.nunique(dropna=False).compute() == len(self.blank))
 
     def _has_fixed_order(self) -> bool:
-        return not (self._is_shuffled or _is_reordered_by_tuning(self.data))
+        return not (self._is_shuffled or is_reordered_by_tuning(self.data))
 
     def as_array(self, values: Rows[Any], empty: Any) -> Any:
         self._require_fixed_order("Predictions")
@@ -365,7 +289,7 @@ class ChunkedFrame(Chunked):
         empty = pd.Series([], self.schema.index, float, name)
         series = as_dask_series(node_of(values.map(_as_series, self.blank, name)), empty)
         # `assign` would pair any other Series with the frame by shuffling both.
-        if self.data.known_divisions or _is_own(series, self.data):
+        if self.data.known_divisions or is_own(series, self.data):
             return series
         return as_dask_array(node_of(values), None, np.zeros(0))
 
@@ -381,35 +305,10 @@ class ChunkedFrame(Chunked):
         return self.data.astype({name: float for name in kinds if name not in inexact})
 
 
-def _require_labels_kept(table: Any, what: str) -> None:
-    """A shuffle may number the rows anew. Only after `set_index` are the labels surely theirs."""
-    if not table.known_divisions and shuffling_tasks(table):
-        raise ValueError(
-            f"{what} cannot be paired with the rows, since it is not a column of their frame, and "
-            f"a merge, sort or shuffle in Dask has moved one of the two. {_by_name(what)}"
-        )
-
-
-def _require_moved_alike(frame: Any, values: Any, what: str) -> None:
-    """A move may end in new numbers, which match any others. `set_index` gives labels a name."""
-    is_named = frame.index.name is not None and frame.index.name == values.index.name
-    is_renamed = frame.index.dtype.kind == "i" and frame.index.name != values.index.name
-    if is_renamed and None in (frame.index.name, values.index.name):
-        raise ValueError(
-            f"{what} cannot be paired with the rows, since one of the two has row numbers and the "
-            f"other a named index, as if set_index has moved one of the two. {_by_name(what)}"
-        )
-    if _moves(frame) != _moves(values) and not (is_named and frame.known_divisions):
-        raise ValueError(
-            f"{what} cannot be paired with the rows, since a merge, sort, sample or groupby has "
-            f"moved one of the two. {_by_name(what)}"
-        )
-
-
 def _require_distinct(is_distinct: bool, what: str) -> None:
     if not is_distinct:
         raise ValueError(
             f"{what} cannot be paired with the rows, since it is not a column of their frame, and "
-            f"the index repeats labels, so it does not show which row is which. {_by_name(what)} "
+            f"the index repeats labels, so it does not show which row is which. {naming_advice(what)} "
             "If you call .persist(), call it on the whole frame."
         )
