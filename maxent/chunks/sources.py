@@ -57,7 +57,8 @@ def _matched(values: Any, rows: Any, what: str) -> Any:
         )
     if not frames.is_same_index(values.index, rows.index):
         raise ValueError(
-            f"The index of {what} does not match the index of the rows, in order. {naming_advice(what)}"
+            f"The index of {what} does not match the index of the rows, in order. "
+            + naming_advice(what)
         )
     return values
 
@@ -309,6 +310,6 @@ def _require_distinct(is_distinct: bool, what: str) -> None:
     if not is_distinct:
         raise ValueError(
             f"{what} cannot be paired with the rows, since it is not a column of their frame, and "
-            f"the index repeats labels, so it does not show which row is which. {naming_advice(what)} "
-            "If you call .persist(), call it on the whole frame."
+            f"the index repeats labels, so it does not show which row is which. "
+            f"{naming_advice(what)} If you call .persist(), call it on the whole frame."
         )

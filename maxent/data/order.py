@@ -118,12 +118,19 @@ def require_numbered_alike(frame: Any, values: Any, what: str) -> None:
         is_new = all(map(_is_new, own)) and other.index.dtype.kind == "i" and not other.index.name
         # On the way through an array, Dask fuses those tasks, and their labels cannot be seen.
         is_hidden = bool(parts) and not _indexes(parts) and not others
-        if is_new and (is_hidden or _may_be_sorted(parts)):
+        if is_new and (is_hidden or _may_be_sorted(parts) or _was_reversed(moved)):
             raise ValueError(
                 f"{what} cannot be paired with the rows, since one of the two has the default "
                 "index, and dd.from_pandas may have sorted the other into that order. Make it a "
                 "column of the pandas frame, and pass that column's name."
             )
+
+
+def _was_reversed(table: Any) -> bool:
+    """pandas 3 sorts a descending RangeIndex into the default one, but the plan keeps it."""
+    steps = table.expr.walk() if is_dask_table(table) else ()
+    indexes: list[Any] = [getattr(s.operands[0], "index", None) for s in steps if s.operands]
+    return any(is_a(index, "pandas", "RangeIndex") and index.step < 0 for index in indexes)
 
 
 def _have_same_labels(first: list[Any], second: list[Any]) -> bool:

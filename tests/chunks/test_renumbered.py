@@ -130,3 +130,11 @@ def test_a_frame_made_of_a_sorted_array_does_not_match_a_default_index(rows):
     X = dd.from_pandas(shuffled[["x"]], 2).to_dask_array(lengths=True)
     with pytest.raises(ValueError, match="may have sorted"):
         me.LogisticRegression().fit(dd.from_dask_array(X), shuffled.y.reset_index(drop=True))
+
+
+def test_a_default_index_is_refused_beside_rows_that_dask_turned_round(rows):
+    backwards = rows.iloc[::-1]
+    with pytest.raises(ValueError, match="may have sorted"):
+        me.LogisticRegression().fit(
+            dd.from_pandas(backwards[["x"]], 2), backwards.y.reset_index(drop=True)
+        )

@@ -192,3 +192,19 @@ def test_a_new_label_means_the_same_in_a_categorical_column_as_in_text(rows, ter
         model = me.logit(f"y ~ {term}", rows.astype({"g": kind}), unseen="reference")
         new, known = model.predict_proba(pd.DataFrame({"g": ["new", "b"]}))
         assert_allclose(new, known)
+
+
+@pytest.mark.parametrize(
+    ("term", "cause"),
+    [
+        ("I(said * k)", "multiplies text"),
+        ("said.astype(bool)", "for true or false"),
+        ("I(day == 2024)", "with the number 2024"),
+        ("a + y", "is also a term"),
+    ],
+)
+def test_a_term_of_the_wrong_type_is_refused(rows, term, cause):
+    rows["said"] = np.where(rows.b > 0, "yes", "no")
+    rows["day"] = pd.date_range("2023-12-01", periods=120)
+    with pytest.raises(ValueError, match=cause):
+        me.logit(f"y ~ {term}", rows)

@@ -81,6 +81,17 @@ def _refuse_text_as_test(test: Any) -> None:
         )
 
 
+def holds_text(values: Any) -> bool:
+    is_objects = isinstance(values, pd.Series) and values.dtype.kind == "O"
+    return is_objects and _first_text(values.unique()) is not None
+
+
+def converted(values: pd.Series, dtype: Any, *arguments: Any, **options: Any) -> pd.Series:
+    if dtype is bool or (isinstance(dtype, str) and dtype == "bool"):
+        _refuse_text_as_test(values)
+    return values.astype(dtype, *arguments, **options)
+
+
 def _first_text(labels: Any) -> str | None:
     return next((str(label) for label in labels if isinstance(label, str)), None)
 
@@ -111,7 +122,11 @@ def as_time(constant: Any, values: Any) -> Any:
 
 
 def refuse_period(values: Any, constant: Any) -> None:
-    """pandas takes a year or a month for its first instant."""
+    """pandas takes a year or a month for its first instant, and no time for equal to a number."""
+    if values.dtype.kind == "M" and isinstance(constant, Number):
+        raise ValueError(
+            f"It compares times with the number {constant}. For a year, use day.dt.year"
+        )
     if values.dtype.kind == "M" and isinstance(constant, str) and _PERIOD.fullmatch(constant):
         raise ValueError(
             f"It would take {constant!r} for its first day. Write a whole date, or compare "

@@ -150,6 +150,8 @@ class _Run:
             return partial(self._multiplied, method, function.__self__)
         if is_method and function.__name__ in _ARITHMETIC_METHODS:
             return getattr(guards.counted(function.__self__), function.__name__)
+        if is_method and function.__name__ == "astype":
+            return partial(guards.converted, function.__self__)
         if is_method and function.__name__ in _COMPARING_METHODS:
             return partial(self._call_comparison, function.__self__, function.__name__)
         if function is np.isin:
@@ -247,6 +249,10 @@ class _Run:
             raise ValueError(
                 "It multiplies numbers stored as text, which would repeat the text. "
                 "Convert them first, as in x.astype(float)"
+            )
+        if any(map(guards.holds_text, sides)):
+            raise ValueError(
+                "It multiplies text, which would repeat it. Compare it, as in g == 'a'"
             )
         value = function(*sides, **options)
         if not (self.is_wide and guards.holds_integers(value)):

@@ -38,7 +38,10 @@ def parse(text: str, columns: tuple[Hashable, ...], reserved: tuple[Hashable, ..
         left, right = _sides(text)
         outcomes = _outcomes(left, text.partition("~")[0].strip(), spellings)
         taken = {*reserved, *(name for outcome in outcomes for name in outcome.columns)}
-        return _RightSide(right, columns, taken).formula(text, outcomes)
+        formula = _RightSide(right, columns, taken).formula(text, outcomes)
+        if len(outcomes) == 1 and outcomes in formula.terms:
+            raise ValueError(f"The outcome {outcomes[0]} is also a term. Leave it out.")
+        return formula
     except (FormulaicError, ValueError) as error:
         raise _unusable(text, error) from None
 
