@@ -10,6 +10,7 @@ from scipy import sparse
 
 from maxent.classifiers.new_rows import refuse_shuffled_positions
 from maxent.data import frames
+from maxent.data.indexes import reordered
 from maxent.data.labels import (
     columns_by_label,
     is_indexed_by,
@@ -196,7 +197,7 @@ def _in_row_order(result: Any, X: Any, what: str) -> Any:
     own = result.index
     index = frames.index_of(X)
     if index is not None and frames.are_swapped(own, index):
-        result = result.reorder_levels(level_order(own.names, index.names))
+        result = result.set_axis(reordered(own, level_order(own.names, index.names)))
         own = result.index
     if len(own) != count_rows(X) or (index is not None and own.equals(index)):
         return result

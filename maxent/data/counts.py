@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from maxent.data import frames, series
+from maxent.data.indexes import levels_of
 from maxent.data.labels import with_labels
 from maxent.data.levels import as_labels, folded
 from maxent.data.numbers import as_numbers
@@ -137,7 +138,7 @@ def amounts_only(table: Any, what: str) -> Any:
     if (index := frames.index_of(table)) is None:
         return table
     if table.ndim == 1:
-        levels = [as_labels(index.get_level_values(level)) for level in range(index.nlevels)]
+        levels = list(map(as_labels, levels_of(index)))
         return table[~are_totals(levels, table)]
     position = total_along(index, table, axis=0)
     return table if position is None else table[np.arange(len(table)) != position]

@@ -14,6 +14,7 @@ from maxent.data.frames import (
     row_index,
     row_numbers,
 )
+from maxent.data.indexes import levels_of
 from maxent.data.levels import as_labels
 from maxent.data.series import is_a
 from maxent.linalg import Array
@@ -52,7 +53,7 @@ def _is_renumbered(own: Any, index: Any, is_computed: bool) -> bool:
         return False
     if own.nlevels > 1:
         # `groupby(...).apply` keeps the rows' numbers as one level, in the order of the groups.
-        levels = map(own.get_level_values, range(own.nlevels))
+        levels = levels_of(own)
         return all(_is_renumbered(level, index, is_computed) for level in levels if level.is_unique)
     own = as_row_numbers(own)
     index = as_row_numbers(index)

@@ -12,6 +12,7 @@ import numpy as np
 from maxent.core.cumulants import normalise
 from maxent.data import frames, singles
 from maxent.data.grids import grid_of, on_grid
+from maxent.data.indexes import reordered
 from maxent.data.labels import (
     as_dict,
     as_index,
@@ -80,6 +81,8 @@ class FiniteDistribution(DiscreteDistribution):
             return _rows_asked(x, own.data)
         if len(own.level_names) > 1:
             x = _by_part(x, own.level_names)
+        elif own.data.ndim == 2 and is_a(x, "pandas", "MultiIndex"):
+            x = _by_part(x, own.variables)
         if own.data.ndim == 2:
             return _coordinates_asked(x, own.data.shape[1])
         if (
@@ -374,6 +377,8 @@ def _rows_asked(x: Any, support: Any) -> tuple[Points, tuple[int, ...]]:
     """New rows, laid out as the support is, since a feature may take columns by position."""
     import pandas as pd
 
+    if is_a(x, "pandas", "MultiIndex"):
+        x = x.to_frame(index=False)
     if frames.is_frame(x := stacked(x, names=frames.column_names(support))):
         return Points(frames.like(x, support)), (len(x),)
     if not is_labelled(x):
@@ -387,7 +392,7 @@ def _rows_asked(x: Any, support: Any) -> tuple[Points, tuple[int, ...]]:
 def _by_part(x: Any, names: Sequence[Any]) -> Any:
     """Labelled points as tuples, for a support of tuples whose parts have these names."""
     if is_a(x, "pandas", "MultiIndex"):
-        return x.reorder_levels(level_order(x.names, names)) if x.nlevels == len(names) else x
+        return reordered(x, level_order(x.names, names)) if x.nlevels == len(names) else x
     if None in names:
         return x
     if frames.is_frame(x := stacked(x)):
@@ -399,6 +404,8 @@ def _by_part(x: Any, names: Sequence[Any]) -> Any:
 
 
 def _coordinates_asked(x: Any, width: int) -> tuple[Points, tuple[int, ...]]:
+    if is_a(x, "pandas", "MultiIndex"):
+        x = list(x)
     rows = _exactly(by_position(x, width, "x"))
     if rows.shape[-1:] != (width,):
         raise ValueError(f"A point has {width} coordinates, not shape {rows.shape}.")

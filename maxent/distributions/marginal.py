@@ -10,13 +10,13 @@ import numpy as np
 from scipy import sparse
 
 from maxent.data import frames
-from maxent.data.labels import as_index, keys
+from maxent.data.labels import as_index, keys, level_order
 from maxent.data.levels import as_printed, encode_jointly, lookalike
 from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import named_in
 from maxent.distributions.constraints import Evaluated, Targets
 from maxent.distributions.points import Points
-from maxent.distributions.tables import other_axes, read_table
+from maxent.distributions.tables import other_axes, part_names, read_table, refuse_other_variable
 from maxent.errors import InfeasibleError, listing
 from maxent.linalg import Array
 from maxent.typing import Amounts, Function, NameOrNames
@@ -55,7 +55,8 @@ class Marginal:
                 raise ValueError(f"{what} gives {amount:g} to {level!r}; it must be 0 or more.")
         if not amounts.any():
             raise ValueError(f"{what} has no positive amount.")
-        self._other_axes = other_axes(table, self.variables)
+        self.other_axes = other_axes(table, self.variables)
+        self._part_names = part_names(table)
         self.amounts = amounts
         self.total = float(amounts.sum())
         self.shares = amounts / self.total
@@ -100,21 +101,30 @@ class Marginal:
 
     def refuse_other_column(self, points: Points) -> None:
         """Where two columns have the same levels, only its name shows whose table this is."""
-        if not (self._other_axes and points.is_frame and points.source.is_in_memory):
+        if not (self.other_axes and points.is_frame and points.source.is_in_memory):
             return
-        for name, levels in self._other_axes.items():
+        for name, levels in self.other_axes.items():
             if not frames.has_column(points.data, name):
                 continue
             other = as_index(points.labels(name))
-            is_copied = any(other.equals(as_index(points.labels(v))) for v in self.variables)
-            if other.isin(as_index(levels)).all() and not is_copied:
-                raise ValueError(
-                    f"The table for {listing(self.names)} has labels named {name!r}, as another "
-                    "column is. Give it under that column, or rename them with .rename_axis."
-                )
+            if not any(other.equals(as_index(points.labels(v))) for v in self.variables):
+                refuse_other_variable(self.names, levels, other)
+
+    def _variables_on(self, points: Points) -> list[Any]:
+        """None stands for all the parts of a point, in the order in which the table has them."""
+        is_whole = len(self.variables) == 1 and self.variables[0] is None
+        if not is_whole or points.is_frame:
+            return self.variables
+        parts = points.level_names or points.variables
+        if len(parts) < 2:
+            return self.variables
+        own = self._part_names
+        return level_order(parts, own) if len(own) == len(parts) else list(range(len(parts)))
 
     def _indicators(self, points: Points, must_cover: bool) -> Any:
-        codes, levels = encode_jointly([points.labels(v) for v in self.variables], self.names)
+        variables = self._variables_on(points)
+        names = list(map(variable_name, variables))
+        codes, levels = encode_jointly([points.labels(v) for v in variables], names)
         rows = self.positions(levels)
         if must_cover:
             self.require_support(rows, levels)

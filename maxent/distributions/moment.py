@@ -240,7 +240,8 @@ class Moment:
         if self._sample_columns and type(points) is Points and points.is_frame:
             points = _in_order(points, self._sample_columns)
         elif self._sample_columns and type(points) is Points:
-            _require_parts_in_order(points.level_names, self._sample_columns, label)
+            parts = points.level_names or points.variables
+            _require_parts_in_order(parts, self._sample_columns, label)
         if self.over is not None:
             if not isinstance(points, Assignments):
                 raise ValueError(
@@ -271,9 +272,27 @@ class Moment:
         if self._no_samples is not None and has_function and type(points) is Points:
             read = partial(self._with(_sample_columns=())._read, label=label)
             require_one_meaning(read, points, self._no_samples, label)
+        if columns is None and points.is_frame and points.source.is_in_memory:
+            self._refuse_other_column(points, label)
         width = len(columns or [label]) if isinstance(values, Rows) else values.shape[1]
         targets = self.targets(label, width, columns)
         return Evaluated(values, targets if self._adjust is None else self._adjust(targets), event)
+
+    def _refuse_other_column(self, points: Points, label: str) -> None:
+        """A feature of one column takes a target under any label, but for another column's name."""
+        for option in _TARGETS:
+            value = with_labels(getattr(self, option))
+            if not is_labelled(value) or np.shape(value) not in ((1,), (1, 1)):
+                continue
+            what = f"The {option} of {label!r}"
+            (name,) = as_dict(value, what)
+            if isinstance(name, str) and frames.has_column(points.data, name):
+                own = points.name_of(self.r, what, self.vectorized)
+                if own != name and frames.has_column(points.data, own):
+                    raise ValueError(
+                        f"{what} is labelled {name!r}, but the feature is the column {own!r}. If "
+                        "that is meant, give the number alone."
+                    )
 
     def values_at(self, points: Points, fitted: Targets) -> Evaluated:
         # A list of values makes one column, and a list of names makes one for each.

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from maxent.data import frames
+from maxent.data.indexes import reordered
 from maxent.data.keyed import refuse_other_keys
 from maxent.data.labels import (
     as_index,
@@ -59,7 +60,7 @@ def paired(values: Any, points: "Points", what: str) -> Any:
     if own is None:
         return aligned(values, points.index, what)
     if own.nlevels == len(parts := _part_names(own, points)) > 1:
-        values = values.reorder_levels(level_order(own.names, parts))
+        values = values.set_axis(reordered(own, level_order(own.names, parts)))
         own = values.index
     names = _meant(own, points, what)
     if names is None:
@@ -132,7 +133,8 @@ def computed(values: Any, points: "Points", what: str) -> Any:
         # A function does not see a stored index as one, so a pandas result cannot carry it.
         index = points.index if own is None else frames.index_of(points.data)
         return aligned(values, index, what, is_computed=True)
-    if not frames.is_default_index(own) and _is_shuffled(own, points.data):
+    labels = [points.data] if points.index is None else [points.data, points.index]
+    if not frames.is_default_index(own) and any(_is_shuffled(own, names) for names in labels):
         raise ValueError(
             f"{what} returned a value for each point under an index in another order. To pair "
             f"them by label, give the Series itself in place of the function. {_BY_POSITION}"

@@ -306,6 +306,11 @@ class Points:
             )
         return values, names
 
+    def name_of(self, feature: Any, what: str, vectorized: bool) -> Any:
+        """The name of a feature that is a Series or returns one, or None."""
+        values = self._call(feature, what, vectorized) if callable(feature) else feature
+        return getattr(values, "name", None) if frames.is_series(values) else None
+
     def weights(self, weights: Any, what: str) -> Array:
         """From a column name, an array, or None for equal weights."""
         if not len(self):

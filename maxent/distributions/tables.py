@@ -5,7 +5,8 @@ from numbers import Real
 from typing import Any
 
 from maxent.data import frames, series
-from maxent.data.labels import in_order, level_order, require_distinct
+from maxent.data.indexes import cells_of, levels_of, reordered
+from maxent.data.labels import as_index, in_order, level_order, require_distinct
 from maxent.data.levels import as_labels, plain
 from maxent.data.numbers import as_numbers
 from maxent.errors import listing
@@ -36,17 +37,34 @@ def other_axes(table: Any, variables: list[Any]) -> dict[Any, Any]:
     if frames.index_of(table) is None or not all(map(frames.is_name, variables)):
         return {}
     return {
-        name: axis.get_level_values(level)
+        level.name: level
         for axis in table.axes
-        for level, name in enumerate(axis.names)
-        if name is not None and name not in variables
+        for level in levels_of(axis)
+        if level.name is not None and level.name not in variables
     }
+
+
+def part_names(table: Any) -> list[Any]:
+    """What a table's index, or the named tuples that are its keys, call the parts of a label."""
+    if isinstance(table, Mapping):
+        return list(getattr(next(iter(table)), "_fields", ()))
+    index = frames.row_index(table)
+    return [] if index is None else list(index.names)
+
+
+def refuse_other_variable(names: list[Any], levels: Any, other: Any) -> None:
+    """Raise if these labels of a table cover the values of the variable that they are named for."""
+    if as_index(other).isin(as_index(levels)).all():
+        raise ValueError(
+            f"The table for {listing(names)} has labels named {levels.name!r}, as another "
+            "variable is. Give it under that name, or rename them with .rename_axis."
+        )
 
 
 def _oriented(index: Any, variables: list[Any]) -> list[Any]:
     if index.nlevels == 1 or index.nlevels != len(variables):
         return list(index)
-    return list(index.reorder_levels(level_order(index.names, variables)))
+    return list(reordered(index, level_order(index.names, variables)))
 
 
 def _read_frame(table: Any, variables: list[Any], what: str) -> tuple[list[Any], Any]:
@@ -84,7 +102,7 @@ def _read_by_axes(
     if may_be_amounts and table.shape[1] == 1 and table.index.nlevels == len(variables):
         return _oriented(table.index, variables), table.iloc[:, 0]
     if table.index.nlevels + table.columns.nlevels == len(variables):
-        cells = table.stack(list(range(table.columns.nlevels)), future_stack=True)
+        cells = cells_of(table)
         return _oriented(cells.index, variables), cells
     return None
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maxent.core.covariance import Covariance
+from maxent.data.indexes import cells_of
 from maxent.linalg import EPS, Array
 
 # A central difference steps this many standard errors, over which a function is all but straight.
@@ -51,7 +52,7 @@ def read_values(result: Any) -> tuple[Array, Any]:
     if isinstance(result, dict):
         result = pd.Series(result)
     if isinstance(result, pd.DataFrame):
-        result = result.stack(list(range(result.columns.nlevels)), future_stack=True)
+        result = cells_of(result)
     values = np.asarray(result)
     if values.dtype.kind not in "biuf" or not values.size:
         raise TypeError(

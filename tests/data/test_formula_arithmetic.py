@@ -208,3 +208,9 @@ def test_a_term_of_the_wrong_type_is_refused(rows, term, cause):
     rows["day"] = pd.date_range("2023-12-01", periods=120)
     with pytest.raises(ValueError, match=cause):
         me.logit(f"y ~ {term}", rows)
+
+
+def test_a_ufunc_that_skips_rows_is_refused():
+    data = pd.DataFrame({"y": [0, 1, 1, 0], "z": [0.0, 1, 2, 3]})
+    with pytest.raises(ValueError, match="where= leaves the other rows"):
+        me.logit("y ~ np.log(z, where=z > 0)", data)

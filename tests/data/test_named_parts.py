@@ -69,9 +69,9 @@ def test_a_function_by_position_is_refused_where_samples_and_support_disagree():
 
 def test_a_margin_that_is_named_for_another_column_is_refused():
     of_j = pd.Series([1, 3]).rename_axis("j")
-    with pytest.raises(ValueError, match="named 'j', as another column"):
+    with pytest.raises(ValueError, match="named 'j', as another variable"):
         me.reweight(GRID, margins={"i": of_j})
-    with pytest.raises(ValueError, match="named 'j', as another column"):
+    with pytest.raises(ValueError, match="named 'j', as another variable"):
         me.solve(me.Finite(GRID), me.Marginal("i", of_j))
     with pytest.raises(ValueError, match="themselves indexed by it"):
         me.reweight(GRID, margins={"i": {0: of_j, 1: of_j}}, by="j")

@@ -24,6 +24,10 @@ def call_ufunc(function: np.ufunc, *values: Any, **options: Any) -> Any:
             f"{function.__name__} takes {function.nin} value(s), not {len(values)}. To join "
             "several, write pmin(a, b, c), pmax(a, b, c), I(a | b | c) or I(a + b + c)"
         )
+    if "where" in options:
+        raise ValueError(
+            "where= leaves the other rows without a value. Write ifelse(test, value, otherwise)"
+        )
     if function.__name__.startswith(_LOGICAL_UFUNCS):
         for value in values:
             _refuse_text_as_test(value)

@@ -14,6 +14,7 @@ from maxent.data.formulas.inputs import with_plain_type
 from maxent.data.formulas.program import Program
 from maxent.data.formulas.running import Learned
 from maxent.data.formulas.vocabulary import Coding, Marked
+from maxent.data.indexes import levels_of
 from maxent.data.levels import EXACT_FLOATS
 from maxent.linalg import Array
 
@@ -287,7 +288,7 @@ def _one_each(result: Any, rows: pd.Index) -> pd.Series:
     series = pd.Series(result)
     if not series.index.equals(rows):
         # Grouped operations put the row's position last. A lookup brings labels of its own.
-        own = series.index.get_level_values(-1)
+        own = levels_of(series.index)[-1]
         is_reordering = own.dtype.kind == "i" and own.sort_values().equals(rows)
         if is_reordering and series.index.nlevels == 1:
             raise ValueError("It puts the rows in another order. Compute it as a column")

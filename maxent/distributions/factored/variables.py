@@ -13,6 +13,7 @@ from maxent.data.grids import grid_of, on_grid
 from maxent.data.labels import as_dict, as_index, keys, require_distinct, stacked
 from maxent.data.levels import as_labels, encode, lookalike, plain, require_same_type
 from maxent.data.order import aligned
+from maxent.data.series import is_a
 from maxent.distributions.assignments import Assignments
 from maxent.errors import listing
 from maxent.linalg import Array
@@ -106,6 +107,8 @@ class Variables:
 
     def _as_named(self, x: Any) -> Any:
         """A dict or a frame, if the points name their variables in any other way."""
+        if is_a(x, "pandas", "MultiIndex"):
+            return x.to_frame(index=False) if any(name is not None for name in x.names) else list(x)
         if frames.index_of(x) is not None and not frames.is_frame(x):
             return as_dict(x, "x")
         if isinstance(x, tuple) and set(self.names) <= set(getattr(x, "_fields", ())):

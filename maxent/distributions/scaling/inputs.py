@@ -12,6 +12,7 @@ from scipy import sparse
 
 from maxent.data import frames
 from maxent.data.counts import total_along, with_row_labels
+from maxent.data.indexes import levels_of
 from maxent.data.labels import (
     by_field,
     by_label,
@@ -124,7 +125,7 @@ def _of_pandas(seed: Any, values: Array, zero: float) -> Layout:
         return Layout(values, axes, lambda t: pd.DataFrame(t, index, seed.columns, copy=False))
     if not index.is_unique:
         require_distinct(keys(index), "The seed")
-    levels = [index.get_level_values(level) for level in range(index.nlevels)]
+    levels = levels_of(index)
     codes, labels = zip(*(level.factorize(use_na_sentinel=False) for level in levels), strict=True)
     shape = tuple(map(len, labels))
     _require_size(shape)

@@ -1,0 +1,29 @@
+"""Take the levels of a pandas index by position.
+
+pandas reads a number as a level's name before it reads it as a position, and `groupby([1, 0])`
+gives levels just such names.
+"""
+
+from typing import Any
+
+
+def levels_of(index: Any) -> list[Any]:
+    """Each level's label for every row, under that level's name."""
+    unnamed = _unnamed(index)
+    return [unnamed.get_level_values(j).rename(name) for j, name in enumerate(index.names)]
+
+
+def reordered(index: Any, order: list[int]) -> Any:
+    return _unnamed(index).reorder_levels(order).set_names([index.names[j] for j in order])
+
+
+def cells_of(table: Any) -> Any:
+    """A frame as a Series, with the levels of its columns after those of its index."""
+    names = [*table.index.names, *table.columns.names]
+    table = table.set_axis(_unnamed(table.index)).set_axis(_unnamed(table.columns), axis=1)
+    cells = table.stack(list(range(table.columns.nlevels)), future_stack=True)
+    return cells.rename_axis(names)
+
+
+def _unnamed(index: Any) -> Any:
+    return index.set_names([None] * index.nlevels)
