@@ -62,7 +62,8 @@ class Weighed(NamedTuple):
     @property
     def is_degenerate(self) -> bool:
         """Whether β is so large that some mix of the features is constant to within rounding."""
-        return self.rounding > SPOILT and bool((np.abs(self.mean) < _NEAR_ZERO * self.unit).all())
+        is_near_zero = bool((np.abs(self.mean) < _NEAR_ZERO * self.unit).all())
+        return self.rounding > (SPOILT if is_near_zero else MOST_ROUNDING)
 
     @property
     def mix(self) -> Array:

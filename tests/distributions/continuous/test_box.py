@@ -155,6 +155,13 @@ def test_problems_with_no_answer(box, moments, error):
         me.solve(box, moments)
 
 
+@pytest.mark.parametrize("mean", [0.3, 0.5, 1, 2.5, 7, 9])
+def test_a_variance_of_zero_is_infeasible_however_the_last_steps_round(mean):
+    moments = [Moment(identity, mean), Moment(np.square, [mean**2 + 2, mean**2])]
+    with pytest.raises(me.InfeasibleError, match="on the edge"):
+        me.solve(PLANE, moments)
+
+
 @pytest.mark.parametrize(
     ("attempt", "message"),
     [
