@@ -177,7 +177,8 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
         ----------
         X : anything that `features` takes
         counts : array or frame of shape (n, k)
-            A class that never wins needs no column, if the model's `classes` lists it.
+            A class that never wins needs no column, if the model's `classes` lists it, or it is a
+            category of the frame's columns.
         classes : sequence, optional
             The label of each column. By default a frame's column names, or else the model's
             `classes` in the order listed, or else 0 to k − 1.
@@ -192,17 +193,20 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
         index = shared_index(X, counts=counts, offset=offset)
         if classes is None and not self._names_its_columns(counts):
             classes = self.classes
-        fewest = 2 if self.classes is None else 1
+        declared = self.classes
+        if declared is None and classes is None and frames.is_frame(counts):
+            declared = declared_classes(frames.column_labels(counts))
+        fewest = 2 if declared is None else 1
         table, codes, labels = read_count_table(counts, classes, count_rows(X), index, fewest)
-        if self.classes is not None:
+        if declared is not None:
             seen = labels
-            labels = read_classes(self.classes)[1]
+            labels = read_classes(declared)[1]
             codes = places_among(labels, seen, "counts")[codes]
         X, offset, offset_column = _split_offset(X, offset)
         allowed = read_allowed(self.allowed, X, labels)
         rows = _cells(table, codes, labels, allowed)
         counted = counted_classes(counts, classes)
-        listed = counted if self.classes is None or classes is not None else self.classes
+        listed = counted if declared is None or classes is not None else declared
         is_in_order = is_sorted(listed) and is_sorted(counted)
         shifts = read_shifts(offset, len(table), labels, index, allowed, is_in_order)
         self._fit_winners(X, rows, allowed, shifts, {"counts": InMemory(counts)})

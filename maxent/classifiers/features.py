@@ -181,7 +181,7 @@ def _protected(X: Any) -> Any:
 
 
 def _own_row(row: Any) -> Any:
-    if type(row) in (dict, list, set, np.ndarray):
+    if type(row) in frames.CONTAINERS:
         return row.copy()
     return as_labels(row) if np.ma.is_masked(row) else row
 

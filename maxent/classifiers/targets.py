@@ -59,7 +59,9 @@ def _rows_and_classes(targets: Any, codes: Array, labels: Array, terms: Terms) -
     count = len(labels)
     places: Any = codes
     is_listed = isinstance(targets, list | tuple)  # so its rows have no labels
-    targets = with_labels(targets)
+    if is_listed and any(frames.is_series(row) and row.name in list(labels) for row in targets):
+        is_listed = False
+    targets = with_labels(targets, keeps_names=not is_listed)
     if _is_by_class_and_term(targets, terms):
         index = None if is_listed else frames.index_of(targets)
         is_positional = index is None or frames.is_default_index(index)

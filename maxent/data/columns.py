@@ -16,6 +16,7 @@ from maxent.data.levels import (
     encode,
     lookalike,
     plain,
+    printed_twins,
     require_one_spelling,
     respellings,
 )
@@ -50,6 +51,8 @@ class Categories:
         if levels == self.levels:
             return self
         position = {level: code for code, level in enumerate(levels)}
+        twins = printed_twins(self.levels, position)
+        position |= {label: position[twin] for label, twin in twins.items()}
         if (new := [level for level in self.levels if level not in position]) and unseen == "raise":
             raise ValueError(
                 f"Column {name!r} has the level {listing(map(repr, new))}, which the fit never saw."

@@ -321,7 +321,11 @@ def _could_label_rows(table: Any, column: Any) -> bool:
     cells = as_numbers(frames.select(table, rest), "The table").astype(float)
     if _tell_rows_apart([numbers]) and math.isclose(cells.sum(), 1) and not _are_whole(cells).all():
         return True  # the other columns are all the probability
+    if sorted(numbers) == [0, 1] and (cells > 1).all():
+        return True  # no and yes
     steps = np.diff(numbers)
+    if len(table) >= _SHORTEST_RUN and (steps == -1).all():
+        return True
     if not (steps > 0).all():
         return False
     # A crosstab sorts its rows, and its columns keep their variable's name through reset_index.

@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Hashable, Iterable
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import narwhals as nw
 import numpy as np
@@ -17,6 +18,7 @@ from maxent.errors import listing
 from maxent.linalg import Array
 
 COPIED_ENTRIES = 1_000_000
+CONTAINERS = frozenset({dict, list, set, np.ndarray})
 _PLAIN_POLARS = re.compile(r"(Float|U?Int)(8|16|32|64)")
 # What Arrow and Parquet call a pandas index that has no name. pandas makes it an index again.
 _STORED_INDEX = re.compile(r"__index_level_\d+__")
@@ -291,10 +293,22 @@ def lent(frame: Any) -> Any:
     if index_of(frame) is None:
         return snapshot(frame)
     if frame.ndim == 1:
-        return frame.copy()
+        return _with_own_cells(frame) if _holds_containers(frame) else frame.copy()
     own = frame.copy() if frame.size <= COPIED_ENTRIES else _with_own_extensions(detached(frame))
     own.columns = own.columns.copy(deep=True)
+    for position, kind in enumerate(own.dtypes):
+        if kind == np.dtype(object) and _holds_containers(cells := own.iloc[:, position]):
+            own.isetitem(position, _with_own_cells(cells))
     return own
+
+
+def _holds_containers(cells: Any) -> bool:
+    return cells.dtype == object and not CONTAINERS.isdisjoint(map(type, cells.to_numpy()))
+
+
+def _with_own_cells(cells: Any) -> Any:
+    """Even a deep copy by pandas shares the lists in a column, such as those of a text's words."""
+    return cells.map(lambda cell: cell.copy() if type(cell) in CONTAINERS else cell)
 
 
 def _with_own_extensions(frame: Any) -> Any:
@@ -343,7 +357,13 @@ def _covering(categorical: Any, values: Any) -> Any:
 
 def _portable(values: Any) -> Any:
     labels = as_labels(values)
-    return labels.tolist() if labels.dtype == object else labels
+    return list(map(_in_standard_zone, labels)) if labels.dtype == object else labels
+
+
+def _in_standard_zone(label: Any) -> Any:
+    """pandas 2 has its time zones from pytz, which older polars does not read."""
+    zone = getattr(getattr(label, "tzinfo", None), "zone", None)
+    return label if zone is None else label.astimezone(ZoneInfo(zone))
 
 
 def take_rows(frame: Any, rows: Array) -> Any:

@@ -44,8 +44,8 @@ def with_labels(values: Any, keeps_names: bool = False) -> Any:
 def stacked(rows: Any, keeps_names: bool = False, names: Labels = ()) -> Any:
     """A list of labelled rows, such as Series or named tuples, as a frame.
 
-    With `keeps_names`, the names of the Series label the rows. Their default index counts as labels
-    only where the `names` that are wanted are 0, 1, 2, … too.
+    The names of the Series label the rows if they differ, or with `keeps_names`. Their default
+    index counts as labels only where the `names` that are wanted are 0, 1, 2, … too.
     """
     if not isinstance(rows, list | tuple):
         return rows
@@ -60,7 +60,8 @@ def stacked(rows: Any, keeps_names: bool = False, names: Labels = ()) -> Any:
 
     if len(kinds) == 1:
         frame = pd.DataFrame(list(rows))
-        return frame if keeps_names else frame.reset_index(drop=True)
+        are_labels = keeps_names or len(frame.index.unique()) > 1
+        return frame if are_labels else frame.reset_index(drop=True)
     for position, row in enumerate(rows):
         if not _has_labels(row):
             raise ValueError(

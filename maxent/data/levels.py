@@ -1,6 +1,6 @@
 """Labels, and the integer codes that stand for them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from decimal import Decimal
 from numbers import Number
@@ -77,6 +77,13 @@ def as_printed(label: Any) -> Any:
     if not isinstance(label, float) or label.is_integer() or float(np.float32(label)) != label:
         return label
     return float(str(np.float32(label)))
+
+
+def printed_twins(labels: Iterable[Any], levels: Collection[Any]) -> dict[Any, Any]:
+    """The level that each new float is, but for one of the two having been a float32."""
+    new = [label for label in map(plain, labels) if type(label) is float and label not in levels]
+    printed = {as_printed(plain(level)): level for level in levels} if new else {}
+    return {label: printed[own] for label in new if (own := as_printed(label)) in printed}
 
 
 def encode(labels: Array, what: str) -> tuple[Array, Array]:

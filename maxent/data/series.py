@@ -130,6 +130,8 @@ def categories(series: Any) -> list[Any] | None:
     """The declared levels of a categorical column, in order, or None if it declares none."""
     if is_a(series, "pandas", "Categorical") or is_a(series, "pandas", "CategoricalIndex"):
         return list(series.categories)
+    if is_a(series, "pandas.arrays", "ArrowExtensionArray"):
+        series = sys.modules["pandas"].Series(series)
     if not is_series(series) or kind(series) != "category":
         return None
     if not _is_polars(series):

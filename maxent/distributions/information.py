@@ -56,6 +56,8 @@ def _cells(table: Any, what: str, two_way: bool = False) -> dict[Any, float]:
     if isinstance(table, Mapping):
         labels = list(table)
         table = list(table.values())
+        if any(map(np.ndim, table)):
+            raise TypeError(f"{what} is a dict of sequences. Make it a frame.")
     elif not frames.is_frame(table) or (index is not None and table.shape[1] == 1 and not two_way):
         labels = list(index)
     elif len(table) == 1 and not two_way:

@@ -10,13 +10,13 @@ import numpy as np
 from scipy import sparse
 
 from maxent.data import frames
-from maxent.data.labels import as_index, keys, level_order
+from maxent.data.labels import keys, level_order
 from maxent.data.levels import as_printed, encode_jointly, lookalike
 from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import named_in
 from maxent.distributions.constraints import Evaluated, Targets
 from maxent.distributions.points import Points
-from maxent.distributions.tables import other_axes, part_names, read_table, refuse_other_variable
+from maxent.distributions.tables import other_axes, part_names, read_table, refuse_other_column
 from maxent.errors import InfeasibleError, listing
 from maxent.linalg import Array
 from maxent.typing import Amounts, Function, NameOrNames
@@ -99,17 +99,6 @@ class Marginal:
                 [self.level_name(absent[0])],
             )
 
-    def refuse_other_column(self, points: Points) -> None:
-        """Where two columns have the same levels, only its name shows whose table this is."""
-        if not (self.other_axes and points.is_frame and points.source.is_in_memory):
-            return
-        for name, levels in self.other_axes.items():
-            if not frames.has_column(points.data, name):
-                continue
-            other = as_index(points.labels(name))
-            if not any(other.equals(as_index(points.labels(v))) for v in self.variables):
-                refuse_other_variable(self.names, levels, other)
-
     def _variables_on(self, points: Points) -> list[Any]:
         """None stands for all the parts of a point, in the order in which the table has them."""
         is_whole = len(self.variables) == 1 and self.variables[0] is None
@@ -135,7 +124,7 @@ class Marginal:
         return Targets.exact([self.level_name(level) for level in self.levels], self.shares)
 
     def evaluate(self, points: Points, default_name: str) -> Evaluated:
-        self.refuse_other_column(points)
+        refuse_other_column(points, self.variables, self.other_axes)
         return Evaluated(self._indicators(points, must_cover=True), self.targets())
 
     def values_at(self, points: Points, fitted: Targets) -> Evaluated:

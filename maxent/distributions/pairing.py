@@ -265,6 +265,8 @@ def _could_hold(own: Any, points: "Points") -> bool:
     data = points.data
     if len(own) != len(data):
         return True
+    if data.ndim == 2 and isinstance(own[0], str):
+        return own[0].lstrip().startswith(("(", "["))  # as a file gives tuples back
     if data.ndim == 2:
         return isinstance(own[0], tuple) and len(own[0]) == data.shape[1]
     if not points.is_numeric:

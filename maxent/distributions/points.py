@@ -396,7 +396,7 @@ class Points:
 
     def _one_by_one(self) -> Any:
         if self.is_frame:
-            return frames.rows(self._argument)
+            return frames.rows(frames.lent(self._argument))
         if self._has_long_integers and self.data.ndim == 1:
             return self.data.tolist()
         return (

@@ -83,8 +83,7 @@ def _note_on_totals(tables: Sequence[Marginal]) -> tuple[str, ...]:
     if all(math.isclose(total, totals[0]) for total in totals):
         return ()
     shown = listing(f"{table.total:.10g} for {_title(table)}" for table in tables)
-    middle = (max(totals) + min(totals)) / 2  # so that 99 and 101 agree
-    if max(totals) - min(totals) > ROUNDING * middle * (1 + 1e-12):
+    if max(totals) - min(totals) > ROUNDING * max(totals) * (1 + 1e-12):
         raise ValueError(
             f"The margins' totals disagree by more than {ROUNDING:.0%}: {shown}. Give them all "
             "as counts of one population, or all as shares."

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from maxent.data import frames, series
 from maxent.data.indexes import cells_of, levels_of, reordered
@@ -10,6 +10,9 @@ from maxent.data.labels import as_index, in_order, level_order, require_distinct
 from maxent.data.levels import as_labels, plain
 from maxent.data.numbers import as_numbers
 from maxent.errors import listing
+
+if TYPE_CHECKING:
+    from maxent.distributions.points import Points
 
 
 def read_table(table: Any, variables: list[Any], what: str) -> tuple[list[Any], Any]:
@@ -33,15 +36,27 @@ def read_table(table: Any, variables: list[Any], what: str) -> tuple[list[Any], 
 
 
 def other_axes(table: Any, variables: list[Any]) -> dict[Any, Any]:
-    """The labels under each name that a pandas table has for them, and that is no variable."""
-    if frames.index_of(table) is None or not all(map(frames.is_name, variables)):
+    """The labels under each name that a table has for them, and that is no variable."""
+    if not all(map(frames.is_name, variables)):
         return {}
-    return {
-        level.name: level
-        for axis in table.axes
-        for level in levels_of(axis)
-        if level.name is not None and level.name not in variables
-    }
+    table = frames.with_index(table)
+    axes = table.axes if frames.index_of(table) is not None else ()
+    found = {level.name: level for axis in axes for level in levels_of(axis)}
+    if frames.is_frame(table) and table.shape[1] == 2:
+        found |= {name: c for name, c in frames.each_column(table) if not _holds_numbers(c)}
+    return {name: own for name, own in found.items() if name is not None and name not in variables}
+
+
+def refuse_other_column(points: "Points", variables: list[Any], axes: Mapping[Any, Any]) -> None:
+    """Where two columns have the same levels, only its name shows whose table this is."""
+    if not (axes and points.is_frame and points.source.is_in_memory):
+        return
+    for name, levels in axes.items():
+        if not frames.has_column(points.data, name):
+            continue
+        other = as_index(points.labels(name))
+        if not any(other.equals(as_index(points.labels(v))) for v in variables):
+            refuse_other_variable(name, levels, other)
 
 
 def part_names(table: Any) -> list[Any]:
@@ -52,12 +67,12 @@ def part_names(table: Any) -> list[Any]:
     return [] if index is None else list(index.names)
 
 
-def refuse_other_variable(names: list[Any], levels: Any, other: Any) -> None:
+def refuse_other_variable(name: Any, levels: Any, other: Any) -> None:
     """Raise if these labels of a table cover the values of the variable that they are named for."""
     if as_index(other).isin(as_index(levels)).all():
         raise ValueError(
-            f"The table for {listing(names)} has labels named {levels.name!r}, as another "
-            "variable is. Give it under that name, or rename them with .rename_axis."
+            f"A table has labels named {name!r}, as another variable is. Give it for that "
+            "variable, or rename its labels, as with .rename_axis."
         )
 
 

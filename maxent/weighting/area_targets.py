@@ -14,7 +14,7 @@ from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import named_in
 from maxent.distributions.marginal import Marginal
 from maxent.distributions.points import Points
-from maxent.distributions.tables import other_axes
+from maxent.distributions.tables import other_axes, refuse_other_column
 from maxent.errors import InfeasibleError, listing
 from maxent.linalg import Array, in_memory
 from maxent.weighting.inputs import lists_columns, naming_gaps, read_labels, read_total
@@ -197,6 +197,18 @@ def _by_area(values: Any, areas: Partition, what: str) -> Array:
     given = as_dict(values, what)
     order = positions(list(given), areas.labels, what, f"the values of {areas.name!r}")
     return as_numbers(list(given.values()), what)[order]
+
+
+def refuse_other_areas(asked: Asked, by: Any, points: Points) -> None:
+    """Raise if any targets are labelled for another column than `by`, as work is beside home."""
+    tables = [(named_in(variables), table) for variables, table in asked.margins]
+    tables += [([], table) for table in (asked.means, asked.totals, asked.total)]
+    for variables, table in tables:
+        for part in table.values() if isinstance(table, Mapping) else [table]:
+            axes = other_axes(part, [grouping_name(by), *variables])
+            refuse_other_column(points, [by, *variables], axes)
+    for marginal in asked.marginals:
+        refuse_other_column(points, marginal.variables, marginal.other_axes)
 
 
 def read_area_aims(asked: Asked, areas: Partition) -> AreaAims:

@@ -11,6 +11,7 @@ from maxent.distributions.marginal import Marginal
 from maxent.distributions.nesting import Nesting, nesting
 from maxent.distributions.points import Points
 from maxent.distributions.rounding import reconcile
+from maxent.distributions.tables import refuse_other_column
 from maxent.errors import InfeasibleError, listing
 from maxent.linalg import Array, Codes, Rows, column_sums, in_memory, unwrapped
 from maxent.weighting.cells import Cells, merge
@@ -40,7 +41,7 @@ def _named(marginals: Sequence[Marginal]) -> dict[Any, tuple[Any, str]]:
 def read_variables(marginals: Sequence[Marginal], points: Points) -> dict[Any, Labels]:
     """The margins' columns by key, each read once."""
     for marginal in marginals:
-        marginal.refuse_other_column(points)
+        refuse_other_column(points, marginal.variables, marginal.other_axes)
     named = _named(marginals)
     return dict(zip(named, read_all_labels(points, [*named.values()]), strict=True))
 

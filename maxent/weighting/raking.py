@@ -19,7 +19,12 @@ from maxent.distributions.unchanged import Borrowed
 from maxent.linalg import Array, NonFiniteError, Rows, View, parallel, wrap
 from maxent.typing import Amounts, ByLabel, ByRow, Frame
 from maxent.weighting import inputs
-from maxent.weighting.area_targets import AreaAims, read_area_aims, read_partition
+from maxent.weighting.area_targets import (
+    AreaAims,
+    read_area_aims,
+    read_partition,
+    refuse_other_areas,
+)
 from maxent.weighting.areas import Areas
 from maxent.weighting.households import read_households
 from maxent.weighting.margins import margin_tables, read_variables
@@ -113,6 +118,8 @@ def reweight(
     fitted: Raked | Areas
     with parallel():
         areas = None if by is None else read_partition(points, by)
+        if areas is not None:
+            refuse_other_areas(asked, by, points)
         aims = asked.for_all_rows() if areas is None else read_area_aims(asked, areas)
         sample = _read_sample(points, aims, moments, base_weights, together)
         try:

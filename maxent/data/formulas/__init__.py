@@ -14,5 +14,6 @@ rank. The Python code in a term is run here, so that a row's value cannot depend
 | `running` | Running code, with what it learned from the training rows |
 | `transform` | A factor's values, and the checks that they belong to each row alone |
 | `evaluator` | Fitted factors to a matrix |
+| `ordering` | Comparisons in which text stands for a number or a time |
 | `slopes` | A factor's derivative, where it has one |
 """

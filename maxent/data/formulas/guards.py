@@ -1,20 +1,17 @@
 """Single operations in a formula's code that NumPy or pandas would quietly read in another way."""
 
-import re
-from datetime import date
 from numbers import Number
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from maxent.data.formulas.ordering import refuse_order_of_text
 from maxent.data.formulas.vocabulary import Marked
 from maxent.data.levels import folded, lookalike
 
 _EXTREMES = (np.min, np.max, np.amin, np.amax)
-# What `between` takes to say which of its ends count.
-_BOUNDS = ("both", "neither", "left", "right")
-_PERIOD = re.compile(r"\d{4}(-\d\d?|Q\d)?")
+_ORDERING_UFUNCS = (np.minimum, np.maximum, np.fmin, np.fmax)
 _LOGICAL_UFUNCS = ("logical", "bitwise", "invert")
 
 
@@ -30,8 +27,10 @@ def call_ufunc(function: np.ufunc, *values: Any, **options: Any) -> Any:
         )
     if function.__name__.startswith(_LOGICAL_UFUNCS):
         for value in values:
-            _refuse_text_as_test(value)
+            refuse_text_as_test(value)
         return function(*values, **options)
+    if function in _ORDERING_UFUNCS:
+        refuse_order_of_text(*values)
     # NumPy would take a boolean's exponential in half precision.
     return function(*map(counted, values), **options)
 
@@ -48,6 +47,8 @@ def summarise(function: Any, *values: Any, **options: Any) -> Any:
             f"{function.__name__} summarises one column. To join several values in each row, write "
             "I(a + b), I((a + b) / 2), I(a | b), pmin(a, b) or pmax(a, 0)"
         )
+    if function in (min, max, *_EXTREMES):
+        refuse_order_of_text(*values)
     return function(*values, **options)
 
 
@@ -55,7 +56,7 @@ def choose(*arguments: Any) -> Any:
     """np.where, which would turn the numbers into text, or fail, if one side is text."""
     if any(isinstance(side, Marked) for side in arguments):
         raise ValueError("C() and factor() go outermost, as in C(ifelse(test, a, b))")
-    _refuse_text_as_test(arguments[0])
+    refuse_text_as_test(arguments[0])
     kinds = {getattr(side, "dtype", np.asarray(side).dtype).kind for side in arguments[1:]}
     if "U" in kinds and kinds & set("biuf"):
         raise ValueError(
@@ -76,7 +77,7 @@ def ifelse(test: Any, yes: Any, no: Any) -> Any:
     return chosen
 
 
-def _refuse_text_as_test(test: Any) -> None:
+def refuse_text_as_test(test: Any) -> None:
     """To NumPy any text is true, even "no"."""
     values = np.asarray(test)
     if values.dtype.kind in "OU" and (text := _first_text(pd.unique(values.ravel()))) is not None:
@@ -92,7 +93,7 @@ def holds_text(values: Any) -> bool:
 
 def converted(values: pd.Series, dtype: Any, *arguments: Any, **options: Any) -> pd.Series:
     if dtype is bool or (isinstance(dtype, str) and dtype == "bool"):
-        _refuse_text_as_test(values)
+        refuse_text_as_test(values)
     return values.astype(dtype, *arguments, **options)
 
 
@@ -111,45 +112,6 @@ def as_typed(values: Any, constants: list[Any]) -> Any:
             if is_its_spelling and float(single) != constant and single % 1:
                 values = values.mask(values.to_numpy() == float(single), constant)
     return values
-
-
-def as_time(constant: Any, values: Any) -> Any:
-    """Beside times, a date or its text as a time. pandas may find it equal to none of them."""
-    if not isinstance(values, pd.Series) or values.dtype.kind != "M":
-        return constant
-    if isinstance(constant, list | tuple | set | frozenset | np.ndarray | pd.Index):
-        return [as_time(item, values) for item in constant]
-    if not isinstance(constant, str | date) or constant in _BOUNDS:
-        return constant
-    time = pd.Timestamp(str(constant) if isinstance(constant, str) else constant)
-    return time.tz_localize(values.dt.tz) if time.tz is None else time
-
-
-def refuse_period(values: Any, constant: Any) -> None:
-    """pandas takes a year or a month for its first instant, and no time for equal to a number."""
-    if values.dtype.kind == "M" and isinstance(constant, Number):
-        raise ValueError(
-            f"It compares times with the number {constant}. For a year, use day.dt.year"
-        )
-    if values.dtype.kind == "M" and isinstance(constant, str) and _PERIOD.fullmatch(constant):
-        raise ValueError(
-            f"It would take {constant!r} for its first day. Write a whole date, or compare "
-            "day.dt.year or day.dt.month"
-        )
-
-
-def refuse_order_of_numerals(values: Any, constants: list[Any]) -> None:
-    """As text, "9" comes after "12". Codes of one length are in the same order either way."""
-    if not holds_numerals(values) or isinstance(values.dtype, pd.CategoricalDtype):
-        return
-    bounds = [bound for bound in constants if np.isscalar(bound) and bound not in _BOUNDS]
-    texts = [*values.dropna().unique(), *bounds]
-    are_codes = all(isinstance(text, str) and text.isdigit() for text in texts)
-    if not (are_codes and len({len(str(text)) for text in texts}) == 1):
-        raise ValueError(
-            "It orders numbers stored as text, where '9' comes after '12'. Convert them first, as "
-            "in x.astype(float)"
-        )
 
 
 def is_boolean(value: Any) -> bool:

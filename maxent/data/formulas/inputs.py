@@ -11,7 +11,7 @@ import pandas as pd
 
 from maxent.data import series as native
 from maxent.data.columns import Categories
-from maxent.data.levels import folded, lookalike, plain, respellings
+from maxent.data.levels import folded, lookalike, plain, printed_twins, respellings
 from maxent.errors import listing
 
 _LARGEST_INTEGER = np.iinfo(np.int64).max
@@ -94,6 +94,9 @@ class Input:
         if categories is not None and _sort(self.dtype) == "text":
             column = pd.Series(categories.levels).iloc[categories.codes]
         series = as_series(column)
+        if self.dtype.name == "category" and self.dtype.categories.dtype.kind == "f":
+            twins = printed_twins(series.dropna().unique(), set(self.dtype.categories))
+            series = _replaced(series, twins)
         series = _as_type(series, self._type_for(series, unseen), name, unseen)
         if self.labels and unseen == "raise":
             self._refuse_misspellings(series, name)
@@ -122,6 +125,10 @@ class Input:
 
 def _respelt(series: pd.Series, levels: Collection[Any]) -> pd.Series:
     twins = respellings([own for own in series.dropna().unique() if own not in levels], levels)
+    return _replaced(series, twins)
+
+
+def _replaced(series: pd.Series, twins: dict[Any, Any]) -> pd.Series:
     return series.astype(object).map(lambda own: twins.get(own, own)) if twins else series
 
 

@@ -9,7 +9,7 @@ import inspect
 import operator
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import lru_cache, partial
 from numbers import Number
@@ -19,9 +19,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from maxent.data.formulas import guards
+from maxent.data.formulas import guards, ordering
 from maxent.data.formulas.expression import GAP_TESTS, PLACEHOLDER, syntax_tree
-from maxent.data.formulas.vocabulary import ifelse
+from maxent.data.formulas.vocabulary import ifelse, pmax, pmin
 from maxent.data.levels import plain
 
 Learned = dict[tuple[str, int], Any]
@@ -45,7 +45,16 @@ _COMPARISONS = {
     ast.Gt: "gt",
     ast.GtE: "ge",
 }
-_COMPARING_METHODS = {*_COMPARISONS.values(), "between", "isin"}
+_COMPARING_UFUNCS = {
+    np.equal: "eq",
+    np.not_equal: "ne",
+    np.less: "lt",
+    np.less_equal: "le",
+    np.greater: "gt",
+    np.greater_equal: "ge",
+}
+_ENDS = {"both": ("ge", "le"), "left": ("ge", "lt"), "right": ("gt", "le"), "neither": ("gt", "lt")}
+_ORDERING_METHODS = ("min", "max", "clip", "rank", "cummin", "cummax")
 _LOGIC = {ast.BitXor: "xor", ast.Invert: "invert"}
 _CONNECTIVES = {ast.BitAnd: "and_", ast.BitOr: "or_"}
 
@@ -141,6 +150,8 @@ class _Run:
             return partial(function, _state=self.learned.setdefault(("state", site), {}))
         if function is pd.cut or function is pd.qcut:
             return partial(self._bin, site, function)
+        if isinstance(function, np.ufunc) and function in _COMPARING_UFUNCS:
+            return partial(self.compare, _COMPARING_UFUNCS[function])
         if isinstance(function, np.ufunc):
             call = partial(guards.call_ufunc, function)
             return partial(self._multiplied, call) if function in _PRODUCT_UFUNCS else call
@@ -152,8 +163,14 @@ class _Run:
             return getattr(guards.counted(function.__self__), function.__name__)
         if is_method and function.__name__ == "astype":
             return partial(guards.converted, function.__self__)
-        if is_method and function.__name__ in _COMPARING_METHODS:
+        if is_method and function.__name__ in _COMPARISONS.values():
             return partial(self._call_comparison, function.__self__, function.__name__)
+        if is_method and function.__name__ == "between":
+            return partial(self._between, function.__self__)
+        if is_method and function.__name__ == "isin":
+            return partial(self._isin, function.__self__)
+        if (is_method and function.__name__ in _ORDERING_METHODS) or function in (pmin, pmax):
+            return partial(self._call_in_order, function)
         if function is np.isin:
             return self._call_isin
         if function is np.where:
@@ -198,6 +215,8 @@ class _Run:
 
     def compare(self, name: str, left: Any, right: Any) -> Any:
         """pandas would answer False for a missing value, and for text against a number."""
+        if name not in ("eq", "ne"):
+            ordering.refuse_order_of_text(left, right)
         for side, other in (left, right), (right, left):
             if isinstance(side, pd.Series | np.ndarray):
                 if not self.expects_gaps and np.any(pd.isna(side)):
@@ -207,34 +226,44 @@ class _Run:
                 if other is None or (isinstance(other, float) and np.isnan(other)):
                     raise ValueError("No value equals a missing one. Write x.isna()")
                 if name not in (("ge", "lt") if side is left else ("le", "gt")):
-                    guards.refuse_period(side, other)
-                if name not in ("eq", "ne"):
-                    guards.refuse_order_of_numerals(side, [other])
+                    ordering.refuse_period(side, other)
                 if self.training_rows is not None and np.isscalar(other):
                     guards.refuse_misspelling(side, [other])
-        left, right = guards.as_time(left, right), guards.as_time(right, left)
+        left, right = ordering.as_time(left, right), ordering.as_time(right, left)
         return getattr(operator, name)(
             guards.as_typed(left, [right]), guards.as_typed(right, [left])
         )
 
-    def _call_comparison(
-        self, column: pd.Series, method: str, *arguments: Any, **options: Any
-    ) -> Any:
-        constants: list[Any] = []
-        if column.dtype.kind == "M":
-            arguments = tuple(guards.as_time(given, column) for given in arguments)
-        for given in *arguments, *options.values():
-            constants.extend(given if isinstance(given, list | tuple | set) else [given])
-        if self.training_rows is not None and method in ("isin", "eq", "ne"):
-            guards.refuse_misspelling(column, list(filter(np.isscalar, constants)))
-        if method not in ("isin", "eq", "ne"):
-            guards.refuse_order_of_numerals(column, constants)
-        return getattr(guards.as_typed(column, constants), method)(*arguments, **options)
+    def _call_comparison(self, column: pd.Series, name: str, other: Any, **options: Any) -> Any:
+        if options:  # such as fill_value=, which says what a gap means
+            return getattr(column, name)(other, **options)
+        return replace(self, expects_gaps=True).compare(name, column, other)
 
-    def _call_isin(self, values: Any, choices: Any, **options: Any) -> Any:
-        if not isinstance(values, pd.Series) or options or not np.iterable(choices):
-            return np.isin(values, choices, **options)
-        return self._call_comparison(values, "isin", list(choices)).to_numpy()
+    def _between(self, column: pd.Series, left: Any, right: Any, inclusive: str = "both") -> Any:
+        if inclusive not in _ENDS:
+            raise ValueError(f"inclusive must be one of {', '.join(_ENDS)}")
+        above, below = _ENDS[inclusive]
+        is_above = self._call_comparison(column, above, left)
+        return is_above & self._call_comparison(column, below, right)
+
+    def _isin(self, column: pd.Series, values: Any) -> Any:
+        is_listed = isinstance(values, list | tuple | set)
+        constants = list(filter(np.isscalar, values)) if is_listed else []
+        for constant in constants:
+            ordering.refuse_period(column, constant)
+        if self.training_rows is not None:
+            guards.refuse_misspelling(column, constants)
+        return guards.as_typed(column, constants).isin(ordering.as_time(values, column))
+
+    def _call_isin(self, element: Any, test_elements: Any, *more: Any, **options: Any) -> Any:
+        if not isinstance(element, pd.Series) or more or options:
+            return np.isin(element, test_elements, *more, **options)
+        is_one = isinstance(test_elements, str) or not np.iterable(test_elements)
+        return self._isin(element, [test_elements] if is_one else list(test_elements)).to_numpy()
+
+    def _call_in_order(self, function: Any, *arguments: Any, **options: Any) -> Any:
+        ordering.refuse_order_of_text(getattr(function, "__self__", None), *arguments)
+        return function(*arguments, **options)
 
     def arithmetic(self, name: str, *sides: Any) -> Any:
         """Count booleans as 0 and 1. To pandas, their sum is `or`."""
@@ -262,6 +291,8 @@ class _Run:
 
     def connect(self, name: str, *sides: Any) -> Any:
         """Between columns, & and | work bit by bit, so that 2 & True is false."""
+        for side in sides:
+            guards.refuse_text_as_test(side)
         if all(isinstance(side, pd.Series | np.ndarray) for side in sides):
             for side in sides:
                 if side.dtype.kind in "iuf" and np.any((side < 0) | (side > 1)):

@@ -25,6 +25,7 @@ from maxent.data.formulas.expression import (
 )
 from maxent.data.formulas.formula import Formula, Term
 
+_PRODUCTS = ("*", ":")
 _OPERANDS = (Token.Kind.NAME, Token.Kind.PYTHON)
 _SIGNS = set("+-*/:^.")
 _FORM = "A formula has the form 'outcome ~ terms'."
@@ -264,3 +265,21 @@ class _RightSide:
                 f"Outside I(), {sign} makes interactions and not arithmetic. Write "
                 f"I({self._shown(left)} {operator} {self._shown(right)})."
             )
+        for alone, product in (left, right), (right, left):
+            is_factor = sign in _PRODUCTS and not isinstance(alone, ASTNode)
+            if is_factor and (name := self._shown(alone)) in self._multiplied(product):
+                raise ValueError(
+                    f"Outside I(), {sign} makes interactions, so a second {name} does nothing. "
+                    f"Leave it out or, for its square, write I({name}**2)."
+                )
+
+    def _multiplied(self, node: Any) -> list[str]:
+        """What a chain of products, such as a*b:c, is made of."""
+        pending = [node]
+        found = []
+        while pending:
+            if not isinstance(node := pending.pop(), ASTNode):
+                found.append(self._shown(node))
+            elif node.operator.symbol in _PRODUCTS:
+                pending += node.args
+        return found

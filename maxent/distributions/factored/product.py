@@ -121,22 +121,22 @@ class Product:
         if isinstance(constraint, Moment):
             return constraint.variables(self.variables.numbers)
         if isinstance(constraint, Marginal):
-            self._refuse_other_variables(constraint.names, constraint.other_axes)
+            self._refuse_other_variables(constraint.other_axes)
             return constraint.variables
         raise TypeError(f"A constraint must be a Moment or a Marginal, not {constraint!r}.")
 
-    def _refuse_other_variables(self, names: list[Any], axes: Mapping[Any, Any]) -> None:
+    def _refuse_other_variables(self, axes: Mapping[Any, Any]) -> None:
         for name, levels in axes.items():
             if name in self.variables.numbers:
                 cells = self.variables.cells(self.variables.find([name]))
-                refuse_other_variable(names, levels, cells.labels(name))
+                refuse_other_variable(name, levels, cells.labels(name))
 
     def _log_factor(self, tree: JunctionTree, names: list[Any], factor: Any) -> tuple[Scope, Array]:
         scope = tree.elimination.sort(self.variables.find(names))
         cells = self.variables.cells(scope)
         what = f"The prior on {listing(map(repr, names))}"
         given = factor.logs if isinstance(factor, InLogs) else factor
-        self._refuse_other_variables(names, other_axes(given, names))
+        self._refuse_other_variables(other_axes(given, names))
         if isinstance(factor, InLogs) and not callable(factor.logs):
             levels, logs = read_table(factor.logs, names, what)
             rows = Marginal(names, dict.fromkeys(levels, 1))

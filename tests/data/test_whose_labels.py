@@ -1,9 +1,11 @@
-"""Levels and columns whose names are numbers, and labels that belong to another variable."""
+"""Labels that could be taken for positions, or for those of another variable."""
 
 from collections import namedtuple
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 
@@ -85,3 +87,83 @@ def test_a_multiindex_gives_new_points_on_any_support(values):
         fit = me.solve(support, margin)
         assert_allclose(fit.pmf(cells), SHARES)
         assert_allclose(fit.pmf(cells.swaplevel()), SHARES)
+
+
+COMMUTERS = pd.DataFrame(
+    {
+        "home": list("aaaabbbb"),
+        "work": list("abababab"),
+        "sex": list("ffmmffmm"),
+        "x": [1, 2, 3, 4] * 2,
+    }
+)
+JOBS = pd.Series([10, 90], pd.Index(["a", "b"], name="work"), name="n")
+
+
+@pytest.mark.parametrize(
+    "aims",
+    [
+        {"by": "home", "margins": {"sex": pd.DataFrame({"f": JOBS, "m": JOBS})}},
+        {"by": "home", "total": JOBS},
+        {"by": "home", "totals": {"x": 10 + JOBS / 100}},
+        {"by": "home", "means": pd.DataFrame({"x": 2 + JOBS / 100})},
+        {"margins": {"home": JOBS.reset_index()}},
+        {"margins": {"home": pl.from_pandas(JOBS.reset_index())}},
+    ],
+)
+def test_reweight_refuses_the_targets_of_another_column(aims):
+    with pytest.raises(ValueError, match="named 'work', as another variable"):
+        me.reweight(COMMUTERS, **aims)
+    assert me.reweight(COMMUTERS.drop(columns="work"), **aims).weights.sum() > 0
+
+
+def test_tuples_stored_as_text_are_not_read_by_position():
+    prior = pd.Series({"(1, 0)": 0.7, "(0, 1)": 0.2, "(0, 0)": 0.1})
+    with pytest.raises(ValueError, match="Nothing matches"):
+        me.solve(me.Finite(CELLS[:3]), prior=prior)
+
+
+@pytest.mark.parametrize("first", [[0, 1], [1, 0], [5, 4, 3]])
+def test_a_column_of_codes_is_not_counted(first):
+    table = pl.DataFrame(
+        {"smokes": first, "mild": [15, 20, 7][: len(first)], "bad": [9] * len(first)}
+    )
+    with pytest.raises(ValueError, match="or the labels of its rows"):
+        me.mutual_information(table)
+
+
+def test_a_list_of_series_keeps_their_names():
+    cloudy = pd.DataFrame({"x": [0] * 4 + [1] * 4})
+    table = pd.DataFrame([[0.4, 0.3], [0.6, 0.2]], ["wet", "dry"], ["Intercept", "x"])
+    for names in ["wet", "dry"], ["dry", "wet"], ["dry"], ["wet"]:
+        rows = [table.loc[name] for name in names]
+        model = me.LogisticRegression().fit_moments(cloudy, rows, ["dry", "wet"])
+        assert_allclose(model.predict_proba(cloudy[-1:]), [[0.4, 0.6]], 1e-6)
+    rows = [row for _, row in cloudy[::-1].iterrows()]
+    with pytest.raises(ValueError, match="does not match the index"):
+        me.LogisticRegression().fit(rows, pd.Series([0, 0, 0, 1, 0, 1, 1, 1]))
+
+
+def test_categories_are_candidates_in_any_container():
+    y = pd.Categorical(list("aaab"), list("abc"))
+    X = np.ones((4, 1))
+    model = me.ConditionalMaxEnt(lambda X, label: X * (label == "a"))
+    expected = [0.75, 0.125, 0.125]
+    model.fit(X, pd.arrays.ArrowExtensionArray(pa.array(y)))
+    assert_allclose(model.predict_proba(X)[0], expected, 1e-6)
+    counts = pd.DataFrame(np.eye(2)[y.codes], columns=pd.CategoricalIndex(["a", "b"], y.categories))
+    assert_allclose(model.fit_counts(X, counts).predict_proba(X)[0], expected, 1e-6)
+
+
+@pytest.mark.parametrize("vectorized", [True, False])
+def test_a_function_cannot_change_the_lists_in_a_frame(vectorized):
+    texts = pd.DataFrame({"words": [["a", "b"], ["c"]]})
+
+    def ended(words):
+        words.append(".")
+        return len(words)
+
+    length = (lambda f: f["words"].map(ended)) if vectorized else (lambda row: ended(row["words"]))
+    fit = me.solve(me.Finite(texts), me.Moment(length, 2.25, vectorized=vectorized))
+    assert_allclose(fit.probabilities, [0.25, 0.75], 1e-6)
+    assert texts["words"].tolist() == [["a", "b"], ["c"]]

@@ -1,0 +1,92 @@
+"""Comparisons in a formula's code in which text stands for a number or a time."""
+
+import calendar
+import re
+from contextlib import suppress
+from datetime import date
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_WHOLE_NUMBER = re.compile(r"(?<![.\d])\d+")
+_WIDEST_NUMBER = 20
+_YEAR_LAST = re.compile(r"\d\d?[/.-](\d\d?[/.-]\d\d(\d\d)?|\d{4})\b")
+_HALF_DAY = re.compile(r"\d\s*[ap]\.?m\b", re.IGNORECASE)
+_WORD = re.compile(r"[a-z]+")
+_CALENDAR = {
+    name.casefold()
+    for names in (calendar.month_name, calendar.month_abbr, calendar.day_name, calendar.day_abbr)
+    for name in names
+}
+# How pandas' names for a month, a quarter and a year start.
+_LONGER_THAN_A_DAY = ("M", "Q", "Y")
+
+
+def as_time(constant: Any, values: Any) -> Any:
+    """Beside times, a date or its text as a time. pandas may find it equal to none of them."""
+    if not isinstance(values, pd.Series) or values.dtype.kind != "M":
+        return constant
+    if isinstance(constant, list | tuple | set | frozenset | np.ndarray | pd.Index):
+        return [as_time(item, values) for item in constant]
+    if not isinstance(constant, str | date):
+        return constant
+    time = pd.Timestamp(str(constant) if isinstance(constant, str) else constant)
+    return time.tz_localize(values.dt.tz) if time.tz is None else time
+
+
+def refuse_period(values: Any, constant: Any) -> None:
+    """pandas takes a year or a month for its first instant, and no time for equal to a number."""
+    if values.dtype.kind != "M":
+        return
+    if isinstance(constant, Number):
+        raise ValueError(
+            f"It compares times with the number {constant}. For a year, use day.dt.year"
+        )
+    if isinstance(constant, str) and _is_period(constant):
+        raise ValueError(
+            f"It would take {constant!r} for its first day. Write a whole date, or compare "
+            "day.dt.year or day.dt.month"
+        )
+
+
+def _is_period(text: str) -> bool:
+    with suppress(ValueError, AttributeError):  # no time at all, or NaT
+        return pd.Period(text).freqstr.startswith(_LONGER_THAN_A_DAY)
+    return False
+
+
+def refuse_order_of_text(*sides: Any) -> None:
+    """Raise if the alphabet would order these columns and constants otherwise than a reader."""
+    columns = [side for side in sides if isinstance(side, pd.Series) and side.dtype.kind == "O"]
+    if not columns or any(isinstance(own.dtype, pd.CategoricalDtype) for own in columns):
+        return
+    texts = {label for own in columns for label in own.dropna().unique()}
+    if not texts or not all(isinstance(text, str) for text in texts):
+        return
+    constants = [side for side in sides if np.isscalar(side)]
+    ordered = sorted(texts | {side for side in constants if isinstance(side, str)})
+    numbers = pd.to_numeric(pd.Series(ordered, dtype=object), "coerce")
+    if numbers.notna().all():
+        are_codes = all(map(str.isdigit, ordered)) and len(set(map(len, ordered))) == 1
+        if not (are_codes and all(isinstance(side, str) for side in constants)):
+            raise ValueError(
+                "It orders numbers stored as text, where '9' comes after '12'. Convert them first, "
+                "as in x.astype(float)"
+            )
+    elif all(map(_is_unsortable_time, texts)) or ordered != sorted(ordered, key=_as_read):
+        raise ValueError(
+            f"It orders text such as {min(texts)!r} by the alphabet, and not by its numbers or "
+            "times. Convert it first, as with pd.to_datetime, or make it an ordered category"
+        )
+
+
+def _is_unsortable_time(text: str) -> bool:
+    names_a_time = not _CALENDAR.isdisjoint(_WORD.findall(text.casefold()))
+    return bool(names_a_time or _YEAR_LAST.match(text.strip()) or _HALF_DAY.search(text))
+
+
+def _as_read(text: str) -> str:
+    """Text in which each run of digits sorts as a number, and a decimal fraction as it stands."""
+    return _WHOLE_NUMBER.sub(lambda digits: digits[0].zfill(_WIDEST_NUMBER), text)

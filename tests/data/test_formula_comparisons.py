@@ -1,0 +1,76 @@
+"""A comparison means one thing, as an operator, a method or a NumPy function."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import maxent as me
+
+
+@pytest.fixture(scope="module")
+def rows():
+    rng = np.random.default_rng(0)
+    day = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 1000, 300), "D")
+    hour = rng.integers(0, 24, 300)
+    columns = {"day": day, "us": day.strftime("%m/%d/%Y"), "iso": day.strftime("%Y-%m-%d")}
+    columns |= {"month": day.month_name(), "clock": [f"{h}:30" for h in hour], "x": hour}
+    columns |= {"padded": [f"{h:02}:30" for h in hour], "digits": hour.astype(str)}
+    columns |= {"smokes": rng.choice(["yes", "no"], 300), "y": rng.integers(0, 2, 300)}
+    return pd.DataFrame(columns)
+
+
+@pytest.mark.parametrize(
+    ("term", "cause"),
+    [
+        ("I((x > 5) & smokes)", "for true or false"),
+        ("I(smokes | (x > 5))", "for true or false"),
+        ("day.between('2020', '2021')", "its first day"),
+        ("day.gt('2021')", "its first day"),
+        ("day.isin(['2021'])", "its first day"),
+        ("np.greater(day, '2021Q1')", "its first day"),
+        ("I(day > 'March 2021')", "its first day"),
+        ("I(us >= '06/01/2021')", "by the alphabet"),
+        ("us.between('2021-06-01', '2022-01-01')", "by the alphabet"),
+        ("I(clock > '12:00')", "by the alphabet"),
+        ("I(month > 'June')", "by the alphabet"),
+        ("I(digits == digits.max())", "numbers stored as text"),
+        ("I(digits == max(digits))", "numbers stored as text"),
+        ("pmax(digits, '5').astype(float)", "numbers stored as text"),
+        ("smokes*x*x", "a second x does nothing"),
+        ("x:smokes:x", "a second x does nothing"),
+    ],
+)
+def test_what_would_be_misread_is_refused(rows, term, cause):
+    with pytest.raises(ValueError, match=cause):
+        me.logit(f"y ~ {term}", rows)
+
+
+@pytest.mark.parametrize(
+    ("term", "meant"),
+    [
+        ("day.between('2020', '2022', 'left')", lambda d: d.day.dt.year < 2022),
+        ("day.ge('2021')", lambda d: d.day.dt.year >= 2021),
+        ("I(iso >= '2021-06')", lambda d: d.day >= "2021-06-01"),
+        ("I(padded > '12:00')", lambda d: d.x >= 12),
+        ("np.isin(digits, '12')", lambda d: d.x == 12),
+        ("np.isin(element=smokes, test_elements=['no'])", lambda d: d.smokes == "no"),
+        ("x.between(3, 9, inclusive='neither')", lambda d: (d.x > 3) & (d.x < 9)),
+    ],
+)
+def test_what_has_one_meaning_is_fitted(rows, term, meant):
+    expected = me.logit("y ~ b", rows.assign(b=meant(rows)))
+    assert_allclose(me.logit(f"y ~ {term}", rows).coef_, expected.coef_)
+
+
+@pytest.mark.parametrize("unseen", ["raise", "reference"])
+@pytest.mark.parametrize("types", [("f4", "f8"), ("f8", "f4")])
+@pytest.mark.parametrize("is_declared", [False, True])
+def test_a_level_is_the_same_in_either_precision(rows, unseen, types, is_declared):
+    doses = np.array([0.1, 0.2, 0.3])
+    dose = doses.astype(types[0])[rows.x % 3]
+    data = rows.assign(dose=pd.Categorical(dose) if is_declared else dose)
+    for term in ["C(dose)", "dose", "dose.astype(float)"][: 3 if is_declared else 1]:
+        model = me.logit(f"y ~ {term}", data, unseen=unseen)
+        same, other = (pd.DataFrame({"dose": doses.astype(kind)}) for kind in types)
+        assert_allclose(model.predict_proba(other), model.predict_proba(same))
