@@ -88,6 +88,11 @@ class Layout:
             is_spanned |= known is not None
         return cls(levels, terms)
 
+    @property
+    def required(self) -> set[Hashable]:
+        """The columns that must have no missing values."""
+        return set(self.levels)
+
     @cached_property
     def is_numeric(self) -> bool:
         """Whether the matrix is just the columns, so that an array can stand for the frame."""

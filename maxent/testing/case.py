@@ -13,6 +13,7 @@ from maxent.classifiers.design import Terms
 from maxent.classifiers.features import count_rows, read_features
 from maxent.classifiers.inputs import read_weights, shared_index
 from maxent.classifiers.labels import declared_classes, read_labels
+from maxent.classifiers.missing import without_missing
 from maxent.classifiers.offsets import read_offset
 from maxent.classifiers.penalties import Penalties, read_penalties
 from maxent.classifiers.reading import names_in, without_columns
@@ -249,6 +250,11 @@ def read_case(
         X = without_columns(X, named)
     if len(y) != count:
         raise ValueError(f"X has {count} rows, but y has {len(y)}.")
+    if getattr(model, "missing", None) == "drop" and frames.is_frame(X):
+        beside = {"y": y, "sample_weight": weights, "offset": offset}
+        X, beside, _ = without_missing(X, list(model._encoder.required), beside)
+        y, weights, offset = beside.values()
+        count = len(X)
     classes, observed = _observed(model, y, count, features is not None)
     weights = read_weights(1 if weights is None else weights, count, "sample_weight", None)
     probabilities = _probabilities(model, X, offset, classes, count)

@@ -238,7 +238,7 @@ class Evaluator:
         for factor in sorted(self.factors, key=lambda factor: factor.is_plain):
             if factor not in transforms and self.levels[factor.columns[0]] is None:
                 self.levels[factor.columns[0]] = layout.levels[factor]
-        self._required = set(formula.required)
+        self.required = set(formula.required)
 
     def filling(self, gaps: Gaps) -> "Evaluator":
         filling = copy(self)
@@ -260,7 +260,7 @@ class Evaluator:
         """The factors of new rows."""
         require_frame(frame)
         columns = take_filled(frame, self.levels, self.gaps)
-        if masks := missing_in({n: own for n, own in columns.items() if n in self._required}):
+        if masks := missing_in({n: own for n, own in columns.items() if n in self.required}):
             raise missing_error(masks, NEW_GAP_REMEDY)
         categories: dict[Hashable, Categories] = {
             name: read_categories(columns[name], name).recode(levels, name, unseen)
