@@ -37,6 +37,7 @@ def _moving_kinds() -> set[type]:
     probe = dd.from_dict({"key": [0]}, npartitions=1)
     moved = (
         probe.sample(frac=1),
+        probe.random_split([1.0], shuffle=True)[0],
         probe.sort_values("key"),
         probe.merge(probe),
         probe.set_index("key"),

@@ -11,6 +11,7 @@ from scipy import sparse
 from maxent.classifiers.new_rows import refuse_shuffled_positions
 from maxent.data import frames
 from maxent.data.indexes import reordered
+from maxent.data.keyed import refuse_other_keys
 from maxent.data.labels import (
     columns_by_label,
     is_indexed_by,
@@ -206,8 +207,10 @@ def _in_row_order(result: Any, X: Any, what: str) -> Any:
         return aligned(result, index, what, is_computed=True)
     if index is None:
         # Rows without labels get 0, 1, 2, … when the function makes a frame of them.
-        is_reordered = _is_permutation(own) and not _is_looked_up(own, X)
-        return result.sort_index() if is_reordered else result
+        if _is_permutation(own):
+            return result if _is_looked_up(own, X) else result.sort_index()
+        refuse_other_keys(own, X, what)
+        return result
     if own.names == index.names and own.is_unique and own.isin(index).all():
         return rows_by_label(result, index, what, "the rows of X")
     if _is_looked_up(own, X):

@@ -9,6 +9,7 @@ from maxent.classifiers.inputs import read_matrix
 from maxent.data import frames
 from maxent.data.labels import as_table
 from maxent.data.layout import Layout
+from maxent.errors import listing
 from maxent.linalg import Matrix
 
 
@@ -47,6 +48,11 @@ def matrix_for_prediction(X: Any, encoder: Any, unseen: str) -> Matrix:
     X = as_table(X, () if encoder is None else list(encoder.levels))
     is_numeric = encoder is None or (isinstance(encoder, Layout) and encoder.is_numeric)
     if is_numeric and not frames.is_frame(X):
+        if encoder is not None and encoder.is_reordered:
+            raise TypeError(
+                f"The formula has the columns {listing(map(repr, encoder.levels))} in another "
+                "order than the frame had them, so an array could follow either. Pass a frame."
+            )
         return read_matrix(X)
     if encoder is None:
         names = frames.column_names(X)

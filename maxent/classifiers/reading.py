@@ -13,6 +13,7 @@ from maxent.classifiers.missing import Complete, complete_rows, require_policy
 from maxent.classifiers.samples import Beside, Sample, sample_of
 from maxent.data import frames
 from maxent.data.columns import Categories, read_column
+from maxent.data.keyed import refuse_other_keys
 from maxent.data.labels import as_table
 from maxent.data.layout import Layout, Levels, Table
 from maxent.data.numbers import as_stored, require_some_weight
@@ -92,6 +93,8 @@ def read_sample(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sam
     rows = paired(source, beside)
     require_policy(missing, is_frame=False)
     if source.is_in_memory:
+        for what, values in beside.items():
+            refuse_other_keys(frames.index_of(values), source.data, what)
         return sample_of(read_matrix(source.data), rows)
     shared_index(source.data, **beside)
     count, width = source.data.shape
@@ -143,6 +146,9 @@ def _matrix_of(frame: Any, table: Table, encoder: Any) -> Matrix:
 def laid_out(source: Source, rows: Complete, encoder: Any, tables: Rows[Table]) -> Sample:
     """The sample that a `Layout` or an `Evaluator` makes of these columns."""
     encoder = encoder if rows.gaps is None else encoder.filling(rows.gaps)
+    if isinstance(encoder, Layout) and encoder.is_numeric:
+        own = [name for name in frames.all_names(source.schema) if name in encoder.levels]
+        encoder = encoder if own == list(encoder.levels) else replace(encoder, is_reordered=True)
     matrices = rows.frame.map(_matrix_of, tables, encoder)
     if matrices.local is None:
         width = len(encoder.names)

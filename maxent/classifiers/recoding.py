@@ -1,34 +1,49 @@
 """Notice labels that were replaced on the way to a model which needs the user's own.
 
-To predict probabilities, scikit-learn's `cross_val_predict` fits to the codes 0, 1, 2, … . And
+scikit-learn's `cross_val_predict` and some of its ensembles fit to the codes 0, 1, 2, … . And
 polars and pyarrow turn integer labels into text when they make them the names of columns.
 """
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from types import FrameType
 from typing import Any
 
 import numpy as np
 from sklearn.preprocessing import LabelEncoder
 
+from maxent.data.levels import plain
+from maxent.data.series import is_a
 from maxent.errors import listing
 from maxent.linalg import Array
 
+_RECODING_ENSEMBLES = ("VotingClassifier", "StackingClassifier", "BaggingClassifier")
+
 
 def refuse_codes(what: str) -> None:
-    """Only its own variables show that `cross_val_predict` has changed the labels."""
+    """Only its own variables show that a caller in scikit-learn has changed the labels."""
     frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code.co_name != "cross_val_predict":
+    while frame is not None:
+        for caller, labels in _recoders(frame):
+            if labels != list(range(len(labels))):
+                raise ValueError(
+                    f"{caller} has replaced the labels {listing(map(repr, labels))} by 0, 1, …, "
+                    f"which {what} would take for the labels. Code y so yourself, in sorted order, "
+                    f"and write {what} for those codes."
+                )
         frame = frame.f_back
-    for local in () if frame is None else frame.f_locals.values():
-        labels = local.classes_.tolist() if isinstance(local, LabelEncoder) else []
-        if labels != list(range(len(labels))):
-            raise ValueError(
-                f"cross_val_predict has replaced the labels {listing(map(repr, labels))} by 0, 1, "
-                f"…, which {what} would take for the labels. Code y so yourself, in sorted order, "
-                f"and write {what} for those codes."
-            )
+
+
+def _recoders(frame: FrameType) -> Iterator[tuple[str, list[Any]]]:
+    """The name of what runs in this frame and the labels that it has coded, if it codes any."""
+    if frame.f_code.co_name == "cross_val_predict":
+        for local in frame.f_locals.values():
+            if isinstance(local, LabelEncoder):
+                yield "cross_val_predict", local.classes_.tolist()
+    elif frame.f_globals.get("__name__", "").startswith("sklearn.ensemble"):
+        owner: Any = frame.f_locals.get("self")
+        if any(is_a(owner, "sklearn.ensemble", kind) for kind in _RECODING_ENSEMBLES):
+            yield type(owner).__name__, list(map(plain, getattr(owner, "classes_", ())))
 
 
 def require_some_contrast(parts: Sequence[Any], classes: Array) -> None:

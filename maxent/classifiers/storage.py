@@ -147,6 +147,7 @@ def describe(model: LinearModel) -> dict[str, Any]:
         if model._offset_column is None
         else plain(model._offset_column),
         "sorted": model._is_sorted,
+        "reordered": bool(getattr(model._encoder, "is_reordered", False)),
         "had_formula": model._formula is not None or model.formula is not None,
         "class_weight": _saved_class_weight(model),
         "unseen": model.unseen,
@@ -169,7 +170,8 @@ def restore(content: dict[str, Any]) -> LinearModel:
             [Factor(f["column"], f["label"], f["reduced"]) for f in term]
             for term in content["terms"]
         ]
-        layout = Layout(levels, terms, _restored_gaps(content, levels))
+        is_reordered = bool(content.get("reordered"))
+        layout = Layout(levels, terms, _restored_gaps(content, levels), is_reordered)
     rows = 1 if len(classes) == 2 else len(classes)
     if coefficients.shape != (rows, len(layout.names) if layout else width):
         raise ValueError("its coefficients do not match its classes and terms")

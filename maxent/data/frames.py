@@ -146,7 +146,10 @@ def are_swapped(first: Any, second: Any) -> bool:
 
 
 def is_same_index(first: Any, second: Any) -> bool:
-    return first.equals(second) and not are_swapped(first, second)
+    """To pandas, False and True equal the row numbers 0 and 1."""
+    if not first.equals(second) or are_swapped(first, second):
+        return False
+    return (first.dtype.kind == "b") == (second.dtype.kind == "b")
 
 
 def is_default_index(labels: Any) -> bool:

@@ -1,7 +1,8 @@
-"""Notice an index that holds the values of a frame's column, where rows pair by position."""
+"""Notice an index that holds the values of a column, where rows pair by position."""
 
 import re
 from datetime import date
+from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,21 +19,77 @@ _GLANCE = 16
 # A column with this share of an index's labels is taken for their source.
 _SHARED = 0.5
 _DAY = re.compile(r"\s*\d{4}-\d\d(-\d\d.*)?")
-_NUMBER = re.compile(r"\s*-?\d+(\.0*)?\s*")
+_NUMBER = re.compile(r"\s*-?\d+(\.\d*)?\s*")
 
 
-def refuse_other_keys(own: Any, frame: Any, what: str) -> None:
-    """Raise if an index names the rows by a column, in any spelling, but not in their order."""
-    if own is None or not frames.is_frame(frame) or len(own) != len(frame):
+def refuse_other_keys(own: Any, rows: Any, what: str, index: Any = None) -> None:
+    """Raise if an index names the rows by a column, in any spelling, but not in their order.
+
+    `index` is that of rows which no longer carry it.
+    """
+    if own is None or frames.is_default_index(own):
         return
-    index = frames.row_index(frame)
-    is_same = index is not None and own.equals(index)
-    if frames.is_default_index(own) or (is_same and own.names == index.names):
+    index = frames.row_index(rows) if index is None else index
+    is_same = index is not None and frames.is_same_index(own, index)
+    if is_same and own.names == index.names:
+        return
+    what = what.replace("The ", "the ", 1)
+    if frames.is_frame(rows):
+        _refuse_column_as_keys(own, rows, what, index, is_same)
+    elif own.nlevels == 1 and _holds_in_other_order(rows, own):
+        raise ValueError(
+            f"The index of {what} seems to hold the values of the rows, but in another order. To "
+            "pair them by label, use .loc[those values]; to pair them by position, use .to_numpy()."
+        )
+
+
+def _holds_in_other_order(rows: Any, own: Any) -> bool:
+    """Whether a sequence, or a column of an array, has just these labels, but not in order."""
+    is_sequence = isinstance(rows, list | tuple | np.ndarray) or frames.is_series(rows)
+    if not (is_sequence or series.is_a(rows, "pandas", "Index")) or len(rows) != len(own):
+        return False
+    if isinstance(rows, list | tuple):
+        # Longer rows would take a pass in Python, and an identifier is seldom among them.
+        if not all(np.isscalar(row) or _is_lone(row) for row in rows[:_GLANCE]):
+            return False
+        rows = [row[0] if _is_lone(row) else row for row in rows]
+    table = as_labels(rows)
+    if table.ndim not in (1, 2) or not table.size or table.dtype.names:
+        return False
+    if table.dtype == object and not isinstance(table.flat[0], str | Number | date):
+        return False
+    table = table.reshape(len(table), -1)
+    columns = [_spelt(table[:, j]) for j in _possible_keys(table[:_GLANCE], own)]
+    if not columns or not own.is_unique:
+        return False
+    labels = _spelt(own)
+    if any(values.equals(labels) for values in columns):
+        return False
+    return any(values.is_unique and _among(values, labels).all() for values in columns)
+
+
+def _is_lone(row: Any) -> bool:
+    return isinstance(row, list | tuple) and len(row) == 1
+
+
+def _possible_keys(start: Any, own: Any) -> Any:
+    """The columns that their first rows do not rule out. Every fit to a split array asks."""
+    if start.dtype.kind not in "biuf":
+        return range(start.shape[1])
+    ordered = np.sort(start, axis=0)
+    is_possible = (ordered[1:] != ordered[:-1]).all(axis=0)
+    if own.dtype.kind in "iu":
+        is_possible &= (start == np.floor(start.astype(float))).all(axis=0)
+    return [] if own.dtype.kind in "mM" else np.flatnonzero(is_possible)
+
+
+def _refuse_column_as_keys(own: Any, frame: Any, what: str, index: Any, is_same: bool) -> None:
+    if len(own) != len(frame):
         return
     if index is None and own.dtype.kind in "iu" and frames.is_default_index(own.sort_values()):
         # The rows of polars and Arrow count from 0, as they would in pandas.
         raise ValueError(
-            f"{what} has the row numbers as its index, in another order than the rows. To pair "
+            f"The index of {what} has the row numbers in another order than the rows. To pair "
             "them by number, use .sort_index(); to pair them by position, use .to_numpy()."
         )
     if all(frames.has_column(frame, name) for name in own.names):
@@ -41,7 +98,6 @@ def refuse_other_keys(own: Any, frame: Any, what: str) -> None:
     else:
         names = [] if is_same or own.nlevels > 1 else _columns_in_other_order(_spelt(own), frame)
     if names:
-        what = what.replace("The ", "the ", 1)
         raise ValueError(
             f"The index of {what} seems to hold the values of the column "
             f"{listing(map(repr, names))}, but not as the rows have them. To pair them by label, "
@@ -87,7 +143,7 @@ def _spelt(values: Any) -> "pd.Index":
     if isinstance(first, date) or (isinstance(first, str) and _DAY.fullmatch(first)):
         times = pd.to_datetime(labels, errors="coerce", utc=labels.dtype.kind != "M")
         return pd.DatetimeIndex(times).tz_localize(None).as_unit("us")
-    if labels.dtype.kind in "biuf":
+    if labels.dtype.kind in "iuf":
         return pd.Index(np.asarray(labels), tupleize_cols=False)
     if _NUMBER.fullmatch(str(first)):
         return pd.Index(pd.to_numeric(np.asarray(labels, object), errors="coerce"))

@@ -42,16 +42,20 @@ def with_labels(values: Any, keeps_names: bool = False) -> Any:
 
 
 def stacked(rows: Any, keeps_names: bool = False, names: Labels = ()) -> Any:
-    """A list of labelled rows, such as Series or named tuples, as a frame.
+    """A list of labelled rows, such as Series, records or named tuples, as a frame.
 
     The names of the Series label the rows if they differ, or with `keeps_names`. Their default
     index counts as labels only where the `names` that are wanted are 0, 1, 2, … too.
     """
     if not isinstance(rows, list | tuple):
-        return rows
+        return _unpacked(rows)
     kinds = set(map(type, rows))
     if kinds <= _UNLABELLED:
         return rows
+    if np.ma.MaskedArray in kinds and len(set(map(np.shape, rows))) == 1:
+        return np.ma.stack(rows)  # np.array would drop the masks
+    if kinds <= {np.void, np.record}:
+        return _unpacked(np.array(rows))
     is_numbered = len(names) > 0 and set(names) == set(range(len(names)))
     are_series = is_numbered and all(frames.index_of(row) is not None for row in rows)
     if not (are_series or any(map(_has_labels, rows))):
@@ -71,16 +75,25 @@ def stacked(rows: Any, keeps_names: bool = False, names: Labels = ()) -> Any:
     return pd.DataFrame([row._asdict() if hasattr(row, "_fields") else dict(row) for row in rows])
 
 
-def as_table(X: Any, names: Labels = ()) -> Any:
-    """Labelled rows or a record array as a frame, for a model that reads columns."""
-    if isinstance(X, np.ndarray) and X.dtype.names and X.ndim == 1:
-        import pandas as pd
+def _unpacked(rows: Any) -> Any:
+    """A record array, or a Series of named tuples, as a frame."""
+    is_records = isinstance(rows, np.ndarray) and rows.dtype.names and rows.ndim == 1
+    is_objects = is_a(rows, "pandas", "Series") and rows.dtype == object and len(rows)
+    if not (is_records or (is_objects and all(hasattr(row, "_fields") for row in rows))):
+        return rows
+    import pandas as pd
 
-        return pd.DataFrame(X)
+    return pd.DataFrame(rows) if is_records else pd.DataFrame(list(rows), rows.index)
+
+
+def as_table(X: Any, names: Labels = (), what: str = "X") -> Any:
+    """Labelled rows or a record array as a frame, for a model that reads columns."""
+    if is_a(X, "pandas", "MultiIndex") and None not in X.names:
+        return X.to_frame(index=False)
     is_records = isinstance(X, list | tuple) and len(X) and isinstance(X[0], Mapping)
     if is_records or (isinstance(X, Mapping) and not sparse.issparse(X)):
         kind = "a list of dicts" if is_records else "a dict"
-        raise TypeError(f"X is {kind}. Make it a frame first, as with pandas.DataFrame(X).")
+        raise TypeError(f"{what} is {kind}. Make it a frame first, with pandas.DataFrame({what}).")
     return stacked(X, names=names)
 
 

@@ -78,6 +78,8 @@ class Layout:
     levels: Levels
     terms: Sequence[Sequence[Factor]]
     gaps: Gaps | None = None
+    is_reordered: bool = False
+    """Whether a formula put the frame's columns in another order, which an array could not show."""
 
     @classmethod
     def of_columns(cls, levels: Levels, has_intercept: bool) -> "Layout":

@@ -5,6 +5,7 @@ one of its columns. This finds which, and leaves the matching to `data.labels`.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,6 +41,7 @@ _BY_POSITION = "To pair them by position, use .to_numpy()."
 
 def paired(values: Any, points: "Points", what: str) -> Any:
     """Values in the order of the points. Like any table to look up, they may have more labels."""
+    points = _as_keyed(points, values)
     if isinstance(values, tuple) and (fields := getattr(values, "_fields", ())):
         held = _holder(as_index(fields), points, what) if points.is_frame else points.data
         values = by_field(values, _row_labels(points) if held is None else held)
@@ -65,11 +67,23 @@ def paired(values: Any, points: "Points", what: str) -> Any:
     names = _meant(own, points, what)
     if names is None:
         values = aligned(values, points.index, what)
-        refuse_other_keys(own, points.data, what)
+        refuse_other_keys(own, points.data, what, points.index)
         return values
     if len(own) == len(names) and as_index(own).equals(_flat(names)):
         return values
     return rows_by_label(values, names, what, "the points", spare=True)
+
+
+def _as_keyed(points: "Points", values: Any) -> "Points":
+    """An (n, 1) array as its n values, unless these labels are tuples too."""
+    labels = values if isinstance(values, Mapping) else frames.row_index(values)
+    if labels is None or points.is_frame or points.data.shape[1:] != (1,):
+        return points
+    if isinstance(next(iter(labels), None), tuple):
+        return points
+    flat = copy(points)
+    flat.data = points.data[:, 0]
+    return flat
 
 
 def _part_names(own: Any, points: "Points") -> Any:
@@ -175,7 +189,7 @@ def _could_be_row_numbers(own: Any) -> bool:
 def _meant(own: Any, points: "Points", what: str) -> Any:
     """Each point's label, of the sort that this index holds, or None if it holds no such labels."""
     index = points.index
-    is_same = index is not None and own.equals(index)
+    is_same = index is not None and frames.is_same_index(own, index)
     if is_same and own.names == index.names:
         return None
     if points.is_frame and all(frames.has_column(points.data, name) for name in own.names):

@@ -293,7 +293,7 @@ class Points:
         elif self.is_variable(feature):
             values = self.labels(feature)
         else:
-            values = paired(feature, self, what)
+            values = stacked(paired(feature, self, what))
         names = frames.column_names(values) if frames.is_frame(values) else None
         values = as_stored(values, what)
         if values.ndim not in (1, 2) or values.shape[0] != len(self):

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.data import frames
-from maxent.data.labels import stacked
+from maxent.data.labels import as_table
 from maxent.data.levels import plain
 from maxent.data.numbers import as_numbers
 from maxent.distributions.distribution import read_only
@@ -180,7 +180,7 @@ def ising(
     Neal (2001). Annealed importance sampling. Statistics and Computing 11.
     """
     inputs.require_undirected(graph)
-    samples = stacked(samples)
+    samples = as_table(samples, what="samples")
     if sparse.issparse(samples):
         require_room(samples.shape[-1], 1)
         samples = samples.toarray()

@@ -19,7 +19,7 @@ from maxent.classifiers.penalties import Penalties, read_penalties
 from maxent.classifiers.reading import names_in, without_columns
 from maxent.data import frames
 from maxent.data.columns import read_column
-from maxent.data.labels import columns_by_label
+from maxent.data.labels import columns_by_label, stacked
 from maxent.data.layout import Layout, levels_of
 from maxent.data.levels import plain
 from maxent.data.numbers import as_finite
@@ -240,6 +240,7 @@ def read_case(
             "These checks take every label for a candidate in every row, so they cannot judge a "
             "model with allowed=. Its report_ has both sides of Equation (4)."
         )
+    X = stacked(X) if features is None else X
     count = count_rows(X)
     named = names_in({"y": y, "sample_weight": sample_weight, "offset": offset})
     y = by_name(X, y, "y")

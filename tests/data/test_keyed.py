@@ -106,3 +106,63 @@ def test_counts_in_order_of_size_are_refused_beside_an_array(faces):
     with pytest.raises(ValueError, match="in sorted order"):
         me.kl_divergence(counts, [0.1, 0.3, 0.6])
     assert me.kl_divergence([0.1, 0.3, 0.6], counts.sort_index()) == pytest.approx(0)
+
+
+DOSES = np.array([30, 10, 20])
+TABLE = pd.DataFrame({0: [8, 5, 1], 1: [2, 5, 9]}, index=[10, 20, 30])
+
+
+@pytest.mark.parametrize("X", [DOSES[:, None], np.c_[[1.0, 0, 0], DOSES], [[30], [10], [20]]])
+def test_counts_keyed_by_a_column_of_an_array_must_follow_its_rows(X):
+    with pytest.raises(ValueError, match="values of the rows, but in another order"):
+        me.LogisticRegression(l2=1).fit_counts(X, TABLE)
+    ordered = TABLE.loc[DOSES]
+    assert_allclose(
+        me.LogisticRegression(l2=1).fit_counts(X, ordered).coef_,
+        me.LogisticRegression(l2=1).fit_counts(X, ordered.to_numpy()).coef_,
+    )
+
+
+@pytest.mark.parametrize("container", [list, np.array, pd.Series, pd.Index, pl.Series])
+def test_counts_and_features_keyed_by_words_must_follow_them(container):
+    words = ["cat", "ab", "dog"]
+    model = me.ConditionalMaxEnt(lambda _, label: label * np.eye(3))
+    with pytest.raises(ValueError, match="in another order"):
+        model.fit_counts(container(words), TABLE.set_axis(sorted(words)))
+    model = me.ConditionalMaxEnt(lambda _, label: pd.DataFrame(label * np.eye(3), sorted(words)))
+    with pytest.raises(ValueError, match=r"in another order|Keep the index"):
+        model.fit_counts(container(words), TABLE.to_numpy())
+
+
+def test_an_array_split_with_its_outcome_is_not_taken_for_keys():
+    order = np.random.default_rng(0).permutation(40)[:30]
+    y = pd.Series(np.arange(40) % 2).iloc[order]
+    X = order[:, None] + 1.0
+    assert_allclose(
+        me.LogisticRegression().fit(X, y).coef_, me.LogisticRegression().fit(X, y.to_numpy()).coef_
+    )
+
+
+@pytest.mark.parametrize("container", [pd.Series, dict])
+def test_points_of_one_coordinate_are_their_own_labels(container):
+    prior = container({10: 1.0, 20: 2, 30: 3})
+    assert_allclose(me.solve(me.Finite(DOSES[:, None]), prior=prior).probabilities, DOSES / 60)
+
+
+@pytest.mark.parametrize("points", [pd.DataFrame({"b": [True, False]}), pd.Series([True, False])])
+def test_false_and_true_are_not_row_numbers(points):
+    prior = pd.Series([1, 3], [False, True])
+    assert_allclose(me.solve(me.Finite(points), prior=prior).probabilities, [0.75, 0.25])
+
+
+@pytest.mark.parametrize(
+    ("points", "labels"),
+    [
+        (pd.Series([2, 1, 0], name="kids"), pd.Index([0, 1, 2], name="kids")),
+        (pd.DataFrame({"k": [0.5, 0.1, 0.3]}), ["0.1", "0.3", "0.5"]),
+        (pd.DataFrame({"k": [True, False]}), ["False", "True"]),
+    ],
+)
+def test_other_keys_in_another_order_are_refused(points, labels):
+    with pytest.raises(ValueError, match="seems to hold the values"):
+        me.solve(me.Finite(points), prior=pd.Series(range(1, len(labels) + 1), labels))

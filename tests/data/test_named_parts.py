@@ -208,3 +208,34 @@ def test_samples_as_named_tuples_are_read_by_their_fields():
     samples = [Swapped(j=0.6, i=0.2), Swapped(j=0.8, i=0.4)]
     fit = me.solve(me.Finite(GRID), me.Moment.from_samples(lambda rows: rows, samples))
     assert_allclose(fit.mean(), [0.3, 0.7])
+
+
+@pytest.mark.parametrize("fit", [me.ising, me.potts])
+def test_samples_keep_their_fields_in_any_container(fit):
+    rows = pd.DataFrame(np.random.default_rng(0).integers(2, size=(60, 3)), columns=list("cab"))
+    path = nx.path_graph("abc")
+    records = rows.to_records(index=False)
+    tuples = pd.Series(list(rows.itertuples(index=False)))
+    expected = fit(rows, graph=path).pmf(rows)
+    for samples in records, list(records), tuples, pd.MultiIndex.from_frame(rows):
+        assert_allclose(fit(samples, graph=path).pmf(records), expected, 1e-6)
+    with pytest.raises(TypeError, match="a list of dicts"):
+        fit(rows.to_dict("records"))
+
+
+def test_a_feature_of_named_tuples_is_read_by_field():
+    rows = [Swapped(j, i) for i, j in CELLS]
+    moment = me.Moment(rows, {"i": 0.2, "j": 0.6}, name=["i", "j"])
+    assert_allclose(me.solve(me.Finite(range(4)), moment).probabilities @ GRID, [0.2, 0.6], 1e-6)
+
+
+@pytest.mark.parametrize(
+    "support", [me.Finite(GRID.to_numpy()), me.Product({0: [0, 1], 1: [0, 1]})]
+)
+def test_a_list_of_masked_rows_is_read_as_the_masked_array_is(support):
+    rows = np.ma.array([[0, 1], [1, 1]], mask=[[0, 1], [0, 0]])
+    if isinstance(support, me.Finite):
+        assert_allclose(me.solve(support).pmf(list(rows)), [np.nan, 0.25])
+    else:
+        with pytest.raises(ValueError, match="1 missing"):
+            me.solve(support).pmf(list(rows))

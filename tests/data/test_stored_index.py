@@ -90,5 +90,5 @@ def test_arrow_keeps_tuples_as_lists():
 
 
 def test_shuffled_row_numbers_are_refused_beside_rows_with_no_index():
-    with pytest.raises(ValueError, match="row numbers as its index"):
+    with pytest.raises(ValueError, match="row numbers in another order"):
         me.LogisticRegression().fit(pl.DataFrame({"x": [0, 1, 2]}), pd.Series([0, 1, 0], [2, 0, 1]))

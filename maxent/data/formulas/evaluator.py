@@ -5,6 +5,7 @@ from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from formulaic.transforms.contrasts import Contrasts, TreatmentContrasts
 from scipy import sparse
@@ -275,7 +276,12 @@ class Evaluator:
         for factor in self.factors:
             name = factor.columns[0]
             if factor in self.transforms:
-                table[factor] = self.apply(factor, series, unseen)
+                table[factor] = own = self.apply(factor, series, unseen)
+                is_recoded = len(factor.columns) == 1 and self.inputs[name].is_coded
+                if is_recoded and isinstance(own, Categories) and name not in categories:
+                    # Such code may choose another reference than the column's first category.
+                    codes = np.where(self.inputs[name].unplaced(columns[name]), 0, own.codes)
+                    table[factor] = Categories(codes, own.levels)
             elif (levels := self.layout.levels[factor]) is not None:
                 table[factor] = categories[name].recode(levels, name)
             else:

@@ -13,6 +13,7 @@ from maxent.data import series as native
 from maxent.data.columns import Categories
 from maxent.data.levels import folded, lookalike, plain, printed_twins, respellings
 from maxent.errors import listing
+from maxent.linalg import Array
 
 _LARGEST_INTEGER = np.iinfo(np.int64).max
 # Text with more values than this is names or dates, whose spellings a model need not keep.
@@ -103,6 +104,15 @@ class Input:
         elif self.labels:
             series = _respelt(series, self.labels)
         return series
+
+    def unplaced(self, column: Any) -> Array:
+        """Which rows have a new label that `read` can only give to code as the first category."""
+        if self.dtype.name != "category":
+            return np.zeros(len(column), bool)
+        levels = self.dtype.categories
+        series = _respelt(as_series(column).astype(object), levels)
+        series = _replaced(series, printed_twins(series.dropna().unique(), set(levels)))
+        return (series.notna() & ~series.isin(levels)).to_numpy()
 
     def _type_for(self, series: pd.Series, unseen: str) -> Any:
         """A new label reaches the code as it would in text, unless it needs a place in an order."""

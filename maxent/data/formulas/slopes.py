@@ -1,6 +1,7 @@
 """The derivative of a factor that is code, by differences, and the search for its jumps."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -128,11 +129,23 @@ class Curve:
         # Where the jump lies may depend on the other columns, so some rows get the whole range.
         others = np.linspace(0, len(self._x) - 1, _STRETCHES).astype(int)
         whole = np.ones(_STRETCHES)
+        extremes = self._extreme_rows(distinct[np.linspace(0, count - 1, _PARTS + 1).astype(int)])
         return (
-            np.r_[rows, others],
-            np.r_[starts, self._low * whole],
-            np.r_[ends, self._high * whole],
+            np.r_[rows, others, extremes.repeat(len(starts))],
+            np.r_[starts, self._low * whole, np.tile(starts, len(extremes))],
+            np.r_[ends, self._high * whole, np.tile(ends, len(extremes))],
         )
+
+    def _extreme_rows(self, knots: Array) -> Array:
+        """The rows in which the factor rises most and least between two knots.
+
+        Another column may switch a jump on in a few rows only, and they then stand out.
+        """
+        found = []
+        for before, after in pairwise(self._at(np.full(len(self._x), knot)) for knot in knots):
+            rises = np.nan_to_num(after - before, nan=0, posinf=0, neginf=0).sum(axis=1)
+            found += [rises.argmin(), rises.argmax()]
+        return np.unique(found)
 
     def _refuse_jumps(self, ranges: Array) -> None:
         rows, starts, ends = self._stretches()

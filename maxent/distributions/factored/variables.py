@@ -114,6 +114,8 @@ class Variables:
         if isinstance(x, tuple) and set(self.names) <= set(getattr(x, "_fields", ())):
             return {name: getattr(x, name) for name in self.names}
         table = stacked(x, names=self.names)
+        if not frames.is_frame(table):
+            return table
         return table if table is not x and any(name in table for name in self.names) else x
 
     def _by_name(self, x: Any) -> Sequence[Array]:

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from maxent.data import frames
+from maxent.data import frames, labels
 from maxent.data.columns import read_categories
 from maxent.data.counts import counts_column
-from maxent.data.labels import stacked
 from maxent.data.levels import as_labels
 from maxent.distributions.factored.variables import Variables
 from maxent.distributions.points import Points
@@ -61,7 +60,8 @@ def as_queries(x: Any, variables: Variables) -> Any:
     x = x.decode() if isinstance(x, bytes) else x
     if isinstance(x, str):
         return list(x.rstrip("\r\n"))
-    if frames.is_frame(x := stacked(x)) or not (isinstance(x, list | tuple) or np.ndim(x) == 1):
+    x = labels.stacked(x)
+    if frames.is_frame(x) or not (isinstance(x, list | tuple) or np.ndim(x) == 1):
         return x
     is_spelt = len(x) > 0 and all(isinstance(row, str | bytes) and len(row) > 1 for row in x)
     return as_table(x) if is_spelt else x
@@ -83,7 +83,7 @@ def read_alignment(samples: Any, graph: Any, weights: Any) -> Alignment:
             "samples must be an array, a frame or a list of sequences, not "
             f"{type(samples).__name__}."
         )
-    if frames.is_frame(samples := stacked(samples)):
+    if frames.is_frame(samples := labels.as_table(samples, what="samples")):
         names = inputs.frame_variables(samples, weights)
         if weights is None and (counted := counts_column(samples)) is not None:
             raise ValueError(

@@ -1,0 +1,68 @@
+"""What a formula's model makes of new rows, and of a jump in a few of its own."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.ensemble import BaggingClassifier, StackingClassifier, VotingClassifier
+
+import maxent as me
+
+
+def people(seed=0):
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame({"income": rng.lognormal(1, 0.6, 600), "age": rng.integers(18, 90, 600)})
+    rows["g"] = pd.Categorical(rng.choice(list("abc"), 600))
+    return rows.assign(vip=rng.random(600) < 0.05, y=rng.integers(0, 2, 600))
+
+
+def test_an_array_is_refused_if_the_formula_reorders_the_columns(tmp_path):
+    rows = people()
+    X = rows[["income", "age"]]
+    model = me.logit("y ~ age + income", rows)
+    me.save(model, tmp_path / "model.json")
+    estimator = me.LogisticRegression(formula="age + income").fit(X, rows.y)
+    for fitted in model, me.load(tmp_path / "model.json"), estimator:
+        with pytest.raises(TypeError, match="an array could follow either"):
+            fitted.predict_proba(X.to_numpy())
+    in_order = me.logit("y ~ income + age", rows)
+    assert_allclose(in_order.predict_proba(X.to_numpy()), model.predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    "term", ["relevel(g.cat.as_unordered(), 'c')", "g.cat.reorder_categories(['c', 'a', 'b'])"]
+)
+def test_a_new_level_is_the_reference_that_a_method_chose(term):
+    rows = people()
+    model = me.logit(f"y ~ {term}", rows, unseen="reference")
+    shares = rows.groupby("g", observed=True).y.mean()
+    found = model.predict_proba(pd.DataFrame({"g": ["new", "a", "B "]}))[:, 1]
+    assert_allclose(found, shares[["c", "a", "b"]], 1e-6)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(
+    ("variable", "term"),
+    [("income", "I(vip * (income > 3) * income)"), ("age", "I(vip * (age >= 65) * (age - 60))")],
+)
+def test_a_jump_in_a_few_rows_has_no_slope(seed, variable, term):
+    effects = me.logit(f"y ~ {variable} + {term}", people(seed)).summary().marginal_effects
+    assert np.isnan(effects.effect[variable])
+    assert "jumps" in effects.note[variable]
+
+
+@pytest.mark.parametrize(
+    "ensemble",
+    [
+        lambda m: VotingClassifier([("m", m)]),
+        lambda m: StackingClassifier([("m", m)]),
+        BaggingClassifier,
+    ],
+)
+def test_class_weights_are_refused_where_an_ensemble_recodes_the_labels(ensemble):
+    rows = people()
+    model = ensemble(me.LogisticRegression(class_weight={1: 50}))
+    X = rows[["income"]].to_numpy()
+    with pytest.raises(ValueError, match="has replaced the labels 1, 2"):
+        model.fit(X, rows.y + 1)
+    assert set(model.fit(X, rows.y).predict(X)) <= {0, 1}
