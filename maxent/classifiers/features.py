@@ -10,6 +10,7 @@ from scipy import sparse
 
 from maxent.classifiers.new_rows import refuse_shuffled_positions
 from maxent.data import frames
+from maxent.data.conforming import like, with_types_of, without_rows
 from maxent.data.indexes import reordered
 from maxent.data.keyed import refuse_other_keys
 from maxent.data.labels import (
@@ -23,6 +24,7 @@ from maxent.data.labels import (
 from maxent.data.levels import as_labels, plain
 from maxent.data.numbers import as_numbers, as_stored
 from maxent.data.order import aligned
+from maxent.data.series import is_a
 from maxent.errors import listing
 from maxent.linalg import Array
 
@@ -60,7 +62,7 @@ class Schema:
         if self.empty is None:
             refuse_shuffled_positions(_column_labels(X))
             return X
-        return X if _is_alike(X, self.empty) else frames.like(X, self.empty)
+        return X if _is_alike(X, self.empty) else with_types_of(like(X, self.empty), self.empty)
 
 
 def read_features(
@@ -76,7 +78,7 @@ def read_features(
         raise TypeError("feature_names must be a list, in the order of the features.")
     if columns is not None and names is not None and not is_renaming(columns, names):
         columns = list(names)
-    empty = frames.take(X, np.arange(0)) if _has_distinct_columns(X) else None
+    empty = without_rows(X) if _has_distinct_columns(X) else None
     parts = [_as_matrix(result, what, count_rows(X), columns) for result, what in results]
     return parts, Schema(empty, columns)
 
@@ -136,7 +138,9 @@ def _is_alike(frame: Any, other: Any) -> bool:
     """Whether two frames have the same library, columns and types, which is quick to tell."""
     if type(frame) is not type(other) or _column_labels(frame) != _column_labels(other):
         return False
-    return frames.index_of(frame) is None or list(frame.dtypes) == list(other.dtypes)
+    if is_a(frame, "pyarrow", "Table"):
+        return bool(frame.schema.types == other.schema.types)
+    return list(frame.dtypes) == list(other.dtypes)
 
 
 def _has_distinct_columns(X: Any) -> bool:

@@ -28,6 +28,8 @@ def read_folds(cv: Any, sample: Sample, rows: Cases) -> list[Fold]:
     origin = np.arange(count) if rows.index is None else rows.index
     y = _outcomes(sample, rows)
     groups = _groups(cv, sample)
+    if hasattr(cv, "__len__") and len(cv) == count and all(map(np.isscalar, cv)):
+        raise TypeError("cv lists no splits. For each row's fold, pass PredefinedSplit(folds).")
     splitter = check_cv(cv, y, classifier=True)
     is_listed = isinstance(splitter, PredefinedSplit) or not (_is_count(cv) or hasattr(cv, "split"))
     positions = np.arange(count)

@@ -16,6 +16,7 @@ from maxent.classifiers.measurements import refuse_measurement
 from maxent.classifiers.new_rows import matrix_for_prediction, record_columns, require_width
 from maxent.classifiers.penalties import Penalties
 from maxent.classifiers.reading import read_sample, require_in_memory
+from maxent.classifiers.recoding import refuse_codes
 from maxent.classifiers.scoring import ScoringClassifier
 from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.data import frames
@@ -109,6 +110,9 @@ class GenerativeMaxEnt(ScoringClassifier):
         """
         options = Options(self.solver, self.tol, self.max_iter)
         require_in_memory(X)
+        for what in "support", "class_prior":
+            if is_labelled(getattr(self, what)):
+                refuse_codes(what)
         sample = read_sample(X, True, "raise", y=y, sample_weight=sample_weight)
         encoder = sample.encoder
         _require_numeric(encoder)

@@ -4,7 +4,6 @@ import re
 import sys
 from collections.abc import Hashable, Iterable
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import narwhals as nw
 import numpy as np
@@ -320,53 +319,6 @@ def _with_own_extensions(frame: Any) -> Any:
         if not isinstance(kind, np.dtype):
             frame.isetitem(position, frame.iloc[:, position].array.copy())
     return frame
-
-
-def like(frame: Any, model: Any) -> Any:
-    """The frame's columns that the model has, in its order, its library and its categories."""
-    names = [name for name in column_names(model) if has_column(frame, name)]
-    if not names:
-        require_column(frame, column_names(model)[0])
-    if type(frame) is not type(model) and (index_of(frame) is None or index_of(model) is None):
-        values = {name: _portable(column(frame, name)) for name in names}
-        frame = nw.from_dict(values, backend=nw.get_native_namespace(model)).to_native()
-    elif names != list(all_names(frame)):
-        frame = select(frame, names)
-    if index_of(model) is None:
-        return frame
-    declared = {
-        name: _covering(kind, frame[name])
-        for name, kind in model.dtypes.items()
-        if kind.name == "category" and name in names
-    }
-    return frame.astype(dict.fromkeys(declared, object)).astype(declared) if declared else frame
-
-
-def typed_like(frame: Any, model: Any) -> Any:
-    """As `like`, but a column is also categorical only if the model's is."""
-    frame = like(frame, model)
-    names = [name for name, part in each_column(frame) if series.kind(part) == "category"]
-    if index_of(frame) is not None:
-        undeclared = [name for name in names if series.kind(model[name]) != "category"]
-        return frame.astype({name: frame[name].cat.categories.dtype for name in undeclared})
-    return frame if _is_arrow(frame) else frame.cast({name: model.schema[name] for name in names})
-
-
-def _covering(categorical: Any, values: Any) -> Any:
-    """A categorical type with any new levels after its own, which so keep their codes."""
-    new = [level for level in values.dropna().unique() if level not in categorical.categories]
-    return type(categorical)([*categorical.categories, *new], categorical.ordered)
-
-
-def _portable(values: Any) -> Any:
-    labels = as_labels(values)
-    return list(map(_in_standard_zone, labels)) if labels.dtype == object else labels
-
-
-def _in_standard_zone(label: Any) -> Any:
-    """pandas 2 has its time zones from pytz, which older polars does not read."""
-    zone = getattr(getattr(label, "tzinfo", None), "zone", None)
-    return label if zone is None else label.astimezone(ZoneInfo(zone))
 
 
 def take_rows(frame: Any, rows: Array) -> Any:

@@ -56,6 +56,15 @@ def as_decimals(points: Any, share: float = 0.0) -> Any:
     return table.with_columns(*columns).to_native()
 
 
+def were_singles(values: Array) -> bool:
+    """Whether these doubles are float32 that were widened, and are not all whole."""
+    if values.dtype.kind != "f":
+        return False
+    known = values[np.isfinite(values)]
+    with np.errstate(over="ignore"):
+        return bool((known.astype(np.float32) == known).all() and (known != np.rint(known)).any())
+
+
 def spelt_like(asked: Array, own: Array) -> Array:
     """Numbers to look up among others, where 0.1 means the one that prints as 0.1."""
     if (own.dtype == np.float32) == (asked.dtype == np.float32):

@@ -1,6 +1,7 @@
 """Check that a function means the same on a frame of samples as on the support's frame.
 
-The two may have their columns, or a column's categories, in different orders.
+The two may have their columns, or a column's categories, in different orders, and a column in
+different types.
 """
 
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from maxent.data import frames
+from maxent.data.conforming import typed_like, with_types_of
 from maxent.distributions.points import Points
 from maxent.errors import listing
 from maxent.linalg import Array, as_dense
@@ -31,20 +33,22 @@ def require_one_meaning(read: Read, points: Points, samples: Any, label: str) ->
         for name in columns
         if frames.categories(points.data[name]) != frames.categories(samples[name])
     ]
-    if own == columns and not recoded:
-        return
     rows = np.linspace(0, len(points) - 1, min(len(points), _PROBED_POINTS))
     some = points.take(rows.astype(np.intp))
     ordered = frames.select(some, columns)
+    retyped = with_types_of(ordered, samples)
+    if retyped is not ordered and _differ(read, lambda: (ordered, retyped), np.asarray):
+        raise ValueError(
+            f"{label!r} reads a column whose type or time zone is not the same in the samples and "
+            "in the support. Give both one type."
+        )
     # The columns of the result may come in any order, since the targets are in the same one.
     if own != columns and _differ(read, lambda: (ordered, frames.select(some, own)), np.sort):
         raise ValueError(
             f"{label!r} takes columns by position, and the samples have them in another order "
             "than the support. Take them by name, or give both one order."
         )
-    if recoded and _differ(
-        read, lambda: (ordered, frames.typed_like(ordered, samples)), np.asarray
-    ):
+    if recoded and _differ(read, lambda: (ordered, typed_like(ordered, samples)), np.asarray):
         raise ValueError(
             f"{label!r} follows the order of the categories of {listing(map(repr, recoded))}, "
             "which the samples and the support do not share. Give both one categorical type."

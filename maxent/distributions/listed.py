@@ -11,6 +11,7 @@ import numpy as np
 
 from maxent.core.cumulants import normalise
 from maxent.data import frames, singles
+from maxent.data.conforming import like, with_types_of
 from maxent.data.grids import grid_of, on_grid
 from maxent.data.indexes import reordered
 from maxent.data.labels import (
@@ -109,7 +110,8 @@ class FiniteDistribution(DiscreteDistribution):
         return Probe(self._points, self._log_ratios)
 
     def _log_ratio(self, points: Points) -> Array:
-        checked(self._points)
+        if checked(self._points).is_frame:
+            points = Points(with_types_of(points.data, self._points.data))
         found = super()._log_ratio(points)
         self._probe.require_same_features(super()._log_ratio, points)
         return found
@@ -380,13 +382,13 @@ def _rows_asked(x: Any, support: Any) -> tuple[Points, tuple[int, ...]]:
     if is_a(x, "pandas", "MultiIndex"):
         x = x.to_frame(index=False)
     if frames.is_frame(x := stacked(x, names=frames.column_names(support))):
-        return Points(frames.like(x, support)), (len(x),)
+        return Points(like(x, support)), (len(x),)
     if not is_labelled(x):
         raise TypeError("The support is a frame, so give a frame, or a dict for one row.")
     row = as_dict(x, "x")
     if row and all(isinstance(v, np.ndarray | list) or frames.is_series(v) for v in row.values()):
         raise TypeError("A dict gives one row, but this one holds columns. Make it a frame.")
-    return Points(frames.like(pd.DataFrame([row]), support)), ()
+    return Points(like(pd.DataFrame([row]), support)), ()
 
 
 def _by_part(x: Any, names: Sequence[Any]) -> Any:

@@ -12,6 +12,7 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 
 from maxent.data import frames
+from maxent.data.conforming import without_rows
 from maxent.data.counts import refuse_tally
 from maxent.data.labels import as_dict, by_label, is_indexed_by, is_labelled, positions, with_labels
 from maxent.data.numbers import as_numbers
@@ -175,7 +176,7 @@ class Moment:
         is_frame = whole.is_frame and moment.over is None
         return moment._with(
             _sample_columns=points.variables if points.is_frame else points.level_names,
-            _no_samples=frames.take(whole.data, np.arange(0)) if is_frame else None,
+            _no_samples=without_rows(whole.data) if is_frame else None,
             _draws=draws,
             _only_on=draws.identity if reads_others else None,
         )

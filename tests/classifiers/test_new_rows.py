@@ -66,3 +66,9 @@ def test_class_weights_are_refused_where_an_ensemble_recodes_the_labels(ensemble
     with pytest.raises(ValueError, match="has replaced the labels 1, 2"):
         model.fit(X, rows.y + 1)
     assert set(model.fit(X, rows.y).predict(X)) <= {0, 1}
+
+
+def test_folds_by_row_are_refused_with_the_spelling_that_works():
+    rows = people()
+    with pytest.raises(TypeError, match="PredefinedSplit"):
+        me.LogisticRegressionCV(cv=rows.age % 3).fit(rows[["income"]], rows.y)

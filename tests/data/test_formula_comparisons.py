@@ -37,6 +37,11 @@ def rows():
         ("I(digits == digits.max())", "numbers stored as text"),
         ("I(digits == max(digits))", "numbers stored as text"),
         ("pmax(digits, '5').astype(float)", "numbers stored as text"),
+        ("ifelse(smokes.map({'yes': 1}), 1, 0)", "missing or undefined"),
+        ("smokes.map({'yes': True}).astype(bool)", "missing or undefined"),
+        ("log(x - 5).between(-1, 1)", "missing or undefined"),
+        ("sqrt(x - 5).gt(1)", "missing or undefined"),
+        ("np.digitize(sqrt(x - 5), [1])", "missing or undefined"),
         ("smokes*x*x", "a second x does nothing"),
         ("x:smokes:x", "a second x does nothing"),
     ],
@@ -50,6 +55,7 @@ def test_what_would_be_misread_is_refused(rows, term, cause):
     ("term", "meant"),
     [
         ("day.between('2020', '2022', 'left')", lambda d: d.day.dt.year < 2022),
+        ("I(day.dt.date > '2021-03-01')", lambda d: d.day > "2021-03-01"),
         ("day.ge('2021')", lambda d: d.day.dt.year >= 2021),
         ("I(iso >= '2021-06')", lambda d: d.day >= "2021-06-01"),
         ("I(padded > '12:00')", lambda d: d.x >= 12),
@@ -74,3 +80,25 @@ def test_a_level_is_the_same_in_either_precision(rows, unseen, types, is_declare
         model = me.logit(f"y ~ {term}", data, unseen=unseen)
         same, other = (pd.DataFrame({"dose": doses.astype(kind)}) for kind in types)
         assert_allclose(model.predict_proba(other), model.predict_proba(same))
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "p.replace(0.3, 5)",
+        "I(p * 10 > 3)",
+        "I(p.values - 0.3 > 0)",
+        "np.floor(p * 10)",
+        "C(np.floor(p * 10))",
+        "ifelse(p * 10 > 3, 'high', 'low')",
+        "I(p == p.max())",
+        "log(p + 1)",
+    ],
+)
+def test_steps_on_float32_fall_where_they_do_on_its_decimals(rows, term):
+    doubles = rows.assign(p=rows.x % 10 / 10)
+    singles = doubles.astype({"p": "f4"})
+    expected = me.logit(f"y ~ {term}", doubles).predict_proba(doubles)
+    model = me.logit(f"y ~ {term}", singles)
+    assert_allclose(model.predict_proba(singles), expected, 1e-6)
+    assert_allclose(model.predict_proba(singles[:1]), expected[:1], 1e-6)

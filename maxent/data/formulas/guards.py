@@ -27,7 +27,7 @@ def call_ufunc(function: np.ufunc, *values: Any, **options: Any) -> Any:
         )
     if function.__name__.startswith(_LOGICAL_UFUNCS):
         for value in values:
-            refuse_text_as_test(value)
+            require_test(value)
         return function(*values, **options)
     if function in _ORDERING_UFUNCS:
         refuse_order_of_text(*values)
@@ -56,7 +56,7 @@ def choose(*arguments: Any) -> Any:
     """np.where, which would turn the numbers into text, or fail, if one side is text."""
     if any(isinstance(side, Marked) for side in arguments):
         raise ValueError("C() and factor() go outermost, as in C(ifelse(test, a, b))")
-    refuse_text_as_test(arguments[0])
+    require_test(arguments[0])
     kinds = {getattr(side, "dtype", np.asarray(side).dtype).kind for side in arguments[1:]}
     if "U" in kinds and kinds & set("biuf"):
         raise ValueError(
@@ -77,6 +77,23 @@ def ifelse(test: Any, yes: Any, no: Any) -> Any:
     return chosen
 
 
+def digitize(x: Any, *arguments: Any, **options: Any) -> Any:
+    """NumPy would put an undefined value in the last bin."""
+    refuse_gaps(x)
+    return np.digitize(x, *arguments, **options)
+
+
+def require_test(test: Any) -> None:
+    """To NumPy a missing value is true."""
+    refuse_gaps(test)
+    refuse_text_as_test(test)
+
+
+def refuse_gaps(values: Any) -> None:
+    if np.any(pd.isna(values)):
+        raise ValueError("It compares or tests a value that is missing or undefined in some rows")
+
+
 def refuse_text_as_test(test: Any) -> None:
     """To NumPy any text is true, even "no"."""
     values = np.asarray(test)
@@ -93,7 +110,7 @@ def holds_text(values: Any) -> bool:
 
 def converted(values: pd.Series, dtype: Any, *arguments: Any, **options: Any) -> pd.Series:
     if dtype is bool or (isinstance(dtype, str) and dtype == "bool"):
-        refuse_text_as_test(values)
+        require_test(values)
     return values.astype(dtype, *arguments, **options)
 
 

@@ -24,6 +24,13 @@ _CALENDAR = {
 _LONGER_THAN_A_DAY = ("M", "Q", "Y")
 
 
+def as_times(values: Any) -> Any:
+    """The objects that `day.dt.date` gives, which pandas finds equal to no text, as times."""
+    is_objects = isinstance(values, pd.Series) and values.dtype == object
+    are_dates = is_objects and pd.api.types.infer_dtype(values) == "date"
+    return pd.to_datetime(values) if are_dates else values
+
+
 def as_time(constant: Any, values: Any) -> Any:
     """Beside times, a date or its text as a time. pandas may find it equal to none of them."""
     if not isinstance(values, pd.Series) or values.dtype.kind != "M":

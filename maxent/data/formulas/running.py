@@ -9,7 +9,7 @@ import inspect
 import operator
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import lru_cache, partial
 from numbers import Number
@@ -173,6 +173,8 @@ class _Run:
             return partial(self._call_in_order, function)
         if function is np.isin:
             return self._call_isin
+        if function is np.digitize and not self.expects_gaps:
+            return guards.digitize
         if function is np.where:
             return guards.choose
         if function is ifelse:
@@ -215,14 +217,13 @@ class _Run:
 
     def compare(self, name: str, left: Any, right: Any) -> Any:
         """pandas would answer False for a missing value, and for text against a number."""
+        left, right = ordering.as_times(left), ordering.as_times(right)
         if name not in ("eq", "ne"):
             ordering.refuse_order_of_text(left, right)
         for side, other in (left, right), (right, left):
             if isinstance(side, pd.Series | np.ndarray):
-                if not self.expects_gaps and np.any(pd.isna(side)):
-                    raise ValueError(
-                        "It compares a value that is missing or undefined in some rows"
-                    )
+                if not self.expects_gaps:
+                    guards.refuse_gaps(side)
                 if other is None or (isinstance(other, float) and np.isnan(other)):
                     raise ValueError("No value equals a missing one. Write x.isna()")
                 if name not in (("ge", "lt") if side is left else ("le", "gt")):
@@ -237,7 +238,7 @@ class _Run:
     def _call_comparison(self, column: pd.Series, name: str, other: Any, **options: Any) -> Any:
         if options:  # such as fill_value=, which says what a gap means
             return getattr(column, name)(other, **options)
-        return replace(self, expects_gaps=True).compare(name, column, other)
+        return self.compare(name, column, other)
 
     def _between(self, column: pd.Series, left: Any, right: Any, inclusive: str = "both") -> Any:
         if inclusive not in _ENDS:
@@ -247,6 +248,7 @@ class _Run:
         return is_above & self._call_comparison(column, below, right)
 
     def _isin(self, column: pd.Series, values: Any) -> Any:
+        column = ordering.as_times(column)
         is_listed = isinstance(values, list | tuple | set)
         constants = list(filter(np.isscalar, values)) if is_listed else []
         for constant in constants:
@@ -292,7 +294,7 @@ class _Run:
     def connect(self, name: str, *sides: Any) -> Any:
         """Between columns, & and | work bit by bit, so that 2 & True is false."""
         for side in sides:
-            guards.refuse_text_as_test(side)
+            (guards.refuse_text_as_test if self.expects_gaps else guards.require_test)(side)
         if all(isinstance(side, pd.Series | np.ndarray) for side in sides):
             for side in sides:
                 if side.dtype.kind in "iuf" and np.any((side < 0) | (side > 1)):

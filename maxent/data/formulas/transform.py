@@ -1,7 +1,7 @@
 """The values of a factor that is code, and the checks that each belongs to its row alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from maxent.data.formulas.running import Learned
 from maxent.data.formulas.vocabulary import Coding, Marked
 from maxent.data.indexes import levels_of
 from maxent.data.levels import EXACT_FLOATS
+from maxent.data.singles import as_decimals, mended, were_singles
 from maxent.linalg import Array
 
 # A model keeps the rows on both sides of this many changes in a factor's value.
@@ -182,7 +183,32 @@ class Transform:
             reason = f"{str(own).rstrip('.')}. {hint}".strip()
             raise ValueError(f"Cannot use the term {self.factor}: {reason}") from own
         values, self._learned = own
-        return values
+        return self._as_printed(values, columns)
+
+    def _as_printed(self, values: Values, columns: Sequence[pd.Series]) -> Values:
+        """The values with each step where it would be on the decimals that any float32 print as."""
+        floats = {j: series.to_numpy() for j, series in enumerate(columns) if series.dtype == float}
+        narrow = {j: own.astype(np.float32) for j, own in floats.items() if were_singles(own)}
+        if not narrow:
+            return values
+        found = {}
+
+        def near(share: float) -> Array:
+            moved = list(columns)
+            for j, own in narrow.items():
+                moved[j] = pd.Series(as_decimals(own, share), columns[j].index)
+            if isinstance(attempt := self._attempt(moved, is_learning=False), Exception):
+                raise ValueError(attempt)
+            found[share] = attempt[0]
+            return attempt[0].array()
+
+        if (right := mended(own := values.array(), near)) is own:
+            return values
+        if values.coding is None:
+            return replace(values, data=right)
+        if not _differs(right, found[0.0].array()).any():
+            return found[0.0]
+        return replace(values, data=pd.Series(right).astype(values.data.dtype))
 
     def _attempt(
         self, columns: Sequence[pd.Series], is_learning: bool

@@ -1,0 +1,155 @@
+"""Give new rows the layout and the types of those that a user's function was written for."""
+
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import narwhals as nw
+import numpy as np
+
+from maxent.data import series
+from maxent.data.frames import (
+    all_names,
+    column,
+    column_names,
+    each_column,
+    has_column,
+    index_of,
+    require_column,
+    select,
+    take,
+)
+from maxent.data.levels import as_labels
+
+_ZONED = "times in a zone"
+_NUMERIC = {"booleans", "numbers"}
+# What pandas finds in a column of objects.
+_INFERRED = {
+    "boolean": "booleans",
+    "string": "text",
+    **dict.fromkeys(("integer", "floating", "mixed-integer-float", "decimal"), "numbers"),
+}
+
+
+def without_rows(frame: Any) -> Any:
+    """A frame that keeps the columns' types. Objects that are text get a type that says so."""
+    empty = take(frame, np.arange(0))
+    if index_of(frame) is None:
+        return empty
+    objects = (name for name, kind in frame.dtypes.items() if kind == np.dtype(object))
+    text = [name for name in objects if _sort_of_objects(frame[name]) == "text"]
+    return empty.astype(dict.fromkeys(text, "string")) if text else empty
+
+
+def with_types_of(frame: Any, model: Any) -> Any:
+    """The frame with the model's booleans, time zones and units of time, or itself if it has them.
+
+    Code can tell these apart, as `~x` and `t.dt.hour` do, where a reader sees the same values.
+    """
+    table = nw.from_native(frame, eager_only=True)
+    own = _types(frame)
+    converted = []
+    for name, wanted in _types(model).items():
+        if name not in own or (wanted == own[name] and wanted != nw.String):
+            continue
+        before = _sort(column(model, name), wanted)
+        now = _sort(values := column(frame, name), own[name])
+        if before is None or now is None or (gaps := series.is_missing(values)).all():
+            continue
+        if before != now and {before, now} != _NUMERIC:
+            raise ValueError(
+                f"Column {name!r} holds {now} in some rows that a function gets, and {before} in "
+                "the others. Give it one type, or leave it out."
+            )
+        part = table.get_column(name)
+        if before == _ZONED and index_of(frame) is None:  # pandas converts as it casts
+            part = part.dt.convert_time_zone(wanted.time_zone)
+        if isinstance(wanted, nw.Datetime | nw.Duration):
+            converted.append(part.cast(wanted))
+        elif before == "booleans" and not gaps.any() and np.isin(as_labels(values), (0, 1)).all():
+            converted.append(part.cast(nw.Boolean))
+        elif before == "numbers" and now == "booleans" and not gaps.any():
+            converted.append(part.cast(wanted))
+    return table.with_columns(*converted).to_native() if converted else frame
+
+
+def _types(frame: Any) -> dict[Any, Any]:
+    types = dict(nw.from_native(frame, eager_only=True).schema)
+    for name, kind in () if index_of(frame) is None else frame.dtypes.items():
+        # Older narwhals does not read a zone with an underscore, as America/New_York has.
+        stored = getattr(kind, "pyarrow_dtype", kind)
+        if types[name] == nw.Unknown and getattr(stored, "tz", None) is not None:
+            types[name] = nw.Datetime(stored.unit, str(stored.tz))
+    return types
+
+
+def _sort(values: Any, dtype: Any) -> str | None:
+    """What a column holds, or None if that does not show or does not matter."""
+    if index_of(values) is not None and values.dtype == object:
+        return _sort_of_objects(values)
+    if isinstance(dtype, nw.Datetime):
+        return "times with no zone" if dtype.time_zone is None else _ZONED
+    if isinstance(dtype, nw.Duration):
+        return "durations"
+    if dtype == nw.Boolean:
+        return "booleans"
+    if dtype == nw.String:
+        return "text"
+    return "numbers" if dtype.is_numeric() else None
+
+
+def _sort_of_objects(values: Any) -> str | None:
+    import pandas as pd
+
+    return _INFERRED.get(pd.api.types.infer_dtype(values))
+
+
+def like(frame: Any, model: Any) -> Any:
+    """The frame's columns that the model has, in its order, its library and its categories."""
+    names = [name for name in column_names(model) if has_column(frame, name)]
+    if not names:
+        require_column(frame, column_names(model)[0])
+    if type(frame) is not type(model) and (index_of(frame) is None or index_of(model) is None):
+        values = {name: _portable(column(frame, name)) for name in names}
+        frame = nw.from_dict(values, backend=nw.get_native_namespace(model)).to_native()
+    elif names != list(all_names(frame)):
+        frame = select(frame, names)
+    if index_of(model) is None:
+        return frame
+    declared = {
+        name: _covering(kind, frame[name])
+        for name, kind in model.dtypes.items()
+        if kind.name == "category" and name in names
+    }
+    return frame.astype(dict.fromkeys(declared, object)).astype(declared) if declared else frame
+
+
+def typed_like(frame: Any, model: Any) -> Any:
+    """As `like`, in the model's types, and with a column categorical only if the model's is."""
+    frame = with_types_of(like(frame, model), model)
+    names = [name for name, part in each_column(frame) if series.kind(part) == "category"]
+    if index_of(frame) is not None:
+        undeclared = [name for name in names if series.kind(model[name]) != "category"]
+        return frame.astype({name: frame[name].cat.categories.dtype for name in undeclared})
+    if series.is_a(frame, "pyarrow", "Table"):
+        return frame
+    return frame.cast({name: model.schema[name] for name in names})
+
+
+def _covering(categorical: Any, values: Any) -> Any:
+    """A categorical type with any new levels after its own, which so keep their codes."""
+    new = [level for level in values.dropna().unique() if level not in categorical.categories]
+    return type(categorical)([*categorical.categories, *new], categorical.ordered)
+
+
+def _portable(values: Any) -> Any:
+    labels = as_labels(values)
+    if labels.dtype != object:
+        return labels
+    pairs = zip(labels, series.is_missing(values), strict=True)
+    return [None if is_gap else _in_standard_zone(label) for label, is_gap in pairs]
+
+
+def _in_standard_zone(label: Any) -> Any:
+    """pandas 2 has its time zones from pytz, which older polars does not read."""
+    zone = getattr(getattr(label, "tzinfo", None), "zone", None)
+    return label if zone is None else label.astimezone(ZoneInfo(zone))
