@@ -77,7 +77,7 @@ def _types(frame: Any) -> dict[Any, Any]:
     for name, kind in () if index_of(frame) is None else frame.dtypes.items():
         # Older narwhals does not read a zone with an underscore, as America/New_York has.
         stored = getattr(kind, "pyarrow_dtype", kind)
-        if types[name] == nw.Unknown and getattr(stored, "tz", None) is not None:
+        if getattr(stored, "tz", None) is not None:
             types[name] = nw.Datetime(stored.unit, str(stored.tz))
     return types
 

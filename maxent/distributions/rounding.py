@@ -10,7 +10,7 @@ import numpy as np
 from maxent.data.frames import variable_key
 from maxent.distributions.marginal import Marginal
 from maxent.distributions.nesting import Nesting
-from maxent.errors import listing
+from maxent.errors import InfeasibleError, listing
 from maxent.linalg import Array
 
 # Published tables are rounded, so their totals differ a little.
@@ -145,6 +145,8 @@ def _adjusted(table: Marginal, shared: Sequence[_Shared]) -> Array | None:
     """The nearest shares with the wanted totals, by proportional fitting, if rounding explains."""
     if not all(_differ_by_rounding(table, common) for common in shared):
         return None
+    for common in shared:
+        _refuse_rounded_away(table, common)
     shares = table.shares
     for _ in range(_MOST_SWEEPS):
         before = shares
@@ -154,6 +156,18 @@ def _adjusted(table: Marginal, shared: Sequence[_Shared]) -> Array | None:
         if (abs(shares - before) <= _SETTLED * before).all():
             break
     return shares if all(common.is_met(shares) for common in shared) else None
+
+
+def _refuse_rounded_away(table: Marginal, common: _Shared) -> None:
+    """A target of 0 removes its rows, so no rescaling can give them the share that they have."""
+    is_lost = (common.totals(table.shares) == 0) & (common.wanted > 0)
+    if names := [table.level_name(table.levels[j]) for j in np.flatnonzero(is_lost[common.groups])]:
+        raise InfeasibleError(
+            f"The margin {_title(table)} gives 0 to {listing(map(repr, names))}, which removes "
+            f"those rows, but the margin {_title(common.earlier)} gives them a share. If the zeros "
+            "were rounded, spread that share over them.",
+            names,
+        )
 
 
 def _differ_by_rounding(table: Marginal, common: _Shared) -> bool:

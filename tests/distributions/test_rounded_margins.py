@@ -65,3 +65,15 @@ def test_margins_of_nested_variables_are_met():
     assert "shares with state" in raked.report.notes[-1]
     assert listed.marginal("state").to_numpy() == pytest.approx(states.to_numpy() / states.sum())
     assert listed.probabilities == pytest.approx(raked.weights)
+
+
+def test_cells_that_were_rounded_to_zero_are_named():
+    rows = pd.DataFrame({"area": list("rrcc"), "sex": list("mfmf")})
+    crossed = {("r", "m"): 0, ("r", "f"): 0, ("c", "m"): 50, ("c", "f"): 50}
+    margins = {("area", "sex"): crossed, "area": {"r": 1, "c": 99}}
+    with pytest.raises(me.InfeasibleError, match="If the zeros were rounded") as caught:
+        me.reweight(rows, margins=margins)
+    assert set(caught.value.constraints) == {"area=r, sex=m", "area=r, sex=f"}
+    crossed |= {("r", "m"): 0.5, ("r", "f"): 0.5}
+    weights = me.reweight(rows, margins=margins).weights
+    assert weights[:2].sum() / weights.sum() == pytest.approx(0.01)
