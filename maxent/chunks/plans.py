@@ -35,14 +35,38 @@ def _moving_kinds() -> set[type]:
     import dask.dataframe as dd
 
     probe = dd.from_dict({"key": [0]}, npartitions=1)
-    moved = (
-        probe.sample(frac=1),
-        probe.random_split([1.0], shuffle=True)[0],
-        probe.sort_values("key"),
-        probe.merge(probe),
-        probe.set_index("key"),
-    )
-    return {type(table.expr) for table in moved}
+    moved = probe.sort_values("key"), probe.merge(probe), probe.set_index("key")
+    return {type(table.expr) for table in moved} | _drawing_kinds()
+
+
+@cache
+def _drawing_kinds() -> set[type]:
+    """The steps that choose rows at random, from each partition on its own."""
+    import dask.dataframe as dd
+
+    probe = dd.from_dict({"key": [0]}, npartitions=1)
+    return {type(table.expr) for table in (probe.sample(frac=1), probe.random_split([1.0])[0])}
+
+
+def require_one_draw(frame: Any) -> None:
+    """Dask joins small files or not, by the columns that are read, and then draws other rows."""
+    is_drawn = any(type(step) in _drawing_kinds() for step in frame.expr.walk())
+    if is_drawn and _is_joined_by_tuning(frame):
+        raise ValueError(
+            "The frame comes from sample or random_split on files that Dask may join, so which "
+            "rows it has depends on the columns that are read. Call .persist() before the draw."
+        )
+
+
+def _is_joined_by_tuning(frame: Any) -> bool:
+    def partitions() -> int:
+        return sum(
+            step.npartitions for step in frame.optimize().expr.walk() if not step.dependencies()
+        )
+
+    tuned = partitions()
+    with repeatable():
+        return partitions() != tuned
 
 
 def _moves(table: Any) -> set[Any]:

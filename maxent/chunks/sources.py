@@ -20,6 +20,7 @@ from maxent.chunks.plans import (
     naming_advice,
     require_labels_kept,
     require_moved_alike,
+    require_one_draw,
 )
 from maxent.chunks.rows import Chunks, node_of
 from maxent.chunks.tasks import (
@@ -190,6 +191,8 @@ class ChunkedFrame(Chunked):
         frames.column_names(data)
         for name in columns or ():
             frames.require_column(data, name)
+        if is_shuffled is None:
+            require_one_draw(data)
         self.data = data.copy()
         self._is_shuffled = bool(shuffling_tasks(data)) if is_shuffled is None else is_shuffled
         self._read = self.data if columns is None else self.data[list(dict.fromkeys(columns))]

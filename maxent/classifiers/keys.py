@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from maxent.classifiers.design import INTERCEPT, Terms
 from maxent.classifiers.inference.terms import Vocabulary, spelling
 from maxent.data import frames
-from maxent.data.labels import as_dict, by_label, is_labelled
+from maxent.data.labels import as_dict, by_field, by_label, is_labelled
 from maxent.data.levels import lookalike
 from maxent.errors import listing
 
@@ -45,7 +45,7 @@ def by_key(values: Any, terms: Terms, what: str, default: Any) -> list[Any]:
 
 def by_term(values: Any, terms: Terms, what: str) -> Any:
     """Put labelled values in the order of the terms. An integer names the term that it spells."""
-    if not is_labelled(values):
+    if not is_labelled(values := by_field(values, terms)):
         return values
     labels = [*values.keys(), *getattr(values, "index", ())] if hasattr(values, "keys") else []
     numbered = {str(label): label for label in labels if isinstance(label, Integral)}

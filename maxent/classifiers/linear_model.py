@@ -25,6 +25,7 @@ from maxent.classifiers.new_rows import record_columns, require_unseen_policy
 from maxent.classifiers.offsets import read_linear_offset
 from maxent.classifiers.penalties import has_lasso
 from maxent.classifiers.reading import read_sample, require_in_memory
+from maxent.classifiers.recoding import refuse_codes
 from maxent.classifiers.samples import Sample
 from maxent.classifiers.selection import Coefficients, follows_columns
 from maxent.classifiers.summary import Summarised
@@ -314,6 +315,8 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         if self.reference is None:
             order = sample.declared_classes or ()
             return next((labels.index(label) for label in order if label in labels), 0)
+        if self.reference in labels and sample.beside.get("offset") is not None:
+            refuse_codes("reference")
         if self.reference not in labels:
             raise ValueError(f"reference is {self.reference!r}, but the classes are {labels}.")
         return labels.index(self.reference)

@@ -10,6 +10,7 @@ from maxent.classifiers.labels import read_classes
 from maxent.data import frames
 from maxent.data.labels import by_label, columns_by_label, is_labelled, positions, with_labels
 from maxent.data.numbers import as_finite, reject_non_finite
+from maxent.data.series import is_a
 from maxent.errors import InfeasibleError
 from maxent.linalg import Array, Matrix, WithIntercept, column_sums
 
@@ -58,6 +59,8 @@ def _rows_and_classes(targets: Any, codes: Array, labels: Array, terms: Terms) -
     """The rows that were given, and the place of each among the sorted classes."""
     count = len(labels)
     places: Any = codes
+    if hasattr(targets, "_fields") and all(map(np.isscalar, targets)):
+        targets = [targets]  # one row, whose fields are its terms
     is_listed = isinstance(targets, list | tuple)  # so its rows have no labels
     if is_listed and any(frames.is_series(row) and row.name in list(labels) for row in targets):
         is_listed = False
@@ -66,6 +69,11 @@ def _rows_and_classes(targets: Any, codes: Array, labels: Array, terms: Terms) -
         index = None if is_listed else frames.index_of(targets)
         is_positional = index is None or frames.is_default_index(index)
         if index is not None and (not is_positional or set(index) <= set(labels.tolist())):
+            if is_positional and is_a(index, "pandas", "RangeIndex") and len(index) < count:
+                raise ValueError(
+                    "targets lacks a class, and its index could be the classes or row numbers. "
+                    "For classes, use .rename_axis('class'); for all but the first, .to_numpy()."
+                )
             places = positions(labels, list(index), "targets", "its rows", spare=True)
         targets = columns_by_label(targets, list(terms), "targets", "the terms")
     elif is_labelled(targets):

@@ -147,6 +147,8 @@ def amounts_only(table: Any, what: str) -> Any:
 def _by_fields(table: Any) -> Any:
     """A named tuple as a dict, and a dict by named tuples as a Series whose levels have names."""
     if isinstance(table, tuple) and hasattr(table, "_asdict"):
+        if {"values", "counts"} <= set(fields := table._asdict()):  # as np.unique_counts gives
+            return dict(zip(fields["values"], fields["counts"], strict=True))
         return table._asdict() if all(map(np.isscalar, table)) else table
     fields = {getattr(key, "_fields", ()) for key in table} if isinstance(table, Mapping) else ()
     if len(fields) != 1 or () in fields:

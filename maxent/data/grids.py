@@ -1,8 +1,10 @@
 """Find the point of a computed grid that a number means: 0.3 for 0.30000000000000004."""
 
+from typing import Any
+
 import numpy as np
 
-from maxent.data.levels import as_labels
+from maxent.data.levels import as_labels, as_printed
 from maxent.linalg import Array
 
 # The error of `arange` grows with each step, but stays under this share of one.
@@ -16,6 +18,15 @@ _TYPED_DIGITS = 10
 def grid_of(labels: Array) -> Array:
     """The distinct finite numbers, in order. Labels that are not float64 make no grid."""
     return np.unique(labels[np.isfinite(labels)]) if labels.dtype == float else np.empty(0)
+
+
+def as_rounded(label: Any) -> Any:
+    """A label with each computed number in it as the one that would have been typed."""
+    if isinstance(label, tuple):
+        return tuple(map(as_rounded, label))
+    if not isinstance(label, float) or label.is_integer():
+        return label
+    return float(f"{as_printed(label):.{_TYPED_DIGITS}g}")
 
 
 def _are_typed(numbers: Array) -> Array:

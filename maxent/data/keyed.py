@@ -9,6 +9,7 @@ import numpy as np
 
 from maxent.data import frames, series
 from maxent.data.levels import as_labels
+from maxent.data.singles import as_decimals
 from maxent.errors import listing
 
 if TYPE_CHECKING:
@@ -19,6 +20,15 @@ _GLANCE = 16
 # A column with this share of an index's labels is taken for their source.
 _SHARED = 0.5
 _DAY = re.compile(r"\s*\d{4}-\d\d(-\d\d.*)?")
+# As 2024/01/31, 01/31/2024, 31-Jan-24 and Jan 31, 2024 are.
+_OTHER_DAY = re.compile(
+    r"\s*(\d{4}[/.]\d\d?[/.]\d"
+    r"|\d\d?[-/. ](\d\d?[-/.]|[A-Za-z]{3,9}[- ])\d\d"
+    r"|[A-Za-z]{3,9} \d\d?, \d{4})"
+)
+_DAY_FIRST = re.compile(r"\s*(1[3-9][-/]|[23]\d[-/]|\d\d?\.)")
+# Dates written as one number, such as 20240131, lie between these.
+_PACKED_DAYS = 1e7, 3e7
 _NUMBER = re.compile(r"\s*-?\d+(\.\d*)?\s*")
 
 
@@ -110,12 +120,11 @@ def _columns_in_other_order(labels: "pd.Index", frame: Any) -> list[Any]:
     found = []
     glance = np.arange(min(len(frame), _GLANCE))
     for name, column in frames.each_column(frame):
-        if (
-            series.kind(column) == "nested"
-            or not _among(_spelt(frames.take(column, glance)), labels).any()
-        ):
+        if series.kind(column) == "nested":
             continue
-        values = _spelt(column)
+        if not _among(_spelt_as(frames.take(column, glance), labels), labels).any():
+            continue
+        values = _spelt_as(column, labels)
         if values.equals(labels):
             return []
         if values.is_unique and _among(values, labels).mean() >= _SHARED:
@@ -129,6 +138,17 @@ def _among(values: "pd.Index", labels: "pd.Index") -> Any:
     return values.isin(labels) if len(sorts) == 1 else np.zeros(len(values), bool)
 
 
+def _spelt_as(values: Any, labels: "pd.Index") -> "pd.Index":
+    """As `_spelt`. Beside times, a number such as 20240131 is one too."""
+    import pandas as pd
+
+    own = _spelt(values)
+    low, high = _PACKED_DAYS
+    if labels.dtype.kind == "M" and own.dtype.kind in "iu" and low < own.min() <= own.max() < high:
+        return _spelt(pd.to_datetime(own.astype(str), format="%Y%m%d", errors="coerce"))
+    return own
+
+
 def _spelt(values: Any) -> "pd.Index":
     """Labels as numbers, as times with no zone, or as text with no case or outer spaces."""
     import pandas as pd
@@ -139,6 +159,12 @@ def _spelt(values: Any) -> "pd.Index":
         labels = pd.Index(np.asarray(labels), tupleize_cols=False)
     if isinstance(labels, pd.PeriodIndex):
         labels = labels.to_timestamp()
+    if labels.dtype == np.float32:
+        labels = pd.Index(as_decimals(labels.to_numpy()))
+    if len(labels) and isinstance(labels[0], str) and _OTHER_DAY.match(labels[0]):
+        is_day_first = any(_DAY_FIRST.match(str(label)) for label in labels)
+        days = pd.to_datetime(labels, "coerce", is_day_first, utc=True, format="mixed")
+        labels = labels if days.hasnans else days
     first = labels[0] if len(labels) else None
     if isinstance(first, date) or (isinstance(first, str) and _DAY.fullmatch(first)):
         times = pd.to_datetime(labels, errors="coerce", utc=labels.dtype.kind != "M")

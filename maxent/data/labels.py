@@ -279,7 +279,11 @@ def as_dict(values: Any, what: str) -> dict[Any, Any]:
 def stand_for_positions(labels: Any, names: Labels) -> bool:
     if len(labels) != len(names) or not frames.is_default_index(labels):
         return False
-    return set(keys(names)) != set(range(len(names)))
+    names = keys(names)
+    # polars and files turn the names 1, 0 into text, which these labels may still mean.
+    numerals = list(map(str, range(len(names))))
+    is_respelt = names != numerals and set(names) == set(numerals)
+    return not is_respelt and set(names) != set(range(len(names)))
 
 
 def _entries(values: Any, names: Labels, what: str) -> tuple[Any, list[Any]]:

@@ -196,6 +196,14 @@ def require_same_type(asked: Array, levels: Array) -> None:
             "Times with a time zone never equal those with none, and the support and these points "
             "have one of each. Use .tz_localize."
         )
+    for times, others in (asked, levels), (levels, asked):
+        is_period = len(others) > 0 and series.is_a(others[0], "pandas", "Period")
+        is_text = others is levels and len(others) > 0 and isinstance(others[0], str)
+        if _are_times(times) and (is_period or is_text):
+            raise ValueError(
+                f"The time {times[0]} and {plain(others[0])!r} are of types that are never equal. "
+                "Convert the points to the support's type."
+            )
     known = set(map(plain, levels))
     types = set(map(_text_in, known))
     by_value = {_untyped(level): level for level in known}

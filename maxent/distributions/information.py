@@ -13,6 +13,7 @@ from scipy.special import entr, rel_entr
 
 from maxent.data import frames
 from maxent.data.counts import amounts_only
+from maxent.data.grids import as_rounded
 from maxent.data.labels import is_labelled, keys, level_order, require_distinct
 from maxent.data.levels import as_labels, encode, folded, lookalike
 from maxent.data.numbers import as_finite
@@ -238,6 +239,8 @@ def _by_label(p: Any, q: Any) -> tuple[list[float], list[float]]:
     if _is_transposed(_axis_names(p), _axis_names(q)):
         order = level_order(_axis_names(q), _axis_names(p))
         second = {tuple(label[j] for j in order): amount for label, amount in second.items()}
+    if first.keys() != second.keys():
+        first, second = _without_rounding(first), _without_rounding(second)
     if first.keys().isdisjoint(second):
         raise ValueError("p and q have no labels in common. Use .to_numpy() to pair by position.")
     spellings = {folded(label) for label in second.keys() - first.keys()}
@@ -246,6 +249,12 @@ def _by_label(p: Any, q: Any) -> tuple[list[float], list[float]]:
             raise ValueError(f"p has a label that q lacks.{lookalike(label, second)}")
     labels = first | second
     return [first.get(label, 0) for label in labels], [second.get(label, 0) for label in labels]
+
+
+def _without_rounding(cells: dict[Any, float]) -> dict[Any, float]:
+    """With 0.30000000000000004 as 0.3, unless that would make two labels one."""
+    rounded = {as_rounded(label): amount for label, amount in cells.items()}
+    return rounded if len(rounded) == len(cells) else cells
 
 
 def _is_transposed(first: list[Any], second: list[Any]) -> bool:

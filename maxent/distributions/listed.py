@@ -337,6 +337,8 @@ class FiniteDistribution(DiscreteDistribution):
             if value not in levels:
                 value = as_printed(value)
                 levels = [as_printed(level) for level in levels]
+            if value not in levels and isinstance(value, float):
+                (value,) = on_grid(np.array([value]), grid_of(as_labels(levels))).tolist()
             if value not in levels:
                 raise never(variable, value, levels)
             log_masses = np.where(codes == levels.index(value), log_masses, -np.inf)
@@ -371,7 +373,11 @@ def _spelt_like(points: Points, support: Points) -> dict[Any, Array]:
 def _joined(variables: Iterable[Array]) -> pd.Index:
     import pandas as pd
 
-    columns = list(map(as_index, variables))
+    # pandas finds True equal to 1 in some batches and not in others.
+    columns = [
+        own.astype(float) if pd.api.types.infer_dtype(own) == "boolean" else own
+        for own in map(as_index, variables)
+    ]
     return pd.MultiIndex.from_arrays(columns) if len(columns) > 1 else columns[0]
 
 

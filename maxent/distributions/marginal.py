@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Hashable, Sequence
+from itertools import compress
 from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
 
 from maxent.data import frames
+from maxent.data.counts import are_totals
 from maxent.data.labels import keys, level_order
-from maxent.data.levels import as_printed, encode_jointly, lookalike
+from maxent.data.levels import as_labels, as_printed, encode_jointly, lookalike
 from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import named_in
 from maxent.distributions.constraints import Evaluated, Targets
@@ -53,6 +55,10 @@ class Marginal:
         for level, amount in zip(self.levels, amounts, strict=True):
             if not 0 <= amount < np.inf:
                 raise ValueError(f"{what} gives {amount:g} to {level!r}; it must be 0 or more.")
+        if len(self.variables) > 1:
+            is_cell = ~are_totals(list(map(as_labels, zip(*self.levels, strict=True))), amounts)
+            self.levels = list(compress(self.levels, is_cell))
+            amounts = amounts[is_cell]
         if not amounts.any():
             raise ValueError(f"{what} has no positive amount.")
         self.other_axes = other_axes(table, self.variables)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.ensemble import BaggingClassifier, StackingClassifier, VotingClassifier
+from sklearn.model_selection import cross_val_predict
 
 import maxent as me
 
@@ -72,3 +73,16 @@ def test_folds_by_row_are_refused_with_the_spelling_that_works():
     rows = people()
     with pytest.raises(TypeError, match="PredefinedSplit"):
         me.LogisticRegressionCV(cv=rows.age % 3).fit(rows[["income"]], rows.y)
+
+
+def test_a_reference_for_an_offset_is_refused_among_recoded_labels():
+    rows = people()
+    model = me.LogisticRegression(reference=1)
+    with pytest.raises(ValueError, match="which reference would take"):
+        cross_val_predict(
+            model,
+            rows[["age", "income"]],
+            rows.y + 1,
+            params={"offset": "income"},
+            method="predict_proba",
+        )

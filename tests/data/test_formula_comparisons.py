@@ -56,6 +56,8 @@ def test_what_would_be_misread_is_refused(rows, term, cause):
     [
         ("day.between('2020', '2022', 'left')", lambda d: d.day.dt.year < 2022),
         ("I(day.dt.date > '2021-03-01')", lambda d: d.day > "2021-03-01"),
+        ("x.isin(c(1, 2, 3, 4) * 2)", lambda d: d.x.isin([2, 4, 6, 8])),
+        ("x.isin(c(1, 2, 3) + c(10, 10, 10))", lambda d: d.x.between(11, 13)),
         ("day.ge('2021')", lambda d: d.day.dt.year >= 2021),
         ("I(iso >= '2021-06')", lambda d: d.day >= "2021-06-01"),
         ("I(padded > '12:00')", lambda d: d.x >= 12),

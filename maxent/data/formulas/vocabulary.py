@@ -93,9 +93,22 @@ def pmax(*values: Any) -> Any:
     return reduce(np.maximum, values)
 
 
+class Combined(list[Any]):
+    """A list whose + and * work on each entry, as in R. Python's would join and repeat."""
+
+    def __add__(self, other: Any) -> Any:
+        return np.add(self, other)
+
+    def __mul__(self, other: Any) -> Any:
+        return np.multiply(self, other)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
 def combine(*values: Any) -> list[Any]:
     """R's c()."""
-    return list(values)
+    return Combined(values)
 
 
 def sd(x: Any) -> Any:
