@@ -31,10 +31,9 @@ def _as_dummies(encoder: Any) -> tuple[Layout, Any]:
     """The terms with dummies in the order of their levels, and where the model has each column."""
     if not isinstance(encoder, Layout):
         raise ValueError(
-            "Cannot save a formula that holds Python code, since loading would have to run it. "
-            "Compute those terms as columns first; plain columns, C() and interactions can "
-            "be saved, if the formula codes each column in one way: not as both k and C(k), or "
-            "with two references."
+            "Cannot save a formula that holds Python code, which loading would have to run, or "
+            "that codes a column in two ways: as both k and C(k), or with two references. Compute "
+            "those terms as columns first; plain columns, C() and interactions can be saved."
         )
     coded = [factor for term in encoder.terms for factor in term if factor.basis]
     if not coded:

@@ -37,6 +37,8 @@ def as_numbers(values: Any, what: str) -> Array:
 
         array = np.where(pd.isna(array), np.nan, array)
     for value in array.flat:
+        if sparse.issparse(value):
+            raise TypeError(f"{what} must be dense, not sparse. Use .toarray().")
         if not isinstance(value, Number | np.bool_) or isinstance(value, complex | np.timedelta64):
             shown = str(value) if isinstance(value, str) else value
             raise TypeError(f"{what} must hold real numbers, but holds {shown!r}.")

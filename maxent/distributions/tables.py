@@ -25,10 +25,10 @@ def read_table(table: Any, variables: list[Any], what: str) -> tuple[list[Any], 
     elif isinstance(table, Mapping):
         levels = [in_order(level, variables) for level in table]
         amounts = list(table.values())
-        if any(isinstance(amount, Mapping) for amount in amounts):
+        if any(isinstance(amount, Mapping) or frames.is_series(amount) for amount in amounts):
             raise ValueError(
-                f"{what} is a dict of dicts, which does not show which variable is the outer one. "
-                "Pass a frame, or a dict by tuples of labels."
+                f"{what} is a dict of dicts or of Series, which does not show which variable is "
+                "the outer one. Pass a frame, or a dict by tuples of labels."
             )
     else:
         raise TypeError(f"{what} is matched by label, so it must be a dict, a Series or a frame.")

@@ -86,3 +86,19 @@ def test_a_reference_for_an_offset_is_refused_among_recoded_labels():
             params={"offset": "income"},
             method="predict_proba",
         )
+
+
+def test_listed_levels_need_not_include_the_one_for_gaps():
+    rows = people().astype({"g": object})
+    rows.loc[::7, "g"] = None
+    model = me.logit("y ~ C(g, levels=['c', 'a', 'b'])", rows, missing="indicator")
+    assert [term.rpartition("[T.")[2] for term in model.terms_] == ["a]", "b]", "(missing)]"]
+    plain = me.logit("y ~ g", rows, missing="indicator")
+    assert_allclose(model.predict_proba(rows), plain.predict_proba(rows), 1e-6)
+
+
+def test_code_gets_times_in_the_unit_of_the_fit():
+    rows = people().assign(day=pd.date_range("2020-01-01", periods=600).as_unit("s"))
+    model = me.logit("y ~ scale(day.astype('int64'))", rows)
+    finer = rows.assign(day=rows.day.dt.as_unit("ns"))
+    assert_allclose(model.predict_proba(finer), model.predict_proba(rows))

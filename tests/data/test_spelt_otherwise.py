@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import maxent as me
 
@@ -87,3 +88,17 @@ def test_the_totals_of_a_crossed_margin_are_left_out():
     table = pd.crosstab(rows.a, rows.b, margins=True)
     fit = me.solve(me.Finite(rows[:4]), me.Marginal(["a", "b"], table))
     assert_allclose(fit.probabilities, [0.2, 0.2, 0.2, 0.4])
+
+
+def test_tables_that_are_not_read_name_their_remedy():
+    with pytest.raises(TypeError, match=r"Use \.toarray"):
+        me.mutual_information(sparse.csr_array(np.eye(2)))
+    with pytest.raises(ValueError, match="dict of dicts or of Series"):
+        me.Marginal(["a", "b"], {0: pd.Series([1, 2]), 1: pd.Series([3, 4])})
+    coins = me.Product({"a": [0, 1], "b": [0, 1]})
+    earlier = me.solve(coins, me.Moment("a", 0.2))
+    with pytest.raises(TypeError, match=r"Pass its \.marginal"):
+        me.solve(coins, prior={("a", "b"): earlier})
+    assert_allclose(
+        me.solve(coins, prior={("a", "b"): earlier.marginal(["a", "b"])}).mean("a"), 0.2
+    )

@@ -25,7 +25,7 @@ from maxent.data.formulas.inputs import Input, as_series
 from maxent.data.formulas.program import Program
 from maxent.data.formulas.transform import Transform, Values
 from maxent.data.formulas.vocabulary import Coding
-from maxent.data.gaps import NEW_GAP_REMEDY, Gaps, take_filled
+from maxent.data.gaps import GAP_LEVEL, NEW_GAP_REMEDY, Gaps, take_filled
 from maxent.data.layout import (
     Basis,
     Factor,
@@ -102,6 +102,8 @@ def _listed(seen: tuple[Any, ...], coding: Coding, factor: Expression) -> list[A
     """The levels that the contrasts are of."""
     if coding.levels is None:
         return list(seen)
+    if GAP_LEVEL in seen and GAP_LEVEL not in coding.levels:
+        return [*_listed(tuple(own for own in seen if own != GAP_LEVEL), coding, factor), GAP_LEVEL]
     if stray := set(seen).difference(coding.levels):
         raise ValueError(f"The levels of {factor} leave out {listing(map(repr, stray))}.")
     if len(set(coding.levels)) < len(coding.levels):

@@ -156,7 +156,10 @@ def _as_type(series: pd.Series, dtype: Any, name: Hashable, unseen: str) -> pd.S
             f"{plain(series.dropna().iloc[0])!r}."
         )
     if getattr(dtype, "tz", None) is not None:
-        return series.dt.tz_convert(dtype.tz)
+        series = series.dt.tz_convert(dtype.tz)
+    if dtype.kind in "mM" and series.dtype != dtype:
+        converted = series.astype(dtype)  # to the fit's unit of time, unless that would round
+        return converted if (converted == series)[series.notna()].all() else series
     if dtype.kind not in "biuf" or series.hasnans:
         return series
     with np.errstate(invalid="ignore"):

@@ -112,8 +112,8 @@ def _outcomes(
     is_list = len(tokens) % 2 and all(_is_sign(token, "+") for token in tokens[1::2])
     if not is_list or any(token.kind not in _OPERANDS for token in operands):
         raise ValueError(
-            f"The left side is not arithmetic. For one outcome, write I({text}). For counts or "
-            "proportions, write cbind(successes, trials - successes)."
+            f"The left side is not arithmetic. For one outcome, write I({text.replace(':', '*')}). "
+            "For counts or proportions, write cbind(successes, trials - successes)."
         )
     if len(tokens) == 1 and tokens[0].token.startswith("cbind("):
         outcomes = read_arguments(tokens[0].token, spellings)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from maxent.core.options import Options
 from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import named_in
 from maxent.distributions.constraints import Constraint, Constraints
+from maxent.distributions.distribution import Distribution
 from maxent.distributions.factored.distribution import FactoredDistribution
 from maxent.distributions.factored.dual import Factored
 from maxent.distributions.factored.elimination import eliminate
@@ -30,9 +31,6 @@ from maxent.distributions.tables import other_axes, read_table, refuse_other_var
 from maxent.errors import listing
 from maxent.linalg import Array
 from maxent.typing import ByLabel, Prior
-
-if TYPE_CHECKING:
-    from maxent.distributions.distribution import Distribution
 
 
 class Product:
@@ -137,6 +135,8 @@ class Product:
         what = f"The prior on {listing(map(repr, names))}"
         given = factor.logs if isinstance(factor, InLogs) else factor
         self._refuse_other_variables(other_axes(given, names))
+        if isinstance(factor, Distribution) and len(names) > 1:
+            raise TypeError(f"{what} is a fitted distribution. Pass its .marginal({names!r}).")
         if isinstance(factor, InLogs) and not callable(factor.logs):
             levels, logs = read_table(factor.logs, names, what)
             rows = Marginal(names, dict.fromkeys(levels, 1))
