@@ -99,7 +99,7 @@ def _numbers_groups(step: Any) -> bool:
 def is_reordered_by_tuning(frame: Any) -> bool:
     """Whether rows move when Dask joins small files, as they do if a step sorts each partition."""
     tuned = frame.to_delayed()
-    if len(tuned) == frame.npartitions:
+    if len(tuned) == frame.npartitions and not _is_joined_by_tuning(frame):
         return False
     with repeatable():
         plain = frame.to_delayed()

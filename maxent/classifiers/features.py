@@ -201,6 +201,8 @@ def _widened(values: Any) -> Any:
 def _in_row_order(result: Any, X: Any, what: str) -> Any:
     own = result.index
     index = frames.index_of(X)
+    if is_a(X, "pyarrow", "Table") and not frames.is_default_index(own):
+        index = frames.row_index(X)  # which `to_pandas` restores
     if index is not None and frames.are_swapped(own, index):
         result = result.set_axis(reordered(own, level_order(own.names, index.names)))
         own = result.index

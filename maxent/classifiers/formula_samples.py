@@ -4,7 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from maxent.chunks import as_source
+from maxent.classifiers.inputs import part_weights
 from maxent.classifiers.missing import Complete, complete_rows
 from maxent.classifiers.reading import laid_out, names_in, offset_name, paired, weighed_levels
 from maxent.classifiers.samples import Sample, names_a_column
@@ -14,7 +17,7 @@ from maxent.data.gaps import GAP_LEVEL
 from maxent.data.layout import Table, levels_of
 from maxent.data.parts import read_table
 from maxent.data.sources import Source, by_name
-from maxent.linalg import InMemory, in_memory
+from maxent.linalg import Array, InMemory, in_memory
 
 
 def from_formula(
@@ -37,7 +40,7 @@ def from_formula(
     data = rows.frame.local
     columns = in_memory(rows.columns) | frames.columns(data, formula.filled)
     rows.beside.update({key: InMemory(columns[name]) for key, name in named.items()})
-    training = Training(data, columns, context, given_rows)
+    training = Training(data, columns, context, given_rows, _counted_rows(rows))
     is_alone = len(formula.outcomes) == 1
     if outcomes := [training.outcome(outcome, is_alone) for outcome in formula.outcomes]:
         rows.beside["y"] = InMemory(outcomes)
@@ -48,6 +51,15 @@ def from_formula(
     encoder, table = encode(formula, training, weighed)
     sample = laid_out(source, rows, encoder, InMemory(table))
     return replace(sample, outcome=" + ".join(map(str, formula.outcomes)) or None, formula=formula)
+
+
+def _counted_rows(rows: Complete) -> Array | None:
+    """The rows of positive weight, or None if all are alike in that."""
+    if (weights := rows.beside.get("sample_weight")) is None:
+        return None
+    data = in_memory(rows.frame)
+    counted = np.flatnonzero(part_weights(in_memory(weights), len(data), frames.row_index(data)))
+    return counted if 0 < len(counted) < len(data) else None
 
 
 def _marked(formula: Any, rows: Complete) -> Any:

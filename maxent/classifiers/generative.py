@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -13,7 +13,12 @@ from maxent.classifiers.inputs import read_rows
 from maxent.classifiers.labels import is_sorted
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.measurements import refuse_measurement
-from maxent.classifiers.new_rows import matrix_for_prediction, record_columns, require_width
+from maxent.classifiers.new_rows import (
+    matrix_for_prediction,
+    record_columns,
+    refuse_shuffled_positions,
+    require_width,
+)
 from maxent.classifiers.penalties import Penalties
 from maxent.classifiers.reading import read_sample, require_in_memory
 from maxent.classifiers.recoding import refuse_codes
@@ -24,6 +29,7 @@ from maxent.data.labels import by_label, columns_by_label, is_labelled
 from maxent.data.levels import plain
 from maxent.data.numbers import as_finite, as_weights, reject_non_finite
 from maxent.distributions.continuous.sampled import SampleFit
+from maxent.distributions.continuous.supports import Box
 from maxent.distributions.finite import Finite
 from maxent.errors import MaxEntError, listing
 from maxent.linalg import Array, Matrix, as_dense
@@ -128,8 +134,7 @@ class GenerativeMaxEnt(ScoringClassifier):
         totals = np.bincount(rows.chosen, rows.weights)
         prior = _class_prior(self.class_prior, labels, totals, is_sorted(sample.declared_classes))
         positions = np.arange(len(points)) if rows.index is None else rows.index
-        for code, support in enumerate(_supports(self.support, labels)):
-            support = _in_column_order(support, encoder)
+        for code, support in enumerate(_in_column_order(_supports(self.support, labels), encoder)):
             is_own = rows.chosen == code
             own = points[positions[is_own]]
             weights = rows.weights[is_own]
@@ -248,14 +253,21 @@ def _supports(given: Any, labels: list[Any]) -> list[Any]:
     return by_label(given, labels, "support", "the classes", spare=True)
 
 
-def _in_column_order(support: Any, encoder: Any) -> Any:
-    """The rows of a frame as a support, with their columns matched to those of X."""
-    if not (isinstance(support, Finite) and support.points.is_frame):
-        return support
-    points = support.points.data
-    if encoder is not None:
-        points = columns_by_label(points, list(encoder.levels), "The support", "the columns of X")
-    return Finite(as_finite(points, "The support"))
+def _in_column_order(supports: list[Any], encoder: Any) -> Iterator[Any]:
+    """The rows of a frame as a support, with their columns matched to X's, or to each other."""
+    names = None if encoder is None else list(encoder.levels)
+    for support in supports:
+        if isinstance(support, Finite) and support.points.is_frame:
+            points = support.points.data
+            names = frames.column_names(points) if names is None else names
+            points = columns_by_label(points, names, "The support", "the columns of X")
+            yield Finite(as_finite(points, "The support"))
+            continue
+        if isinstance(support, Box) or (
+            isinstance(support, Finite) and support.points.data.ndim > 1
+        ):
+            refuse_shuffled_positions(names or [], "The support's coordinates are positions")
+        yield support
 
 
 def _names_classes(given: Any, labels: list[Any]) -> bool:

@@ -34,11 +34,13 @@ def require_width(width: int, expected: int, model_name: str) -> None:
         )
 
 
-def refuse_shuffled_positions(names: list[Any]) -> None:
+def refuse_shuffled_positions(
+    names: list[Any], cause: str = "The model was fitted on an array"
+) -> None:
     positions = list(range(len(names)))
     if names != positions and set(names) == set(positions):
         raise ValueError(
-            "The model was fitted on an array, and X has the columns 0, 1, 2, … in another order. "
+            f"{cause}, and X has the columns 0, 1, 2, … in another order. "
             "To read them by label, use .sort_index(axis=1); by position, use .to_numpy()."
         )
 

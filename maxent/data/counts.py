@@ -134,6 +134,7 @@ def amounts_only(table: Any, what: str) -> Any:
         elif _is_column_of_cells(table):
             table = table.iloc[:, 0]
         else:
+            _refuse_counts_among_columns(table, what)
             table = without_total_column(with_row_labels(table, what))
     if (index := frames.index_of(table)) is None:
         return table
@@ -142,6 +143,17 @@ def amounts_only(table: Any, what: str) -> Any:
         return table[~are_totals(levels, table)]
     position = total_along(index, table, axis=0)
     return table if position is None else table[np.arange(len(table)) != position]
+
+
+def _refuse_counts_among_columns(table: Any, what: str) -> None:
+    """Labels or percentages beside a column of counts are not more cells."""
+    names = frames.column_names(table)
+    counts = [name for name in names if folded(name) in _AMOUNTS - _VARIABLES]
+    if counts and len(names) > 1 and len(table) > 1:
+        raise ValueError(
+            f"{what} seems to have its amounts in the column {counts[0]!r}. Keep just the labels "
+            "and that column, with it last or, if every entry is a cell, use .to_numpy()."
+        )
 
 
 def _by_fields(table: Any) -> Any:

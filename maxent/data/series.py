@@ -57,6 +57,10 @@ def _without_arrow(series: Any) -> Any:
     import pyarrow as pa
 
     arrow = series if _is_arrow(series) else pa.array(series)
+    if pa.types.is_dictionary(arrow.type):
+        parts = getattr(arrow, "chunks", [arrow])
+        if any(part.dictionary.null_count for part in parts):  # pandas has no such category
+            arrow = arrow.cast(arrow.type.value_type).dictionary_encode()
     # Integers beside nulls would otherwise be rounded to floats.
     converted = arrow.to_pandas(integer_object_nulls=True)
     if converted.dtype.name == "category" and not converted.cat.ordered:

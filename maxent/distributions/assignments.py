@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from maxent.data import singles
+from maxent.data import frames, singles
 from maxent.data.levels import plain
+from maxent.distributions.pairing import computed
 from maxent.distributions.points import Points, are_long_integers
 from maxent.errors import listing
 from maxent.linalg import Array
@@ -45,8 +46,10 @@ class Assignments(Points):
         return False
 
     def _by_point(self, values: Any, what: str) -> Any:
-        # These points have no one label each, so an index on the values can say nothing.
-        return values
+        # Points of several variables have no one label each, so an index can say nothing.
+        if len(self.columns) > 1 or frames.index_of(values) is None:
+            return values
+        return computed(values, Points(self.data), what)
 
     @cached_property
     def has_float32(self) -> bool:

@@ -23,7 +23,7 @@ from maxent.data.labels import (
     level_order,
     rows_by_label,
 )
-from maxent.data.levels import folded
+from maxent.data.levels import folded, plain
 from maxent.data.order import aligned
 from maxent.errors import listing
 from maxent.linalg import Array
@@ -75,15 +75,21 @@ def paired(values: Any, points: "Points", what: str) -> Any:
 
 
 def _as_keyed(points: "Points", values: Any) -> "Points":
-    """An (n, 1) array as its n values, unless these labels are tuples too."""
+    """The points as these labels spell them: an (n, 1) array as n values, and True as 1."""
     labels = values if isinstance(values, Mapping) else frames.row_index(values)
-    if labels is None or points.is_frame or points.data.shape[1:] != (1,):
+    if labels is None or points.is_frame:
         return points
-    if isinstance(next(iter(labels), None), tuple):
+    data = points.data
+    first = next(iter(labels), None)
+    if data.shape[1:] == (1,) and not isinstance(first, tuple):
+        data = data[:, 0]
+    if data.dtype == bool and type(plain(first)) is int and set(labels) <= {0, 1}:
+        data = data if frames.is_default_index(labels) else data.astype(int)
+    if data is points.data:
         return points
-    flat = copy(points)
-    flat.data = points.data[:, 0]
-    return flat
+    keyed = copy(points)
+    keyed.data = data
+    return keyed
 
 
 def _part_names(own: Any, points: "Points") -> Any:
@@ -143,12 +149,13 @@ def _first_labels(index: Any) -> str:
 def computed(values: Any, points: "Points", what: str) -> Any:
     """What a function returned. Its index may be left from a look-up, so it orders nothing."""
     own = frames.index_of(values)
-    if own is None or points.is_frame:
-        # A function does not see a stored index as one, so a pandas result cannot carry it.
-        index = points.index if own is None else frames.index_of(points.data)
-        return aligned(values, index, what, is_computed=True)
-    labels = [points.data] if points.index is None else [points.data, points.index]
-    if not frames.is_default_index(own) and any(_is_shuffled(own, names) for names in labels):
+    if own is None or frames.index_of(points.data) is not None:
+        return aligned(values, points.index, what, is_computed=True)
+    if frames.is_default_index(own) or (points.index is not None and own.equals(points.index)):
+        return values
+    # `to_pandas` numbers the rows of polars and Arrow, or restores the index that Arrow stored.
+    labels = [np.arange(len(points)) if points.is_frame else points.data, points.index]
+    if any(names is not None and _is_shuffled(own, names) for names in labels):
         raise ValueError(
             f"{what} returned a value for each point under an index in another order. To pair "
             f"them by label, give the Series itself in place of the function. {_BY_POSITION}"

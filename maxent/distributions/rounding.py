@@ -21,6 +21,9 @@ AGREEMENT = 1e-12
 _SETTLED = 4e-15
 _MOST_SWEEPS = 1000
 _MOST_DECIMALS = 6
+# Shares and percentages add up to these, but for as much as many rounded cells may lose.
+_WHOLES = 1, 100
+_MOST_LOST = 0.05
 
 Columns: TypeAlias = dict[Any, Sequence[Any]]
 """For each variable that a table determines, by key, its value at each of the table's levels."""
@@ -83,12 +86,19 @@ def _note_on_totals(tables: Sequence[Marginal]) -> tuple[str, ...]:
     if all(math.isclose(total, totals[0]) for total in totals):
         return ()
     shown = listing(f"{table.total:.10g} for {_title(table)}" for table in tables)
-    if max(totals) - min(totals) > ROUNDING * max(totals) * (1 + 1e-12):
+    are_near = max(totals) - min(totals) <= ROUNDING * max(totals) * (1 + 1e-12)
+    if not (are_near or any(all(_rounds(table, whole) for table in tables) for whole in _WHOLES)):
         raise ValueError(
             f"The margins' totals disagree by more than {ROUNDING:.0%}: {shown}. Give them all "
             "as counts of one population, or all as shares."
         )
     return (f"The margins were rescaled to one total. Their totals were {shown}.",)
+
+
+def _rounds(table: Marginal, whole: float) -> bool:
+    """Whether the last digits of its cells explain why these shares miss their whole."""
+    room = _half_digit(table) * table.total * len(table.levels)
+    return abs(table.total - whole) <= min(room, _MOST_LOST * whole) * (1 + 1e-12)
 
 
 def _note_on_overlap(table: Marginal, shared: Sequence[_Shared]) -> str:

@@ -29,3 +29,16 @@ def test_a_fit_never_reads_other_rows_than_compute_gives(tmp_path, draw):
         assert_allclose(
             me.logit("y ~ x", frame).coef_, me.logit("y ~ x", frame.compute()).coef_, 1e-6
         )
+
+
+def test_groups_from_joined_files_are_predicted_in_order_or_refused(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(2400, 11)), columns=list("xabcdefghij"))
+    rows["customer"] = rng.integers(500, size=len(rows))
+    model = me.LogisticRegression().fit(rows[["x"]], rows.x > rng.logistic(size=len(rows)))
+    dd.from_pandas(rows, npartitions=12).to_parquet(tmp_path, write_index=False)
+    groups = dd.read_parquet(tmp_path).groupby("customer")[["x"]].mean().reset_index()
+    with pytest.raises(ValueError, match="persist"):
+        model.predict_proba(groups)
+    groups = groups.persist()
+    assert_allclose(model.predict_proba(groups).compute(), model.predict_proba(groups.compute()))

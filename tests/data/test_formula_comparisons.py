@@ -42,6 +42,14 @@ def rows():
         ("log(x - 5).between(-1, 1)", "missing or undefined"),
         ("sqrt(x - 5).gt(1)", "missing or undefined"),
         ("np.digitize(sqrt(x - 5), [1])", "missing or undefined"),
+        ("C(smokes + str(x))", "one text of a whole column"),
+        ("C(smokes + '_{}'.format(x))", "one text of a whole column"),
+        ("C(smokes + '_%s' % x)", "one text of a whole column"),
+        ("I(x / len(smokes))", "len counts the rows"),
+        ("I((x > 5) & (smokes[0] == 'y'))", "picks rows"),
+        ("I(day > '12:00')", "a time today"),
+        ("day.between('9am', '5pm')", "a time today"),
+        ("I(day - day.min() > '30')", "has no unit"),
         ("smokes*x*x", "a second x does nothing"),
         ("x:smokes:x", "a second x does nothing"),
     ],
@@ -58,6 +66,8 @@ def test_what_would_be_misread_is_refused(rows, term, cause):
         ("I(day.dt.date > '2021-03-01')", lambda d: d.day > "2021-03-01"),
         ("x.isin(c(1, 2, 3, 4) * 2)", lambda d: d.x.isin([2, 4, 6, 8])),
         ("x.isin(c(1, 2, 3) + c(10, 10, 10))", lambda d: d.x.between(11, 13)),
+        ("I(smokes == smokes.mode()[0])", lambda d: d.smokes == d.smokes.mode()[0]),
+        ("I(x % 2)", lambda d: d.x % 2),
         ("day.ge('2021')", lambda d: d.day.dt.year >= 2021),
         ("I(iso >= '2021-06')", lambda d: d.day >= "2021-06-01"),
         ("I(padded > '12:00')", lambda d: d.x >= 12),
@@ -104,3 +114,24 @@ def test_steps_on_float32_fall_where_they_do_on_its_decimals(rows, term):
     model = me.logit(f"y ~ {term}", singles)
     assert_allclose(model.predict_proba(singles), expected, 1e-6)
     assert_allclose(model.predict_proba(singles[:1]), expected[:1], 1e-6)
+
+
+def test_max_follows_the_order_of_categories(rows):
+    data = rows.assign(o=pd.cut(rows.x, 3, labels=["low", "mid", "high"]))
+    expected = me.logit("y ~ I(o == 'high')", data).coef_
+    assert_allclose(me.logit("y ~ I(o == max(o))", data).coef_, expected)
+
+
+@pytest.mark.parametrize(
+    "term", ["scale(x)", "I(x > x.mean())", "pd.qcut(x, 3)", "bs(x, df=4)", "log(x + 1):smokes"]
+)
+def test_code_does_not_read_rows_of_no_weight(rows, term):
+    data = rows.assign(w=np.arange(len(rows)) % 5)
+    data.loc[data.w == 0, "x"] = -99
+    model = me.logit(f"y ~ {term}", data, weights="w")
+    expected = me.logit(f"y ~ {term}", data[data.w > 0], weights="w")
+    assert_allclose(model.coef_, expected.coef_, 1e-6)
+    effects = (
+        own.summary(weights="frequency").marginal_effects.effect for own in (model, expected)
+    )
+    assert_allclose(*effects, 1e-6)

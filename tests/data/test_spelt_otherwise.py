@@ -5,6 +5,7 @@ from collections import namedtuple
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -102,3 +103,21 @@ def test_tables_that_are_not_read_name_their_remedy():
     assert_allclose(
         me.solve(coins, prior={("a", "b"): earlier.marginal(["a", "b"])}).mean("a"), 0.2
     )
+
+
+def test_one_and_zero_label_boolean_points():
+    prior = pd.Series([1, 1, 1, 0]).value_counts()
+    assert_allclose(me.solve(me.Finite([False, True]), prior=prior).probabilities, [0.25, 0.75])
+
+
+@pytest.mark.parametrize("order", [["a", "b", "count", "pct"], ["a", "count", "b"]])
+def test_other_columns_beside_counts_are_not_cells(order):
+    table = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "count": [30, 10, 10, 50]})
+    with pytest.raises(ValueError, match="amounts in the column 'count'"):
+        me.mutual_information(table.assign(pct=table["count"] / 100)[order])
+
+
+def test_a_null_in_an_arrow_dictionary_is_a_missing_value():
+    g = pa.array(["a", "b", None, "b", "a", "a"]).dictionary_encode(null_encoding="encode")
+    table = pa.table({"g": g, "y": [0, 1, 1, 0, 1, 1]})
+    assert_allclose(me.logit("y ~ g", table, missing="drop").coef_, [[-np.log(2)]], 1e-6)

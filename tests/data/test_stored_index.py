@@ -92,3 +92,18 @@ def test_arrow_keeps_tuples_as_lists():
 def test_shuffled_row_numbers_are_refused_beside_rows_with_no_index():
     with pytest.raises(ValueError, match="row numbers in another order"):
         me.LogisticRegression().fit(pl.DataFrame({"x": [0, 1, 2]}), pd.Series([0, 1, 0], [2, 0, 1]))
+
+
+@pytest.mark.parametrize("library", [pl.from_pandas, pa.Table.from_pandas])
+@pytest.mark.parametrize("index", [range(6), [5, 3, 1, 0, 2, 4], list("uvwxyz")])
+def test_a_function_that_reorders_rows_in_pandas_is_never_read_by_position(library, index):
+    rows = pd.DataFrame({"x": [3.0, 1, 2, 6, 5, 4]}, index)
+    fit = me.solve(me.Finite(library(rows)), prior=np.arange(1, 7))
+    assert fit.expect(lambda f: f.to_pandas().x) == pytest.approx(fit.expect("x"))
+    with pytest.raises(ValueError, match="in another order"):
+        fit.expect(lambda f: f.to_pandas().x.sort_values())
+    y = [0, 0, 1, 1, 0, 1]
+    expected = me.ConditionalMaxEnt(lambda X, label: X * label).fit(rows, y).beta_
+    for arranged in (lambda f: f), (lambda f: f.sort_values("x")):
+        model = me.ConditionalMaxEnt(lambda X, label, f=arranged: f(X.to_pandas()) * label)
+        assert_allclose(model.fit(library(rows), y).beta_, expected)

@@ -167,3 +167,24 @@ def test_a_function_cannot_change_the_lists_in_a_frame(vectorized):
     fit = me.solve(me.Finite(texts), me.Moment(length, 2.25, vectorized=vectorized))
     assert_allclose(fit.probabilities, [0.25, 0.75], 1e-6)
     assert texts["words"].tolist() == [["a", "b"], ["c"]]
+
+
+def test_a_product_refuses_a_result_in_another_order_than_its_values():
+    table = pd.Series({"c": 7, "a": 1, "b": 2})
+    support = me.Product({"v": list("abc")})
+    with pytest.raises(ValueError, match="in another order"):
+        me.solve(support, prior={"v": lambda _: table})
+    assert_allclose(
+        me.solve(support, prior={"v": lambda v: table[v]}).marginal("v"), [0.1, 0.2, 0.7]
+    )
+
+
+def test_a_generative_model_reads_every_support_in_one_order():
+    grid = pd.MultiIndex.from_product([[0, 1], [0, 1, 2]], names=["a", "b"]).to_frame(index=False)
+    X = grid.to_numpy()[[0, 1, 2, 3, 4, 2, 3, 4, 5, 5]]
+    y = [0] * 5 + [1] * 5
+    expected = me.GenerativeMaxEnt(me.Finite(grid)).fit(X, y).predict_proba(X)
+    model = me.GenerativeMaxEnt({0: me.Finite(grid), 1: me.Finite(grid[["b", "a"]])})
+    assert_allclose(model.fit(X, y).predict_proba(X), expected)
+    with pytest.raises(ValueError, match="in another order"):
+        me.GenerativeMaxEnt(me.Finite(grid.to_numpy())).fit(pd.DataFrame(X)[[1, 0]], y)

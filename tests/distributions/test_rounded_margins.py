@@ -77,3 +77,12 @@ def test_cells_that_were_rounded_to_zero_are_named():
     crossed |= {("r", "m"): 0.5, ("r", "f"): 0.5}
     weights = me.reweight(rows, margins=margins).weights
     assert weights[:2].sum() / weights.sum() == pytest.approx(0.01)
+
+
+def test_many_whole_percentages_may_miss_their_total_by_more():
+    rows = pd.DataFrame({"a": np.arange(16) % 8, "b": np.arange(16) // 8})
+    eighths = dict.fromkeys(range(8), 12)
+    weights = me.reweight(rows, margins={"a": eighths, "b": {0: 50, 1: 51}}).weights
+    assert weights[:8].sum() / weights.sum() == pytest.approx(50 / 101)
+    with pytest.raises(ValueError, match="disagree by more than"):
+        me.reweight(rows, margins={"a": eighths, "b": {0: 50, 1: 52}})

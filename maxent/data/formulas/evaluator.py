@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from maxent.data.formulas.expression import Expression
 from maxent.data.formulas.formula import Formula, columns_of
 from maxent.data.formulas.inputs import Input, as_series
 from maxent.data.formulas.program import Program
-from maxent.data.formulas.transform import Transform, Values
+from maxent.data.formulas.transform import Transform, Values, take
 from maxent.data.formulas.vocabulary import Coding
 from maxent.data.gaps import GAP_LEVEL, NEW_GAP_REMEDY, Gaps, take_filled
 from maxent.data.layout import (
@@ -37,7 +37,7 @@ from maxent.data.layout import (
 )
 from maxent.data.levels import lookalike
 from maxent.errors import listing
-from maxent.linalg import Matrix
+from maxent.linalg import Array, Matrix
 
 
 @dataclass
@@ -50,8 +50,21 @@ class Training:
     """The caller's names."""
     given_rows: int
     """How many rows there were before any were dropped."""
+    counted: Array | None = None
+    """The rows of positive weight, if some have none. Code reads no others."""
     series: dict[Hashable, pd.Series] = field(default_factory=dict)
     """The columns that code has asked for."""
+
+    def _spread(self, values: Any) -> Any:
+        """Values of the counted rows as those of all. The first stands in for the others."""
+        if self.counted is None:
+            return values
+        places = np.zeros(len(self.frame), np.intp)
+        places[self.counted] = np.arange(len(self.counted))
+        return take([values], places)[0] if isinstance(values, pd.Series) else values[places]
+
+    def _counted(self, columns: list[pd.Series]) -> list[pd.Series]:
+        return columns if self.counted is None else take(columns, self.counted)
 
     def fit(self, factor: Expression) -> tuple[Column, Values | None, Transform | None]:
         """A factor's column, what any code in it gave, and the code if new rows need it too."""
@@ -64,9 +77,10 @@ class Training:
             raise ValueError(f"Cannot use the term {factor}: it reads no column of the frame.")
         for name in factor.columns:
             if name not in self.series:
-                self.series[name] = as_series(self.columns[name])
+                self.series[name] = self._spread(*self._counted([as_series(self.columns[name])]))
         transform = Transform(factor, program)
-        values = transform.fit([self.series[name] for name in factor.columns])
+        values = transform.fit(self._counted([self.series[name] for name in factor.columns]))
+        values = replace(values, data=self._spread(values.data))
         if program.only_marks:
             name = factor.columns[0]
             return read_categories(self.columns[name], name), values, None

@@ -49,7 +49,22 @@ def summarise(function: Any, *values: Any, **options: Any) -> Any:
         )
     if function in (min, max, *_EXTREMES):
         refuse_order_of_text(*values)
+    if function in (min, max) and isinstance(first, pd.Series) and not options:
+        return getattr(first, function.__name__)()  # Python's own would ignore a category's order
     return function(*values, **options)
+
+
+def of_single_values(function: Any, *values: Any, **options: Any) -> Any:
+    """Python's str, format and % would print a whole column as one text."""
+    if any(isinstance(value, pd.Series) for value in (*values, *options.values())):
+        raise ValueError("It makes one text of a whole column. Write k.astype(str)")
+    return function(*values, **options)
+
+
+def length(values: Any) -> int:
+    if holds_text(values):
+        raise ValueError("len counts the rows. Write g.str.len() for each text, or g.size")
+    return len(values)
 
 
 def choose(*arguments: Any) -> Any:

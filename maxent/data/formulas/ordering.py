@@ -14,6 +14,7 @@ _WHOLE_NUMBER = re.compile(r"(?<![.\d])\d+")
 _WIDEST_NUMBER = 20
 _YEAR_LAST = re.compile(r"\d\d?[/.-](\d\d?[/.-]\d\d(\d\d)?|\d{4})\b")
 _HALF_DAY = re.compile(r"\d\s*[ap]\.?m\b", re.IGNORECASE)
+_CLOCK = re.compile(r"\s*\d\d?(:[\d:.]+\s*([ap]\.?m\.?)?|\s*[ap]\.?m\.?)\s*", re.IGNORECASE)
 _WORD = re.compile(r"[a-z]+")
 _CALENDAR = {
     name.casefold()
@@ -56,6 +57,16 @@ def refuse_period(values: Any, constant: Any) -> None:
             f"It would take {constant!r} for its first day. Write a whole date, or compare "
             "day.dt.year or day.dt.month"
         )
+
+
+def refuse_part_of_time(values: Any, constant: Any) -> None:
+    """pandas puts a time of day on today's date, and counts a bare number in nanoseconds."""
+    if not isinstance(constant, str):
+        return
+    if values.dtype.kind == "M" and _CLOCK.fullmatch(constant):
+        raise ValueError(f"It would take {constant!r} for a time today. Compare day.dt.hour")
+    if values.dtype.kind == "m" and constant.strip().isdigit():
+        raise ValueError(f"{constant!r} has no unit. Write one, as in '{constant} days'")
 
 
 def _is_period(text: str) -> bool:

@@ -100,6 +100,8 @@ class _Instrumented(ast.NodeTransformer):
         self.generic_visit(node)
         if isinstance(node, ast.Call):
             node.func = self._send("learner", self._site(), node.func)
+        if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant | ast.Slice):
+            node.value = self._send("indexed", node.value)
         if PLACEHOLDER not in ast.unparse(node):
             return node
         return self._send("summary", self._site(), syntax_tree(f"lambda: {ast.unparse(node)}"))
@@ -111,7 +113,7 @@ class _Instrumented(ast.NodeTransformer):
         sides = [node.left, node.right] if isinstance(node, ast.BinOp) else [node.operand]
         methods: dict[str, dict[Any, str]]
         methods = {"arithmetic": _ARITHMETIC, "logic": _LOGIC, "connect": _CONNECTIVES}
-        methods["product"] = _PRODUCTS
+        methods |= {"product": _PRODUCTS, "remainder": {ast.Mod: "mod"}}
         for method, names in methods.items():
             if type(node.op) in names:
                 return self._send(method, ast.Constant(names[type(node.op)]), *sides)
@@ -171,6 +173,11 @@ class _Run:
             return partial(self._isin, function.__self__)
         if (is_method and function.__name__ in _ORDERING_METHODS) or function in (pmin, pmax):
             return partial(self._call_in_order, function)
+        prints = isinstance(getattr(function, "__self__", 0), str) and function.__name__ == "format"
+        if prints or function in (str, repr, format):
+            return partial(guards.of_single_values, function)
+        if function is len:
+            return guards.length
         if function is np.isin:
             return self._call_isin
         if function is np.digitize and not self.expects_gaps:
@@ -207,6 +214,16 @@ class _Run:
         labels = pd.Categorical.from_codes(codes.fillna(-1).astype(int), dtype=dtype)
         return pd.Series(labels, codes.index)
 
+    def indexed(self, values: Any) -> Any:
+        if guards.holds_text(values) and len(values) == self.training_rows:
+            raise ValueError("[...] picks rows of a column. For letters of each text, use g.str[0]")
+        return values
+
+    def remainder(self, name: str, *sides: Any) -> Any:
+        if isinstance(sides[0], str):
+            return guards.of_single_values(operator.mod, *sides)
+        return getattr(operator, name)(*sides)
+
     def whole(self, side: Any) -> Any:
         if isinstance(side, pd.Series):
             raise ValueError(
@@ -226,6 +243,7 @@ class _Run:
                     guards.refuse_gaps(side)
                 if other is None or (isinstance(other, float) and np.isnan(other)):
                     raise ValueError("No value equals a missing one. Write x.isna()")
+                ordering.refuse_part_of_time(side, other)
                 if name not in (("ge", "lt") if side is left else ("le", "gt")):
                     ordering.refuse_period(side, other)
                 if self.training_rows is not None and np.isscalar(other):

@@ -5,6 +5,7 @@ from collections.abc import Sized
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from maxent.data import frames, labels
 from maxent.data.columns import read_categories
@@ -78,6 +79,8 @@ def _is_by_sequence(weights: Any, samples: Any) -> bool:
 
 def read_alignment(samples: Any, graph: Any, weights: Any) -> Alignment:
     """Rows of no weight are left out, with any state that only they have."""
+    if sparse.issparse(samples):
+        raise TypeError("samples must be dense, not sparse. Use .toarray().")
     if isinstance(samples, str | bytes | dict) or not hasattr(samples, "__len__"):
         raise TypeError(
             "samples must be an array, a frame or a list of sequences, not "
