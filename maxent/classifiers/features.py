@@ -39,6 +39,8 @@ class Schema:
     """X without its rows, if it was a frame."""
     columns: list[Any] | None
     """The names of the features, if the function gave a frame that had any."""
+    fields: list[Any] | None = None
+    """The names in the rows of X, if those were records, named tuples or Series."""
 
     def read(self, function: Function, X: Any, label: Any, allowed: Array | None) -> Any:
         """The (n, m) features of one label, for rows that `conform` has passed.
@@ -55,6 +57,15 @@ class Schema:
 
     def conform(self, X: Any) -> Any:
         """New rows with their columns as the function knows them."""
+        if (
+            self.fields
+            and (own := _fields(X)) != self.fields
+            and set(own or ()) == set(self.fields)
+        ):
+            raise ValueError(
+                f"The rows of the fit had the fields {listing(map(repr, self.fields))}, and these "
+                "have them in another order. Give them that order, or fit on a frame."
+            )
         if self.empty is not None:
             X = stacked(X, names=_column_labels(self.empty))
         if not frames.is_frame(X):
@@ -80,7 +91,12 @@ def read_features(
         columns = list(names)
     empty = without_rows(X) if _has_distinct_columns(X) else None
     parts = [_as_matrix(result, what, count_rows(X), columns) for result, what in results]
-    return parts, Schema(empty, columns)
+    return parts, Schema(empty, columns, _fields(X) if empty is None else None)
+
+
+def _fields(X: Any) -> list[Any] | None:
+    first = X[:1] if isinstance(X, list | tuple | np.ndarray) and len(X) else X
+    return _column_labels(table) if frames.is_frame(table := stacked(first)) else None
 
 
 def _place(result: Any) -> int:

@@ -46,6 +46,8 @@ def read_folds(cv: Any, sample: Sample, rows: Cases) -> list[Fold]:
     if not splits:
         raise ValueError("cv gives no splits. A generator is used up by one fit, so pass a list.")
     for side in chain.from_iterable(splits):
+        if np.ma.is_masked(side):
+            raise ValueError("A split of cv has masked (missing) entries. Use .filled(False).")
         if frames.index_of(side) is not None and side.dtype.kind == "b":
             sample.label_rows(side, "a split of cv")  # refuses a mask in another order
         elif _is_pandas(side) and side.dtype.kind != "b":

@@ -39,7 +39,7 @@ def from_formula(
     formula = _marked(formula, rows)
     data = rows.frame.local
     columns = in_memory(rows.columns) | frames.columns(data, formula.filled)
-    rows.beside.update({key: InMemory(columns[name]) for key, name in named.items()})
+    rows.beside.update({key: InMemory(frames.column(data, name)) for key, name in named.items()})
     training = Training(data, columns, context, given_rows, _counted_rows(rows))
     is_alone = len(formula.outcomes) == 1
     if outcomes := [training.outcome(outcome, is_alone) for outcome in formula.outcomes]:

@@ -256,7 +256,8 @@ def _supports(given: Any, labels: list[Any]) -> list[Any]:
 def _in_column_order(supports: list[Any], encoder: Any) -> Iterator[Any]:
     """The rows of a frame as a support, with their columns matched to X's, or to each other."""
     names = None if encoder is None else list(encoder.levels)
-    for support in supports:
+    for given in supports:
+        support = _with_named_parts(given) if isinstance(given, Finite) else given
         if isinstance(support, Finite) and support.points.is_frame:
             points = support.points.data
             names = frames.column_names(points) if names is None else names
@@ -268,6 +269,13 @@ def _in_column_order(supports: list[Any], encoder: Any) -> Iterator[Any]:
         ):
             refuse_shuffled_positions(names or [], "The support's coordinates are positions")
         yield support
+
+
+def _with_named_parts(support: Finite) -> Finite:
+    """A MultiIndex or named tuples as a frame."""
+    parts = support.points.level_names
+    is_named = len(parts) > 1 and None not in parts
+    return Finite(support.points.asked_of(parts)) if is_named else support
 
 
 def _names_classes(given: Any, labels: list[Any]) -> bool:

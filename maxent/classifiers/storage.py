@@ -8,6 +8,7 @@ from maxent.classifiers.design import Terms
 from maxent.classifiers.linear_model import LinearModel
 from maxent.classifiers.logistic import LogisticRegression
 from maxent.classifiers.probit import ProbitRegression
+from maxent.classifiers.selection import follows_columns
 from maxent.data.gaps import Gaps
 from maxent.data.labels import by_label
 from maxent.data.layout import Factor, Layout, Levels
@@ -187,6 +188,9 @@ def restore(content: dict[str, Any]) -> LinearModel:
         coefficients, Terms.of(width, layout, has_intercept), layout, reference, offset is not False
     )
     model._record(model._penalties(model._terms))
+    if layout is not None:
+        is_in_place = follows_columns(model._terms, list(layout.levels))
+        model._follows_columns = is_in_place and not layout.is_reordered
     had_formula = bool(content.get("had_formula"))
     model._formula = None if layout is None else _implied_formula(layout, had_formula)
     model._offset_column = None if isinstance(offset, bool) else offset

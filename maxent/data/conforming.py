@@ -115,6 +115,8 @@ def like(frame: Any, model: Any) -> Any:
         frame = select(frame, names)
     if index_of(model) is None:
         return frame
+    if plain := {name: own for name in names if (own := _plain_type(frame[name], model[name]))}:
+        frame = frame.astype(plain)
     declared = {
         name: _covering(kind, frame[name])
         for name, kind in model.dtypes.items()
@@ -133,6 +135,13 @@ def typed_like(frame: Any, model: Any) -> Any:
     if series.is_a(frame, "pyarrow", "Table"):
         return frame
     return frame.cast({name: model.schema[name] for name in names})
+
+
+def _plain_type(values: Any, model: Any) -> Any:
+    """NumPy's type for numbers in Arrow, which lack some operations, if the model has NumPy's."""
+    is_arrow = hasattr(values.dtype, "pyarrow_dtype") and values.dtype.kind in "biuf"
+    is_wanted = is_arrow and isinstance(model.dtype, np.dtype) and not values.hasnans
+    return values.dtype.numpy_dtype.name if is_wanted else None
 
 
 def _covering(categorical: Any, values: Any) -> Any:

@@ -295,13 +295,19 @@ def lent(frame: Any) -> Any:
     if index_of(frame) is None:
         return snapshot(frame)
     if frame.ndim == 1:
-        return _with_own_cells(frame) if _holds_containers(frame) else frame.copy()
+        return _with_own_index(_with_own_cells(frame) if _holds_containers(frame) else frame.copy())
     own = frame.copy() if frame.size <= COPIED_ENTRIES else _with_own_extensions(detached(frame))
     own.columns = own.columns.copy(deep=True)
     for position, kind in enumerate(own.dtypes):
         if kind == np.dtype(object) and _holds_containers(cells := own.iloc[:, position]):
             own.isetitem(position, _with_own_cells(cells))
-    return own
+    return _with_own_index(own)
+
+
+def _with_own_index(table: Any) -> Any:
+    if not is_a(table.index, "pandas", "RangeIndex"):
+        table.index = table.index.copy(deep=True)
+    return table
 
 
 def _holds_containers(cells: Any) -> bool:

@@ -63,6 +63,11 @@ def _without_arrow(series: Any) -> Any:
             arrow = arrow.cast(arrow.type.value_type).dictionary_encode()
     # Integers beside nulls would otherwise be rounded to floats.
     converted = arrow.to_pandas(integer_object_nulls=True)
+    zone = getattr(getattr(arrow.type, "value_type", None), "tz", None)
+    if zone and converted.dtype.name == "category" and converted.cat.categories.tz is None:
+        # pyarrow drops the zone of a dictionary's times.
+        times = converted.cat.categories.tz_localize("UTC").tz_convert(zone)
+        converted = converted.cat.rename_categories(times)
     if converted.dtype.name == "category" and not converted.cat.ordered:
         # An unordered dictionary is only a way of storing values, in the order they were met.
         return converted.cat.reorder_categories(converted.cat.categories.sort_values())

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.ensemble import BaggingClassifier, StackingClassifier, VotingClassifier
+from sklearn.feature_selection import SelectFromModel
 from sklearn.model_selection import cross_val_predict
 
 import maxent as me
@@ -102,3 +103,34 @@ def test_code_gets_times_in_the_unit_of_the_fit():
     model = me.logit("y ~ scale(day.astype('int64'))", rows)
     finer = rows.assign(day=rows.day.dt.as_unit("ns"))
     assert_allclose(model.predict_proba(finer), model.predict_proba(rows))
+
+
+def test_a_split_with_masked_entries_is_refused():
+    rows = people()
+    is_old = np.ma.masked_array(rows.age, rows.vip) > 50
+    with pytest.raises(ValueError, match="masked"):
+        me.LogisticRegressionCV(cv=[(~is_old, is_old)]).fit(rows[["income"]], rows.y)
+
+
+def test_a_column_that_is_rounded_finely_has_no_slope_of_zero():
+    rows = people()
+    rows["price"] = (rows.income * 3000).round(2)
+    effects = me.logit("y ~ round(price, 2)", rows).summary().marginal_effects
+    assert np.isnan(effects.effect["price"])
+
+
+def test_an_offset_is_not_filled_because_it_is_also_a_term():
+    rows = people()
+    rows.loc[::9, "income"] = np.nan
+    with pytest.raises(ValueError, match="offset"):
+        me.logit("y ~ age + income", rows, offset="income", missing="indicator")
+
+
+@pytest.mark.parametrize("formula", ["age + income", "income + g"])
+def test_a_loaded_model_is_kept_from_a_selector_as_the_fitted_one_is(tmp_path, formula):
+    rows = people()
+    me.save(me.logit(f"y ~ {formula}", rows), tmp_path / "model.json")
+    with pytest.raises(ValueError, match="A selector needs"):
+        SelectFromModel(me.load(tmp_path / "model.json"), prefit=True).get_support()
+    me.save(me.logit("y ~ income + age", rows), tmp_path / "model.json")
+    assert SelectFromModel(me.load(tmp_path / "model.json"), prefit=True).get_support().sum() == 1

@@ -1,5 +1,7 @@
 """A function gets new rows in the types that it was written for."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -92,3 +94,36 @@ def test_times_that_pandas_holds_in_arrow_are_converted_too():
     for fitted in ROWS, rows:
         for asked in new, CHANGES[0][1]:
             assert_allclose(classifier(r, fitted).predict_proba(asked)[:, 1], [0.8, 0.2], 1e-6)
+
+
+def test_numbers_in_arrow_reach_the_function_as_numpy_holds_them():
+    new = ROWS.astype({"k": "int64[pyarrow]"})
+    assert_allclose(classifier(lambda f: f.k % 2).predict_proba(new)[:, 1], [0.8, 0.2], 1e-6)
+
+
+def test_fields_in_another_order_than_the_fit_had_are_refused():
+    rows = pd.DataFrame({"a": [1, 0], "b": [0, 1]})
+    for container in (lambda f: f.to_records(index=False)), (lambda f: list(f.itertuples(False))):
+        model = classifier(lambda X: pd.DataFrame(X).iloc[:, 0], container(rows))
+        assert_allclose(model.predict_proba(container(rows))[:, 1], [0.8, 0.2], 1e-6)
+        for new in rows[["b", "a"]], container(rows[["b", "a"]]):
+            with pytest.raises(ValueError, match="in another order"):
+                model.predict(new)
+
+
+def test_a_dictionary_of_times_keeps_its_zone():
+    rows = pd.DataFrame({"t": TIMES.repeat(4), "y": [1, 1, 1, 0, 0, 0, 0, 1]})
+    table = pa.table(rows.astype({"t": "category"}))
+    assert_allclose(me.logit("y ~ I(t.dt.hour >= 18)", table).coef_, [[np.log(9)]], 1e-6)
+
+
+def test_a_function_cannot_change_the_labels_of_the_rows():
+    rows = pd.DataFrame({"x": [1.0, 2, 3]}, [10, 20, 40])
+
+    def r(f):
+        with suppress(ValueError):  # pandas may make them read-only
+            np.asarray(f.index)[:] = 0
+        return f.x.to_numpy()
+
+    me.solve(me.Finite(rows), me.Moment.from_samples(r, rows))
+    assert rows.index.tolist() == [10, 20, 40]

@@ -186,5 +186,8 @@ def test_a_generative_model_reads_every_support_in_one_order():
     expected = me.GenerativeMaxEnt(me.Finite(grid)).fit(X, y).predict_proba(X)
     model = me.GenerativeMaxEnt({0: me.Finite(grid), 1: me.Finite(grid[["b", "a"]])})
     assert_allclose(model.fit(X, y).predict_proba(X), expected)
+    model = me.GenerativeMaxEnt(me.Finite(pd.MultiIndex.from_frame(grid[["b", "a"]])))
+    named = pd.DataFrame(X, columns=["a", "b"])
+    assert_allclose(model.fit(named, y).predict_proba(named), expected)
     with pytest.raises(ValueError, match="in another order"):
         me.GenerativeMaxEnt(me.Finite(grid.to_numpy())).fit(pd.DataFrame(X)[[1, 0]], y)

@@ -41,7 +41,7 @@ def summarise(function: Any, *values: Any, **options: Any) -> Any:
     is_list = isinstance(first, list | tuple) and any(isinstance(v, pd.Series) for v in first)
     is_pooled = is_list and function is not sum and not rest and "axis" not in options
     # np.max(x, 0) takes the 0 for an axis.
-    is_floored = function in _EXTREMES and isinstance(first, pd.Series) and bool(rest)
+    is_floored = function in (min, max, *_EXTREMES) and isinstance(first, pd.Series) and bool(rest)
     if is_pooled or is_floored or any(isinstance(value, pd.Series) for value in rest):
         raise ValueError(
             f"{function.__name__} summarises one column. To join several values in each row, write "
@@ -96,6 +96,11 @@ def digitize(x: Any, *arguments: Any, **options: Any) -> Any:
     """NumPy would put an undefined value in the last bin."""
     refuse_gaps(x)
     return np.digitize(x, *arguments, **options)
+
+
+def searchsorted(a: Any, v: Any, *arguments: Any, **options: Any) -> Any:
+    refuse_gaps(v)
+    return np.searchsorted(a, v, *arguments, **options)
 
 
 def require_test(test: Any) -> None:

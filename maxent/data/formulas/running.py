@@ -182,6 +182,8 @@ class _Run:
             return self._call_isin
         if function is np.digitize and not self.expects_gaps:
             return guards.digitize
+        if function is np.searchsorted and not self.expects_gaps:
+            return guards.searchsorted
         if function is np.where:
             return guards.choose
         if function is ifelse:
@@ -287,6 +289,11 @@ class _Run:
 
     def arithmetic(self, name: str, *sides: Any) -> Any:
         """Count booleans as 0 and 1. To pandas, their sum is `or`."""
+        if name == "add" and all(map(guards.holds_numerals, sides)):
+            raise ValueError(
+                "It adds numbers stored as text, which would join the texts. Convert them first, "
+                "as in x.astype(float), or join them with a separator, as in a + '_' + b"
+            )
         return getattr(operator, name)(*map(guards.counted, sides))
 
     def product(self, name: str, *sides: Any) -> Any:

@@ -99,7 +99,7 @@ class Curve:
             steepenings = (steepenings + is_steeper.any(axis=(0, 2)))[is_open]
             if not is_open.any():
                 self._refuse_jumps(np.ptp(centre, axis=0))
-                if (is_changing & ~slopes.any(axis=0)).any():
+                if (is_changing & ~slopes.any(axis=0)).any() or self._climbs_unseen(slopes):
                     raise NoSlopeError("changes by many small jumps, as rounded numbers do")
                 return slopes.reshape(values.shape)
             rows = rows[is_open]
@@ -108,6 +108,13 @@ class Curve:
             runs = runs[:, is_open]
             slopes[rows] = _ratio(rises[0] - rises[1], runs[0] - runs[1])
         raise NoSlopeError("jumps, or is infinitely steep, at some rows")
+
+    def _climbs_unseen(self, slopes: Array) -> bool:
+        """Whether the factor is level at every row, and yet changes all along the range."""
+        if slopes.any():
+            return False
+        knots = np.linspace(self._low, self._high, _PARTS + 1)
+        return bool(np.diff(self._at(knots, np.zeros(len(knots), int)), axis=0).all(axis=0).any())
 
     def _sides(self, centre: Array, rows: Array, step: Array) -> tuple[Array, Array]:
         """The changes in the factor and in x, stacked for a step up and a step down."""

@@ -35,6 +35,7 @@ _HINTS = {
     "convert the series": "Use NumPy's function, which takes a whole column.",
     "not Series": "Use NumPy's function, which takes a whole column.",
     "'Marked'": "C() and factor() go outermost. To multiply by categories, write C(k):x.",
+    "factor() got": "Give factor() its levels=, in order, and relabel with k.map({...}).",
     "Lengths must match": "For a choice of values, write I(g.isin(['a', 'b'])).",
     "interpreted as an integer": "A degree or a count is one number, as in poly(x, 2).",
 }
