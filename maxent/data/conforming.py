@@ -53,7 +53,9 @@ def with_types_of(frame: Any, model: Any) -> Any:
             continue
         before = _sort(column(model, name), wanted)
         now = _sort(values := column(frame, name), own[name])
-        if before is None or now is None or (gaps := series.is_missing(values)).all():
+        if before is None or now is None or before == now == "text":
+            continue
+        if (gaps := series.is_missing(values)).all():
             continue
         if before != now and {before, now} != _NUMERIC:
             raise ValueError(

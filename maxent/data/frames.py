@@ -298,8 +298,10 @@ def lent(frame: Any) -> Any:
         return _with_own_index(_with_own_cells(frame) if _holds_containers(frame) else frame.copy())
     own = frame.copy() if frame.size <= COPIED_ENTRIES else _with_own_extensions(detached(frame))
     own.columns = own.columns.copy(deep=True)
-    for position, kind in enumerate(own.dtypes):
-        if kind == np.dtype(object) and _holds_containers(cells := own.iloc[:, position]):
+    for position, kind in enumerate(own.dtypes.tolist()):
+        if isinstance(kind, np.dtypes.ObjectDType) and _holds_containers(
+            cells := own.iloc[:, position]
+        ):
             own.isetitem(position, _with_own_cells(cells))
     return _with_own_index(own)
 
@@ -311,7 +313,10 @@ def _with_own_index(table: Any) -> Any:
 
 
 def _holds_containers(cells: Any) -> bool:
-    return cells.dtype == object and not CONTAINERS.isdisjoint(map(type, cells.to_numpy()))
+    if cells.dtype != object or not len(values := cells.to_numpy()):
+        return False
+    # Most such columns are text, and are spared the pass.
+    return not (isinstance(values[0], str) or CONTAINERS.isdisjoint(map(type, values)))
 
 
 def _with_own_cells(cells: Any) -> Any:
@@ -359,8 +364,12 @@ def with_float_columns(frame: Any, widens_floats: bool = True) -> Any:
 
 def with_wide_integers(frame: Any) -> Any:
     """The frame with signed integers of 64 bits, so that a square or a difference cannot wrap."""
-    if index_of(frame) is not None and not frame.columns.is_unique:
-        return frame  # narwhals takes no such frame
+    if index_of(frame) is not None:
+        # pandas tells this sooner than narwhals, which also takes no repeated names.
+        kinds = frame.dtypes.tolist()
+        has_narrow = any(kind.kind in "iu" and kind != np.int64 for kind in kinds)
+        if not (has_narrow and frame.columns.is_unique):
+            return frame
     table = nw.from_native(frame, eager_only=True)
     narrow = [
         table.get_column(name).cast(nw.Int64)

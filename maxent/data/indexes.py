@@ -4,6 +4,7 @@ pandas reads a number as a level's name before it reads it as a position, and `g
 gives levels just such names.
 """
 
+from numbers import Integral
 from typing import Any
 
 
@@ -14,15 +15,18 @@ def levels_of(index: Any) -> list[Any]:
 
 
 def reordered(index: Any, order: list[int]) -> Any:
+    if order == sorted(order):
+        return index
     return _unnamed(index).reorder_levels(order).set_names([index.names[j] for j in order])
 
 
 def cells_of(table: Any) -> Any:
     """A frame as a Series, with the levels of its columns after those of its index."""
     names = [*table.index.names, *table.columns.names]
-    table = table.set_axis(_unnamed(table.index)).set_axis(_unnamed(table.columns), axis=1)
-    cells = table.stack(list(range(table.columns.nlevels)), future_stack=True)
-    return cells.rename_axis(names)
+    if any(isinstance(name, Integral) for name in names):
+        unnamed = table.set_axis(_unnamed(table.index)).set_axis(_unnamed(table.columns), axis=1)
+        return cells_of(unnamed).rename_axis(names)
+    return table.stack(list(range(table.columns.nlevels)), future_stack=True)
 
 
 def _unnamed(index: Any) -> Any:
