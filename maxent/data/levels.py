@@ -1,5 +1,6 @@
 """Labels, and the integer codes that stand for them."""
 
+import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from decimal import Decimal
@@ -136,7 +137,9 @@ def folded(label: Any) -> Any:
     """A label without its case, its outer spaces or its type."""
     if isinstance(label, tuple):
         return tuple(map(folded, label))
-    return str(label).strip().casefold().removesuffix(".0")
+    text = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
+    text = text if text.isascii() else unicodedata.normalize("NFC", text)
+    return text.strip().casefold().removesuffix(".0")
 
 
 def lookalike(label: Any, levels: Iterable[Any]) -> str:
@@ -154,6 +157,13 @@ def respellings(new: Sequence[Any], levels: Iterable[Any]) -> dict[Any, Any]:
         if level is not None:
             spelling = folded(level)
             spelt[spelling] = None if spelling in spelt else level
+    # A file's reader takes the code "02139" for the number 2139.
+    unpadded: dict[Any, Any] = {}
+    for spelling, level in spelt.items():
+        if isinstance(spelling, str) and spelling.isdigit():
+            number = spelling.lstrip("0") or "0"
+            unpadded[number] = None if number in unpadded else level
+    spelt = unpadded | spelt
     return {label: twin for label in new if (twin := spelt.get(folded(label))) is not None}
 
 

@@ -23,6 +23,7 @@ from maxent.data.labels import columns_by_label, stacked
 from maxent.data.layout import Layout, levels_of
 from maxent.data.levels import plain
 from maxent.data.numbers import as_finite
+from maxent.data.series import is_a
 from maxent.data.sources import by_name
 from maxent.linalg import Array
 from maxent.typing import Amounts, Limits
@@ -219,6 +220,17 @@ def _claimed(
     return [np.append(first, rest) for first, rest in zip(firsts, by_term, strict=True)]
 
 
+def _formula_model(model: Any, X: Any, y: Any) -> tuple[Any, Any, Any]:
+    """A search or a pipeline would hide its model's formula, which says what the terms are."""
+    inner = getattr(model, "best_estimator_", model)
+    last = inner[-1] if (is_pipeline := is_a(inner, "sklearn.pipeline", "Pipeline")) else inner
+    if getattr(last, "formula", None) is None:
+        return model, X, y
+    if is_pipeline and len(inner) > 1:
+        return last, inner[:-1].transform(X), by_name(X, y, "y")
+    return last, X, y
+
+
 def read_case(
     model: Any,
     X: Any,
@@ -241,6 +253,7 @@ def read_case(
             "model with allowed=. Its report_ has both sides of Equation (4)."
         )
     X = stacked(X) if features is None else X
+    model, X, y = _formula_model(model, X, y)
     count = count_rows(X)
     named = names_in({"y": y, "sample_weight": sample_weight, "offset": offset})
     y = by_name(X, y, "y")

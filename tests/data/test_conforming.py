@@ -113,7 +113,7 @@ def test_fields_in_another_order_than_the_fit_had_are_refused():
 
 def test_a_dictionary_of_times_keeps_its_zone():
     rows = pd.DataFrame({"t": TIMES.repeat(4), "y": [1, 1, 1, 0, 0, 0, 0, 1]})
-    table = pa.table(rows.astype({"t": "category"}))
+    table = pa.table({"t": pa.array(rows.t).dictionary_encode(), "y": rows.y})
     assert_allclose(me.logit("y ~ I(t.dt.hour >= 18)", table).coef_, [[np.log(9)]], 1e-6)
 
 

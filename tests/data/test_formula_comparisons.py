@@ -139,3 +139,26 @@ def test_code_does_not_read_rows_of_no_weight(rows, term):
         own.summary(weights="frequency").marginal_effects.effect for own in (model, expected)
     )
     assert_allclose(*effects, 1e-6)
+
+
+def test_where_keeps_the_order_of_categories(rows):
+    data = rows.assign(o=pd.cut(rows.x, 3, labels=["low", "mid", "high"]), b=rows.smokes == "yes")
+    expected = me.logit("y ~ I(b & (o >= 'mid'))", data).coef_
+    assert_allclose(me.logit("y ~ I(np.where(b, o, 'low') >= 'mid')", data).coef_, expected)
+
+
+@pytest.mark.parametrize(
+    ("levels", "spelt"),
+    [(["a", "b"], b"b"), (["Bern", "Z\u00fcrich"], "Zu\u0308rich"), (["01002", "02139"], 2139)],
+)
+def test_a_level_in_another_encoding_is_not_a_new_one(rows, levels, spelt):
+    data = rows.assign(g=pd.Categorical.from_codes(rows.x % 2, levels))
+    model = me.logit("y ~ g", data, unseen="reference")
+    found, expected = (model.predict_proba(pd.DataFrame({"g": [g]})) for g in (spelt, levels[1]))
+    assert_allclose(found, expected)
+
+
+def test_bytes_are_not_compared_with_text(rows):
+    data = rows.assign(smokes=[text.encode() for text in rows.smokes])
+    with pytest.raises(ValueError, match="another spelling of b'yes'"):
+        me.logit("y ~ I(smokes == 'yes')", data)

@@ -80,6 +80,10 @@ def choose(*arguments: Any) -> Any:
     return np.where(*arguments)
 
 
+def where(*arguments: Any) -> Any:
+    return ifelse(*arguments) if len(arguments) == 3 else choose(*arguments)
+
+
 def ifelse(test: Any, yes: Any, no: Any) -> Any:
     """Levels keep any order that they had, so that they do not come to be compared as text."""
     chosen = choose(test, yes, no)

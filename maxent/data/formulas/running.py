@@ -185,7 +185,7 @@ class _Run:
         if function is np.searchsorted and not self.expects_gaps:
             return guards.searchsorted
         if function is np.where:
-            return guards.choose
+            return guards.where
         if function is ifelse:
             return guards.ifelse
         if any(function is summary for summary in _SUMMARIES):

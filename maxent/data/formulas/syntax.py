@@ -111,8 +111,9 @@ def _outcomes(
     operands = tokens[::2]
     is_list = len(tokens) % 2 and all(_is_sign(token, "+") for token in tokens[1::2])
     if not is_list or any(token.kind not in _OPERANDS for token in operands):
+        code = text.replace(":", "*").replace("^", "**")
         raise ValueError(
-            f"The left side is not arithmetic. For one outcome, write I({text.replace(':', '*')}). "
+            f"The left side is not arithmetic. For one outcome, write I({code}). "
             "For counts or proportions, write cbind(successes, trials - successes)."
         )
     if len(tokens) == 1 and tokens[0].token.startswith("cbind("):
