@@ -186,6 +186,8 @@ def _sides(bounds: Any, terms: Terms) -> tuple[Any, Any]:
         return bounds[0], bounds[1]
     elif isinstance(bounds, list | tuple | np.ndarray) and np.iterable(bounds):
         pairs = list(bounds)
+        if any(frames.is_series(pair) and getattr(pair, "name", None) in terms for pair in pairs):
+            raise ValueError("bounds is a list of Series named for terms. Give a dict by term.")
         _refuse_ambiguous(bounds, terms)
     else:
         raise ValueError(f"bounds must be {form}, not {bounds!r}.")

@@ -337,10 +337,9 @@ def _could_label_rows(table: Any, column: Any) -> bool:
         return True  # the other columns are all the probability
     if sorted(numbers) == [0, 1] and (cells > 1).all():
         return True  # no and yes
-    steps = np.diff(numbers)
-    if len(table) >= _SHORTEST_RUN and (steps == -1).all():
-        return True
-    if not (steps > 0).all():
+    if len(table) >= _SHORTEST_RUN and (np.diff(np.sort(numbers)) == 1).all():
+        return True  # in any order, since polars' pivot does not sort
+    if not (np.diff(numbers) > 0).all():
         return False
     # A crosstab sorts its rows, and its columns keep their variable's name through reset_index.
     was_crosstab = frames.index_of(table) is not None and table.columns.name is not None
@@ -350,9 +349,7 @@ def _could_label_rows(table: Any, column: Any) -> bool:
         return False
     rises_alone = not (np.diff(cells, axis=0) > 0).all(axis=0).any()
     is_other_kind = (_are_whole(cells) != _are_whole(numbers)).all()
-    return bool(
-        (steps == 1).all() or is_other_kind or (rises_alone and len(table) >= _SHORTEST_RISE)
-    )
+    return bool(is_other_kind or (rises_alone and len(table) >= _SHORTEST_RISE))
 
 
 def _heads_labels(first: str, rest: list[Any]) -> bool:

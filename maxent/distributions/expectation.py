@@ -6,6 +6,7 @@ import numpy as np
 
 from maxent.data.numbers import reject_non_finite
 from maxent.distributions.numeric import with_names
+from maxent.distributions.pairing import require_one_order
 from maxent.distributions.points import Points
 from maxent.linalg import Array, View, column_sums, wrap
 
@@ -14,6 +15,7 @@ def expectation(points: Points, weights: Array, f: Any, given: Any, vectorized: 
     """E[f], or E[f | given], under these weights."""
     values, names = points.evaluate(f, "f", vectorized)
     if given is not None:
+        require_one_order([("f", f), ("The event", given)], points)
         weights = weights * points.event(given, "The event", vectorized)
     columns = values.reshape(len(weights), -1)
     means = weighted_mean(columns, weights, points, "f")

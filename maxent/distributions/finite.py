@@ -98,8 +98,8 @@ class Finite:
     def _evaluate(
         self, constraints: Sequence[Constraint], prior: Prior | None
     ) -> tuple[list[Constraint], Constraints, tuple[str, ...]]:
-        points = self.points = sealed(self.points)
-        require_one_order([*by_point_in(constraints), ("The prior", as_given(prior))], points)
+        by_point = [*by_point_in(constraints), ("The prior", as_given(prior))]
+        points = self.points = require_one_order(by_point, sealed(self.points))
         reconciled, notes = reconcile(constraints, nesting_among(constraints, points))
         return reconciled, Constraints.evaluate(reconciled, points), notes
 

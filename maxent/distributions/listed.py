@@ -37,6 +37,7 @@ from maxent.distributions.expectation import expectation
 from maxent.distributions.information import effective_size, in_base
 from maxent.distributions.marginal import variable_name
 from maxent.distributions.numeric import WeightedColumns, as_probabilities
+from maxent.distributions.pairing import require_one_order
 from maxent.distributions.points import Names, Points
 from maxent.distributions.unchanged import Probe, are_same, checked
 from maxent.linalg import Array, as_dense
@@ -214,6 +215,7 @@ class FiniteDistribution(DiscreteDistribution):
         points = checked(self._points)
         weights = self._probabilities
         if given is not None:
+            require_one_order([("f", f), ("The event", given)], points)
             # The event may be so unlikely that only the logs hold its points' shares.
             is_inside = points.event(given, "The event", vectorized)
             logs = np.where(is_inside, self._log_probabilities, -np.inf)

@@ -121,7 +121,8 @@ def solve_many(
     if errors not in ("raise", "nan"):
         raise ValueError(f"errors must be 'raise' or 'nan', not {errors!r}.")
     weights = as_given(either_prior(prior, log_prior))
-    require_one_order([("The feature", r), ("The prior", weights)], support.points)
+    by_point = [("The feature", r), ("The prior", weights)]
+    support.points = require_one_order(by_point, support.points)
     with parallel():
         features, rows, index = _read(support.points, r, targets, sigma)
         problems = _Problems(features, rows, index, _logs(support, prior, log_prior), options)

@@ -68,6 +68,11 @@ def paired(values: Any, points: "Points", what: str) -> Any:
     if names is None:
         values = aligned(values, points.index, what)
         refuse_other_keys(own, points.data, what, points.index)
+        if points.borrowed_index is not None and _is_shuffled(own, points.borrowed_index):
+            raise ValueError(
+                f"{what} has the labels of a Series in the fit, in another order. To pair them by "
+                f"label, use .loc[that_series.index]. {_BY_POSITION}"
+            )
         return values
     if len(own) == len(names) and as_index(own).equals(_flat(names)):
         return values
@@ -109,10 +114,14 @@ def _refuse_listed_series(first: Any, what: str) -> None:
         )
 
 
-def require_one_order(arguments: Iterable[tuple[str, Any]], points: "Points") -> None:
-    """Points with no index are paired by position, so these indexes must agree among themselves."""
-    if points.index is not None:
-        return
+def require_one_order(arguments: Iterable[tuple[str, Any]], points: "Points") -> "Points":
+    """Points with no labels are paired by position, so these indexes must agree among themselves.
+
+    The points that are returned remember that order, for a result to hold later values to it.
+    """
+    has_labels = points.index is not None and not frames.is_default_index(points.index)
+    if has_labels or not points.source.is_in_memory:
+        return points
     earlier: list[tuple[str, Any]] = []
     for what, values in arguments:
         own = frames.index_of(values := frames.with_index(values))
@@ -130,6 +139,11 @@ def require_one_order(arguments: Iterable[tuple[str, Any]], points: "Points") ->
                     f"pair the two by label, use .loc[other.index]. {_BY_POSITION}"
                 ) from None
         earlier.append((what, own))
+    labels = next((own for _, own in earlier if not frames.is_default_index(own)), None)
+    if labels is not points.borrowed_index:
+        points = copy(points)
+        points.borrowed_index = labels
+    return points
 
 
 def by_point_in(constraints: Iterable[Any]) -> Iterator[tuple[str, Any]]:

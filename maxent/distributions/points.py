@@ -127,6 +127,8 @@ class Points:
     fingerprint = 0
     """What the points held at the fit, as `unchanged.sealed` records it."""
     level_names: Sequence[Any] = ()
+    borrowed_index: Any = None
+    """The labels of a Series that a fit paired with these points by position."""
 
     def __init__(self, points: Any) -> None:
         if isinstance(points, np.ndarray) and points.dtype.names:

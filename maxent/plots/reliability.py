@@ -71,7 +71,7 @@ def calibration(
     if predicted.ndim == 1:
         predicted = np.column_stack([1 - predicted, predicted])
     labels = [plain(label) for label in model.classes_]
-    chosen, weights = _observed(X, y, sample_weight, labels, len(predicted))
+    chosen, weights = _observed(X, y, sample_weight, labels, len(predicted), **options)
     classes = canvas.shown_classes(labels, labels[1:])
     ax = canvas.axes(ax)
     ax.axline((0, 0), slope=1, color=GUIDE, linewidth=1, linestyle="--")
@@ -91,7 +91,7 @@ def calibration(
 
 
 def _observed(
-    X: Any, y: Any, sample_weight: Any, labels: list[Any], count: int
+    X: Any, y: Any, sample_weight: Any, labels: list[Any], count: int, **beside: Any
 ) -> tuple[Array, Array]:
     """Each row's place among the labels, and its weight."""
     from maxent.classifiers.inputs import read_weights, shared_index
@@ -100,7 +100,7 @@ def _observed(
 
     y = by_name(X, y, "y")
     sample_weight = by_name(X, sample_weight, "sample_weight")
-    index = shared_index(X, y=y, sample_weight=sample_weight)
+    index = shared_index(X, y=y, sample_weight=sample_weight, **beside)
     codes, seen = encode(one_per_row(y, count), "y")
     if stray := [plain(label) for label in seen if plain(label) not in labels]:
         raise ValueError(f"y holds {stray[0]!r}, but the classes are {listing(map(repr, labels))}.")

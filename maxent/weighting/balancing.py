@@ -111,7 +111,8 @@ def balance(
     """
     options = Options("newton", tol, max_iter)
     points = inputs.read_frame(frame)
-    require_one_order([("The treatment", treatment), ("base_weights", base_weights)], points)
+    by_row = [("The treatment", treatment), ("base_weights", base_weights)]
+    points = require_one_order(by_row, points)
     limits = inputs.read_bounds(bounds)
     names = _read_names(covariates, treatment)
     allowed = _read_tolerance(tolerance, names)
@@ -316,6 +317,9 @@ class Balanced(diagnostics.Weighted):
         Estimate
         """
         points = inputs.unchanged(self._points)
+        require_one_order(
+            {"outcome": outcome, "clusters": clusters, "strata": strata}.items(), points
+        )
         population = self._study.population
         arms = self._study.contrasted(contrast)
         with parallel():

@@ -111,9 +111,8 @@ def reweight(
     _require_in_memory(points, by=by, together=together)
     limits = inputs.read_bounds(bounds)
     marginals, moments = _sort_constraints(constraints)
-    if points.source.is_in_memory:
-        by_row = {"base_weights": base_weights, "by": by, "together": together}
-        require_one_order([*by_row.items(), *by_point_in([*moments, *marginals])], points)
+    by_row = {"base_weights": base_weights, "by": by, "together": together}
+    points = require_one_order([*by_row.items(), *by_point_in([*moments, *marginals])], points)
     asked = Asked(margin_tables(margins, points), marginals, means, totals, total)
     fitted: Raked | Areas
     with parallel():

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from maxent.core.report import Report
+from maxent.distributions.pairing import require_one_order
 from maxent.distributions.points import Points
 from maxent.distributions.unchanged import Borrowed
 from maxent.errors import listing
@@ -243,6 +244,8 @@ class Reweighted(diagnostics.Weighted):
         self, column: Any, given: Any, by: Any, design: tuple[Any, Any], is_mean: bool
     ) -> Estimate | pd.DataFrame:
         points = self._unchanged()
+        arguments = "The outcome", "given", "by", "clusters", "strata"
+        require_one_order(zip(arguments, (column, given, by, *design), strict=True), points)
         what = inputs.outcome_name(column)
         weights = self._weights
         if given is not None:

@@ -123,7 +123,7 @@ def test_tuples_stored_as_text_are_not_read_by_position():
         me.solve(me.Finite(CELLS[:3]), prior=prior)
 
 
-@pytest.mark.parametrize("first", [[0, 1], [1, 0], [5, 4, 3]])
+@pytest.mark.parametrize("first", [[0, 1], [1, 0], [5, 4, 3], [2, 3, 1]])
 def test_a_column_of_codes_is_not_counted(first):
     table = pl.DataFrame(
         {"smokes": first, "mild": [15, 20, 7][: len(first)], "bad": [9] * len(first)}

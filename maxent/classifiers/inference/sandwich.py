@@ -12,7 +12,9 @@ from maxent.core.covariance import Covariance
 from maxent.core.cumulants import Bernoulli
 from maxent.core.dual import Dual
 from maxent.core.inference import as_two_classes, cluster_totals, corrected_products
+from maxent.data.frames import index_of
 from maxent.data.levels import as_labels, require_identifiers
+from maxent.data.order import aligned
 from maxent.data.parts import encode_rows
 from maxent.inference.design import SamplingDesign
 from maxent.linalg import Array, InMemory, Matrix, Rows, in_memory, products
@@ -43,6 +45,8 @@ def read_request(
     training: Training, cov: str | None, weights: str | None, groups: Any, strata: Any
 ) -> Request:
     require_meaning(training, weights)
+    if index_of(strata) is not None:
+        aligned(strata, index_of(groups), "strata")
     has_weights = training.is_weighted or training.is_grouped
     if weights is not None and not has_weights:
         raise ValueError("This fit had no weights, so summary takes no weights=.")
