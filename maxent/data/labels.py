@@ -219,8 +219,20 @@ def level_order(levels: Labels, names: Labels) -> list[int]:
         others = [name for j, name in enumerate(names) if j not in named and frames.is_name(name)]
         if own is not None and level not in named.values() and (remark := lookalike(own, others)):
             raise ValueError(f"An axis of the table is named for no variable.{remark}")
+    refuse_half_named(levels, names)
     rest = (level for level in range(len(levels)) if level not in named.values())
     return [named[j] if j in named else next(rest) for j in range(len(names))]
+
+
+def refuse_half_named(levels: Labels, names: Labels) -> None:
+    """A file keeps the name of a table's rows alone, so two such names may be of different axes."""
+    own, wanted = ([name for name in side if isinstance(name, str)] for side in (levels, names))
+    is_half_named = len(own) == len(wanted) == 1 and len(levels) == len(names) == 2
+    if is_half_named and own != wanted:
+        raise ValueError(
+            f"One table has an axis named {own[0]!r}, and the other one named {wanted[0]!r}, so "
+            "either could be transposed. Name both axes of each, with .rename_axis."
+        )
 
 
 def in_order(level: Any, variables: Labels) -> Any:

@@ -115,7 +115,11 @@ class FiniteDistribution(DiscreteDistribution):
             points = Points(with_types_of(points.data, self._points.data))
         found = super()._log_ratio(points)
         self._probe.require_same_features(super()._log_ratio, points)
-        return found
+        if not points.is_numeric or (self._points.is_numeric and np.isnan(self._points.data).any()):
+            return found
+        # A step has a value even at NaN.
+        is_missing = np.isnan(points.data).any(axis=tuple(range(1, points.data.ndim)))
+        return np.where(is_missing, np.nan, found)
 
     @cached_property
     def _log_masses(self) -> tuple[pd.Index, Array]:

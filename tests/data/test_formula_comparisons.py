@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 
 import maxent as me
 
+SPRING = pd.date_range("2020-03-01", "2020-05-31").strftime("%Y-%m-%d").tolist()
+
 
 @pytest.fixture(scope="module")
 def rows():
@@ -54,6 +56,13 @@ def rows():
         ("np.searchsorted([1, 2], sqrt(x - 5))", "missing or undefined"),
         ("max(x, 3)", "pmax"),
         ("factor(x, ordered=TRUE)", "its levels="),
+        ("I(iso == day)", "never equal"),
+        ("I(x == digits)", "never equal"),
+        ("I(day - day.min() == 2)", "never equal"),
+        ("I(day.dt.time == '12:00')", "never equal"),
+        ("digits.map({1: 1, 2: 1}).fillna(0)", "never equal"),
+        ("C(digits.replace({2: 1}))", "never equal"),
+        ("x.isin(pd.Series(['1', '2']))", "Drop the quotes"),
         ("smokes*x*x", "a second x does nothing"),
         ("x:smokes:x", "a second x does nothing"),
     ],
@@ -72,6 +81,8 @@ def test_what_would_be_misread_is_refused(rows, term, cause):
         ("x.isin(c(1, 2, 3) + c(10, 10, 10))", lambda d: d.x.between(11, 13)),
         ("I(smokes == smokes.mode()[0])", lambda d: d.smokes == d.smokes.mode()[0]),
         ("I(x % 2)", lambda d: d.x % 2),
+        ("day.isin(pd.Series(SPRING))", lambda d: d.iso.isin(SPRING)),
+        ("pd.to_timedelta(x, 'h').isin(['1h', '2h', '3h'])", lambda d: d.x.between(1, 3)),
         ("day.ge('2021')", lambda d: d.day.dt.year >= 2021),
         ("I(iso >= '2021-06')", lambda d: d.day >= "2021-06-01"),
         ("I(padded > '12:00')", lambda d: d.x >= 12),

@@ -121,3 +121,19 @@ def test_a_null_in_an_arrow_dictionary_is_a_missing_value():
     g = pa.array(["a", "b", None, "b", "a", "a"]).dictionary_encode(null_encoding="encode")
     table = pa.table({"g": g, "y": [0, 1, 1, 0, 1, 1]})
     assert_allclose(me.logit("y ~ g", table, missing="drop").coef_, [[-np.log(2)]], 1e-6)
+
+
+def test_tables_whose_rows_alone_are_named_must_agree_on_that_name():
+    table = pd.DataFrame([[10, 20], [30, 40]], pd.Index(["n", "y"], name="before"), ["n", "y"])
+    turned = table.T.rename_axis(index="after", columns=None)
+    with pytest.raises(ValueError, match="either could be transposed"):
+        me.kl_divergence(table, turned)
+    with pytest.raises(ValueError, match="either could be transposed"):
+        me.fit_table(table * 0 + 1, {(0, 1): turned})
+
+
+@pytest.mark.parametrize("support", [me.Finite(range(5)), me.Integers(0, 4), me.Interval(0, 4)])
+def test_a_missing_point_has_no_log_ratio_even_under_a_step(support):
+    fit = me.solve(support, me.Moment(lambda x: x > 1, 0.3))
+    for x in np.ma.array([0.0, 3], mask=[0, 1]), [0, np.nan]:
+        assert_allclose(fit.log_ratio(x), [fit.log_ratio(0), np.nan])

@@ -2,8 +2,9 @@
 
 import calendar
 import re
+from collections.abc import Iterable
 from contextlib import suppress
-from datetime import date
+from datetime import date, time, timedelta
 from numbers import Number
 from typing import Any
 
@@ -15,6 +16,12 @@ _WIDEST_NUMBER = 20
 _YEAR_LAST = re.compile(r"\d\d?[/.-](\d\d?[/.-]\d\d(\d\d)?|\d{4})\b")
 _HALF_DAY = re.compile(r"\d\s*[ap]\.?m\b", re.IGNORECASE)
 _CLOCK = re.compile(r"\s*\d\d?(:[\d:.]+\s*([ap]\.?m\.?)?|\s*[ap]\.?m\.?)\s*", re.IGNORECASE)
+_SORTS: dict[str, Any] = {
+    "text": str,
+    "durations": timedelta | np.timedelta64,
+    "numbers": Number | np.bool_,
+    "times of day": time,
+}
 _WORD = re.compile(r"[a-z]+")
 _CALENDAR = {
     name.casefold()
@@ -34,14 +41,16 @@ def as_times(values: Any) -> Any:
 
 def as_time(constant: Any, values: Any) -> Any:
     """Beside times, a date or its text as a time. pandas may find it equal to none of them."""
-    if not isinstance(values, pd.Series) or values.dtype.kind != "M":
+    if not isinstance(values, pd.Series) or values.dtype.kind not in "mM":
         return constant
     if isinstance(constant, list | tuple | set | frozenset | np.ndarray | pd.Index):
         return [as_time(item, values) for item in constant]
+    if values.dtype.kind == "m":
+        return pd.Timedelta(str(constant)) if isinstance(constant, str) else constant
     if not isinstance(constant, str | date):
         return constant
-    time = pd.Timestamp(str(constant) if isinstance(constant, str) else constant)
-    return time.tz_localize(values.dt.tz) if time.tz is None else time
+    stamp = pd.Timestamp(str(constant) if isinstance(constant, str) else constant)
+    return stamp.tz_localize(values.dt.tz) if stamp.tz is None else stamp
 
 
 def refuse_period(values: Any, constant: Any) -> None:
@@ -67,6 +76,28 @@ def refuse_part_of_time(values: Any, constant: Any) -> None:
         raise ValueError(f"It would take {constant!r} for a time today. Compare day.dt.hour")
     if values.dtype.kind == "m" and constant.strip().isdigit():
         raise ValueError(f"{constant!r} has no unit. Write one, as in '{constant} days'")
+
+
+def refuse_unlike(values: Any, others: Iterable[Any]) -> None:
+    """Raise if none of the others is of the values' sort, since pandas then finds none equal."""
+    sorts = set(map(_sort, others))
+    if (own := _sort(values)) and sorts and not sorts & {own, None}:
+        raise ValueError(
+            f"It compares {own} with {min(map(str, sorts))}, which are never equal. Convert one "
+            "side, as with x.astype(int) or pd.to_datetime(x)"
+        )
+
+
+def _sort(value: Any) -> str | None:
+    """What a column holds, by its first value, or what a constant is."""
+    if isinstance(value, pd.Series):
+        is_mixed = value.dtype == object and "mixed" in pd.api.types.infer_dtype(value)
+        value = None if is_mixed or not len(value) else value.iloc[0]
+    if not pd.api.types.is_scalar(value) or pd.isna(value):
+        return None
+    if isinstance(value, date | np.datetime64):
+        return "times in a zone" if getattr(value, "tzinfo", None) else "times with no zone"
+    return next((name for name, kinds in _SORTS.items() if isinstance(value, kinds)), None)
 
 
 def _is_period(text: str) -> bool:

@@ -169,6 +169,8 @@ class _Run:
             return partial(self._call_comparison, function.__self__, function.__name__)
         if is_method and function.__name__ == "between":
             return partial(self._between, function.__self__)
+        if is_method and function.__name__ in ("map", "replace"):
+            return partial(self._look_up, function)
         if is_method and function.__name__ == "isin":
             return partial(self._isin, function.__self__)
         if (is_method and function.__name__ in _ORDERING_METHODS) or function in (pmin, pmax):
@@ -251,6 +253,8 @@ class _Run:
                 if self.training_rows is not None and np.isscalar(other):
                     guards.refuse_misspelling(side, [other])
         left, right = ordering.as_time(left, right), ordering.as_time(right, left)
+        if name in ("eq", "ne"):
+            ordering.refuse_unlike(left, [right])
         return getattr(operator, name)(
             guards.as_typed(left, [right]), guards.as_typed(right, [left])
         )
@@ -269,13 +273,23 @@ class _Run:
 
     def _isin(self, column: pd.Series, values: Any) -> Any:
         column = ordering.as_times(column)
-        is_listed = isinstance(values, list | tuple | set)
-        constants = list(filter(np.isscalar, values)) if is_listed else []
+        if not pd.api.types.is_list_like(values):
+            raise ValueError("isin takes a list, as in k.isin([1, 2])")
+        values = list(values)
+        constants = [plain(value) for value in values if np.isscalar(value)]
         for constant in constants:
             ordering.refuse_period(column, constant)
+            ordering.refuse_part_of_time(column, constant)
         if self.training_rows is not None:
             guards.refuse_misspelling(column, constants)
-        return guards.as_typed(column, constants).isin(ordering.as_time(values, column))
+        values = ordering.as_time(values, column)
+        ordering.refuse_unlike(column, values)
+        return guards.as_typed(column, constants).isin(values)
+
+    def _look_up(self, method: Any, *arguments: Any, **options: Any) -> Any:
+        if arguments and isinstance(arguments[0], dict):
+            ordering.refuse_unlike(method.__self__, arguments[0])
+        return method(*arguments, **options)
 
     def _call_isin(self, element: Any, test_elements: Any, *more: Any, **options: Any) -> Any:
         if not isinstance(element, pd.Series) or more or options:

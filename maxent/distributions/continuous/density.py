@@ -122,7 +122,10 @@ class Integrated(Distribution, ABC):
         with np.errstate(all="ignore"):
             table = replace(self._features, prior=None)(points)
             logs = self._features.scores(self._beta, table) + self._exponent.constant
-        return np.where(table[-1] == -np.inf, -np.inf, logs).reshape(shape)[()]
+        logs = np.where(table[-1] == -np.inf, -np.inf, logs)
+        # A step has a value even at NaN.
+        is_missing = np.isnan(points).any(axis=tuple(range(1, points.ndim)))
+        return np.where(is_missing, np.nan, logs).reshape(shape)[()]
 
     def entropy(self, base: float | None = None) -> float:
         """The entropy, which for a density is the differential one. In nats by default.

@@ -19,6 +19,7 @@ from maxent.data.labels import (
     is_labelled,
     keys,
     positions,
+    refuse_half_named,
     require_distinct,
     stand_for_positions,
     with_labels,
@@ -32,6 +33,8 @@ from maxent.linalg import TINY, Array, collect
 
 # The result alone then takes 4 GB.
 MOST_CELLS = 500_000_000
+
+_UNNAMED = "row", "column"
 
 
 @dataclass(frozen=True)
@@ -109,7 +112,7 @@ def _axes(names: Sequence[Any], labels: Sequence[Any]) -> list[Axis]:
                 f"The seed's axis {axis} is named {name}, so the key {name} of margins could mean "
                 "either. Name the axes by text, with .rename_axis."
             )
-    plain = ["row", "column"] if len(names) == 2 else [f"axis {a}" for a in range(len(names))]
+    plain = list(_UNNAMED) if len(names) == 2 else [f"axis {a}" for a in range(len(names))]
     is_own = [isinstance(name, str) and list(names).count(name) == 1 for name in names]
     chosen = [names[a] if is_own[a] else plain[a] for a in range(len(names))]
     return list(map(Axis, chosen if len(set(chosen)) == len(chosen) else plain, labels))
@@ -290,6 +293,9 @@ def _in_order(given: Any, axes: Sequence[Axis], what: str) -> Any:
             levels, amounts = read_table(given, [axes[0].name], what)
             given = dict(zip(levels, as_numbers(amounts, what), strict=True))
         return by_label(given, labels, what, "the seed's labels")
+    if index is not None:
+        own = [name for axis in given.axes for name in axis.names]
+        refuse_half_named(own, [None if axis.name in _UNNAMED else axis.name for axis in axes])
     levels, amounts = read_table(given, [axis.name for axis in axes], what)
     codes = [_codes([level[a] for level in levels], axis, what) for a, axis in enumerate(axes)]
     sums = np.zeros([len(axis.labels) for axis in axes])
