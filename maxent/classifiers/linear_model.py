@@ -315,10 +315,10 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         if self.reference is None:
             order = sample.declared_classes or ()
             return next((labels.index(label) for label in order if label in labels), 0)
-        if self.reference in labels and sample.beside.get("offset") is not None:
-            refuse_codes("reference")
         if self.reference not in labels:
             raise ValueError(f"reference is {self.reference!r}, but the classes are {labels}.")
+        if sample.beside.get("offset") is not None:
+            refuse_codes("reference")
         return labels.index(self.reference)
 
     def reference_form(self) -> pd.DataFrame:

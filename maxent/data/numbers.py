@@ -45,6 +45,11 @@ def as_numbers(values: Any, what: str) -> Array:
     return array.astype(float)
 
 
+def blank_at_gaps(values: Array, points: Array) -> Array:
+    """The values, but NaN at each point that has one. A step has a value even there."""
+    return np.where(np.isnan(points).any(axis=tuple(range(1, points.ndim))), np.nan, values)
+
+
 def as_stored(values: Any, what: str) -> Any:
     """A real NumPy array or, if sparse, a CSR array with no repeated entries."""
     if not sparse.issparse(values):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,24 +11,15 @@ import numpy as np
 
 from maxent.core.cumulants import normalise
 from maxent.data import frames, singles
-from maxent.data.conforming import like, with_types_of
+from maxent.data.conforming import with_types_of
 from maxent.data.grids import grid_of, on_grid
-from maxent.data.indexes import reordered
 from maxent.data.labels import (
     as_dict,
     as_index,
-    by_label,
-    by_position,
-    columns_by_label,
-    in_order,
-    is_indexed_by,
-    is_labelled,
     keys,
-    level_order,
-    stacked,
 )
 from maxent.data.levels import as_labels, as_printed, encode_jointly, require_same_type
-from maxent.data.numbers import as_numbers
+from maxent.data.numbers import as_numbers, blank_at_gaps
 from maxent.data.series import is_a
 from maxent.distributions.assignments import named_in
 from maxent.distributions.discrete import DiscreteDistribution, mean_of_logs, never
@@ -39,6 +30,7 @@ from maxent.distributions.marginal import variable_name
 from maxent.distributions.numeric import WeightedColumns, as_probabilities
 from maxent.distributions.pairing import require_one_order
 from maxent.distributions.points import Names, Points
+from maxent.distributions.queries import by_part, coordinates_asked, exactly, rows_asked
 from maxent.distributions.unchanged import Probe, are_same, checked
 from maxent.linalg import Array, as_dense
 from maxent.typing import Amounts, ByLabel, Feature, Function, NameOrNames, Outcomes, Seed, Shaped
@@ -80,13 +72,13 @@ class FiniteDistribution(DiscreteDistribution):
     def _queries(self, x: Any) -> tuple[Points, tuple[int, ...]]:
         own = self._points
         if own.is_frame:
-            return _rows_asked(x, own.data)
+            return rows_asked(x, own.data)
         if len(own.level_names) > 1:
-            x = _by_part(x, own.level_names)
+            x = by_part(x, own.level_names)
         elif own.data.ndim == 2 and is_a(x, "pandas", "MultiIndex"):
-            x = _by_part(x, own.variables)
+            x = by_part(x, own.variables)
         if own.data.ndim == 2:
-            return _coordinates_asked(x, own.data.shape[1])
+            return coordinates_asked(x, own.data.shape[1])
         if (
             isinstance(x, str | bytes)
             or not np.iterable(x)
@@ -96,7 +88,7 @@ class FiniteDistribution(DiscreteDistribution):
                 return Points(np.array([x])), ()
             return Points(np.fromiter([x[()] if isinstance(x, np.ndarray) else x], object)), ()
         if own.is_numeric or frames.is_frame(x):
-            numbers = _exactly(x)
+            numbers = exactly(x)
             return Points(numbers.ravel()), numbers.shape
         points = Points(x)
         return points, (len(points),)
@@ -117,9 +109,7 @@ class FiniteDistribution(DiscreteDistribution):
         self._probe.require_same_features(super()._log_ratio, points)
         if not points.is_numeric or (self._points.is_numeric and np.isnan(self._points.data).any()):
             return found
-        # A step has a value even at NaN.
-        is_missing = np.isnan(points.data).any(axis=tuple(range(1, points.data.ndim)))
-        return np.where(is_missing, np.nan, found)
+        return blank_at_gaps(found, points.data)
 
     @cached_property
     def _log_masses(self) -> tuple[pd.Index, Array]:
@@ -385,53 +375,6 @@ def _joined(variables: Iterable[Array]) -> pd.Index:
         for own in map(as_index, variables)
     ]
     return pd.MultiIndex.from_arrays(columns) if len(columns) > 1 else columns[0]
-
-
-def _rows_asked(x: Any, support: Any) -> tuple[Points, tuple[int, ...]]:
-    """New rows, laid out as the support is, since a feature may take columns by position."""
-    import pandas as pd
-
-    if is_a(x, "pandas", "MultiIndex"):
-        x = x.to_frame(index=False)
-    if frames.is_frame(x := stacked(x, names=frames.column_names(support))):
-        return Points(like(x, support)), (len(x),)
-    if not is_labelled(x):
-        raise TypeError("The support is a frame, so give a frame, or a dict for one row.")
-    row = as_dict(x, "x")
-    if row and all(isinstance(v, np.ndarray | list) or frames.is_series(v) for v in row.values()):
-        raise TypeError("A dict gives one row, but this one holds columns. Make it a frame.")
-    return Points(like(pd.DataFrame([row]), support)), ()
-
-
-def _by_part(x: Any, names: Sequence[Any]) -> Any:
-    """Labelled points as tuples, for a support of tuples whose parts have these names."""
-    if is_a(x, "pandas", "MultiIndex"):
-        return reordered(x, level_order(x.names, names)) if x.nlevels == len(names) else x
-    if None in names:
-        return x
-    if frames.is_frame(x := stacked(x)):
-        parts = columns_by_label(x, names, "x", "the parts of a point", spare=True)
-        return [tuple(row.values()) for row in frames.rows(parts)]
-    if isinstance(x, Mapping) or is_indexed_by(x, list(names)):
-        return tuple(by_label(x, names, "x", "the parts of a point"))
-    return in_order(x, names)
-
-
-def _coordinates_asked(x: Any, width: int) -> tuple[Points, tuple[int, ...]]:
-    if is_a(x, "pandas", "MultiIndex"):
-        x = list(x)
-    rows = _exactly(by_position(x, width, "x"))
-    if rows.shape[-1:] != (width,):
-        raise ValueError(f"A point has {width} coordinates, not shape {rows.shape}.")
-    return Points(rows.reshape(-1, width)), rows.shape[:-1]
-
-
-def _exactly(x: Any) -> Array:
-    """An array of any shape, in which large integers are not rounded and masks are missing."""
-    if hasattr(x, "__array__"):
-        return frames.as_array(x) if frames.is_frame(x) else as_labels(x)
-    nested = np.array(x, object)
-    return as_labels(nested.ravel().tolist()).reshape(nested.shape)
 
 
 def log_masses_at(fit: Any, points: Points) -> Any:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from maxent.core.options import Options
+from maxent.data.numbers import blank_at_gaps
 from maxent.distributions.answer import Exponent
 from maxent.distributions.constraints import Constraint, Targets
 from maxent.distributions.continuous.columns import IntegratedColumns
@@ -123,9 +124,7 @@ class Integrated(Distribution, ABC):
             table = replace(self._features, prior=None)(points)
             logs = self._features.scores(self._beta, table) + self._exponent.constant
         logs = np.where(table[-1] == -np.inf, -np.inf, logs)
-        # A step has a value even at NaN.
-        is_missing = np.isnan(points).any(axis=tuple(range(1, points.ndim)))
-        return np.where(is_missing, np.nan, logs).reshape(shape)[()]
+        return blank_at_gaps(logs, points).reshape(shape)[()]
 
     def entropy(self, base: float | None = None) -> float:
         """The entropy, which for a density is the differential one. In nats by default.
