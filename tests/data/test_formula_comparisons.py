@@ -173,3 +173,13 @@ def test_bytes_are_not_compared_with_text(rows):
     data = rows.assign(smokes=[text.encode() for text in rows.smokes])
     with pytest.raises(ValueError, match="another spelling of b'yes'"):
         me.logit("y ~ I(smokes == 'yes')", data)
+
+
+def test_fractions_in_half_precision_are_refused(rows):
+    doubles = rows.assign(p=rows.x % 10 / 10)
+    halves = doubles.astype({"p": "f2", "x": "f2"})
+    with pytest.raises(ValueError, match="float16"):
+        me.logit("y ~ I(p > 0.3)", halves)
+    with pytest.raises(ValueError, match="float16"):
+        me.logit("y ~ I(p > 0.3)", doubles).predict(halves)
+    assert_allclose(*(me.logit("y ~ I(x > 3)", own).coef_ for own in (halves, doubles)))

@@ -23,14 +23,24 @@ _MOST_LABELS = 1000
 def as_series(column: Any) -> pd.Series:
     """A copy, indexed by position, with numbers in 64 bits."""
     if isinstance(column, pd.Series) and not isinstance(column.dtype, pd.ArrowDtype):
-        return with_plain_type(pd.Series(column.array, copy=True))
+        return _from_stored(pd.Series(column.array, copy=True))
     if native.is_a(column, "polars", "Series") and native.kind(column) == "time":
         values = np.array(column.to_list(), object)  # as pandas would hold Python's own
     else:
         values = native.values(column)
     if (declared := native.categories(column)) is not None:
         return pd.Series(pd.Categorical(values, declared, _is_ordered(column)))
-    return with_plain_type(pd.Series(values, copy=True))
+    return _from_stored(pd.Series(values, copy=True))
+
+
+def _from_stored(series: pd.Series) -> pd.Series:
+    """Widened, float16's 0.3 is 0.30005, which is on the wrong side of a step at 0.3."""
+    if series.dtype == np.float16 and np.any(np.abs(np.modf(series.to_numpy())[0]) > 0):
+        raise ValueError(
+            "A formula's code cannot read fractions in float16. Convert the column first: with "
+            ".astype(str).astype(float) for the decimals that it prints as, or else .astype(float)."
+        )
+    return with_plain_type(series)
 
 
 def _is_ordered(column: Any) -> bool:
