@@ -11,10 +11,10 @@ import numpy as np
 from scipy import sparse
 
 from maxent.data import frames
-from maxent.data.counts import are_totals
 from maxent.data.labels import keys, level_order
 from maxent.data.levels import as_labels, as_printed, encode_jointly, lookalike
 from maxent.data.numbers import as_numbers
+from maxent.data.totals import are_totals
 from maxent.distributions.assignments import named_in
 from maxent.distributions.constraints import Evaluated, Targets
 from maxent.distributions.points import Points

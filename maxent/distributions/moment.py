@@ -14,22 +14,19 @@ import numpy as np
 from maxent.data import frames
 from maxent.data.conforming import without_rows
 from maxent.data.counts import refuse_tally
-from maxent.data.labels import as_dict, by_label, is_indexed_by, is_labelled, positions, with_labels
-from maxent.data.numbers import as_numbers
+from maxent.data.labels import as_dict, is_labelled, positions, with_labels
 from maxent.data.series import is_a
 from maxent.distributions.assignments import Assignments, named_in
+from maxent.distributions.columns import TARGETS, Columns
 from maxent.distributions.constraints import Evaluated, Targets
 from maxent.distributions.expectation import weighted_mean
 from maxent.distributions.layouts import require_one_meaning
-from maxent.distributions.noise import Noise, read_covariance
 from maxent.distributions.points import Names, Points, names_columns
 from maxent.distributions.uncertainty.samples import Draws, Identity, Tallied, condensed
 from maxent.distributions.unchanged import uneven_rows
 from maxent.linalg import Array, Rows, as_dense
 from maxent.typing import Amounts, ByRow, Data, Feature, NameOrNames
 
-_TARGETS = ("target", "lower", "upper")
-_BY_COLUMN = (*_TARGETS, "within", "sigma", "cov")
 # A function is called again on so many of its samples, to see if it reads the others.
 _PROBED_SAMPLES = 256
 # It may then round otherwise by this share of a column's largest value, as in single precision.
@@ -281,7 +278,7 @@ class Moment:
 
     def _refuse_other_column(self, points: Points, label: str) -> None:
         """A feature of one column takes a target under any label, but for another column's name."""
-        for option in _TARGETS:
+        for option in TARGETS:
             value = with_labels(getattr(self, option))
             if not is_labelled(value) or np.shape(value) not in ((1,), (1, 1)):
                 continue
@@ -308,7 +305,7 @@ class Moment:
             )
         values, columns, event = self._read(points, label, r)
         if columns is not None and (self.name is None or isinstance(self.name, str)):
-            names = self._names(self._label(""), len(columns), columns)
+            names = Columns(self, self._label(""), len(columns), columns).names
             if len(fitted.names) > 1 and names != fitted.names:
                 order = positions(
                     names, fitted.names, "At these points, the feature", "its columns"
@@ -316,110 +313,9 @@ class Moment:
                 values = values[:, order]
         return Evaluated(values, fitted, event)
 
-    def _listed_names(self, columns: list[Any] | None) -> Any:
-        if columns is None or not (
-            isinstance(self.name, Mapping) or is_indexed_by(self.name, columns)
-        ):
-            return self.name
-        return by_label(self.name, columns, "name", "the feature's columns")
-
-    def _names(self, label: str, width: int, columns: list[Any] | None) -> list[str]:
-        if self.name is not None and not isinstance(self.name, str):
-            names = [str(name) for name in self._listed_names(columns)]
-            if len(names) != width:
-                raise ValueError(f"There are {len(names)} names for a feature of {width} columns.")
-            return names
-        if columns is not None and (self.name is None or width > 1):
-            return [str(c) if self.name is None else f"{label}[{c}]" for c in columns]
-        return [label] if width == 1 else [f"{label}[{j}]" for j in range(width)]
-
-    def _in_column_order(
-        self, value: Any, what: str, names: list[str], columns: list[Any] | None
-    ) -> Any:
-        """Labels may be those of the feature's own columns, or the names in the report."""
-        if not is_labelled(value):
-            return (
-                by_label(value, columns or names, what, "") if isinstance(value, tuple) else value
-            )
-        if columns is None and not callable(self.r) and frames.is_name(self.r):
-            columns = [self.r]
-        if columns is None and len(names) == 1 and np.shape(value) in ((1,), (1, 1)):
-            return as_numbers(value, what)  # one value for one unnamed column
-        if columns is None and set(as_dict(value, what)) == set(range(len(names))):
-            columns = list(range(len(names)))
-        if columns is None and self.name is None:
-            of = "the feature's columns have no names (give name=, or use .to_numpy()), and"
-            return by_label(value, names, what, of)
-        if columns is None and isinstance(self.name, str) and len(names) > 1:
-            of = "the feature's columns have no names (give name= a list, or use .to_numpy()), and"
-            return by_label(value, names, what, of)
-        if columns is None or (self.name is not None and _has_only(value, names, columns, what)):
-            is_listed = not (self.name is None or isinstance(self.name, str))
-            columns = list(self._listed_names(columns)) if is_listed else names
-        return by_label(value, columns, what, "the feature's columns")
-
-    def _refuse_two_orders(self, label: str, names: list[str], columns: list[Any] | None) -> None:
-        """Beside labelled targets in another order than the columns, a list could follow either."""
-        given = {option: with_labels(getattr(self, option)) for option in _BY_COLUMN}
-        listed = [o for o, value in given.items() if _is_list(value)]
-        labelled = [option for option in _TARGETS if is_labelled(given[option])]
-        if len(names) < 2 or not (listed and labelled):
-            return
-        what = f"The {labelled[0]} of {label!r}"
-        self._in_column_order(given[labelled[0]], what, names, columns)  # refuses other labels
-        own = as_dict(given[labelled[0]], what)
-        if list(own) == list(range(len(names))) and set(own) != set(columns or ()):
-            return
-        places = dict(zip(own, range(len(own)), strict=True))
-        order = np.array(self._in_column_order(places, what, names, columns), int)
-        for option in listed:
-            values = as_numbers(given[option], f"The {option} of {label!r}").squeeze()
-            fits = values.shape == (len(order),) * values.ndim
-            if fits and not np.array_equal(values[np.ix_(*[order] * values.ndim)], values, True):
-                raise ValueError(
-                    f"{what} is labelled in another order than the feature's columns, and its "
-                    f"{option} has no labels, so it could follow either. Label it too."
-                )
-
     def targets(self, label: str, width: int, columns: list[Hashable] | None = None) -> Targets:
         """The targets of a feature that has turned out to have `width` columns."""
-        names = self._names(label, width, columns)
-        is_exact = self.within is None and self.sigma is None and self.cov is None
-        if is_exact and isinstance(self.target, float | int) and math.isfinite(self.target):
-            return Targets.exact(names, np.full(width, float(self.target)))
-
-        def read(option: str, default: float) -> Array:
-            value = with_labels(getattr(self, option))
-            if value is None:
-                return np.full(width, default)
-            what = f"The {option} of {label!r}"
-            return _per_column(self._in_column_order(value, what, names, columns), what, width)
-
-        self._refuse_two_orders(label, names, columns)
-        target = read("target", np.nan)
-        within = read("within", 0)
-        sigma = read("sigma", 0)
-        if self.target is None:
-            lower = read("lower", -np.inf)
-            upper = read("upper", np.inf)
-        else:
-            lower = target - within
-            upper = target + within
-        faults = {
-            "an infinite target": np.isinf(target) | (lower == np.inf) | (upper == -np.inf),
-            "a negative within=": within < 0,
-            "a negative or infinite sigma=": (sigma < 0) | np.isinf(sigma),
-            "a lower bound above its upper bound": lower > upper,
-        }
-        for fault, where in faults.items():
-            if where.any():
-                raise ValueError(f"{names[where.argmax()]!r} has {fault}.")
-        noise = Noise(sigma)
-        if self.cov is not None:
-            what = f"The cov of {label!r}"
-            in_order = partial(self._in_column_order, what=what, names=names, columns=columns)
-            noise = read_covariance(self.cov, what, names, in_order)
-        return Targets(names, target, lower, upper, noise.sigma, noise.correlation)
+        return Columns(self, label, width, columns).targets()
 
 
 def lightened(constraints: list[Any]) -> list[Any]:
@@ -478,33 +374,3 @@ def _require_parts_in_order(parts: Sequence[Any], columns: Sequence[Any], label:
             f"The samples of {label!r} have the columns {list(columns)}, but the parts of a point "
             f"are {list(parts)}. Give both one order."
         )
-
-
-def _has_only(value: Any, names: list[str], columns: list[Any], what: str) -> bool:
-    """Whether the labels are the names, and not the columns."""
-    labels = set(as_dict(value, what))
-    return labels == set(names) and labels != set(columns)
-
-
-def _is_list(value: Any) -> bool:
-    """Whether these are several values, known by their positions alone."""
-    if hasattr(value, "_fields") or is_labelled(value):
-        return False
-    return (
-        isinstance(value, list | tuple)
-        or frames.is_series(value)
-        or (isinstance(value, np.ndarray) and value.size > 1)
-    )
-
-
-def _per_column(value: Any, what: str, width: int) -> Array:
-    numbers = as_numbers(value, what).astype(float)
-    if numbers.shape not in ((), (width,), (1, width)):
-        raise ValueError(
-            f"{what} has shape {numbers.shape}, but the feature has {width} column(s). Give one "
-            "value, or one per column."
-        )
-    if len(gaps := np.flatnonzero(np.isnan(numbers))):
-        where = f" in column {gaps[0]}, counting from 0" if numbers.size > 1 else ""
-        raise ValueError(f"{what} is NaN{where}.")
-    return numbers.ravel() if numbers.ndim else np.full(width, numbers)

@@ -15,8 +15,9 @@ from scipy.special import chdtrc
 from maxent.core.options import MAX_ITER, TOL
 from maxent.data import frames
 from maxent.data.columns import Categories, missing_error, missing_rows, read_categories
-from maxent.data.counts import counts_beside, counts_column, total_rows
+from maxent.data.counts import counts_beside, counts_column
 from maxent.data.levels import encode
+from maxent.data.totals import total_rows
 from maxent.distributions.assignments import named_in
 from maxent.distributions.factored.distribution import FactoredDistribution
 from maxent.distributions.factored.elimination import eliminate

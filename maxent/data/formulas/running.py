@@ -4,31 +4,26 @@ It learns the state of formulaic's transforms, the edges of `pd.cut` and `pd.qcu
 summary of a column, such as `x.mean()`. New rows are given those, and not their own.
 """
 
-import ast
 import inspect
 import operator
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
 from datetime import date, timedelta
-from functools import lru_cache, partial
+from functools import partial
 from numbers import Number
-from types import CodeType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from maxent.data.formulas import guards, ordering
-from maxent.data.formulas.expression import GAP_TESTS, PLACEHOLDER, syntax_tree
+from maxent.data.formulas.compiling import COMPARISONS, compiled
 from maxent.data.formulas.vocabulary import ifelse, pmax, pmin
 from maxent.data.levels import plain
 
 Learned = dict[tuple[str, int], Any]
 
-_SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-_ARITHMETIC = {ast.Add: "add", ast.Sub: "sub", ast.USub: "neg"}
-_PRODUCTS = {ast.Mult: "mul", ast.Pow: "pow"}
 _PRODUCT_UFUNCS = (np.multiply, np.power, np.square)
 _PRODUCT_METHODS = ("mul", "multiply", "pow")
 _ARITHMETIC_METHODS = ("add", "radd", "sub", "subtract", "rsub")
@@ -37,14 +32,6 @@ _SUMMARIES = (
     *(np.mean, np.median, np.std, np.var, np.nansum, np.nanmin, np.nanmax, np.nanmean),
 )
 _INTEGER_LIMIT = 2.0**63
-_COMPARISONS = {
-    ast.Eq: "eq",
-    ast.NotEq: "ne",
-    ast.Lt: "lt",
-    ast.LtE: "le",
-    ast.Gt: "gt",
-    ast.GtE: "ge",
-}
 _COMPARING_UFUNCS = {
     np.equal: "eq",
     np.not_equal: "ne",
@@ -55,8 +42,6 @@ _COMPARING_UFUNCS = {
 }
 _ENDS = {"both": ("ge", "le"), "left": ("ge", "lt"), "right": ("gt", "le"), "neither": ("gt", "lt")}
 _ORDERING_METHODS = ("min", "max", "clip", "rank", "cummin", "cummax")
-_LOGIC = {ast.BitXor: "xor", ast.Invert: "invert"}
-_CONNECTIVES = {ast.BitAnd: "and_", ast.BitOr: "or_"}
 
 
 def run(
@@ -66,70 +51,9 @@ def run(
 
     If `is_wide`, a product of integers that would overflow is made of floats.
     """
-    code, expects_gaps = _compiled(source)
+    code, expects_gaps = compiled(source)
     with np.errstate(all="ignore"):
         return eval(code, names | {"_run": _Run(learned, training_rows, expects_gaps, is_wide)})
-
-
-@lru_cache(1024)
-def _compiled(source: str) -> tuple[CodeType, bool]:
-    """The code, and whether it looks for missing values."""
-    tree = syntax_tree(source)
-    expects_gaps = any(getattr(node, "attr", None) in GAP_TESTS for node in ast.walk(tree))
-    return compile(ast.unparse(_Instrumented().visit(tree)), "<formula>", "eval"), expects_gaps
-
-
-class _Instrumented(ast.NodeTransformer):
-    """Sends calls, and the operators that pandas would misread, through a `_Run`."""
-
-    def __init__(self) -> None:
-        self.sites = 0
-
-    def visit(self, node: ast.AST) -> Any:
-        # What is inside these runs many times, so it has no one value to learn.
-        return node if isinstance(node, _SCOPES) else super().visit(node)
-
-    def _site(self) -> ast.Constant:
-        self.sites += 1
-        return ast.Constant(self.sites)
-
-    def _send(self, method: str, *arguments: ast.expr) -> ast.expr:
-        return ast.Call(syntax_tree(f"_run.{method}"), list(arguments), [])
-
-    def _summary(self, node: ast.expr) -> ast.expr:
-        self.generic_visit(node)
-        if isinstance(node, ast.Call):
-            node.func = self._send("learner", self._site(), node.func)
-        if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant | ast.Slice):
-            node.value = self._send("indexed", node.value)
-        if PLACEHOLDER not in ast.unparse(node):
-            return node
-        return self._send("summary", self._site(), syntax_tree(f"lambda: {ast.unparse(node)}"))
-
-    visit_Call = visit_Attribute = visit_Subscript = _summary
-
-    def _operation(self, node: ast.BinOp | ast.UnaryOp) -> ast.expr:
-        self.generic_visit(node)
-        sides = [node.left, node.right] if isinstance(node, ast.BinOp) else [node.operand]
-        methods: dict[str, dict[Any, str]]
-        methods = {"arithmetic": _ARITHMETIC, "logic": _LOGIC, "connect": _CONNECTIVES}
-        methods |= {"product": _PRODUCTS, "remainder": {ast.Mod: "mod"}}
-        for method, names in methods.items():
-            if type(node.op) in names:
-                return self._send(method, ast.Constant(names[type(node.op)]), *sides)
-        return node
-
-    visit_BinOp = visit_UnaryOp = _operation
-
-    def visit_Compare(self, node: ast.Compare) -> ast.expr:
-        self.generic_visit(node)
-        if len(node.ops) == 1 and isinstance(node.ops[0], ast.In | ast.NotIn | ast.Is | ast.IsNot):
-            node.comparators = [self._send("whole", *node.comparators)]
-            if isinstance(node.ops[0], ast.Is | ast.IsNot):
-                node.left = self._send("whole", node.left)
-        if len(node.ops) > 1 or (name := _COMPARISONS.get(type(node.ops[0]))) is None:
-            return node
-        return self._send("compare", ast.Constant(name), node.left, *node.comparators)
 
 
 @dataclass(frozen=True)
@@ -148,51 +72,60 @@ class _Run:
         return value
 
     def learner(self, site: int, function: Any) -> Any:
+        """What to call in place of a function, so that it learns and cannot misread."""
         if getattr(function, "__is_stateful_transform__", False):
             return partial(function, _state=self.learned.setdefault(("state", site), {}))
-        if function is pd.cut or function is pd.qcut:
-            return partial(self._bin, site, function)
-        if isinstance(function, np.ufunc) and function in _COMPARING_UFUNCS:
-            return partial(self.compare, _COMPARING_UFUNCS[function])
         if isinstance(function, np.ufunc):
-            call = partial(guards.call_ufunc, function)
-            return partial(self._multiplied, call) if function in _PRODUCT_UFUNCS else call
-        is_method = isinstance(getattr(function, "__self__", None), pd.Series)
-        if is_method and function.__name__ in _PRODUCT_METHODS:
-            method = getattr(pd.Series, function.__name__)
-            return partial(self._multiplied, method, function.__self__)
-        if is_method and function.__name__ in _ARITHMETIC_METHODS:
-            return getattr(guards.counted(function.__self__), function.__name__)
-        if is_method and function.__name__ == "astype":
-            return partial(guards.converted, function.__self__)
-        if is_method and function.__name__ in _COMPARISONS.values():
-            return partial(self._call_comparison, function.__self__, function.__name__)
-        if is_method and function.__name__ == "between":
-            return partial(self._between, function.__self__)
-        if is_method and function.__name__ in ("map", "replace"):
-            return partial(self._look_up, function)
-        if is_method and function.__name__ == "isin":
-            return partial(self._isin, function.__self__)
-        if (is_method and function.__name__ in _ORDERING_METHODS) or function in (pmin, pmax):
-            return partial(self._call_in_order, function)
-        prints = isinstance(getattr(function, "__self__", 0), str) and function.__name__ == "format"
-        if prints or function in (str, repr, format):
+            return self._for_ufunc(function)
+        owner = getattr(function, "__self__", None)
+        if isinstance(owner, pd.Series):
+            return self._for_method(function, owner)
+        if isinstance(owner, str) and function.__name__ == "format":
             return partial(guards.of_single_values, function)
-        if function is len:
-            return guards.length
-        if function is np.isin:
-            return self._call_isin
-        if function is np.digitize and not self.expects_gaps:
-            return guards.digitize
-        if function is np.searchsorted and not self.expects_gaps:
-            return guards.searchsorted
-        if function is np.where:
-            return guards.where
-        if function is ifelse:
-            return guards.ifelse
-        if any(function is summary for summary in _SUMMARIES):
-            return partial(guards.summarise, function)
-        return function
+        return self._for_function(site, function)
+
+    def _for_ufunc(self, function: np.ufunc) -> Any:
+        if function in _COMPARING_UFUNCS:
+            return partial(self.compare, _COMPARING_UFUNCS[function])
+        call = partial(guards.call_ufunc, function)
+        return partial(self._multiplied, call) if function in _PRODUCT_UFUNCS else call
+
+    def _for_method(self, method: Any, column: pd.Series) -> Any:
+        name = method.__name__
+        if name in _PRODUCT_METHODS:
+            return partial(self._multiplied, getattr(pd.Series, name), column)
+        if name in _ARITHMETIC_METHODS:
+            return getattr(guards.counted(column), name)
+        if name in COMPARISONS.values():
+            return partial(self._call_comparison, column, name)
+        if name in _ORDERING_METHODS:
+            return partial(self._call_in_order, method)
+        guarded: dict[str, Any] = {
+            "astype": partial(guards.converted, column),
+            "between": partial(self._between, column),
+            "isin": partial(self._isin, column),
+            "map": partial(self._look_up, method),
+            "replace": partial(self._look_up, method),
+        }
+        return guarded.get(name, method)
+
+    def _for_function(self, site: int, function: Any) -> Any:
+        guarded: list[tuple[tuple[Any, ...], Any]] = [
+            ((pd.cut, pd.qcut), partial(self._bin, site, function)),
+            ((pmin, pmax), partial(self._call_in_order, function)),
+            ((str, repr, format), partial(guards.of_single_values, function)),
+            (_SUMMARIES, partial(guards.summarise, function)),
+            ((len,), guards.length),
+            ((np.isin,), self._call_isin),
+            ((np.where,), guards.where),
+            ((ifelse,), guards.ifelse),
+        ]
+        if not self.expects_gaps:
+            guarded += [((np.digitize,), guards.digitize)]
+            guarded += [((np.searchsorted,), guards.searchsorted)]
+        # By identity, since a caller's function need not be hashable.
+        found = (guard for known, guard in guarded if any(function is own for own in known))
+        return next(found, function)
 
     def _bin(self, site: int, function: Any, *arguments: Any, **options: Any) -> Any:
         given = inspect.signature(function).bind(*arguments, **options).arguments

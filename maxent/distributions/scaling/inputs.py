@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from maxent.data import frames
-from maxent.data.counts import total_along, with_row_labels
+from maxent.data.headings import with_row_labels
 from maxent.data.indexes import levels_of
 from maxent.data.labels import (
     by_field,
@@ -25,6 +25,7 @@ from maxent.data.labels import (
     with_labels,
 )
 from maxent.data.numbers import as_numbers
+from maxent.data.totals import total_along
 from maxent.distributions.scaling.kernel import Seed
 from maxent.distributions.scaling.margins import Axis, Margin, Margins, blocks
 from maxent.distributions.tables import read_table

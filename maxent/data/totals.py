@@ -1,0 +1,93 @@
+"""Find the rows and columns of a table that hold the totals of the others."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from maxent.data import frames, series
+from maxent.data.cells import group_codes
+from maxent.data.levels import as_labels, folded
+from maxent.data.numbers import as_numbers
+from maxent.linalg import Array
+
+# How far, as a share, each name's amounts may be from the others' sum. Published totals are rounded
+# apart from their cells. "All" may be an answer, beside "some" and "none", so it must be exact.
+_TOTALS = {"all": 1e-5} | dict.fromkeys(("total", "totals", "grand total", "sum", "overall"), 0.02)
+
+
+def total_name(label: Any) -> str | None:
+    if isinstance(label, tuple):
+        # pandas pads the total of nested labels with blanks, and may put the values' name first.
+        label = next((part for part in reversed(label) if not isinstance(part, str) or part), None)
+    return folded(label) if isinstance(label, str) and folded(label) in _TOTALS else None
+
+
+def _named_as_totals(labels: Any) -> list[int]:
+    """Beside one other label, a total could not be told from a tie."""
+    kind = getattr(getattr(labels, "dtype", None), "kind", "O")
+    if len(labels) < 3 or isinstance(labels, range) or kind not in "OU":
+        return []
+    return [position for position, label in enumerate(labels) if total_name(label)]
+
+
+def _adds_up(label: Any, stated: Array, summed: Array) -> bool:
+    name = total_name(label)
+    assert name is not None
+    agrees = bool(stated.any()) and np.allclose(summed, stated, _TOTALS[name], atol=0)
+    if agrees and name == "all" and stated.size == 1:
+        raise ValueError(
+            f"{label!r} has as much as the other labels together, so it could be their total. If "
+            "it is, leave it out; if not, rename it."
+        )
+    return agrees
+
+
+def total_along(labels: Any, amounts: Any, axis: int) -> int | None:
+    """Which of an axis's labels holds the total of the others, if one does."""
+    for position in _named_as_totals(labels):
+        numbers = as_numbers(amounts, "The table").astype(float)
+        stated = numbers.take(position, axis)
+        if _adds_up(labels[position], stated, numbers.sum(axis) - stated):
+            return position
+    return None
+
+
+def are_totals(variables: Sequence[Array], amounts: Any) -> Array:
+    """Which cells hold totals, in a table that has a label of each variable for each cell."""
+    import pandas as pd
+
+    found = np.zeros(len(amounts), bool)
+    for own, labels in enumerate(variables):
+        if labels.dtype.kind not in "OU":
+            continue
+        codes, levels = pd.factorize(labels)
+        for level in _named_as_totals(levels):
+            others = (other for j, other in enumerate(variables) if j != own)
+            groups = group_codes(others, len(codes))
+            numbers = as_numbers(amounts, "The table")
+            stated = np.bincount(groups, numbers * (codes == level))
+            summed = np.bincount(groups, numbers * (codes != level))
+            if _adds_up(levels[level], stated, summed):
+                found |= codes == level
+    return found
+
+
+def without_total_column(table: Any) -> Any:
+    """A frame without the column of totals that `pd.crosstab(..., margins=True)` adds."""
+    names = frames.column_names(table)
+    if (position := total_along(names, table, axis=1)) is None:
+        return table
+    return frames.select(table, names[:position] + names[position + 1 :])
+
+
+def total_rows(frame: Any, names: Iterable[Any], counts: Array) -> Array:
+    """Which rows hold totals over the named variables, or over any other column of labels."""
+    named = set(names)
+    columns = frames.columns(frame, frames.column_names(frame))
+    variables = [
+        as_labels(column)
+        for name, column in columns.items()
+        if name in named or series.kind(column) in ("other", "category")
+    ]
+    return are_totals(variables, counts)
