@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from maxent.chunks.categories import with_sorted_codes
 from maxent.chunks.plans import (
     is_own,
     is_reordered_by_tuning,
@@ -198,7 +199,7 @@ class ChunkedFrame(Chunked):
         self._read = self.data if columns is None else self.data[list(dict.fromkeys(columns))]
         self._blank = _cheapest_column(self._read)
         self.blank = Chunks(self._source(self._blank))
-        self.rows = Chunks(self._source(self._read), self.blank)
+        self.rows = with_sorted_codes(Chunks(self._source(self._read), self.blank), self._read)
 
     @cached_property
     def schema(self) -> Any:
@@ -218,7 +219,8 @@ class ChunkedFrame(Chunked):
             # its own spares a pass over this column from reading the rest.
             if self._is_shuffled and values in self._read.columns:
                 return self.rows.map(getitem, values)
-            return Chunks(self._source(frames.column(self.data, values)), self.blank)
+            column = frames.column(self.data, values)
+            return with_sorted_codes(Chunks(self._source(column), self.blank), column)
         if is_dask(values) and not is_dask_array(values):
             table = self._from_dask(values, what)
         elif frames.index_of(values) is not None:
@@ -228,7 +230,8 @@ class ChunkedFrame(Chunked):
                 f"{what} cannot be paired with the rows, since it has no index, and Dask may have "
                 f"put a frame's rows in another order. {naming_advice(what)}"
             )
-        return Chunks(self._source(table), self.blank).map(_matched, self.blank, what)
+        matched = Chunks(self._source(table), self.blank).map(_matched, self.blank, what)
+        return with_sorted_codes(matched, table)
 
     def _from_dask(self, values: Any, what: str) -> Any:
         import dask.dataframe as dd

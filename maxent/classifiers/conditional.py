@@ -9,7 +9,12 @@ from typing import Any, Self
 import numpy as np
 
 from maxent.classifiers.candidates import CandidateClassifier, read_shifts
-from maxent.classifiers.counts import as_counts, counted_classes, read_count_table
+from maxent.classifiers.counts import (
+    as_counts,
+    counted_classes,
+    read_count_table,
+    refuse_other_columns,
+)
 from maxent.classifiers.design import Terms, interleave
 from maxent.classifiers.estimator import LikelihoodClassifier
 from maxent.classifiers.features import Schema, count_rows, read_allowed, read_features
@@ -196,6 +201,8 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
         declared = self.classes
         if declared is None and classes is None and frames.is_frame(counts):
             declared = declared_classes(frames.column_labels(counts))
+        if declared is None and classes is None:
+            refuse_other_columns(counts, X)
         fewest = 2 if declared is None else 1
         table, codes, labels = read_count_table(counts, classes, count_rows(X), index, fewest)
         if declared is not None:

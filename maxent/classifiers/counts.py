@@ -9,12 +9,17 @@ import numpy as np
 from maxent.classifiers.inputs import Cases, Labelled, read_weights, weighted
 from maxent.classifiers.labels import read_labels
 from maxent.data import frames
+from maxent.data.headings import stray_heading
 from maxent.data.labels import by_label, columns_by_label, is_indexed_by, is_renaming, with_labels
-from maxent.data.levels import as_labels, plain
+from maxent.data.levels import as_labels, folded, plain
 from maxent.data.numbers import as_finite, as_numbers
 from maxent.data.order import aligned
 from maxent.data.totals import without_total_column
 from maxent.linalg import Array, InMemory
+
+_TRIALS = {"n", "trials", "total", "totals", "tested", "n_total", "n_trials"}
+# In fewer rows, one class may have as many as the others together by chance.
+_SUMS_BY_CHANCE = 4
 
 
 def read_count_table(
@@ -40,6 +45,45 @@ def read_count_table(
     if len(labels) < len(codes):
         raise ValueError("classes must name each column of counts with a different label.")
     return table, codes, labels
+
+
+def refuse_other_columns(counts: Any, X: Any) -> None:
+    """Raise if a column of a frame of counts seems to hold something else than a class."""
+    if not frames.is_frame(counts := with_labels(counts)):
+        return
+    counts = without_total_column(counts)
+    names = frames.column_names(counts)
+    faults = [(stray_heading(names), "the labels of the rows")]
+    faults += [(name, "a column of X") for name in names if _is_copied(name, counts, X)]
+    faults += [(_trials(counts), "the number of trials")]
+    for name, meaning in faults:
+        if name is not None:
+            raise ValueError(
+                f"The column {name!r} of counts seems to be {meaning}, and not a class. Give just "
+                "a column for each class or, if it is one, list them all in classes=."
+            )
+
+
+def _is_copied(name: Any, counts: Any, X: Any) -> bool:
+    if not (isinstance(name, str) and frames.is_frame(X) and frames.has_column(X, name)):
+        return False
+    return np.array_equal(as_labels(frames.column(counts, name)), as_labels(frames.column(X, name)))
+
+
+def _trials(counts: Any) -> Any:
+    """The name of a column that holds all of a row's counts, or None."""
+    names = frames.column_names(counts)
+    if len(names) < 2 or not len(counts):
+        return None
+    table = as_numbers(counts, "counts").astype(float)
+    largest = int(table.sum(axis=0).argmax())
+    own = table[:, largest]
+    others = table.sum(axis=1) - own
+    headings = set(map(folded, names))
+    if folded(names[largest]) in _TRIALS and headings != {"y", "n"}:
+        return names[largest] if (own >= others).all() else None
+    is_sum = len(names) > 2 and np.count_nonzero(own) >= _SUMS_BY_CHANCE and (own == others).all()
+    return names[largest] if is_sum else None
 
 
 def as_counts(table: Array) -> Array:

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,10 +15,13 @@ from maxent.classifiers.samples import Sample, names_a_column
 from maxent.data import frames
 from maxent.data.columns import missing_error, missing_rows, read_categories
 from maxent.data.gaps import GAP_LEVEL
-from maxent.data.layout import Table, levels_of
+from maxent.data.layout import Levels, Table, levels_of
 from maxent.data.parts import read_table
 from maxent.data.sources import Source, by_name
 from maxent.linalg import Array, InMemory, in_memory
+
+if TYPE_CHECKING:
+    from maxent.data.formulas.formula import Kind
 
 
 def from_formula(
@@ -109,6 +113,12 @@ def _outcome_labels(frame: Any, name: Any) -> Any:
     return frame[name]
 
 
+def _kind_of(levels: Levels, schema: Any, factor: Any) -> "Kind":
+    if factor.source is not None or levels[name := factor.columns[0]] is not None:
+        return "category"
+    return "number" if name in schema and schema[name].dtype.kind != "b" else "boolean"
+
+
 def from_columns(formula: Any, source: Source, missing: str, **beside: Any) -> Sample:
     """For rows that are not in memory, where no code can see a whole column."""
     outcome = formula.lone_outcome if formula.outcomes else None
@@ -128,12 +138,7 @@ def from_columns(formula: Any, source: Source, missing: str, **beside: Any) -> S
     if not formula.variables:
         raise ValueError("A model on a Dask frame needs at least one column.")
     tables, levels = weighed_levels(rows, tables, {name: found[name] for name in formula.variables})
-    numbers = {
-        n
-        for n in levels
-        if levels[n] is None and n in source.schema and source.schema[n].dtype.kind != "b"
-    }
-    formula.refuse_ratios(lambda factor: factor.source is None and factor.columns[0] in numbers)
+    formula.check_nestings(partial(_kind_of, levels, source.schema))
     if (layout := formula.layout(levels)) is None:
         raise ValueError(
             "On a Dask frame, a formula's terms must be columns, C(column) and their products, "

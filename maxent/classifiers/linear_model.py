@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from maxent.classifiers.counts import counted_classes, read_counts
+from maxent.classifiers.counts import counted_classes, read_counts, refuse_other_columns
 from maxent.classifiers.design import Design, Observed, Terms, per_class
 from maxent.classifiers.estimator import LikelihoodClassifier
 from maxent.classifiers.fitting import Fitted, fit_firth
@@ -161,6 +161,8 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         self
         """
         require_in_memory(X)
+        if classes is None:
+            refuse_other_columns(counts, X)
         sample = self._read_sample(X, counts=counts, offset=offset)
         return self._fit_sample(sample, classes)
 

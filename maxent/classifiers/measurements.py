@@ -15,6 +15,10 @@ _FEW_CLASSES = 50
 # Scattered numbers are a measurement if they have under this many rows each, on average, and
 # over one in this many of them occurs only once.
 _THIN = 3
+# So are whole numbers that span under this many times their count, as ages do, ...
+_FILLED = 1.25
+# ... unless they start as low as codes would, even in a fold that lacks the first few.
+_FIRST_CODE = 9
 
 
 def refuse_measurement(rows: Cases, sample: Sample) -> None:
@@ -31,7 +35,8 @@ def refuse_measurement(rows: Cases, sample: Sample) -> None:
     # Codes for classes run 0, 1, 2 and so on, however long their tail.
     is_scattered = (np.diff(np.sort(values)) != 1).any()
     is_thin = count < _THIN * len(classes) and _THIN * alone > len(classes)
-    if 2 * alone > count or (is_scattered and is_thin):
+    is_run = np.ptp(values) < _FILLED * len(values) and (values % 1 == 0).all()
+    if 2 * alone > count or (is_scattered and is_thin) or (is_run and values.min() > _FIRST_CODE):
         raise ValueError(
             f"Unknown label type: y has {len(classes):,} different values in {count:,} rows, and "
             f"{alone:,} of them occur once, so it looks like a continuous measurement. Cut it "

@@ -16,7 +16,7 @@ from maxent.data.cells import (
     labels_of,
     tell_rows_apart,
 )
-from maxent.data.headings import VARIABLES, has_row_labels, with_row_labels
+from maxent.data.headings import SHARES, VARIABLES, has_row_labels, with_row_labels
 from maxent.data.indexes import levels_of
 from maxent.data.labels import with_labels
 from maxent.data.levels import as_labels, folded
@@ -59,6 +59,8 @@ def _refuse_counts_among_columns(table: Any, what: str) -> None:
     """Labels or percentages beside a column of counts are not more cells."""
     names = frames.column_names(table)
     counts = [name for name in names if folded(name) in _AMOUNTS - VARIABLES]
+    if not SHARES.isdisjoint(map(folded, names)):
+        counts += [name for name in names if folded(name) == "n"]
     if counts and len(names) > 1 and len(table) > 1:
         raise ValueError(
             f"{what} seems to have its amounts in the column {counts[0]!r}. Keep just the labels "

@@ -158,6 +158,11 @@ def is_default_index(labels: Any) -> bool:
     return labels.dtype.kind == "i" and labels.equals(row_numbers(labels))
 
 
+def has_row_numbers(table: Any) -> bool:
+    """Whether its default index was never made from labels, as that of `value_counts` was."""
+    return is_a(table.index, "pandas", "RangeIndex") and is_default_index(table.index)
+
+
 def all_names(frame: Any) -> Any:
     """With any repeats, and any stored index."""
     return frame.column_names if _is_arrow(frame) else frame.columns

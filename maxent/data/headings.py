@@ -27,7 +27,7 @@ VARIABLES = {
     *("id", "index", "key", "label", "level", "month", "outcome", "rank", "rating", "score"),
     *("size", "stage", "state", "time", "value", "week", "year", "zone"),
 }
-_SHARES = {"prob", "probability", "pmf", "share", "percent", "pct", "weight"}
+SHARES = {"prob", "probability", "pmf", "share", "percent", "pct", "weight"}
 # Headings that leave no room for a third level, unless it is one of the undecided.
 _PAIRS = [
     *({"yes", "no"}, {"y", "n"}, {"true", "false"}, {"male", "female"}, {"m", "f"}),
@@ -49,13 +49,12 @@ def with_row_labels(table: Any, what: str) -> Any:
     if len(names) < 2 or has_row_labels(table) or not isinstance(names[0], str):
         return table
     first, *rest = names
-    column = frames.column(table, first)
-    labels = as_labels(column)
+    labels = as_labels(frames.column(table, first))
     is_heading = len(rest) > 1 and not any(isinstance(name, str) for name in rest)
     if first in _UNHEADED or (is_heading and tell_rows_apart([labels])):
         cells = {name: as_labels(frames.column(table, name)) for name in rest}
         return pd.DataFrame(cells, pd.Index(labels, name=None if first in _UNHEADED else first))
-    if _could_label_rows(table, column):
+    if _could_label_rows(table, first):
         raise _could_be_labels(first, what)
     if _ends_in_labels(table):
         raise _could_be_labels(names[-1], what)
@@ -77,18 +76,21 @@ def _ends_in_labels(table: Any) -> bool:
         return False
     is_variable = _names_variable(last) and not any(map(_names_variable, rest))
     stands_apart = is_variable or (all(map(_is_numeral, rest)) and not _is_numeral(last))
-    return stands_apart and tell_rows_apart([as_labels(column)])
+    if stands_apart and tell_rows_apart([as_labels(column)]):
+        return True
+    return len(rest) > 1 and _could_label_rows(table, last)
 
 
-def _could_label_rows(table: Any, column: Any) -> bool:
+def _could_label_rows(table: Any, heading: Any) -> bool:
     """Any numbers could be counts, so something must set this column apart from the others."""
+    column = frames.column(table, heading)
     if series.kind(column) == "category":
         return True
     if series.kind(column) != "number" or len(table) < 2:
         return False
-    first, *rest = frames.column_names(table)
+    rest = [name for name in frames.column_names(table) if name != heading]
     numbers = as_numbers(column, "The table").astype(float)
-    if tell_rows_apart([numbers]) and _heads_labels(first, rest):
+    if tell_rows_apart([numbers]) and _heads_labels(heading, rest):
         return True
     cells = as_numbers(frames.select(table, rest), "The table").astype(float)
     if tell_rows_apart([numbers]) and math.isclose(cells.sum(), 1) and not _are_whole(cells).all():
@@ -101,7 +103,9 @@ def _could_label_rows(table: Any, column: Any) -> bool:
         return False
     # A crosstab sorts its rows, and its columns keep their variable's name through reset_index.
     was_crosstab = frames.index_of(table) is not None and table.columns.name is not None
-    if len(rest) > 1 and (was_crosstab or (all(map(_is_numeral, rest)) and not _is_numeral(first))):
+    if len(rest) > 1 and (
+        was_crosstab or (all(map(_is_numeral, rest)) and not _is_numeral(heading))
+    ):
         return True
     if len(table) < _SHORTEST_RUN:
         return False
@@ -110,13 +114,20 @@ def _could_label_rows(table: Any, column: Any) -> bool:
     return bool(is_other_kind or (rises_alone and len(table) >= _SHORTEST_RISE))
 
 
+def stray_heading(names: list[Any]) -> Any:
+    """The one heading that names the rows or a variable, where the others name levels. Or None."""
+    text = [name for name in names if isinstance(name, str)]
+    strays = [name for name in text if name in _UNHEADED or _names_variable(name)]
+    return strays[0] if len(strays) == 1 and len(names) > 2 else None
+
+
 def _heads_labels(first: str, rest: list[Any]) -> bool:
-    """Whether the first heading is not one more of the kind that the others are."""
+    """Whether one heading is not one more of the kind that the others are."""
     others = set(map(folded, rest))
     if others in _PAIRS:
         return folded(first) not in _UNDECIDED
     is_variable = _names_variable(first) and not any(map(_names_variable, others))
-    return is_variable or (len(others) == 1 and others <= _SHARES and folded(first) not in _SHARES)
+    return is_variable or (len(others) == 1 and others <= SHARES and folded(first) not in SHARES)
 
 
 def _names_variable(heading: str) -> bool:

@@ -25,6 +25,7 @@ from maxent.data.labels import (
 )
 from maxent.data.levels import folded, plain
 from maxent.data.order import aligned
+from maxent.data.series import is_a
 from maxent.errors import listing
 from maxent.linalg import Array
 
@@ -211,9 +212,12 @@ def _meant(own: Any, points: "Points", what: str) -> Any:
     """Each point's label, of the sort that this index holds, or None if it holds no such labels."""
     index = points.index
     is_same = index is not None and frames.is_same_index(own, index)
+    names_columns = points.is_frame and all(frames.has_column(points.data, n) for n in own.names)
+    if not names_columns and _only_looks_like_row_numbers(own, index):
+        _refuse_codes_in_other_order(own, points, what)
     if is_same and own.names == index.names:
         return None
-    if points.is_frame and all(frames.has_column(points.data, name) for name in own.names):
+    if names_columns:
         columns = [points.labels(name) for name in own.names]
         return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
     if is_same:
@@ -238,13 +242,28 @@ def _column_meant(own: Any, points: "Points", what: str) -> Any:
         return None
     if own.dtype.kind not in "iu":
         return _holder(as_index(own), points, what)
-    for name in points.variables:
+    _refuse_codes_in_other_order(own, points, what)
+    return None
+
+
+def _only_looks_like_row_numbers(own: Any, index: Any) -> bool:
+    """Whether it is 0, 1, 2, … as the rows are, but was made from labels, and not from them."""
+    is_made = own.name is not None or not is_a(own, "pandas", "RangeIndex")
+    are_numbered = index is None or (is_a(index, "pandas", "RangeIndex") and index.name is None)
+    return is_made and are_numbered and frames.is_default_index(own.set_names([None] * own.nlevels))
+
+
+def _refuse_codes_in_other_order(own: Any, points: "Points", what: str) -> None:
+    if not points.is_frame:
+        if points.index is not None:
+            _points_meant(own, points, what)  # which raises if the points are these codes
+        return
+    for name in points.variables if points.source.is_in_memory else ():
         if _is_shuffled(own, points.labels(name)):
             raise ValueError(
                 f"{what} has an index that could be row numbers or the values of column {name!r}. "
                 f"To match that column, use .rename_axis({name!r}). {_BY_POSITION}"
             )
-    return None
 
 
 def _holder(labels: "pd.Index", points: "Points", what: str, is_dict: bool = False) -> Any:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from maxent.data import frames, series
 from maxent.data.indexes import cells_of, levels_of, reordered
 from maxent.data.labels import as_index, in_order, level_order, require_distinct
@@ -20,6 +22,7 @@ def read_table(table: Any, variables: list[Any], what: str) -> tuple[list[Any], 
     if frames.is_frame(table := frames.with_index(table)):
         levels, amounts = _read_frame(table, variables, what)
     elif frames.index_of(table) is not None:
+        _refuse_bare_column(table, what)
         levels = _oriented(table.index, variables)
         amounts = table
     elif isinstance(table, Mapping):
@@ -30,9 +33,20 @@ def read_table(table: Any, variables: list[Any], what: str) -> tuple[list[Any], 
                 f"{what} is a dict of dicts or of Series, which does not show which variable is "
                 "the outer one. Pass a frame, or a dict by tuples of labels."
             )
+        if any(isinstance(amount, list | np.ndarray) and np.ndim(amount) for amount in amounts):
+            raise ValueError(f"{what} is a dict of lists. Make it a frame, with pandas.DataFrame.")
     else:
         raise TypeError(f"{what} is matched by label, so it must be a dict, a Series or a frame.")
     return _checked(levels, variables, what), amounts
+
+
+def _refuse_bare_column(amounts: Any, what: str) -> None:
+    """Taken out of its frame, a column has row numbers that would pass for the codes 0, 1, 2."""
+    if isinstance(amounts.name, str) and frames.has_row_numbers(amounts):
+        raise ValueError(
+            f"{what} is the column {amounts.name!r} with its row numbers, and not with the levels. "
+            "Pass it with the column of levels or, if the row numbers are those, use .to_dict()."
+        )
 
 
 def other_axes(table: Any, variables: list[Any]) -> dict[Any, Any]:
@@ -84,6 +98,8 @@ def _oriented(index: Any, variables: list[Any]) -> list[Any]:
 
 def _read_frame(table: Any, variables: list[Any], what: str) -> tuple[list[Any], Any]:
     index = frames.index_of(table)
+    if index is not None and _has_values_level(table, variables):
+        table = table.droplevel(0, axis=1)
     names = set(filter(frames.is_name, variables))
     is_crosstab = index is not None and {*index.names, *table.columns.names} == names
     # A level may be spelt like a variable, so a crosstab's columns are not searched for one.
@@ -97,7 +113,8 @@ def _read_frame(table: Any, variables: list[Any], what: str) -> tuple[list[Any],
     if len(named) == len(variables) and len(others) == 1:
         return _read_long(table, variables, others[0])
     has_row_labels = index is not None and not frames.is_default_index(index)
-    if len(variables) == 1 and not has_row_labels and (found := _read_unnamed(table)):
+    is_unindexed = not has_row_labels or len(table) == 1
+    if len(variables) == 1 and is_unindexed and (found := _read_unnamed(table)):
         return found
     if len(variables) == 2 and len(named) == 1 and isinstance(named[0], str):
         return _read_wide(table, named[0], others, is_first=named[0] is variables[0])
@@ -108,6 +125,13 @@ def _read_frame(table: Any, variables: list[Any], what: str) -> tuple[list[Any],
         f"{what} needs a column named for each variable and one of amounts, but its columns are "
         f"{listing(map(repr, columns))}."
     )
+
+
+def _has_values_level(table: Any, variables: list[Any]) -> bool:
+    """`pivot_table(values=["n"])` heads all its columns with the name of the values."""
+    columns = table.columns
+    has_spare = columns.nlevels > 1 and table.index.nlevels + columns.nlevels == len(variables) + 1
+    return has_spare and columns.names[0] is None and len(columns.unique(0)) == 1
 
 
 def _read_by_axes(

@@ -1,6 +1,6 @@
 """Read the arguments that `reweight` and `balance` share."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from numbers import Real
 from typing import Any, NamedTuple
@@ -251,7 +251,7 @@ def read_total(total: Any) -> float:
 def read_bounds(bounds: Any) -> Bounds | None:
     if bounds is None:
         return None
-    ends = list(bounds) if np.iterable(bounds) else []
+    ends = list(bounds) if np.iterable(bounds) and not isinstance(bounds, Mapping) else []
     if len(ends) != 2 or not all(end is None or isinstance(end, Real) for end in ends):
         raise TypeError(f"bounds must be a pair (low, high) of numbers or None, not {bounds!r}.")
     low = 0.0 if ends[0] is None else float(ends[0])

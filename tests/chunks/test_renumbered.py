@@ -111,7 +111,9 @@ def test_a_ratio_is_refused_as_it_is_in_memory(rows):
     frame = dd.from_pandas(rows.assign(z=rows.x**2, is_high=rows.x**2 > 1), 2)
     with pytest.raises(ValueError, match="For the ratio"):
         me.logit("y ~ x/z", frame)
-    assert me.logit("y ~ is_high/x", frame).terms_ == ["is_high", "is_high:x"]
+    with pytest.raises(ValueError, match=r"Write C\(is_high\)"):
+        me.logit("y ~ is_high/x", frame)
+    assert len(me.logit("y ~ C(is_high)/x", frame).terms_) == 3
 
 
 @pytest.mark.parametrize("how", ["mean", "max", "median"])

@@ -20,7 +20,7 @@ from maxent.data.columns import (
     read_column,
 )
 from maxent.data.formulas.expression import Expression
-from maxent.data.formulas.formula import Formula, columns_of
+from maxent.data.formulas.formula import Formula, Kind, columns_of
 from maxent.data.formulas.inputs import Input, as_series
 from maxent.data.formulas.program import Program
 from maxent.data.formulas.transform import Transform, Values, take
@@ -180,6 +180,12 @@ def _spans_intercept(column: Column, values: Values | None) -> bool:
     return values.coding.spans_intercept if values.coding else values.spans_intercept
 
 
+def _kind_of(column: Column) -> Kind:
+    if isinstance(column, Categories):
+        return "category"
+    return "number" if is_number(column) else "boolean"
+
+
 def encode(
     formula: Formula, training: Training, weigh: Callable[[Table], Table]
 ) -> tuple["Layout | Evaluator", Table]:
@@ -190,12 +196,12 @@ def encode(
     if formula.is_plain:
         readers = formula.readers.items()
         table = weigh({name: read(training.columns[name], name) for name, read in readers})
-        formula.refuse_ratios(lambda factor: is_number(table[factor.columns[0]]))
+        formula.check_nestings(lambda factor: _kind_of(table[factor.columns[0]]))
         if (layout := formula.layout(levels_of(table))) is not None:
             return layout, table
     fitted = {factor: training.fit(factor) for factor in formula.factors}
     table = weigh({factor: column for factor, (column, _, _) in fitted.items()})
-    formula.refuse_ratios(lambda factor: is_number(table[factor]))
+    formula.check_nestings(lambda factor: _kind_of(table[factor]))
     given = {factor: values for factor, (_, values, _) in fitted.items()}
     structure = formula.structure(lambda factor: _spans_intercept(table[factor], given[factor]))
     terms = [[_factor(f, table[f], given[f], reduced) for f, reduced in term] for term in structure]

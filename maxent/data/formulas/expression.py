@@ -12,6 +12,8 @@ _QUOTED = re.compile(
     r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`(?P<name>[^`]*)`|(?P<r>\bas\.factor\b)"""
 )
 GAP_TESTS = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
+# These fill most gaps, and any that they leave are refused in the term's values.
+_FILLING = ("fillna", "ffill", "bfill", "interpolate")
 PLACEHOLDER = "_column_"
 _BRACKETS = "()[]{}"
 _HIDDEN = "\ue000\ue001\ue002\ue003\ue004\ue005"  # Unicode keeps these for private use
@@ -22,6 +24,7 @@ _R_SPELLINGS = {
     "%%": "For R's %% and %/%, write % and //.",
     "%/%": "For R's %% and %/%, write % and //.",
     "as.": "To convert a column, write C(x) or x.astype(float).",
+    "is.na": "For R's is.na(x), write x.isna().",
     "!": "For R's !, write ~.",
 }
 
@@ -182,8 +185,10 @@ def _tested_for_gaps(tree: ast.expr) -> set[str]:
     tested: list[ast.expr] = []
     for node in ast.walk(tree):
         match node:
+            case ast.Call(func=ast.Attribute(value=owner, attr=name)) if name in _FILLING:
+                tested += [owner]
             case ast.Call(func=ast.Attribute(value=owner, attr=name)) if name in GAP_TESTS:
-                tested += [owner] if name == "fillna" else [owner, *node.args[:1]]
+                tested += [owner, *node.args[:1]]
     return {node.id for node in tested if isinstance(node, ast.Name)}
 
 

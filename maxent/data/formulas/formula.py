@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import formulaic
 import pandas as pd
@@ -15,6 +15,7 @@ from maxent.data.layout import Factor, Layout, Levels
 Term: TypeAlias = tuple[Expression, ...]
 Structure: TypeAlias = list[list[tuple[Expression, bool]]]
 """Terms whose factors say whether they are reduced by one column."""
+Kind = Literal["number", "boolean", "category"]
 
 
 def columns_of(factors: Iterable[Expression]) -> list[Hashable]:
@@ -28,8 +29,8 @@ class Formula:
     terms: tuple[Term, ...]
     """All but the intercept."""
     has_intercept: bool
-    nestings: dict[str, Term]
-    """The factors of each a/b, by its text in parentheses."""
+    nestings: dict[str, tuple[Term, Term]]
+    """The factors of a and of b in each a/b, by its text in parentheses."""
     _structures: dict[tuple[bool, ...], Structure] = field(default_factory=dict)
 
     @cached_property
@@ -116,14 +117,19 @@ class Formula:
             self._structures[kinds] = self._reduced(spanning)
         return self._structures[kinds]
 
-    def refuse_ratios(self, is_number: Callable[[Expression], bool]) -> None:
-        """a/b nests b in a, which nobody means of two numbers."""
-        for text, factors in self.nestings.items():
-            if all(factor in self.factors and is_number(factor) for factor in factors):
-                raise ValueError(
-                    f"Cannot use the formula {self.text!r}: outside I(), a/b means a + a:b. For "
-                    f"the ratio, write I{text}."
-                )
+    def check_nestings(self, kind_of: Callable[[Expression], Kind]) -> None:
+        """a/b nests b in the levels of a, which numbers and booleans do not get."""
+        for text, (outer, inner) in self.nestings.items():
+            kinds = {factor: kind_of(factor) for factor in outer + inner if factor in self.factors}
+            if all(kinds.get(factor) == "number" for factor in outer + inner):
+                remedy = f"For the ratio, write I{text}."
+            elif flags := [factor for factor in outer if kinds.get(factor) == "boolean"]:
+                remedy = f"That leaves out the rows where {flags[0]} is false. Write C({flags[0]})."
+            else:
+                continue
+            raise ValueError(
+                f"Cannot use the formula {self.text!r}: outside I(), a/b means a + a:b. {remedy}"
+            )
 
     def _reduced(self, spanning: set[Expression]) -> Structure:
         present = {frozenset(term) for term in self.terms}

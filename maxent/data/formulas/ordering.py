@@ -14,6 +14,10 @@ import pandas as pd
 _WHOLE_NUMBER = re.compile(r"(?<![.\d])\d+")
 _WIDEST_NUMBER = 20
 _YEAR_LAST = re.compile(r"\d\d?[/.-](\d\d?[/.-]\d\d(\d\d)?|\d{4})\b")
+_DAY_AND_MONTH = re.compile(r"\s*(\d\d?)[/. -](\d\d?)[/. -]\d")
+_MONTHS = 12
+# Words shorter than this, such as grades and initials, may be meant to sort by the alphabet.
+_SHORTEST_WORD = 3
 _HALF_DAY = re.compile(r"\d\s*[ap]\.?m\b", re.IGNORECASE)
 _CLOCK = re.compile(r"\s*\d\d?(:[\d:.]+\s*([ap]\.?m\.?)?|\s*[ap]\.?m\.?)\s*", re.IGNORECASE)
 _SORTS: dict[str, Any] = {
@@ -49,8 +53,20 @@ def as_time(constant: Any, values: Any) -> Any:
         return pd.Timedelta(str(constant)) if isinstance(constant, str) else constant
     if not isinstance(constant, str | date):
         return constant
-    stamp = pd.Timestamp(str(constant) if isinstance(constant, str) else constant)
+    stamp = _read_time(str(constant)) if isinstance(constant, str) else pd.Timestamp(constant)
     return stamp.tz_localize(values.dt.tz) if stamp.tz is None else stamp
+
+
+def _read_time(text: str) -> pd.Timestamp:
+    """pandas takes 01/07/2021 for January, and yet 31/12/2021 for December."""
+    if found := _DAY_AND_MONTH.match(text):
+        day, month = map(int, found.groups())
+        if day != month and max(day, month) <= _MONTHS:
+            raise ValueError(
+                f"{text!r} could start with the day or with the month. Write the year first, as in "
+                "'2021-07-31'"
+            )
+    return pd.Timestamp(text)
 
 
 def refuse_period(values: Any, constant: Any) -> None:
@@ -129,6 +145,15 @@ def refuse_order_of_text(*sides: Any) -> None:
             f"It orders text such as {min(texts)!r} by the alphabet, and not by its numbers or "
             "times. Convert it first, as with pd.to_datetime, or make it an ordered category"
         )
+    elif words := sorted(filter(_is_word, texts.intersection(constants))):
+        raise ValueError(
+            f"It orders labels such as {words[0]!r} by the alphabet. Make the column an ordered "
+            "category or, in polars, an Enum; or list the labels, as in g.isin([...])"
+        )
+
+
+def _is_word(text: str) -> bool:
+    return len(text) >= _SHORTEST_WORD and not any(map(str.isdigit, text))
 
 
 def _is_unsortable_time(text: str) -> bool:

@@ -196,7 +196,7 @@ class _RightSide:
         names = [factor.expr for factor in term.factors]
         return tuple(self._expressions[name] for name in names if name in self._expressions)
 
-    def _check(self, root: Any) -> dict[str, Term]:
+    def _check(self, root: Any) -> dict[str, tuple[Term, Term]]:
         """Refuse what does nothing. Returns each a/b, with its factors."""
         nestings = {}
         pending = [(root, True)]
@@ -213,7 +213,10 @@ class _RightSide:
             elif sign != "+":
                 self._check_product(sign, *arguments)
             if sign == "/":
-                nestings[self._shown(node)] = self._factors(node)
+                nestings[self._shown(node)] = (
+                    self._factors(arguments[0]),
+                    self._factors(arguments[1]),
+                )
             pending.append((arguments[0], is_outermost and sign in ("+", "-")))
             pending += [(argument, False) for argument in arguments[1:]]
         return nestings

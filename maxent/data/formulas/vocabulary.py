@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from formulaic import transforms
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
+from formulaic.utils.stateful_transforms import stateful_transform
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,15 @@ def exp10(x: Any) -> Any:
     return np.power(10.0, x)
 
 
+@stateful_transform
+def _spline(
+    x: Any, df: Any = None, knots: Any = None, *more: Any, _state: Any, **options: Any
+) -> Any:
+    """formulaic's bs(), which would take knots in any order for rising ones."""
+    rising = None if knots is None else sorted(np.ravel(knots))
+    return transforms.basis_spline(x, df, rising, *more, _state=_state, **options)
+
+
 def ifelse(test: Any, yes: Any, no: Any) -> Any:
     return np.where(test, yes, no)
 
@@ -139,6 +149,7 @@ _ELEMENTWISE = {
 VOCABULARY: dict[str, Any] = {
     **transforms.TRANSFORMS,
     **_ELEMENTWISE,
+    "bs": _spline,
     "pd": pd,
     "c": combine,
     "mean": np.mean,

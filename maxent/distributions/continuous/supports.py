@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Sequence, Sized
 from dataclasses import dataclass
 from numbers import Real
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from maxent.core.options import Options
+from maxent.data.frames import index_of
 from maxent.data.labels import by_position, is_labelled
 from maxent.data.numbers import as_finite, as_numbers
 from maxent.data.series import is_series
@@ -34,6 +36,7 @@ MOST_DIMENSIONS = 32
 _GREATEST_END = 2**52
 # The features are first tried at these shares of the way along the first arm, or of one unit.
 _EXAMPLE = np.array([0.25, 0.5, 0.75])
+_END = re.compile(r"(?i)(\b|_)(a?min|a?max|lo|hi|up|[lu]b\b|from|to\b|start|stop|end|left|right)|%")
 
 
 def _ends(low: Any, high: Any) -> tuple[float, float]:
@@ -149,6 +152,21 @@ class Integers:
         return fit_line(IntegerDistribution, line, options, start)
 
 
+def _refuse_corners(bounds: list[Any]) -> None:
+    """In two dimensions, only their labels tell frame.min() and frame.max() from two pairs."""
+    for pair in bounds if len(bounds) == 2 else ():
+        index = index_of(pair)
+        if index is not None and any(_names_no_end(label) for label in index):
+            raise ValueError(
+                f"A Box needs a (low, high) for each coordinate, but one has labels {list(index)}. "
+                "For a Series of lows and one of highs, pass zip(lows, highs)."
+            )
+
+
+def _names_no_end(label: Any) -> bool:
+    return isinstance(label, str) and not _END.search(label)
+
+
 @dataclass(frozen=True, eq=False, init=False)
 class Box:
     """A product of intervals. Features receive points of shape (n, d).
@@ -178,7 +196,9 @@ class Box:
             )
         if is_labelled(bounds):
             bounds = by_position(bounds, len(cast("Sized", bounds)), "The bounds of a Box")
-        ends = as_numbers(list(bounds), "The bounds of a Box").astype(float)
+        bounds = list(bounds)
+        _refuse_corners(bounds)
+        ends = as_numbers(bounds, "The bounds of a Box").astype(float)
         if ends.ndim != 2 or ends.shape[1] != 2 or not len(ends):
             raise ValueError(
                 f"A Box needs a (low, high) for each dimension, not shape {ends.shape}."

@@ -25,6 +25,7 @@ from maxent.data.labels import (
     with_labels,
 )
 from maxent.data.numbers import as_numbers
+from maxent.data.series import is_a
 from maxent.data.totals import total_along
 from maxent.distributions.scaling.kernel import Seed
 from maxent.distributions.scaling.margins import Axis, Margin, Margins, blocks
@@ -288,6 +289,10 @@ def _in_order(given: Any, axes: Sequence[Axis], what: str) -> Any:
         if index is not None and given.ndim == 1 and frames.is_same_index(index, labels):
             return given
         require_distinct(keys(labels), f"The seed's axis {axes[0].name!r}")
+        if (
+            is_a(index, "pandas", "MultiIndex") and index.nlevels == 1
+        ):  # from a frame's value_counts
+            given = given.set_axis(index.get_level_values(0))
         if index is not None and index.nlevels > 1 and set(index.names) == _level_names(labels):
             given = given.reorder_levels(labels.names)
         if frames.is_frame(given) and frames.has_column(given, axes[0].name):

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from maxent.data import frames, labels
-from maxent.data.columns import read_categories
+from maxent.data.columns import Categories, read_categories
 from maxent.data.counts import counts_column
 from maxent.data.levels import as_labels
 from maxent.distributions.factored.variables import Variables
@@ -19,6 +19,8 @@ from maxent.linalg import Array
 
 # So many states are a plausible alphabet however few the rows are, as codons are.
 _LARGEST_ALPHABET = 64
+# In fewer rows, a site may have another state in each.
+_DISTINCT_BY_CHANCE = 12
 
 
 class Alignment(NamedTuple):
@@ -77,6 +79,19 @@ def _is_by_sequence(weights: Any, samples: Any) -> bool:
     return rows.ndim == 1 and bool(index.isin([row for row in rows if isinstance(row, str)]).any())
 
 
+def _refuse_identifiers(sites: list[Categories], names: list[Any]) -> None:
+    """A name, a row number or a whole sequence is one row's own, and few other columns have it."""
+    holders = Counter(state for site in sites for state in site.levels)
+    for site, name in zip(sites, names, strict=True):
+        rows = len(site.codes)
+        alone = sum(holders[state] == 1 for state in site.levels)
+        if rows >= _DISTINCT_BY_CHANCE and 2 * alone > rows == len(np.unique(site.codes)):
+            raise ValueError(
+                f"Column {name!r} has another value in every row, so it seems to be no site. Drop "
+                "identifiers. If one column holds whole sequences, pass that column alone."
+            )
+
+
 def read_alignment(samples: Any, graph: Any, weights: Any) -> Alignment:
     """Rows of no weight are left out, with any state that only they have."""
     if sparse.issparse(samples):
@@ -108,6 +123,8 @@ def read_alignment(samples: Any, graph: Any, weights: Any) -> Alignment:
         )
     is_kept = shares > 0
     read = [read_categories(column, name) for column, name in zip(columns, names, strict=True)]
+    if frames.is_frame(samples):
+        _refuse_identifiers(read, names)
     seen = {own.levels[code]: None for own in read for code in np.unique(own.codes[is_kept])}
     require_room(len(names), len(seen))
     if len(seen) > max(int(is_kept.sum()), _LARGEST_ALPHABET):

@@ -1,0 +1,137 @@
+"""Labels, totals and row numbers that stand beside a table's amounts, and are none of them."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+import maxent as me
+
+TRIAL = pd.DataFrame(
+    {"x": [1, 2, 4, 8, 16], "alive": [18, 15, 11, 6, 2], "dead": [2, 5, 9, 14, 18]}
+)
+COUNTS = TRIAL[["alive", "dead"]]
+POLL = pd.DataFrame({"edu": [0, 0, 1, 1, 2, 2], "sex": list("fmfmfm")})
+MODELS = [
+    me.LogisticRegression(),
+    me.ConditionalMaxEnt(lambda X, label: np.c_[X.x * 0 + 1, X.x] * (label == "dead")),
+]
+
+
+def totals(result, by):
+    return pd.Series(result.weights).groupby(POLL[by]).sum().to_numpy()
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(
+    ("counts", "cause"),
+    [
+        (TRIAL, "'x' .* a column of X"),
+        (TRIAL.rename(columns={"x": "dose_mg"}), "'dose_mg' .* labels of the rows"),
+        (pd.read_csv(io.StringIO(COUNTS.to_csv())), "labels of the rows"),
+        (COUNTS.assign(n=20), "'n' .* trials"),
+        (COUNTS.assign(beetles=20), "'beetles' .* trials"),
+        (COUNTS[["dead"]].assign(trials=20), "'trials' .* trials"),
+    ],
+)
+def test_a_column_of_counts_that_is_no_class_is_refused(model, counts, cause):
+    with pytest.raises(ValueError, match=cause):
+        model.fit_counts(TRIAL[["x"]], counts)
+
+
+def test_listed_classes_and_yes_and_no_are_classes():
+    listed = ["alive", "dead", "n"]
+    model = me.LogisticRegression().fit_counts(TRIAL[["x"]], COUNTS.assign(n=20), listed)
+    assert model.classes_.tolist() == listed
+    votes = pd.DataFrame({"y": TRIAL.dead, "n": 20})
+    assert me.LogisticRegression().fit_counts(TRIAL[["x"]], votes).classes_.tolist() == ["n", "y"]
+
+
+def test_a_column_under_its_row_numbers_is_no_margin():
+    census = pd.DataFrame({"edu": [2, 0, 1], "count": [600, 300, 100]})
+    with pytest.raises(ValueError, match="with its row numbers"):
+        me.reweight(POLL, margins={"edu": census["count"]})
+    counted = pd.Series(np.repeat([2, 0, 1], [600, 300, 100])).value_counts().sort_index()
+    for table in census, counted, pd.Series([300, 100, 600]):
+        assert_allclose(totals(me.reweight(POLL, margins={"edu": table}), "edu"), [300, 100, 600])
+
+
+@pytest.mark.parametrize("axis", ["index", "columns"])
+def test_shares_within_each_level_are_no_crossed_margin(axis):
+    table = pd.crosstab(POLL.edu, POLL.sex, normalize=axis).round(2)
+    with pytest.raises(ValueError, match="adds up to 1 within each"):
+        me.reweight(POLL, margins={("edu", "sex"): table})
+
+
+def test_shares_within_each_area_are_its_margin():
+    table = pd.DataFrame({"f": [0.2, 0.4, 0.6], "m": [0.8, 0.6, 0.4]}).rename_axis("edu")
+    result = me.reweight(POLL, margins={"sex": table}, by="edu")
+    assert_allclose(result.weights, table.to_numpy().ravel())
+
+
+def test_a_margin_may_be_one_labelled_row_or_a_pivot_of_listed_values():
+    row = pd.DataFrame({"f": 30, "m": 70}, ["census"])
+    assert_allclose(totals(me.reweight(POLL, margins={"sex": row}), "sex"), [30, 70])
+    pivot = POLL.assign(n=[1, 2, 3, 4, 5, 6]).pivot_table(["n"], "edu", "sex")
+    assert_allclose(me.reweight(POLL, margins={("edu", "sex"): pivot}).weights, range(1, 7))
+
+
+def test_a_dict_of_lists_is_named_as_the_cause():
+    with pytest.raises(ValueError, match="dict of lists"):
+        me.Marginal("k", {"k": [0, 1], "count": [3, 4]})
+
+
+def test_bounds_on_weights_are_not_the_keys_of_a_dict():
+    with pytest.raises(TypeError, match="must be a pair"):
+        me.reweight(POLL, margins={"sex": {"f": 1, "m": 1}}, bounds={0: 0.5, 1: 2})
+
+
+def test_the_counts_of_a_frame_of_one_column_are_a_margin_of_a_seed():
+    sums = pd.DataFrame({"sex": list("mmmf")}).value_counts()
+    fitted = me.fit_table(pd.crosstab(POLL.edu, POLL.sex), {"sex": sums})
+    assert_allclose(fitted.table.sum(), [1, 3])
+
+
+@pytest.mark.parametrize("labels", [[0, 1], [False, True], [3, 1, 2]])
+def test_an_index_that_parquet_put_last_is_not_counted(labels):
+    cells = {"f": [30, 10, 25][: len(labels)], "m": [10, 30, 7][: len(labels)]}
+    table = pl.DataFrame(cells | {"smokes": labels})
+    with pytest.raises(ValueError, match="column 'smokes'"):
+        me.mutual_information(table)
+
+
+def test_shares_beside_their_counts_are_not_more_cells():
+    with pytest.raises(ValueError, match="amounts in the column 'n'"):
+        me.entropy(pd.DataFrame({"n": [5, 3, 2], "share": [0.5, 0.3, 0.2]}, list("abc")))
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, lambda d: pd.Series(d["k"])])
+@pytest.mark.parametrize("name", [None, "grade"])
+def test_sorted_codes_are_not_taken_for_row_numbers(make, name):
+    prior = pd.Series([0.3, 0.2, 0.5], pd.Index(np.arange(3), name=name))
+    with pytest.raises(ValueError, match=r"could be|seems to hold"):
+        me.solve(me.Finite(make({"k": [2, 0, 1]})), prior=prior)
+
+
+def test_a_frame_with_a_column_of_ranks_takes_its_own_column():
+    frame = pd.DataFrame({"k": [2, 0, 1], "w": [0.3, 0.2, 0.5]})
+    assert_allclose(me.solve(me.Finite(frame), prior=frame.w).probabilities, frame.w)
+
+
+def test_the_corners_of_a_box_are_not_its_sides():
+    points = pd.DataFrame({"a": [0.0, 1], "b": [2.0, 5]})
+    with pytest.raises(ValueError, match=r"zip\(lows, highs\)"):
+        me.Box([points.min(), points.max()])
+    sides = [points[name].agg(["min", "max"]) for name in points]
+    for bounds in sides, zip(points.min(), points.max(), strict=True):
+        assert me.Box(bounds).bounds.tolist() == [[0, 1], [2, 5]]
+
+
+@pytest.mark.parametrize("identifier", [range(30), [f"s{i}" for i in range(30)]])
+def test_an_identifier_is_no_site(identifier):
+    sites = pd.DataFrame(np.random.default_rng(0).choice(list("ACGT"), (30, 3)), columns=[*"abc"])
+    with pytest.raises(ValueError, match="'name' has another value in every row"):
+        me.potts(sites.assign(name=identifier), sigma=0.1)

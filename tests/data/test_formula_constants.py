@@ -1,0 +1,88 @@
+"""Constants and operators in a formula that could be read in two ways."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+import maxent as me
+
+
+@pytest.fixture
+def rows():
+    rng = np.random.default_rng(0)
+    age = rng.integers(18, 80, 600)
+    return pd.DataFrame(
+        {
+            "age": age,
+            "b": rng.random(600) < 0.5,
+            "day": pd.Timestamp("2021-01-01") + pd.to_timedelta(rng.integers(0, 365, 600), "D"),
+            "size": rng.choice(["small", "medium", "large"], 600),
+            "grade": rng.choice(list("ABC"), 600),
+            "y": rng.logistic(size=600) < (age - 50) / 20,
+        }
+    )
+
+
+def assert_same(first, second, rows):
+    assert_allclose(me.logit(first, rows).coef_, me.logit(second, rows).coef_)
+
+
+def test_knots_may_come_in_any_order(rows):
+    assert_same("y ~ bs(age, knots=[65, 30])", "y ~ bs(age, knots=[30, 65])", rows)
+
+
+@pytest.mark.parametrize("text", ["01/07/2021", "1.7.2021", "01-07-21"])
+def test_a_date_that_could_start_with_its_day_or_its_month_is_refused(rows, text):
+    with pytest.raises(ValueError, match="Write the year first"):
+        me.logit(f"y ~ day.between('{text}', '2021-12-01')", rows)
+
+
+@pytest.mark.parametrize("text", ["07/07/2021", "7 July 2021"])
+def test_a_date_with_one_reading_is_read(rows, text):
+    assert_same(f"y ~ I(day >= '{text}')", "y ~ I(day >= '2021-07-07')", rows)
+
+
+def test_words_are_not_ordered_by_the_alphabet_but_letters_are(rows):
+    lost_order = pl.from_pandas(rows.astype({"size": "category"}))
+    for frame in rows, lost_order:
+        with pytest.raises(ValueError, match="ordered category"):
+            me.logit("y ~ I(size > 'medium')", frame)
+    assert_same("y ~ I(grade > 'B')", "y ~ I(grade == 'C')", rows)
+
+
+def test_nesting_in_a_boolean_is_refused_with_the_spelling_that_has_both_slopes(rows):
+    with pytest.raises(ValueError, match=r"Write C\(b\)"):
+        me.logit("y ~ b/age", rows)
+    assert_allclose(me.logit("y ~ C(b)/age", rows).loglik_, me.logit("y ~ b*age", rows).loglik_)
+
+
+def test_gaps_may_be_filled_from_other_rows(rows):
+    rows["m"] = rows.age.mask(rows.index % 7 == 0)
+    rows["filled"] = rows.m.ffill().bfill()
+    assert_same("y ~ m.ffill().bfill()", "y ~ filled", rows)
+    with pytest.raises(ValueError, match="missing"):
+        me.logit("y ~ m.ffill()", rows)
+
+
+def test_ages_are_no_classes(rows):
+    with pytest.raises(ValueError, match="continuous measurement"):
+        me.LogisticRegression().fit(rows[["b"]], rows.age)
+    assert len(me.LogisticRegression(l2=1).fit(rows[["b"]], rows.age - 18).classes_) == 62
+
+
+def test_the_first_row_of_a_file_does_not_choose_the_reference(rows, tmp_path):
+    coded = pd.DataFrame({"y": rows.y * 1, "k": rows.age // 30, "x": rows.age})
+    coded = coded.sort_values(["y", "k"], ascending=False, ignore_index=True)
+    coded = coded.astype({"y": "category", "k": "category"})
+    coded.to_parquet(path := tmp_path / "rows.parquet")
+    stored = dd.read_parquet(path)
+    expected = me.logit("y ~ x + k", coded).reference_form()
+    for model in (
+        me.logit("y ~ x + k", stored),
+        me.LogisticRegression().fit(stored[["x", "k", "y"]], "y"),
+        me.LogisticRegression().fit(stored[["x", "k"]], stored.y),
+    ):
+        pd.testing.assert_frame_equal(model.reference_form(), expected, atol=1e-6)
