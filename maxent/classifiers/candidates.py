@@ -12,7 +12,6 @@ from maxent.classifiers.inputs import shared_index
 from maxent.classifiers.offsets import read_offset, require_named_offset
 from maxent.classifiers.scoring import ScoringClassifier, accuracy, log_probabilities, probabilities
 from maxent.data.labels import with_labels
-from maxent.data.levels import plain
 from maxent.data.sources import by_name
 from maxent.linalg import Array, Matrix, wrap
 from maxent.typing import ByRow, Data
@@ -48,10 +47,8 @@ class CandidateClassifier(ScoringClassifier):
 
     def _features_by_class(self, X: Any, allowed: Array | None) -> Iterator[tuple[Matrix, str]]:
         """The features of each class, and what an error should call them."""
-        for code, label in enumerate(self.classes_):
-            rows = None if allowed is None else allowed[code]
-            matrix = wrap(self._schema.read(self.features, X, label, rows))
-            what = f"features(X, {plain(label)!r})"
+        for values, what in self._schema.read(self.features, X, self.classes_, allowed):
+            matrix = wrap(values)
             if matrix.shape[1] != len(self.beta_):
                 raise ValueError(
                     f"{what} has {matrix.shape[1]} columns, but had {len(self.beta_)} in fit."

@@ -1,6 +1,6 @@
 """Call users' own feature function r(X, label), and read what it returns by its labels."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -42,18 +42,16 @@ class Schema:
     fields: list[Any] | None = None
     """The names in the rows of X, if those were records, named tuples or Series."""
 
-    def read(self, function: Function, X: Any, label: Any, allowed: Array | None) -> Any:
-        """The (n, m) features of one label, for rows that `conform` has passed.
+    def read(
+        self, function: Function, X: Any, labels: Iterable[Any], allowed: Array | None = None
+    ) -> Iterator[tuple[Any, str]]:
+        """The (n, m) features of each label, and what an error should call them.
 
-        They are 0 in the rows where the label is not allowed, whatever the function gave.
+        X has passed `conform`. The features are 0 where a label is not allowed.
         """
-        values = _as_matrix(*_call(function, X, label), count_rows(X), self.columns)
-        if allowed is None or allowed.all():
-            return values
-        if not sparse.issparse(values):
-            return np.where(allowed[:, None], values, 0)
-        entries = np.where(allowed.repeat(np.diff(values.indptr)), values.data, 0)
-        return sparse.csr_array((entries, values.indices, values.indptr), values.shape)
+        for code, (result, what) in enumerate(_calls(function, X, labels)):
+            values = _as_matrix(result, what, count_rows(X), self.columns)
+            yield (values if allowed is None else _only_in(allowed[code], values)), what
 
     def conform(self, X: Any) -> Any:
         """New rows with their columns as the function knows them."""
@@ -76,14 +74,23 @@ class Schema:
         return X if _is_alike(X, self.empty) else with_types_of(like(X, self.empty), self.empty)
 
 
+def _only_in(rows: Array, values: Any) -> Any:
+    if rows.all():
+        return values
+    if not sparse.issparse(values):
+        return np.where(rows[:, None], values, 0)
+    entries = np.where(rows.repeat(np.diff(values.indptr)), values.data, 0)
+    return sparse.csr_array((entries, values.indices, values.indptr), values.shape)
+
+
 def read_features(
     function: Function, X: Any, labels: Sequence[Any], names: Any = None
 ) -> tuple[list[Any], Schema]:
     """The (n, m) features of each label. Named columns follow `names`, or else the first seen."""
-    results = [_call(function, X, label) for label in labels]
+    results = list(_calls(function, X, labels))
     if len({_place(result) for result, _ in results}) < len(results):
         # A function that fills one buffer has by now overwritten its earlier answers.
-        results = [deepcopy(_call(function, X, label)) for label in labels]
+        results = list(map(deepcopy, _calls(function, X, labels)))
     columns = next((_column_labels(result) for result, _ in results if _has_names(result)), None)
     if isinstance(names, Mapping | set | frozenset) or is_indexed_by(names, columns or []):
         raise TypeError("feature_names must be a list, in the order of the features.")
@@ -113,7 +120,7 @@ def read_allowed(function: Function | None, X: Any, classes: Array) -> Array | N
             f"too, not {type(function).__name__}."
         )
     count = count_rows(X)
-    mask = np.array([_as_mask(*_call(function, X, label, "allowed"), count) for label in classes])
+    mask = np.array([_as_mask(*call, count) for call in _calls(function, X, classes, "allowed")])
     if len(empty := np.flatnonzero(~mask.any(axis=0))):
         others = f", nor for {len(empty) - 1:,} more" if len(empty) > 1 else ""
         raise ValueError(f"allowed leaves no candidate for row {empty[0]}{others}.")
@@ -163,16 +170,21 @@ def _has_distinct_columns(X: Any) -> bool:
     return frames.is_frame(X) and 0 < len(set(_column_labels(X))) == X.shape[1]
 
 
-def _call(function: Function, X: Any, label: Any, name: str = "features") -> tuple[Any, str]:
-    """The function's result, in the order of X's rows, and what an error should call it."""
-    what = f"{name}(X, {plain(label)!r})"
-    given = _protected(X)
-    result = function(given, plain(label))
-    if frames.index_of(result) is not None:
-        return _in_row_order(result, X, what), what
-    if _was_reordered(given, X):
-        raise ValueError(f"{what} reorders the rows of X in place. Leave them in their order.")
-    return aligned(stacked(result), _stored_order(result, X), what), what
+def _calls(
+    function: Function, X: Any, labels: Iterable[Any], name: str = "features"
+) -> Iterator[tuple[Any, str]]:
+    """The function's result for each label, in the order of X's rows, and its name in errors."""
+    lend = _lender(X)
+    for label in map(plain, labels):
+        what = f"{name}(X, {label!r})"
+        given = lend()
+        result = function(given, label)
+        if frames.index_of(result) is not None:
+            yield _in_row_order(result, X, what), what
+        elif _was_reordered(given, X):
+            raise ValueError(f"{what} reorders the rows of X in place. Leave them in their order.")
+        else:
+            yield aligned(stacked(result), _stored_order(result, X), what), what
 
 
 def _stored_order(result: Any, X: Any) -> Any:
@@ -185,20 +197,20 @@ def _was_reordered(given: Any, X: Any) -> bool:
     return own is not None and not own.equals(X.index) and bool(own.isin(X.index).all())
 
 
-def _protected(X: Any) -> Any:
-    """X in a form through which neither the caller's data nor the next call can be changed."""
+def _lender(X: Any) -> Callable[[], Any]:
+    """What gives X in a form through which neither it nor the next call can be changed."""
     if frames.is_frame(X):
-        return frames.lent(frames.with_wide_integers(X))
+        return frames.lender(frames.with_wide_integers(X))
     if frames.index_of(X) is not None:
-        return frames.lent(_widened(X))
+        return frames.lender(_widened(X))
     if isinstance(X, np.ndarray):
         # Most of NumPy's functions drop a mask, and would read what lies under it.
         view = _widened(as_labels(X) if np.ma.is_masked(X) else X).view()
         view.flags.writeable = False
-        return view
+        return view.view
     if type(X) in (list, tuple):
-        return type(X)(map(_own_row, X))
-    return X.copy() if sparse.issparse(X) else X
+        return lambda: type(X)(map(_own_row, X))
+    return X.copy if sparse.issparse(X) else lambda: X
 
 
 def _own_row(row: Any) -> Any:

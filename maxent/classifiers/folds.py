@@ -52,12 +52,25 @@ def read_folds(cv: Any, sample: Sample, rows: Cases) -> list[Fold]:
             sample.label_rows(side, "a split of cv")  # refuses a mask in another order
         elif _is_pandas(side) and side.dtype.kind != "b":
             _refuse_labels(side, sample.index, positions, count)
+    if count > len(positions) and positions[-1] >= len(positions):
+        _refuse_places_among_kept(splits, len(positions))
     folds = [(_cells(origin, count, train), _cells(origin, count, test)) for train, test in splits]
     if not all(len(test) for _, test in folds):
         raise ValueError("A test fold has no rows with positive weight. Use fewer folds.")
     folds = [_with_rare_classes(rows, *fold) for fold in folds]
     # A fold that tested rare classes alone has nothing left to score.
     return [(train, test) for train, test in folds if len(test)] or folds
+
+
+def _refuse_places_among_kept(splits: list[Any], kept: int) -> None:
+    sides = [np.asarray(side) for side in chain.from_iterable(splits)]
+    if all(side.dtype.kind in "iu" for side in sides) and np.array_equal(
+        np.unique(np.concatenate(sides)), np.arange(kept)
+    ):
+        raise ValueError(
+            f"The splits of cv cover just the first {kept:,} rows, as many as have no missing "
+            "values. They must count all the rows of X, so split X, or drop those rows from it."
+        )
 
 
 def _is_pandas(side: Any) -> bool:

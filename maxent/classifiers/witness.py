@@ -2,13 +2,15 @@
 
 import warnings
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from maxent.classifiers.features import Function, Schema, count_rows
 from maxent.data import frames
-from maxent.linalg import Array
+from maxent.data.reordering import refuse_reordering
+from maxent.linalg import Array, as_dense
 
 _KEPT_ROWS = 8
 _ROWS_TRIED_ALONE = 3
@@ -36,6 +38,8 @@ class Witness:
         self._rows = deepcopy(frames.take(X, self._places)) if together else None
         alone = self._places[:_ROWS_TRIED_ALONE, None]
         reads_others = together is False or any(holds(row) is False for row in alone)
+        if (reads_others or together is None) and frames.is_frame(X):
+            refuse_reordering(partial(self._by_row, function), X, "features")
         # A tagger reads a word's neighbours on purpose. A mean or a code ignores the order.
         self._reads_batch = reads_others and bool(holds(np.arange(count)[::-1]))
 
@@ -48,10 +52,14 @@ class Witness:
         try:
             with warnings.catch_warnings(action="ignore"):
                 X = X if rows is None else frames.take(X, rows)
-                parts = (self._schema.read(function, X, label, None) for label in self._classes)
-                return np.array([part @ self._beta for part in parts])
+                parts = self._schema.read(function, X, self._classes)
+                return np.array([part @ self._beta for part, _ in parts])
         except Exception:  # the function and X are the user's, so they may raise anything
             return None
+
+    def _by_row(self, function: Function, X: Any) -> Array:
+        parts = self._schema.read(function, X, self._classes)
+        return np.hstack([as_dense(part) for part, _ in parts])
 
     def require_same_features(self, function: Function, X: Any) -> None:
         again = None if self._rows is None else self._scores(function, self._rows)

@@ -21,7 +21,8 @@ from maxent.data.indexes import levels_of
 from maxent.data.labels import with_labels
 from maxent.data.levels import as_labels, folded
 from maxent.data.numbers import as_numbers
-from maxent.data.totals import are_totals, total_along, without_total_column
+from maxent.data.observations import refuse_observations
+from maxent.data.totals import are_totals, total_along, without_shared_total, without_total_column
 from maxent.linalg import Array
 
 # What pandas, polars, Arrow and R call the last column when they count rows.
@@ -35,7 +36,9 @@ _GLANCE = 1000
 
 def amounts_only(table: Any, what: str) -> Any:
     """A labelled table without its totals. A frame of labels and amounts becomes a Series."""
-    if isinstance(table := _by_fields(with_labels(table, keeps_names=True)), Mapping):
+    table = _by_fields(with_labels(_unnested(table), keeps_names=True))
+    refuse_observations(table, what)
+    if isinstance(table, Mapping):
         is_total = are_totals(_variables(list(table)), list(table.values()))
         return {key: table[key] for key, drop in zip(table, is_total, strict=True) if not drop}
     if frames.is_frame(table):
@@ -45,14 +48,22 @@ def amounts_only(table: Any, what: str) -> Any:
             table = table.iloc[:, 0]
         else:
             _refuse_counts_among_columns(table, what)
-            table = without_total_column(with_row_labels(table, what))
+            table = without_total_column(without_shared_total(with_row_labels(table, what)))
     if (index := frames.index_of(table)) is None:
         return table
     if table.ndim == 1:
+        if index.nlevels == 1:  # which may yet be a MultiIndex, from a frame's value_counts
+            table = table.set_axis(index.get_level_values(0))
         levels = list(map(as_labels, levels_of(index)))
         return table[~are_totals(levels, table)]
     position = total_along(index, table, axis=0)
     return table if position is None else table[np.arange(len(table)) != position]
+
+
+def _unnested(table: Any) -> Any:
+    """In polars, the expression `value_counts` gives one column of structs."""
+    is_one = series.is_a(table, "polars", "DataFrame") and table.width == 1
+    return table.unnest(table.columns) if is_one and hasattr(table.dtypes[0], "fields") else table
 
 
 def _refuse_counts_among_columns(table: Any, what: str) -> None:

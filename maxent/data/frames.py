@@ -2,7 +2,8 @@
 
 import re
 import sys
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
+from functools import partial
 from typing import Any
 
 import narwhals as nw
@@ -297,17 +298,26 @@ def detached(frame: Any) -> Any:
 
 def lent(frame: Any) -> Any:
     """A frame for a user's function, through which the caller's cannot be changed."""
+    return lender(frame)()
+
+
+def lender(frame: Any) -> Callable[[], Any]:
+    """What makes one `lent` frame after another, from a single look at the columns."""
     if index_of(frame) is None:
-        return snapshot(frame)
+        return partial(snapshot, frame)
     if frame.ndim == 1:
-        return _with_own_index(_with_own_cells(frame) if _holds_containers(frame) else frame.copy())
+        copy = _with_own_cells if _holds_containers(frame) else type(frame).copy
+        return lambda: _with_own_index(copy(frame))
+    kinds = enumerate(frame.dtypes.tolist())
+    objects = [j for j, kind in kinds if isinstance(kind, np.dtypes.ObjectDType)]
+    return partial(_own_frame, frame, [j for j in objects if _holds_containers(frame.iloc[:, j])])
+
+
+def _own_frame(frame: Any, nested: list[int]) -> Any:
     own = frame.copy() if frame.size <= COPIED_ENTRIES else _with_own_extensions(detached(frame))
     own.columns = own.columns.copy(deep=True)
-    for position, kind in enumerate(own.dtypes.tolist()):
-        if isinstance(kind, np.dtypes.ObjectDType) and _holds_containers(
-            cells := own.iloc[:, position]
-        ):
-            own.isetitem(position, _with_own_cells(cells))
+    for position in nested:
+        own.isetitem(position, _with_own_cells(own.iloc[:, position]))
     return _with_own_index(own)
 
 

@@ -81,6 +81,18 @@ def without_total_column(table: Any) -> Any:
     return frames.select(table, names[:position] + names[position + 1 :])
 
 
+def without_shared_total(table: Any) -> Any:
+    """A pandas frame without its last row and column, if they are its sums under any one name."""
+    index = frames.index_of(table)
+    if index is None or min(table.shape) < 3 or not isinstance(index[-1], str):
+        return table
+    if index[-1] != table.columns[-1]:
+        return table
+    cells = as_numbers(table, "The table").astype(float)
+    are_sums = all(np.allclose(side[-1], side[:-1].sum(axis=0)) for side in (cells, cells.T))
+    return table.iloc[:-1, :-1] if are_sums else table
+
+
 def total_rows(frame: Any, names: Iterable[Any], counts: Array) -> Array:
     """Which rows hold totals over the named variables, or over any other column of labels."""
     named = set(names)

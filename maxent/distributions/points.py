@@ -14,6 +14,7 @@ from maxent.data.frames import COPIED_ENTRIES
 from maxent.data.labels import as_table, stacked
 from maxent.data.levels import EXACT_FLOATS, as_labels, plain
 from maxent.data.numbers import as_stored, as_weights
+from maxent.data.reordering import keeps_rows, refuse_reordering
 from maxent.data.series import is_a
 from maxent.data.sources import Source
 from maxent.distributions.pairing import computed, paired
@@ -330,12 +331,15 @@ class Points:
             or values.size != len(self)
             or not np.isin(values, (0, 1)).all()
         ):
-            raise ValueError(f"{what} must be True or False at each point.")
+            raise ValueError(f"{what} must be True or False at each point, with none missing.")
         return values.astype(bool).ravel()
 
     def _computed(self, function: Any, what: str, vectorized: bool) -> Any:
         values = self._call(function, what, vectorized)
+        is_placed = not (self.is_frame and vectorized) or keeps_rows(values, self._argument)
         values = self._by_point(values, what)
+        if not is_placed and self.source.is_in_memory and frames.is_frame(self._argument):
+            refuse_reordering(function, self._argument, what)
         if not self.has_float32:
             return values
         if vectorized:

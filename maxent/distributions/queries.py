@@ -10,6 +10,7 @@ from maxent.data.conforming import like
 from maxent.data.indexes import reordered
 from maxent.data.labels import (
     as_dict,
+    by_field,
     by_label,
     by_position,
     columns_by_label,
@@ -33,7 +34,7 @@ def rows_asked(x: Any, support: Any) -> tuple[Points, tuple[int, ...]]:
         x = x.to_frame(index=False)
     if frames.is_frame(x := stacked(x, names=frames.column_names(support))):
         return Points(like(x, support)), (len(x),)
-    if not is_labelled(x):
+    if not is_labelled(x := by_field(x, frames.column_names(support))):
         raise TypeError("The support is a frame, so give a frame, or a dict for one row.")
     row = as_dict(x, "x")
     if row and all(isinstance(v, np.ndarray | list) or frames.is_series(v) for v in row.values()):

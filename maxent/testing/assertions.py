@@ -63,7 +63,7 @@ def equation_4(
         Also a result of statsmodels' Logit, MNLogit or binomial GLM, which brings its own terms,
         weights and offset.
     X, y
-        The training data.
+        The training data. `y` holds labels, or counts with a column for each class.
     tol : float
         Unit-free. A standardised coefficient within it of a lasso's 0, or of a bound, is there.
     l2, l1, prior_mean, bounds, standardize : optional
@@ -146,7 +146,11 @@ def assert_equation_4(
         raise AssertionError(
             f"Equation (4) fails for {where}: the left side is {row['left']:.10g} and the right is "
             f"{row['right']:.10g}, a residual of {row['residual']:.2g} (tol is {tol:g})."
-            + (_explanation(case, coefficients, residual, tol) or advice(abs(row["residual"])))
+            + (
+                _other_objective(model)
+                or _explanation(case, coefficients, residual, tol)
+                or advice(abs(row["residual"]))
+            )
         )
 
 
@@ -192,7 +196,7 @@ def assert_maximum_likelihood(
             f"The model is not the maximum-likelihood fit: it gives class {case.classes[column]!r} "
             f"probability {case.probabilities[row, column]:.10g} where the maximum gives "
             f"{best[row, column]:.10g}, a gap of {gaps.max():.2g} (tol is {tol:g})."
-            + advice(gaps.max())
+            + (_other_objective(model) or advice(gaps.max()))
         )
     return float(gaps.max())
 
@@ -266,6 +270,15 @@ def _table(case: Case, balance: _Balance) -> pd.DataFrame:
     if case.is_bounded.any():
         columns["outside"] = outside
     return pd.DataFrame({name: values.T.ravel() for name, values in columns.items()}, index)
+
+
+def _other_objective(model: Any) -> str:
+    """What the model's own settings show that it maximised in place of the likelihood."""
+    if getattr(model, "firth", False):
+        return " It was fitted with firth=True, whose penalty these checks do not take."
+    if getattr(model, "class_weight", None) is not None:
+        return " It has a class_weight: pass each row's as sample_weight, if you have not."
+    return ""
 
 
 def _explanation(case: Case, coefficients: Array, residual: Array, tol: float) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse, special
 
 from maxent.classifiers.candidates import CandidateClassifier
+from maxent.classifiers.counts import as_counts, read_count_table
 from maxent.classifiers.design import Terms
 from maxent.classifiers.features import count_rows, read_features
 from maxent.classifiers.inputs import read_weights, shared_index
@@ -19,7 +20,7 @@ from maxent.classifiers.penalties import Penalties, read_penalties
 from maxent.classifiers.reading import names_in, without_columns
 from maxent.data import frames
 from maxent.data.columns import read_column
-from maxent.data.labels import columns_by_label, stacked
+from maxent.data.labels import columns_by_label, positions, stacked
 from maxent.data.layout import Layout, levels_of
 from maxent.data.levels import plain
 from maxent.data.numbers import as_finite
@@ -156,8 +157,18 @@ def _beside(X: Any, given: Any, what: str, fitted_with: Any = None) -> Any:
     return by_name(X, given, what)
 
 
+def _counted(model: Any, counts: Any, count: int) -> tuple[list[Any], Array]:
+    known = model.classes_ if hasattr(model, "predict_proba") else None
+    table, codes, seen = read_count_table(counts, None, count, None)
+    labels = list(map(plain, seen if known is None else known))
+    order = positions(seen[codes], labels, "y", "the model's classes")
+    return labels, as_counts(table)[:, order]
+
+
 def _observed(model: Any, y: Any, count: int, is_own: bool) -> tuple[list[Any], Array]:
-    """The classes, and an (n, k) table that marks each row's."""
+    """The classes, and an (n, k) table that marks each row's, or counts them."""
+    if len(shape := np.shape(y)) == 2 and shape[1] > 1:
+        return _counted(model, y, count)
     codes, seen = read_labels(y, count)
     classes = seen
     if hasattr(model, "predict_proba"):
@@ -297,10 +308,13 @@ def read_case(
     if is_symmetric:
         claim.require_symmetric()
 
-    kept = weights > 0
-    penalties = _claimed(claim, values[kept], weights[kept], intercept)
-    design, to_user = _standardise(values[kept], weights[kept], has_intercept)
-    rows = observed[kept], probabilities[kept], weights[kept], offsets[kept]
+    # A row for each cell that has weight, so that counts are labels too.
+    cells = observed * weights[:, None]
+    kept, winners = np.nonzero(cells)
+    weights = cells[kept, winners]
+    penalties = _claimed(claim, values[kept], weights, intercept)
+    design, to_user = _standardise(values[kept], weights, has_intercept)
+    rows = np.eye(len(classes))[winners], probabilities[kept], weights, offsets[kept]
     values = values[kept].reshape(len(design), -1)
     if has_intercept:
         terms = ["Intercept", *terms]

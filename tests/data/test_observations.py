@@ -1,0 +1,57 @@
+"""Observations and labels, where the entropy of a table wants amounts."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+
+import maxent as me
+
+RATINGS = [10] * 36 + [20] * 18 + [30] * 6
+ROWS = pd.DataFrame({"g": list("aaaaabbbbb") * 6, "k": [1, 1, 1, 1, 2, 1, 2, 2, 2, 2] * 6})
+CROSSED = pd.crosstab(ROWS.g, ROWS.k)
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        (np.unique(RATINGS, return_counts=True), "labels beside their counts"),
+        (Counter(RATINGS).most_common(), "labels beside their counts"),
+        ([(1, 70), (0, 30)], "labels beside their counts"),
+        ({"k": [10, 20], "count": [3, 4]}, "dict of sequences"),
+        (pd.Series(RATINGS[30:40], dtype="category"), "observations"),
+        (pa.array(RATINGS[30:40]).dictionary_encode(), "observations"),
+        (pd.Series([True, False, True]), "observations"),
+        (pl.Series(RATINGS), "observations"),
+        (ROWS.assign(g=RATINGS), "observations"),
+        (CROSSED.melt(ignore_index=False), "repeats the labels"),
+    ],
+)
+def test_what_holds_no_amounts_is_refused(table, cause):
+    with pytest.raises((ValueError, TypeError), match=cause):
+        me.entropy(table)
+
+
+def test_an_array_holds_amounts_whatever_it_looks_like():
+    shares = np.array(RATINGS) / sum(RATINGS)
+    assert_allclose(me.entropy(np.array(RATINGS)), -shares @ np.log(shares))
+
+
+def test_totals_under_any_shared_name_are_left_out():
+    table = pd.crosstab(ROWS.g, ROWS.k, margins=True, margins_name="Gesamt")
+    assert_allclose(me.mutual_information(table), me.mutual_information(CROSSED))
+
+
+def test_the_counts_of_a_frame_are_those_of_its_column():
+    assert me.kl_divergence(ROWS.value_counts(["k"]), ROWS.k.value_counts()) == 0
+    counted = pl.DataFrame({"k": RATINGS}).select(pl.col("k").value_counts())
+    assert_allclose(me.entropy(counted), me.entropy([6, 3, 1]))
+
+
+def test_a_row_from_itertuples_is_a_point():
+    fitted = me.solve(me.Finite(ROWS[["k", "g"]].drop_duplicates()), prior=[1, 2, 3, 4])
+    assert_allclose(fitted.pmf(next(ROWS.itertuples(index=False))), 0.1)
