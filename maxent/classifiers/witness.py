@@ -27,7 +27,8 @@ class Witness:
         """`scores` are the fit's, of shape (k, n), and NaN where a label is no candidate."""
         self._schema, self._classes, self._beta = schema, classes, beta.copy()
         self._count = count = scores.shape[1]
-        self._places = np.linspace(0, count - 1, min(count, _KEPT_ROWS)).astype(int)
+        # Backwards, since a sample that is sorted again may match the sorted whole.
+        self._places = np.linspace(count - 1, 0, min(count, _KEPT_ROWS)).astype(int)
         self._fitted = scores[:, self._places]
 
         def holds(rows: Array) -> bool | None:

@@ -87,7 +87,9 @@ def _types(frame: Any) -> dict[Any, Any]:
 def _sort(values: Any, dtype: Any) -> str | None:
     """What a column holds, or None if that does not show or does not matter."""
     if index_of(values) is not None and values.dtype == object:
-        return _sort_of_objects(values)
+        # Most such columns are text, and are spared the pass.
+        starts_with_text = len(values) > 0 and isinstance(values.iloc[0], str)
+        return "text" if starts_with_text else _sort_of_objects(values)
     if isinstance(dtype, nw.Datetime):
         return "times with no zone" if dtype.time_zone is None else _ZONED
     if isinstance(dtype, nw.Duration):
