@@ -39,7 +39,7 @@ class CandidateClassifier(ScoringClassifier):
         index = shared_index(X, offset=offset)
         X = self._schema.conform(X)
         self._witness.require_same_features(self.features, X)
-        allowed = read_allowed(self.allowed, X, self.classes_)
+        allowed = read_allowed(self.allowed, X, self.classes_, is_fitting=False)
         shifts = read_shifts(offset, count_rows(X), self.classes_, index, allowed, self._is_sorted)
         if allowed is not None:
             shifts = np.where(allowed, 0.0 if shifts is None else shifts, -np.inf)

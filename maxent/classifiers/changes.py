@@ -168,6 +168,8 @@ class _Variable:
 
         derivatives: Table = {factor: _filled(self.table[factor], 1) for factor in self.direct}
         for factor in self.coded:
+            if factor.only_finds_gaps:
+                continue
             if not is_number(values := self.table[factor]):
                 return NoSlope(str(self.name), f"{factor} jumps")
             inputs = [self.table[name] for name in factor.columns]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from maxent.data.labels import (
 from maxent.data.levels import as_labels, plain
 from maxent.data.numbers import as_numbers, as_stored
 from maxent.data.order import aligned
+from maxent.data.reordering import refuse_reordering
 from maxent.data.series import is_a
 from maxent.errors import listing
 from maxent.linalg import Array
@@ -110,7 +112,9 @@ def _place(result: Any) -> int:
     return result.ctypes.data if isinstance(result, np.ndarray) else id(result)
 
 
-def read_allowed(function: Function | None, X: Any, classes: Array) -> Array | None:
+def read_allowed(
+    function: Function | None, X: Any, classes: Array, is_fitting: bool = True
+) -> Array | None:
     """A (k, n) mask of each row's candidates, or None if every label always is one."""
     if function is None:
         return None
@@ -119,12 +123,19 @@ def read_allowed(function: Function | None, X: Any, classes: Array) -> Array | N
             "allowed must be a function allowed(X, label), so that it can be asked about new rows "
             f"too, not {type(function).__name__}."
         )
-    count = count_rows(X)
-    mask = np.array([_as_mask(*call, count) for call in _calls(function, X, classes, "allowed")])
+    if is_fitting and frames.is_frame(X):
+        refuse_reordering(partial(_masks, function, classes), X, "allowed")
+    mask = _masks(function, classes, X).T
     if len(empty := np.flatnonzero(~mask.any(axis=0))):
         others = f", nor for {len(empty) - 1:,} more" if len(empty) > 1 else ""
         raise ValueError(f"allowed leaves no candidate for row {empty[0]}{others}.")
     return None if mask.all() else mask
+
+
+def _masks(function: Function, classes: Array, X: Any) -> Array:
+    """Of shape (n, k)."""
+    calls = _calls(function, X, classes, "allowed")
+    return np.array([_as_mask(*call, count_rows(X)) for call in calls]).T
 
 
 def _as_mask(result: Any, what: str, count: int) -> Array:
@@ -277,6 +288,8 @@ def _is_same(column: Array, labels: list[Any]) -> bool:
 def _as_matrix(result: Any, what: str, count: int, columns: list[Any] | None) -> Any:
     if columns is not None and frames.is_frame(result) and _column_labels(result) != columns:
         result = columns_by_label(result, columns, what, "the features")
+    if isinstance(result, Mapping) and not sparse.issparse(result):
+        raise TypeError(f"{what} is a dict. Return a frame, with pandas.DataFrame(the_dict).")
     values = as_stored(result, what)
     if values.ndim not in (1, 2) or values.shape[0] != count or not values.shape[-1]:
         raise ValueError(

@@ -16,7 +16,7 @@ _FEW_CLASSES = 50
 # over one in this many of them occurs only once.
 _THIN = 3
 # So are whole numbers that span under this many times their count, as ages do, ...
-_FILLED = 1.25
+_FILLED = 2
 # ... unless they start as low as codes would, even in a fold that lacks the first few.
 _FIRST_CODE = 9
 

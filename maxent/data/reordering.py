@@ -14,19 +14,22 @@ from maxent.data import frames
 from maxent.data.levels import as_labels
 
 _PROBED_ROWS = 24
+# A function may give each row its own value, or that of a near neighbour on a ring.
+_TURNS = (0, 1, -1, 2, -2)
 
 
 def refuse_reordering(call: Callable[[Any], Any], frame: Any, what: str) -> None:
-    """`call` is tried on a few rows of the frame, forwards and backwards."""
+    """`call` is tried on a few rows of the frame, in two orders."""
     rows = np.linspace(0, len(frame) - 1, min(len(frame), _PROBED_ROWS)).astype(np.intp)
-    forwards = _by_position(call, frames.take_rows(frame, rows))
-    backwards = forwards and _by_position(call, frames.take_rows(frame, rows[::-1]))
-    if not (forwards and backwards) or forwards == backwards[::-1]:
+    order = np.random.default_rng(0).permutation(len(rows)) if len(rows) > 3 else rows[::-1]
+    given = _by_position(call, frames.take_rows(frame, rows))
+    shuffled = given and _by_position(call, frames.take_rows(frame, rows[order]))
+    if not (given and shuffled):
         return
-    if Counter(forwards) != Counter(backwards):
+    if Counter(given) != Counter(shuffled):
         return  # it reads the other rows, as a running sum does
-    if forwards != backwards and _is_rotation(forwards, backwards[::-1]):
-        return  # it reads each row's neighbour on a ring
+    if any((np.roll(given, turn)[order] == np.roll(shuffled, turn)).all() for turn in _TURNS):
+        return
     repeated = _by_position(call, frames.take_rows(frame, 0 * rows))
     if repeated is None or len(set(repeated)) == 1:  # or else it counts the rows
         raise ValueError(
@@ -48,10 +51,6 @@ def _by_position(call: Callable[[Any], Any], frame: Any) -> list[str] | None:
     if is_placed or values.shape[:1] != (len(frame),):
         return None
     return list(map(repr, values.tolist()))
-
-
-def _is_rotation(first: list[str], second: list[str]) -> bool:
-    return any(first == second[turn:] + second[:turn] for turn in range(len(second)))
 
 
 def keeps_rows(result: Any, frame: Any) -> bool:

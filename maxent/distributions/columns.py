@@ -97,7 +97,11 @@ class Columns:
         names, columns = self.names, self._own
         if not is_labelled(value):
             is_tuple = isinstance(value, tuple)
-            return by_label(value, columns or names, what, "") if is_tuple else value
+            return (
+                by_label(value, columns or names, what, "the feature's columns")
+                if is_tuple
+                else value
+            )
         if columns is None and not callable(r) and frames.is_name(r):
             columns = [r]
         if columns is None and len(names) == 1 and np.shape(value) in ((1,), (1, 1)):

@@ -16,6 +16,7 @@ from maxent.data.levels import as_labels, as_printed, encode_jointly, lookalike
 from maxent.data.numbers import as_numbers
 from maxent.data.totals import are_totals
 from maxent.distributions.assignments import named_in
+from maxent.distributions.conditional_shares import refuse_conditional_shares
 from maxent.distributions.constraints import Evaluated, Targets
 from maxent.distributions.points import Points
 from maxent.distributions.tables import other_axes, part_names, read_table, refuse_other_column
@@ -95,6 +96,7 @@ class Marginal:
 
     def require_support(self, rows: Array, levels: Sequence[Hashable]) -> None:
         """Raise unless every level with a positive target is among these rows of the table."""
+        refuse_conditional_shares(self.levels, self.amounts, self.names)
         empty = self.shares > 0
         empty[rows] = False
         if absent := [self.levels[row] for row in np.flatnonzero(empty)]:

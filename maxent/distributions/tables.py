@@ -21,8 +21,10 @@ def read_table(table: Any, variables: list[Any], what: str) -> tuple[list[Any], 
     """The levels, which are tuples for several variables, and the amount of each."""
     if frames.is_frame(table := frames.with_index(table)):
         levels, amounts = _read_frame(table, variables, what)
+        if table.shape[1] == 1:
+            refuse_bare_column(amounts, what)
     elif frames.index_of(table) is not None:
-        _refuse_bare_column(table, what)
+        refuse_bare_column(table, what)
         levels = _oriented(table.index, variables)
         amounts = table
     elif isinstance(table, Mapping):
@@ -40,9 +42,13 @@ def read_table(table: Any, variables: list[Any], what: str) -> tuple[list[Any], 
     return _checked(levels, variables, what), amounts
 
 
-def _refuse_bare_column(amounts: Any, what: str) -> None:
+def refuse_bare_column(amounts: Any, what: str) -> None:
     """Taken out of its frame, a column has row numbers that would pass for the codes 0, 1, 2."""
-    if isinstance(amounts.name, str) and frames.has_row_numbers(amounts):
+    index = frames.index_of(amounts)
+    if index is None or amounts.ndim > 1 or not isinstance(amounts.name, str):
+        return
+    was_counted = amounts.name in ("count", "proportion") and not frames.has_row_numbers(amounts)
+    if index.dtype.kind == "i" and not was_counted and frames.is_default_index(index.sort_values()):
         raise ValueError(
             f"{what} is the column {amounts.name!r} with its row numbers, and not with the levels. "
             "Pass it with the column of levels or, if the row numbers are those, use .to_dict()."

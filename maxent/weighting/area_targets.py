@@ -14,7 +14,7 @@ from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import named_in
 from maxent.distributions.marginal import Marginal
 from maxent.distributions.points import Points
-from maxent.distributions.tables import other_axes, refuse_other_column
+from maxent.distributions.tables import other_axes, refuse_bare_column, refuse_other_column
 from maxent.errors import InfeasibleError, listing
 from maxent.linalg import Array, in_memory
 from maxent.weighting.inputs import lists_columns, naming_gaps, read_labels, read_total
@@ -174,7 +174,10 @@ def _table(joint: Marginal, areas: Partition) -> Table:
 def _columns(table: Any, areas: Partition, what: str) -> dict[Any, Any]:
     """Each column of a frame with a row for each area, or each entry of a dict."""
     if not frames.is_frame(table):
-        return {} if table is None else as_dict(table, what)
+        entries = {} if table is None else as_dict(table, what)
+        for name, values in entries.items():
+            refuse_bare_column(values, f"{what}[{name!r}]")
+        return entries
     names = frames.column_names(table := frames.with_index(table))
     if areas.name not in names and frames.index_of(table) is not None:
         return {name: table[name] for name in names}
@@ -213,6 +216,7 @@ def refuse_other_areas(asked: Asked, by: Any, points: Points) -> None:
 
 def read_area_aims(asked: Asked, areas: Partition) -> AreaAims:
     joint = [_joint(named_in(variables), table, areas) for variables, table in asked.margins]
+    refuse_bare_column(asked.total, "total")
     return AreaAims(
         areas,
         [_table(marginal, areas) for marginal in joint + asked.marginals],

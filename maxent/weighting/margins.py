@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from maxent.data.cells import group_codes
 from maxent.data.frames import variable_key
-from maxent.data.levels import as_labels
 from maxent.distributions.constraints import Evaluated
 from maxent.distributions.marginal import Marginal
 from maxent.distributions.nesting import Nesting, nesting
@@ -18,9 +16,6 @@ from maxent.errors import InfeasibleError, listing
 from maxent.linalg import Array, Codes, Rows, column_sums, in_memory, unwrapped
 from maxent.weighting.cells import Cells, merge
 from maxent.weighting.inputs import Labels, combinations, has_column, read_all_labels
-
-# Shares that were rounded to two places add up to within this of 1.
-_SHARE_ROUNDING = 0.025
 
 
 def margin_tables(margins: Any, points: Points) -> list[tuple[Any, Any]]:
@@ -43,25 +38,10 @@ def _named(marginals: Sequence[Marginal]) -> dict[Any, tuple[Any, str]]:
     }
 
 
-def _refuse_conditional_shares(marginal: Marginal) -> None:
-    """Read as joint, shares within each level would make those levels equally common."""
-    if len(marginal.names) < 2 or (marginal.amounts % 1 == 0).all():
-        return
-    for axis, name in enumerate(marginal.names):
-        labels = as_labels([level[axis] for level in marginal.levels])
-        sums = np.bincount(group_codes([labels], len(labels)), marginal.amounts)
-        if len(sums) > 1 and np.allclose(sums, 1, 0, _SHARE_ROUNDING):
-            raise ValueError(
-                f"The table for {listing(marginal.names)} adds up to 1 within each {name!r}, so it "
-                "does not say how common those are. Multiply by their counts or shares."
-            )
-
-
 def read_variables(marginals: Sequence[Marginal], points: Points) -> dict[Any, Labels]:
     """The margins' columns by key, each read once."""
     for marginal in marginals:
         refuse_other_column(points, marginal.variables, marginal.other_axes)
-        _refuse_conditional_shares(marginal)
     named = _named(marginals)
     return dict(zip(named, read_all_labels(points, [*named.values()]), strict=True))
 

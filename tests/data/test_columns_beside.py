@@ -52,8 +52,13 @@ def test_listed_classes_and_yes_and_no_are_classes():
 
 def test_a_column_under_its_row_numbers_is_no_margin():
     census = pd.DataFrame({"edu": [2, 0, 1], "count": [600, 300, 100]})
-    with pytest.raises(ValueError, match="with its row numbers"):
-        me.reweight(POLL, margins={"edu": census["count"]})
+    named = census.rename(columns={"count": "n"})
+    for column in census["count"], named.sort_values("edu").n, named[["n"]]:
+        with pytest.raises(ValueError, match="with its row numbers"):
+            me.reweight(POLL, margins={"edu": column})
+    for targets in {"total": named.n}, {"means": {"x": named.n}}:
+        with pytest.raises(ValueError, match="with its row numbers"):
+            me.reweight(POLL.assign(x=1), by="edu", **targets)
     counted = pd.Series(np.repeat([2, 0, 1], [600, 300, 100])).value_counts().sort_index()
     for table in census, counted, pd.Series([300, 100, 600]):
         assert_allclose(totals(me.reweight(POLL, margins={"edu": table}), "edu"), [300, 100, 600])
@@ -61,9 +66,12 @@ def test_a_column_under_its_row_numbers_is_no_margin():
 
 @pytest.mark.parametrize("axis", ["index", "columns"])
 def test_shares_within_each_level_are_no_crossed_margin(axis):
-    table = pd.crosstab(POLL.edu, POLL.sex, normalize=axis).round(2)
+    people = POLL.iloc[[0, 0, 1, 2, 3, 4, 5]].reset_index()
+    table = pd.crosstab(people.edu, people.sex, normalize=axis)
     with pytest.raises(ValueError, match="adds up to 1 within each"):
-        me.reweight(POLL, margins={("edu", "sex"): table})
+        me.reweight(POLL, margins={("edu", "sex"): table.round(2)})
+    with pytest.raises(ValueError, match="adds up to 100 within each"):
+        me.solve(me.Finite(POLL), me.Marginal(["edu", "sex"], (100 * table).round(1)))
 
 
 def test_shares_within_each_area_are_its_margin():

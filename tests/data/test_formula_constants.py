@@ -86,3 +86,24 @@ def test_the_first_row_of_a_file_does_not_choose_the_reference(rows, tmp_path):
         me.LogisticRegression().fit(stored[["x", "k"]], stored.y),
     ):
         pd.testing.assert_frame_equal(model.reference_form(), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{"missing": "drop"}, {"weights": "w"}])
+def test_a_lag_is_not_taken_across_rows_that_are_left_out(rows, options):
+    rows["w"] = rows.b * 1.0
+    rows["z"] = rows.age.where(rows.b) if "missing" in options else rows.age
+    with pytest.raises(ValueError, match="some rows are left out"):
+        me.logit("y ~ age.shift().fillna(0) + z", rows, **options)
+
+
+def test_code_that_fails_on_integers_is_not_passed_on_floats(rows):
+    with pytest.raises(ValueError, match="missing"):
+        me.logit("y ~ I(age.astype(str).replace('30', np.nan).astype(float) > 50)", rows)
+
+
+def test_a_marker_of_gaps_is_no_jump(rows):
+    rows["m"] = rows.age.where(rows.b)
+    model = me.logit("y ~ m.fillna(0) + m.isna()", rows)
+    p = model.predict_proba(rows)[:, 1]
+    slope = (p * (1 - p) * rows.b).mean() * model.coef_[0, 0]
+    assert_allclose(model.summary().marginal_effects.iloc[0, 0], slope, rtol=1e-6)

@@ -21,6 +21,7 @@ REORDERING = [
     lambda f: f.merge(COSTS, how="outer").v,
     lambda f: COSTS.merge(f).v.to_numpy(),
     lambda f: COSTS.merge(f)[["v", "x"]],
+    lambda f: pd.concat([f[f.g == "a"], f[f.g != "a"]]).x.to_numpy(),
     lambda f: f.sort_values("g").reset_index(drop=True).g == "a",
 ]
 
@@ -65,3 +66,26 @@ def test_splits_of_the_complete_rows_are_refused_for_the_whole_frame():
     splits = [(places[::2], places[1::2]), (places[1::2], places[::2])]
     with pytest.raises(ValueError, match="must count all the rows"):
         me.LogisticRegressionCV([1], cv=splits, missing="drop").fit(X, ROWS.index % 4 < 2)
+
+
+def test_rows_that_are_sorted_already_do_not_hide_it():
+    rows = ROWS.sort_values("g", ignore_index=True)
+    model = me.ConditionalMaxEnt(lambda X, label: COSTS.merge(X)[["v"]] * label, l2=1)
+    with pytest.raises(ValueError, match="another order than the rows"):
+        model.fit(rows, np.arange(40) % 3 == 0)
+
+
+def test_candidates_in_another_order_are_refused():
+    def allowed(X, label):
+        return (COSTS.merge(X).v < 4) | (label == 0)
+
+    model = me.ConditionalMaxEnt(lambda X, label: X.x * label, classes=[0, 1], allowed=allowed)
+    with pytest.raises(ValueError, match="allowed gives its values in another order"):
+        model.fit(ROWS, np.zeros(40, int))
+
+
+@pytest.mark.parametrize("count", [2, 3, 4, 5])
+def test_a_few_rows_may_keep_their_order(count):
+    rows = ROWS.iloc[:count]
+    fitted = me.solve(me.Finite(rows), me.Moment(lambda f: f.x.to_numpy(), rows.x.mean()))
+    assert_allclose(fitted.probabilities, 1 / count)

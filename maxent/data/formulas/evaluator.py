@@ -80,6 +80,12 @@ class Training:
                 self.series[name] = self._spread(*self._counted([as_series(self.columns[name])]))
         transform = Transform(factor, program)
         values = transform.fit(self._counted([self.series[name] for name in factor.columns]))
+        is_whole = self.counted is None and len(self.frame) == self.given_rows
+        if transform.reads_other_rows and not is_whole:
+            raise ValueError(
+                f"The term {factor} depends on the other rows, and some rows are left out for "
+                "missing values or a weight of 0. Compute it as a column of the frame."
+            )
         values = replace(values, data=self._spread(values.data))
         if program.only_marks:
             name = factor.columns[0]

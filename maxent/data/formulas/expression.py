@@ -15,6 +15,7 @@ GAP_TESTS = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_nu
 # These fill most gaps, and any that they leave are refused in the term's values.
 _FILLING = ("fillna", "ffill", "bfill", "interpolate")
 PLACEHOLDER = "_column_"
+_GAP_MARKER = re.compile(r"(I\()?~?(_column_0|pd|np)\.(is|not)(na|nan|null)\((_column_0)?\)\)?")
 _BRACKETS = "()[]{}"
 _HIDDEN = "\ue000\ue001\ue002\ue003\ue004\ue005"  # Unicode keeps these for private use
 _MARKERS = ("C", "factor", "relevel")
@@ -50,6 +51,11 @@ class Expression:
             node = node.args[0]
             is_marked = True
         return is_marked and len(self.columns) == 1 and ast.unparse(node) == placeholder(0)
+
+    @property
+    def only_finds_gaps(self) -> bool:
+        """Whether it is x.isna() or the like, which is the same at every value of x."""
+        return _GAP_MARKER.fullmatch(self.source or "") is not None
 
     def __str__(self) -> str:
         return self.label

@@ -233,7 +233,8 @@ class Transform:
         if isinstance(floats, Exception):
             return own
         if isinstance(own, Exception):
-            return floats
+            # Python's integers cannot overflow, so a failure that they share has another cause.
+            return own if str(attempt_as(object)) == str(own) else floats
         if not _differs(floats[0].array(), own[0].array()).any():
             return own
         exact = attempt_as(object)

@@ -1,0 +1,44 @@
+"""Tell a table of shares within each row from a joint one.
+
+Read as joint, it would make its rows equally common.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from maxent.data.cells import group_codes
+from maxent.data.levels import as_labels
+from maxent.errors import listing
+from maxent.linalg import Array
+
+# Shares that were rounded to two places, and percentages with a decimal, add up to within these.
+_SLACK = {1: 0.025, 100: 0.25}
+
+
+def refuse_conditional_shares(cells: Sequence[Any], amounts: Array, names: list[str]) -> None:
+    """Whole numbers are counts. Shares within the levels of every variable are uniform margins."""
+    if len(names) < 2 or (amounts % 1 == 0).all():
+        return
+    labels = list(map(as_labels, zip(*cells, strict=True)))
+    axes = range(len(names))
+    alone = [(axis,) for axis in axes]
+    all_but_one = [tuple(other for other in axes if other != axis) for axis in axes]
+    for whole, slack in _SLACK.items():
+        found = [
+            given
+            for given in alone + all_but_one
+            if _each_adds_up([labels[axis] for axis in given], amounts, whole, slack)
+        ]
+        if found and not set(alone) <= set(found):
+            raise ValueError(
+                f"The table for {listing(names)} adds up to {whole} within each "
+                f"{listing(repr(names[axis]) for axis in found[0])}, so it does not say how common "
+                "those are. Multiply by their shares."
+            )
+
+
+def _each_adds_up(labels: list[Array], amounts: Array, whole: int, slack: float) -> bool:
+    sums = np.bincount(group_codes(labels, len(amounts)), amounts)
+    return len(sums) > 1 and bool((np.abs(sums - whole) <= slack).all())
