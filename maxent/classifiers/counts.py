@@ -1,6 +1,6 @@
 """Read a table of counts or soft labels, with a column for each class."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -70,6 +70,11 @@ def _is_copied(name: Any, counts: Any, X: Any) -> bool:
     return np.array_equal(as_labels(frames.column(counts, name)), as_labels(frames.column(X, name)))
 
 
+def names_trials(name: Any, headings: Iterable[Any]) -> bool:
+    """Beside y, n stands for no."""
+    return folded(name) in _TRIALS and set(map(folded, headings)) != {"y", "n"}
+
+
 def _trials(counts: Any) -> Any:
     """The name of a column that holds all of a row's counts, or None."""
     names = frames.column_names(counts)
@@ -79,8 +84,7 @@ def _trials(counts: Any) -> Any:
     largest = int(table.sum(axis=0).argmax())
     own = table[:, largest]
     others = table.sum(axis=1) - own
-    headings = set(map(folded, names))
-    if folded(names[largest]) in _TRIALS and headings != {"y", "n"}:
+    if names_trials(names[largest], names):
         return names[largest] if (own >= others).all() else None
     is_sum = len(names) > 2 and np.count_nonzero(own) >= _SUMS_BY_CHANCE and (own == others).all()
     return names[largest] if is_sum else None

@@ -140,9 +140,10 @@ def from_columns(formula: Any, source: Source, missing: str, **beside: Any) -> S
     tables, levels = weighed_levels(rows, tables, {name: found[name] for name in formula.variables})
     formula.check_nestings(partial(_kind_of, levels, source.schema))
     if (layout := formula.layout(levels)) is None:
+        coded = [f" {factor} is not." for factor in formula.factors if not factor.is_plain]
         raise ValueError(
             "On a Dask frame, a formula's terms must be columns, C(column) and their products, "
-            "with each column written in one way. "
+            f"with each column written in one way.{''.join(coded[:1])} "
             "Add a transformed column to the frame first."
         )
     sample = replace(laid_out(source, rows, layout, tables), formula=formula)

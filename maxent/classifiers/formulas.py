@@ -12,6 +12,7 @@ import numpy as np
 
 from maxent.chunks import as_source
 from maxent.classifiers.choice import ConditionalLogit
+from maxent.classifiers.counts import names_trials
 from maxent.classifiers.formula_samples import (
     from_columns,
     from_formula,
@@ -223,7 +224,13 @@ def _sample(
         return replace(sample, beside=beside | {"y": InMemory(outcomes[0])}), None
     if any(isinstance(column, Categories) for column in outcomes):
         raise ValueError(f"The outcomes {sample.outcome} must all be counts.")
-    classes = [1, 0] if len(outcomes) == 2 else [str(term) for term in formula.outcomes]
+    first, *_, last = names = list(map(str, formula.outcomes))
+    if names_trials(last, names) and (outcomes[-1] >= sum(outcomes[:-1])).all():
+        raise ValueError(
+            f"{last} seems to count all the trials, where the failures belong. Write "
+            f"cbind({first}, {last} - {first}) or, if it counts failures, I({last})."
+        )
+    classes = [1, 0] if len(outcomes) == 2 else names
     counts = InMemory(np.column_stack(outcomes))
     return replace(sample, beside=beside | {"counts": counts}), classes
 

@@ -25,7 +25,7 @@ from maxent.classifiers.recoding import refuse_codes
 from maxent.classifiers.scoring import ScoringClassifier
 from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.data import frames
-from maxent.data.labels import by_label, columns_by_label, is_labelled
+from maxent.data.labels import by_label, columns_by_label, is_labelled, refuse_bare_column
 from maxent.data.levels import plain
 from maxent.data.numbers import as_finite, as_weights, reject_non_finite
 from maxent.distributions.continuous.sampled import SampleFit
@@ -296,6 +296,7 @@ def _class_prior(given: Any, labels: list[Any], totals: Array, has_one_order: bo
             "class_prior has no labels, and could follow either the categories of y or the sorted "
             "classes_. Give it as a dict by class."
         )
+    refuse_bare_column(given, "class_prior", labels)
     given = by_label(given, labels, "class_prior", "the classes", spare=True)
     if np.shape(given) != (len(labels),):
         raise ValueError(f"class_prior needs one share for each of the classes {labels}.")

@@ -15,7 +15,7 @@ from maxent.classifiers.recoding import refuse_codes
 from maxent.classifiers.references import Crosstab
 from maxent.data import frames
 from maxent.data.keyed import refuse_other_keys
-from maxent.data.labels import by_label, is_labelled
+from maxent.data.labels import by_label, is_labelled, refuse_bare_column
 from maxent.data.levels import plain, require_one_spelling
 from maxent.data.numbers import (
     as_non_negative,
@@ -231,6 +231,7 @@ def _class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:
             f"class_weight must be 'balanced', a dict, a Series or None, not {class_weight!r}."
         )
     refuse_codes("class_weight")
+    refuse_bare_column(class_weight, "class_weight", classes)
     # A fold may lack a class, so spare labels are no mistake.
     given = by_label(
         class_weight, classes.tolist(), "class_weight", "the classes", default=1, spare=True

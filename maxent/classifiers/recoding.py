@@ -6,6 +6,7 @@ polars and pyarrow turn integer labels into text when they make them the names o
 
 import sys
 from collections.abc import Iterator, Sequence
+from functools import partial
 from types import FrameType
 from typing import Any
 
@@ -17,7 +18,11 @@ from maxent.data.series import is_a
 from maxent.errors import listing
 from maxent.linalg import Array
 
-_RECODING_ENSEMBLES = ("VotingClassifier", "StackingClassifier", "BaggingClassifier")
+_BINARY_WRAPPERS = ("OneVsRestClassifier", "OneVsOneClassifier", "OutputCodeClassifier")
+_RECODERS = {
+    "sklearn.ensemble": ("VotingClassifier", "StackingClassifier", "BaggingClassifier"),
+    "sklearn.multiclass": _BINARY_WRAPPERS,
+}
 
 
 def refuse_codes(what: str) -> None:
@@ -25,6 +30,11 @@ def refuse_codes(what: str) -> None:
     frame: FrameType | None = sys._getframe()
     while frame is not None:
         for caller, labels in _recoders(frame):
+            if caller in _BINARY_WRAPPERS and labels != [0, 1]:
+                raise ValueError(
+                    f"{caller} has replaced the labels {listing(map(repr, labels))} by 0 and 1, "
+                    f"which {what} would take for the labels. Fit the model without it."
+                )
             if labels != list(range(len(labels))):
                 raise ValueError(
                     f"{caller} has replaced the labels {listing(map(repr, labels))} by 0, 1, …, "
@@ -40,10 +50,11 @@ def _recoders(frame: FrameType) -> Iterator[tuple[str, list[Any]]]:
         for local in frame.f_locals.values():
             if isinstance(local, LabelEncoder):
                 yield "cross_val_predict", local.classes_.tolist()
-    elif frame.f_globals.get("__name__", "").startswith("sklearn.ensemble"):
-        owner: Any = frame.f_locals.get("self")
-        if any(is_a(owner, "sklearn.ensemble", kind) for kind in _RECODING_ENSEMBLES):
-            yield type(owner).__name__, list(map(plain, getattr(owner, "classes_", ())))
+    for module, kinds in _RECODERS.items():
+        if frame.f_globals.get("__name__", "").startswith(module):
+            owner: Any = frame.f_locals.get("self")
+            for kind in filter(partial(is_a, owner, module), kinds):
+                yield kind, list(map(plain, getattr(owner, "classes_", ())))
 
 
 def require_some_contrast(parts: Sequence[Any], classes: Array) -> None:

@@ -146,6 +146,24 @@ def by_label(
     return [default if position == _LEFT_OUT else entries[position] for position in found]
 
 
+def refuse_bare_column(values: Any, what: str, codes: Labels | None = None) -> None:
+    """Taken out of its frame, a column has row numbers that would pass for the codes 0, 1, 2.
+
+    If the `codes` that it is to match are known, and are not those, there is no such risk.
+    """
+    index = frames.index_of(values)
+    if index is None or values.ndim > 1 or not isinstance(values.name, str):
+        return
+    if index.dtype.kind != "i" or not frames.is_default_index(index.sort_values()):
+        return
+    was_counted = values.name in ("count", "proportion") and not frames.has_row_numbers(values)
+    if not was_counted and (codes is None or set(keys(codes)) == set(index)):
+        raise ValueError(
+            f"{what} is the column {values.name!r} with its row numbers, and not with the levels. "
+            "Index it by the column of levels or, if the row numbers are those, use .to_dict()."
+        )
+
+
 def columns_by_label(table: Any, names: Labels, what: str, of: str, *, spare: bool = False) -> Any:
     """A frame with one column for each name, in order. Any other table is returned as it is."""
     if not frames.is_frame(table) or stand_for_positions(frames.column_labels(table), names):

@@ -10,7 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from maxent.data import frames
-from maxent.data.labels import as_dict, by_label, is_indexed_by, is_labelled, with_labels
+from maxent.data.labels import (
+    as_dict,
+    by_label,
+    is_indexed_by,
+    is_labelled,
+    refuse_bare_column,
+    with_labels,
+)
 from maxent.data.numbers import as_numbers
 from maxent.distributions.constraints import Targets
 from maxent.distributions.noise import Noise, read_covariance
@@ -102,6 +109,10 @@ class Columns:
                 if is_tuple
                 else value
             )
+        if columns is not None:
+            refuse_bare_column(value, what, columns)
+        elif isinstance(value, dict) and self._moment._sample_columns and len(value) == len(names):
+            return list(value.values())  # named for the samples' columns, which the points lack
         if columns is None and not callable(r) and frames.is_name(r):
             columns = [r]
         if columns is None and len(names) == 1 and np.shape(value) in ((1,), (1, 1)):

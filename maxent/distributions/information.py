@@ -14,7 +14,7 @@ from scipy.special import entr, rel_entr
 from maxent.data import frames
 from maxent.data.counts import amounts_only
 from maxent.data.grids import as_rounded
-from maxent.data.labels import is_labelled, keys, level_order, require_distinct
+from maxent.data.labels import is_labelled, keys, level_order, refuse_bare_column, require_distinct
 from maxent.data.levels import as_labels, encode, folded, lookalike
 from maxent.data.numbers import as_finite
 from maxent.errors import listing
@@ -67,9 +67,20 @@ def _cells(table: Any, what: str, two_way: bool = False) -> dict[Any, float]:
         labels = list(
             product(range(len(table)) if index is None else index, frames.column_names(table))
         )
-    labels = keys(labels)
+    labels = list(map(_with_one_gap, keys(labels)))
     require_distinct(labels, what)
     return dict(zip(labels, as_finite(table, what).ravel().tolist(), strict=True))
+
+
+def _with_one_gap(label: Any) -> Any:
+    """NaN, NA and NaT as None, which is equal to itself."""
+    if isinstance(label, tuple):
+        return tuple(map(_with_one_gap, label))
+    if type(label) in (str, int):
+        return label
+    import pandas as pd
+
+    return None if pd.isna(label) is True else label
 
 
 def entropy(table: Amounts, base: float | None = None) -> float:
@@ -236,6 +247,9 @@ def _by_label(p: Any, q: Any) -> tuple[list[float], list[float]]:
     two_way = all(map(frames.is_frame, (p, q))) and max(min(p.shape), min(q.shape)) > 1
     first = _cells(p, "p", two_way)
     second = _cells(q, "q", two_way)
+    if not _are_from_one_frame(p, q):
+        refuse_bare_column(p, "p", list(second))
+        refuse_bare_column(q, "q", list(first))
     if _is_transposed(_axis_names(p), _axis_names(q)):
         order = level_order(_axis_names(q), _axis_names(p))
         second = {tuple(label[j] for j in order): amount for label, amount in second.items()}
@@ -249,6 +263,12 @@ def _by_label(p: Any, q: Any) -> tuple[list[float], list[float]]:
             raise ValueError(f"p has a label that q lacks.{lookalike(label, second)}")
     labels = first | second
     return [first.get(label, 0) for label in labels], [second.get(label, 0) for label in labels]
+
+
+def _are_from_one_frame(p: Any, q: Any) -> bool:
+    """Two columns under row numbers share those, in whatever order."""
+    indexes = [frames.index_of(p), frames.index_of(q)]
+    return all(index is not None and index.name is None for index in indexes)
 
 
 def _without_rounding(cells: dict[Any, float]) -> dict[Any, float]:

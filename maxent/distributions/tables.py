@@ -8,7 +8,7 @@ import numpy as np
 
 from maxent.data import frames, series
 from maxent.data.indexes import cells_of, levels_of, reordered
-from maxent.data.labels import as_index, in_order, level_order, require_distinct
+from maxent.data.labels import as_index, in_order, level_order, refuse_bare_column, require_distinct
 from maxent.data.levels import as_labels, plain
 from maxent.data.numbers import as_numbers
 from maxent.errors import listing
@@ -40,19 +40,6 @@ def read_table(table: Any, variables: list[Any], what: str) -> tuple[list[Any], 
     else:
         raise TypeError(f"{what} is matched by label, so it must be a dict, a Series or a frame.")
     return _checked(levels, variables, what), amounts
-
-
-def refuse_bare_column(amounts: Any, what: str) -> None:
-    """Taken out of its frame, a column has row numbers that would pass for the codes 0, 1, 2."""
-    index = frames.index_of(amounts)
-    if index is None or amounts.ndim > 1 or not isinstance(amounts.name, str):
-        return
-    was_counted = amounts.name in ("count", "proportion") and not frames.has_row_numbers(amounts)
-    if index.dtype.kind == "i" and not was_counted and frames.is_default_index(index.sort_values()):
-        raise ValueError(
-            f"{what} is the column {amounts.name!r} with its row numbers, and not with the levels. "
-            "Pass it with the column of levels or, if the row numbers are those, use .to_dict()."
-        )
 
 
 def other_axes(table: Any, variables: list[Any]) -> dict[Any, Any]:

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maxent.data import frames
-from maxent.data.labels import as_dict, is_labelled, keys, positions
+from maxent.data.labels import as_dict, is_labelled, keys, positions, refuse_bare_column
 from maxent.data.levels import as_labels, lookalike
 from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import named_in
 from maxent.distributions.marginal import Marginal
 from maxent.distributions.points import Points
-from maxent.distributions.tables import other_axes, refuse_bare_column, refuse_other_column
+from maxent.distributions.tables import other_axes, refuse_other_column
 from maxent.errors import InfeasibleError, listing
 from maxent.linalg import Array, in_memory
 from maxent.weighting.inputs import lists_columns, naming_gaps, read_labels, read_total
@@ -107,6 +107,18 @@ def _flattened(table: Any, width: int) -> Any:
     }
 
 
+def _has_keys_exchanged(table: Any, areas: Partition) -> bool:
+    """False and True equal 0 and 1, so only their types tell such areas from such levels."""
+    if not (
+        isinstance(table, Mapping) and isinstance(inner := next(iter(table.values()), 0), dict)
+    ):
+        return False
+    outer, within, own = (
+        {type(key) for key in keys(side)} for side in (table, inner, areas.labels)
+    )
+    return outer | within == {bool, int} and outer != own == within
+
+
 def _joint(variables: list[Any], table: Any, areas: Partition) -> Marginal:
     if any(frames.is_name(variable) and variable == areas.name for variable in variables):
         raise ValueError(
@@ -118,6 +130,11 @@ def _joint(variables: list[Any], table: Any, areas: Partition) -> Marginal:
         raise ValueError(
             f"With by=, a dict of tables has a key for each value of {areas.name!r}, but these "
             "tables are themselves indexed by it. Pass them as one frame."
+        )
+    if _has_keys_exchanged(table, areas):
+        raise ValueError(
+            f"With by=, a dict of tables has a key for each value of {areas.name!r}, but here the "
+            "inner keys are of their type. Pass a frame, or its .to_dict('index')."
         )
     try:
         return Marginal([areas.name, *variables], _flattened(table, len(variables)))

@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.datasets import load_diabetes
 from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.model_selection import KFold, LeaveOneOut, StratifiedKFold, cross_validate
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 
 import maxent as me
 from tests.problems import choices, labelled, people
@@ -196,3 +197,13 @@ def test_a_first_alternative_that_is_never_chosen_is_named():
     frame.loc[frame.index[frame.chosen == 0][:3], "line"] = "airship"
     with pytest.warns(me.SeparationWarning, match=r"reference level line\[airship\]"):
         me.conditional_logit("chosen ~ price + line", frame, group="trip")
+
+
+@pytest.mark.parametrize("wrapper", [OneVsRestClassifier, OneVsOneClassifier])
+@pytest.mark.parametrize("labels", [[1, 2], [0, 1, 2]])
+def test_class_weights_are_refused_for_the_classes_of_a_binary_wrapper(wrapper, labels):
+    X = np.random.default_rng(0).normal(size=(60, 1))
+    y = np.resize(labels, 60)
+    with pytest.raises(ValueError, match="has replaced the labels"):
+        wrapper(me.LogisticRegression(class_weight={1: 5})).fit(X, y)
+    wrapper(me.LogisticRegression(class_weight="balanced")).fit(X, y)

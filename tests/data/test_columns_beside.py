@@ -15,6 +15,7 @@ TRIAL = pd.DataFrame(
 )
 COUNTS = TRIAL[["alive", "dead"]]
 POLL = pd.DataFrame({"edu": [0, 0, 1, 1, 2, 2], "sex": list("fmfmfm")})
+SIX = np.arange(1.0, 7)[:, None]
 MODELS = [
     me.LogisticRegression(),
     me.ConditionalMaxEnt(lambda X, label: np.c_[X.x * 0 + 1, X.x] * (label == "dead")),
@@ -143,3 +144,29 @@ def test_an_identifier_is_no_site(identifier):
     sites = pd.DataFrame(np.random.default_rng(0).choice(list("ACGT"), (30, 3)), columns=[*"abc"])
     with pytest.raises(ValueError, match="'name' has another value in every row"):
         me.potts(sites.assign(name=identifier), sigma=0.1)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda s: me.fit_table(pd.crosstab(POLL.edu, POLL.sex), {0: s}),
+        lambda s: me.solve(me.Finite(POLL), me.Moment(pd.get_dummies(POLL.edu), s)),
+        lambda s: me.GenerativeMaxEnt(me.Interval(0, 9), class_prior=s).fit(SIX, POLL.edu),
+        lambda s: me.LogisticRegression(l2=1, class_weight=s).fit(SIX, POLL.edu),
+        lambda s: me.kl_divergence(s, POLL.edu.value_counts()),
+    ],
+)
+def test_row_numbers_are_nowhere_taken_for_codes(use):
+    table = pd.DataFrame({"edu": [1, 2, 0], "share": [0.5, 0.3, 0.2]})
+    with pytest.raises(ValueError, match="with its row numbers"):
+        use(table.share)
+    use(table.set_index("edu").share)
+
+
+def test_a_dict_by_boolean_level_is_not_one_by_area():
+    people = pd.DataFrame({"urban": [0, 0, 1, 1], "smokes": [False, True] * 2})
+    table = pd.DataFrame({False: [10, 30], True: [20, 40]})
+    with pytest.raises(ValueError, match="inner keys"):
+        me.reweight(people, margins={"smokes": table.to_dict()}, by="urban")
+    result = me.reweight(people, margins={"smokes": table.to_dict("index")}, by="urban")
+    assert_allclose(result.weights, [10, 20, 30, 40])

@@ -107,3 +107,28 @@ def test_a_marker_of_gaps_is_no_jump(rows):
     p = model.predict_proba(rows)[:, 1]
     slope = (p * (1 - p) * rows.b).mean() * model.coef_[0, 0]
     assert_allclose(model.summary().marginal_effects.iloc[0, 0], slope, rtol=1e-6)
+
+
+@pytest.mark.parametrize("term", ["z.ffill()", "z.interpolate()", "z.mask(z > 500).ffill()"])
+def test_a_new_gap_is_not_filled_from_its_batch(rows, term):
+    model = me.logit(f"y ~ {term}", rows.assign(z=rows.age * 1.0))
+    with pytest.raises(ValueError, match=r"depends on the other rows|NaN"):
+        model.predict_proba(pd.DataFrame({"z": [31.5, 999 if "mask" in term else np.nan, 31.5]}))
+
+
+def test_the_micro_sign_is_not_mu(rows):
+    micro, mu = "\N{MICRO SIGN}", "\N{GREEK SMALL LETTER MU}"
+    rows[micro], rows[mu] = rows.age, rows.day.dt.day
+    assert_same(f"y ~ I({micro}**2)", "y ~ I(age**2)", rows)
+
+
+def test_trials_are_not_taken_for_failures():
+    trial = pd.DataFrame({"dose": [1, 2, 4], "dead": [2, 5, 9], "n": 20})
+    with pytest.raises(ValueError, match=r"cbind\(dead, n - dead\)"):
+        me.logit("cbind(dead, n) ~ dose", trial)
+    assert_same("cbind(dead, I(n)) ~ dose", "cbind(dead, 20 + 0 * n) ~ dose", trial)
+
+
+def test_fmax_fills_gaps(rows):
+    rows["m"] = rows.age.where(rows.b)
+    assert_same("y ~ np.fmax(m, 30)", "y ~ pmax(m.fillna(0), 30)", rows)

@@ -55,3 +55,17 @@ def test_the_counts_of_a_frame_are_those_of_its_column():
 def test_a_row_from_itertuples_is_a_point():
     fitted = me.solve(me.Finite(ROWS[["k", "g"]].drop_duplicates()), prior=[1, 2, 3, 4])
     assert_allclose(fitted.pmf(next(ROWS.itertuples(index=False))), 0.1)
+
+
+@pytest.mark.parametrize("values", [["a", None, "b", "b"], [1, np.nan, 2, 2]])
+def test_a_missing_label_is_one_label_in_every_type(values):
+    plain = pd.Series(values).value_counts(dropna=False)
+    nullable = pd.Series(values).convert_dtypes().value_counts(dropna=False)
+    assert me.kl_divergence(plain, nullable) == 0
+    assert me.kl_divergence(plain.to_dict(), plain.copy().to_dict()) == 0
+
+
+def test_samples_in_a_frame_give_the_means_of_a_box():
+    samples = pd.DataFrame({"b": [0.2, 0.4], "a": [0.5, 0.9]})
+    fitted = me.solve(me.Box([(0, 1)] * 2), me.Moment.from_samples(lambda x: x, samples))
+    assert_allclose(fitted.mean(), [0.3, 0.7])

@@ -96,17 +96,27 @@ def read_code(text: str, spellings: Mapping[str, Hashable]) -> Expression:
     inside = text.removeprefix("C(").removesuffix(")").strip()
     if text.startswith("C(") and inside in spellings:
         return Expression(f"C({inside})", (spellings[inside],), f"C({placeholder(0)})")
-    tree, quoted = _parse(text)
+    tree, quoted = _parse(_with_rare_names_quoted(text, spellings))
     return _expression(tree, quoted, spellings)
 
 
 def read_arguments(text: str, spellings: Mapping[str, Hashable]) -> list[Expression]:
     """The arguments of a call."""
-    tree, quoted = _parse(text)
+    tree, quoted = _parse(_with_rare_names_quoted(text, spellings))
     if not isinstance(tree, ast.Call):
         raise ValueError(f"{text} must be one call.")
     arguments = [*tree.args, *(keyword.value for keyword in tree.keywords)]
     return [_expression(argument, quoted, spellings) for argument in arguments]
+
+
+def _with_rare_names_quoted(text: str, spellings: Mapping[str, Hashable]) -> str:
+    """Python reads some letters in a name as others, such as the micro sign as mu."""
+
+    def quote(match: re.Match[str]) -> str:
+        is_changed = match[0] in spellings and not unicodedata.is_normalized("NFKC", match[0])
+        return f"`{match[0]}`" if is_changed else match[0]
+
+    return re.sub(rf"{_QUOTED.pattern}|\w+", quote, text)
 
 
 def _parse(text: str) -> tuple[ast.expr, dict[str, str]]:
@@ -193,6 +203,8 @@ def _tested_for_gaps(tree: ast.expr) -> set[str]:
         match node:
             case ast.Call(func=ast.Attribute(value=owner, attr=name)) if name in _FILLING:
                 tested += [owner]
+            case ast.Call(func=ast.Attribute(attr="fmax" | "fmin")):
+                tested += node.args
             case ast.Call(func=ast.Attribute(value=owner, attr=name)) if name in GAP_TESTS:
                 tested += [owner, *node.args[:1]]
     return {node.id for node in tested if isinstance(node, ast.Name)}

@@ -36,6 +36,8 @@ _HINTS = {
     "not Series": "Use NumPy's function, which takes a whole column.",
     "'Marked'": "C() and factor() go outermost. To multiply by categories, write C(k):x.",
     "factor() got": "Give factor() its levels=, in order, and relabel with k.map({...}).",
+    "too many indices": "NumPy's function may need an array, as in x.to_numpy().",
+    "multiple values for argument 'degree'": "poly takes one variable, as in poly(x, 2).",
     "Lengths must match": "For a choice of values, write I(g.isin(['a', 'b'])).",
     "interpreted as an integer": "A degree or a count is one number, as in poly(x, 2).",
 }
@@ -121,7 +123,11 @@ class Transform:
         self.require_unchanged()
         kept, expected = self._witness
         joined = [pd.concat(pair, ignore_index=True) for pair in zip(kept, columns, strict=True)]
-        found = self.evaluate(joined).array()
+        # Shuffled, so that a row which is filled from its neighbour gets another.
+        order = np.random.default_rng(0).permutation(len(joined[0]))
+        shuffled = self.evaluate(take(joined, order)).array()
+        found = np.empty_like(shuffled)
+        found[order] = shuffled
         before, after = np.split(found, [len(expected)])
         if _differs(expected, before).any() or _differs(values.array(), after).any():
             raise self._batch_error()

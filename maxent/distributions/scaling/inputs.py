@@ -19,6 +19,7 @@ from maxent.data.labels import (
     is_labelled,
     keys,
     positions,
+    refuse_bare_column,
     refuse_half_named,
     require_distinct,
     stand_for_positions,
@@ -286,6 +287,8 @@ def _in_order(given: Any, axes: Sequence[Axis], what: str) -> Any:
     index = frames.index_of(given)
     if len(axes) == 1:
         labels = axes[0].labels
+        if not (isinstance(labels, range) or frames.is_default_index(labels)):
+            refuse_bare_column(given, what, labels)
         if index is not None and given.ndim == 1 and frames.is_same_index(index, labels):
             return given
         require_distinct(keys(labels), f"The seed's axis {axes[0].name!r}")
