@@ -16,7 +16,7 @@ from maxent.data.cells import (
     labels_of,
     tell_rows_apart,
 )
-from maxent.data.headings import SHARES, VARIABLES, has_row_labels, with_row_labels
+from maxent.data.headings import VARIABLES, has_row_labels, with_row_labels
 from maxent.data.indexes import levels_of
 from maxent.data.labels import with_labels
 from maxent.data.levels import as_labels, folded
@@ -32,6 +32,7 @@ _VAGUE_AMOUNTS = {"value", "total", "sum", "frequency"}
 _AGGREGATE = re.compile(r".+_(count|sum)")
 # Observations repeat within so many rows, which spares a pass over the rest.
 _GLANCE = 1000
+_ROUNDED_SHARE = 0.005
 
 
 def amounts_only(table: Any, what: str) -> Any:
@@ -61,22 +62,42 @@ def amounts_only(table: Any, what: str) -> Any:
 
 
 def _unnested(table: Any) -> Any:
-    """In polars, the expression `value_counts` gives one column of structs."""
-    is_one = series.is_a(table, "polars", "DataFrame") and table.width == 1
-    return table.unnest(table.columns) if is_one and hasattr(table.dtypes[0], "fields") else table
+    """In polars, the expression `value_counts` gives a column of structs."""
+    if not series.is_a(table, "polars", "DataFrame"):
+        return table
+    structs = [name for name, kind in table.schema.items() if hasattr(kind, "fields")]
+    return _unnested(table.unnest(structs)) if structs else table
 
 
 def _refuse_counts_among_columns(table: Any, what: str) -> None:
     """Labels or percentages beside a column of counts are not more cells."""
     names = frames.column_names(table)
     counts = [name for name in names if folded(name) in _AMOUNTS - VARIABLES]
-    if not SHARES.isdisjoint(map(folded, names)):
-        counts += [name for name in names if folded(name) == "n"]
+    if not counts and len(table) > 1 and (repeated := _repeated_amounts(table)) is not None:
+        counts = [repeated]
     if counts and len(names) > 1 and len(table) > 1:
         raise ValueError(
             f"{what} seems to have its amounts in the column {counts[0]!r}. Keep just the labels "
             "and that column, with it last or, if every entry is a cell, use .to_numpy()."
         )
+
+
+def _repeated_amounts(table: Any) -> Any:
+    """The column that the others repeat: as its shares, or as `groupby(...).count()` does."""
+    names = frames.column_names(table)
+    if len(names) < 2 or any(
+        series.kind(part) != "number" for _, part in frames.each_column(table)
+    ):
+        return None
+    first, *others = as_numbers(table, "The table").astype(float).T
+    if not (first.sum() > 0 and (first % 1 == 0).all() and np.ptp(first)):
+        return None
+    is_grouped = has_row_labels(table) and None not in table.index.names and not table.columns.name
+    if is_grouped and all(np.array_equal(first, other) for other in others):
+        return names[0]
+    shares = first / first.sum()
+    are_shares = all(np.allclose(other, shares, 0, _ROUNDED_SHARE) for other in others)
+    return names[0] if are_shares and all((other % 1).any() for other in others) else None
 
 
 def _by_fields(table: Any) -> Any:
@@ -96,8 +117,8 @@ def _by_fields(table: Any) -> Any:
 def _is_column_of_cells(table: Any) -> bool:
     """As `value_counts().to_frame()` is. A crosstab of one column names that axis."""
     index = frames.index_of(table)
-    is_column = index is not None and table.shape[1] == 1 and table.columns.names == [None]
-    return is_column and index.nlevels > 1
+    is_column = index is not None and table.shape[1] == 1 and index.nlevels > 1
+    return is_column and set(table.columns.names) <= {None, "col_0"}
 
 
 def _variables(labels: list[Any]) -> list[Array]:

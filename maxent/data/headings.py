@@ -27,7 +27,7 @@ VARIABLES = {
     *("id", "index", "key", "label", "level", "month", "outcome", "rank", "rating", "score"),
     *("size", "stage", "state", "time", "value", "week", "year", "zone"),
 }
-SHARES = {"prob", "probability", "pmf", "share", "percent", "pct", "weight"}
+_SHARES = {"prob", "probability", "pmf", "share", "percent", "pct", "weight"}
 # Headings that leave no room for a third level, unless it is one of the undecided.
 _PAIRS = [
     *({"yes", "no"}, {"y", "n"}, {"true", "false"}, {"male", "female"}, {"m", "f"}),
@@ -127,7 +127,7 @@ def _heads_labels(first: str, rest: list[Any]) -> bool:
     if others in _PAIRS:
         return folded(first) not in _UNDECIDED
     is_variable = _names_variable(first) and not any(map(_names_variable, others))
-    return is_variable or (len(others) == 1 and others <= SHARES and folded(first) not in SHARES)
+    return is_variable or (len(others) == 1 and others <= _SHARES and folded(first) not in _SHARES)
 
 
 def _names_variable(heading: str) -> bool:

@@ -37,9 +37,13 @@ def refuse_other_keys(own: Any, rows: Any, what: str, index: Any = None) -> None
 
     `index` is that of rows which no longer carry it.
     """
-    if own is None or frames.is_default_index(own):
+    if own is None:
         return
     index = frames.row_index(rows) if index is None else index
+    if frames.is_default_index(own):
+        _refuse_groups_beside_rows(index, own, rows, what)
+        return
+    _refuse_groups_beside_rows(own, index, rows, what)
     is_same = index is not None and frames.is_same_index(own, index)
     if is_same and own.names == index.names:
         return
@@ -50,6 +54,25 @@ def refuse_other_keys(own: Any, rows: Any, what: str, index: Any = None) -> None
         raise ValueError(
             f"The index of {what} seems to hold the values of the rows, but in another order. To "
             "pair them by label, use .loc[those values]; to pair them by position, use .to_numpy()."
+        )
+
+
+def _refuse_groups_beside_rows(keys: Any, numbers: Any, rows: Any, what: str) -> None:
+    """`groupby` and `pivot` sort by a named key, so their rows have left any others' order."""
+    if keys is None or numbers is None or keys.name is None or not frames.is_frame(rows):
+        return
+    is_sorted_key = keys.dtype.kind not in "mM" and keys.is_monotonic_increasing and keys.is_unique
+    if not (is_sorted_key and frames.is_default_index(numbers) and len(keys) == len(numbers) > 1):
+        return
+    if frames.has_column(rows, keys.name) or keys.equals(numbers):
+        return
+    labels = _spelt(keys)
+    columns = (column for _, column in frames.each_column(rows) if series.kind(column) != "nested")
+    if not any(_spelt(column).equals(labels) for column in columns):
+        raise ValueError(
+            f"{what} cannot be paired with the rows, since one of the two is sorted by "
+            f"{keys.name!r}, as after groupby, and the other has only row numbers. Give both that "
+            "index or, to pair them by position, use .to_numpy()."
         )
 
 

@@ -15,27 +15,33 @@ from maxent.linalg import Array
 
 # Shares that were rounded to two places, and percentages with a decimal, add up to within these.
 _SLACK = {1: 0.025, 100: 0.25}
+_SLACK_OF_WHOLE_PERCENTAGES = {100: 2.0}
+# Two groups of 100 are as often counts.
+_FEWEST_HUNDREDS = 3
 
 
 def refuse_conditional_shares(cells: Sequence[Any], amounts: Array, names: list[str]) -> None:
-    """Whole numbers are counts. Shares within the levels of every variable are uniform margins."""
-    if len(names) < 2 or (amounts % 1 == 0).all():
+    """Shares within the levels of every variable are no fault, since all margins are uniform."""
+    if len(names) < 2:
+        return
+    are_whole = (amounts % 1 == 0).all()
+    if are_whole and (amounts.max() > 100 or amounts.sum() < 100 * (_FEWEST_HUNDREDS - 0.5)):
         return
     labels = list(map(as_labels, zip(*cells, strict=True)))
     axes = range(len(names))
     alone = [(axis,) for axis in axes]
     all_but_one = [tuple(other for other in axes if other != axis) for axis in axes]
-    for whole, slack in _SLACK.items():
+    for whole, slack in (_SLACK_OF_WHOLE_PERCENTAGES if are_whole else _SLACK).items():
         found = [
             given
             for given in alone + all_but_one
             if _each_adds_up([labels[axis] for axis in given], amounts, whole, slack)
         ]
-        if found and not set(alone) <= set(found):
+        if found and not set(alone) <= set(found) and np.ptp(amounts):
             raise ValueError(
                 f"The table for {listing(names)} adds up to {whole} within each "
                 f"{listing(repr(names[axis]) for axis in found[0])}, so it does not say how common "
-                "those are. Multiply by their shares."
+                "those are. Multiply by their shares, even if those are equal."
             )
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from maxent.data import frames
+from maxent.data.counts import is_tally
 from maxent.data.indexes import reordered
 from maxent.data.keyed import refuse_other_keys
 from maxent.data.labels import (
@@ -62,6 +63,8 @@ def paired(values: Any, points: "Points", what: str) -> Any:
     own = frames.index_of(values := frames.with_index(values))
     if own is None:
         return aligned(values, points.index, what)
+    if is_a(own, "pandas", "MultiIndex") and own.nlevels == 1:  # from a frame's value_counts
+        values = values.set_axis(own := own.get_level_values(0))
     if own.nlevels == len(parts := _part_names(own, points)) > 1:
         values = values.set_axis(reordered(own, level_order(own.names, parts)))
         own = values.index
@@ -69,6 +72,7 @@ def paired(values: Any, points: "Points", what: str) -> Any:
     if names is None:
         values = aligned(values, points.index, what)
         refuse_other_keys(own, points.data, what, points.index)
+        _refuse_bins_in_other_order(values, points, what)
         if points.borrowed_index is not None and _is_shuffled(own, points.borrowed_index):
             raise ValueError(
                 f"{what} has the labels of a Series in the fit, in another order. To pair them by "
@@ -78,6 +82,21 @@ def paired(values: Any, points: "Points", what: str) -> Any:
     if len(own) == len(names) and as_index(own).equals(_flat(names)):
         return values
     return rows_by_label(values, names, what, "the points", spare=True)
+
+
+def _refuse_bins_in_other_order(values: Any, points: "Points", what: str) -> None:
+    """Amounts by bin go with the bins' midpoints by position only if both rise."""
+    own = values.index
+    if points.index is not None or not points.is_numeric or points.data.ndim > 1:
+        return
+    are_bins = own.dtype.name.startswith(("interval", "category")) and own.is_unique
+    was_sorted = is_tally(values) and values.name in ("count", "proportion")
+    both_rise = own.is_monotonic_increasing and bool((np.diff(points.data) > 0).all())
+    if (are_bins or was_sorted) and not both_rise:
+        raise ValueError(
+            f"{what} is labelled {_first_labels(own)}, which are not the points, and the two are "
+            f"not both in rising order. Use .sort_index(). {_BY_POSITION}"
+        )
 
 
 def _as_keyed(points: "Points", values: Any) -> "Points":

@@ -170,3 +170,41 @@ def test_a_dict_by_boolean_level_is_not_one_by_area():
         me.reweight(people, margins={"smokes": table.to_dict()}, by="urban")
     result = me.reweight(people, margins={"smokes": table.to_dict("index")}, by="urban")
     assert_allclose(result.weights, [10, 20, 30, 40])
+
+
+def test_whole_row_percentages_are_no_crossed_margin():
+    table = pd.DataFrame({"f": [67, 50, 20], "m": [33, 51, 80]}).rename_axis("edu")
+    with pytest.raises(ValueError, match="adds up to 100 within each 'edu'"):
+        me.reweight(POLL, margins={("edu", "sex"): table})
+    result = me.reweight(POLL, margins={("edu", "sex"): table / 301}, total=301)
+    assert_allclose(result.weights, table.to_numpy().ravel())
+
+
+def test_amounts_by_bin_go_with_midpoints_only_in_order():
+    values = pd.Series([0.2, 1.2, 1.3, 1.4, 2.5, 2.6])
+    midpoints = me.Finite([0.5, 1.5, 2.5])
+    edges = [0, 1, 2, 3]
+    for counts in values.value_counts(bins=edges), pd.cut(values, edges).value_counts():
+        with pytest.raises(ValueError, match="not both in rising order"):
+            me.solve(midpoints, prior=counts)
+        fitted = me.solve(midpoints, prior=counts.sort_index())
+        assert_allclose(fitted.probabilities, np.array([1, 3, 2]) / 6)
+
+
+def test_the_counts_of_a_frame_of_one_column_are_a_prior():
+    prior = pd.DataFrame({"k": [3, 3, 3, 1]}).value_counts()
+    assert_allclose(me.solve(me.Finite([1, 3]), prior=prior).probabilities, [0.25, 0.75])
+
+
+def test_rows_that_groupby_sorted_do_not_pair_with_row_numbers():
+    rows = pd.DataFrame({"id": list("dbfaec"), "x": SIX[:, 0], "y": [0, 1, 0, 1, 1, 0]})
+    by_id = rows.groupby("id").mean()
+    for X, y in (by_id[["x"]], rows.y), (rows[["x"]], by_id.y):
+        with pytest.raises(ValueError, match="sorted by 'id'"):
+            me.LogisticRegression().fit(X, y)
+
+
+def test_row_numbers_are_not_the_zones_of_a_long_seed():
+    seed = pd.crosstab(POLL.edu, POLL.sex).stack()
+    with pytest.raises(ValueError, match="with its row numbers"):
+        me.fit_table(seed, {"edu": pd.DataFrame({"out": [30, 10, 20]}).out})

@@ -132,3 +132,21 @@ def test_trials_are_not_taken_for_failures():
 def test_fmax_fills_gaps(rows):
     rows["m"] = rows.age.where(rows.b)
     assert_same("y ~ np.fmax(m, 30)", "y ~ pmax(m.fillna(0), 30)", rows)
+
+
+@pytest.mark.parametrize("labels", [["S", "M", "L"], ["BB", "A", "AA"], ["(9, 10]", "(0, 9]"]])
+def test_short_labels_are_not_ordered_by_the_alphabet_either(rows, labels):
+    with pytest.raises(ValueError, match="ordered category"):
+        me.logit(f"y ~ I(s > {labels[1]!r})", rows.assign(s=np.resize(labels, len(rows))))
+
+
+@pytest.mark.parametrize("term", ["k.map({0: 0, 1: 5, 2: 20})", "k.apply(lambda v: v / 10)"])
+def test_numbers_given_to_categories_of_numbers_are_scores(rows, term):
+    rows["k"] = rows.age // 30
+    plain = me.logit(f"y ~ {term}", rows)
+    assert_allclose(me.logit(f"y ~ {term}", rows.astype({"k": "category"})).coef_, plain.coef_)
+
+
+def test_a_column_named_as_an_interaction_is_not_lost_beside_it(rows):
+    with pytest.raises(ValueError, match="both called age:b"):
+        me.logit("y ~ age*b + `age:b`", rows.assign(**{"age:b": rows.day.dt.day}))

@@ -69,3 +69,28 @@ def test_samples_in_a_frame_give_the_means_of_a_box():
     samples = pd.DataFrame({"b": [0.2, 0.4], "a": [0.5, 0.9]})
     fitted = me.solve(me.Box([(0, 1)] * 2), me.Moment.from_samples(lambda x: x, samples))
     assert_allclose(fitted.mean(), [0.3, 0.7])
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        ROWS.assign(x=1).groupby(["g", "k"]).agg({"x": ["count"]}),
+        pd.crosstab([ROWS.g, ROWS.k], "n"),
+        pl.from_pandas(ROWS).select(pl.struct("g", "k").value_counts()),
+    ],
+)
+def test_one_column_of_counts_by_two_labels_is_a_two_way_table(table):
+    assert_allclose(me.mutual_information(table), me.mutual_information(CROSSED))
+
+
+def test_columns_that_repeat_the_counts_are_not_more_cells():
+    counted = ROWS.assign(x=1, z=2).groupby(["g", "k"]).count()
+    for table in counted, counted[["x"]].assign(p=(counted.x / 60).round(2)):
+        with pytest.raises(ValueError, match="amounts in the column 'x'"):
+            me.mutual_information(table)
+
+
+def test_two_columns_of_counts_without_their_labels_are_not_compared():
+    counts = ROWS.k.value_counts().reset_index()["count"]
+    with pytest.raises(ValueError, match="with its row numbers"):
+        me.kl_divergence(counts, counts)

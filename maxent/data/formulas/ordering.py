@@ -16,8 +16,7 @@ _WIDEST_NUMBER = 20
 _YEAR_LAST = re.compile(r"\d\d?[/.-](\d\d?[/.-]\d\d(\d\d)?|\d{4})\b")
 _DAY_AND_MONTH = re.compile(r"\s*(\d\d?)[/. -](\d\d?)[/. -]\d")
 _MONTHS = 12
-# Words shorter than this, such as grades and initials, may be meant to sort by the alphabet.
-_SHORTEST_WORD = 3
+_GRADES = set("ABCDEFGabcdefg")
 _HALF_DAY = re.compile(r"\d\s*[ap]\.?m\b", re.IGNORECASE)
 _CLOCK = re.compile(r"\s*\d\d?(:[\d:.]+\s*([ap]\.?m\.?)?|\s*[ap]\.?m\.?)\s*", re.IGNORECASE)
 _SORTS: dict[str, Any] = {
@@ -145,7 +144,7 @@ def refuse_order_of_text(*sides: Any) -> None:
             f"It orders text such as {min(texts)!r} by the alphabet, and not by its numbers or "
             "times. Convert it first, as with pd.to_datetime, or make it an ordered category"
         )
-    elif words := sorted(filter(_is_word, texts.intersection(constants))):
+    elif (words := sorted(filter(_is_word, texts.intersection(constants)))) and texts - _GRADES:
         raise ValueError(
             f"It orders labels such as {words[0]!r} by the alphabet. Make the column an ordered "
             "category or, in polars, an Enum; or list the labels, as in g.isin([...])"
@@ -153,7 +152,8 @@ def refuse_order_of_text(*sides: Any) -> None:
 
 
 def _is_word(text: str) -> bool:
-    return len(text) >= _SHORTEST_WORD and not any(map(str.isdigit, text))
+    """Whether its place in the alphabet says nothing of its rank. So it is with an interval."""
+    return text.startswith(("(", "[")) or not any(map(str.isdigit, text))
 
 
 def _is_unsortable_time(text: str) -> bool:

@@ -104,7 +104,8 @@ class _Run:
             "astype": partial(guards.converted, column),
             "between": partial(self._between, column),
             "isin": partial(self._isin, column),
-            "map": partial(self._look_up, method),
+            "apply": partial(self._score, method),
+            "map": partial(self._score, partial(self._look_up, method)),
             "replace": partial(self._look_up, method),
         }
         return guarded.get(name, method)
@@ -223,6 +224,13 @@ class _Run:
         if arguments and isinstance(arguments[0], dict):
             ordering.refuse_unlike(method.__self__, arguments[0])
         return method(*arguments, **options)
+
+    def _score(self, method: Any, *arguments: Any, **options: Any) -> Any:
+        """Numbers that are given to categories are scores, but pandas leaves them as categories."""
+        values = method(*arguments, **options)
+        kind = getattr(values, "dtype", None)
+        is_scored = isinstance(kind, pd.CategoricalDtype) and kind.categories.dtype.kind in "iuf"
+        return pd.Series(np.asarray(values), values.index) if is_scored else values
 
     def _call_isin(self, element: Any, test_elements: Any, *more: Any, **options: Any) -> Any:
         if not isinstance(element, pd.Series) or more or options:

@@ -127,6 +127,13 @@ def _outcomes(
     return tuple(outcomes)
 
 
+def _refuse_namesakes(terms: Iterable[Term]) -> None:
+    seen: dict[str, Term] = {}
+    for term in terms:
+        if seen.setdefault(name := ":".join(map(str, term)), term) != term:
+            raise ValueError(f"Two different terms are both called {name}. Rename the column.")
+
+
 class _RightSide:
     def __init__(
         self, tokens: Sequence[Token], columns: Sequence[Hashable], taken: set[Hashable]
@@ -180,6 +187,7 @@ class _RightSide:
         terms = dict.fromkeys(self._term(term) for term in expanded)
         if "%in%" in self._text:
             self._check_nesting(terms)
+        _refuse_namesakes(terms)
         has_intercept = () in terms
         return Formula(text, outcomes, tuple(filter(None, terms)), has_intercept, nestings)
 

@@ -287,7 +287,8 @@ def _in_order(given: Any, axes: Sequence[Axis], what: str) -> Any:
     index = frames.index_of(given)
     if len(axes) == 1:
         labels = axes[0].labels
-        if not (isinstance(labels, range) or frames.is_default_index(labels)):
+        are_positions = is_a(labels, "pandas", "RangeIndex") and labels.name is None
+        if not (isinstance(labels, range) or are_positions):
             refuse_bare_column(given, what, labels)
         if index is not None and given.ndim == 1 and frames.is_same_index(index, labels):
             return given
