@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from maxent.classifiers.design import INTERCEPT, Terms
 from maxent.classifiers.inference.terms import Vocabulary, spelling
+from maxent.classifiers.recoding import refuse_moved_columns
 from maxent.data import frames
 from maxent.data.labels import as_dict, by_field, by_label, is_labelled
 from maxent.data.levels import lookalike
@@ -34,6 +35,8 @@ def by_key(values: Any, terms: Terms, what: str, default: Any) -> list[Any]:
     covers = {key: cover for key in given if (cover := keys.find(str(key))) is not None}
     if strays := [key for key in given if key not in covers]:
         raise _unknown(strays, list(dict.fromkeys([*names, *keys.variables])), what)
+    if terms.layout is None and names[:1] == ["x0"]:
+        refuse_moved_columns(list(given), what)
     owners: dict[int, Hashable] = {}
     for key in sorted(given, key=lambda key: covers[key].kind):
         for column in covers[key].columns:

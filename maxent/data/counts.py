@@ -49,6 +49,7 @@ def amounts_only(table: Any, what: str) -> Any:
             table = table.iloc[:, 0]
         else:
             _refuse_counts_among_columns(table, what)
+            _refuse_other_totals(table, what)
             table = without_total_column(without_shared_total(with_row_labels(table, what)))
     if (index := frames.index_of(table)) is None:
         return table
@@ -80,6 +81,21 @@ def _refuse_counts_among_columns(table: Any, what: str) -> None:
             f"{what} seems to have its amounts in the column {counts[0]!r}. Keep just the labels "
             "and that column, with it last or, if every entry is a cell, use .to_numpy()."
         )
+
+
+def _refuse_other_totals(table: Any, what: str) -> None:
+    """A last column n of sums, or the mean that `crosstab(normalize=, margins=True)` adds."""
+    if min(table.shape) < 2 or not has_row_labels(table):
+        return
+    cells = as_numbers(table, what).astype(float)
+    for labels, lines in (table.index, cells), (table.columns, cells.T):
+        is_mean = labels[-1] == "All" and np.allclose(lines.sum(axis=1), 1)
+        is_sum = labels[-1] in ("n", "N") and np.array_equal(lines[-1], lines[:-1].sum(axis=0))
+        if len(labels) > 2 and (is_mean or is_sum):
+            raise ValueError(
+                f"{what} seems to hold the whole under {labels[-1]!r}, beside its parts. Leave it "
+                "out or, if it is a level, rename it."
+            )
 
 
 def _repeated_amounts(table: Any) -> Any:

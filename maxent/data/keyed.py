@@ -43,7 +43,9 @@ def refuse_other_keys(own: Any, rows: Any, what: str, index: Any = None) -> None
     if frames.is_default_index(own):
         _refuse_groups_beside_rows(index, own, rows, what)
         return
-    _refuse_groups_beside_rows(own, index, rows, what)
+    if frames.is_frame(rows):  # those of polars and Arrow count from 0
+        numbers = frames.row_numbers(rows) if index is None else index
+        _refuse_groups_beside_rows(own, numbers, rows, what)
     is_same = index is not None and frames.is_same_index(own, index)
     if is_same and own.names == index.names:
         return

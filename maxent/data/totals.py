@@ -1,5 +1,6 @@
 """Find the rows and columns of a table that hold the totals of the others."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,13 +15,17 @@ from maxent.linalg import Array
 # How far, as a share, each name's amounts may be from the others' sum. Published totals are rounded
 # apart from their cells. "All" may be an answer, beside "some" and "none", so it must be exact.
 _TOTALS = {"all": 1e-5} | dict.fromkeys(("total", "totals", "grand total", "sum", "overall"), 0.02)
+_QUALIFIED_TOTAL = re.compile(r"(row|col|column|n|grand)[ _.]?(total|sum)s?")
 
 
 def total_name(label: Any) -> str | None:
     if isinstance(label, tuple):
         # pandas pads the total of nested labels with blanks, and may put the values' name first.
         label = next((part for part in reversed(label) if not isinstance(part, str) or part), None)
-    return folded(label) if isinstance(label, str) and folded(label) in _TOTALS else None
+    if not isinstance(label, str):
+        return None
+    name = "total" if _QUALIFIED_TOTAL.fullmatch(folded(label)) else folded(label)
+    return name if name in _TOTALS else None
 
 
 def _named_as_totals(labels: Any) -> list[int]:

@@ -14,7 +14,7 @@ from maxent.data import frames
 from maxent.data.labels import keys, level_order
 from maxent.data.levels import as_labels, as_printed, encode_jointly, lookalike
 from maxent.data.numbers import as_numbers
-from maxent.data.totals import are_totals
+from maxent.data.totals import are_totals, total_name
 from maxent.distributions.assignments import named_in
 from maxent.distributions.conditional_shares import refuse_conditional_shares
 from maxent.distributions.constraints import Evaluated, Targets
@@ -103,7 +103,11 @@ class Marginal:
             raise InfeasibleError(
                 f"The table for {listing(self.names)} has a positive target for "
                 f"{listing(map(repr, absent))}, which never occurs.{lookalike(absent[0], levels)} "
-                "Merge it with another level, or set its target to 0.",
+                + (
+                    "If it is the total, leave it out."
+                    if total_name(absent[0])
+                    else "Merge it with another level, or set its target to 0."
+                ),
                 [self.level_name(absent[0])],
             )
 

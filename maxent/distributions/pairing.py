@@ -22,6 +22,7 @@ from maxent.data.labels import (
     is_labelled,
     keys,
     level_order,
+    refuse_bare_column,
     rows_by_label,
 )
 from maxent.data.levels import folded, plain
@@ -38,6 +39,8 @@ if TYPE_CHECKING:
 # So many of a column's values nearly always show that an index does not hold them all.
 _GLANCE = 16
 _SHOWN = 4
+# What `value_counts` calls its amounts, which it sorts.
+_COUNTED = ("count", "proportion")
 _BY_POSITION = "To pair them by position, use .to_numpy()."
 
 
@@ -89,8 +92,10 @@ def _refuse_bins_in_other_order(values: Any, points: "Points", what: str) -> Non
     own = values.index
     if points.index is not None or not points.is_numeric or points.data.ndim > 1:
         return
+    if values.ndim == 1 and values.name in _COUNTED and values.is_monotonic_decreasing:
+        refuse_bare_column(values, what, points.data)
     are_bins = own.dtype.name.startswith(("interval", "category")) and own.is_unique
-    was_sorted = is_tally(values) and values.name in ("count", "proportion")
+    was_sorted = is_tally(values) and values.name in _COUNTED
     both_rise = own.is_monotonic_increasing and bool((np.diff(points.data) > 0).all())
     if (are_bins or was_sorted) and not both_rise:
         raise ValueError(

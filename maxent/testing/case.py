@@ -263,6 +263,8 @@ def read_case(
             "These checks take every label for a candidate in every row, so they cannot judge a "
             "model with allowed=. Its report_ has both sides of Equation (4)."
         )
+    if frames.is_dask(X) or frames.is_dask(y):
+        raise TypeError("These checks need the rows in memory. Pass the result of .compute().")
     X = stacked(X) if features is None else X
     model, X, y = _formula_model(model, X, y)
     count = count_rows(X)

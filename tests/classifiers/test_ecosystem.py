@@ -10,6 +10,8 @@ from sklearn.datasets import load_diabetes
 from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.model_selection import KFold, LeaveOneOut, StratifiedKFold, cross_validate
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import maxent as me
 from tests.problems import choices, labelled, people
@@ -207,3 +209,16 @@ def test_class_weights_are_refused_for_the_classes_of_a_binary_wrapper(wrapper, 
     with pytest.raises(ValueError, match="has replaced the labels"):
         wrapper(me.LogisticRegression(class_weight={1: 5})).fit(X, y)
     wrapper(me.LogisticRegression(class_weight="balanced")).fit(X, y)
+
+
+def test_a_key_does_not_move_to_another_column_of_an_array():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(200, 3)), columns=["x1", "x2", "x3"])
+    y = rng.logistic(size=200) < X.x1 - 2 * X.x2
+    model = me.LogisticRegression(bounds={"x1": (0, None)})
+    pipeline = make_pipeline(StandardScaler(), model)
+    for wrapper, given in (pipeline, X), (RFE(model), X.to_numpy()):
+        with pytest.raises(ValueError, match="those are other columns"):
+            wrapper.fit(given, y)
+    assert pipeline.fit(X.to_numpy(), y)[-1].coef_[0, 1] == 0
+    assert pipeline.set_output(transform="pandas").fit(X, y)[-1].coef_[0, 1] < -1

@@ -199,7 +199,11 @@ def test_the_counts_of_a_frame_of_one_column_are_a_prior():
 def test_rows_that_groupby_sorted_do_not_pair_with_row_numbers():
     rows = pd.DataFrame({"id": list("dbfaec"), "x": SIX[:, 0], "y": [0, 1, 0, 1, 1, 0]})
     by_id = rows.groupby("id").mean()
-    for X, y in (by_id[["x"]], rows.y), (rows[["x"]], by_id.y):
+    for X, y in (
+        (by_id[["x"]], rows.y),
+        (rows[["x"]], by_id.y),
+        (pl.from_pandas(rows[["x"]]), by_id.y),
+    ):
         with pytest.raises(ValueError, match="sorted by 'id'"):
             me.LogisticRegression().fit(X, y)
 
@@ -208,3 +212,9 @@ def test_row_numbers_are_not_the_zones_of_a_long_seed():
     seed = pd.crosstab(POLL.edu, POLL.sex).stack()
     with pytest.raises(ValueError, match="with its row numbers"):
         me.fit_table(seed, {"edu": pd.DataFrame({"out": [30, 10, 20]}).out})
+
+
+def test_sorted_counts_under_their_row_numbers_are_no_prior():
+    counts = pd.Series([1, 1, 1, 2, 2, 0]).value_counts().reset_index()
+    with pytest.raises(ValueError, match="with its row numbers"):
+        me.solve(me.Finite([0, 1, 2]), prior=counts["count"])

@@ -150,3 +150,25 @@ def test_numbers_given_to_categories_of_numbers_are_scores(rows, term):
 def test_a_column_named_as_an_interaction_is_not_lost_beside_it(rows):
     with pytest.raises(ValueError, match="both called age:b"):
         me.logit("y ~ age*b + `age:b`", rows.assign(**{"age:b": rows.day.dt.day}))
+
+
+def test_dates_that_a_file_left_as_text_are_compared_as_dates(rows):
+    rows["text"] = rows.day.astype(str)
+    assert_same("y ~ I(text >= '2021/03/01')", "y ~ I(day >= '2021-03-01')", rows)
+    for term in "I(text <= '2021-06')", "I(text >= '12:00')", "I(text.str[:7] > '2021')":
+        with pytest.raises(ValueError, match=r"first day|time today|orders months"):
+            me.logit(f"y ~ {term}", rows)
+
+
+@pytest.mark.parametrize(
+    "test", ["{} == '2021-03-01'", "{} <= '2021-03-01'", "{}.isin(['2021-03-01'])"]
+)
+def test_a_date_is_not_taken_for_its_midnight(rows, test):
+    rows["t"] = rows.day + pd.Timedelta(hours=9)
+    with pytest.raises(ValueError, match=r"day.dt.normalize\(\)"):
+        me.logit(f"y ~ I({test.format('t')})", rows)
+    assert_same("y ~ I(t >= '2021-03-01')", "y ~ I(t.dt.normalize() > '2021-02-28')", rows)
+
+
+def test_periods_are_compared_with_their_text(rows):
+    assert_same("y ~ I(day.dt.to_period('M') > '2021-03')", "y ~ I(day.dt.month > 3)", rows)

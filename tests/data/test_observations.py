@@ -94,3 +94,14 @@ def test_two_columns_of_counts_without_their_labels_are_not_compared():
     counts = ROWS.k.value_counts().reset_index()["count"]
     with pytest.raises(ValueError, match="with its row numbers"):
         me.kl_divergence(counts, counts)
+
+
+def test_other_spellings_of_the_whole_are_not_cells():
+    sums = CROSSED.sum(axis=1)
+    assert_allclose(me.entropy(CROSSED.assign(row_total=sums)), me.entropy(CROSSED))
+    for table in (
+        CROSSED.assign(n=sums),
+        pd.crosstab(ROWS.g, ROWS.k, normalize="index", margins=True),
+    ):
+        with pytest.raises(ValueError, match="seems to hold the whole"):
+            me.mutual_information(table)

@@ -189,7 +189,7 @@ def refuse_misspelling(values: Any, constants: list[Any]) -> None:
         for constant in constants:
             if isinstance(constant, str) and folded(constant) not in numbers:
                 raise ValueError(f"It compares numbers with the text {constant!r}. Drop the quotes")
-    elif values.dtype.kind in "OU":
+    elif values.dtype.kind in "OU" and not isinstance(values.dtype, pd.PeriodDtype):
         labels = set(pd.unique(values.ravel() if isinstance(values, np.ndarray) else values))
         unlisted = labels - set(constants)
         for constant in constants:

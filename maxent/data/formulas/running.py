@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from maxent.data.formulas import guards, ordering
+from maxent.data.formulas import guards, ordering, times
 from maxent.data.formulas.compiling import COMPARISONS, compiled
 from maxent.data.formulas.vocabulary import ifelse, pmax, pmin
 from maxent.data.levels import plain
@@ -172,8 +172,9 @@ class _Run:
 
     def compare(self, name: str, left: Any, right: Any) -> Any:
         """pandas would answer False for a missing value, and for text against a number."""
-        left, right = ordering.as_times(left), ordering.as_times(right)
+        left, right = times.as_times(left), times.as_times(right)
         if name not in ("eq", "ne"):
+            left, right = times.as_times_beside(left, right), times.as_times_beside(right, left)
             ordering.refuse_order_of_text(left, right)
         for side, other in (left, right), (right, left):
             if isinstance(side, pd.Series | np.ndarray):
@@ -181,12 +182,13 @@ class _Run:
                     guards.refuse_gaps(side)
                 if other is None or (isinstance(other, float) and np.isnan(other)):
                     raise ValueError("No value equals a missing one. Write x.isna()")
-                ordering.refuse_part_of_time(side, other)
+                times.refuse_part_of_time(side, other)
                 if name not in (("ge", "lt") if side is left else ("le", "gt")):
-                    ordering.refuse_period(side, other)
+                    times.refuse_period(side, other)
+                    times.refuse_whole_day(side, other)
                 if self.training_rows is not None and np.isscalar(other):
                     guards.refuse_misspelling(side, [other])
-        left, right = ordering.as_time(left, right), ordering.as_time(right, left)
+        left, right = times.as_time(left, right), times.as_time(right, left)
         if name in ("eq", "ne"):
             ordering.refuse_unlike(left, [right])
         return getattr(operator, name)(
@@ -206,17 +208,19 @@ class _Run:
         return is_above & self._call_comparison(column, below, right)
 
     def _isin(self, column: pd.Series, values: Any) -> Any:
-        column = ordering.as_times(column)
+        column = times.as_times(column)
         if not pd.api.types.is_list_like(values):
             raise ValueError("isin takes a list, as in k.isin([1, 2])")
         values = list(values)
         constants = [plain(value) for value in values if np.isscalar(value)]
         for constant in constants:
-            ordering.refuse_period(column, constant)
-            ordering.refuse_part_of_time(column, constant)
+            times.refuse_period(column, constant)
+            times.refuse_part_of_time(column, constant)
+        for value in values:
+            times.refuse_whole_day(column, value)
         if self.training_rows is not None:
             guards.refuse_misspelling(column, constants)
-        values = ordering.as_time(values, column)
+        values = times.as_time(values, column)
         ordering.refuse_unlike(column, values)
         return guards.as_typed(column, constants).isin(values)
 
