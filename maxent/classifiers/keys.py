@@ -5,9 +5,9 @@ from collections.abc import Hashable, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
+from maxent.classifiers.callers import refuse_moved_columns
 from maxent.classifiers.design import INTERCEPT, Terms
 from maxent.classifiers.inference.terms import Vocabulary, spelling
-from maxent.classifiers.recoding import refuse_moved_columns
 from maxent.data import frames
 from maxent.data.labels import as_dict, by_field, by_label, is_labelled
 from maxent.data.levels import lookalike

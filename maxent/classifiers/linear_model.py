@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from maxent.classifiers.callers import refuse_transformed
 from maxent.classifiers.counts import counted_classes, read_counts, refuse_other_columns
 from maxent.classifiers.design import Design, Observed, Terms, per_class
 from maxent.classifiers.estimator import LikelihoodClassifier
@@ -132,6 +133,8 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
             return self._fit_sample(self._read_sample(X, **beside))
 
     def _read_sample(self, X: Any, **beside: Any) -> Sample:
+        for what in "sample_weight", "offset":
+            refuse_transformed(X, beside.get(what), what)
         if self.formula is None:
             self._refuse_losing_formula("Another fit", ValueError)
             return read_sample(X, bool(self.fit_intercept), self.missing, **beside)

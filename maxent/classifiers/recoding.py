@@ -4,8 +4,7 @@ scikit-learn's `cross_val_predict` and some of its ensembles fit to the codes 0,
 polars and pyarrow turn integer labels into text when they make them the names of columns.
 """
 
-import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from types import FrameType
 from typing import Any
@@ -13,18 +12,13 @@ from typing import Any
 import numpy as np
 from sklearn.preprocessing import LabelEncoder
 
-from maxent.data import frames
+from maxent.classifiers.callers import callers
 from maxent.data.levels import plain
 from maxent.data.series import is_a
 from maxent.errors import listing
 from maxent.linalg import Array
 
 _BINARY_WRAPPERS = ("OneVsRestClassifier", "OneVsOneClassifier", "OutputCodeClassifier")
-_COLUMN_CHOOSERS = [
-    ("sklearn.feature_selection", "RFE"),
-    ("sklearn.feature_selection", "SequentialFeatureSelector"),
-    ("sklearn.ensemble", "BaggingClassifier"),
-]
 _RECODERS = {
     "sklearn.ensemble": ("VotingClassifier", "StackingClassifier", "BaggingClassifier"),
     "sklearn.multiclass": _BINARY_WRAPPERS,
@@ -33,7 +27,7 @@ _RECODERS = {
 
 def refuse_codes(what: str) -> None:
     """Only its own variables show that a caller in scikit-learn has changed the labels."""
-    for frame in _callers():
+    for frame in callers():
         for caller, labels in _recoders(frame):
             if caller in _BINARY_WRAPPERS and labels != [0, 1]:
                 raise ValueError(
@@ -46,29 +40,6 @@ def refuse_codes(what: str) -> None:
                     f"which {what} would take for the labels. Code y so yourself, in sorted order, "
                     f"and write {what} for those codes."
                 )
-
-
-def _callers() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
-
-
-def refuse_moved_columns(keys: Collection[Any], what: str) -> None:
-    """The columns of an array are x0, x1, …, whichever of its own a caller has put there."""
-    for frame in _callers():
-        if not frame.f_globals.get("__name__", "").startswith("sklearn."):
-            continue
-        owner, X = frame.f_locals.get("self"), frame.f_locals.get("X")
-        names = list(frames.all_names(X)) if not frames.is_dask(X) and frames.is_frame(X) else []
-        is_moved = any(name in keys and name != f"x{j}" for j, name in enumerate(names))
-        if is_moved or any(is_a(owner, *chooser) for chooser in _COLUMN_CHOOSERS):
-            raise ValueError(
-                f"{what} is given for {listing(map(repr, keys))}, but scikit-learn passes on an "
-                "array in which those are other columns. In a pipeline, use "
-                ".set_output(transform='pandas'); or give one value for all columns."
-            )
 
 
 def _recoders(frame: FrameType) -> Iterator[tuple[str, list[Any]]]:

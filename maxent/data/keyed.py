@@ -61,20 +61,20 @@ def refuse_other_keys(own: Any, rows: Any, what: str, index: Any = None) -> None
 
 def _refuse_groups_beside_rows(keys: Any, numbers: Any, rows: Any, what: str) -> None:
     """`groupby` and `pivot` sort by a named key, so their rows have left any others' order."""
-    if keys is None or numbers is None or keys.name is None or not frames.is_frame(rows):
+    if keys is None or numbers is None or None in keys.names or not frames.is_frame(rows):
         return
     is_sorted_key = keys.dtype.kind not in "mM" and keys.is_monotonic_increasing and keys.is_unique
     if not (is_sorted_key and frames.is_default_index(numbers) and len(keys) == len(numbers) > 1):
         return
-    if frames.has_column(rows, keys.name) or keys.equals(numbers):
+    if all(frames.has_column(rows, name) for name in keys.names) or keys.equals(numbers):
         return
-    labels = _spelt(keys)
+    labels = _spelt(keys.get_level_values(-1))
     columns = (column for _, column in frames.each_column(rows) if series.kind(column) != "nested")
     if not any(_spelt(column).equals(labels) for column in columns):
         raise ValueError(
             f"{what} cannot be paired with the rows, since one of the two is sorted by "
-            f"{keys.name!r}, as after groupby, and the other has only row numbers. Give both that "
-            "index or, to pair them by position, use .to_numpy()."
+            f"{listing(map(repr, keys.names))}, as after groupby, and the other has only row "
+            "numbers. Give both that index or, to pair them by position, use .to_numpy()."
         )
 
 

@@ -164,6 +164,12 @@ def refuse_bare_column(values: Any, what: str, codes: Labels | None = None) -> N
         )
 
 
+def refuse_sorted_column(values: Any, what: str) -> None:
+    """Matched to positions, the row numbers of a table that was sorted would undo the sort."""
+    if (index := frames.index_of(values)) is not None and not frames.is_default_index(index):
+        refuse_bare_column(values, what)
+
+
 def columns_by_label(table: Any, names: Labels, what: str, of: str, *, spare: bool = False) -> Any:
     """A frame with one column for each name, in order. Any other table is returned as it is."""
     if not frames.is_frame(table) or stand_for_positions(frames.column_labels(table), names):

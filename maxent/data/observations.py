@@ -68,7 +68,7 @@ def _repeats_few_values(table: Any) -> bool:
     if has_row_labels(table) or len(parts) > 2:
         return False
     columns = list(map(as_labels, parts))
-    if any(column.dtype.kind not in "biu" for column in columns):
+    if any(column.dtype.kind not in "biuf" or (column % 1).any() for column in columns):
         return False
     distinct = group_codes(columns, len(table)).max() + 1
     return bool(distinct <= min(_FEW_VALUES, len(table) / _ROWS_TO_A_VALUE))

@@ -51,6 +51,8 @@ def _is_renumbered(own: Any, index: Any, is_computed: bool) -> bool:
     """Whether one side is just 0, 1, 2, …, and pairing by label could give nothing else."""
     if not (own.equals(row_numbers(own)) or index.equals(row_numbers(index))):
         return False
+    if index.nlevels > 1:
+        own, index = index, own
     if own.nlevels > 1:
         # `groupby(...).apply` keeps the rows' numbers as one level, in the order of the groups.
         levels = levels_of(own)

@@ -16,6 +16,7 @@ from maxent.data.labels import (
     is_indexed_by,
     is_labelled,
     refuse_bare_column,
+    refuse_sorted_column,
     with_labels,
 )
 from maxent.data.numbers import as_numbers
@@ -118,6 +119,7 @@ class Columns:
         if columns is None and len(names) == 1 and np.shape(value) in ((1,), (1, 1)):
             return as_numbers(value, what)  # one value for one unnamed column
         if columns is None and set(as_dict(value, what)) == set(range(len(names))):
+            refuse_sorted_column(value, what)
             columns = list(range(len(names)))
         if columns is None and (name is None or (isinstance(name, str) and len(names) > 1)):
             remedy = "give name=" if name is None else "give name= a list"

@@ -23,6 +23,7 @@ from maxent.data.labels import (
     keys,
     level_order,
     refuse_bare_column,
+    refuse_sorted_column,
     rows_by_label,
 )
 from maxent.data.levels import folded, plain
@@ -84,19 +85,26 @@ def paired(values: Any, points: "Points", what: str) -> Any:
         return values
     if len(own) == len(names) and as_index(own).equals(_flat(names)):
         return values
+    if names is points.data and points.index is None:
+        refuse_sorted_column(values, what)
     return rows_by_label(values, names, what, "the points", spare=True)
 
 
 def _refuse_bins_in_other_order(values: Any, points: "Points", what: str) -> None:
     """Amounts by bin go with the bins' midpoints by position only if both rise."""
     own = values.index
-    if points.index is not None or not points.is_numeric or points.data.ndim > 1:
+    if points.index is not None or points.is_frame or points.data.ndim > 1:
+        return
+    are_codes = own.dtype.kind == "i" and frames.is_default_index(own.sort_values() - 1)
+    if not (points.is_numeric or are_codes):
         return
     if values.ndim == 1 and values.name in _COUNTED and values.is_monotonic_decreasing:
         refuse_bare_column(values, what, points.data)
     are_bins = own.dtype.name.startswith(("interval", "category")) and own.is_unique
     was_sorted = is_tally(values) and values.name in _COUNTED
-    both_rise = own.is_monotonic_increasing and bool((np.diff(points.data) > 0).all())
+    both_rise = own.is_monotonic_increasing and (
+        not points.is_numeric or bool((np.diff(points.data) > 0).all())
+    )
     if (are_bins or was_sorted) and not both_rise:
         raise ValueError(
             f"{what} is labelled {_first_labels(own)}, which are not the points, and the two are "

@@ -222,3 +222,20 @@ def test_a_key_does_not_move_to_another_column_of_an_array():
             wrapper.fit(given, y)
     assert pipeline.fit(X.to_numpy(), y)[-1].coef_[0, 1] == 0
     assert pipeline.set_output(transform="pandas").fit(X, y)[-1].coef_[0, 1] < -1
+
+
+@pytest.mark.parametrize("argument", ["offset", "sample_weight"])
+def test_a_named_column_that_a_pipeline_has_scaled_is_refused(argument):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=100), "t": rng.integers(1, 4, 100)})
+    y = rng.logistic(size=100) < X.x
+    named = {f"logisticregression__{argument}": "t"}
+
+    def fitted(scaler):
+        steps = scaler.set_output(transform="pandas"), me.LogisticRegression()
+        return make_pipeline(*steps).fit(X, y, **named)[-1]
+
+    with pytest.raises(ValueError, match="earlier step of the pipeline"):
+        fitted(StandardScaler())
+    unchanged = fitted(StandardScaler(with_mean=False, with_std=False))
+    assert_allclose(unchanged.coef_, me.LogisticRegression().fit(X, y, **{argument: "t"}).coef_)

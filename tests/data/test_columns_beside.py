@@ -218,3 +218,39 @@ def test_sorted_counts_under_their_row_numbers_are_no_prior():
     counts = pd.Series([1, 1, 1, 2, 2, 0]).value_counts().reset_index()
     with pytest.raises(ValueError, match="with its row numbers"):
         me.solve(me.Finite([0, 1, 2]), prior=counts["count"])
+
+
+def test_rows_in_the_order_of_their_groups_do_not_pair_with_row_numbers():
+    rows = POLL.assign(x=SIX[:, 0], y=[0, 1, 0, 1, 1, 0])
+    rolled = rows.groupby("sex")[["x"]].rolling(2, min_periods=1).mean()
+    for X in rolled, rows.groupby(["sex", "edu"])[["x"]].mean():
+        with pytest.raises(ValueError, match=r"does not match|sorted by 'sex', 'edu'"):
+            me.LogisticRegression().fit(X, rows.y)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda s: me.fit_table(np.ones((3, 2)), {0: s}),
+        lambda s: me.solve(me.Finite(range(3)), me.Moment(np.eye(3), s)),
+        lambda s: me.solve(me.Finite(range(3)), prior=s),
+    ],
+)
+def test_old_row_numbers_do_not_undo_a_sort(use):
+    table = pd.DataFrame({"k": [2, 0, 1], "share": [0.5, 0.3, 0.2]}).sort_values("k")
+    with pytest.raises(ValueError, match="with its row numbers"):
+        use(table.share)
+
+
+def test_counts_of_codes_are_not_in_the_order_of_named_points():
+    counts = pd.Series([3, 3, 3, 1, 1, 2]).value_counts()
+    with pytest.raises(ValueError, match="sort_index"):
+        me.solve(me.Finite(["lo", "mid", "hi"]), prior=counts)
+
+
+def test_a_margin_is_not_taken_for_the_other_axis_in_another_case():
+    seed = pd.DataFrame(
+        np.ones((2, 2)), pd.Index([*"ab"], name="To"), pd.Index([*"ab"], name="From")
+    )
+    with pytest.raises(ValueError, match="as another axis"):
+        me.fit_table(seed, {0: pd.Series({"a": 1, "b": 9}).rename_axis("from")})

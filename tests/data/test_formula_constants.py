@@ -172,3 +172,20 @@ def test_a_date_is_not_taken_for_its_midnight(rows, test):
 
 def test_periods_are_compared_with_their_text(rows):
     assert_same("y ~ I(day.dt.to_period('M') > '2021-03')", "y ~ I(day.dt.month > 3)", rows)
+
+
+def test_a_factor_is_compared_by_its_values(rows):
+    assert_same("y ~ I((factor(grade) == 'A') | b)", "y ~ I((grade == 'A') | b)", rows)
+
+
+@pytest.mark.parametrize(
+    "term", ["I((day.dt.day_name == 'Sunday') | b)", "ifelse(grade.str.isupper, age, 0)"]
+)
+def test_a_method_must_be_called(rows, term):
+    with pytest.raises(ValueError, match="without calling it"):
+        me.logit(f"y ~ {term}", rows)
+
+
+def test_a_choice_does_not_turn_categories_into_numbers(rows):
+    with pytest.raises(ValueError, match=r"k\.where"):
+        me.logit("y ~ ifelse(b, k, 1)", rows.assign(k=pd.Categorical(rows.age // 30)))

@@ -27,6 +27,7 @@ CROSSED = pd.crosstab(ROWS.g, ROWS.k)
         (pa.array(RATINGS[30:40]).dictionary_encode(), "observations"),
         (pd.Series([True, False, True]), "observations"),
         (pl.Series(RATINGS), "observations"),
+        (pd.Series(RATINGS, dtype=float), "observations"),
         (ROWS.assign(g=RATINGS), "observations"),
         (CROSSED.melt(ignore_index=False), "repeats the labels"),
     ],

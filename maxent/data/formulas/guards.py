@@ -1,5 +1,6 @@
 """Single operations in a formula's code that NumPy or pandas would quietly read in another way."""
 
+import inspect
 from numbers import Number
 from typing import Any
 
@@ -93,6 +94,11 @@ def ifelse(test: Any, yes: Any, no: Any) -> Any:
             is_level = isinstance(other, str) and other in kind.categories
             if is_level or (isinstance(other, pd.Series) and other.dtype == kind):
                 return pd.Series(chosen, side.index, kind)
+        if isinstance(kind, pd.CategoricalDtype) and chosen.dtype.kind in "iuf":
+            raise ValueError(
+                "It would turn categories of numbers into one number. Write k.where(test, other) "
+                "to keep them, or k.astype(float) for a slope"
+            )
     return chosen
 
 
@@ -109,8 +115,21 @@ def searchsorted(a: Any, v: Any, *arguments: Any, **options: Any) -> Any:
 
 def require_test(test: Any) -> None:
     """To NumPy a missing value is true."""
+    refuse_uncalled(test)
     refuse_gaps(test)
     refuse_text_as_test(test)
+
+
+def refuse_uncalled(value: Any) -> None:
+    """A method is true, and equal to nothing."""
+    if inspect.isroutine(value):
+        raise ValueError(f"It uses {value.__name__} without calling it. Write {value.__name__}()")
+
+
+def compared(value: Any) -> Any:
+    """One side of a comparison. factor(k) has the values of k."""
+    refuse_uncalled(value)
+    return value.values if isinstance(value, Marked) else value
 
 
 def refuse_gaps(values: Any) -> None:

@@ -172,7 +172,7 @@ class _Run:
 
     def compare(self, name: str, left: Any, right: Any) -> Any:
         """pandas would answer False for a missing value, and for text against a number."""
-        left, right = times.as_times(left), times.as_times(right)
+        left, right = (times.as_times(guards.compared(side)) for side in (left, right))
         if name not in ("eq", "ne"):
             left, right = times.as_times_beside(left, right), times.as_times_beside(right, left)
             ordering.refuse_order_of_text(left, right)

@@ -154,7 +154,8 @@ class _RightSide:
             return self._stand_in(_operand(token, self._spellings))
         if token.token == ".":
             return self._spell_dot()
-        if token.kind is not Token.Kind.OPERATOR or set(token.token) <= _SIGNS:
+        is_known = set(token.token) <= _SIGNS and "//" not in token.token
+        if token.kind is not Token.Kind.OPERATOR or is_known:
             return token.token
         if token.token == "in":
             return "%in%"

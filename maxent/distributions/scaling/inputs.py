@@ -21,10 +21,12 @@ from maxent.data.labels import (
     positions,
     refuse_bare_column,
     refuse_half_named,
+    refuse_sorted_column,
     require_distinct,
     stand_for_positions,
     with_labels,
 )
+from maxent.data.levels import folded
 from maxent.data.numbers import as_numbers
 from maxent.data.series import is_a
 from maxent.data.totals import total_along
@@ -246,8 +248,9 @@ def _refuse_other_axes(given: Any, own: Sequence[Axis], axes: Sequence[Axis], wh
     """In a square table, the labels alone would not show that two margins were exchanged."""
     if frames.index_of(given) is None:
         return
-    others = {axis.name for axis in axes} - {axis.name for axis in own}
-    if named := [name for labels in given.axes for name in labels.names if name in others]:
+    others = {folded(axis.name) for axis in axes} - {folded(axis.name) for axis in own}
+    names = (name for labels in given.axes for name in labels.names if name is not None)
+    if named := [name for name in names if folded(name) in others]:
         raise ValueError(
             f"{what} has labels named {named[0]!r}, as another axis of the seed is. Give it under "
             "that axis, or rename its index."
@@ -288,7 +291,10 @@ def _in_order(given: Any, axes: Sequence[Axis], what: str) -> Any:
     if len(axes) == 1:
         labels = axes[0].labels
         are_positions = is_a(labels, "pandas", "RangeIndex") and labels.name is None
-        if not (isinstance(labels, range) or are_positions):
+        if isinstance(labels, range) or are_positions:
+            if index is not None and not frames.is_same_index(index, labels):
+                refuse_sorted_column(given, what)
+        else:
             refuse_bare_column(given, what, labels)
         if index is not None and given.ndim == 1 and frames.is_same_index(index, labels):
             return given
