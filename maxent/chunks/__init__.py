@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from maxent.chunks.origins import is_gathered, is_sampled
 from maxent.chunks.points import ChunkedPoints
 from maxent.chunks.sources import ChunkedArray, ChunkedFrame
-from maxent.chunks.tasks import is_dask_array, is_sampled, shuffling_tasks
+from maxent.chunks.tasks import is_dask_array, shuffling_tasks
 from maxent.data.frames import is_dask
 from maxent.data.sources import Source
 from maxent.distributions.points import Points
@@ -17,10 +18,12 @@ def is_in_memory(data: Any) -> bool:
 
 def require_in_place(values: Any, what: str) -> None:
     """For values that pair by position with rows in memory."""
-    if is_dask_array(values) and (shuffling_tasks(values) or is_sampled(values)):
+    if is_dask_array(values) and (
+        shuffling_tasks(values) or is_sampled(values) or is_gathered(values)
+    ):
         raise ValueError(
-            f"{what} comes from a merge, sort or sample in Dask, which has moved its rows, and the "
-            "other rows are in memory. Take both from one frame."
+            f"{what} comes from a merge, sort or sample in Dask, or a groupby, which moves rows, "
+            "and the other rows are in memory. Take both from one frame."
         )
 
 

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from maxent.chunks.categories import with_sorted_codes
+from maxent.chunks.origins import is_gathered, is_sampled
 from maxent.chunks.plans import (
     is_own,
     is_reordered_by_tuning,
@@ -29,7 +30,6 @@ from maxent.chunks.tasks import (
     as_dask_array,
     as_dask_series,
     is_dask_array,
-    is_sampled,
     reduced,
     shuffling_tasks,
 )
@@ -166,11 +166,12 @@ class ChunkedArray(Chunked):
         shuffles = shuffling_tasks(values) if is_dask(values) else set()
         if shuffles != shuffling_tasks(self.data):
             raise ValueError(f"{what} cannot be paired with the rows, {_REORDERED}")
-        if is_sampled(values) != is_sampled(self.data):
-            raise ValueError(
-                f"{what} cannot be paired with the rows, since just one of the two comes from "
-                ".sample(). Take both from the sample."
-            )
+        for comes_from, step in (is_sampled, ".sample()"), (is_gathered, "groupby or nlargest"):
+            if comes_from(values) != comes_from(self.data):
+                raise ValueError(
+                    f"{what} cannot be paired with the rows, since just one of the two comes from "
+                    f"{step}. Take both from its result."
+                )
         values = _with_known_chunks(values) if is_dask(values) else as_labels(values)
         _require_length(values.shape[0] if values.ndim else 1, len(self.rows), what)
         chunks = self.data.chunks[0], *values.shape[1:]

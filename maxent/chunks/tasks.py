@@ -177,24 +177,6 @@ def shuffling_tasks(collection: Any) -> set[Any]:
         return {key for key in collection.__dask_graph__() if key_split(key) in kinds}
 
 
-@cache
-def _sampling_kind() -> str:
-    import dask.dataframe as dd
-    from dask.utils import key_split
-
-    return str(
-        key_split(dd.from_dict({"key": [0]}, npartitions=1).sample(frac=1).__dask_keys__()[0])
-    )
-
-
-def is_sampled(values: Any) -> bool:
-    """Whether a frame's `sample` is behind a Dask array. A fused task has the name of each step."""
-    if not is_dask_array(values) or "dask.dataframe" not in sys.modules:
-        return False
-    names = {key[0] if isinstance(key, tuple) else key for key in values.__dask_graph__()}
-    return any(_sampling_kind() in str(name).split("-") for name in names)
-
-
 def _of_arrays(arrays: Sequence[Any]) -> list[_Tasks]:
     from dask.core import flatten
     from dask.highlevelgraph import HighLevelGraph

@@ -28,6 +28,9 @@ from maxent.linalg import (
 from maxent.linalg.threads import end_to_end
 from maxent.typing import ByRow, Data
 
+# A test fold may have up to this share of labels that the fit never saw, in place of a class.
+_RARE_LABELS = 0.25
+
 
 class ScoringClassifier(ClassifierMixin, BaseEstimator):
     """Predictions from a score for each class."""
@@ -136,7 +139,7 @@ class ScoringClassifier(ClassifierMixin, BaseEstimator):
 def accuracy(
     predicted: Array, classes: Array, X: Any, y: Any, sample_weight: Any, **beside: Any
 ) -> float:
-    """A label that is none of the classes counts as a miss, unless it is a misspelling of one."""
+    """A label that is none of the classes counts as a miss, unless y has another coding."""
     count = len(predicted)
     y = by_name(X, y, "y")
     sample_weight = by_name(X, sample_weight, "sample_weight")
@@ -150,6 +153,12 @@ def accuracy(
         if (remark := lookalike(label, classes)) or is_other_type or is_fraction:
             shown = listing(map(repr, position))
             raise ValueError(f"y holds {plain(label)!r}, but the classes are {shown}.{remark}")
+    lacks_a_class = np.count_nonzero(found >= 0) < len(classes) <= len(labels)
+    if lacks_a_class and (found[codes] < 0).mean() > _RARE_LABELS:
+        raise ValueError(
+            f"y holds {listing(repr(plain(label)) for label in labels)}, but the classes are "
+            f"{listing(map(repr, position))}. Code it as it was in the fit."
+        )
     hits = (found[codes] >= 0) & (classes[found[codes]] == predicted)
     if sample_weight is None:
         return float(hits.mean())

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from maxent.data import frames, series
+from maxent.data.indexes import levels_of
 from maxent.data.levels import as_labels
+from maxent.data.order import as_row_numbers
 from maxent.data.singles import as_decimals
 from maxent.errors import listing
 
@@ -41,17 +43,16 @@ def refuse_other_keys(own: Any, rows: Any, what: str, index: Any = None) -> None
         return
     index = frames.row_index(rows) if index is None else index
     if frames.is_default_index(own):
-        _refuse_groups_beside_rows(index, own, rows, what)
+        _refuse_keys_beside_numbers(index, own, rows, what)
         return
-    if frames.is_frame(rows):  # those of polars and Arrow count from 0
-        numbers = frames.row_numbers(rows) if index is None else index
-        _refuse_groups_beside_rows(own, numbers, rows, what)
     is_same = index is not None and frames.is_same_index(own, index)
     if is_same and own.names == index.names:
         return
     what = what.replace("The ", "the ", 1)
     if frames.is_frame(rows):
         _refuse_column_as_keys(own, rows, what, index, is_same)
+        numbers = frames.row_numbers(rows) if index is None else index
+        _refuse_keys_beside_numbers(own, numbers, rows, what)
     elif own.nlevels == 1 and _holds_in_other_order(rows, own):
         raise ValueError(
             f"The index of {what} seems to hold the values of the rows, but in another order. To "
@@ -59,22 +60,27 @@ def refuse_other_keys(own: Any, rows: Any, what: str, index: Any = None) -> None
         )
 
 
-def _refuse_groups_beside_rows(keys: Any, numbers: Any, rows: Any, what: str) -> None:
-    """`groupby` and `pivot` sort by a named key, so their rows have left any others' order."""
+def _refuse_keys_beside_numbers(keys: Any, numbers: Any, rows: Any, what: str) -> None:
+    """Rows that are labelled by a named key may have been grouped or sorted since they had numbers.
+
+    Dates in their order are let through, and so is a key that the frame has as a column.
+    """
     if keys is None or numbers is None or None in keys.names or not frames.is_frame(rows):
         return
-    is_sorted_key = keys.dtype.kind not in "mM" and keys.is_monotonic_increasing and keys.is_unique
-    if not (is_sorted_key and frames.is_default_index(numbers) and len(keys) == len(numbers) > 1):
+    if not (frames.is_default_index(numbers) and len(keys) == len(numbers) > 1):
         return
-    if all(frames.has_column(rows, name) for name in keys.names) or keys.equals(numbers):
+    are_times = keys.dtype.kind in "mM" or series.is_a(keys, "pandas", "PeriodIndex")
+    if keys.equals(numbers) or (are_times and keys.is_monotonic_increasing):
+        return
+    if all(frames.has_column(rows, name) for name in keys.names):
         return
     labels = _spelt(keys.get_level_values(-1))
     columns = (column for _, column in frames.each_column(rows) if series.kind(column) != "nested")
     if not any(_spelt(column).equals(labels) for column in columns):
         raise ValueError(
-            f"{what} cannot be paired with the rows, since one of the two is sorted by "
-            f"{listing(map(repr, keys.names))}, as after groupby, and the other has only row "
-            "numbers. Give both that index or, to pair them by position, use .to_numpy()."
+            f"{what} cannot be paired with the rows, since one of the two is labelled by "
+            f"{listing(map(repr, keys.names))}, and the other has only row numbers. Give both that "
+            "index or, to pair them by position, use .to_numpy()."
         )
 
 
@@ -121,7 +127,7 @@ def _possible_keys(start: Any, own: Any) -> Any:
 def _refuse_column_as_keys(own: Any, frame: Any, what: str, index: Any, is_same: bool) -> None:
     if len(own) != len(frame):
         return
-    if index is None and own.dtype.kind in "iu" and frames.is_default_index(own.sort_values()):
+    if index is None and any(map(_are_shuffled_row_numbers, levels_of(own))):
         # The rows of polars and Arrow count from 0, as they would in pandas.
         raise ValueError(
             f"The index of {what} has the row numbers in another order than the rows. To pair "
@@ -138,6 +144,13 @@ def _refuse_column_as_keys(own: Any, frame: Any, what: str, index: Any, is_same:
             f"{listing(map(repr, names))}, but not as the rows have them. To pair them by label, "
             "merge the values into the frame; to pair them by position, use .to_numpy()."
         )
+
+
+def _are_shuffled_row_numbers(level: Any) -> bool:
+    numbers = as_row_numbers(level)
+    if numbers.dtype.kind not in "iu" or numbers.is_monotonic_increasing:
+        return False
+    return frames.is_default_index(numbers.sort_values())
 
 
 def _columns_in_other_order(labels: "pd.Index", frame: Any) -> list[Any]:

@@ -119,6 +119,18 @@ def _has_keys_exchanged(table: Any, areas: Partition) -> bool:
     return outer | within == {bool, int} and outer != own == within
 
 
+def _refuse_row_numbers(table: Any, areas: Partition, what: str) -> None:
+    """A frame that has lost its column of areas has row numbers, which would pass for codes."""
+    index = frames.index_of(table)
+    if index is None or table.ndim < 2 or frames.has_column(table, areas.name):
+        return
+    if frames.has_row_numbers(table) and set(areas.labels) == set(index):
+        raise ValueError(
+            f"{what} has row numbers, and no column {areas.name!r}. Keep that column or, if the "
+            f"row numbers are its values, use .rename_axis({areas.name!r})."
+        )
+
+
 def _joint(variables: list[Any], table: Any, areas: Partition) -> Marginal:
     if any(frames.is_name(variable) and variable == areas.name for variable in variables):
         raise ValueError(
@@ -131,6 +143,7 @@ def _joint(variables: list[Any], table: Any, areas: Partition) -> Marginal:
             f"With by=, a dict of tables has a key for each value of {areas.name!r}, but these "
             "tables are themselves indexed by it. Pass them as one frame."
         )
+    _refuse_row_numbers(table, areas, "A margin")
     if _has_keys_exchanged(table, areas):
         raise ValueError(
             f"With by=, a dict of tables has a key for each value of {areas.name!r}, but here the "
@@ -196,6 +209,7 @@ def _columns(table: Any, areas: Partition, what: str) -> dict[Any, Any]:
             refuse_bare_column(values, f"{what}[{name!r}]")
         return entries
     names = frames.column_names(table := frames.with_index(table))
+    _refuse_row_numbers(table, areas, what)
     if areas.name not in names and frames.index_of(table) is not None:
         return {name: table[name] for name in names}
     import pandas as pd

@@ -140,3 +140,15 @@ def test_a_default_index_is_refused_beside_rows_that_dask_turned_round(rows):
         me.LogisticRegression().fit(
             dd.from_pandas(backwards[["x"]], 2), backwards.y.reset_index(drop=True)
         )
+
+
+def test_an_array_of_groups_pairs_only_with_another(rows):
+    table = rows.astype(float).assign(id=np.random.default_rng(0).permutation(200))
+    frame = dd.from_pandas(table, 2)
+    groups = frame.groupby("id").mean()
+    expected = me.LogisticRegression().fit(rows[["x"]], rows.y).coef_
+    with pytest.raises(ValueError, match="groupby or nlargest"):
+        me.LogisticRegression().fit(groups[["x"]].values, table.groupby("id").y.max().to_numpy())
+    centred = (frame.x - frame.x.mean()).to_frame().values
+    for X, y in (groups[["x"]].values, groups.y.values), (centred, frame.y.values):
+        assert_allclose(me.LogisticRegression().fit(X, y).coef_, expected, rtol=1e-6)

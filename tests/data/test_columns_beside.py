@@ -204,7 +204,7 @@ def test_rows_that_groupby_sorted_do_not_pair_with_row_numbers():
         (rows[["x"]], by_id.y),
         (pl.from_pandas(rows[["x"]]), by_id.y),
     ):
-        with pytest.raises(ValueError, match="sorted by 'id'"):
+        with pytest.raises(ValueError, match="labelled by 'id'"):
             me.LogisticRegression().fit(X, y)
 
 
@@ -224,7 +224,7 @@ def test_rows_in_the_order_of_their_groups_do_not_pair_with_row_numbers():
     rows = POLL.assign(x=SIX[:, 0], y=[0, 1, 0, 1, 1, 0])
     rolled = rows.groupby("sex")[["x"]].rolling(2, min_periods=1).mean()
     for X in rolled, rows.groupby(["sex", "edu"])[["x"]].mean():
-        with pytest.raises(ValueError, match=r"does not match|sorted by 'sex', 'edu'"):
+        with pytest.raises(ValueError, match=r"does not match|labelled by 'sex', 'edu'"):
             me.LogisticRegression().fit(X, rows.y)
 
 
@@ -254,3 +254,25 @@ def test_a_margin_is_not_taken_for_the_other_axis_in_another_case():
     )
     with pytest.raises(ValueError, match="as another axis"):
         me.fit_table(seed, {0: pd.Series({"a": 1, "b": 9}).rename_axis("from")})
+
+
+def test_rows_labelled_by_a_key_do_not_pair_with_row_numbers():
+    rows = pd.DataFrame({"id": range(101, 107), "x": [3, 1, 2, 6, 5, 4], "y": [0, 1, 0, 1, 1, 0]})
+    with pytest.raises(ValueError, match="labelled by 'id'"):
+        me.LogisticRegression().fit(rows.set_index("id").sort_values("x")[["x"]], rows.y)
+    days = pd.date_range("2021", periods=6, name="day")
+    dated = me.LogisticRegression().fit(rows[["x"]], rows.y.set_axis(days))
+    assert_allclose(dated.coef_, me.LogisticRegression().fit(rows[["x"]], rows.y).coef_)
+
+
+def test_values_in_the_order_of_their_groups_do_not_pair_with_polars():
+    weights = POLL.groupby("sex").edu.apply(lambda edu: edu + 1)
+    with pytest.raises(ValueError, match="row numbers in another order"):
+        me.logit("sex ~ edu", pl.from_pandas(POLL), weights=weights)
+
+
+def test_the_row_numbers_of_a_frame_are_not_its_areas():
+    table = pd.DataFrame({"f": [1, 2, 3], "m": [4, 5, 6]})
+    for targets in {"margins": {"sex": table}}, {"means": table[["f"]]}:
+        with pytest.raises(ValueError, match=r"rename_axis\('edu'\)"):
+            me.reweight(POLL.assign(f=2), by="edu", **targets)

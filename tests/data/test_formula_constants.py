@@ -189,3 +189,21 @@ def test_a_method_must_be_called(rows, term):
 def test_a_choice_does_not_turn_categories_into_numbers(rows):
     with pytest.raises(ValueError, match=r"k\.where"):
         me.logit("y ~ ifelse(b, k, 1)", rows.assign(k=pd.Categorical(rows.age // 30)))
+
+
+@pytest.mark.parametrize("test", ["month > '2021'", "month == 2021", "month <= '2021Q2'"])
+def test_a_longer_period_is_not_taken_for_its_first_month(rows, test):
+    with pytest.raises(ValueError, match="not one of the column's periods"):
+        me.logit(f"y ~ I({test})", rows.assign(month=rows.day.dt.to_period("M")))
+
+
+def test_periods_are_found_among_their_texts(rows):
+    rows["month"] = rows.day.dt.to_period("M")
+    assert_same("y ~ month.isin(['2021-01', '2021-02'])", "y ~ I(day.dt.month < 3)", rows)
+
+
+def test_an_outcome_is_not_scored_in_another_coding(rows):
+    model = me.logit("I(age > 50) ~ y", rows)
+    for labels in "age", (rows.age > 50) + 1:
+        with pytest.raises(ValueError, match="as it was in the fit"):
+            model.score(rows, labels)

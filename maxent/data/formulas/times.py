@@ -26,16 +26,39 @@ def as_times(values: Any) -> Any:
 
 def as_time(constant: Any, values: Any) -> Any:
     """Beside times, a date or its text as a time. pandas may find it equal to none of them."""
-    if not isinstance(values, pd.Series) or values.dtype.kind not in "mM":
+    are_periods = isinstance(getattr(values, "dtype", None), pd.PeriodDtype)
+    if not isinstance(values, pd.Series) or not (are_periods or values.dtype.kind in "mM"):
         return constant
     if isinstance(constant, list | tuple | set | frozenset | np.ndarray | pd.Index):
         return [as_time(item, values) for item in constant]
+    if are_periods:
+        return _as_period(constant, values.array.freqstr)
     if values.dtype.kind == "m":
         return pd.Timedelta(str(constant)) if isinstance(constant, str) else constant
     if not isinstance(constant, str | date):
         return constant
     stamp = _read_time(str(constant)) if isinstance(constant, str) else pd.Timestamp(constant)
     return stamp.tz_localize(values.dt.tz) if stamp.tz is None else stamp
+
+
+def _as_period(constant: Any, frequency: str) -> Any:
+    """pandas takes a year for its first month, and no period for equal to a number."""
+    if isinstance(constant, Number) or (
+        isinstance(constant, str) and _span(pd.Period(constant).freqstr) > _span(frequency)
+    ):
+        raise ValueError(
+            f"{constant!r} is not one of the column's periods. Write one, as in '2021-03', or "
+            "compare month.dt.year"
+        )
+    if not isinstance(constant, str):
+        return constant
+    return pd.Period(constant if _is_period(constant) else _read_time(constant), frequency)
+
+
+def _span(frequency: str) -> int:
+    """The rank of a month, a quarter or a year. Shorter periods have 0."""
+    ranks = enumerate(_LONGER_THAN_A_DAY, 1)
+    return next((rank for rank, start in ranks if frequency.startswith(start)), 0)
 
 
 def _read_time(text: str) -> pd.Timestamp:

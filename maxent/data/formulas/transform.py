@@ -38,6 +38,7 @@ _HINTS = {
     "factor() got": "Give factor() its levels=, in order, and relabel with k.map({...}).",
     "too many indices": "NumPy's function may need an array, as in x.to_numpy().",
     "multiple values for argument 'degree'": "poly takes one variable, as in poly(x, 2).",
+    "Unordered Categoricals": "Make the categories ordered, or numbers, as in k.astype(int).",
     "Lengths must match": "For a choice of values, write I(g.isin(['a', 'b'])).",
     "interpreted as an integer": "A degree or a count is one number, as in poly(x, 2).",
 }
