@@ -22,8 +22,8 @@ def require_in_place(values: Any, what: str) -> None:
         shuffling_tasks(values) or is_sampled(values) or is_gathered(values)
     ):
         raise ValueError(
-            f"{what} comes from a merge, sort or sample in Dask, or a groupby, which moves rows, "
-            "and the other rows are in memory. Take both from one frame."
+            f"{what} comes from a merge, sort, sample or groupby in Dask, which has moved its "
+            "rows, and the other rows are in memory. Take both from one frame."
         )
 
 

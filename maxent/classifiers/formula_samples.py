@@ -156,7 +156,10 @@ def read_formula(text: Any, source: Source, *beside: Any) -> Any:
     from maxent.data.formulas.syntax import parse
 
     if not (isinstance(text, str) and source.is_frame):
-        raise TypeError("Give a formula such as 'y ~ a + b', and then a frame.")
+        raise TypeError(
+            "Give a formula such as 'y ~ a + b', and then a frame, not "
+            f"{type(text).__name__} and {type(source.data).__name__}."
+        )
     return parse(text, *_columns_and_reserved(source, beside))
 
 

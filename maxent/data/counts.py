@@ -57,7 +57,8 @@ def amounts_only(table: Any, what: str) -> Any:
         if index.nlevels == 1:  # which may yet be a MultiIndex, from a frame's value_counts
             table = table.set_axis(index.get_level_values(0))
         levels = list(map(as_labels, levels_of(index)))
-        return table[~are_totals(levels, table)]
+        is_total = are_totals(levels, table)
+        return table[~is_total] if is_total.any() else table
     position = total_along(index, table, axis=0)
     return table if position is None else table[np.arange(len(table)) != position]
 

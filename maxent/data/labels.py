@@ -156,12 +156,19 @@ def refuse_bare_column(values: Any, what: str, codes: Labels | None = None) -> N
         return
     if index.dtype.kind != "i" or not frames.is_default_index(index.sort_values()):
         return
-    was_counted = values.name in ("count", "proportion") and not frames.has_row_numbers(values)
-    if not was_counted and (codes is None or set(keys(codes)) == set(index)):
+    if not _was_counted(values) and (codes is None or set(keys(codes)) == set(index)):
         raise ValueError(
             f"{what} is the column {values.name!r} with its row numbers, and not with the levels. "
             "Index it by the column of levels or, if the row numbers are those, use .to_dict()."
         )
+
+
+def _was_counted(values: Any) -> bool:
+    """Whether it is as `value_counts` gives it, sorted by its amounts or by its labels."""
+    is_by_amount = values.is_monotonic_decreasing or values.is_monotonic_increasing
+    is_sorted = is_by_amount or values.index.is_monotonic_increasing
+    is_named_so = values.name in ("count", "proportion")
+    return is_named_so and is_sorted and not frames.has_row_numbers(values)
 
 
 def refuse_sorted_column(values: Any, what: str) -> None:

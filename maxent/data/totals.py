@@ -15,6 +15,8 @@ from maxent.linalg import Array
 # How far, as a share, each name's amounts may be from the others' sum. Published totals are rounded
 # apart from their cells. "All" may be an answer, beside "some" and "none", so it must be exact.
 _TOTALS = {"all": 1e-5} | dict.fromkeys(("total", "totals", "grand total", "sum", "overall"), 0.02)
+# With a total's name on both axes, each sum may miss by this share of the whole.
+_ROUNDED_MARGINS = 0.1
 _QUALIFIED_TOTAL = re.compile(r"(row|col|column|n|grand)[ _.]?(total|sum)s?")
 
 
@@ -94,7 +96,9 @@ def without_shared_total(table: Any) -> Any:
     if index[-1] != table.columns[-1]:
         return table
     cells = as_numbers(table, "The table").astype(float)
-    are_sums = all(np.allclose(side[-1], side[:-1].sum(axis=0)) for side in (cells, cells.T))
+    room = _ROUNDED_MARGINS * cells[-1, -1] if total_name(index[-1]) else 0
+    sides = cells, cells.T
+    are_sums = all(np.allclose(side[-1], side[:-1].sum(axis=0), atol=room) for side in sides)
     return table.iloc[:-1, :-1] if are_sums else table
 
 

@@ -20,8 +20,13 @@ _SLACK_OF_WHOLE_PERCENTAGES = {100: 2.0}
 _FEWEST_HUNDREDS = 3
 
 
-def refuse_conditional_shares(cells: Sequence[Any], amounts: Array, names: list[str]) -> None:
-    """Shares within the levels of every variable are no fault, since all margins are uniform."""
+def refuse_conditional_shares(
+    cells: Sequence[Any], amounts: Array, names: list[str], is_by_first: bool = False
+) -> None:
+    """Shares within the levels of every variable are no fault, since all margins are uniform.
+
+    Nor are those within the first, if each of its levels is a problem of its own.
+    """
     if len(names) < 2:
         return
     are_whole = (amounts % 1 == 0).all()
@@ -37,7 +42,8 @@ def refuse_conditional_shares(cells: Sequence[Any], amounts: Array, names: list[
             for given in alone + all_but_one
             if _each_adds_up([labels[axis] for axis in given], amounts, whole, slack)
         ]
-        if found and not set(alone) <= set(found) and np.ptp(amounts):
+        meant = alone[:1] if is_by_first else alone
+        if found and not set(meant) <= set(found) and np.ptp(amounts):
             raise ValueError(
                 f"The table for {listing(names)} adds up to {whole} within each "
                 f"{listing(repr(names[axis]) for axis in found[0])}, so it does not say how common "

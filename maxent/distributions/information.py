@@ -197,11 +197,11 @@ def kl_divergence(
         from maxent.distributions.divergence import between_fits
 
         return in_base(max(between_fits(p, q), 0), base)
-    p = amounts_only(p, "p")
-    q = amounts_only(q, "q")
     for table, what in (p, "p"), (q, "q"):
         if frames.is_series(table) and getattr(table, "name", None) in ("count", "proportion"):
             refuse_bare_column(table, what)
+    p = amounts_only(p, "p")
+    q = amounts_only(q, "q")
     if is_labelled(p) and is_labelled(q) and not _have_same_axes(p, q):
         p, q = _by_label(p, q)
     elif is_labelled(p) != is_labelled(q):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from maxent.data import frames
 from maxent.distributions.points import Points
 from maxent.linalg import Array, as_dense
 
@@ -74,7 +75,8 @@ def log_prior_at(points: Points, prior: Any, what: str) -> Array:
     in_logs = log_density(prior)
     values = as_dense(points.evaluate(prior if in_logs is None else in_logs, what)[0]).astype(float)
     if values.size != len(points):
-        raise ValueError(f"{what} needs one value per point, not shape {values.shape}.")
+        remedy = " For a table of labels and amounts, pass a dict." * frames.is_frame(prior)
+        raise ValueError(f"{what} needs one value per point, not shape {values.shape}.{remedy}")
     logs = np.log(values.ravel()) if in_logs is None else values.ravel()
     if not (is_valid := logs < np.inf).all():
         row = int(is_valid.argmin())

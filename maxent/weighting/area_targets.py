@@ -12,6 +12,7 @@ from maxent.data.labels import as_dict, is_labelled, keys, positions, refuse_bar
 from maxent.data.levels import as_labels, lookalike
 from maxent.data.numbers import as_numbers
 from maxent.distributions.assignments import named_in
+from maxent.distributions.conditional_shares import refuse_conditional_shares
 from maxent.distributions.marginal import Marginal
 from maxent.distributions.points import Points
 from maxent.distributions.tables import other_axes, refuse_other_column
@@ -150,12 +151,14 @@ def _joint(variables: list[Any], table: Any, areas: Partition) -> Marginal:
             "inner keys are of their type. Pass a frame, or its .to_dict('index')."
         )
     try:
-        return Marginal([areas.name, *variables], _flattened(table, len(variables)))
+        joint = Marginal([areas.name, *variables], _flattened(table, len(variables)))
     except ValueError as error:
         raise ValueError(
             f"{error} With by=, a margin is a frame with a row for each value of {areas.name!r} "
             "and a column for each level."
         ) from None
+    refuse_conditional_shares(joint.levels, joint.amounts, joint.names, is_by_first=True)
+    return joint
 
 
 def _require_same_areas(joint: Marginal, named: list[Any], found: Array, areas: Partition) -> None:

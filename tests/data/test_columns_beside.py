@@ -54,7 +54,8 @@ def test_listed_classes_and_yes_and_no_are_classes():
 def test_a_column_under_its_row_numbers_is_no_margin():
     census = pd.DataFrame({"edu": [2, 0, 1], "count": [600, 300, 100]})
     named = census.rename(columns={"count": "n"})
-    for column in census["count"], named.sort_values("edu").n, named[["n"]]:
+    shuffled = census.sort_values("edu")["count"]
+    for column in census["count"], shuffled, named.sort_values("edu").n, named[["n"]]:
         with pytest.raises(ValueError, match="with its row numbers"):
             me.reweight(POLL, margins={"edu": column})
     for targets in {"total": named.n}, {"means": {"x": named.n}}:
@@ -276,3 +277,9 @@ def test_the_row_numbers_of_a_frame_are_not_its_areas():
     for targets in {"margins": {"sex": table}}, {"means": table[["f"]]}:
         with pytest.raises(ValueError, match=r"rename_axis\('edu'\)"):
             me.reweight(POLL.assign(f=2), by="edu", **targets)
+
+
+def test_shares_within_each_level_are_no_margin_of_the_areas():
+    table = pd.DataFrame({"f": [0.2, 0.3, 0.5], "m": [0.1, 0.6, 0.3]}).rename_axis("edu")
+    with pytest.raises(ValueError, match="adds up to 1 within each 'sex'"):
+        me.reweight(POLL, margins={"sex": table}, by="edu")

@@ -106,3 +106,10 @@ def test_other_spellings_of_the_whole_are_not_cells():
     ):
         with pytest.raises(ValueError, match="seems to hold the whole"):
             me.mutual_information(table)
+
+
+@pytest.mark.parametrize("size", [2, 3, 5])
+def test_the_totals_of_rounded_shares_are_left_out(size):
+    labels = np.random.default_rng(size).integers(size, size=(2, 137))
+    table = pd.crosstab(*labels, margins=True, normalize=True).round(2)
+    assert_allclose(me.entropy(table), me.entropy(table.to_numpy()[:-1, :-1]))
