@@ -1,6 +1,7 @@
 """What the tasks of a Dask array show of the frame that it was taken from."""
 
 import sys
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -18,11 +19,21 @@ def _sampling_kind() -> str:
 
 
 def is_sampled(values: Any) -> bool:
-    """Whether a frame's `sample` is behind a Dask array. A fused task has the name of each step."""
+    """Whether a frame's `sample` is behind a Dask array."""
     if not is_dask_array(values) or "dask.dataframe" not in sys.modules:
         return False
-    names = {key[0] if isinstance(key, tuple) else key for key in values.__dask_graph__()}
+    keys = _keys_within(values.__dask_graph__())
+    names = {key[0] if isinstance(key, tuple) else key for key in keys}
     return any(_sampling_kind() in str(name).split("-") for name in names)
+
+
+def _keys_within(graph: Mapping[Any, Any]) -> Iterator[Any]:
+    """With those of the steps inside each fused task, whose own name may leave them out."""
+    for key, task in graph.items():
+        yield key
+        arguments = getattr(task, "args", ())
+        if isinstance(arguments, tuple) and arguments and isinstance(arguments[0], dict):
+            yield from _keys_within(arguments[0])
 
 
 @cache

@@ -1,6 +1,6 @@
 """Read a table of counts or soft labels, with a column for each class."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +17,10 @@ from maxent.data.order import aligned
 from maxent.data.totals import without_total_column
 from maxent.linalg import Array, InMemory
 
-_TRIALS = {"n", "trials", "total", "totals", "tested", "n_total", "n_trials"}
+_TRIALS = {
+    *("n", "trials", "total", "totals", "tested", "n_total", "n_trials"),
+    *("population", "pop", "at_risk", "impressions", "attempts"),
+}
 # In fewer rows, one class may have as many as the others together by chance.
 _SUMS_BY_CHANCE = 4
 
@@ -70,9 +73,8 @@ def _is_copied(name: Any, counts: Any, X: Any) -> bool:
     return np.array_equal(as_labels(frames.column(counts, name)), as_labels(frames.column(X, name)))
 
 
-def names_trials(name: Any, headings: Iterable[Any]) -> bool:
-    """Beside y, n stands for no."""
-    return folded(name) in _TRIALS and set(map(folded, headings)) != {"y", "n"}
+def names_trials(name: Any) -> bool:
+    return folded(name) in _TRIALS
 
 
 def _trials(counts: Any) -> Any:
@@ -84,7 +86,8 @@ def _trials(counts: Any) -> Any:
     largest = int(table.sum(axis=0).argmax())
     own = table[:, largest]
     others = table.sum(axis=1) - own
-    if names_trials(names[largest], names):
+    # As the headings of classes, y and n are yes and no.
+    if names_trials(names[largest]) and set(map(folded, names)) != {"y", "n"}:
         return names[largest] if (own >= others).all() else None
     is_sum = len(names) > 2 and np.count_nonzero(own) >= _SUMS_BY_CHANCE and (own == others).all()
     return names[largest] if is_sum else None

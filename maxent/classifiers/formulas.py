@@ -28,7 +28,7 @@ from maxent.classifiers.samples import Sample
 from maxent.data import frames
 from maxent.data.columns import Categories
 from maxent.data.sources import Source
-from maxent.linalg import InMemory
+from maxent.linalg import Array, InMemory
 from maxent.progress import Watch
 from maxent.typing import ByRow, Frame
 
@@ -225,7 +225,7 @@ def _sample(
     if any(isinstance(column, Categories) for column in outcomes):
         raise ValueError(f"The outcomes {sample.outcome} must all be counts.")
     first, *_, last = names = list(map(str, formula.outcomes))
-    if names_trials(last, names) and (outcomes[-1] >= sum(outcomes[:-1])).all():
+    if formula.outcomes[-1].is_plain and _could_be_trials(last, outcomes):
         raise ValueError(
             f"{last} seems to count all the trials, where the failures belong. Write "
             f"cbind({first}, {last} - {first}) or, if it counts failures, I({last})."
@@ -233,6 +233,13 @@ def _sample(
     classes = [1, 0] if len(outcomes) == 2 else names
     counts = InMemory(np.column_stack(outcomes))
     return replace(sample, beside=beside | {"counts": counts}), classes
+
+
+def _could_be_trials(name: str, counts: list[Array]) -> bool:
+    """Whether the last counts hold all the others, and are named so or the same in every row."""
+    *others, last = counts
+    is_fixed = len(last) > 2 and not np.ptp(last) and bool(np.ptp(others[0]))
+    return (is_fixed or names_trials(name)) and bool((last >= sum(others)).all())
 
 
 def _remember(model: Model, formula: str, data: Any, weights: Any) -> Model:

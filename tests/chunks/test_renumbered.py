@@ -152,3 +152,13 @@ def test_an_array_of_groups_pairs_only_with_another(rows):
     centred = (frame.x - frame.x.mean()).to_frame().values
     for X, y in (groups[["x"]].values, groups.y.values), (centred, frame.y.values):
         assert_allclose(me.LogisticRegression().fit(X, y).coef_, expected, rtol=1e-6)
+
+
+def test_a_sample_is_seen_inside_the_task_that_reads_a_file(rows, tmp_path):
+    rows.assign(note="a").to_csv(path := tmp_path / "rows.csv", index=False)
+    frame = dd.read_csv(path)
+    drawn = frame.sample(frac=1, random_state=0)
+    with pytest.raises(ValueError, match="just one of the two"):
+        me.LogisticRegression().fit(drawn[["x"]].values, frame.y.values)
+    found = me.LogisticRegression().fit(drawn[["x"]].values, drawn.y.values).coef_
+    assert_allclose(found, me.LogisticRegression().fit(rows[["x"]], rows.y).coef_, rtol=1e-6)

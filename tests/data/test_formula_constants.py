@@ -126,6 +126,9 @@ def test_trials_are_not_taken_for_failures():
     trial = pd.DataFrame({"dose": [1, 2, 4], "dead": [2, 5, 9], "n": 20})
     with pytest.raises(ValueError, match=r"cbind\(dead, n - dead\)"):
         me.logit("cbind(dead, n) ~ dose", trial)
+    for last, counts in ("n", [20, 21, 19]), ("beetles", 20):
+        with pytest.raises(ValueError, match="all the trials"):
+            me.logit(f"cbind(y, {last}) ~ dose", trial.assign(y=trial.dead, **{last: counts}))
     assert_same("cbind(dead, I(n)) ~ dose", "cbind(dead, 20 + 0 * n) ~ dose", trial)
 
 
