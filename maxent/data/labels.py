@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 _REQUIRED: Any = object()
 _LEFT_OUT = -1
 _SHOWN = 12
+# What `value_counts` calls its amounts, which it sorts.
+COUNTED = ("count", "proportion")
 # A long list of these need not be searched for labels.
 _UNLABELLED = {list, tuple, np.ndarray, int, float, bool}
 
@@ -167,7 +169,7 @@ def _was_counted(values: Any) -> bool:
     """Whether it is as `value_counts` gives it, sorted by its amounts or by its labels."""
     is_by_amount = values.is_monotonic_decreasing or values.is_monotonic_increasing
     is_sorted = is_by_amount or values.index.is_monotonic_increasing
-    is_named_so = values.name in ("count", "proportion")
+    is_named_so = values.name in COUNTED
     return is_named_so and is_sorted and not frames.has_row_numbers(values)
 
 

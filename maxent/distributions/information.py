@@ -14,7 +14,14 @@ from scipy.special import entr, rel_entr
 from maxent.data import frames
 from maxent.data.counts import amounts_only
 from maxent.data.grids import as_rounded
-from maxent.data.labels import is_labelled, keys, level_order, refuse_bare_column, require_distinct
+from maxent.data.labels import (
+    COUNTED,
+    is_labelled,
+    keys,
+    level_order,
+    refuse_bare_column,
+    require_distinct,
+)
 from maxent.data.levels import as_labels, encode, folded, lookalike
 from maxent.data.numbers import as_finite
 from maxent.errors import listing
@@ -198,7 +205,7 @@ def kl_divergence(
 
         return in_base(max(between_fits(p, q), 0), base)
     for table, what in (p, "p"), (q, "q"):
-        if frames.is_series(table) and getattr(table, "name", None) in ("count", "proportion"):
+        if frames.is_series(table) and getattr(table, "name", None) in COUNTED:
             refuse_bare_column(table, what)
     p = amounts_only(p, "p")
     q = amounts_only(q, "q")
@@ -219,7 +226,7 @@ def _require_plain_order(table: Any, what: str) -> None:
         return
     labels = keys(list(table) if isinstance(table, Mapping) else table.index)
     are_numbers = all(isinstance(label, Real) for label in labels)
-    is_by_amount = getattr(table, "name", None) in ("count", "proportion")
+    is_by_amount = getattr(table, "name", None) in COUNTED
     with suppress(TypeError):  # labels of several types have no order
         if (are_numbers or is_by_amount) and labels != sorted(labels):
             raise ValueError(

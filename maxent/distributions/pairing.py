@@ -15,6 +15,7 @@ from maxent.data.counts import is_tally
 from maxent.data.indexes import reordered
 from maxent.data.keyed import refuse_other_keys
 from maxent.data.labels import (
+    COUNTED,
     as_index,
     by_field,
     by_label,
@@ -40,8 +41,6 @@ if TYPE_CHECKING:
 # So many of a column's values nearly always show that an index does not hold them all.
 _GLANCE = 16
 _SHOWN = 4
-# What `value_counts` calls its amounts, which it sorts.
-_COUNTED = ("count", "proportion")
 _BY_POSITION = "To pair them by position, use .to_numpy()."
 
 
@@ -98,10 +97,10 @@ def _refuse_bins_in_other_order(values: Any, points: "Points", what: str) -> Non
     are_codes = own.dtype.kind == "i" and frames.is_default_index(own.sort_values() - 1)
     if not (points.is_numeric or are_codes):
         return
-    if values.ndim == 1 and values.name in _COUNTED and values.is_monotonic_decreasing:
+    if values.ndim == 1 and values.name in COUNTED and values.is_monotonic_decreasing:
         refuse_bare_column(values, what, points.data)
     are_bins = own.dtype.name.startswith(("interval", "category")) and own.is_unique
-    was_sorted = is_tally(values) and values.name in _COUNTED
+    was_sorted = is_tally(values) and values.name in COUNTED
     both_rise = own.is_monotonic_increasing and (
         not points.is_numeric or bool((np.diff(points.data) > 0).all())
     )
