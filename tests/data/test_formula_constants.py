@@ -210,3 +210,15 @@ def test_an_outcome_is_not_scored_in_another_coding(rows):
     for labels in "age", (rows.age > 50) + 1:
         with pytest.raises(ValueError, match="as it was in the fit"):
             model.score(rows, labels)
+
+
+@pytest.mark.parametrize(
+    "term",
+    ["pd.to_datetime(born).dt.year", "I(day > pd.Timestamp(2021))", "I(stay > pd.Timedelta(30))"],
+)
+def test_numbers_are_not_taken_for_nanoseconds(rows, term):
+    rows = rows.assign(born=2021 - rows.age, stay=pd.to_timedelta(rows.age, "D"))
+    with pytest.raises(ValueError, match="nanoseconds"):
+        me.logit(f"y ~ {term}", rows)
+    assert_same("y ~ pd.to_datetime(born, format='%Y').dt.year", "y ~ born", rows)
+    assert_same("y ~ I(stay > pd.Timedelta(days=30))", "y ~ I(age > 30)", rows)

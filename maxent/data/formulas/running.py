@@ -31,6 +31,7 @@ _SUMMARIES = (
     *(sum, min, max, np.sum, np.prod, np.min, np.max, np.amin, np.amax, np.any, np.all),
     *(np.mean, np.median, np.std, np.var, np.nansum, np.nanmin, np.nanmax, np.nanmean),
 )
+_MAKING_TIMES = (pd.to_datetime, pd.to_timedelta, pd.Timestamp, pd.Timedelta)
 _INTEGER_LIMIT = 2.0**63
 _COMPARING_UFUNCS = {
     np.equal: "eq",
@@ -116,6 +117,7 @@ class _Run:
             ((pmin, pmax), partial(self._call_in_order, function)),
             ((str, repr, format), partial(guards.of_single_values, function)),
             (_SUMMARIES, partial(guards.summarise, function)),
+            (_MAKING_TIMES, partial(times.with_unit, function)),
             ((len,), guards.length),
             ((np.isin,), self._call_isin),
             ((np.where,), guards.where),

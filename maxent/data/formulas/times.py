@@ -128,3 +128,18 @@ def refuse_whole_day(values: Any, constant: Any) -> None:
             f"It would take {str(constant)!r} for the midnight that starts it, and the rows have "
             "times of day. Compare day.dt.normalize(), or write the time too"
         )
+
+
+def with_unit(function: Any, *values: Any, **options: Any) -> Any:
+    """pandas takes a bare number, such as a year or 20210131, for nanoseconds."""
+    is_bare = len(values) == 1 and not {"unit", "format"} & set(options)
+    if (
+        is_bare
+        and not isinstance(values[0], pd.DataFrame)
+        and np.asarray(values[0]).dtype.kind in "iuf"
+    ):
+        raise ValueError(
+            f"{function.__name__} would take numbers for nanoseconds. Give their unit= or format=, "
+            "as in pd.to_datetime(year, format='%Y') or pd.Timedelta(30, unit='D')"
+        )
+    return function(*values, **options)
