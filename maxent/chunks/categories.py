@@ -11,14 +11,17 @@ from maxent.linalg import Rows
 
 def with_sorted_codes(rows: Rows[Any], table: Any) -> Rows[Any]:
     """`rows` are the parts of a Dask frame or Series. Categories that Dask knows are left alone."""
+    if table.ndim == 1:
+        return rows.map(_sorted) if _has_unknown_categories(table) else rows
+    categorical = (name for name, kind in table.dtypes.items() if kind.name == "category")
+    unknown = [name for name in categorical if _has_unknown_categories(table[name])]
+    return rows.map(_sorted_columns, unknown) if unknown else rows
+
+
+def _has_unknown_categories(column: Any) -> bool:
     from dask.dataframe.utils import has_known_categories
 
-    kinds = table.dtypes.items() if table.ndim == 2 else [(None, table.dtype)]
-    categorical = [name for name, kind in kinds if kind.name == "category"]
-    if table.ndim == 1:
-        return rows.map(_sorted) if categorical and not has_known_categories(table) else rows
-    unknown = [name for name in categorical if not has_known_categories(table[name])]
-    return rows.map(_sorted_columns, unknown) if unknown else rows
+    return column.dtype.name == "category" and not has_known_categories(column)
 
 
 def _sorted(column: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from maxent.classifiers.new_rows import refuse_shuffled_positions
-from maxent.data import frames
+from maxent.data import frames, lending
 from maxent.data.conforming import like, with_types_of, without_rows
 from maxent.data.indexes import reordered
 from maxent.data.keyed import refuse_other_keys
@@ -211,9 +211,9 @@ def _was_reordered(given: Any, X: Any) -> bool:
 def _lender(X: Any) -> Callable[[], Any]:
     """What gives X in a form through which neither it nor the next call can be changed."""
     if frames.is_frame(X):
-        return frames.lender(frames.with_wide_integers(X))
+        return lending.lender(frames.with_wide_integers(X))
     if frames.index_of(X) is not None:
-        return frames.lender(_widened(X))
+        return lending.lender(_widened(X))
     if isinstance(X, np.ndarray):
         # Most of NumPy's functions drop a mask, and would read what lies under it.
         view = _widened(as_labels(X) if np.ma.is_masked(X) else X).view()
@@ -225,7 +225,7 @@ def _lender(X: Any) -> Callable[[], Any]:
 
 
 def _own_row(row: Any) -> Any:
-    if type(row) in frames.CONTAINERS:
+    if type(row) in lending.CONTAINERS:
         return row.copy()
     return as_labels(row) if np.ma.is_masked(row) else row
 
@@ -252,7 +252,7 @@ def _in_row_order(result: Any, X: Any, what: str) -> Any:
         return aligned(result, index, what, is_computed=True)
     if index is None:
         # Rows without labels get 0, 1, 2, … when the function makes a frame of them.
-        if _is_permutation(own):
+        if frames.is_permutation(own):
             return result if _is_looked_up(own, X) else result.sort_index()
         refuse_other_keys(own, X, what)
         return result
@@ -264,10 +264,6 @@ def _in_row_order(result: Any, X: Any, what: str) -> Any:
         f"{what} has the rows {listing(map(repr, own))}, but X has {listing(map(repr, index))}. "
         "Keep the index of X or, to pair the rows by position, return .to_numpy()."
     )
-
-
-def _is_permutation(index: Any) -> bool:
-    return index.dtype.kind == "i" and frames.is_default_index(index.sort_values())
 
 
 def _is_looked_up(index: Any, X: Any) -> bool:

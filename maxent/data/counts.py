@@ -17,7 +17,7 @@ from maxent.data.cells import (
     tell_rows_apart,
 )
 from maxent.data.headings import VARIABLES, has_row_labels, with_row_labels
-from maxent.data.indexes import levels_of
+from maxent.data.indexes import levels_of, with_flat_index
 from maxent.data.labels import with_labels
 from maxent.data.levels import as_labels, folded
 from maxent.data.numbers import as_numbers
@@ -54,8 +54,7 @@ def amounts_only(table: Any, what: str) -> Any:
     if (index := frames.index_of(table)) is None:
         return table
     if table.ndim == 1:
-        if index.nlevels == 1:  # which may yet be a MultiIndex, from a frame's value_counts
-            table = table.set_axis(index.get_level_values(0))
+        table = with_flat_index(table)
         levels = list(map(as_labels, levels_of(index)))
         is_total = are_totals(levels, table)
         return table[~is_total] if is_total.any() else table

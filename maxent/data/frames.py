@@ -2,8 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Hashable, Iterable
-from functools import partial
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import narwhals as nw
@@ -18,7 +17,6 @@ from maxent.errors import listing
 from maxent.linalg import Array
 
 COPIED_ENTRIES = 1_000_000
-CONTAINERS = frozenset({dict, list, set, np.ndarray})
 _PLAIN_POLARS = re.compile(r"(Float|U?Int)(8|16|32|64)")
 # What Arrow and Parquet call a pandas index that has no name. pandas makes it an index again.
 _STORED_INDEX = re.compile(r"__index_level_\d+__")
@@ -159,6 +157,11 @@ def is_default_index(labels: Any) -> bool:
     return labels.dtype.kind == "i" and labels.equals(row_numbers(labels))
 
 
+def is_permutation(labels: Any) -> bool:
+    """Whether an index has the default labels, in any order."""
+    return labels.dtype.kind == "i" and is_default_index(labels.sort_values())
+
+
 def has_row_numbers(table: Any) -> bool:
     """Whether its default index was never made from labels, as that of `value_counts` was."""
     return is_a(table.index, "pandas", "RangeIndex") and is_default_index(table.index)
@@ -294,57 +297,6 @@ def detached(frame: Any) -> Any:
     if index_of(frame) is not None and sys.modules["pandas"].__version__.startswith("2."):
         return frame.copy()
     return snapshot(frame)
-
-
-def lent(frame: Any) -> Any:
-    """A frame for a user's function, through which the caller's cannot be changed."""
-    return lender(frame)()
-
-
-def lender(frame: Any) -> Callable[[], Any]:
-    """What makes one `lent` frame after another, from a single look at the columns."""
-    if index_of(frame) is None:
-        return partial(snapshot, frame)
-    if frame.ndim == 1:
-        copy = _with_own_cells if _holds_containers(frame) else type(frame).copy
-        return lambda: _with_own_index(copy(frame))
-    kinds = enumerate(frame.dtypes.tolist())
-    objects = [j for j, kind in kinds if isinstance(kind, np.dtypes.ObjectDType)]
-    return partial(_own_frame, frame, [j for j in objects if _holds_containers(frame.iloc[:, j])])
-
-
-def _own_frame(frame: Any, nested: list[int]) -> Any:
-    own = frame.copy() if frame.size <= COPIED_ENTRIES else _with_own_extensions(detached(frame))
-    own.columns = own.columns.copy(deep=True)
-    for position in nested:
-        own.isetitem(position, _with_own_cells(own.iloc[:, position]))
-    return _with_own_index(own)
-
-
-def _with_own_index(table: Any) -> Any:
-    if not is_a(table.index, "pandas", "RangeIndex"):
-        table.index = table.index.copy(deep=True)
-    return table
-
-
-def _holds_containers(cells: Any) -> bool:
-    if cells.dtype != object or not len(values := cells.to_numpy()):
-        return False
-    # Most such columns are text, and are spared the pass.
-    return not (isinstance(values[0], str) or CONTAINERS.isdisjoint(map(type, values)))
-
-
-def _with_own_cells(cells: Any) -> Any:
-    """Even a deep copy by pandas shares the lists in a column, such as those of a text's words."""
-    return cells.map(lambda cell: cell.copy() if type(cell) in CONTAINERS else cell)
-
-
-def _with_own_extensions(frame: Any) -> Any:
-    """pandas guards plain columns from `.values[...] = `, but not categorical or nullable ones."""
-    for position, kind in enumerate(frame.dtypes):
-        if not isinstance(kind, np.dtype):
-            frame.isetitem(position, frame.iloc[:, position].array.copy())
-    return frame
 
 
 def take_rows(frame: Any, rows: Array) -> Any:

@@ -7,6 +7,8 @@ gives levels just such names.
 from numbers import Integral
 from typing import Any
 
+from maxent.data.series import is_a
+
 
 def levels_of(index: Any) -> list[Any]:
     """Each level's label for every row, under that level's name."""
@@ -31,3 +33,9 @@ def cells_of(table: Any) -> Any:
 
 def _unnamed(index: Any) -> Any:
     return index.set_names([None] * index.nlevels)
+
+
+def with_flat_index(table: Any) -> Any:
+    """Without the MultiIndex of one level that a frame's `value_counts` gives."""
+    is_nested = is_a(table.index, "pandas", "MultiIndex") and table.index.nlevels == 1
+    return table.set_axis(table.index.get_level_values(0)) if is_nested else table

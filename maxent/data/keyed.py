@@ -148,9 +148,7 @@ def _refuse_column_as_keys(own: Any, frame: Any, what: str, index: Any, is_same:
 
 def _are_shuffled_row_numbers(level: Any) -> bool:
     numbers = as_row_numbers(level)
-    if numbers.dtype.kind not in "iu" or numbers.is_monotonic_increasing:
-        return False
-    return frames.is_default_index(numbers.sort_values())
+    return not numbers.is_monotonic_increasing and frames.is_permutation(numbers)
 
 
 def _columns_in_other_order(labels: "pd.Index", frame: Any) -> list[Any]:

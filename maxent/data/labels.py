@@ -156,7 +156,7 @@ def refuse_bare_column(values: Any, what: str, codes: Labels | None = None) -> N
     index = frames.index_of(values)
     if index is None or values.ndim > 1 or not isinstance(values.name, str):
         return
-    if index.dtype.kind != "i" or not frames.is_default_index(index.sort_values()):
+    if not frames.is_permutation(index):
         return
     if not _was_counted(values) and (codes is None or set(keys(codes)) == set(index)):
         raise ValueError(

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from maxent.data import frames
+from maxent.data import frames, lending
 from maxent.data.levels import as_labels
 
 _PROBED_ROWS = 24
@@ -42,7 +42,7 @@ def _by_position(call: Callable[[Any], Any], frame: Any) -> list[str] | None:
     """A text for each row's values. None if their labels place them, or if they show nothing."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            result = call(frames.lent(frame))
+            result = call(lending.lent(frame))
             index = frames.index_of(result)
             values = frames.as_array(result) if frames.is_frame(result) else as_labels(result)
     except Exception:  # the function is the user's, so it may raise anything on a few rows

@@ -12,7 +12,7 @@ import numpy as np
 
 from maxent.data import frames
 from maxent.data.counts import is_tally
-from maxent.data.indexes import reordered
+from maxent.data.indexes import reordered, with_flat_index
 from maxent.data.keyed import refuse_other_keys
 from maxent.data.labels import (
     COUNTED,
@@ -66,8 +66,8 @@ def paired(values: Any, points: "Points", what: str) -> Any:
     own = frames.index_of(values := frames.with_index(values))
     if own is None:
         return aligned(values, points.index, what)
-    if is_a(own, "pandas", "MultiIndex") and own.nlevels == 1:  # from a frame's value_counts
-        values = values.set_axis(own := own.get_level_values(0))
+    values = with_flat_index(values)
+    own = values.index
     if own.nlevels == len(parts := _part_names(own, points)) > 1:
         values = values.set_axis(reordered(own, level_order(own.names, parts)))
         own = values.index
@@ -94,7 +94,7 @@ def _refuse_bins_in_other_order(values: Any, points: "Points", what: str) -> Non
     own = values.index
     if points.index is not None or points.is_frame or points.data.ndim > 1:
         return
-    are_codes = own.dtype.kind == "i" and frames.is_default_index(own.sort_values() - 1)
+    are_codes = own.dtype.kind == "i" and frames.is_permutation(own - 1)
     if not (points.is_numeric or are_codes):
         return
     if values.ndim == 1 and values.name in COUNTED and values.is_monotonic_decreasing:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from maxent.data import frames, singles
+from maxent.data import frames, lending, singles
 from maxent.data.frames import COPIED_ENTRIES
 from maxent.data.labels import as_table, stacked
 from maxent.data.levels import EXACT_FLOATS, as_labels, plain
@@ -363,7 +363,7 @@ class Points:
         """A function's values on float32 as the caller has it."""
         if self.is_frame:
             stored = frames.with_float_columns(_without_decimals(self.data), widens_floats=False)
-            argument = frames.lent(stored)
+            argument = lending.lent(stored)
         else:
             argument = self.data.copy()
         with np.errstate(all="ignore"):
@@ -392,7 +392,7 @@ class Points:
                     return function(self._exact_argument())
             try:
                 # Its own frame, so that no change reaches the caller or the next function.
-                return function(frames.lent(self._argument) if self.is_frame else self._argument)
+                return function(lending.lent(self._argument) if self.is_frame else self._argument)
             except (TypeError, ValueError, AttributeError, IndexError) as error:
                 raise TypeError(f"{what} failed on the points ({error}). {_REMEDY}") from error
 
@@ -402,7 +402,7 @@ class Points:
 
     def _one_by_one(self) -> Any:
         if self.is_frame:
-            return frames.rows(frames.lent(self._argument))
+            return frames.rows(lending.lent(self._argument))
         if self._has_long_integers and self.data.ndim == 1:
             return self.data.tolist()
         return (

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from maxent.data import frames
 from maxent.data.headings import with_row_labels
-from maxent.data.indexes import levels_of
+from maxent.data.indexes import levels_of, with_flat_index
 from maxent.data.labels import (
     by_field,
     by_label,
@@ -299,10 +299,7 @@ def _in_order(given: Any, axes: Sequence[Axis], what: str) -> Any:
         if index is not None and given.ndim == 1 and frames.is_same_index(index, labels):
             return given
         require_distinct(keys(labels), f"The seed's axis {axes[0].name!r}")
-        if (
-            is_a(index, "pandas", "MultiIndex") and index.nlevels == 1
-        ):  # from a frame's value_counts
-            given = given.set_axis(index.get_level_values(0))
+        given = given if index is None else with_flat_index(given)
         if index is not None and index.nlevels > 1 and set(index.names) == _level_names(labels):
             given = given.reorder_levels(labels.names)
         if frames.is_frame(given) and frames.has_column(given, axes[0].name):
