@@ -8,8 +8,9 @@ import numpy as np
 
 from maxent.data import frames, singles
 from maxent.data.levels import plain
+from maxent.distributions.arguments import are_long_integers
 from maxent.distributions.pairing import computed
-from maxent.distributions.points import Points, are_long_integers
+from maxent.distributions.points import Points
 from maxent.errors import listing
 from maxent.linalg import Array
 

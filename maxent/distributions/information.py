@@ -39,6 +39,10 @@ def _table(table: Any, what: str = "The table", two_way: bool = False) -> Array:
     table = amounts_only(table, what)
     if two_way and is_labelled(table) and not frames.is_frame(table):
         table = _unstacked(table, what)
+    return _shares(table, what, two_way)
+
+
+def _shares(table: Any, what: str, two_way: bool = False) -> Array:
     amounts = as_finite(list(table.values()) if isinstance(table, Mapping) else table, what)
     if amounts.min(initial=0) < 0 or not amounts.any():
         raise ValueError(f"{what} must have no negative entry, and at least one positive.")
@@ -213,8 +217,8 @@ def kl_divergence(
         p, q = _by_label(p, q)
     elif is_labelled(p) != is_labelled(q):
         _require_plain_order(*((p, "p") if is_labelled(p) else (q, "q")))
-    p = _table(p, "p")
-    q = _table(q, "q")
+    p = _shares(p, "p")
+    q = _shares(q, "q")
     if p.shape != q.shape:
         raise ValueError(f"p has shape {p.shape}, but q has shape {q.shape}.")
     return in_base(max(rel_entr(p, q).sum(), 0), base)

@@ -15,13 +15,12 @@ from maxent.data import frames
 from maxent.data.conforming import without_rows
 from maxent.data.counts import refuse_tally
 from maxent.data.labels import as_dict, is_labelled, positions, with_labels
-from maxent.data.series import is_a
 from maxent.distributions.assignments import Assignments, named_in
 from maxent.distributions.columns import TARGETS, Columns
 from maxent.distributions.constraints import Evaluated, Targets
 from maxent.distributions.expectation import weighted_mean
 from maxent.distributions.layouts import require_one_meaning
-from maxent.distributions.points import Names, Points, names_columns
+from maxent.distributions.points import Names, Points, names_columns, refuse_expression
 from maxent.distributions.uncertainty.samples import Draws, Identity, Tallied, condensed
 from maxent.distributions.unchanged import uneven_rows
 from maxent.linalg import Array, Rows, as_dense
@@ -105,8 +104,8 @@ class Moment:
     _adjust: Callable[[Targets], Targets] | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        if any(is_a(feature, "polars", "Expr") for feature in (self.r, self.given)):
-            raise TypeError("A polars expression goes in a function: lambda f: f.select(it).")
+        refuse_expression(self.r)
+        refuse_expression(self.given)
         is_bounded = self.lower is not None or self.upper is not None
         if (self.target is not None) == is_bounded:
             raise ValueError("A Moment needs either a target or bounds (lower=, upper=), not both.")
