@@ -13,7 +13,7 @@ from maxent.classifiers.new_rows import refuse_shuffled_positions
 from maxent.data import frames, lending
 from maxent.data.conforming import like, with_types_of, without_rows
 from maxent.data.indexes import reordered
-from maxent.data.keyed import refuse_other_keys
+from maxent.data.keyed import is_looked_up, refuse_other_keys, refuse_regrouped
 from maxent.data.labels import (
     columns_by_label,
     is_indexed_by,
@@ -245,7 +245,11 @@ def _in_row_order(result: Any, X: Any, what: str) -> Any:
     if index is not None and frames.are_swapped(own, index):
         result = result.set_axis(reordered(own, level_order(own.names, index.names)))
         own = result.index
-    if len(own) != count_rows(X) or (index is not None and own.equals(index)):
+    if len(own) != count_rows(X):
+        return result
+    if index is not None and own.equals(index):
+        if own.names != index.names:
+            refuse_regrouped(own, X, what)
         return result
     if frames.is_default_index(own):
         # It may be sorted or newly made. That matters if X has the same labels in another order.
@@ -253,32 +257,17 @@ def _in_row_order(result: Any, X: Any, what: str) -> Any:
     if index is None:
         # Rows without labels get 0, 1, 2, … when the function makes a frame of them.
         if frames.is_permutation(own):
-            return result if _is_looked_up(own, X) else result.sort_index()
+            return result if is_looked_up(own, X) else result.sort_index()
         refuse_other_keys(own, X, what)
         return result
     if own.names == index.names and own.is_unique and own.isin(index).all():
         return rows_by_label(result, index, what, "the rows of X")
-    if _is_looked_up(own, X):
+    if is_looked_up(own, X):
         return result
     raise ValueError(
         f"{what} has the rows {listing(map(repr, own))}, but X has {listing(map(repr, index))}. "
         "Keep the index of X or, to pair the rows by position, return .to_numpy()."
     )
-
-
-def _is_looked_up(index: Any, X: Any) -> bool:
-    """Whether an index repeats a column of X, as that of `table.loc[X.word]` does."""
-    if not (frames.is_frame(X) or frames.is_series(X) or isinstance(X, np.ndarray | Sequence)):
-        return False
-    cells = frames.as_array(X) if frames.is_frame(X) else as_labels(X)
-    labels = index.tolist()
-    return any(_is_same(column, labels) for column in cells.reshape(len(labels), -1).T)
-
-
-def _is_same(column: Array, labels: list[Any]) -> bool:
-    import pandas as pd
-
-    return not pd.isna(column).any() and list(map(plain, column)) == labels
 
 
 def _as_matrix(result: Any, what: str, count: int, columns: list[Any] | None) -> Any:

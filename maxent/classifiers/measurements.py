@@ -15,7 +15,7 @@ _FEW_CLASSES = 50
 # Scattered numbers are a measurement if they have under this many rows each, on average, and
 # over one in this many of them occurs only once.
 _THIN = 3
-# So are whole numbers that span under this many times their count, as ages do, ...
+# So are whole numbers that span under this many of their least step each, as ages do, ...
 _FILLED = 2
 # ... unless they start as low as codes would, even in a fold that lacks the first few.
 _FIRST_CODE = 9
@@ -33,10 +33,12 @@ def refuse_measurement(rows: Cases, sample: Sample) -> None:
     count = sizes.sum()
     alone = np.count_nonzero(sizes == 1)
     # Codes for classes run 0, 1, 2 and so on, however long their tail.
-    is_scattered = (np.diff(np.sort(values)) != 1).any()
+    steps = np.diff(np.sort(values))
+    is_scattered = (steps != 1).any()
     is_thin = count < _THIN * len(classes) and _THIN * alone > len(classes)
-    is_run = np.ptp(values) < _FILLED * len(values) and (values % 1 == 0).all()
-    if 2 * alone > count or (is_scattered and is_thin) or (is_run and values.min() > _FIRST_CODE):
+    is_coded = values.min() <= _FIRST_CODE and steps.min() == 1
+    is_run = np.ptp(values) < _FILLED * len(values) * steps.min() and (values % 1 == 0).all()
+    if 2 * alone > count or (is_scattered and is_thin) or (is_run and not is_coded):
         raise ValueError(
             f"Unknown label type: y has {len(classes):,} different values in {count:,} rows, and "
             f"{alone:,} of them occur once, so it looks like a continuous measurement. Cut it "
@@ -63,7 +65,7 @@ def _class_sizes(part: Labelled, classes: int) -> Array:
 def _as_quantities(classes: Array) -> Array | None:
     """The classes as floats, if they are numbers, times or numbers stored as text."""
     if classes.dtype == object and isinstance(classes[0], date | timedelta):
-        return 2.0 * np.arange(len(classes))  # times are never codes that run 0, 1, 2
+        return np.arange(len(classes)) * 1.5  # times are never codes, or evenly spaced
     if classes.dtype == object and not isinstance(classes[0], Number | str):
         return None
     try:

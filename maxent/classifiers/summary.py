@@ -15,6 +15,7 @@ from maxent.classifiers.inference.sandwich import Request, read_request
 from maxent.classifiers.inference.terms import Vocabulary
 from maxent.classifiers.inference.training import ChoiceTraining, Training
 from maxent.core.solvers.preconditioners import DENSE_LIMIT
+from maxent.errors import listing
 from maxent.inference.summary import Summary, coefficient_columns
 from maxent.inference.wald import chi_squared, require_level
 from maxent.linalg import Array, parallel
@@ -138,6 +139,8 @@ def _summarise(
         why = "of whole choice sets with" if isinstance(training, ChoiceTraining) else "with"
         notes.append(f"{training.dropped:,} rows {why} missing values were dropped.")
     notes += training.left_out
+    if training.terms.layout is not None and (empty := training.terms.layout.empty_terms):
+        notes.append(f"With one level in these rows, and so no coefficient: {listing(empty)}.")
     table = _table(training, columns, analysis.columns, errors.marks)
     figures = _figures(model, training, errors, request)
     return Summary(training.title, table, notes, level, analysis, **figures)

@@ -1,6 +1,7 @@
 """Notice an index that holds the values of a column, where rows pair by position."""
 
 import re
+from collections.abc import Sequence
 from datetime import date
 from numbers import Number
 from typing import TYPE_CHECKING, Any
@@ -9,10 +10,11 @@ import numpy as np
 
 from maxent.data import frames, series
 from maxent.data.indexes import levels_of
-from maxent.data.levels import as_labels
+from maxent.data.levels import as_labels, plain
 from maxent.data.order import as_row_numbers
 from maxent.data.singles import as_decimals
 from maxent.errors import listing
+from maxent.linalg import Array
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -210,3 +212,27 @@ def _spelt(values: Any) -> "pd.Index":
     if _NUMBER.fullmatch(str(first)):
         return pd.Index(pd.to_numeric(np.asarray(labels, object), errors="coerce"))
     return labels.astype(str).str.strip().str.casefold()
+
+
+def is_looked_up(index: Any, X: Any) -> bool:
+    """Whether an index repeats a column of X, as that of `table.loc[X.word]` does."""
+    if not (frames.is_frame(X) or frames.is_series(X) or isinstance(X, np.ndarray | Sequence)):
+        return False
+    cells = frames.as_array(X) if frames.is_frame(X) else as_labels(X)
+    labels = index.tolist()
+    return any(_is_same(column, labels) for column in cells.reshape(len(labels), -1).T)
+
+
+def _is_same(column: Array, labels: list[Any]) -> bool:
+    import pandas as pd
+
+    return not pd.isna(column).any() and list(map(plain, column)) == labels
+
+
+def refuse_regrouped(own: Any, frame: Any, what: str) -> None:
+    """Raise if a function's result is indexed by columns of its frame, as `groupby` leaves it."""
+    if None in own.names or not frames.is_frame(frame) or len(own) != len(frame):
+        return
+    is_keyed = all(frames.has_column(frame, name) for name in own.names)
+    if is_keyed and not is_looked_up(own, frame):
+        refuse_other_keys(own, frame, f"what {what[0].lower()}{what[1:]} returned")

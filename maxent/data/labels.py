@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from maxent.data import frames
+from maxent.data.grids import as_rounded
 from maxent.data.levels import as_labels, folded, lookalike, plain
 from maxent.data.series import is_a
 from maxent.errors import listing
@@ -232,12 +233,23 @@ def positions(
     wanted = dict.fromkeys(names)
     missing = [name for name in wanted if name not in place]
     strays = [label for label in labels if label not in wanted]
+    if missing and strays and (typed := _as_typed(labels, names)):
+        return positions(typed[0], typed[1], what, of, partial=partial, spare=spare)
     if (missing and not partial) or (strays and (missing or not spare)):
         raise ValueError(
             f"{what} is given for {_shown(labels)}, but {of} are {_shown(list(wanted))}. "
             + _difference(missing, strays)
         )
     return [place.get(name, _LEFT_OUT) for name in names]
+
+
+def _as_typed(*sides: list[Any]) -> list[list[Any]] | None:
+    """With 0.30000000000000004 as 0.3. None if that changes nothing, or makes two labels one."""
+    rounded = [list(map(as_rounded, side)) for side in sides]
+    pairs = list(zip(sides, rounded, strict=True))
+    are_distinct = all(len(set(side)) == len(set(typed)) for side, typed in pairs)
+    is_changed = any(set(side) != set(typed) for side, typed in pairs)
+    return rounded if are_distinct and is_changed else None
 
 
 def level_order(levels: Labels, names: Labels) -> list[int]:

@@ -126,6 +126,12 @@ class Layout:
         widths = [math.prod(len(self._labels(factor)) for factor in term) for term in self.terms]
         return [range(*ends) for ends in pairwise(accumulate(widths, initial=0))]
 
+    @property
+    def empty_terms(self) -> list[str]:
+        """Those with no column, as a category of one level has none beside an intercept."""
+        terms = (term for term, span in zip(self.terms, self.spans, strict=True) if not span)
+        return [":".join(factor.label for factor in term) for term in terms]
+
     @cached_property
     def _places(self) -> dict[Hashable, list[tuple[int, range]]]:
         """The terms that each variable is in, and their columns."""

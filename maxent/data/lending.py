@@ -43,10 +43,13 @@ def _with_own_index(table: Any) -> Any:
 
 
 def _holds_containers(cells: Any) -> bool:
-    if cells.dtype != object or not len(values := cells.to_numpy()):
+    from pandas.api.types import infer_dtype
+
+    if cells.dtype != object:
         return False
-    # Most such columns are text, and are spared the pass.
-    return not (isinstance(values[0], str) or CONTAINERS.isdisjoint(map(type, values)))
+    values = cells.to_numpy()
+    # Most such columns are text, which pandas tells several times as fast.
+    return infer_dtype(values).startswith("mixed") and not CONTAINERS.isdisjoint(map(type, values))
 
 
 def _with_own_cells(cells: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ from maxent.data.labels import (
     by_label,
     is_indexed_by,
     is_labelled,
+    is_renaming,
     refuse_bare_column,
     refuse_sorted_column,
     with_labels,
@@ -22,6 +24,7 @@ from maxent.data.labels import (
 from maxent.data.numbers import as_numbers
 from maxent.distributions.constraints import Targets
 from maxent.distributions.noise import Noise, read_covariance
+from maxent.errors import listing
 from maxent.linalg import Array
 
 if TYPE_CHECKING:
@@ -54,10 +57,20 @@ class Columns:
         return [label] if width == 1 else [f"{label}[{j}]" for j in range(width)]
 
     def _listed_names(self, columns: list[Any] | None) -> Any:
-        name = self._moment.name
-        if columns is None or not (isinstance(name, Mapping) or is_indexed_by(name, columns)):
+        name: Any = self._moment.name
+        if columns is None:
             return name
-        return by_label(name, columns, "name", "the feature's columns")
+        if isinstance(name, Mapping) or is_indexed_by(name, columns):
+            return by_label(name, columns, "name", "the feature's columns")
+        if is_renaming(columns, list(name)):
+            return name
+        has_lists = any(_is_list(getattr(self._moment, option)) for option in _BY_COLUMN)
+        if has_lists or Counter(name) != Counter(columns):
+            raise ValueError(
+                f"name lists {listing(map(repr, name))} for the columns "
+                f"{listing(map(repr, columns))}, so one would bear another's name. Use their order."
+            )
+        return columns
 
     def targets(self) -> Targets:
         moment, names = self._moment, self.names

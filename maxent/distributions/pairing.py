@@ -13,7 +13,7 @@ import numpy as np
 from maxent.data import frames
 from maxent.data.counts import is_tally
 from maxent.data.indexes import reordered, with_flat_index
-from maxent.data.keyed import refuse_other_keys
+from maxent.data.keyed import refuse_other_keys, refuse_regrouped
 from maxent.data.labels import (
     COUNTED,
     as_index,
@@ -195,6 +195,8 @@ def _first_labels(index: Any) -> str:
 def computed(values: Any, points: "Points", what: str) -> Any:
     """What a function returned. Its index may be left from a look-up, so it orders nothing."""
     own = frames.index_of(values)
+    if own is not None and (points.index is None or own.names != points.index.names):
+        refuse_regrouped(own, points.data, what)
     if own is None or frames.index_of(points.data) is not None:
         return aligned(values, points.index, what, is_computed=True)
     if frames.is_default_index(own) or (points.index is not None and own.equals(points.index)):

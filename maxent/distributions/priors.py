@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from maxent.data import frames
+from maxent.data.counts import amounts_only
 from maxent.distributions.points import Points
 from maxent.linalg import Array, as_dense
 
@@ -70,13 +71,24 @@ def quantile_function(prior: Any) -> Any:
     return getattr(prior, "ppf", None) or getattr(prior, "icdf", None)
 
 
+def _tally(table: Any, what: str) -> Any:
+    """Labels beside their counts, as `value_counts` gives them in polars."""
+    if frames.is_frame(amounts := amounts_only(table, what)):
+        raise ValueError(
+            f"{what} needs one value per point, not shape {table.shape}. For a table of labels and "
+            "amounts, pass a dict, or put the amounts last and name them 'count'."
+        )
+    return amounts
+
+
 def log_prior_at(points: Points, prior: Any, what: str) -> Array:
     """Not normalised. A SciPy distribution is read in logs, to keep its far tails."""
+    if frames.is_frame(prior) and len(frames.column_names(frames.with_index(prior))) > 1:
+        prior = _tally(prior, what)
     in_logs = log_density(prior)
     values = as_dense(points.evaluate(prior if in_logs is None else in_logs, what)[0]).astype(float)
     if values.size != len(points):
-        remedy = " For a table of labels and amounts, pass a dict." * frames.is_frame(prior)
-        raise ValueError(f"{what} needs one value per point, not shape {values.shape}.{remedy}")
+        raise ValueError(f"{what} needs one value per point, not shape {values.shape}.")
     logs = np.log(values.ravel()) if in_logs is None else values.ravel()
     if not (is_valid := logs < np.inf).all():
         row = int(is_valid.argmin())

@@ -31,6 +31,7 @@ from maxent.graphs.limits import SpinFace
 from maxent.graphs.pairwise.fitting import Method, fit_pairwise
 from maxent.graphs.pairwise.model import PairwiseModel
 from maxent.graphs.pairwise.observed import Observed
+from maxent.graphs.pairwise.ridge import require_one_sigma
 from maxent.graphs.pairwise.space import Binary, require_room
 from maxent.linalg import Array
 from maxent.linalg.threads import parallel
@@ -190,6 +191,7 @@ def ising(
     support = Product(dict.fromkeys(names, coding))
     pairs = inputs.linked_pairs(support.variables, graph)
     if inputs.exact_cells(method, support.variables, pairs) is not None:
+        require_one_sigma(sigma)
         options = Options(solver, TOL if tol is None else tol, max_iter)
         pairs = list(combinations(range(len(names)), 2)) if pairs is None else pairs
         return _exact(support, spins, shares, pairs, sigma, options)

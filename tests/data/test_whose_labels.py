@@ -169,6 +169,16 @@ def test_a_function_cannot_change_the_lists_in_a_frame(vectorized):
     assert texts["words"].tolist() == [["a", "b"], ["c"]]
 
 
+def test_nor_those_in_a_column_that_starts_with_text():
+    texts = pd.DataFrame({"words": ["a", ["b", "c"]]})
+
+    def emptied(words):
+        return 0 if isinstance(words, str) else len(words.pop())
+
+    me.solve(me.Finite(texts), me.Moment(lambda f: f["words"].map(emptied), 0.25))
+    assert texts["words"].tolist() == ["a", ["b", "c"]]
+
+
 def test_a_product_refuses_a_result_in_another_order_than_its_values():
     table = pd.Series({"c": 7, "a": 1, "b": 2})
     support = me.Product({"v": list("abc")})

@@ -31,7 +31,7 @@ _SUMMARIES = (
     *(sum, min, max, np.sum, np.prod, np.min, np.max, np.amin, np.amax, np.any, np.all),
     *(np.mean, np.median, np.std, np.var, np.nansum, np.nanmin, np.nanmax, np.nanmean),
 )
-_MAKING_TIMES = (pd.to_datetime, pd.to_timedelta, pd.Timestamp, pd.Timedelta)
+_MAKING_TIMES = (pd.to_timedelta, pd.Timestamp, pd.Timedelta)
 _INTEGER_LIMIT = 2.0**63
 _COMPARING_UFUNCS = {
     np.equal: "eq",
@@ -117,6 +117,7 @@ class _Run:
             ((pmin, pmax), partial(self._call_in_order, function)),
             ((str, repr, format), partial(guards.of_single_values, function)),
             (_SUMMARIES, partial(guards.summarise, function)),
+            ((pd.to_datetime,), partial(self._to_datetime, site)),
             (_MAKING_TIMES, partial(times.with_unit, function)),
             ((len,), guards.length),
             ((np.isin,), self._call_isin),
@@ -129,6 +130,13 @@ class _Run:
         # By identity, since a caller's function need not be hashable.
         found = (guard for known, guard in guarded if any(function is own for own in known))
         return next(found, function)
+
+    def _to_datetime(self, site: int, *values: Any, **options: Any) -> Any:
+        if len(values) == 1 and not {"dayfirst", "format"} & set(options):
+            if ("dayfirst", site) not in self.learned:
+                self.learned["dayfirst", site] = times.starts_with_day(values[0])
+            options["dayfirst"] = self.learned["dayfirst", site]
+        return times.with_unit(pd.to_datetime, *values, **options)
 
     def _bin(self, site: int, function: Any, *arguments: Any, **options: Any) -> Any:
         given = inspect.signature(function).bind(*arguments, **options).arguments

@@ -143,3 +143,20 @@ def with_unit(function: Any, *values: Any, **options: Any) -> Any:
             "as in pd.to_datetime(year, format='%Y') or pd.Timedelta(30, unit='D')"
         )
     return function(*values, **options)
+
+
+def starts_with_day(dates: Any) -> bool:
+    """pandas goes by the first date alone, and takes one that fits both orders for month first."""
+    texts = np.ravel(dates)
+    if texts.dtype.kind not in "OU":
+        return False
+    found = (_DAY_AND_MONTH.match(own) for own in pd.unique(texts) if isinstance(own, str))
+    pairs = [(int(match[1]), int(match[2])) for match in found if match]
+    if all(first == second for first, second in pairs):
+        return False
+    if max(map(max, pairs)) <= _MONTHS:
+        raise ValueError(
+            "These dates could start with the day or with the month. Give their format, as in "
+            "format='%d/%m/%Y'"
+        )
+    return max(first for first, _ in pairs) > _MONTHS

@@ -1,6 +1,6 @@
 """The names that a formula may use with no import: formulaic's, and the commonest of R's."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -53,6 +53,11 @@ def categorical(
                 "The second argument of C() is a coding, such as contr.sum or a matrix with a row "
                 "for each level. To cross two variables, write C(a):C(b); to order the levels, "
                 "C(a, levels=[...])."
+            )
+        if np.ndim(contrasts) == 0 and not isinstance(contrasts, Mapping):
+            raise ValueError(
+                f"C() cannot use a coding of type {type(contrasts).__name__} from "
+                f"{type(contrasts).__module__}. Write contr.treatment(...), contr.sum or the like."
             )
         contrasts = CustomContrasts(contrasts)
     order = None if levels is None else tuple(pd.Series(list(levels), dtype=object))

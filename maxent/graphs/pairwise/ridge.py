@@ -43,10 +43,14 @@ class Ridge(NamedTuple):
         return Penalty(space.filled(fields, self.couplings), none.rise, none.fall, none.held)
 
 
-def choose_ridge(observed: Observed, sigma: float | None) -> tuple[Ridge, tuple[str, ...]]:
-    """The ridge that the samples and `sigma` call for, and a note if it is not the user's."""
+def require_one_sigma(sigma: float | None) -> None:
     if sigma is not None and (not isinstance(sigma, Real) or not 0 <= sigma < np.inf):
         raise ValueError(f"sigma must be one finite number that is not negative, not {sigma!r}.")
+
+
+def choose_ridge(observed: Observed, sigma: float | None) -> tuple[Ridge, tuple[str, ...]]:
+    """The ridge that the samples and `sigma` call for, and a note if it is not the user's."""
+    require_one_sigma(sigma)
     if sigma:
         return Ridge(float(sigma) ** 2, float(sigma) ** 2), ()
     if constants := observed.constants():

@@ -1,0 +1,110 @@
+"""Valid input is read, and what cannot be read is refused in the user's own terms."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+import maxent as me
+
+
+@pytest.fixture
+def rows():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=200)
+    y = x > rng.logistic(size=200)
+    return pd.DataFrame({"x": x, "y": y, "g": rng.choice(list("abc"), 200), "site": "north"})
+
+
+@pytest.mark.parametrize("container", [dict, pd.Series])
+def test_typed_labels_find_the_points_of_a_computed_grid(container):
+    grid = me.Finite(np.arange(4) * 0.1)
+    prior = container({0.3: 4, 0.0: 1, 0.1: 2, 0.2: 3})
+    assert_allclose(me.solve(grid, prior=prior).probabilities, [0.1, 0.2, 0.3, 0.4])
+
+
+def test_labels_that_only_rounding_tells_apart_are_not_merged():
+    with pytest.raises(ValueError, match=r"no value for 0\.30000000000000004"):
+        me.solve(me.Finite([0.3, 0.1 + 0.2]), prior={0.3: 1, 0.4: 1})
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_prior_as_labels_beside_their_counts(frame):
+    prior = frame({"g": ["c", "a", "b"], "count": [1, 2, 7]})
+    assert_allclose(me.solve(me.Finite(list("abc")), prior=prior).probabilities, [0.2, 0.7, 0.1])
+
+
+def test_a_polars_expression_is_named_wherever_it_is_given(rows):
+    fit = me.solve(me.Finite(pl.DataFrame({"x": rows.x.to_numpy()})), me.Moment("x", 0.1))
+    for ask in fit.expect, fit.mean, fit.marginal, lambda event: fit.expect("x", given=event):
+        with pytest.raises(TypeError, match="goes in a function"):
+            ask(pl.col("x") > 0)
+
+
+def test_ising_takes_one_sigma():
+    spins = pd.DataFrame(np.random.default_rng(0).integers(0, 2, (50, 2)), columns=["a", "b"])
+    with pytest.raises(ValueError, match="sigma must be one finite number"):
+        me.ising(spins, sigma=pd.Series({"a": 0.1, "b": 0.2}))
+
+
+def test_a_coding_from_another_library_is_named(rows):
+    class Treatment:
+        def __init__(self, reference):
+            self.reference = reference
+
+    with pytest.raises(ValueError, match=r"Write contr\.treatment"):
+        me.logit("y ~ C(g, Treatment('b'))", rows)
+
+
+def test_the_summary_names_a_term_of_one_level(rows):
+    assert "no coefficient: site." in me.logit("y ~ x + site", rows).summary().notes[-1]
+    assert len(me.logit("y ~ x + g", rows).summary().notes) == 1
+
+
+@pytest.mark.parametrize(
+    "key", [str, int, lambda n: pd.Timestamp(2020, 1, 1) + pd.Timedelta(days=n)]
+)
+def test_a_function_whose_result_is_regrouped_by_a_key(rows, key):
+    rows["id"] = list(map(key, np.random.default_rng(1).permutation(len(rows)).tolist()))
+    with pytest.raises(ValueError, match="values of the column 'id'"):
+        me.solve(me.Finite(rows), me.Moment(lambda f: f.groupby("id").x.sum(), 0.5))
+    with pytest.raises(ValueError, match=r"'id'|has the rows"):
+        me.ConditionalMaxEnt(lambda X, y: X.groupby("id")[["x"]].sum() * y).fit(rows, rows.y)
+
+
+def test_a_function_may_look_its_values_up_by_a_key(rows):
+    rows["id"] = [f"p{n}" for n in np.random.default_rng(1).permutation(len(rows))]
+    table = rows.set_index("id").x.sort_index()
+    fit = me.solve(me.Finite(rows), me.Moment(lambda f: table.loc[f.id], 0.5))
+    assert fit.expect("x") == pytest.approx(0.5)
+
+
+def test_names_that_would_swap_the_columns_of_a_feature(rows):
+    moment = me.Moment(["x", "y"], {"y": 0.6, "x": 0.1}, name=["y", "x"])
+    assert me.solve(me.Finite(rows), moment).report.table["target"].to_dict() == {
+        "x": 0.1,
+        "y": 0.6,
+    }
+    with pytest.raises(ValueError, match="another's name"):
+        me.solve(me.Finite(rows), me.Moment(["x", "y"], [0.6, 0.1], name=["y", "x"]))
+
+
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%m/%d/%Y"])
+def test_the_order_of_day_and_month_is_learnt_from_all_the_dates(rows, spelling):
+    days = pd.Series(pd.date_range("2020-02-01", periods=len(rows)))
+    rows = rows.assign(day=days.dt.strftime(spelling), month=days.dt.month)
+    model = me.logit("y ~ I(pd.to_datetime(day).dt.month)", rows)
+    expected = me.logit("y ~ month", rows).predict_proba(rows)
+    assert_allclose(model.predict_proba(rows), expected)
+    assert_allclose(model.predict_proba(rows.iloc[[2]]), expected[[2]])
+    with pytest.raises(ValueError, match="with the day or with the month"):
+        me.logit("y ~ I(pd.to_datetime(day).dt.month)", rows[days.dt.day <= 12])
+
+
+def test_evenly_spaced_numbers_are_a_measurement():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.normal(size=2000), "score": rng.integers(0, 101, 2000)})
+    with pytest.raises(ValueError, match="measurement"):
+        me.LogisticRegression().fit(rows[["x"]], 1000.0 * rows.score)
+    assert len(me.LogisticRegression().fit(rows[["x"]], rows.score).classes_) == 101
