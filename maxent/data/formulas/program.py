@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from maxent.data import frames
+from maxent.data.formulas.continuity import is_continuous
 from maxent.data.formulas.expression import Expression, placeholder, syntax_tree
 from maxent.data.formulas.running import Learned, run
 from maxent.data.formulas.vocabulary import (
@@ -58,6 +59,7 @@ class Program:
                 raise _unknown(node.id, factor, frame, node in called)
         self.is_rowwise = self._is_rowwise(tree)
         """Whether the code is known to treat each row alone, and to stay as it is."""
+        self.is_continuous = self.is_rowwise and is_continuous(tree, self._resolve)
         self.can_overflow = not self.is_rowwise or any(map(self._multiplies, ast.walk(tree)))
         self.only_marks = self._only_marks(tree)
         """Whether the code is C(column, ...) or the like."""

@@ -98,7 +98,8 @@ class Curve:
             is_steeper = np.abs(rises) - np.abs(before * runs) > tolerance * np.abs(runs)
             steepenings = (steepenings + is_steeper.any(axis=(0, 2)))[is_open]
             if not is_open.any():
-                self._refuse_jumps(np.ptp(centre, axis=0))
+                if not self._transform.is_continuous:
+                    self._refuse_jumps(np.ptp(centre, axis=0))
                 if (is_changing & ~slopes.any(axis=0)).any() or self._climbs_unseen(slopes):
                     raise NoSlopeError("changes by many small jumps, as rounded numbers do")
                 return slopes.reshape(values.shape)

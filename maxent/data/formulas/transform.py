@@ -92,6 +92,7 @@ class Transform:
         self._learned: Learned = {}
         self._witness: tuple[list[pd.Series], Array] | None = None
         self.reads_other_rows = False
+        self.is_continuous = program.is_continuous
 
     def fit(self, columns: Sequence[pd.Series]) -> Values:
         values = self._evaluate(columns, is_learning=True)
