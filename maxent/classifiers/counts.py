@@ -20,6 +20,7 @@ from maxent.linalg import Array, InMemory
 _TRIALS = {
     *("n", "trials", "total", "totals", "tested", "n_total", "n_trials"),
     *("population", "pop", "at_risk", "impressions", "attempts"),
+    *("tot", "size", "n_tested", "n_exposed", "sample_size"),
 }
 # In fewer rows, one class may have as many as the others together by chance.
 _SUMS_BY_CHANCE = 4

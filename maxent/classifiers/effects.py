@@ -110,7 +110,7 @@ class _Averager:
         self.shape = shown, 1 + model.has_gradients * model.coef.size
 
     def effects(self) -> Iterator[Effect]:
-        offset = self.sample.offset_column
+        offset = self.sample.offset_variable
         for effect in self._through_terms():
             if offset is not None and effect.name == str(offset):
                 # The averages hold the offset still, so they would give a part of the effect.

@@ -67,6 +67,14 @@ class Sample:
         return declared_classes(self.given("y") if distinct is None else distinct)
 
     @property
+    def offset_variable(self) -> Any:
+        """The column that the offset is, or that it was made from, as `np.log(d.time)` shows."""
+        if self.offset_column is not None:
+            return self.offset_column
+        offset = self.beside.get("offset")
+        return None if offset is None else getattr(offset.local, "name", None)
+
+    @property
     def dropped(self) -> int:
         return 0 if self.masks is None else len(self.masks) - len(self.matrices)
 

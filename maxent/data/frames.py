@@ -8,7 +8,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from maxent.data import series
+from maxent.data import arrow, series
 from maxent.data.levels import EXACT_FLOATS, as_labels, lookalike, plain
 from maxent.data.series import categories as categories
 from maxent.data.series import is_a
@@ -230,7 +230,7 @@ def column(frame: Any, name: Hashable) -> Any:
     is_repeated = _is_arrow(frame) and frame.column_names.count(name) > 1
     if is_repeated or getattr(found := frame[name], "ndim", 1) > 1:
         raise ValueError(f"The frame has more than one column named {name!r}.")
-    return found
+    return arrow.as_declared(frame, name, found) if _is_arrow(frame) else found
 
 
 def columns(frame: Any, names: Iterable[Hashable]) -> dict[Hashable, Any]:
@@ -281,7 +281,9 @@ def each_column(frame: Any) -> Iterable[tuple[Any, Any]]:
     if index_of(frame) is not None:
         return frame.items()
     parts = frame.columns if _is_arrow(frame) else frame.get_columns()
-    named = zip(all_names(frame), parts, strict=True)
+    named: Iterable[tuple[Any, Any]] = zip(all_names(frame), parts, strict=True)
+    if _is_arrow(frame):
+        named = ((name, arrow.as_declared(frame, name, part)) for name, part in named)
     return ((name, part) for name, part in named if not is_stored_index(name))
 
 
@@ -300,6 +302,8 @@ def detached(frame: Any) -> Any:
 
 
 def take_rows(frame: Any, rows: Array) -> Any:
+    if _is_arrow(frame):
+        frame = arrow.without_views(frame)
     return nw.from_native(frame, eager_only=True)[rows].to_native()
 
 
@@ -307,6 +311,8 @@ def take(values: Any, rows: Array) -> Any:
     """Some rows of a frame, a series or a sequence, which keep their labels and categories."""
     if index_of(values) is not None:
         return values.iloc[rows]
+    if _is_arrow(values):
+        return arrow.without_views(values).take(rows)
     if type(values).__module__.startswith("pyarrow"):
         return values.take(rows)
     return values[rows] if hasattr(values, "shape") else [values[row] for row in rows]

@@ -334,9 +334,9 @@ def _points_meant(own: Any, points: "Points", what: str) -> Any:
     if is_default:
         is_ambiguous = data.ndim == 1 and points.is_numeric and _is_shuffled(own, data)
     elif _could_hold(own, points):
-        # Repeated points may all be among some row numbers by chance.
+        # Repeated points may all be among some row numbers or identifiers by chance.
         has_repeats = len(own) == len(data) > len(_flat(data).unique())
-        is_ambiguous = has_repeats and _could_be_row_numbers(own) and keys(own) != keys(data)
+        is_ambiguous = has_repeats and own.dtype.kind in "iu" and keys(own) != keys(data)
     else:
         return None
     if is_ambiguous:

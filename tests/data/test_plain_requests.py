@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 
@@ -108,3 +109,44 @@ def test_evenly_spaced_numbers_are_a_measurement():
     with pytest.raises(ValueError, match="measurement"):
         me.LogisticRegression().fit(rows[["x"]], 1000.0 * rows.score)
     assert len(me.LogisticRegression().fit(rows[["x"]], rows.score).classes_) == 101
+
+
+@pytest.mark.parametrize("missing", ["raise", "drop"])
+def test_a_variable_that_the_offset_was_made_from_has_no_effect_of_its_own(rows, missing):
+    rows["time"] = np.random.default_rng(1).uniform(1, 9, len(rows))
+    if missing == "drop":
+        rows.loc[3, "x"] = np.nan
+    model = me.logit("y ~ x + log(time)", rows, offset=np.log(rows.time), missing=missing)
+    effects = model.summary().marginal_effects
+    assert effects.effect.isna().to_dict() == {"x": False, "time": True}
+    assert "offset" in effects.note["time"]
+
+
+@pytest.mark.parametrize("missing", ["raise", "drop"])
+def test_an_arrow_table_keeps_the_order_of_a_pandas_categorical(rows, missing):
+    outcome = pd.Categorical(np.where(rows.y, "case", "control"), ["control", "case"])
+    rows = rows.assign(y=outcome, g=pd.Categorical(rows.g, ["c", "a", "b"]))
+    if missing == "drop":
+        rows.loc[3, "x"] = np.nan
+    for fit in (
+        lambda frame: me.logit("y ~ x + g", frame, missing=missing),
+        lambda frame: me.logit("y ~ I(2 * x) + g", frame, missing=missing),
+        lambda frame: me.LogisticRegression(missing=missing).fit(frame, "y"),
+    ):
+        expected = fit(rows).summary().table
+        pd.testing.assert_frame_equal(fit(pa.table(rows)).summary().table, expected)
+
+
+def test_rows_are_taken_from_a_table_of_string_views():
+    pytest.importorskip("pyarrow", "18", "earlier versions cannot convert views at all")
+    table = pa.table({"x": [1.0, 2.0, 6.0], "g": pa.array(list("abc"), pa.string_view())})
+    fit = me.solve(me.Finite(table), me.Moment.from_samples("x", table, weights=[1, 1, 2]))
+    assert fit.expect("x") == pytest.approx(3.75)
+    assert len(fit.sample(5, rng=0)) == 5
+
+
+def test_weights_by_identifier_are_not_looked_up_by_the_samples():
+    ages = np.random.default_rng(0).integers(18, 80, 400)
+    weights = pd.Series(ages / 40, pd.RangeIndex(1, 401, name="id"))
+    with pytest.raises(ValueError, match="the points or their positions"):
+        me.Moment.from_samples(lambda x: x, ages, weights=weights)
