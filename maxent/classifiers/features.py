@@ -211,7 +211,7 @@ def _was_reordered(given: Any, X: Any) -> bool:
 def _lender(X: Any) -> Callable[[], Any]:
     """What gives X in a form through which neither it nor the next call can be changed."""
     if frames.is_frame(X):
-        return lending.lender(frames.with_wide_integers(X))
+        return lending.lender(frames.with_wide_integers(frames.for_code(X)))
     if frames.index_of(X) is not None:
         return lending.lender(_widened(X))
     if isinstance(X, np.ndarray):

@@ -19,6 +19,8 @@ _THIN = 3
 _FILLED = 2
 # ... unless they start as low as codes would, even in a fold that lacks the first few.
 _FIRST_CODE = 9
+# So are multiples of this, as incomes are. Codes may go up in tens.
+_ROUND = 100
 
 
 def refuse_measurement(rows: Cases, sample: Sample) -> None:
@@ -38,7 +40,8 @@ def refuse_measurement(rows: Cases, sample: Sample) -> None:
     is_thin = count < _THIN * len(classes) and _THIN * alone > len(classes)
     is_coded = values.min() <= _FIRST_CODE and steps.min() == 1
     is_run = np.ptp(values) < _FILLED * len(values) * steps.min() and (values % 1 == 0).all()
-    if 2 * alone > count or (is_scattered and is_thin) or (is_run and not is_coded):
+    is_rounded = not (values % _ROUND).any()
+    if 2 * alone > count or (is_scattered and is_thin) or (is_run and not is_coded) or is_rounded:
         raise ValueError(
             f"Unknown label type: y has {len(classes):,} different values in {count:,} rows, and "
             f"{alone:,} of them occur once, so it looks like a continuous measurement. Cut it "

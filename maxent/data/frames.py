@@ -322,6 +322,16 @@ def has_float32(frame: Any) -> bool:
     return nw.Float32 in nw.from_native(frame, eager_only=True).schema.values()
 
 
+def for_code(frame: Any) -> Any:
+    """The frame, with each column that Arrow holds for pandas as `series.for_code` gives it."""
+    kinds = () if index_of(frame) is None else frame.dtypes.tolist()
+    held = [j for j, kind in enumerate(kinds) if hasattr(kind, "pyarrow_dtype")]
+    frame = snapshot(frame) if held else frame
+    for position in held:
+        frame.isetitem(position, series.for_code(frame.iloc[:, position]).array)
+    return frame
+
+
 def with_float_columns(frame: Any, widens_floats: bool = True) -> Any:
     """A new frame with integers as floats, where that is exact, so that powers cannot overflow."""
     table = nw.from_native(frame, eager_only=True)

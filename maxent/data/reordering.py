@@ -14,6 +14,7 @@ from maxent.data import frames, lending
 from maxent.data.levels import as_labels
 
 _PROBED_ROWS = 24
+_DIGITS = 7
 # A function may give each row its own value, or that of a near neighbour on a ring.
 _TURNS = (0, 1, -1, 2, -2)
 
@@ -50,7 +51,14 @@ def _by_position(call: Callable[[Any], Any], frame: Any) -> list[str] | None:
     is_placed = index is not None and not frames.is_default_index(index)
     if is_placed or values.shape[:1] != (len(frame),):
         return None
-    return list(map(repr, values.tolist()))
+    return [repr(_rounded(row)) for row in values.tolist()]
+
+
+def _rounded(value: Any) -> Any:
+    """The last digits of a group's mean depend on the order of its rows."""
+    if isinstance(value, list):
+        return list(map(_rounded, value))
+    return f"{value:.{_DIGITS}g}" if isinstance(value, float) else value
 
 
 def keeps_rows(result: Any, frame: Any) -> bool:

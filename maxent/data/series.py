@@ -172,3 +172,16 @@ def _factorize_polars(series: Any) -> tuple[Array, list[Any]]:
         series = series.cast(nw.String)
     found = series.unique().to_list()
     return series.replace_strict(found, range(len(found)), return_dtype=nw.Int32).to_numpy(), found
+
+
+def for_code(series: Any) -> Any:
+    """A pandas column held by Arrow in pandas' own type, if code would tell the two apart.
+
+    Arrow compares ordered categories as text, and has no % for numbers.
+    """
+    if not _holds_arrow(series):
+        return series
+    is_whole = series.dtype.kind in "biuf" and not series.hasnans
+    if not (is_whole or kind(series) == "category"):
+        return series
+    return _without_arrow(series).set_axis(series.index).rename(series.name)

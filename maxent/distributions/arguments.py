@@ -12,6 +12,7 @@ from maxent.data import frames, lending, singles
 from maxent.data.labels import stacked
 from maxent.data.levels import EXACT_FLOATS
 from maxent.data.reordering import keeps_rows, refuse_reordering
+from maxent.data.series import is_a
 from maxent.linalg import Array
 
 REMEDY = "It must map all the points at once; if it takes one point, pass vectorized=False."
@@ -30,12 +31,19 @@ def _are_decimals(values: Array) -> bool:
     return is_objects and all(isinstance(value, Decimal) for value in values.flat)
 
 
-def _without_decimals(frame: Any) -> Any:
+def _in_plain_types(frame: Any) -> Any:
     if frames.index_of(frame) is None:
         return frame
+    frame = frames.for_code(frame)
     objects = (name for name, kind in frame.dtypes.items() if kind == np.dtype(object))
     names = [name for name in objects if _are_decimals(frame[name].dropna().to_numpy())]
     return frame.astype(dict.fromkeys(names, float)) if names else frame
+
+
+def _is_about_argument(error: Exception) -> bool:
+    """Whether the function may expect another sort of argument, as x[:, 0] of a frame does."""
+    is_plain = isinstance(error, TypeError | ValueError | AttributeError | IndexError)
+    return is_plain or is_a(error, "pandas.errors", "InvalidIndexError")
 
 
 class Arguments(ABC):
@@ -51,7 +59,7 @@ class Arguments(ABC):
     @cached_property
     def _argument(self) -> Any:
         if self.is_frame:
-            return frames.with_float_columns(_without_decimals(self.data))
+            return frames.with_float_columns(_in_plain_types(self.data))
         are_numbers = self.is_numeric or _are_decimals(self.data)
         argument = self.data.astype(float, copy=False) if are_numbers else self.data
         argument = argument.view()
@@ -94,7 +102,7 @@ class Arguments(ABC):
     def _as_stored(self, function: Any, what: str) -> Any:
         """A function's values on float32 as the caller has it."""
         if self.is_frame:
-            stored = frames.with_float_columns(_without_decimals(self.data), widens_floats=False)
+            stored = frames.with_float_columns(_in_plain_types(self.data), widens_floats=False)
             argument = lending.lent(stored)
         else:
             argument = self.data.copy()
@@ -126,7 +134,9 @@ class Arguments(ABC):
             try:
                 # Its own frame, so that no change reaches the caller or the next function.
                 return function(lending.lent(self._argument) if self.is_frame else self._argument)
-            except (TypeError, ValueError, AttributeError, IndexError) as error:
+            except Exception as error:
+                if not _is_about_argument(error):
+                    raise
                 raise TypeError(f"{what} failed on the points ({error}). {REMEDY}") from error
 
     def _by_row(self, values: Any) -> Any:

@@ -150,3 +150,67 @@ def test_weights_by_identifier_are_not_looked_up_by_the_samples():
     weights = pd.Series(ages / 40, pd.RangeIndex(1, 401, name="id"))
     with pytest.raises(ValueError, match="the points or their positions"):
         me.Moment.from_samples(lambda x: x, ages, weights=weights)
+
+
+@pytest.fixture
+def dated(rows):
+    days = pd.Series(pd.date_range("2020-02-01", periods=len(rows)))
+    first = days.dt.strftime("%Y-%m-01")
+    return rows.assign(day=days.dt.strftime("%d/%m/%Y"), first=first, month=days.dt.month, t=days)
+
+
+@pytest.mark.parametrize(
+    "times", ["pd.to_datetime(day, format='mixed')", "pd.to_datetime(first, dayfirst=True)"]
+)
+def test_options_do_not_swap_days_and_months(dated, times):
+    found = me.logit(f"y ~ I({times}.dt.month)", dated)
+    assert_allclose(found.coef_, me.logit("y ~ month", dated).coef_)
+
+
+@pytest.mark.filterwarnings("ignore:Parsing dates")
+@pytest.mark.parametrize(
+    "call", ["astype('datetime64[ns]')", "map(pd.Timestamp)", "apply(pd.to_datetime)"]
+)
+def test_dates_that_start_with_the_day_are_not_read_one_by_one(dated, call):
+    with pytest.raises(ValueError, match="others month first"):
+        me.logit(f"y ~ I(day.{call}.dt.month)", dated)
+    found = me.logit(f"y ~ I(first.{call}.dt.month)", dated)
+    assert_allclose(found.coef_, me.logit("y ~ month", dated).coef_)
+
+
+def test_a_duration_needs_its_unit(dated):
+    with pytest.raises(ValueError, match="no fixed unit"):
+        me.logit("y ~ I((t - t.min()).astype('int64') > 100)", dated)
+
+
+def test_rounded_incomes_are_a_measurement():
+    rng = np.random.default_rng(0)
+    with pytest.raises(ValueError, match="measurement"):
+        me.LogisticRegression().fit(np.ones((2000, 1)), rng.lognormal(10.5, 0.8, 2000).round(-3))
+
+
+def test_a_function_that_centres_within_groups_and_loses_the_order(rows):
+    def centred(frame):
+        return frame.groupby("g").x.apply(lambda own: own - own.mean()).to_numpy()
+
+    with pytest.raises(ValueError, match="another order"):
+        me.solve(me.Finite(rows), me.Moment(centred, 0.2))
+
+
+def test_a_function_means_the_same_on_columns_that_arrow_holds(rows):
+    plain = rows.assign(g=pd.Categorical(rows.g, ["c", "a", "b"], ordered=True), k=rows.index)
+    held = pa.table(plain).to_pandas(types_mapper=pd.ArrowDtype)
+
+    def features(frame, label=1):
+        return label * np.c_[frame.g > "c", frame.k % 3]
+
+    for fit in (
+        lambda frame: me.solve(me.Finite(frame), me.Moment(features, [0.5, 0.9])).beta,
+        lambda frame: me.ConditionalMaxEnt(features).fit(frame, rows.y * 1).beta_,
+    ):
+        assert_allclose(fit(held), fit(plain))
+
+
+def test_a_function_for_arrays_is_named_when_it_gets_a_frame(rows):
+    with pytest.raises(TypeError, match="failed on the points"):
+        me.Moment.from_samples(lambda x: x[:, 0], rows)

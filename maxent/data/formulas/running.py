@@ -102,11 +102,11 @@ class _Run:
         if name in _ORDERING_METHODS:
             return partial(self._call_in_order, method)
         guarded: dict[str, Any] = {
-            "astype": partial(guards.converted, column),
+            "astype": partial(self._converted, column),
             "between": partial(self._between, column),
             "isin": partial(self._isin, column),
-            "apply": partial(self._score, method),
-            "map": partial(self._score, partial(self._look_up, method)),
+            "apply": partial(self._score, column, method),
+            "map": partial(self._score, column, partial(self._look_up, method)),
             "replace": partial(self._look_up, method),
         }
         return guarded.get(name, method)
@@ -132,11 +132,22 @@ class _Run:
         return next(found, function)
 
     def _to_datetime(self, site: int, *values: Any, **options: Any) -> Any:
-        if len(values) == 1 and not {"dayfirst", "format"} & set(options):
+        if len(values) == 1 and options.get("format", "mixed") == "mixed":
             if ("dayfirst", site) not in self.learned:
-                self.learned["dayfirst", site] = times.starts_with_day(values[0])
+                told = options.get("dayfirst")
+                self.learned["dayfirst", site] = times.starts_with_day(values[0], told)
             options["dayfirst"] = self.learned["dayfirst", site]
         return times.with_unit(pd.to_datetime, *values, **options)
+
+    def _converted(self, column: pd.Series, dtype: Any, *more: Any, **options: Any) -> pd.Series:
+        values = guards.converted(column, dtype, *more, **options)
+        self._check_times(column, values)
+        times.refuse_ticks(column, values)
+        return values
+
+    def _check_times(self, column: pd.Series, values: Any) -> None:
+        if self.training_rows is not None:
+            times.refuse_parsed_apart(column, values)
 
     def _bin(self, site: int, function: Any, *arguments: Any, **options: Any) -> Any:
         given = inspect.signature(function).bind(*arguments, **options).arguments
@@ -239,9 +250,12 @@ class _Run:
             ordering.refuse_unlike(method.__self__, arguments[0])
         return method(*arguments, **options)
 
-    def _score(self, method: Any, *arguments: Any, **options: Any) -> Any:
+    def _score(self, column: pd.Series, method: Any, *arguments: Any, **options: Any) -> Any:
         """Numbers that are given to categories are scores, but pandas leaves them as categories."""
         values = method(*arguments, **options)
+        is_parser = any(own is pd.Timestamp or own is pd.to_datetime for own in arguments[:1])
+        if is_parser and not options:
+            self._check_times(column, values)
         kind = getattr(values, "dtype", None)
         is_scored = isinstance(kind, pd.CategoricalDtype) and kind.categories.dtype.kind in "iuf"
         return pd.Series(np.asarray(values), values.index) if is_scored else values

@@ -145,13 +145,18 @@ def with_unit(function: Any, *values: Any, **options: Any) -> Any:
     return function(*values, **options)
 
 
-def starts_with_day(dates: Any) -> bool:
-    """pandas goes by the first date alone, and takes one that fits both orders for month first."""
+def starts_with_day(dates: Any, told: bool | None = None) -> bool:
+    """pandas goes by the first date alone, and takes one that fits both orders for month first.
+
+    If `told` that the day is first, it would even swap the day and the month of 2020-03-01.
+    """
     texts = np.ravel(dates)
     if texts.dtype.kind not in "OU":
         return False
     found = (_DAY_AND_MONTH.match(own) for own in pd.unique(texts) if isinstance(own, str))
     pairs = [(int(match[1]), int(match[2])) for match in found if match]
+    if pairs and told is not None:
+        return told
     if all(first == second for first, second in pairs):
         return False
     if max(map(max, pairs)) <= _MONTHS:
@@ -160,3 +165,21 @@ def starts_with_day(dates: Any) -> bool:
             "format='%d/%m/%Y'"
         )
     return max(first for first, _ in pairs) > _MONTHS
+
+
+def refuse_parsed_apart(texts: pd.Series, values: Any) -> None:
+    """One at a time, pandas reads 25/03/2020 day first and 02/03/2020 month first."""
+    if values.dtype.kind == "M" and texts.dtype.kind == "O" and starts_with_day(texts):
+        raise ValueError(
+            "It would read some of these dates day first, and others month first. Write "
+            "pd.to_datetime(day, format='%d/%m/%Y')"
+        )
+
+
+def refuse_ticks(times: pd.Series, values: pd.Series) -> None:
+    """The unit of a time as an integer is that of its storage, which differs between frames."""
+    if times.dtype.kind == "m" and values.dtype.kind in "iuf":
+        raise ValueError(
+            "A duration as a number has no fixed unit. Write (end - start).dt.days, or divide it "
+            "by pd.Timedelta(days=1)"
+        )
