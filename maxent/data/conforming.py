@@ -19,6 +19,7 @@ from maxent.data.frames import (
     take,
 )
 from maxent.data.levels import as_labels
+from maxent.data.number_types import with_numbers_of
 
 _ZONED = "times in a zone"
 _NUMERIC = {"booleans", "numbers"}
@@ -45,6 +46,7 @@ def with_types_of(frame: Any, model: Any) -> Any:
 
     Code can tell these apart, as `~x` and `t.dt.hour` do, where a reader sees the same values.
     """
+    frame = with_numbers_of(frame, model)
     table = nw.from_native(frame, eager_only=True)
     own = _types(frame)
     converted = []
@@ -65,13 +67,19 @@ def with_types_of(frame: Any, model: Any) -> Any:
         part = table.get_column(name)
         if before == _ZONED and index_of(frame) is None:  # pandas converts as it casts
             part = part.dt.convert_time_zone(wanted.time_zone)
-        if isinstance(wanted, nw.Datetime | nw.Duration):
+        if isinstance(wanted, nw.Datetime | nw.Duration) or _are_days(part, wanted):
             converted.append(part.cast(wanted))
         elif before == "booleans" and not gaps.any() and np.isin(as_labels(values), (0, 1)).all():
             converted.append(part.cast(nw.Boolean))
         elif before == "numbers" and now == "booleans" and not gaps.any():
             converted.append(part.cast(wanted))
     return table.with_columns(*converted).to_native() if converted else frame
+
+
+def _are_days(times: Any, wanted: Any) -> bool:
+    if wanted != nw.Date or not isinstance(times.dtype, nw.Datetime):
+        return False
+    return bool((times.cast(nw.Date).cast(times.dtype) == times).drop_nulls().all())
 
 
 def _types(frame: Any) -> dict[Any, Any]:
@@ -92,6 +100,8 @@ def _sort(values: Any, dtype: Any) -> str | None:
         return "text" if starts_with_text else _sort_of_objects(values)
     if isinstance(dtype, nw.Datetime):
         return "times with no zone" if dtype.time_zone is None else _ZONED
+    if dtype == nw.Date:
+        return "times with no zone"
     if isinstance(dtype, nw.Duration):
         return "durations"
     if dtype == nw.Boolean:
@@ -113,12 +123,13 @@ def like(frame: Any, model: Any) -> Any:
     if not names:
         require_column(frame, column_names(model)[0])
     if type(frame) is not type(model) and (index_of(frame) is None or index_of(model) is None):
-        values = {name: _portable(column(frame, name)) for name in names}
+        has_nulls = index_of(model) is None
+        values = {name: _portable(column(frame, name), has_nulls) for name in names}
         frame = nw.from_dict(values, backend=nw.get_native_namespace(model)).to_native()
     elif names != list(all_names(frame)):
         frame = select(frame, names)
     if index_of(model) is None:
-        return frame
+        return _with_enums(frame, model)
     if plain := {name: own for name in names if (own := _plain_type(frame[name], model[name]))}:
         frame = frame.astype(plain)
     declared = {
@@ -154,11 +165,33 @@ def _covering(categorical: Any, values: Any) -> Any:
     return type(categorical)([*categorical.categories, *new], categorical.ordered)
 
 
-def _portable(values: Any) -> Any:
+def _with_enums(frame: Any, model: Any) -> Any:
+    """Text as the polars model's Enum, with any new levels last, so that it compares as that."""
+    if not series.is_a(model, "polars", "DataFrame"):
+        return frame
+    import polars as pl
+
+    for name, kind in model.schema.items():
+        if not (isinstance(kind, pl.Enum) and name in frame) or frame.schema[name] == kind:
+            continue
+        if frame.schema[name] in (pl.String, pl.Categorical, pl.Enum):
+            text = frame[name].cast(pl.String)
+            levels = dict.fromkeys([*kind.categories, *text.drop_nulls().unique().sort()])
+            frame = frame.with_columns(text.cast(pl.Enum(list(levels))))
+    return frame
+
+
+def _portable(values: Any, has_nulls: bool) -> Any:
+    """For a library that `has_nulls`, a gap must not arrive as NaN."""
     labels = as_labels(values)
+    gaps = series.is_missing(values)
+    if has_nulls and labels.dtype.kind == "f" and gaps.any() and not gaps.all():
+        labels = labels.astype(object)
+    if labels.dtype in ("M8[s]", "m8[s]"):  # polars has no seconds
+        return labels.astype(f"{labels.dtype.kind}8[ms]")
     if labels.dtype != object:
         return labels
-    pairs = zip(labels, series.is_missing(values), strict=True)
+    pairs = zip(labels, gaps, strict=True)
     return [None if is_gap else _in_standard_zone(label) for label, is_gap in pairs]
 
 

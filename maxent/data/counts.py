@@ -225,12 +225,25 @@ def _is_long(table: Any, what: str) -> bool:
         return True
     is_named_n = last == "n" and variables != ["y"]
     is_summed = _is_aggregate(last, names) and tell_rows_apart(labels_of(table, variables))
-    if is_named_n or is_summed or (len(variables) > 1 and fill_cells(table, variables)):
+    is_crossed = len(variables) > 1 and (
+        fill_cells(table, variables) or _is_grouped(table, variables)
+    )
+    if is_named_n or is_summed or is_crossed:
         raise ValueError(
             f"{what} could be a two-way table, or labels beside their counts in {last!r}. For the "
             "first, use .to_numpy(); for the second, name that column 'count'."
         )
     return False
+
+
+def _is_grouped(table: Any, variables: list[Any]) -> bool:
+    """Whether these columns are cells in the order that `groupby(as_index=False)` gives them."""
+    if not _AMOUNTS.isdisjoint(map(folded, variables)):
+        return False
+    columns = labels_of(table, variables)
+    if any(labels.dtype.kind not in "biu" for labels in columns) or not are_cells(columns):
+        return False
+    return bool((np.diff(np.lexsort(columns[::-1])) > 0).all())
 
 
 def _by_labels(table: Any) -> Any:

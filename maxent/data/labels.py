@@ -41,6 +41,8 @@ def is_labelled(values: Any) -> bool:
 
 def with_labels(values: Any, keeps_names: bool = False) -> Any:
     """A table of values as a frame, if it is a list of labelled rows, and with any stored index."""
+    if isinstance(values, Mapping) and sparse.issparse(values):
+        return values.tocsr()  # type: ignore[attr-defined]
     return frames.with_index(stacked(values, keeps_names))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from maxent.data import frames, lending, singles
 from maxent.data.labels import stacked
-from maxent.data.levels import EXACT_FLOATS
+from maxent.data.levels import EXACT_FLOATS, as_labels
 from maxent.data.reordering import keeps_rows, refuse_reordering
 from maxent.data.series import is_a
 from maxent.linalg import Array
@@ -44,6 +44,13 @@ def _is_about_argument(error: Exception) -> bool:
     """Whether the function may expect another sort of argument, as x[:, 0] of a frame does."""
     is_plain = isinstance(error, TypeError | ValueError | AttributeError | IndexError)
     return is_plain or is_a(error, "pandas.errors", "InvalidIndexError")
+
+
+def _is_never_true(values: Any) -> bool:
+    if not (isinstance(values, np.ndarray) or frames.is_series(values)):
+        return False
+    labels = as_labels(values)
+    return labels.dtype.kind in "biuf" and not labels.any()
 
 
 class Arguments(ABC):
@@ -84,10 +91,26 @@ class Arguments(ABC):
         if not is_placed and frames.is_frame(self._argument):
             refuse_reordering(function, self._argument, what)
         if not self.has_float32:
+            if vectorized and frames.is_frame(self.data) and _is_never_true(values):
+                self._refuse_text_of_floats(function, what)
             return values
         if vectorized:
             values = singles.unwidened(values, partial(self._as_stored, function, what))
         return singles.mended(values, partial(self._as_printed, function, what, vectorized))
+
+    def _refuse_text_of_floats(self, function: Any, what: str) -> None:
+        """`f.k.astype(str) == "2"` holds nowhere, once 2 has become 2.0."""
+        integers = frames.with_wide_integers(_in_plain_types(self.data))
+        try:
+            is_ever_true = not _is_never_true(function(lending.lent(integers)))
+        except Exception:  # the function is the user's, and was written for floats
+            return
+        if is_ever_true:
+            raise ValueError(
+                f"{what} is nowhere true, but would be on the frame's own integers. A function "
+                "gets them as floats, whose text is '2.0'. Compare numbers, or convert them to "
+                "integers before making them text."
+            )
 
     @abstractmethod
     def _by_point(self, values: Any, what: str) -> Any:

@@ -24,9 +24,10 @@ Read = Callable[[Points], tuple[Any, list[Any] | None, Array | None]]
 
 def require_one_meaning(read: Read, points: Points, samples: Any, label: str) -> None:
     """`read` gives a feature's values, its columns and its event. `samples` needs no rows."""
-    columns = frames.column_names(samples)
-    if not (points.is_frame and set(columns) <= set(points.variables)):
+    known = points.variables if points.is_frame else []
+    if not (columns := [name for name in frames.column_names(samples) if name in known]):
         return
+    samples = frames.select(samples, columns)
     own = [name for name in points.variables if name in columns]
     recoded = [
         name

@@ -16,6 +16,7 @@ from maxent.data.grids import grid_of, on_grid
 from maxent.data.labels import (
     as_dict,
     as_index,
+    columns_by_label,
     keys,
 )
 from maxent.data.levels import as_labels, as_printed, encode_jointly, require_same_type
@@ -246,6 +247,10 @@ class FiniteDistribution(DiscreteDistribution):
         values, cumulative = self._number().steps(0)
         points = self._points
         own = points.labels(_numeric_coordinates(points)[0]) if points.is_frame else points.data
+        if points.is_frame and frames.is_frame(x):
+            x = columns_by_label(
+                x, _numeric_coordinates(points), "x", "the coordinates", spare=True
+            )
         is_single = getattr(x, "dtype", None) == np.float32
         x = singles.spelt_like(as_numbers(x, "x").astype(np.float32 if is_single else float), own)
         x = on_grid(np.asarray(x), values[np.diff(values, prepend=-np.inf) > 0], typed_only=True)

@@ -9,6 +9,7 @@ from copy import copy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 
 from maxent.data import frames
 from maxent.data.counts import is_tally
@@ -46,6 +47,8 @@ _BY_POSITION = "To pair them by position, use .to_numpy()."
 
 def paired(values: Any, points: "Points", what: str) -> Any:
     """Values in the order of the points. Like any table to look up, they may have more labels."""
+    if sparse.issparse(values):  # one of its formats is a dict
+        return values
     points = _as_keyed(points, values)
     if isinstance(values, tuple) and (fields := getattr(values, "_fields", ())):
         held = _holder(as_index(fields), points, what) if points.is_frame else points.data

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from maxent.data import frames, singles
 from maxent.data.frames import COPIED_ENTRIES
@@ -212,7 +213,7 @@ class Points(Arguments):
         return values.astype(bool).ravel()
 
     def _by_point(self, values: Any, what: str) -> Any:
-        if isinstance(values, np.ndarray):
+        if isinstance(values, np.ndarray) or sparse.issparse(values):
             return values
         if isinstance(values, Mapping):
             raise TypeError(f"{what} must give one value per point, in order, not a mapping.")

@@ -32,6 +32,8 @@ def rows_asked(x: Any, support: Any) -> tuple[Points, tuple[int, ...]]:
 
     if is_a(x, "pandas", "MultiIndex"):
         x = x.to_frame(index=False)
+    if frames.is_series(x) and [getattr(x, "name", None)] == frames.column_names(support):
+        x = x.to_frame()
     if frames.is_frame(x := stacked(x, names=frames.column_names(support))):
         return Points(like(x, support)), (len(x),)
     if not is_labelled(x := by_field(x, frames.column_names(support))):

@@ -178,6 +178,28 @@ def test_dates_that_start_with_the_day_are_not_read_one_by_one(dated, call):
     assert_allclose(found.coef_, me.logit("y ~ month", dated).coef_)
 
 
+@pytest.mark.parametrize("call", ["DatetimeIndex({})", "PeriodIndex({}, freq='D')"])
+def test_nor_are_they_by_an_index(dated, call):
+    with pytest.raises(ValueError, match="others month first"):
+        me.logit(f"y ~ I(pd.{call.format('day')}.month)", dated)
+    found = me.logit(f"y ~ I(pd.{call.format('first')}.month)", dated)
+    assert_allclose(found.coef_, me.logit("y ~ month", dated).coef_)
+
+
+@pytest.mark.parametrize("term", ["b.diff().fillna(b * 1)", "np.diff(b, prepend=False)"])
+def test_the_difference_of_booleans_has_a_sign(rows, term):
+    rows = rows.assign(b=rows.x > 0, change=np.diff(1 * (rows.x > 0), prepend=0))
+    assert_allclose(me.logit(f"y ~ I({term})", rows).coef_, me.logit("y ~ change", rows).coef_)
+
+
+@pytest.mark.parametrize(
+    ("term", "cause"), [("ifelse('g' == 'a', x, 0)", "no quotes"), ("(x*2).abs()", "inside I")]
+)
+def test_slips_in_a_term_are_named(rows, term, cause):
+    with pytest.raises(ValueError, match=cause):
+        me.logit(f"y ~ {term}", rows)
+
+
 def test_a_duration_needs_its_unit(dated):
     with pytest.raises(ValueError, match="no fixed unit"):
         me.logit("y ~ I((t - t.min()).astype('int64') > 100)", dated)

@@ -135,6 +135,8 @@ def _parse(text: str) -> tuple[ast.expr, dict[str, str]]:
     except SyntaxError as error:
         hints = (hint for mark, hint in _R_SPELLINGS.items() if mark in text)
         hint = next(hints, "A name with spaces or signs goes in backticks.")
+        if text.startswith("."):
+            hint = "Code that starts with a parenthesis goes inside I(), as in I((a - b).abs())."
         raise ValueError(f"{text} is not Python ({error.msg}). {hint}") from None
     for node in ast.walk(tree):
         if isinstance(node, ast.Compare) and _has_bare_logic(node):
@@ -147,12 +149,19 @@ def _parse(text: str) -> tuple[ast.expr, dict[str, str]]:
                 f"In {text}, | or & between two numbers makes one number of their bits. For a "
                 "choice of values, write I(k.isin([1, 3]))."
             )
+        if isinstance(node, ast.Compare) and _compares_texts(node):
+            raise ValueError(f"In {text}, two texts are compared. A column's name takes no quotes.")
         if isinstance(node, ast.BoolOp) and isinstance(node.values[0], ast.Constant):
             raise ValueError(
                 f"In {text}, Python's 'or' and 'and' give one of the values that they join. For a "
                 "choice of values, write I(k.isin([1, 3]))."
             )
     return tree, quoted
+
+
+def _compares_texts(node: ast.Compare) -> bool:
+    sides = node.left, *node.comparators
+    return all(isinstance(side, ast.Constant) and isinstance(side.value, str) for side in sides)
 
 
 def _joins_constants(node: ast.AST) -> bool:

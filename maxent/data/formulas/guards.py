@@ -194,6 +194,11 @@ def counted(value: Any) -> Any:
     return value * 1 if is_boolean(value) else value
 
 
+def of_counts(function: Any, values: Any, *more: Any, **options: Any) -> Any:
+    """To NumPy, the difference of two booleans is whether they differ."""
+    return function(counted(values), *more, **options)
+
+
 def widened(value: Any) -> Any:
     """Small integers, such as those of day.dt.year, would overflow in a power."""
     if not (holds_integers(value) and value.dtype.itemsize < 8):

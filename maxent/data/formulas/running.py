@@ -26,12 +26,13 @@ Learned = dict[tuple[str, int], Any]
 
 _PRODUCT_UFUNCS = (np.multiply, np.power, np.square)
 _PRODUCT_METHODS = ("mul", "multiply", "pow")
-_ARITHMETIC_METHODS = ("add", "radd", "sub", "subtract", "rsub")
+_ARITHMETIC_METHODS = ("add", "radd", "sub", "subtract", "rsub", "diff")
 _SUMMARIES = (
     *(sum, min, max, np.sum, np.prod, np.min, np.max, np.amin, np.amax, np.any, np.all),
     *(np.mean, np.median, np.std, np.var, np.nansum, np.nanmin, np.nanmax, np.nanmean),
 )
-_MAKING_TIMES = (pd.to_timedelta, pd.Timestamp, pd.Timedelta)
+_MAKING_TIMES = (pd.to_timedelta, pd.Timedelta)
+_PARSING_APART = (pd.Timestamp, pd.Period, pd.DatetimeIndex, pd.PeriodIndex)
 _INTEGER_LIMIT = 2.0**63
 _COMPARING_UFUNCS = {
     np.equal: "eq",
@@ -118,6 +119,8 @@ class _Run:
             ((str, repr, format), partial(guards.of_single_values, function)),
             (_SUMMARIES, partial(guards.summarise, function)),
             ((pd.to_datetime,), partial(self._to_datetime, site)),
+            (_PARSING_APART, partial(self._parsed_apart, function)),
+            ((np.diff, np.ediff1d), partial(guards.of_counts, function)),
             (_MAKING_TIMES, partial(times.with_unit, function)),
             ((len,), guards.length),
             ((np.isin,), self._call_isin),
@@ -141,13 +144,20 @@ class _Run:
 
     def _converted(self, column: pd.Series, dtype: Any, *more: Any, **options: Any) -> pd.Series:
         values = guards.converted(column, dtype, *more, **options)
-        self._check_times(column, values)
+        if values.dtype.kind == "M" or isinstance(values.dtype, pd.PeriodDtype):
+            self._check_dates(column)
         times.refuse_ticks(column, values)
         return values
 
-    def _check_times(self, column: pd.Series, values: Any) -> None:
+    def _parsed_apart(self, function: Any, *values: Any, **options: Any) -> Any:
+        if values and "dayfirst" not in options:
+            self._check_dates(values[0])
+        is_period = function in (pd.Period, pd.PeriodIndex)  # which read 2021 as a year
+        return (function if is_period else partial(times.with_unit, function))(*values, **options)
+
+    def _check_dates(self, dates: Any) -> None:
         if self.training_rows is not None:
-            times.refuse_parsed_apart(column, values)
+            times.refuse_parsed_apart(dates)
 
     def _bin(self, site: int, function: Any, *arguments: Any, **options: Any) -> Any:
         given = inspect.signature(function).bind(*arguments, **options).arguments
@@ -253,9 +263,9 @@ class _Run:
     def _score(self, column: pd.Series, method: Any, *arguments: Any, **options: Any) -> Any:
         """Numbers that are given to categories are scores, but pandas leaves them as categories."""
         values = method(*arguments, **options)
-        is_parser = any(own is pd.Timestamp or own is pd.to_datetime for own in arguments[:1])
-        if is_parser and not options:
-            self._check_times(column, values)
+        parsers = (*_PARSING_APART, pd.to_datetime)
+        if not options and any(own is parser for own in arguments[:1] for parser in parsers):
+            self._check_dates(column)
         kind = getattr(values, "dtype", None)
         is_scored = isinstance(kind, pd.CategoricalDtype) and kind.categories.dtype.kind in "iuf"
         return pd.Series(np.asarray(values), values.index) if is_scored else values

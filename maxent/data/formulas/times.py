@@ -167,9 +167,9 @@ def starts_with_day(dates: Any, told: bool | None = None) -> bool:
     return max(first for first, _ in pairs) > _MONTHS
 
 
-def refuse_parsed_apart(texts: pd.Series, values: Any) -> None:
+def refuse_parsed_apart(dates: Any) -> None:
     """One at a time, pandas reads 25/03/2020 day first and 02/03/2020 month first."""
-    if values.dtype.kind == "M" and texts.dtype.kind == "O" and starts_with_day(texts):
+    if starts_with_day(dates) and not isinstance(dates, str):
         raise ValueError(
             "It would read some of these dates day first, and others month first. Write "
             "pd.to_datetime(day, format='%d/%m/%Y')"
