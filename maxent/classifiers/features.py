@@ -11,7 +11,7 @@ from scipy import sparse
 
 from maxent.classifiers.new_rows import refuse_shuffled_positions
 from maxent.data import frames, lending
-from maxent.data.conforming import like, with_types_of, without_rows
+from maxent.data.conforming import typed_like, without_rows
 from maxent.data.indexes import reordered
 from maxent.data.keyed import is_looked_up, refuse_other_keys, refuse_regrouped
 from maxent.data.labels import (
@@ -73,7 +73,7 @@ class Schema:
         if self.empty is None:
             refuse_shuffled_positions(_column_labels(X))
             return X
-        return X if _is_alike(X, self.empty) else with_types_of(like(X, self.empty), self.empty)
+        return X if _is_alike(X, self.empty) else typed_like(X, self.empty)
 
 
 def _only_in(rows: Array, values: Any) -> Any:

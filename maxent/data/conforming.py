@@ -12,6 +12,7 @@ from maxent.data.frames import (
     column,
     column_names,
     each_column,
+    for_code,
     has_column,
     index_of,
     require_column,
@@ -33,7 +34,7 @@ _INFERRED = {
 
 def without_rows(frame: Any) -> Any:
     """A frame that keeps the columns' types. Objects that are text get a type that says so."""
-    empty = take(frame, np.arange(0))
+    empty = take(for_code(frame), np.arange(0))
     if index_of(frame) is None:
         return empty
     objects = (name for name, kind in frame.dtypes.items() if kind == np.dtype(object))
@@ -46,7 +47,7 @@ def with_types_of(frame: Any, model: Any) -> Any:
 
     Code can tell these apart, as `~x` and `t.dt.hour` do, where a reader sees the same values.
     """
-    frame = with_numbers_of(frame, model)
+    frame = with_numbers_of(_without_dates(frame, model), model)
     table = nw.from_native(frame, eager_only=True)
     own = _types(frame)
     converted = []
@@ -74,6 +75,18 @@ def with_types_of(frame: Any, model: Any) -> Any:
         elif before == "numbers" and now == "booleans" and not gaps.any():
             converted.append(part.cast(wanted))
     return table.with_columns(*converted).to_native() if converted else frame
+
+
+def _without_dates(frame: Any, model: Any) -> Any:
+    """Python's dates as the times that a pandas model has, since no text equals one of them."""
+    if index_of(frame) is None or index_of(model) is None:
+        return frame
+    import pandas as pd
+
+    objects = (name for name, kind in frame.dtypes.items() if kind == np.dtype(object))
+    times = (name for name in objects if name in model and model[name].dtype.kind == "M")
+    dates = [name for name in times if pd.api.types.infer_dtype(frame[name]) == "date"]
+    return frame.astype(dict.fromkeys(dates, "datetime64[us]")) if dates else frame
 
 
 def _are_days(times: Any, wanted: Any) -> bool:
@@ -142,14 +155,15 @@ def like(frame: Any, model: Any) -> Any:
 
 def typed_like(frame: Any, model: Any) -> Any:
     """As `like`, in the model's types, and with a column categorical only if the model's is."""
-    frame = with_types_of(like(frame, model), model)
+    frame = with_types_of(like(for_code(frame), model), model)
     names = [name for name, part in each_column(frame) if series.kind(part) == "category"]
     if index_of(frame) is not None:
         undeclared = [name for name in names if series.kind(model[name]) != "category"]
         return frame.astype({name: frame[name].cat.categories.dtype for name in undeclared})
     if series.is_a(frame, "pyarrow", "Table"):
         return frame
-    return frame.cast({name: model.schema[name] for name in names})
+    undeclared = [name for name in names if series.kind(model[name]) != "category"]
+    return frame.cast({name: model.schema[name] for name in undeclared})
 
 
 def _plain_type(values: Any, model: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 
 from maxent.core.cumulants import normalise
 from maxent.data import frames, singles
-from maxent.data.conforming import with_types_of
+from maxent.data.conforming import typed_like
 from maxent.data.grids import grid_of, on_grid
 from maxent.data.labels import (
     as_dict,
@@ -105,7 +105,7 @@ class FiniteDistribution(DiscreteDistribution):
 
     def _log_ratio(self, points: Points) -> Array:
         if checked(self._points).is_frame:
-            points = Points(with_types_of(points.data, self._points.data))
+            points = Points(typed_like(points.data, frames.for_code(self._points.data)))
         found = super()._log_ratio(points)
         self._probe.require_same_features(super()._log_ratio, points)
         if not points.is_numeric or (self._points.is_numeric and np.isnan(self._points.data).any()):

@@ -28,6 +28,9 @@ def containers(values):
     yield pd.DataFrame({"x": plain.convert_dtypes()})
     if plain.dtype.kind == "i":
         yield from (pd.DataFrame({"x": plain * 1.0}), pl.DataFrame({"x": plain.to_numpy() * 1.0}))
+    if isinstance(values[1], str):
+        yield pd.DataFrame({"x": pd.Categorical(values, LEVELS, ordered=True)})
+        yield pl.DataFrame({"x": pl.Series(values, dtype=pl.Enum(LEVELS))})
     if isinstance(values[1], dt.date):
         yield pd.DataFrame({"x": pd.to_datetime(plain)})
 
@@ -49,6 +52,16 @@ CASES = {
         EDUCATION,
         lambda x: x >= "mid",
     ),
+    "alphabet": (pd.DataFrame({"x": EDUCATION}), EDUCATION, lambda x: x >= "mid"),
+    "polars alphabet": (pl.DataFrame({"x": EDUCATION}), EDUCATION, lambda x: x >= "mid"),
+    "dictionary": (
+        pa.table({"x": pd.Categorical(EDUCATION, LEVELS, True)}).to_pandas(
+            types_mapper=pd.ArrowDtype
+        ),
+        EDUCATION,
+        lambda x: x >= "mid",
+    ),
+    "times": (pd.DataFrame({"x": pd.to_datetime(DAYS)}), DAYS, lambda x: x == "1970-01-02"),
     "days": (pl.DataFrame({"x": DAYS}), DAYS, lambda x: x.cast(pl.Int64)),
 }
 
