@@ -64,5 +64,18 @@ def refuse_transformed(X: Any, name: Any, what: str) -> None:
             )
 
 
+def refuse_selector(named: Collection[Any]) -> None:
+    """A selector's mask would have no entry for the columns that are not terms."""
+    for frame in callers() if named else ():
+        is_own = frame.f_globals.get("__name__", "").startswith("sklearn.feature_selection")
+        if is_own and is_a(
+            frame.f_locals.get("self"), "sklearn.feature_selection", "SelectFromModel"
+        ):
+            raise ValueError(
+                "A selector needs one coefficient for each column of X, but "
+                f"{listing(map(repr, named))} would have none. Take it out of X, and pass its values."
+            )
+
+
 def _has_column(table: Any, name: str) -> bool:
     return not frames.is_dask(table) and frames.is_frame(table) and frames.has_column(table, name)

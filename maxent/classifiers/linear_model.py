@@ -26,7 +26,7 @@ from maxent.classifiers.new_rows import record_columns, require_unseen_policy
 from maxent.classifiers.offsets import read_linear_offset
 from maxent.classifiers.penalties import has_lasso
 from maxent.classifiers.reading import read_sample, require_in_memory
-from maxent.classifiers.recoding import refuse_codes
+from maxent.classifiers.recoding import refuse_codes, refuse_lost_order
 from maxent.classifiers.samples import Sample
 from maxent.classifiers.selection import Coefficients, follows_columns
 from maxent.classifiers.summary import Summarised
@@ -210,6 +210,7 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         if reference and len(rows.classes) == 2:
             self._penalties(terms).require_unsigned(*rows.classes.tolist())
         if offset is not None:
+            refuse_lost_order()
             offset = sample.matrices.map(
                 _offset_scores, offset, rows.classes, reference, sample.index, rows.is_sorted
             )

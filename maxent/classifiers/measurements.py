@@ -38,7 +38,7 @@ def refuse_measurement(rows: Cases, sample: Sample) -> None:
     steps = np.diff(np.sort(values))
     is_scattered = (steps != 1).any()
     is_thin = count < _THIN * len(classes) and _THIN * alone > len(classes)
-    is_coded = values.min() <= _FIRST_CODE and steps.min() == 1
+    is_coded = -1 <= values.min() <= _FIRST_CODE and steps.min() == 1
     is_run = np.ptp(values) < _FILLED * len(values) * steps.min() and (values % 1 == 0).all()
     is_rounded = not (values % _ROUND).any()
     if 2 * alone > count or (is_scattered and is_thin) or (is_run and not is_coded) or is_rounded:

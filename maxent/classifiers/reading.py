@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from maxent.chunks import as_source, is_in_memory
+from maxent.classifiers.callers import refuse_selector
 from maxent.classifiers.inputs import part_weights, read_matrix, shared_index
 from maxent.classifiers.missing import Complete, complete_rows, require_policy
 from maxent.classifiers.samples import Beside, Sample, sample_of
@@ -120,6 +121,7 @@ def _as_matrix(part: Any) -> Matrix:
 
 def _from_frame(source: Source, has_intercept: bool, missing: str, given: dict[str, Any]) -> Sample:
     named = names_in(given)
+    refuse_selector(named)
     beside = paired(source, given)
     columns = frames.column_names(source.schema)
     names = [name for name in columns if name not in named]

@@ -13,6 +13,7 @@ import numpy as np
 from sklearn.preprocessing import LabelEncoder
 
 from maxent.classifiers.callers import callers
+from maxent.classifiers.labels import declared_classes, is_sorted
 from maxent.data.levels import plain
 from maxent.data.series import is_a
 from maxent.errors import listing
@@ -40,6 +41,21 @@ def refuse_codes(what: str) -> None:
                     f"which {what} would take for the labels. Code y so yourself, in sorted order, "
                     f"and write {what} for those codes."
                 )
+
+
+def refuse_lost_order() -> None:
+    """An offset is against the first category of y, which `cross_val_predict` sorts away."""
+    for frame in callers():
+        if frame.f_back is None or "cross_val_predict" not in dict(_recoders(frame)):
+            continue
+        # Only the decorator that checks its arguments still has y as it was given.
+        given = frame.f_back.f_locals
+        y = given.get("kwargs", {}).get("y", next(iter(given.get("args", ())[2:]), None))
+        if not is_sorted(declared_classes(y)):
+            raise ValueError(
+                "cross_val_predict has replaced the categories of y by sorted codes, which would "
+                "turn the offset round. Code y as 0 and 1 yourself, with 1 for the event."
+            )
 
 
 def _recoders(frame: FrameType) -> Iterator[tuple[str, list[Any]]]:

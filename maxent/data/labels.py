@@ -4,9 +4,11 @@ A label is matched or refused, and never dropped. The labels 0, 1, 2, … that p
 anything unlabelled are the one exception: where they are not the names, they stand for positions.
 """
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import date
+from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 _REQUIRED: Any = object()
 _LEFT_OUT = -1
 _SHOWN = 12
+_WORD = re.compile(r"[^\W\d_]+")
 # What `value_counts` calls its amounts, which it sorts.
 COUNTED = ("count", "proportion")
 # A long list of these need not be searched for labels.
@@ -386,9 +389,25 @@ def _difference(missing: list[Any], strays: list[Any]) -> str:
 
 def is_renaming(labels: Sequence[Any], names: Sequence[Any]) -> bool:
     """Whether names given for a frame's columns are new ones, and not its own in another order."""
-    own = set(map(folded, labels))
-    pairs = zip(map(folded, labels), map(folded, names), strict=False)
-    return all(name == label or name not in own for label, name in pairs)
+    own = list(map(_spellings, labels))
+    whole = set().union(*own)
+    words = list(map(_words, labels))
+    # A word that several headings share, as n in n_no and n_yes, names none of them.
+    shared = Counter(chain.from_iterable(words))
+    for spellings, parts, name in zip(own, words, map(_spellings, names), strict=False):
+        is_anothers = not name.isdisjoint(whole) or any(shared[text] == 1 for text in name)
+        if is_anothers and name.isdisjoint(spellings | parts):
+            return False
+    return True
+
+
+def _spellings(label: Any) -> set[Any]:
+    return {folded(label), folded(int(label))} if type(plain(label)) is bool else {folded(label)}
+
+
+def _words(label: Any) -> set[str]:
+    """Those of a heading that a pivot made from a level, such as n_yes or ("n", "yes")."""
+    return set(_WORD.findall(str(label).casefold()))
 
 
 def is_indexed_by(values: Any, names: list[Any]) -> bool:

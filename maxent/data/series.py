@@ -55,12 +55,15 @@ def _without_arrow(series: Any) -> Any:
     if not _holds_arrow(series):
         return series
     import pyarrow as pa
+    import pyarrow.compute as pc
 
     arrow = series if _is_arrow(series) else pa.array(series)
     if pa.types.is_dictionary(arrow.type):
         parts = getattr(arrow, "chunks", [arrow])
-        if any(part.dictionary.null_count for part in parts):  # pandas has no such category
-            arrow = arrow.cast(arrow.type.value_type).dictionary_encode()
+        gaps = (part.dictionary.is_null(nan_is_null=True) for part in parts)
+        if any(own.true_count for own in gaps):  # pandas has no such category
+            values = arrow.cast(arrow.type.value_type)
+            arrow = pc.if_else(values.is_null(nan_is_null=True), None, values).dictionary_encode()
     # Integers beside nulls would otherwise be rounded to floats.
     converted = arrow.to_pandas(integer_object_nulls=True)
     zone = getattr(getattr(arrow.type, "value_type", None), "tz", None)

@@ -124,7 +124,7 @@ def _as_keyed(points: "Points", values: Any) -> "Points":
     if data.shape[1:] == (1,) and not isinstance(first, tuple):
         data = data[:, 0]
     if data.dtype == bool and type(plain(first)) is int and set(labels) <= {0, 1}:
-        data = data if frames.is_default_index(labels) else data.astype(int)
+        data = data.astype(int)
     if data is points.data:
         return points
     keyed = copy(points)

@@ -193,7 +193,12 @@ def test_the_difference_of_booleans_has_a_sign(rows, term):
 
 
 @pytest.mark.parametrize(
-    ("term", "cause"), [("ifelse('g' == 'a', x, 0)", "no quotes"), ("(x*2).abs()", "inside I")]
+    ("term", "cause"),
+    [
+        ("ifelse('g' == 'a', x, 0)", "no quotes"),
+        ("(x*2).abs()", "inside I"),
+        ("x.isin([1 | 2])", "bits"),
+    ],
 )
 def test_slips_in_a_term_are_named(rows, term, cause):
     with pytest.raises(ValueError, match=cause):
@@ -236,3 +241,25 @@ def test_a_function_means_the_same_on_columns_that_arrow_holds(rows):
 def test_a_function_for_arrays_is_named_when_it_gets_a_frame(rows):
     with pytest.raises(TypeError, match="failed on the points"):
         me.Moment.from_samples(lambda x: x[:, 0], rows)
+
+
+def test_row_numbers_beside_true_and_false_could_be_those():
+    with pytest.raises(ValueError, match="the points or their positions"):
+        me.solve(me.Finite([True, False]), prior=pd.Series([0.7, 0.3]))
+    assert me.solve(me.Finite([False, True]), prior=pd.Series([7, 3])).pmf(True) == pytest.approx(
+        0.3
+    )
+
+
+def test_an_outlier_hides_no_jump(rows):
+    rows["income"] = np.r_[999_999_999, np.random.default_rng(1).uniform(0, 400, len(rows) - 1)]
+    for term, has_slope in ("income * (income > 200)", False), ("pmax(income, 200)", True):
+        effect = me.logit(f"y ~ I({term})", rows, l2=1).summary().marginal_effects.effect["income"]
+        assert np.isfinite(effect) == has_slope
+
+
+def test_nan_in_a_dictionary_is_missing(rows):
+    codes = np.where(rows.index < 5, np.nan, rows.index % 3)
+    table = pa.table({"y": rows.y, "k": pa.array(codes).dictionary_encode()})
+    expected = me.logit("y ~ C(k)", rows.assign(k=codes), missing="drop").coef_
+    assert_allclose(me.logit("y ~ C(k)", table, missing="drop").coef_, expected)

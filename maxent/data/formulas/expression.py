@@ -144,7 +144,8 @@ def _parse(text: str) -> tuple[ast.expr, dict[str, str]]:
                 f"In {text}, Python takes & and | before a comparison. Put each comparison in "
                 "parentheses, as in I((a > 0) & (b > 0))."
             )
-        if isinstance(node, ast.Compare) and any(map(_joins_constants, ast.iter_child_nodes(node))):
+        lists_values = isinstance(node, ast.Compare | ast.List | ast.Tuple | ast.Set)
+        if lists_values and any(map(_joins_constants, ast.iter_child_nodes(node))):
             raise ValueError(
                 f"In {text}, | or & between two numbers makes one number of their bits. For a "
                 "choice of values, write I(k.isin([1, 3]))."

@@ -24,6 +24,10 @@ _PARTS = 8
 _ZOOMS = 14
 # Relative to the factor's range. A smaller jump moves no probability visibly.
 _SMALLEST_JUMP = 1e-6
+# The range leaves out this share of the rows at each end, since an outlier would hide a jump.
+_OUTLYING = 0.02
+# Far outside that range, this share of a value is put down to rounding.
+_FAR_ROUNDING = 1e-11
 # Relative to the factor's size: what a few operations may lose.
 _ROUNDING = 1e-14
 
@@ -99,7 +103,7 @@ class Curve:
             steepenings = (steepenings + is_steeper.any(axis=(0, 2)))[is_open]
             if not is_open.any():
                 if not self._transform.is_continuous:
-                    self._refuse_jumps(np.ptp(centre, axis=0))
+                    self._refuse_jumps(_ranges(centre))
                 if (is_changing & ~slopes.any(axis=0)).any() or self._climbs_unseen(slopes):
                     raise NoSlopeError("changes by many small jumps, as rounded numbers do")
                 return slopes.reshape(values.shape)
@@ -170,8 +174,14 @@ class Curve:
             oddest = oddness.argmax(axis=1)
             starts = grid[each, oddest]
             ends = grid[each, oddest + 1]
-        if oddness.max() > _SMALLEST_JUMP:
+        sizes = (np.abs(values) / np.where(ranges > 0, ranges, 1)).max(axis=(1, 2))
+        if (oddness.max(axis=1) > _SMALLEST_JUMP + _FAR_ROUNDING * sizes).any():
             raise NoSlopeError("jumps")
+
+
+def _ranges(values: Array) -> Array:
+    low, high = np.quantile(values, [_OUTLYING, 1 - _OUTLYING], axis=0)
+    return np.where(high > low, high - low, np.ptp(values, axis=0))
 
 
 def _ratio(rise: Array, run: Array) -> Array:
