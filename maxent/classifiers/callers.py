@@ -73,7 +73,7 @@ def refuse_selector(named: Collection[Any]) -> None:
         ):
             raise ValueError(
                 "A selector needs one coefficient for each column of X, but "
-                f"{listing(map(repr, named))} would have none. Take it out of X, and pass its values."
+                f"{listing(map(repr, named))} would have none. Pass its values instead."
             )
 
 

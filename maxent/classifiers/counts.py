@@ -10,10 +10,11 @@ from maxent.classifiers.inputs import Cases, Labelled, read_weights, weighted
 from maxent.classifiers.labels import read_labels
 from maxent.data import frames
 from maxent.data.headings import stray_heading
-from maxent.data.labels import by_label, columns_by_label, is_indexed_by, is_renaming, with_labels
+from maxent.data.labels import by_label, columns_by_label, is_indexed_by, with_labels
 from maxent.data.levels import as_labels, folded, plain
 from maxent.data.numbers import as_finite, as_numbers
 from maxent.data.order import aligned
+from maxent.data.renaming import is_renaming
 from maxent.data.totals import without_total_column
 from maxent.linalg import Array, InMemory
 

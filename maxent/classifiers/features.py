@@ -10,14 +10,13 @@ import numpy as np
 from scipy import sparse
 
 from maxent.classifiers.new_rows import refuse_shuffled_positions
-from maxent.data import frames, lending
+from maxent.data import frames, lending, number_types
 from maxent.data.conforming import typed_like, without_rows
 from maxent.data.indexes import reordered
 from maxent.data.keyed import is_looked_up, refuse_other_keys, refuse_regrouped
 from maxent.data.labels import (
     columns_by_label,
     is_indexed_by,
-    is_renaming,
     level_order,
     rows_by_label,
     stacked,
@@ -25,6 +24,7 @@ from maxent.data.labels import (
 from maxent.data.levels import as_labels, plain
 from maxent.data.numbers import as_numbers, as_stored
 from maxent.data.order import aligned
+from maxent.data.renaming import is_renaming
 from maxent.data.reordering import refuse_reordering
 from maxent.data.series import is_a
 from maxent.errors import listing
@@ -211,7 +211,7 @@ def _was_reordered(given: Any, X: Any) -> bool:
 def _lender(X: Any) -> Callable[[], Any]:
     """What gives X in a form through which neither it nor the next call can be changed."""
     if frames.is_frame(X):
-        return lending.lender(frames.with_wide_integers(frames.for_code(X)))
+        return lending.lender(number_types.with_wide_integers(number_types.for_code(X)))
     if frames.index_of(X) is not None:
         return lending.lender(_widened(X))
     if isinstance(X, np.ndarray):

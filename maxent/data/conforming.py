@@ -12,7 +12,6 @@ from maxent.data.frames import (
     column,
     column_names,
     each_column,
-    for_code,
     has_column,
     index_of,
     require_column,
@@ -20,7 +19,7 @@ from maxent.data.frames import (
     take,
 )
 from maxent.data.levels import as_labels
-from maxent.data.number_types import with_numbers_of
+from maxent.data.number_types import for_code, with_numbers_of
 
 _ZONED = "times in a zone"
 _NUMERIC = {"booleans", "numbers"}

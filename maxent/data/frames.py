@@ -9,7 +9,7 @@ import narwhals as nw
 import numpy as np
 
 from maxent.data import arrow, series
-from maxent.data.levels import EXACT_FLOATS, as_labels, lookalike, plain
+from maxent.data.levels import as_labels, lookalike, plain
 from maxent.data.series import categories as categories
 from maxent.data.series import is_a
 from maxent.data.series import is_series as is_series
@@ -316,55 +316,6 @@ def take(values: Any, rows: Array) -> Any:
     if type(values).__module__.startswith("pyarrow"):
         return values.take(rows)
     return values[rows] if hasattr(values, "shape") else [values[row] for row in rows]
-
-
-def has_float32(frame: Any) -> bool:
-    return nw.Float32 in nw.from_native(frame, eager_only=True).schema.values()
-
-
-def for_code(frame: Any) -> Any:
-    """The frame, with each column that Arrow holds for pandas as `series.for_code` gives it."""
-    kinds = () if index_of(frame) is None else frame.dtypes.tolist()
-    held = [j for j, kind in enumerate(kinds) if hasattr(kind, "pyarrow_dtype")]
-    frame = snapshot(frame) if held else frame
-    for position in held:
-        frame.isetitem(position, series.for_code(frame.iloc[:, position]).array)
-    return frame
-
-
-def with_float_columns(frame: Any, widens_floats: bool = True) -> Any:
-    """A new frame with integers as floats, where that is exact, so that powers cannot overflow."""
-    table = nw.from_native(frame, eager_only=True)
-    narrow = [
-        table.get_column(name).cast(nw.Float64)
-        for name, kind in table.schema.items()
-        if kind == nw.Decimal
-        or (kind == nw.Float32 and widens_floats)
-        or (kind.is_integer() and _fits_a_float(table.get_column(name)))
-    ]
-    return table.with_columns(*narrow).to_native() if narrow else snapshot(frame)
-
-
-def with_wide_integers(frame: Any) -> Any:
-    """The frame with signed integers of 64 bits, so that a square or a difference cannot wrap."""
-    if index_of(frame) is not None:
-        # pandas tells this sooner than narwhals, which also takes no repeated names.
-        kinds = frame.dtypes.tolist()
-        has_narrow = any(kind.kind in "iu" and kind != np.int64 for kind in kinds)
-        if not (has_narrow and frame.columns.is_unique):
-            return frame
-    table = nw.from_native(frame, eager_only=True)
-    narrow = [
-        table.get_column(name).cast(nw.Int64)
-        for name, kind in table.schema.items()
-        if kind.is_integer() and kind != nw.Int64 and _fits_a_float(table.get_column(name))
-    ]
-    return table.with_columns(*narrow).to_native() if narrow else frame
-
-
-def _fits_a_float(integers: Any) -> bool:
-    known = integers.drop_nulls()
-    return not len(known) or max(int(known.max()), -int(known.min())) <= EXACT_FLOATS
 
 
 def row_numbers(index: Any) -> Any:

@@ -4,11 +4,9 @@ A label is matched or refused, and never dropped. The labels 0, 1, 2, … that p
 anything unlabelled are the one exception: where they are not the names, they stand for positions.
 """
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import date
-from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -16,7 +14,7 @@ from scipy import sparse
 
 from maxent.data import frames
 from maxent.data.grids import as_rounded
-from maxent.data.levels import as_labels, folded, lookalike, plain
+from maxent.data.levels import as_labels, lookalike, plain
 from maxent.data.series import is_a
 from maxent.errors import listing
 from maxent.linalg import Array
@@ -27,7 +25,6 @@ if TYPE_CHECKING:
 _REQUIRED: Any = object()
 _LEFT_OUT = -1
 _SHOWN = 12
-_WORD = re.compile(r"[^\W\d_]+")
 # What `value_counts` calls its amounts, which it sorts.
 COUNTED = ("count", "proportion")
 # A long list of these need not be searched for labels.
@@ -385,29 +382,6 @@ def _difference(missing: list[Any], strays: list[Any]) -> str:
         return f"Leave out {_shown(strays)}."
     spare = f" Nothing matches its {_shown(strays)}." if strays else ""
     return f"It has no value for {_shown(missing)}.{lookalike(missing[0], strays)}{spare}"
-
-
-def is_renaming(labels: Sequence[Any], names: Sequence[Any]) -> bool:
-    """Whether names given for a frame's columns are new ones, and not its own in another order."""
-    own = list(map(_spellings, labels))
-    whole = set().union(*own)
-    words = list(map(_words, labels))
-    # A word that several headings share, as n in n_no and n_yes, names none of them.
-    shared = Counter(chain.from_iterable(words))
-    for spellings, parts, name in zip(own, words, map(_spellings, names), strict=False):
-        is_anothers = not name.isdisjoint(whole) or any(shared[text] == 1 for text in name)
-        if is_anothers and name.isdisjoint(spellings | parts):
-            return False
-    return True
-
-
-def _spellings(label: Any) -> set[Any]:
-    return {folded(label), folded(int(label))} if type(plain(label)) is bool else {folded(label)}
-
-
-def _words(label: Any) -> set[str]:
-    """Those of a heading that a pivot made from a level, such as n_yes or ("n", "yes")."""
-    return set(_WORD.findall(str(label).casefold()))
 
 
 def is_indexed_by(values: Any, names: list[Any]) -> bool:

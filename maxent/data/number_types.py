@@ -1,6 +1,7 @@
-"""Give new rows' numbers the types that a function saw, where no value changes by it.
+"""The types in which a user's function gets a frame's numbers.
 
-Code tells 2 from 2.0 once it makes them text, and NaN from a null in any comparison.
+They are wide enough not to overflow. New rows come in the types that the function saw in the fit,
+since code tells 2 from 2.0 once it makes them text, and NaN from a null in any comparison.
 """
 
 from typing import Any
@@ -17,6 +18,55 @@ _PANDAS_TYPES = {
     "i": ("int64", "Int64", "int64[pyarrow]"),
     "f": ("float64", "Float64", "double[pyarrow]"),
 }
+
+
+def has_float32(frame: Any) -> bool:
+    return nw.Float32 in nw.from_native(frame, eager_only=True).schema.values()
+
+
+def for_code(frame: Any) -> Any:
+    """The frame, with each column that Arrow holds for pandas as `series.for_code` gives it."""
+    kinds = () if frames.index_of(frame) is None else frame.dtypes.tolist()
+    held = [j for j, kind in enumerate(kinds) if hasattr(kind, "pyarrow_dtype")]
+    frame = frames.snapshot(frame) if held else frame
+    for position in held:
+        frame.isetitem(position, series.for_code(frame.iloc[:, position]).array)
+    return frame
+
+
+def with_float_columns(frame: Any, widens_floats: bool = True) -> Any:
+    """A new frame with integers as floats, where that is exact, so that powers cannot overflow."""
+    table = nw.from_native(frame, eager_only=True)
+    narrow = [
+        table.get_column(name).cast(nw.Float64)
+        for name, kind in table.schema.items()
+        if kind == nw.Decimal
+        or (kind == nw.Float32 and widens_floats)
+        or (kind.is_integer() and _fits_a_float(table.get_column(name)))
+    ]
+    return table.with_columns(*narrow).to_native() if narrow else frames.snapshot(frame)
+
+
+def with_wide_integers(frame: Any) -> Any:
+    """The frame with signed integers of 64 bits, so that a square or a difference cannot wrap."""
+    if frames.index_of(frame) is not None:
+        # pandas tells this sooner than narwhals, which also takes no repeated names.
+        kinds = frame.dtypes.tolist()
+        has_narrow = any(kind.kind in "iu" and kind != np.int64 for kind in kinds)
+        if not (has_narrow and frame.columns.is_unique):
+            return frame
+    table = nw.from_native(frame, eager_only=True)
+    narrow = [
+        table.get_column(name).cast(nw.Int64)
+        for name, kind in table.schema.items()
+        if kind.is_integer() and kind != nw.Int64 and _fits_a_float(table.get_column(name))
+    ]
+    return table.with_columns(*narrow).to_native() if narrow else frame
+
+
+def _fits_a_float(integers: Any) -> bool:
+    known = integers.drop_nulls()
+    return not len(known) or max(int(known.max()), -int(known.min())) <= EXACT_FLOATS
 
 
 def with_numbers_of(frame: Any, model: Any) -> Any:

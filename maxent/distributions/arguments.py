@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from maxent.data import frames, lending, singles
+from maxent.data import frames, lending, number_types, singles
 from maxent.data.labels import stacked
 from maxent.data.levels import EXACT_FLOATS, as_labels
 from maxent.data.reordering import keeps_rows, refuse_reordering
@@ -34,7 +34,7 @@ def _are_decimals(values: Array) -> bool:
 def _in_plain_types(frame: Any) -> Any:
     if frames.index_of(frame) is None:
         return frame
-    frame = frames.for_code(frame)
+    frame = number_types.for_code(frame)
     objects = (name for name, kind in frame.dtypes.items() if kind == np.dtype(object))
     names = [name for name in objects if _are_decimals(frame[name].dropna().to_numpy())]
     return frame.astype(dict.fromkeys(names, float)) if names else frame
@@ -66,7 +66,7 @@ class Arguments(ABC):
     @cached_property
     def _argument(self) -> Any:
         if self.is_frame:
-            return frames.with_float_columns(_in_plain_types(self.data))
+            return number_types.with_float_columns(_in_plain_types(self.data))
         are_numbers = self.is_numeric or _are_decimals(self.data)
         argument = self.data.astype(float, copy=False) if are_numbers else self.data
         argument = argument.view()
@@ -100,7 +100,7 @@ class Arguments(ABC):
 
     def _refuse_text_of_floats(self, function: Any, what: str) -> None:
         """`f.k.astype(str) == "2"` holds nowhere, once 2 has become 2.0."""
-        integers = frames.with_wide_integers(_in_plain_types(self.data))
+        integers = number_types.with_wide_integers(_in_plain_types(self.data))
         try:
             is_ever_true = not _is_never_true(function(lending.lent(integers)))
         except Exception:  # the function is the user's, and was written for floats
@@ -120,12 +120,14 @@ class Arguments(ABC):
     def has_float32(self) -> bool:
         if not self.is_frame:
             return bool(self.data.dtype == np.float32)
-        return frames.is_frame(self.data) and frames.has_float32(self.data)
+        return frames.is_frame(self.data) and number_types.has_float32(self.data)
 
     def _as_stored(self, function: Any, what: str) -> Any:
         """A function's values on float32 as the caller has it."""
         if self.is_frame:
-            stored = frames.with_float_columns(_in_plain_types(self.data), widens_floats=False)
+            stored = number_types.with_float_columns(
+                _in_plain_types(self.data), widens_floats=False
+            )
             argument = lending.lent(stored)
         else:
             argument = self.data.copy()

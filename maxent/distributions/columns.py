@@ -16,12 +16,12 @@ from maxent.data.labels import (
     by_label,
     is_indexed_by,
     is_labelled,
-    is_renaming,
     refuse_bare_column,
     refuse_sorted_column,
     with_labels,
 )
 from maxent.data.numbers import as_numbers
+from maxent.data.renaming import is_renaming
 from maxent.distributions.constraints import Targets
 from maxent.distributions.noise import Noise, read_covariance
 from maxent.errors import listing

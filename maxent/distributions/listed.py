@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from maxent.core.cumulants import normalise
-from maxent.data import frames, singles
+from maxent.data import frames, number_types, singles
 from maxent.data.conforming import typed_like
 from maxent.data.grids import grid_of, on_grid
 from maxent.data.labels import (
@@ -105,7 +105,7 @@ class FiniteDistribution(DiscreteDistribution):
 
     def _log_ratio(self, points: Points) -> Array:
         if checked(self._points).is_frame:
-            points = Points(typed_like(points.data, frames.for_code(self._points.data)))
+            points = Points(typed_like(points.data, number_types.for_code(self._points.data)))
         found = super()._log_ratio(points)
         self._probe.require_same_features(super()._log_ratio, points)
         if not points.is_numeric or (self._points.is_numeric and np.isnan(self._points.data).any()):
