@@ -104,7 +104,7 @@ def from_right_side(text: Any, X: Any, has_intercept: bool, missing: str, **besi
         sample = from_formula(formula, source, {}, missing, **given)
     else:
         sample = from_columns(formula, source, missing, **beside)
-    return replace(sample, offset_column=offset_name(beside))
+    return sample.with_offset(beside.get("offset"), offset_name(beside))
 
 
 def _outcome_labels(frame: Any, name: Any) -> Any:

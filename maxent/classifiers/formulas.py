@@ -215,9 +215,9 @@ def _sample(
     offset_column = offset if is_column_name(offset, data) else None
     if not source.is_in_memory:
         sample = from_columns(formula, source, model.missing, **given)
-        return replace(sample, offset_column=offset_column), None
+        return sample.with_offset(offset, offset_column), None
     sample = from_formula(formula, source, _caller(3), model.missing, **given)
-    sample = replace(sample, offset_column=offset_column)
+    sample = sample.with_offset(offset, offset_column)
     beside = dict(sample.beside)
     outcomes = beside.pop("y").local
     if len(outcomes) == 1:

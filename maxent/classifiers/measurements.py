@@ -15,7 +15,7 @@ _FEW_CLASSES = 50
 # Scattered numbers are a measurement if they have under this many rows each, on average, and
 # over one in this many of them occurs only once.
 _THIN = 3
-# So are whole numbers that span under this many of their least step each, as ages do, ...
+# So are numbers that span under this many of their least step each, as ages do, ...
 _FILLED = 2
 # ... unless they start as low as codes would, even in a fold that lacks the first few.
 _FIRST_CODE = 9
@@ -39,7 +39,7 @@ def refuse_measurement(rows: Cases, sample: Sample) -> None:
     is_scattered = (steps != 1).any()
     is_thin = count < _THIN * len(classes) and _THIN * alone > len(classes)
     is_coded = -1 <= values.min() <= _FIRST_CODE and steps.min() == 1
-    is_run = np.ptp(values) < _FILLED * len(values) * steps.min() and (values % 1 == 0).all()
+    is_run = np.ptp(values) < _FILLED * len(values) * steps.min()
     is_rounded = not (values % _ROUND).any()
     if 2 * alone > count or (is_scattered and is_thin) or (is_run and not is_coded) or is_rounded:
         raise ValueError(
@@ -68,7 +68,7 @@ def _class_sizes(part: Labelled, classes: int) -> Array:
 def _as_quantities(classes: Array) -> Array | None:
     """The classes as floats, if they are numbers, times or numbers stored as text."""
     if classes.dtype == object and isinstance(classes[0], date | timedelta):
-        return np.arange(len(classes)) * 1.5  # times are never codes, or evenly spaced
+        return np.arange(len(classes)) ** 2 + 0.5  # times are never codes, or evenly spaced
     if classes.dtype == object and not isinstance(classes[0], Number | str):
         return None
     try:

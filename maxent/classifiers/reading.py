@@ -90,7 +90,8 @@ def read_sample(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sam
     """`beside` may name columns of X, which are then not terms."""
     source = as_source(as_table(X))
     if source.is_frame:
-        return _from_frame(source, has_intercept, missing, beside)
+        sample = _from_frame(source, has_intercept, missing, beside)
+        return sample.with_offset(beside.get("offset"), offset_name(beside))
     rows = paired(source, beside)
     require_policy(missing, is_frame=False)
     if source.is_in_memory:
@@ -137,8 +138,7 @@ def _from_frame(source: Source, has_intercept: bool, missing: str, given: dict[s
     readers = dict.fromkeys([*names, *rows.markers], read_column)
     read = read_table(rows.frame, rows.columns, readers, source.schema)
     tables, levels = weighed_levels(rows, *read)
-    sample = laid_out(source, rows, Layout.of_columns(levels, has_intercept), tables)
-    return replace(sample, offset_column=offset_name(given))
+    return laid_out(source, rows, Layout.of_columns(levels, has_intercept), tables)
 
 
 def _matrix_of(frame: Any, table: Table, encoder: Any) -> Matrix:

@@ -1,6 +1,6 @@
 """Training data from arrays, frames or formulas, in one form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from operator import getitem
@@ -45,6 +45,8 @@ class Sample:
     """The distinct labels, if they were found together with the columns' levels."""
     formula: Any = None
     """The `Formula` that made the columns, with the terms of any markers."""
+    offset_variable: Any = None
+    """The column that the offset is, or that it was made from, as `np.log(d.time)` shows."""
 
     @cached_property
     def index(self) -> Any:
@@ -66,13 +68,10 @@ class Sample:
         distinct = self.distinct_labels
         return declared_classes(self.given("y") if distinct is None else distinct)
 
-    @property
-    def offset_variable(self) -> Any:
-        """The column that the offset is, or that it was made from, as `np.log(d.time)` shows."""
-        if self.offset_column is not None:
-            return self.offset_column
-        offset = self.beside.get("offset")
-        return None if offset is None else getattr(offset.local, "name", None)
+    def with_offset(self, offset: Any, column: Any) -> "Sample":
+        """`offset` is as the user gave it, and `column` is that too if it names one."""
+        variable = getattr(offset, "name", None) if column is None else column
+        return replace(self, offset_column=column, offset_variable=variable)
 
     @property
     def dropped(self) -> int:

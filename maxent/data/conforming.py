@@ -22,6 +22,7 @@ from maxent.data.levels import as_labels
 from maxent.data.number_types import for_code, with_numbers_of
 
 _ZONED = "times in a zone"
+_TEXT_TYPES = {"str", "string", "string[pyarrow]", "large_string[pyarrow]"}
 _NUMERIC = {"booleans", "numbers"}
 # What pandas finds in a column of objects.
 _INFERRED = {
@@ -166,7 +167,12 @@ def typed_like(frame: Any, model: Any) -> Any:
 
 
 def _plain_type(values: Any, model: Any) -> Any:
-    """NumPy's type for numbers in Arrow, which lack some operations, if the model has NumPy's."""
+    """NumPy's type for numbers in Arrow, which lack some operations, if the model has NumPy's.
+
+    Text gets the model's type, which says whether a test of a gap is False or missing.
+    """
+    if values.dtype != model.dtype and {values.dtype.name, model.dtype.name} <= _TEXT_TYPES:
+        return model.dtype
     is_arrow = hasattr(values.dtype, "pyarrow_dtype") and values.dtype.kind in "biuf"
     is_wanted = is_arrow and isinstance(model.dtype, np.dtype) and not values.hasnans
     return values.dtype.numpy_dtype.name if is_wanted else None

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # So many of a column's values nearly always show that an index has none of them.
 _GLANCE = 16
+_SHOWN = 3
 # A column with this share of an index's labels is taken for their source.
 _SHARED = 0.5
 _DAY = re.compile(r"\s*\d{4}-\d\d(-\d\d.*)?")
@@ -45,7 +46,8 @@ def refuse_other_keys(own: Any, rows: Any, what: str, index: Any = None) -> None
         return
     index = frames.row_index(rows) if index is None else index
     if frames.is_default_index(own):
-        _refuse_keys_beside_numbers(index, own, rows, what)
+        if index is not None and None not in index.names:
+            _refuse_keys_beside_numbers(index, own, rows, what)
         return
     is_same = index is not None and frames.is_same_index(own, index)
     if is_same and own.names == index.names:
@@ -54,7 +56,8 @@ def refuse_other_keys(own: Any, rows: Any, what: str, index: Any = None) -> None
     if frames.is_frame(rows):
         _refuse_column_as_keys(own, rows, what, index, is_same)
         numbers = frames.row_numbers(rows) if index is None else index
-        _refuse_keys_beside_numbers(own, numbers, rows, what)
+        if None not in own.names or (index is not None and _are_words_or_times(own)):
+            _refuse_keys_beside_numbers(own, numbers, rows, what)
     elif own.nlevels == 1 and _holds_in_other_order(rows, own):
         raise ValueError(
             f"The index of {what} seems to hold the values of the rows, but in another order. To "
@@ -62,12 +65,17 @@ def refuse_other_keys(own: Any, rows: Any, what: str, index: Any = None) -> None
         )
 
 
+def _are_words_or_times(own: Any) -> bool:
+    """Even with no name, these are no row numbers."""
+    return own.nlevels == 1 and as_row_numbers(own).inferred_type in ("string", "datetime64")
+
+
 def _refuse_keys_beside_numbers(keys: Any, numbers: Any, rows: Any, what: str) -> None:
-    """Rows that are labelled by a named key may have been grouped or sorted since they had numbers.
+    """Rows that are labelled by a key may have been grouped or sorted since they had numbers.
 
     Dates in their order are let through, and so is a key that the frame has as a column.
     """
-    if keys is None or numbers is None or None in keys.names or not frames.is_frame(rows):
+    if not frames.is_frame(rows):
         return
     if not (frames.is_default_index(numbers) and len(keys) == len(numbers) > 1):
         return
@@ -79,9 +87,10 @@ def _refuse_keys_beside_numbers(keys: Any, numbers: Any, rows: Any, what: str) -
     labels = _spelt(keys.get_level_values(-1))
     columns = (column for _, column in frames.each_column(rows) if series.kind(column) != "nested")
     if not any(_spelt(column).equals(labels) for column in columns):
+        shown = keys[:_SHOWN] if None in keys.names else keys.names
         raise ValueError(
             f"{what} cannot be paired with the rows, since one of the two is labelled by "
-            f"{listing(map(repr, keys.names))}, and the other has only row numbers. Give both that "
+            f"{listing(map(repr, shown))}, and the other has only row numbers. Give both that "
             "index or, to pair them by position, use .to_numpy()."
         )
 

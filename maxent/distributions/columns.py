@@ -66,10 +66,7 @@ class Columns:
             return name
         has_lists = any(_is_list(getattr(self._moment, option)) for option in _BY_COLUMN)
         if has_lists or Counter(name) != Counter(columns):
-            raise ValueError(
-                f"name lists {listing(map(repr, name))} for the columns "
-                f"{listing(map(repr, columns))}, so one would bear another's name. Use their order."
-            )
+            raise _swapped(name, columns)
         return columns
 
     def targets(self) -> Targets:
@@ -126,6 +123,8 @@ class Columns:
         if columns is not None:
             refuse_bare_column(value, what, columns)
         elif isinstance(value, dict) and self._moment._sample_columns and len(value) == len(names):
+            if self._is_listed and not is_renaming(list(value), names):
+                raise _swapped(names, list(value))
             return list(value.values())  # named for the samples' columns, which the points lack
         if columns is None and not callable(r) and frames.is_name(r):
             columns = [r]
@@ -164,6 +163,13 @@ class Columns:
                     f"{what} is labelled in another order than the feature's columns, and its "
                     f"{option} has no labels, so it could follow either. Label it too."
                 )
+
+
+def _swapped(names: Any, columns: list[Any]) -> ValueError:
+    return ValueError(
+        f"name lists {listing(map(repr, names))} for the columns {listing(map(repr, columns))}, so "
+        "one would bear another's name. Use their order."
+    )
 
 
 def _has_only(value: Any, names: list[str], columns: list[Any], what: str) -> bool:

@@ -164,6 +164,8 @@ class Moment:
             )
         values, columns, event = moment._read(points, "r")
         target = weighted_mean(values, shares if event is None else shares * event, points, "r")
+        if event is None:
+            _refuse_missing(whole, shares)
         moment = cls(
             r, target if columns is None else dict(zip(columns, target, strict=True)), **options
         )
@@ -372,4 +374,15 @@ def _require_parts_in_order(parts: Sequence[Any], columns: Sequence[Any], label:
         raise ValueError(
             f"The samples of {label!r} have the columns {list(columns)}, but the parts of a point "
             f"are {list(parts)}. Give both one order."
+        )
+
+
+def _refuse_missing(samples: Points, shares: Array) -> None:
+    """A test such as x > 0 would count a missing sample as False."""
+    if not (samples.is_numeric and samples.data.ndim == 1):
+        return
+    if count := np.count_nonzero(np.isnan(samples.data) & (shares > 0)):
+        raise ValueError(
+            f"{count:,} of the samples are missing. Leave them out or, for a feature that deals "
+            "with them, pass a frame."
         )

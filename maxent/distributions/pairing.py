@@ -336,9 +336,11 @@ def _points_meant(own: Any, points: "Points", what: str) -> Any:
     is_default = frames.is_default_index(own) and len(own) == len(data)
     if is_default:
         is_ambiguous = data.ndim == 1 and points.is_numeric and _is_shuffled(own, data)
+    elif len(own) != len(data):
+        is_ambiguous = _are_rows_of_a_longer_table(own, points)
     elif _could_hold(own, points):
         # Repeated points may all be among some row numbers or identifiers by chance.
-        has_repeats = len(own) == len(data) > len(_flat(data).unique())
+        has_repeats = len(data) > len(_flat(data).unique())
         is_ambiguous = has_repeats and own.dtype.kind in "iu" and keys(own) != keys(data)
     else:
         return None
@@ -350,11 +352,19 @@ def _points_meant(own: Any, points: "Points", what: str) -> Any:
     return None if is_default else data
 
 
+def _are_rows_of_a_longer_table(own: Any, points: "Points") -> bool:
+    """As those of a column are, beside whole numbers from another column that was filtered."""
+    if not (_could_be_row_numbers(own) and len(own) > len(points) and points.data.ndim == 1):
+        return False
+    if points.index is None:
+        is_default = is_a(own, "pandas", "RangeIndex") and frames.is_default_index(own)
+        return is_default and not _flat(points.data).is_unique
+    return bool(points.index.isin(own).all()) and keys(points.index) != keys(points.data)
+
+
 def _could_hold(own: Any, points: "Points") -> bool:
     """Whether the index has labels of the points' sort, and is not left from some frame's rows."""
     data = points.data
-    if len(own) != len(data):
-        return True
     if data.ndim == 2 and isinstance(own[0], str):
         return own[0].lstrip().startswith(("(", "["))  # as a file gives tuples back
     if data.ndim == 2:

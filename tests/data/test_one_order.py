@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import maxent as me
@@ -14,7 +15,7 @@ HIGH = Y > 5
 COLUMNS = {"sex": list("fmfmfm"), "x": [0.0, 1, 2, 2, 1, 0]}
 
 
-@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("library", [pa.table, pl.DataFrame])
 @pytest.mark.parametrize("argument", ["given", "by", "clusters"])
 def test_the_series_of_an_estimate_agree(library, argument):
     result = me.reweight(library(COLUMNS), margins={"sex": {"f": 3, "m": 3}})
@@ -30,7 +31,7 @@ def test_a_feature_and_its_event_agree():
         fit.expect(Y, given=HIGH[::-1])
 
 
-@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("library", [pa.table, pl.DataFrame])
 def test_a_result_holds_later_series_to_the_order_of_its_own(library):
     rows = library(COLUMNS)
     support = me.Finite(rows)

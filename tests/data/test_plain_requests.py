@@ -1,5 +1,7 @@
 """Valid input is read, and what cannot be read is refused in the user's own terms."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -212,3 +214,37 @@ def test_nan_in_a_dictionary_is_missing(rows):
     table = pa.table({"y": rows.y, "k": pa.array(codes).dictionary_encode()})
     expected = me.logit("y ~ C(k)", rows.assign(k=codes), missing="drop").coef_
     assert_allclose(me.logit("y ~ C(k)", table, missing="drop").coef_, expected)
+
+
+@pytest.mark.parametrize("container", [pd.Series, np.asarray])
+def test_a_whole_column_is_no_table_for_a_filtered_one(container):
+    homes = pd.DataFrame({"kids": [2, 0, np.nan, 1, 2, 0], "w": [1.0, 1, 1, 9, 9, 1]})
+    with pytest.raises(ValueError, match="the points or their positions"):
+        me.Moment.from_samples(lambda x: x, container(homes.kids.dropna()), weights=homes.w)
+
+
+@pytest.mark.parametrize(
+    "container", [pd.Series, pl.Series, pa.array, partial(pd.array, dtype="Float64")]
+)
+def test_a_missing_sample_is_not_below_a_threshold(container):
+    with pytest.raises(ValueError, match="missing"):
+        me.Moment.from_samples(lambda x: x > 0, container([1.0, -1.0, None, None]))
+
+
+@pytest.mark.parametrize("labels", [["c", "b", "a"], pd.date_range("2020", periods=3)[::-1]])
+def test_labels_with_no_name_are_not_dropped(labels):
+    with pytest.raises(ValueError, match="only row numbers"):
+        me.solve(me.Finite(pd.DataFrame({"r": [1, 2, 3]})), prior=pd.Series([1, 2, 7], labels))
+
+
+def test_names_do_not_swap_the_columns_of_the_samples():
+    samples = pd.DataFrame({"v": [0.1, 0.3], "u": [0.6, 0.8]})
+    moment = me.Moment.from_samples(lambda x: x, samples, name=["u", "v"])
+    with pytest.raises(ValueError, match="another's name"):
+        me.solve(me.Box([(0, 1)] * 2), moment)
+
+
+def test_an_offset_from_a_dask_column_is_seen_by_the_effects(rows):
+    frame = pytest.importorskip("dask.dataframe").from_pandas(rows.assign(t=rows.index + 1.0), 2)
+    effects = me.logit("y ~ x + t", frame, offset=np.log(frame.t)).summary().marginal_effects
+    assert effects.effect.isna().to_dict() == {"x": False, "t": True}
