@@ -209,8 +209,10 @@ class LinearModel(Summarised, LinearClassifier, LikelihoodClassifier, ABC):
         reference = self._reference_position(rows.classes, sample)
         if reference and len(rows.classes) == 2:
             self._penalties(terms).require_unsigned(*rows.classes.tolist())
+        if len(rows.classes) == 2 and not (self.bounds is None and self.prior_mean is None):
+            refuse_lost_order("a bound or prior_mean")
         if offset is not None:
-            refuse_lost_order()
+            refuse_lost_order("the offset")
             offset = sample.matrices.map(
                 _offset_scores, offset, rows.classes, reference, sample.index, rows.is_sorted
             )

@@ -43,19 +43,24 @@ def refuse_codes(what: str) -> None:
                 )
 
 
-def refuse_lost_order() -> None:
-    """An offset is against the first category of y, which `cross_val_predict` sorts away."""
+def refuse_lost_order(what: str) -> None:
+    """`what` is against the first category of y, which a caller's sorted codes may have moved."""
     for frame in callers():
-        if frame.f_back is None or "cross_val_predict" not in dict(_recoders(frame)):
-            continue
-        # Only the decorator that checks its arguments still has y as it was given.
-        given = frame.f_back.f_locals
-        y = given.get("kwargs", {}).get("y", next(iter(given.get("args", ())[2:]), None))
-        if not is_sorted(declared_classes(y)):
-            raise ValueError(
-                "cross_val_predict has replaced the categories of y by sorted codes, which would "
-                "turn the offset round. Code y as 0 and 1 yourself, with 1 for the event."
-            )
+        for caller, _ in _recoders(frame):
+            declared = declared_classes(_outcome_in(frame, caller))
+            if not is_sorted(declared):
+                raise ValueError(
+                    f"{caller} has replaced the categories of y by sorted codes, which would turn "
+                    f"{what} round. Code y as 0 and 1 yourself, with 1 for the event."
+                )
+
+
+def _outcome_in(frame: FrameType, caller: str) -> Any:
+    if caller != "cross_val_predict" or frame.f_back is None:
+        return frame.f_locals.get("y")
+    # Only the decorator that checks its arguments still has y as it was given.
+    given = frame.f_back.f_locals
+    return given.get("kwargs", {}).get("y", next(iter(given.get("args", ())[2:]), None))
 
 
 def _recoders(frame: FrameType) -> Iterator[tuple[str, list[Any]]]:

@@ -33,6 +33,8 @@ class Crosstab:
         found = []
         for name in self.levels:
             own = [term for term in terms if str(name) in term and "[" in term]
+            if self.levels[name] == (False, True) and str(name) in terms:
+                own = [f"{name}[T.True]"]  # the term of a boolean bears no level
             if own:
                 found += self._references_of(name, own)
         return found

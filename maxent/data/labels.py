@@ -184,11 +184,21 @@ def refuse_sorted_column(values: Any, what: str) -> None:
 
 def columns_by_label(table: Any, names: Labels, what: str, of: str, *, spare: bool = False) -> Any:
     """A frame with one column for each name, in order. Any other table is returned as it is."""
-    if not frames.is_frame(table) or stand_for_positions(frames.column_labels(table), names):
+    if not frames.is_frame(table):
+        return table
+    if stand_for_positions(frames.column_labels(table), names):
+        refuse_transposed(table, names, what, of)
         return table
     labels = frames.column_names(table)
     found = positions(labels, names, what, of, spare=spare)
     return frames.select(table, [labels[position] for position in found])
+
+
+def refuse_transposed(table: Any, names: Labels, what: str, of: str) -> None:
+    """For a frame whose columns have no labels. If it is square, its shape shows nothing."""
+    texts = [name for name in names if isinstance(name, str)]
+    if table.shape == (len(names), len(names)) and is_indexed_by(table, texts):
+        raise ValueError(f"{what} has {of} in its index, and not as its columns. Transpose it.")
 
 
 def rows_by_label(table: Any, names: Labels, what: str, of: str, *, spare: bool = False) -> Any:

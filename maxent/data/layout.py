@@ -34,6 +34,13 @@ def levels_of(table: Table) -> Levels:
     return {n: c.levels if isinstance(c, Categories) else None for n, c in table.items()}
 
 
+def as_categories(column: Any) -> Categories | None:
+    """A boolean as the levels False and True, and None for any other number."""
+    if isinstance(column, np.ndarray) and column.dtype == bool and column.ndim == 1:
+        return Categories(column.view(np.int8), (False, True))
+    return column if isinstance(column, Categories) else None
+
+
 def require_frame(frame: Any) -> None:
     if not frames.is_frame(frame):
         raise TypeError(
@@ -160,8 +167,9 @@ class Layout:
         return {n: read_as(columns[n], n, known, unseen) for n, known in self.levels.items()}
 
     def categories(self, table: Table) -> dict[Hashable, Categories]:
-        """The categorical variables."""
-        return {name: own for name, own in table.items() if isinstance(own, Categories)}
+        """The categorical variables and the booleans."""
+        found = {name: as_categories(own) for name, own in table.items()}
+        return {name: own for name, own in found.items() if own is not None}
 
     def matrix(self, table: Table, rows: int) -> Matrix:
         terms = [_term(term, table) for term in self.terms]

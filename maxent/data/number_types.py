@@ -95,7 +95,7 @@ def with_numbers_of(frame: Any, model: Any) -> Any:
 
 def _pandas_type(values: Any, wanted: Any) -> Any:
     own = values.dtype
-    if own == wanted:
+    if own == wanted or any(kind.name.startswith("Sparse") for kind in (own, wanted)):
         return None
     if wanted.name == "boolean":
         return wanted if own.kind == "b" or _holds_booleans(values) else None

@@ -12,7 +12,7 @@ from maxent.core.cumulants import normalise
 from maxent.core.options import MAX_ITER, TOL, Options
 from maxent.core.solvers.batched import Batch, solve_batch
 from maxent.data import frames
-from maxent.data.labels import as_index, with_labels
+from maxent.data.labels import as_index, refuse_transposed, with_labels
 from maxent.data.numbers import as_numbers, spell
 from maxent.distributions.constraints import Constraints, Evaluated
 from maxent.distributions.finite import Finite
@@ -183,6 +183,8 @@ def _read(points: Points, r: Any, targets: Any, sigma: Any) -> tuple[Evaluated, 
         )
     _require_size(len(points), len(names), rows.shape)
     if frames.is_frame(targets):
+        if frames.is_default_index(targets.columns):
+            refuse_transposed(targets, names, "targets", "the features")
         rows = rows[:, features.targets.target.astype(int)]
     if not (is_finite := np.isfinite(rows)).all():
         row, column = np.argwhere(~is_finite)[0]

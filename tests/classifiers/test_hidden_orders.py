@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.ensemble import VotingClassifier
 from sklearn.feature_selection import SelectFromModel
 from sklearn.model_selection import cross_val_predict
+from sklearn.multiclass import OneVsRestClassifier
 
 import maxent as me
 
@@ -55,3 +57,20 @@ def test_a_selector_has_no_place_for_a_named_column(rows):
 def test_a_signed_measurement_is_no_code(rows):
     with pytest.raises(ValueError, match="measurement"):
         me.LogisticRegression().fit(rows[["x"]], np.arange(len(rows)) % 60 - 30)
+
+
+@pytest.mark.parametrize("term", ["ok", "I(ok == True)"])
+def test_a_rare_false_that_separates_is_named(rows, term):
+    rows["ok"] = ~rows.index.isin(rows.index[rows.y == 0][:3])
+    with pytest.warns(me.SeparationWarning):
+        assert me.logit(f"y ~ x + {term}", rows).separation_.levels == [f"{term}[False]"]
+    with pytest.warns(me.SeparationWarning):
+        assert not me.logit(f"y ~ x + {term}", rows.assign(ok=~rows.ok)).separation_.levels
+
+
+@pytest.mark.parametrize("wrap", [OneVsRestClassifier, lambda own: VotingClassifier([("a", own)])])
+def test_a_bound_is_not_turned_round_by_sorted_codes(rows, wrap):
+    model = wrap(me.LogisticRegression(bounds=(0, None)))
+    with pytest.raises(ValueError, match="turn a bound or prior_mean round"):
+        model.fit(rows[["x"]], pd.Series(pd.Categorical.from_codes(rows.y, ["control", "case"])))
+    assert model.fit(rows[["x"]], rows.y).estimators_[0].coef_[0, 0] > 0

@@ -154,6 +154,8 @@ def test_the_difference_of_booleans_has_a_sign(rows, term):
         ("ifelse('g' == 'a', x, 0)", "no quotes"),
         ("(x*2).abs()", "inside I"),
         ("x.isin([1 | 2])", "bits"),
+        ("g:(x + 1)", "not arithmetic"),
+        ("C(g.replace({'A': 'b'}))", "another spelling"),
     ],
 )
 def test_slips_in_a_term_are_named(rows, term, cause):
@@ -248,3 +250,20 @@ def test_an_offset_from_a_dask_column_is_seen_by_the_effects(rows):
     frame = pytest.importorskip("dask.dataframe").from_pandas(rows.assign(t=rows.index + 1.0), 2)
     effects = me.logit("y ~ x + t", frame, offset=np.log(frame.t)).summary().marginal_effects
     assert effects.effect.isna().to_dict() == {"x": False, "t": True}
+
+
+def test_a_square_table_of_targets_is_not_read_transposed(rows):
+    targets = pd.DataFrame({"x": [-0.2, 0.1], "y": [0.3, 0.6]})
+    with pytest.raises(ValueError, match="Transpose it"):
+        me.solve_many(me.Finite(rows), ["x", "y"], targets.T)
+
+
+def test_a_sine_that_is_zero_but_for_rounding_is_no_term(rows):
+    rows["month"] = rows.index % 12 + 1
+    table = me.logit("y ~ x + np.sin(2 * np.pi * 6 * month / 12)", rows).summary().table
+    assert table.coef.iloc[-1] == 0
+
+
+def test_a_recode_may_mend_a_spelling_that_no_row_has(rows):
+    found = me.logit("y ~ C(g.replace({'A': 'a'}))", rows)
+    assert_allclose(found.coef_, me.logit("y ~ g", rows).coef_)

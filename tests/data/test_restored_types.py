@@ -111,3 +111,9 @@ def test_a_sparse_matrix_of_keys_is_not_a_dict():
     expected = me.solve(me.Finite(range(3)), me.Moment(dense, [1.2, 0.5])).beta
     for r in sparse.dok_array(dense), lambda _: sparse.dok_array(dense):
         assert_allclose(me.solve(me.Finite(range(3)), me.Moment(r, [1.2, 0.5])).beta, expected)
+
+
+def test_sparse_columns_as_new_rows():
+    X = pd.DataFrame({"x": np.array(CODES) - 1.0})
+    model = me.ConditionalMaxEnt(lambda X, label: label * X.to_numpy(float)).fit(X, Y)
+    assert_allclose(model.predict_proba(X.astype(pd.SparseDtype(float, 0))), model.predict_proba(X))

@@ -31,6 +31,7 @@ from maxent.data.layout import (
     Factor,
     Layout,
     Table,
+    as_categories,
     levels_of,
     read_as,
     require_frame,
@@ -282,7 +283,7 @@ class Evaluator:
         return {
             factor.label if factor in self.transforms else factor.columns[0]: own
             for factor in self.factors
-            if isinstance(own := table[factor], Categories)
+            if (own := as_categories(table[factor])) is not None
         }
 
     def read(self, frame: Any, unseen: str) -> Table:

@@ -13,6 +13,8 @@ from maxent.data.levels import folded, lookalike
 
 _EXTREMES = (np.min, np.max, np.amin, np.amax)
 _ORDERING_UFUNCS = (np.minimum, np.maximum, np.fmin, np.fmax)
+# As a share of an angle: what rounding may leave of a sine that is 0.
+_ANGLE_ROUNDING = 1e-15
 _LOGICAL_UFUNCS = ("logical", "bitwise", "invert")
 
 
@@ -33,7 +35,11 @@ def call_ufunc(function: np.ufunc, *values: Any, **options: Any) -> Any:
     if function in _ORDERING_UFUNCS:
         refuse_order_of_text(*values)
     # NumPy would take a boolean's exponential in half precision.
-    return function(*map(counted, values), **options)
+    found = function(*map(counted, values), **options)
+    if function in (np.sin, np.cos):
+        # sin(π·month) is 0 at every month, and a fit would make a term of its rounding.
+        found = found * (np.abs(found) >= _ANGLE_ROUNDING * np.abs(counted(values[0])))
+    return found
 
 
 def summarise(function: Any, *values: Any, **options: Any) -> Any:

@@ -257,7 +257,11 @@ class _Run:
 
     def _look_up(self, method: Any, *arguments: Any, **options: Any) -> Any:
         if arguments and isinstance(arguments[0], dict):
-            ordering.refuse_unlike(method.__self__, arguments[0])
+            ordering.refuse_unlike(column := method.__self__, arguments[0])
+            # With the values listed too, {'M': 'm'} may mend a spelling that no row has.
+            texts = [own for pair in arguments[0].items() for own in pair if isinstance(own, str)]
+            if self.training_rows is not None and guards.holds_text(column) and not options:
+                guards.refuse_misspelling(column, texts)
         return method(*arguments, **options)
 
     def _score(self, column: pd.Series, method: Any, *arguments: Any, **options: Any) -> Any:

@@ -272,7 +272,7 @@ class _RightSide:
         if sign == "in" and any(factor.label.startswith("c(") for factor in second):
             raise ValueError(f"For R's %in%, write I({self._shown(left)}.isin(['a', 'b'])).")
         is_square = len(first) == 1 and first == second
-        if is_square or not (first and second):
+        if is_square or not (first and second) or any(map(_ends_with_one, (left, right))):
             operator = "/" if sign == "/" else "*"
             raise ValueError(
                 f"Outside I(), {sign} makes interactions and not arithmetic. Write "
@@ -296,3 +296,11 @@ class _RightSide:
             elif node.operator.symbol in _PRODUCTS:
                 pending += node.args
         return found
+
+
+def _ends_with_one(node: Any) -> bool:
+    """(k + 1) reads as arithmetic. Those who mean the intercept write (1 + k)."""
+    if not (isinstance(node, ASTNode) and node.operator.symbol == "+"):
+        return False
+    *before, last = node.args
+    return bool(before) and not isinstance(last, ASTNode) and last.token == "1"
