@@ -20,6 +20,9 @@ from maxent.linalg import Array, Matrix, View, WithIntercept, in_memory, paralle
 # Over this range of log-odds, this many nodes give a mean probability to about twelve digits.
 _PIECE = 4.0
 _NODES = 24
+# An effect is at its limit if going twice as far changes it by this share, or by next to nothing.
+_SETTLED = 1e-6
+_NO_EFFECT = 1e-12
 
 
 class Effect(NamedTuple):
@@ -260,3 +263,16 @@ def marginal_effects(
     if shown > 1:
         index = pd.MultiIndex.from_product([labels, index], names=["class", "variable"])
     return Effects(index, stack[:, 0], errors, [effect.note for effect in found] * shown)
+
+
+def in_the_limit(training: LinearTraining, coef: Array, found: Effects) -> Effects:
+    """With the effects that read a separated term at their limit, or NaN if they have none."""
+    is_open = np.isnan(found.errors) & np.isfinite(found.effects)
+    if training.far_out is None or not is_open.any():
+        return found
+    far, farther = (
+        marginal_effects(training, coef + steps * training.far_out, None).effects
+        for steps in (1, 2)
+    )
+    limits = np.where(np.isclose(far, farther, _SETTLED, _NO_EFFECT), farther, np.nan)
+    return found._replace(effects=np.where(is_open, limits, found.effects))

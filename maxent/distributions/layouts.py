@@ -7,6 +7,7 @@ different types.
 from collections.abc import Callable
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
 from maxent.data import frames
@@ -27,6 +28,7 @@ def require_one_meaning(read: Read, points: Points, samples: Any, label: str) ->
     known = points.variables if points.is_frame else []
     if not (columns := [name for name in frames.column_names(samples) if name in known]):
         return
+    given = frames.column_names(samples)
     samples = frames.select(samples, columns)
     own = [name for name in points.variables if name in columns]
     recoded = [
@@ -37,6 +39,12 @@ def require_one_meaning(read: Read, points: Points, samples: Any, label: str) ->
     rows = np.linspace(0, len(points) - 1, min(len(points), _PROBED_POINTS))
     some = points.take(rows.astype(np.intp))
     ordered = frames.select(some, columns)
+    spare = [name for name in given if name not in columns]
+    if spare and _differ(read, lambda: (ordered, _with_ones(ordered, given)), np.asarray):
+        raise ValueError(
+            f"{label!r} reads columns of the samples that the support lacks, among "
+            f"{listing(map(repr, spare))}. Take its columns by name, or leave those out."
+        )
     retyped = with_types_of(ordered, samples)
     if retyped is not ordered and _differ(read, lambda: (ordered, retyped), np.asarray):
         raise ValueError(
@@ -54,6 +62,12 @@ def require_one_meaning(read: Read, points: Points, samples: Any, label: str) ->
             f"{label!r} follows the order of the categories of {listing(map(repr, recoded))}, "
             "which the samples and the support do not share. Give both one categorical type."
         )
+
+
+def _with_ones(frame: Any, names: list[Any]) -> Any:
+    """A frame of these columns, with 1 in those that this one lacks."""
+    added = (nw.lit(1.0).alias(name) for name in names if not frames.has_column(frame, name))
+    return frames.select(nw.from_native(frame).with_columns(*added).to_native(), names)
 
 
 def _differ(read: Read, tables: Callable[[], Any], arranged: Callable[[Array], Array]) -> bool:

@@ -181,3 +181,20 @@ def test_a_variable_that_is_also_the_offset_gets_no_partial_effect(right):
         assert np.isnan(effects.effect["z"])
         assert effects.note["z"] == "it is also the offset"
         assert np.isfinite(effects.effect["x"])
+
+
+@pytest.mark.parametrize("rare", ["a", "z"])
+def test_effects_of_a_separated_level_are_at_their_limit(rare):
+    rates = {"b": 0.25, "c": 0.5, rare: 0.0}
+    rows = pd.DataFrame({"g": ["b"] * 40 + ["c"] * 40 + [rare] * 3})
+    rows["y"] = rows.groupby("g").cumcount() < 40 * rows.g.map(rates)
+    with pytest.warns(me.SeparationWarning):
+        effects = me.logit("y ~ g", rows).summary().marginal_effects
+    reference, *others = sorted(rates)
+    assert_allclose(effects.effect, [rates[own] - rates[reference] for own in others], 1e-6)
+
+
+def test_a_slope_that_separates_has_no_limit():
+    rows = pd.DataFrame({"t": [0.0] * 8 + [1, 2, 3], "y": [0, 1] * 4 + [1] * 3})
+    with pytest.warns(me.SeparationWarning):
+        assert np.isnan(me.logit("y ~ t", rows).summary().marginal_effects.effect["t"])

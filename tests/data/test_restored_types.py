@@ -117,3 +117,13 @@ def test_sparse_columns_as_new_rows():
     X = pd.DataFrame({"x": np.array(CODES) - 1.0})
     model = me.ConditionalMaxEnt(lambda X, label: label * X.to_numpy(float)).fit(X, Y)
     assert_allclose(model.predict_proba(X.astype(pd.SparseDtype(float, 0))), model.predict_proba(X))
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_spare_column_of_the_samples_is_not_summed_with_the_others(frame):
+    states = me.Finite(frame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1]}))
+    samples = frame({"a": [0, 1], "b": [0, 1], "share": [0.75, 0.25]})
+    with pytest.raises(ValueError, match="that the support lacks, among 'share'"):
+        me.solve(states, me.Moment.from_samples(lambda f: f.to_numpy().sum(axis=1), samples))
+    named = me.Moment.from_samples(lambda f: f["a"] + f["b"], samples, weights="share")
+    assert me.solve(states, named).expect("a") == pytest.approx(0.25)

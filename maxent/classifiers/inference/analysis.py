@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from maxent.chunks import as_source
-from maxent.classifiers.effects import marginal_effects
+from maxent.classifiers.effects import in_the_limit, marginal_effects
 from maxent.classifiers.inference import predictions
 from maxent.classifiers.inference.anova import ByLikelihood, ByWald, Dropping, type_two
 from maxent.classifiers.inference.diagnostics import diagnose
@@ -148,7 +148,8 @@ class ClassifierAnalysis(Analysis):
         if not isinstance(self.training, LinearTraining):
             return super().marginal_effects(level)
         self._require_whole("marginal_effects")
-        index, effects, errors, notes = marginal_effects(self.training, self.beta, self.covariance)
+        found = marginal_effects(self.training, self.beta, self.covariance)
+        index, effects, errors, notes = in_the_limit(self.training, self.beta, found)
         columns = {"effect": effects} | wald_columns(effects, errors, level)
         table = pd.DataFrame(columns, index)
         blanks = np.where(np.isnan(errors), self.why_blank, "").tolist()

@@ -31,6 +31,8 @@ from maxent.linalg import Array, InMemory, Rows, in_memory, moments, parallel
 # Up to this many parameters, a pickle carries the sums that a summary needs.
 _PICKLED_PARAMETERS = 300
 _FIGURES = "counts", "saturated_loglik"
+# In log-odds for each standard deviation of a term.
+_FAR_OUT = 1000
 _SUMS = "null_loglik", "inverse_information", "spreads", "unseen_by_rows"
 
 
@@ -49,6 +51,8 @@ class Training:
     """Notes on the rows that carry no information."""
     ridge_undone: Array | None = None
     """In a `limit`: what it adds to the model's coefficients, in the reference form."""
+    far_out: Array | None = None
+    """In a `limit`: a step along the separating ray, after which those rows are fitted exactly."""
 
     def __init__(self, model: Any, fitted: Fitted, rows: Cases, sample: Sample) -> None:
         dual = fitted.design.dual
@@ -140,6 +144,9 @@ class Training:
         vars(limit).update(_data=(far, rows, sample), held=self.held | face.idle, has_limit=False)
         vars(limit).update(restraint="", null_loglik=np.nan, loglik=far.loglik)
         limit.ridge_undone = self.to_user((beta - fitted.beta)[:, None])[:, 0]
+        assert face.direction is not None
+        ray = _FAR_OUT * face.direction / np.abs(face.direction).max()
+        limit.far_out = self.to_user(ray[:, None])[:, 0]
         return limit
 
     @cached_property
