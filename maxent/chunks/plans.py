@@ -96,6 +96,25 @@ def _numbers_groups(step: Any) -> bool:
     return any(issubclass(type(earlier), gathering) and earlier.ndim for earlier in behind)
 
 
+@cache
+def _choosing_kinds() -> set[type]:
+    """The steps that leave rows out."""
+    import dask.dataframe as dd
+
+    probe = dd.from_dict({"key": [0]}, npartitions=1)
+    chosen = probe[probe.key > 0], probe.dropna(), probe.key.dropna()
+    return {type(table.expr) for table in chosen}
+
+
+def _hidden_choices(table: Any) -> set[Any]:
+    """The steps that left rows out, if `reset_index` has since hidden which."""
+    from dask.base import tokenize
+
+    renumbering = _grouping_kinds()[0]
+    behind = (s for step in table.expr.walk() if type(step) is renumbering for s in step.walk())
+    return {tokenize(step) for step in behind if type(step) in _choosing_kinds()}
+
+
 def is_reordered_by_tuning(frame: Any) -> bool:
     """Whether rows move when Dask joins small files, as they do if a step sorts each partition."""
     tuned = frame.to_delayed()
@@ -137,4 +156,9 @@ def require_moved_alike(frame: Any, values: Any, what: str) -> None:
         raise ValueError(
             f"{what} cannot be paired with the rows, since a merge, sort, sample or groupby has "
             f"moved one of the two. {naming_advice(what)}"
+        )
+    if is_dask(values) and _hidden_choices(frame) != _hidden_choices(values):
+        raise ValueError(
+            f"{what} cannot be paired with the rows, since the two were filtered apart and then "
+            f"numbered anew. {naming_advice(what)}"
         )

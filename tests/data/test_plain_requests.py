@@ -154,6 +154,8 @@ def test_the_difference_of_booleans_has_a_sign(rows, term):
         ("ifelse('g' == 'a', x, 0)", "no quotes"),
         ("(x*2).abs()", "inside I"),
         ("x.isin([1 | 2])", "bits"),
+        ("I(x - x.loc[0])", "by labels"),
+        ("I(x - x[1])", "by labels"),
         ("g:(x + 1)", "not arithmetic"),
         ("C(g.replace({'A': 'b'}))", "another spelling"),
     ],
@@ -267,3 +269,16 @@ def test_a_sine_that_is_zero_but_for_rounding_is_no_term(rows):
 def test_a_recode_may_mend_a_spelling_that_no_row_has(rows):
     found = me.logit("y ~ C(g.replace({'A': 'a'}))", rows)
     assert_allclose(found.coef_, me.logit("y ~ g", rows).coef_)
+
+
+def test_dask_columns_that_were_filtered_apart_and_numbered_anew(rows):
+    rows = rows.assign(x=rows.x.mask(rows.index == 3), y=(1.0 * rows.y).mask(rows.index == 50))
+    frame = pytest.importorskip("dask.dataframe").from_pandas(rows[["x", "y"]], 2)
+
+    def fit(*tables):
+        return me.LogisticRegression().fit(*(table.reset_index(drop=True) for table in tables))
+
+    with pytest.raises(ValueError, match="filtered apart"):
+        fit(frame[["x"]].dropna(), frame.y.dropna())
+    kept = frame.dropna()
+    assert_allclose(fit(kept[["x"]], kept.y).coef_, me.logit("y ~ x", rows.dropna()).coef_)

@@ -199,11 +199,27 @@ def _expression(
     columns = tuple(finder.found)
     if isinstance(tree, ast.Name) and columns:
         return Expression(ast.unparse(spelled).strip("`"), columns)
+    if any(map(_picks_by_label, ast.walk(tree))):
+        raise ValueError(
+            f"In {ast.unparse(spelled)}, [...] picks rows of a column by labels, which a formula "
+            "does not keep. Work out that value first. For letters of each text, use g.str[0]."
+        )
     source = ast.unparse(tree)
     tested = _tested_for_gaps(tree)
     fills = frozenset(name for name, own in finder.found.items() if own in tested)
     is_plain = source == f"C({placeholder(0)})"
     return Expression(ast.unparse(spelled), columns, source, fills, is_plain)
+
+
+def _picks_by_label(node: ast.AST) -> bool:
+    """Whether it is like z[0] or z.loc[0]."""
+    match node:
+        case ast.Subscript(
+            value=ast.Name(id=name) | ast.Attribute(value=ast.Name(id=name), attr="loc" | "at"),
+            slice=ast.Constant(),
+        ):
+            return name.startswith(PLACEHOLDER)
+    return False
 
 
 def _tested_for_gaps(tree: ast.expr) -> set[str]:
