@@ -171,7 +171,9 @@ def _plain_type(values: Any, model: Any) -> Any:
 
     Text gets the model's type, which says whether a test of a gap is False or missing.
     """
-    if values.dtype != model.dtype and {values.dtype.name, model.dtype.name} <= _TEXT_TYPES:
+    # "string" may stand for objects, as `without_rows` leaves them.
+    is_known = model.dtype.name in _TEXT_TYPES - {"string"}
+    if is_known and values.dtype != model.dtype and values.dtype.name in _TEXT_TYPES:
         return model.dtype
     is_arrow = hasattr(values.dtype, "pyarrow_dtype") and values.dtype.kind in "biuf"
     is_wanted = is_arrow and isinstance(model.dtype, np.dtype) and not values.hasnans

@@ -127,3 +127,14 @@ def test_a_spare_column_of_the_samples_is_not_summed_with_the_others(frame):
         me.solve(states, me.Moment.from_samples(lambda f: f.to_numpy().sum(axis=1), samples))
     named = me.Moment.from_samples(lambda f: f["a"] + f["b"], samples, weights="share")
     assert me.solve(states, named).expect("a") == pytest.approx(0.25)
+
+
+@pytest.mark.parametrize("fitted", [object, None])
+def test_a_gap_in_text_is_unlike_any_label_as_it_was_in_the_fit(fitted):
+    text = [None if gap is None else level for gap, level in zip(GAPS, EDUCATION, strict=True)]
+    X = pd.DataFrame({"x": pd.Series(text, dtype=fitted)})
+    model = me.ConditionalMaxEnt(lambda X, label: label * (X.x != "mid")).fit(X, Y)
+    new = pd.DataFrame({"x": text})
+    assert_allclose(model.predict_proba(new), model.predict_proba(X))
+    if X.x.dtype != object:
+        assert_allclose(model.predict_proba(new.convert_dtypes()), model.predict_proba(X))
