@@ -10,6 +10,7 @@ import numpy as np
 from maxent.classifiers.features import count_rows, read_allowed
 from maxent.classifiers.inputs import shared_index
 from maxent.classifiers.offsets import read_offset, require_named_offset
+from maxent.classifiers.reading import require_in_memory
 from maxent.classifiers.scoring import ScoringClassifier, accuracy, log_probabilities, probabilities
 from maxent.data.labels import with_labels
 from maxent.data.sources import by_name
@@ -125,5 +126,6 @@ class CandidateClassifier(ScoringClassifier):
         -------
         float
         """
+        require_in_memory(X)
         offset = by_name(X, offset, "offset")
         return accuracy(self.predict(X, offset), self.classes_, X, y, sample_weight, offset=offset)

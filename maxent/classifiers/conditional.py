@@ -23,7 +23,7 @@ from maxent.classifiers.inputs import Cases, read_candidates, shared_index
 from maxent.classifiers.keys import by_term
 from maxent.classifiers.labels import declared_classes, is_sorted, places_among, read_classes
 from maxent.classifiers.pairs import Pairs
-from maxent.classifiers.reading import split_named, without_columns
+from maxent.classifiers.reading import require_in_memory, split_named, without_columns
 from maxent.classifiers.recoding import refuse_codes, require_some_contrast
 from maxent.classifiers.samples import Beside, sample_of
 from maxent.classifiers.summary import Summarised
@@ -153,6 +153,7 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
         -------
         self
         """
+        require_in_memory(X)
         refuse_codes("features")
         X, y, sample_weight = split_named(X, y, sample_weight)
         index = shared_index(X, y=y, sample_weight=sample_weight, offset=offset)
@@ -194,6 +195,7 @@ class ConditionalMaxEnt(Summarised, CandidateClassifier, LikelihoodClassifier):
         -------
         self
         """
+        require_in_memory(X)
         counts = with_labels(counts)
         index = shared_index(X, counts=counts, offset=offset)
         if classes is None and not self._names_its_columns(counts):

@@ -48,6 +48,8 @@ def read_folds(cv: Any, sample: Sample, rows: Cases) -> list[Fold]:
     for side in chain.from_iterable(splits):
         if np.ma.is_masked(side):
             raise ValueError("A split of cv has masked (missing) entries. Use .filled(False).")
+        if len(side) == count > 2 and np.asarray(side).dtype.kind in "iu" and np.max(side) <= 1:
+            raise ValueError("A split of cv has a 0 or a 1 for each row. For a mask, pass it == 1.")
         if frames.index_of(side) is not None and side.dtype.kind == "b":
             sample.label_rows(side, "a split of cv")  # refuses a mask in another order
         elif _is_pandas(side) and side.dtype.kind != "b":

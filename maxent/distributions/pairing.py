@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 # So many of a column's values nearly always show that an index does not hold them all.
 _GLANCE = 16
 _SHOWN = 4
+_LEADING_NUMBER = r"^[\s(\[<>$]*(-?\d+(?:[.,]\d+)?)"
 _BY_POSITION = "To pair them by position, use .to_numpy()."
 
 
@@ -102,6 +103,8 @@ def _refuse_bins_in_other_order(values: Any, points: "Points", what: str) -> Non
         return
     if values.ndim == 1 and values.name in COUNTED and values.is_monotonic_decreasing:
         refuse_bare_column(values, what, points.data)
+    if points.is_numeric and own.inferred_type == "string" and len(own) == len(points):
+        _refuse_text_in_other_order(values, points.data, what)
     are_bins = own.dtype.name.startswith(("interval", "category")) and own.is_unique
     was_sorted = is_tally(values) and values.name in COUNTED
     both_rise = own.is_monotonic_increasing and (
@@ -111,6 +114,21 @@ def _refuse_bins_in_other_order(values: Any, points: "Points", what: str) -> Non
         raise ValueError(
             f"{what} is labelled {_first_labels(own)}, which are not the points, and the two are "
             f"not both in rising order. Use .sort_index(). {_BY_POSITION}"
+        )
+
+
+def _refuse_text_in_other_order(values: Any, data: Array, what: str) -> None:
+    """The alphabet sorts '10-15' before '5-10', and 'high' before 'low'."""
+    numbers = values.index.str.extract(_LEADING_NUMBER, expand=False)
+    if numbers.notna().all() and numbers.is_unique:
+        ranks = numbers.str.replace(",", ".").astype(float).argsort()
+        is_doubtful = not np.array_equal(ranks, data.argsort())
+    else:
+        is_doubtful = values.ndim == 1 and values.name in COUNTED
+    if is_doubtful:
+        raise ValueError(
+            f"{what} is labelled {_first_labels(values.index)}, which are not the points, nor "
+            f"seen to be in their order. Label it by the points. {_BY_POSITION}"
         )
 
 

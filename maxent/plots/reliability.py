@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from maxent.data import frames
 from maxent.data.levels import encode, plain
 from maxent.errors import listing
 from maxent.inference.wald import quantile
@@ -67,6 +68,11 @@ def calibration(
         raise canvas.wrong_kind("calibration", "a fitted classifier", model)
     if not (isinstance(bins, Integral) and bins >= 1):
         raise ValueError(f"bins must be a positive integer, not {bins!r}.")
+    if frames.is_dask(X):
+        raise TypeError(
+            "calibration needs rows in memory, since Dask may have moved them. Pass the result of "
+            ".compute(), with y as a column of it."
+        )
     predicted = np.asarray(model.predict_proba(X, **options))
     if predicted.ndim == 1:
         predicted = np.column_stack([1 - predicted, predicted])

@@ -282,3 +282,28 @@ def test_dask_columns_that_were_filtered_apart_and_numbered_anew(rows):
         fit(frame[["x"]].dropna(), frame.y.dropna())
     kept = frame.dropna()
     assert_allclose(fit(kept[["x"]], kept.y).coef_, me.logit("y ~ x", rows.dropna()).coef_)
+
+
+@pytest.mark.parametrize("labels", [["0-5", "10-15", "5-10"], ["high", "low", "mid"]])
+def test_bins_in_the_order_of_the_alphabet(labels):
+    with pytest.raises(ValueError, match="nor seen to be in their order"):
+        me.solve(me.Finite([2.5, 7.5, 12.5]), prior=pd.Series([1, 7, 2], labels, name="count"))
+
+
+def test_bins_of_text_in_the_order_of_the_points():
+    prior = pd.Series([1, 2, 7], ["0-5", "5-10", "10-15"])
+    assert_allclose(me.solve(me.Finite([2.5, 7.5, 12.5]), prior=prior).probabilities, prior / 10)
+
+
+def test_what_cannot_pair_dask_rows_refuses_them(rows):
+    X = pytest.importorskip("dask.array").from_array(rows[["x"]].to_numpy())
+    with pytest.raises(TypeError, match=r"\.compute\(\)"):
+        me.ConditionalMaxEnt(lambda X, label: label * np.asarray(X)).fit(X, rows.y)
+    with pytest.raises(TypeError, match=r"\.compute\(\)"):
+        me.plots.calibration(me.LogisticRegression().fit(X.compute(), rows.y), X, rows.y)
+
+
+def test_zeros_and_ones_are_no_positions_of_a_split(rows):
+    test = rows.index.to_numpy() % 2
+    with pytest.raises(ValueError, match="For a mask"):
+        me.LogisticRegressionCV([1], cv=[(1 - test, test)]).fit(rows[["x"]], rows.y)
