@@ -10,7 +10,7 @@ import numpy as np
 from maxent.chunks import as_source
 from maxent.classifiers.inputs import part_weights
 from maxent.classifiers.missing import Complete, complete_rows
-from maxent.classifiers.reading import laid_out, names_in, offset_name, paired, weighed_levels
+from maxent.classifiers.reading import laid_out, names_in, paired, weighed_levels, with_offset
 from maxent.classifiers.samples import Sample, names_a_column
 from maxent.data import frames
 from maxent.data.columns import missing_error, missing_rows, read_categories
@@ -104,7 +104,7 @@ def from_right_side(text: Any, X: Any, has_intercept: bool, missing: str, **besi
         sample = from_formula(formula, source, {}, missing, **given)
     else:
         sample = from_columns(formula, source, missing, **beside)
-    return sample.with_offset(beside.get("offset"), offset_name(beside))
+    return with_offset(sample, beside)
 
 
 def _outcome_labels(frame: Any, name: Any) -> Any:

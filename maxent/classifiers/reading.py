@@ -78,8 +78,9 @@ def names_in(beside: dict[str, Any]) -> list[str]:
     return [values for values in beside.values() if isinstance(values, str)]
 
 
-def offset_name(beside: dict[str, Any]) -> str | None:
-    return offset if isinstance(offset := beside.get("offset"), str) else None
+def with_offset(sample: Sample, beside: dict[str, Any]) -> Sample:
+    offset = beside.get("offset")
+    return sample.with_offset(offset, offset if isinstance(offset, str) else None)
 
 
 def paired(source: Source, beside: dict[str, Any]) -> Beside:
@@ -90,8 +91,7 @@ def read_sample(X: Any, has_intercept: bool, missing: str, **beside: Any) -> Sam
     """`beside` may name columns of X, which are then not terms."""
     source = as_source(as_table(X))
     if source.is_frame:
-        sample = _from_frame(source, has_intercept, missing, beside)
-        return sample.with_offset(beside.get("offset"), offset_name(beside))
+        return with_offset(_from_frame(source, has_intercept, missing, beside), beside)
     rows = paired(source, beside)
     require_policy(missing, is_frame=False)
     if source.is_in_memory:

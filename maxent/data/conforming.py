@@ -22,6 +22,7 @@ from maxent.data.levels import as_labels
 from maxent.data.number_types import for_code, with_numbers_of
 
 _ZONED = "times in a zone"
+_UNZONED = "times with no zone"
 _TEXT_TYPES = {"str", "string", "string[pyarrow]", "large_string[pyarrow]"}
 _NUMERIC = {"booleans", "numbers"}
 # What pandas finds in a column of objects.
@@ -112,9 +113,9 @@ def _sort(values: Any, dtype: Any) -> str | None:
         starts_with_text = len(values) > 0 and isinstance(values.iloc[0], str)
         return "text" if starts_with_text else _sort_of_objects(values)
     if isinstance(dtype, nw.Datetime):
-        return "times with no zone" if dtype.time_zone is None else _ZONED
+        return _UNZONED if dtype.time_zone is None else _ZONED
     if dtype == nw.Date:
-        return "times with no zone"
+        return _UNZONED
     if isinstance(dtype, nw.Duration):
         return "durations"
     if dtype == nw.Boolean:
@@ -157,12 +158,11 @@ def typed_like(frame: Any, model: Any) -> Any:
     """As `like`, in the model's types, and with a column categorical only if the model's is."""
     frame = with_types_of(like(for_code(frame), model), model)
     names = [name for name, part in each_column(frame) if series.kind(part) == "category"]
+    undeclared = [name for name in names if series.kind(model[name]) != "category"]
     if index_of(frame) is not None:
-        undeclared = [name for name in names if series.kind(model[name]) != "category"]
         return frame.astype({name: frame[name].cat.categories.dtype for name in undeclared})
     if series.is_a(frame, "pyarrow", "Table"):
         return frame
-    undeclared = [name for name in names if series.kind(model[name]) != "category"]
     return frame.cast({name: model.schema[name] for name in undeclared})
 
 

@@ -184,7 +184,7 @@ def for_code(series: Any) -> Any:
     """
     if not _holds_arrow(series):
         return series
-    is_whole = series.dtype.kind in "biuf" and not series.hasnans
-    if not (is_whole or kind(series) == "category"):
+    has_no_gaps = series.dtype.kind in "biuf" and not series.hasnans
+    if not (has_no_gaps or kind(series) == "category"):
         return series
     return _without_arrow(series).set_axis(series.index).rename(series.name)

@@ -26,9 +26,9 @@ Read = Callable[[Points], tuple[Any, list[Any] | None, Array | None]]
 def require_one_meaning(read: Read, points: Points, samples: Any, label: str) -> None:
     """`read` gives a feature's values, its columns and its event. `samples` needs no rows."""
     known = points.variables if points.is_frame else []
-    if not (columns := [name for name in frames.column_names(samples) if name in known]):
-        return
     given = frames.column_names(samples)
+    if not (columns := [name for name in given if name in known]):
+        return
     samples = frames.select(samples, columns)
     own = [name for name in points.variables if name in columns]
     recoded = [

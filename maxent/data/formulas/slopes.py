@@ -162,6 +162,7 @@ class Curve:
     def _refuse_jumps(self, ranges: Array) -> None:
         rows, starts, ends = self._stretches()
         spaced: Callable[..., Array] = np.geomspace if self._low > 0 else np.linspace
+        scales = np.where(ranges > 0, ranges, 1)
         each = np.arange(len(rows))
         is_defined = np.ones(len(rows), bool)
         for _ in range(_ZOOMS):
@@ -169,12 +170,12 @@ class Curve:
             values = self._at(grid.ravel(), rows.repeat(_PARTS + 1)).reshape(*grid.shape, -1)
             is_defined &= np.isfinite(values).all(axis=(1, 2))
             values = np.where(is_defined[:, None, None], values, 0)
-            changes = np.diff(values, axis=1) / np.where(ranges > 0, ranges, 1)
+            changes = np.diff(values, axis=1) / scales
             oddness = np.abs(changes - np.median(changes, axis=1, keepdims=True)).max(axis=2)
             oddest = oddness.argmax(axis=1)
             starts = grid[each, oddest]
             ends = grid[each, oddest + 1]
-        sizes = (np.abs(values) / np.where(ranges > 0, ranges, 1)).max(axis=(1, 2))
+        sizes = (np.abs(values) / scales).max(axis=(1, 2))
         if (oddness.max(axis=1) > _SMALLEST_JUMP + _FAR_ROUNDING * sizes).any():
             raise NoSlopeError("jumps")
 

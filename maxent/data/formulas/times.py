@@ -1,4 +1,4 @@
-"""Comparisons in a formula's code between times and the text or the dates that stand for them."""
+"""Times in a formula's code: how text is parsed into them, and what they are compared with."""
 
 import re
 from contextlib import suppress
@@ -169,7 +169,8 @@ def starts_with_day(dates: Any, told: bool | None = None) -> bool:
 
 def refuse_parsed_apart(dates: Any) -> None:
     """One at a time, pandas reads 25/03/2020 day first and 02/03/2020 month first."""
-    if starts_with_day(dates) and not isinstance(dates, str):
+    is_day_first = starts_with_day(dates)  # which also refuses one date that fits both orders
+    if is_day_first and not isinstance(dates, str):
         raise ValueError(
             "It would read some of these dates day first, and others month first. Write "
             "pd.to_datetime(day, format='%d/%m/%Y')"
